@@ -7,13 +7,15 @@
 ## The input at a Read, or zero in the padding.
 <%def name="input(read)">${shared.load_if(read.is_inside, k.x, read.offset, k.p.wide)}</%def>
 
-## Writes a sum, with the bias and the post-ops.
-<%def name="finish(total, output, channel)">
+## Puts the sum for `output`, with the bias and the post-ops, at `offset` in `array`.
+<%def name="finish_into(array, offset, total, output, channel)">
 % if k.bias:
     ${total} += ${c.load(k.bias, channel, k.wide)};
 % endif
-    ${post_ops.store(k.out, output, total, k.wide, k.p.post_ops, output, channel)}
+    ${post_ops.store(array, offset, total, k.wide, k.p.post_ops, output, channel)}
 </%def>
+
+<%def name="finish(total, output, channel)">${finish_into(k.out, output, total, output, channel)}</%def>
 
 <%def name="one_window()">
     ${k.wide} sums[${k.block}] = {0};

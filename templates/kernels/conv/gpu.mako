@@ -1,6 +1,7 @@
 <%namespace name="gpu" file="/kernels/gpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="sums" file="/kernels/sums.mako"/>
+<%namespace name="shared" file="/kernels/common.mako"/>
 <%namespace name="common" file="common.mako"/>
 
 <%def name="points()">
@@ -54,17 +55,32 @@
     </%sums:nest>
 </%def>
 
-## Written out in full, a staging loop keeps its addresses in the registers that settled sums need.
-<%def name="limit_staging()">${c.unroll(k.staging_unroll) if k.p.has_long_sums else ""}</%def>
+## Puts its body, an expression, in `target`, for each `i` below `count`.
+## A batch of values is read before any is stored, so that their loads overlap.
+<%def name="stage(count, target)">
+    #pragma unroll 1
+    for (${index} batch = thread; batch < ${count}; batch += ${k.group * k.batch_of(count)}) {
+        ${k.wide} values[${k.batch_of(count)}];
+        #pragma unroll
+        for (int n = 0; n < ${k.batch_of(count)}; ++n) {
+            const ${index} i = ${minimum(c.var("batch") + n * k.group, count - 1)};
+            values[n] = ${caller.body()};
+        }
+        #pragma unroll
+        for (int n = 0; n < ${k.batch_of(count)}; ++n) {
+            const ${index} i = batch + n * ${k.group};
+            if (i < ${count}) {
+                ${target} = values[n];
+            }
+        }
+    }
+</%def>
 
 ## Stages the weights of `count` slices from `first`.
 <%def name="stage_weights(first, count)">
-    ${limit_staging()}
-    for (${index} i = thread; i < ${k.teams.count * k.step_taps * k.pack.size}; i += ${k.group}) {
-        <%loops:when test="${same(count, k.step) or k.staged['staged_taps'] < count * k.p.slice_taps}">
-            staged_weights[${k.staged.before("places")}].at[${k.staged["places"]}] = ${c.load(k.weights, k.weight_at(first), k.wide)};
-        </%loops:when>
-    }
+<% exists = same(count, k.step) or k.staged["staged_taps"] < count * k.p.slice_taps %>
+<% target = f"staged_weights[{c(k.staged.before('places'))}].at[{c(k.staged['places'])}]" %>
+    <%self:stage count="${k.teams.count * k.step_taps * k.pack.size}" target="${target}">${shared.load_if(exists, k.weights, k.weight_at(first), k.p.wide)}</%self:stage>
 </%def>
 
 ## Adds one tap into the sums. Each window's input is `offset` past its origin in `array`.
@@ -125,10 +141,7 @@
 
     <%loops:pieces name="first" size="count" end="${k.own_slices}" step="${k.step}" args="first, count">
         <% count = k.kept(count) %>
-        ${limit_staging()}
-        for (${index} i = thread; i < ${count * k.tile.size}; i += ${k.group}) {
-            tile[${k.staged_at}] = ${common.input(k.read(first))};
-        }
+        <%self:stage count="${count * k.tile.size}" target="${c.var('tile')[k.staged_at]}">${common.input(k.read(first))}</%self:stage>
         ${stage_weights(first, count)}
         ${d.barrier};
         <%self:sum_step summation="${k.summation(count)}" first="${first}" args="slice, ty, tx">

@@ -1,7 +1,7 @@
 <%namespace name="common" file="common.mako"/>
 
 <%def name="thin()">
-<% number = j * k.pack.size + m %>
+<% number = k.filter(j, m) %>
     // Holds whole windows in registers, and passes every filter over them from ${d.shared_memory}.
     ${d.shared} ${k.pack} staged_weights[${k.capacity}];  // for each block of filters and each tap
     const ${index} task = ${d.group_id};

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from opsmith.ops.conv.gpu_kernels import LONGEST_COLUMN, Depthwise, Points, Pointwise, Tiles
+from opsmith.ops.conv.gpu_rows import Rows, TransposedRows
 from opsmith.ops.conv.gpu_thin import Thin
 from opsmith.ops.conv.gpu_tile import MOST_SUMS, block_size, copies_of_a_sum
 from opsmith.ops.conv.gpu_transposed import Phases, TransposedPoints
@@ -30,10 +31,17 @@ def _variants(keys: ConvKeys, signature: Signature, settings: Settings) -> Itera
     return (_transposed if isinstance(keys, TransposedKeys) else _forward)(keys, settings)
 
 
+def _in_rows(k: Rows, pays: bool) -> Iterator[Variant]:
+    if not never(k.fits):
+        why = f"a filter reads one channel, whose rows are whole {k.pack.bytes}-byte packs"
+        yield k.variant("rows", why, all_of(k.p.is_depthwise, k.fits), pays)
+
+
 def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     p = Transposed.of(keys)
     yield empty_variant(p.is_empty)
     if p.may_be_depthwise:
+        yield from _in_rows(TransposedRows(settings, p), True)
         single = TransposedPoints(settings, p, 1)
         yield single.variant("depthwise", _UNSTAGED, preferred=p.is_depthwise)
     phases = Phases(settings, p)
@@ -44,7 +52,10 @@ def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
 def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     p = Conv.of(keys)
     yield empty_variant(p.is_empty)
-    if p.may_be_depthwise and p.shares_lines and p.lines.extent <= LONGEST_COLUMN:
+    has_columns = p.shares_lines and p.lines.extent <= LONGEST_COLUMN
+    if p.may_be_depthwise:
+        yield from _in_rows(Rows(settings, p), p.dtype.is_half or not has_columns)
+    if p.may_be_depthwise and has_columns:
         why = "a filter reads one channel, so there is little to stage"
         yield Depthwise(settings, p).variant("depthwise", why, p.is_depthwise)
     elif p.may_be_depthwise:
@@ -53,7 +64,7 @@ def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     yield Pointwise(settings, p).variant("pointwise", why, all_of(p.inputs > 0, p.reads_points))
     if (thin := Thin(settings, p)).holds_a_window and not always(p.reads_points):
         why = "a window fits in registers, and serves many filters from there"
-        yield thin.variant("thin", why, thin.fits, preferred=p.filters >= 8)
+        yield thin.variant("thin", why, preferred=p.filters >= 8)
     if not always(p.reads_points):
         tiles = Tiles(settings, p)
         yield tiles.variant(

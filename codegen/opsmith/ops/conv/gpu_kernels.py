@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.conv.gpu_tile import Teams, Tile
+from opsmith.ops.conv.gpu_tile import Teams, Tile, copies_of_a_sum
 from opsmith.ops.conv.kernels import Convolving, OneWindow, Read, point_of
 from opsmith.ops.launching import LONGEST_PLAIN_SUM, FlatKernel, GroupKernel
 from opsmith.ops.windows.ranges import is_inside
@@ -32,7 +32,8 @@ from opsmith.plan.expr import (
 from opsmith.plan.walk import Walk, walk
 
 LONGEST_COLUMN = 32
-_POINTWISE_STEPS = 4  # a slice has one tap, so this many times more are staged
+_POINTWISE_LOADS = 32  # in flight together, where no settled sums take their registers
+_POINTWISE_STEPS = 32  # a slice has one tap, so this many times more are staged
 
 
 def _across(taps: Value, most_unrolled: int) -> Loop:
@@ -145,8 +146,16 @@ class _Teamed(Convolving, GroupKernel):
     )
 
     @property
-    def staging_unroll(self) -> int:
-        return 2
+    def _most_staged(self) -> int:
+        """By a thread at once. Settled sums leave fewer registers for that."""
+        return 4 if self.p.has_long_sums else 8
+
+    def batch_of(self, count: Value) -> int:
+        """For staging so many elements."""
+        each = ceil_div(count, self.group)
+        return capped(
+            even_share(each, self._most_staged) if is_baked(each) else each, self._most_staged
+        )
 
     @property
     def teams(self) -> Teams:
@@ -287,7 +296,15 @@ class Pointwise(_Teamed):
 
     def summation(self, count: Value) -> Summation:
         """Over `count` channels of a step."""
-        return Summation.plain([Loop("channel", count, 2)])
+        return Summation.plain(
+            [
+                Loop(
+                    "channel",
+                    count,
+                    max(_POINTWISE_LOADS // self.work // copies_of_a_sum(self.p) ** 2, 1),
+                )
+            ]
+        )
 
     def window(self, n: Value) -> Value:
         first = let(
@@ -367,8 +384,8 @@ class Tiles(_Teamed):
         return self.p.has_long_sums and not is_baked(self.tile.size)
 
     @property
-    def staging_unroll(self) -> int:
-        return 1 if self._is_crowded else 2
+    def _most_staged(self) -> int:
+        return 1 if self._is_crowded else super()._most_staged
 
     @property
     def _cuts_slices(self) -> bool:

@@ -14,9 +14,10 @@ from opsmith.plan.expr import (
     Value,
     all_of,
     always,
-    at_most,
+    baked,
     capped,
     ceil_div,
+    even_share,
     is_multiple,
     minimum,
     named,
@@ -24,6 +25,7 @@ from opsmith.plan.expr import (
 from opsmith.plan.walk import Walk, walk
 
 _MOST_BYTES = 128  # of one window's inputs
+_MOST_BLOCKS = 16  # of filters, in one group
 
 
 @dataclass(frozen=True)
@@ -48,24 +50,37 @@ class Thin(Convolving, GroupKernel):
         return Pack(self.p.wide, PACK_BYTES // self.p.wide.size)
 
     @property
-    def blocks(self) -> Value:
-        return named("blocks", ceil_div(self.p.filters, self.pack.size))
+    def _all_blocks(self) -> Value:
+        return named("all_blocks", ceil_div(self.p.filters, self.pack.size))
 
     @property
-    def _room(self) -> int:
-        return self.settings.profile.local_bytes // 2 // PACK_BYTES
+    def blocks(self) -> Value:
+        """Of one group."""
+        return named("blocks", even_share(self._all_blocks, _MOST_BLOCKS))
+
+    @property
+    def _chunks(self) -> Value:
+        return named("chunks", ceil_div(self._all_blocks, _MOST_BLOCKS))
+
+    def filter(self, block: Value, place: Value) -> Value:
+        return (
+            let("first_filter", self.at["chunks"] * self.blocks * self.pack.size)
+            + block * self.pack.size
+            + place
+        )
+
+    @property
+    def _covered(self) -> Value:
+        """The filters, and those that fill up the last chunk."""
+        return self._chunks * self.blocks * self.pack.size
 
     @property
     def packs(self) -> Value:
         return self.blocks * self.p.filter_size
 
     @property
-    def fits(self) -> Value:
-        return at_most(self.packs, self._room)
-
-    @property
     def capacity(self) -> int:
-        return capped(self.packs, self._room)
+        return capped(self.blocks, _MOST_BLOCKS) * baked(self.p.filter_size)
 
     @property
     def count(self) -> Value:
@@ -78,7 +93,7 @@ class Thin(Convolving, GroupKernel):
 
     @property
     def groups(self) -> Value:
-        return self._tiles * self.p.groups
+        return self._tiles * self.p.groups * self._chunks
 
     @property
     def reach(self) -> Value:
@@ -86,7 +101,9 @@ class Thin(Convolving, GroupKernel):
 
     @cached_property
     def at(self) -> Walk:
-        return walk(TASK, ("tiles", self._tiles), ("groups", self.p.groups))
+        return walk(
+            TASK, ("tiles", self._tiles), ("groups", self.p.groups), ("chunks", self._chunks)
+        )
 
     @property
     def weight_at(self) -> Value:
@@ -94,7 +111,9 @@ class Thin(Convolving, GroupKernel):
         size = self.pack.size
         at = walk(ELEMENT, ("blocks", self.blocks), ("taps", self.p.filter_size), ("places", size))
         return (
-            self.channel(at["blocks"] * size + at["places"], size) * self.p.filter_size + at["taps"]
+            self.channel(self.filter(at["blocks"], at["places"]), self._covered)
+            * self.p.filter_size
+            + at["taps"]
         )
 
     def window(self, n: Value) -> Value:
@@ -112,7 +131,7 @@ class Thin(Convolving, GroupKernel):
         return Read(all_of(*map(is_inside, axes, point)), offset)
 
     def has_output(self, n: Value, number: Value) -> Value:
-        has_filter = is_multiple(self.p.filters, self.pack.size) or number < self.p.filters
+        has_filter = is_multiple(self.p.filters, self._covered) or number < self.p.filters
         return all_of(self.window(n) < self.count, has_filter)
 
     def output(self, n: Value, number: Value) -> Value:

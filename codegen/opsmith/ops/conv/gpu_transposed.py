@@ -24,9 +24,9 @@ class Phases(Phased, Tiles):
     """A group has one phase. Those of a tile are neighbours, so their writes meet in the cache."""
 
     @property
-    def staging_unroll(self) -> int:
+    def _most_staged(self) -> int:
         """Its addresses take more registers."""
-        return 1
+        return 1 if self.p.has_long_sums else super()._most_staged
 
     @cached_property
     def teams(self) -> Teams:

@@ -45,7 +45,7 @@ class OnePoint(Transposing, OneWindow):
 
     @cached_property
     def _nest(self) -> Nest:
-        return Nest.of(_inputs_of, self.p.forward.axes, map(self.at.__getitem__, "zyx"))
+        return Nest.of(inputs_of, self.p.forward.axes, map(self.at.__getitem__, "zyx"))
 
     @property
     def loops(self) -> list[Loop]:
@@ -62,7 +62,7 @@ class OnePoint(Transposing, OneWindow):
     def read(self) -> Read:
         plane = self.at.before("blocks") * self.p.inputs + self.loops[-1].counter
         sizes = (axis.size for axis in self.p.g.axes)
-        inside = all_of(*map(_exists, self._nest.axes, self._nest.places))
+        inside = all_of(*map(input_exists, self._nest.axes, self._nest.places))
         return Read(inside, row_major([plane, *self._nest.places], [0, *sizes]))
 
     def weight_at(self, m: Value) -> Value:
@@ -76,11 +76,11 @@ class OnePoint(Transposing, OneWindow):
         )
 
 
-def _inputs_of(axis: Axis, output: Value) -> Steps:
+def inputs_of(axis: Axis, output: Value) -> Steps:
     return Steps(1, 0, 1, 1) if axis == Axis(axis.name, 1, 1) else phase_of(axis, output)
 
 
-def _exists(axis: Axis, window: Value) -> Value:
+def input_exists(axis: Axis, window: Value) -> Value:
     return axis == Axis(axis.name, 1, 1) or all_of(window >= 0, window < axis.windows)
 
 
@@ -90,7 +90,7 @@ class Phased(Transposing):
 
     @cached_property
     def _along_z(self) -> Steps:
-        return _inputs_of(self.p.forward.axes[0], self.at["window_z"])
+        return inputs_of(self.p.forward.axes[0], self.at["window_z"])
 
     @property
     def own_slices(self) -> Value:
@@ -117,7 +117,9 @@ class Phased(Transposing):
         plane = self.at.before("window_z") * self.p.inputs + at["channels"]
         point_z = let("point_z", self._along_z.at(at["depths"]))
         place = [plane, point_z, point_y, 0]
-        inside = all_of(_exists(self.p.forward.axes[0], point_z), is_inside(y, point_y, exists))
+        inside = all_of(
+            input_exists(self.p.forward.axes[0], point_z), is_inside(y, point_y, exists)
+        )
         return Read(inside, row_major(place, [0, z.size, y.size, x.size]))
 
     def hits(self, name: str, phase: Value) -> Steps:
