@@ -18,7 +18,7 @@
 <%def name="unrolled(name, count)">
 % if count == 1:
     ${caller.body(0)}
-% else:
+% elif count != 0:
     ${c.unroll()}
     for (${index} ${name} = 0; ${name} < ${count}; ++${name}) {
         ${caller.body(c.var(name))}

@@ -1,3 +1,4 @@
+<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="shared" file="/kernels/common.mako"/>
 <%namespace name="post_ops" file="/kernels/post_ops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
@@ -32,24 +33,30 @@
 </%def>
 
 <%def name="separable()">
-<% is_inside, source = k.read %>
     // Stages a tile in ${d.shared_memory}, pools along its lines, and then down its columns.
     ${d.shared} ${k.wide} tile[${k.room_for(k.lines * k.pitch)}];  // the points, with their padding
     ${d.shared} ${k.wide} lines[${k.room_for(k.lines * k.columns)}];  // each line's windows
     const ${index} task = ${d.group_id};
     const int thread = ${d.local_id};
     for (${index} first = thread; first < ${k.points}; first += ${k.group * k.batch}) {
-        ${k.wide} values[${k.batch}];
+        ${k.wide} values[${k.batch * k.deep.taps}];
         #pragma unroll
         for (int n = 0; n < ${k.batch}; ++n) {
             const ${index} i = first + n * ${k.group};
-            values[n] = ${shared.load_if(is_inside, k.source, source, k.p.wide, k.fold)};
+            <%loops:unrolled name="tap_z" count="${k.deep.taps}" args="tap_z">
+                <% is_inside, source = k.read(tap_z) %>
+                values[${n * k.deep.taps + tap_z}] = ${shared.load_if(is_inside, k.source, source, k.p.wide, k.fold)};
+            </%loops:unrolled>
         }
         #pragma unroll
         for (int n = 0; n < ${k.batch}; ++n) {
             const ${index} i = first + n * ${k.group};
+            ${k.wide} point = ${state.term(k.fold, k.wide, c.var("values")[n * k.deep.taps])};
+            <%loops:unrolled name="m" count="${k.deep.taps - 1}" args="m">
+                ${state.step(k.fold, k.wide, "point", c.var("values")[n * k.deep.taps + m + 1])}
+            </%loops:unrolled>
             if (i < ${k.points}) {
-                tile[${k.staged_at}] = ${state.term(k.fold, k.wide, "values[n]")};
+                tile[${k.staged_at}] = point;
             }
         }
     }

@@ -11,10 +11,11 @@ from opsmith.ops.pool.kernels import Pooling
 from opsmith.ops.windows.geometry import Axis
 from opsmith.ops.windows.masked import MOST_TAPS, is_small
 from opsmith.ops.windows.ranges import is_inside
-from opsmith.plan.code import ELEMENT, TASK, let
+from opsmith.plan.code import ELEMENT, TASK, let, row_major
 from opsmith.plan.expr import (
     Value,
     all_of,
+    always,
     baked,
     capped,
     ceil_div,
@@ -26,12 +27,15 @@ from opsmith.plan.expr import (
 )
 from opsmith.plan.walk import Walk, walk
 
+_DEEPEST = 32  # taps of z, which a thread reads at once
+
 
 @dataclass(frozen=True)
 class Separable(Pooling, GroupKernel):
     """A group stages a tile with its padding, pools along its lines, and then down.
 
-    With one spatial axis, the planes are the lines.
+    With one spatial axis, the planes are the lines. With three, each point of the tile is already
+    pooled along z.
     """
 
     template: ClassVar[str] = "pool/gpu_separable.mako:separable"
@@ -49,7 +53,11 @@ class Separable(Pooling, GroupKernel):
     @property
     def down(self) -> Axis:
         planes = self.p.planes.size
-        return Axis("y", planes, planes) if self._is_flat else self.p.g.axes[0]
+        return Axis("y", planes, planes) if self._is_flat else self.p.g.axes[-2]
+
+    @property
+    def deep(self) -> Axis:
+        return self.p.g.axes[0] if len(self.p.g.axes) == 3 else Axis("z", 1, 1)
 
     @property
     def _room(self) -> int:
@@ -69,13 +77,15 @@ class Separable(Pooling, GroupKernel):
 
     @property
     def batch(self) -> int:
-        """Loads that a thread has in flight."""
-        return capped(ceil_div(self.points, self.group), 8)
+        """Points that a thread has in flight."""
+        return capped(ceil_div(self.points, self.group), min(_DEEPEST // baked(self.deep.taps), 8))
 
     @property
     def can_serve(self) -> bool:
-        p, axes = self.p, self.p.g.axes
-        if p.is_gradient or p.tracks or p.channels != 1 or len(axes) > 2:
+        p, axes = self.p, self.p.g.axes[-2:]
+        if p.is_gradient or p.tracks or p.channels != 1:
+            return False
+        if not (is_small([self.deep], backward=False) and always(self.deep.taps <= _DEEPEST)):
             return False
         are_plain = all(is_small([x], backward=False) and x.stride == x.dilation == 1 for x in axes)
         is_long = are_plain and all(x.taps == 1 or x.taps >= self.slide for x in axes)
@@ -120,6 +130,7 @@ class Separable(Pooling, GroupKernel):
     def _tiles(self) -> list[tuple[str, Value]]:
         return [
             ("sheets", 1 if self._is_flat else self.p.planes.size),
+            ("window_z", self.deep.windows),
             ("bands", named("bands", ceil_div(self.down.windows, self.rows))),
             ("spans", named("spans", ceil_div(self.across.windows, self.columns))),
         ]
@@ -150,19 +161,24 @@ class Separable(Pooling, GroupKernel):
     def staged_at(self) -> Value:
         return self._point["rows"] * self.pitch + self._point["inner"]
 
-    @property
-    def read(self) -> tuple[Value, Value]:
+    def read(self, tap_z: Value) -> tuple[Value, Value]:
         """Of the tile's point `i`: whether it is in the input, and where."""
-        (top, left), y, x = self._corner, self.down, self.across
+        (top, left), z, y, x = self._corner, self.deep, self.down, self.across
         at = self._point
+        depth = let("point_z", self.at["window_z"] * z.stride + tap_z * z.dilation - z.before)
         row, column = (
             let("point_y", top + at["rows"] - y.before),
             let("point_x", left + at["inner"] - x.before),
         )
         inside = all_of(
-            self.points > ELEMENT, is_inside(y, row, False), is_inside(x, column, False)
+            self.points > ELEMENT,
+            is_inside(z, depth),
+            is_inside(y, row, False),
+            is_inside(x, column, False),
         )
-        return inside, (self.at["sheets"] * y.size + row) * x.size + column
+        return inside, row_major(
+            [self.at["sheets"], depth, row, column], [0, z.size, y.size, x.size]
+        )
 
     @property
     def slides(self) -> Value:
@@ -198,11 +214,14 @@ class Separable(Pooling, GroupKernel):
     def output(self, m: Value) -> Value:
         row, column = self.window(m)
         return let(
-            "output", (self.at["sheets"] * self.down.windows + row) * self.across.windows + column
+            "output",
+            (self.at.before("bands") * self.down.windows + row) * self.across.windows + column,
         )
 
     def window_size(self, m: Value) -> Value:
-        return self.divisor(self.p.g.axes, self.window(m)[-len(self.p.g.axes) :])
+        return self.divisor(
+            self.p.g.axes, (self.at["window_z"], *self.window(m))[-len(self.p.g.axes) :]
+        )
 
     def channel_at(self, m: Value) -> Value:
         return (self.window(m)[0] if self._is_flat else self.at["sheets"]) % self.p.groups
