@@ -94,6 +94,7 @@ FORMS = [
     ("max_pool", {"shape": [1, 2, 47, 170], "kernel_shape": [9, 5], "pads": 3}),
     ("conv", {"shape": [2, 3, 21, 30], "weights_shape": [10, 3, 3, 3], "strides": 2, "pads": 1}),
     ("conv", DEPTHWISE),
+    ("conv", {"shape": [2, 3, 72], "weights_shape": [3, 1, 4], "group": 3, "pads": [3, 0]}),
 ]
 USUAL = [form for form in FORMS if not hasattr(form, "marks")]
 

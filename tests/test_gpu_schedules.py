@@ -14,6 +14,12 @@ ROWS = {"shape": [1701, 90], "indices_shape": [1700, 170], "axis": 1}
 IMAGE = {"shape": [2, 3, 23, 19], "kernel_shape": 3, "pads": [1, 2, 0, 1]}
 NHWC = {"shape": [2, 13, 9, 8], "layout": "nhwc", "kernel_shape": 3, "strides": 2, "pads": 1}
 RELU = {"post_ops": [{"kind": "add", "operand": "channel"}, "relu"]}
+VOLUME = {"shape": [2, 2, 9, 23, 19], "kernel_shape": [3, 5, 6]}
+SLICES = {"shape": [3, 50, 32], "indices_shape": [45], "axis": 1}
+TUPLES = {"shape": [3, 50, 32], "indices_shape": [3, 45, 1], "batch_dims": 1}
+SIGNALS = {"shape": [2, 3, 72], "weights_shape": [6, 1, 5], "group": 3}
+UPSAMPLED = {"weights_shape": [3, 2, 5]}
+PLANES = {"shape": [2, 3, 5, 24], "weights_shape": [3, 1, 3, 3], "group": 3}
 FORMS = [
     ("slab", "gather_elements", SLAB | {"dtype": "b2"}),
     ("slab", "gather_elements_grad", SLAB | {"dtype": "bfloat16"}),
@@ -42,6 +48,19 @@ FORMS = [
     ("separable", "max_pool", {"shape": [1, 2, 47, 170], "kernel_shape": [9, 5], "pads": 3}),
     ("separable", "avg_pool", RELU | {"shape": [3, 7, 500], "kernel_shape": 25, "pads": 12}),
     ("separable", "lp_pool", {"shape": ["n", 1, "h", "w"], "kernel_shape": 7, "p": 3}),
+    ("separable", "avg_pool", RELU | VOLUME | {"pads": [1, 2, 0, 2, 1, 3], "dtype": "float16"}),
+    ("separable", "max_pool", VOLUME | {"strides": [2, 1, 1], "dilations": [2, 1, 1], "pads": 1}),
+    ("last_wins_packs", "scatter", SLICES | {"dtype": "b1"}),
+    ("sorted_packs", "gather_grad", SLICES | {"deterministic": True, "dtype": "bfloat16"}),
+    ("unique_packs", "scatter", SLICES | {"unique_indices": True, "reduction": "max"}),
+    ("unique", "scatter_elements", SLAB | {"unique_indices": True, "dtype": "b2"}),
+    ("unique_packs", "gather_nd_grad", TUPLES | {"unique_indices": True}),
+    ("rows", "conv", SIGNALS | RELU | {"pads": [4, 0], "bias": True, "dtype": "bfloat16"}),
+    ("rows", "conv", SIGNALS | {"strides": 2, "dilations": 3, "pads": [9, 3]}),
+    ("rows", "conv", PLANES | {"pads": 1, "dtype": "float16"}),
+    ("rows", "conv_transpose", SIGNALS | UPSAMPLED | {"strides": 3, "pads": [2, 0]}),
+    ("rows", "conv_transpose", PLANES | RELU | {"strides": 2, "pads": 1, "output_padding": 1}),
+    ("thin", "conv", {"shape": [2, 1, 300], "weights_shape": [150, 1, 10], "strides": 5}),
 ]
 
 

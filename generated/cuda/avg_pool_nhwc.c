@@ -127,7 +127,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "avg_pool_nhwc.cubins.inc"
-#if SOURCE_DIGEST != 0xf269348dc0bcbd4
+#if SOURCE_DIGEST != 0xa0e39f61a148b4d
 #error "avg_pool_nhwc.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -114,11 +114,17 @@ void bias_grad_bfloat16_across_i32(
         if (output < outputs) {
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                unsigned short from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_bfloat16(x[output + load * outputs]) : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_bfloat16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -137,11 +143,13 @@ void bias_grad_bfloat16_across_i32(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -184,11 +192,13 @@ void bias_grad_bfloat16_across_merge_i32(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = to_bfloat16(state.total);
@@ -218,11 +228,17 @@ void bias_grad_bfloat16_across_i64(
         if (output < outputs) {
             for (long long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                unsigned short from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_bfloat16(x[output + load * outputs]) : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_bfloat16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -241,11 +257,13 @@ void bias_grad_bfloat16_across_i64(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -288,11 +306,13 @@ void bias_grad_bfloat16_across_merge_i64(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = to_bfloat16(state.total);

@@ -75,7 +75,8 @@ static int plan(opsmith_call *call)
             DIV(256, group_width));
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(features_, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(rows_, PRODUCT(team_size, 64)), 1024);
+    const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 16));
+    const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -114,7 +115,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "bias_grad_float32.cubins.inc"
-#if SOURCE_DIGEST != 0xc1a513b7dc50930
+#if SOURCE_DIGEST != 0xd82076ca4ce9578
 #error "bias_grad_float32.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

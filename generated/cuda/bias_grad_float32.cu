@@ -96,11 +96,17 @@ void bias_grad_float32_across_i32(
         if (output < outputs) {
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -119,11 +125,13 @@ void bias_grad_float32_across_i32(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -166,11 +174,13 @@ void bias_grad_float32_across_merge_i32(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = state.total;
@@ -200,11 +210,17 @@ void bias_grad_float32_across_i64(
         if (output < outputs) {
             for (long long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long long load = first + n * team_size;
-                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -223,11 +239,13 @@ void bias_grad_float32_across_i64(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -270,11 +288,13 @@ void bias_grad_float32_across_merge_i64(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = state.total;

@@ -86,7 +86,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps, 16), LEAST(loads, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(d1, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(loads, 4096), 1024);
+        const int64_t team_steps = DIV(loads, 1024);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -138,7 +139,8 @@ static int plan(opsmith_call *call)
             LEAST(inputs, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(d1, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(inputs, 16384), 1024);
+    const int64_t team_steps = DIV(inputs, 4096);
+    const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -183,7 +185,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "channel_variance.cubins.inc"
-#if SOURCE_DIGEST != 0x9bd78e8d370972b
+#if SOURCE_DIGEST != 0x126ae5d6f89c7d6
 #error "channel_variance.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -244,19 +244,25 @@ void channel_variance_packs_i32(
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
                 for (int first = part * team_size * 4 + member; first < loads;
                         first += parts * team_size * 4) {
-                    float values[4][4];
-                    int count = 0;
+                    // All are read before any is widened, so that they are in flight together.
+                    pack_f32x4 from_x[4];
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
                         const int load = first + n * team_size;
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
-                        const pack_f32x4 from_x = load < loads
+                        from_x[n] = load < loads
                                 ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                                 : zero_pack_f32x4();
+                    }
+                    float values[4][4];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 4; ++n) {
+                        const int load = first + n * team_size;
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
-                            values[n][m] = load < loads ? from_x.at[m] : origin;
+                            values[n][m] = load < loads ? from_x[n].at[m] : origin;
                         }
                         count += load < loads ? 4 : 0;
                     }
@@ -300,15 +306,17 @@ void channel_variance_packs_i32(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-            partial_i32_f32 other;
-            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
-            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
-            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-            state = join_i32_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+                partial_i32_f32 other;
+                other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+                other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+                other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+                other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+                state = join_i32_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -361,15 +369,17 @@ void channel_variance_packs_merge_i32(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_i32_f32 other;
-            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
-            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
-            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-            state = join_i32_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_i32_f32 other;
+                other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+                other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+                other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+                other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+                state = join_i32_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
@@ -411,19 +421,25 @@ void channel_variance_packs_i64(
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
                 for (long long first = part * team_size * 4 + member; first < loads;
                         first += parts * team_size * 4) {
-                    float values[4][4];
-                    int count = 0;
+                    // All are read before any is widened, so that they are in flight together.
+                    pack_f32x4 from_x[4];
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
                         const long long load = first + n * team_size;
                         const long long line = load / packs;
                         const long long pack = load - line * packs;
-                        const pack_f32x4 from_x = load < loads
+                        from_x[n] = load < loads
                                 ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                                 : zero_pack_f32x4();
+                    }
+                    float values[4][4];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 4; ++n) {
+                        const long long load = first + n * team_size;
                         #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n][m] = load < loads ? from_x.at[m] : origin;
+                        for (long long m = 0; m < 4; ++m) {
+                            values[n][m] = load < loads ? from_x[n].at[m] : origin;
                         }
                         count += load < loads ? 4 : 0;
                     }
@@ -467,15 +483,17 @@ void channel_variance_packs_i64(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-            partial_i64_f32 other;
-            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
-            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
-            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-            state = join_i64_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+                partial_i64_f32 other;
+                other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+                other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+                other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+                other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+                state = join_i64_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -528,15 +546,17 @@ void channel_variance_packs_merge_i64(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_i64_f32 other;
-            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
-            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
-            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-            state = join_i64_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_i64_f32 other;
+                other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+                other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+                other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+                other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+                state = join_i64_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
@@ -578,15 +598,21 @@ void channel_variance_along_i32(
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
                 for (int first = part * team_size * 16 + member; first < loads;
                         first += parts * team_size * 16) {
-                    float values[16][1];
-                    int count = 0;
+                    // All are read before any is widened, so that they are in flight together.
+                    float from_x[16];
                     #pragma unroll
                     for (int n = 0; n < 16; ++n) {
                         const int load = first + n * team_size;
                         const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
                         const int pack = load - line * x_width_stride;
-                        values[n][0] = load < loads
-                                ? x[base + line * x_rows_stride + pack] : origin;
+                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                    }
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const int load = first + n * team_size;
+                        values[n][0] = load < loads ? from_x[n] : origin;
                         count += load < loads ? 1 : 0;
                     }
                     float total = 0.0f;
@@ -623,15 +649,17 @@ void channel_variance_along_i32(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-            partial_i32_f32 other;
-            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
-            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
-            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-            state = join_i32_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+                partial_i32_f32 other;
+                other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+                other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+                other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+                other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+                state = join_i32_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -682,15 +710,21 @@ void channel_variance_along_i64(
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
                 for (long long first = part * team_size * 16 + member; first < loads;
                         first += parts * team_size * 16) {
-                    float values[16][1];
-                    int count = 0;
+                    // All are read before any is widened, so that they are in flight together.
+                    float from_x[16];
                     #pragma unroll
                     for (int n = 0; n < 16; ++n) {
                         const long long load = first + n * team_size;
                         const long long line = load / x_width_stride;
                         const long long pack = load - line * x_width_stride;
-                        values[n][0] = load < loads
-                                ? x[base + line * x_rows_stride + pack] : origin;
+                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                    }
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const long long load = first + n * team_size;
+                        values[n][0] = load < loads ? from_x[n] : origin;
                         count += load < loads ? 1 : 0;
                     }
                     float total = 0.0f;
@@ -727,15 +761,17 @@ void channel_variance_along_i64(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-            partial_i64_f32 other;
-            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
-            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
-            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-            state = join_i64_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+                partial_i64_f32 other;
+                other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+                other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+                other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+                other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+                state = join_i64_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {

@@ -76,7 +76,8 @@ def plan(call):
         )
         tile_outputs = 256 // team_size
         tiles = ceil_div(d1, tile_outputs)
-        most_parts = min(loads // 4096, 1024)
+        team_steps = loads // 1024
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
@@ -132,7 +133,8 @@ def plan(call):
     )
     tile_outputs = 256 // team_size
     tiles = ceil_div(d1, tile_outputs)
-    most_parts = min(inputs // 16384, 1024)
+    team_steps = inputs // 4096
+    most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
     parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)

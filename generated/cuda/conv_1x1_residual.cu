@@ -89,16 +89,28 @@ void conv_1x1_residual_pointwise_i32(
     const int first_filter = chunk * teams * 8;
     for (int first = 0; first < input_channels; first += slice_step) {
         const int staged = min(input_channels - first, slice_step);
-        #pragma unroll 2
-        for (int i = thread; i < teams * slice_step * 8; i += 256) {
-            const int staged_tap_flat = i / 8;
-            const int staged_team = divide(staged_tap_flat, slice_step_magic, slice_step_shift);
-            const int staged_tap = staged_tap_flat - staged_team * slice_step;
-            if (staged_tap < staged) {
+        #pragma unroll 1
+        for (int batch = thread; batch < teams * slice_step * 8; batch += 1024) {
+            float values[4];
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                const int i = min(batch + n * 256, teams * slice_step * 8 - 1);
+                const int staged_tap_flat = i / 8;
+                const int staged_team = divide(staged_tap_flat, slice_step_magic, slice_step_shift);
+                const int staged_tap = staged_tap_flat - staged_team * slice_step;
                 const int place = i % 8;
-                staged_weights[staged_tap_flat].at[place] =
-                        from_bfloat16(weights[min(first_filter + staged_team * 8 + place,
-                        filters - 1) * input_channels + first + staged_tap]);
+                values[n] = from_bfloat16(staged_tap < staged
+                        ? weights[min(first_filter + staged_team * 8 + place,
+                        filters - 1) * input_channels + first + staged_tap] : 0);
+            }
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                const int i = batch + n * 256;
+                if (i < teams * slice_step * 8) {
+                    const int place = i % 8;
+                    const int staged_tap_flat = i / 8;
+                    staged_weights[staged_tap_flat].at[place] = values[n];
+                }
             }
         }
         __syncthreads();
@@ -195,16 +207,28 @@ void conv_1x1_residual_pointwise_i64(
     const long long first_filter = chunk * teams * 8;
     for (long long first = 0; first < input_channels; first += slice_step) {
         const long long staged = min(input_channels - first, slice_step);
-        #pragma unroll 2
-        for (long long i = thread; i < teams * slice_step * 8; i += 256) {
-            const long long staged_tap_flat = i / 8;
-            const long long staged_team = staged_tap_flat / slice_step;
-            const long long staged_tap = staged_tap_flat - staged_team * slice_step;
-            if (staged_tap < staged) {
+        #pragma unroll 1
+        for (long long batch = thread; batch < teams * slice_step * 8; batch += 1024) {
+            float values[4];
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                const long long i = min(batch + n * 256, teams * slice_step * 8 - 1);
+                const long long staged_tap_flat = i / 8;
+                const long long staged_team = staged_tap_flat / slice_step;
+                const long long staged_tap = staged_tap_flat - staged_team * slice_step;
                 const long long place = i % 8;
-                staged_weights[staged_tap_flat].at[place] =
-                        from_bfloat16(weights[min(first_filter + staged_team * 8 + place,
-                        filters - 1) * input_channels + first + staged_tap]);
+                values[n] = from_bfloat16(staged_tap < staged
+                        ? weights[min(first_filter + staged_team * 8 + place,
+                        filters - 1) * input_channels + first + staged_tap] : 0);
+            }
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                const long long i = batch + n * 256;
+                if (i < teams * slice_step * 8) {
+                    const long long place = i % 8;
+                    const long long staged_tap_flat = i / 8;
+                    staged_weights[staged_tap_flat].at[place] = values[n];
+                }
             }
         }
         __syncthreads();

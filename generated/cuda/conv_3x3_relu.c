@@ -152,7 +152,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_3x3_relu.cubins.inc"
-#if SOURCE_DIGEST != 0x8da7d3545a38d61
+#if SOURCE_DIGEST != 0xc0ab7edd5255963
 #error "conv_3x3_relu.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -16,11 +16,15 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
+    ROWS_I32,
+    ROWS_I64,
     DEPTHWISE_I32,
     DEPTHWISE_I64,
 };
 
 static const opsmith_function function_table[] = {
+    {"conv_depthwise_3x3_rows_i32", 256, 32, NULL},
+    {"conv_depthwise_3x3_rows_i64", 256, 64, NULL},
     {"conv_depthwise_3x3_depthwise_i32", 256, 32, NULL},
     {"conv_depthwise_3x3_depthwise_i64", 256, 64, NULL},
 };
@@ -37,6 +41,7 @@ static int plan(opsmith_call *call)
     const int64_t channels_ = call->shapes[X].extents[1];
     const int64_t height_ = call->shapes[X].extents[2];
     const int64_t width_ = call->shapes[X].extents[3];
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (channels_ < 1) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
@@ -58,20 +63,41 @@ static int plan(opsmith_call *call)
     const int64_t windows_x = SUM(DIV(MINUS(width_, 1), 2), 1);
     call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x);
 
+    const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
+    const int64_t weights_count = PRODUCT(channels_, 9);
+    const int64_t out_count = PRODUCT(batch_, channels_, windows_y, windows_x);
+    const int64_t largest_tensor = MOST(x_count, weights_count, out_count);
+    const int64_t window_reach = MOST(SUM(height_, 50), SUM(width_, 50));
+
     /* There is nothing to write. */
     if (PRODUCT(batch_, channels_) == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
 
+    /* A filter reads one channel, whose rows are whole 16-byte packs. */
+    if (aligned && MOD(width_, 8) == 0 && MOD(windows_x, 8) == 0) {
+        const int64_t runs = DIV(windows_x, 8);
+        const int64_t count = PRODUCT(batch_, channels_, windows_y, runs);
+        const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "rows_i32" : "rows_i64";
+        if (narrow) {
+            opsmith_add_launch(call, ROWS_I32, CEIL_DIV(count, 256),
+                    OPSMITH_BUFFERS(X, WEIGHTS, OUT),
+                    OPSMITH_SIZES(count, height_, width_, channels_, DIVISOR(channels_), runs,
+                    DIVISOR(runs), windows_y, DIVISOR(windows_y)));
+        } else {
+            opsmith_add_launch(call, ROWS_I64, CEIL_DIV(count, 256),
+                    OPSMITH_BUFFERS(X, WEIGHTS, OUT),
+                    OPSMITH_SIZES(channels_, count, height_, runs, width_, windows_y));
+        }
+        return OPSMITH_OK;
+    }
+
     /* A filter reads one channel, so there is little to stage. */
-    const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
-    const int64_t weights_count = PRODUCT(channels_, 9);
-    const int64_t out_count = PRODUCT(batch_, channels_, windows_y, windows_x);
-    const int64_t largest_tensor = MOST(x_count, weights_count, out_count);
     const int64_t bands = CEIL_DIV(windows_y, 4);
     const int64_t count = PRODUCT(batch_, channels_, bands, windows_x);
-    const int64_t window_reach = MOST(SUM(height_, 50), SUM(width_, 50));
     const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "depthwise_i32" : "depthwise_i64";
@@ -90,7 +116,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_depthwise_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x51b8ba1d606456f
+#if SOURCE_DIGEST != 0x10092b16f1fc655
 #error "conv_depthwise_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -108,7 +134,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 2,
+    .function_count = 4,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -29,6 +29,8 @@ SIGNATURE = Signature(
 )
 X, WEIGHTS, OUT = range(3)
 
+ROWS_I32 = Function("conv_depthwise_3x3_rows_i32", 256, 32)
+ROWS_I64 = Function("conv_depthwise_3x3_rows_i64", 256, 64)
 DEPTHWISE_I32 = Function("conv_depthwise_3x3_depthwise_i32", 256, 32)
 DEPTHWISE_I64 = Function("conv_depthwise_3x3_depthwise_i64", 256, 64)
 
@@ -36,6 +38,7 @@ DEPTHWISE_I64 = Function("conv_depthwise_3x3_depthwise_i64", 256, 64)
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if channels_ < 1:
         raise ValueError(f"channels must be at least 1, not {channels_}")
@@ -48,20 +51,44 @@ def plan(call):
     windows_x = (width_ - 1) // 2 + 1
     call.output((batch_, channels_, windows_y, windows_x))
 
+    x_count = batch_ * channels_ * height_ * width_
+    weights_count = channels_ * 9
+    out_count = batch_ * channels_ * windows_y * windows_x
+    largest_tensor = max(x_count, weights_count, out_count)
+    window_reach = max(height_ + 50, width_ + 50)
 
     # There is nothing to write.
     if batch_ * channels_ == 0:
         call.variant = "empty"
         return
 
+    # A filter reads one channel, whose rows are whole 16-byte packs.
+    if aligned and width_ % 8 == 0 and windows_x % 8 == 0:
+        runs = windows_x // 8
+        count = batch_ * channels_ * windows_y * runs
+        reach = max(largest_tensor, count + 512, window_reach)
+        narrow = reach <= narrow_limit
+        call.variant = "rows_i32" if narrow else "rows_i64"
+        if narrow:
+            call.launch(
+                ROWS_I32,
+                ceil_div(count, 256),
+                (X, WEIGHTS, OUT),
+                (count, height_, width_, channels_, *divisor_constants(channels_), runs,
+                        *divisor_constants(runs), windows_y, *divisor_constants(windows_y)),
+            )
+        else:
+            call.launch(
+                ROWS_I64,
+                ceil_div(count, 256),
+                (X, WEIGHTS, OUT),
+                (channels_, count, height_, runs, width_, windows_y),
+            )
+        return
+
     # A filter reads one channel, so there is little to stage.
-    x_count = batch_ * channels_ * height_ * width_
-    weights_count = channels_ * 9
-    out_count = batch_ * channels_ * windows_y * windows_x
-    largest_tensor = max(x_count, weights_count, out_count)
     bands = ceil_div(windows_y, 4)
     count = batch_ * channels_ * bands * windows_x
-    window_reach = max(height_ + 50, width_ + 50)
     reach = max(largest_tensor, count + 256, window_reach)
     narrow = reach <= narrow_limit
     call.variant = "depthwise_i32" if narrow else "depthwise_i64"

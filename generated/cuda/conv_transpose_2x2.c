@@ -153,7 +153,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_transpose_2x2.cubins.inc"
-#if SOURCE_DIGEST != 0x3ba6795429245d5
+#if SOURCE_DIGEST != 0x638320cd6b72838
 #error "conv_transpose_2x2.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

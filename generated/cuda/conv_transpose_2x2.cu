@@ -90,30 +90,54 @@ void conv_transpose_2x2_phases_i32(
     for (int first = 0; first < slices; first += slice_step) {
         const int count = min(slices - first, slice_step);
         #pragma unroll 1
-        for (int i = thread; i < count * slice_size; i += 256) {
-            const int line_flat = divide(i, line_size_magic, line_size_shift);
-            const int slice = divide(line_flat, tile_rows_magic, tile_rows_shift);
-            const int line = line_flat - slice * tile_rows;
-            const int point_y = top + line;
-            const int cell = i - line_flat * line_size;
-            const int point_x = left + cell;
-            const int input_slice = first + slice;
-            tile[i] = point_y < height && point_x < width
-                    ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
-                    : 0.0f;
+        for (int batch = thread; batch < count * slice_size; batch += 256) {
+            float values[1];
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const int i = min(batch + n * 256, count * slice_size - 1);
+                const int line_flat = divide(i, line_size_magic, line_size_shift);
+                const int slice = divide(line_flat, tile_rows_magic, tile_rows_shift);
+                const int line = line_flat - slice * tile_rows;
+                const int point_y = top + line;
+                const int cell = i - line_flat * line_size;
+                const int point_x = left + cell;
+                const int input_slice = first + slice;
+                values[n] = point_y < height && point_x < width
+                        ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
+                        : 0;
+            }
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const int i = batch + n * 256;
+                if (i < count * slice_size) {
+                    tile[i] = values[n];
+                }
+            }
         }
         #pragma unroll 1
-        for (int i = thread; i < teams * slice_step * 8; i += 256) {
-            const int staged_tap_flat = i / 8;
-            const int staged_team = divide(staged_tap_flat, slice_step_magic, slice_step_shift);
-            const int staged_tap = staged_tap_flat - staged_team * slice_step;
-            if (staged_tap < count) {
+        for (int batch = thread; batch < teams * slice_step * 8; batch += 256) {
+            float values[1];
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const int i = min(batch + n * 256, teams * slice_step * 8 - 1);
+                const int staged_tap_flat = i / 8;
+                const int staged_team = divide(staged_tap_flat, slice_step_magic, slice_step_shift);
+                const int staged_tap = staged_tap_flat - staged_team * slice_step;
                 const int input_slice = first + staged_tap;
                 const int place = i % 8;
-                staged_weights[staged_tap_flat].at[place] =
-                        weights[((input_slice * filters
+                values[n] = staged_tap < count
+                        ? weights[((input_slice * filters
                         + min(first_filter + staged_team * 8 + place, filters - 1)) * 2
-                        + min(phase_y, 1)) * 2 + min(phase_x, 1)];
+                        + min(phase_y, 1)) * 2 + min(phase_x, 1)] : 0;
+            }
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const int i = batch + n * 256;
+                if (i < teams * slice_step * 8) {
+                    const int place = i % 8;
+                    const int staged_tap_flat = i / 8;
+                    staged_weights[staged_tap_flat].at[place] = values[n];
+                }
             }
         }
         __syncthreads();
@@ -231,30 +255,54 @@ void conv_transpose_2x2_phases_i64(
     for (long long first = 0; first < slices; first += slice_step) {
         const long long count = min(slices - first, slice_step);
         #pragma unroll 1
-        for (long long i = thread; i < count * slice_size; i += 256) {
-            const long long line_flat = i / line_size;
-            const long long slice = line_flat / tile_rows;
-            const long long line = line_flat - slice * tile_rows;
-            const long long point_y = top + line;
-            const long long cell = i - line_flat * line_size;
-            const long long point_x = left + cell;
-            const long long input_slice = first + slice;
-            tile[i] = point_y < height && point_x < width
-                    ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
-                    : 0.0f;
+        for (long long batch = thread; batch < count * slice_size; batch += 256) {
+            float values[1];
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const long long i = min(batch + n * 256, count * slice_size - 1);
+                const long long line_flat = i / line_size;
+                const long long slice = line_flat / tile_rows;
+                const long long line = line_flat - slice * tile_rows;
+                const long long point_y = top + line;
+                const long long cell = i - line_flat * line_size;
+                const long long point_x = left + cell;
+                const long long input_slice = first + slice;
+                values[n] = point_y < height && point_x < width
+                        ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
+                        : 0;
+            }
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const long long i = batch + n * 256;
+                if (i < count * slice_size) {
+                    tile[i] = values[n];
+                }
+            }
         }
         #pragma unroll 1
-        for (long long i = thread; i < teams * slice_step * 8; i += 256) {
-            const long long staged_tap_flat = i / 8;
-            const long long staged_team = staged_tap_flat / slice_step;
-            const long long staged_tap = staged_tap_flat - staged_team * slice_step;
-            if (staged_tap < count) {
+        for (long long batch = thread; batch < teams * slice_step * 8; batch += 256) {
+            float values[1];
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const long long i = min(batch + n * 256, teams * slice_step * 8 - 1);
+                const long long staged_tap_flat = i / 8;
+                const long long staged_team = staged_tap_flat / slice_step;
+                const long long staged_tap = staged_tap_flat - staged_team * slice_step;
                 const long long input_slice = first + staged_tap;
                 const long long place = i % 8;
-                staged_weights[staged_tap_flat].at[place] =
-                        weights[((input_slice * filters
+                values[n] = staged_tap < count
+                        ? weights[((input_slice * filters
                         + min(first_filter + staged_team * 8 + place, filters - 1)) * 2
-                        + min(phase_y, 1LL)) * 2 + min(phase_x, 1LL)];
+                        + min(phase_y, 1LL)) * 2 + min(phase_x, 1LL)] : 0;
+            }
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const long long i = batch + n * 256;
+                if (i < teams * slice_step * 8) {
+                    const long long place = i % 8;
+                    const long long staged_tap_flat = i / 8;
+                    staged_weights[staged_tap_flat].at[place] = values[n];
+                }
             }
         }
         __syncthreads();
@@ -353,7 +401,7 @@ void conv_transpose_2x2_points_i32(
         for (int channel = from_channel; channel < end_channel; ++channel) {
             const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
                     ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                    : 0.0f;
+                    : 0;
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 sums[m] += value * weights[((channel * filters
@@ -418,7 +466,7 @@ void conv_transpose_2x2_points_i64(
         for (long long channel = from_channel; channel < end_channel; ++channel) {
             const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
                     ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                    : 0.0f;
+                    : 0;
             #pragma unroll
             for (long long m = 0; m < 8; ++m) {
                 sums[m] += value * weights[((channel * filters

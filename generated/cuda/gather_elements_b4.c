@@ -258,7 +258,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_elements_b4.cubins.inc"
-#if SOURCE_DIGEST != 0x96df377bc34838d
+#if SOURCE_DIGEST != 0x92e5db0bdbf94ed
 #error "gather_elements_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

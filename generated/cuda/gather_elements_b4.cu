@@ -122,7 +122,8 @@ void gather_elements_b4_slab_i32(
     const int task = blockIdx.x;
     const int stack = divide(task, tiles_magic, tiles_shift);
     const int tile = task - stack * tiles;
-    for (int first = threadIdx.x; first < slab_cells; first += 2048) {
+    for (int done = 0; done < slab_cells; done += 2048) {
+        const int first = done + threadIdx.x;
         unsigned values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -145,7 +146,8 @@ void gather_elements_b4_slab_i32(
     __syncthreads();
 
     bool bad = false;
-    for (int first = threadIdx.x; first < slab_picks; first += 2048) {
+    for (int done = 0; done < slab_picks; done += 2048) {
+        const int first = done + threadIdx.x;
         long long picked[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -192,7 +194,8 @@ void gather_elements_b4_slab_i64(
     const long long task = blockIdx.x;
     const long long stack = task / tiles;
     const long long tile = task - stack * tiles;
-    for (long long first = threadIdx.x; first < slab_cells; first += 2048) {
+    for (long long done = 0; done < slab_cells; done += 2048) {
+        const long long first = done + threadIdx.x;
         unsigned values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -215,7 +218,8 @@ void gather_elements_b4_slab_i64(
     __syncthreads();
 
     bool bad = false;
-    for (long long first = threadIdx.x; first < slab_picks; first += 2048) {
+    for (long long done = 0; done < slab_picks; done += 2048) {
+        const long long first = done + threadIdx.x;
         long long picked[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {

@@ -78,7 +78,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps, 16), LEAST(packs, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(planes, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(packs, 2048), 1024);
+        const int64_t team_steps = DIV(packs, 512);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -122,7 +123,8 @@ static int plan(opsmith_call *call)
             LEAST(points, 16)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(planes, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(points, 8192), 1024);
+    const int64_t team_steps = DIV(points, 2048);
+    const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -160,7 +162,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "global_lp_pool.cubins.inc"
-#if SOURCE_DIGEST != 0xa905f7ac95926ec
+#if SOURCE_DIGEST != 0x35205bc59743449
 #error "global_lp_pool.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -117,15 +117,20 @@ void global_lp_pool_packs_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 2 + member; first < loads;
                     first += parts * team_size * 2) {
-                float values[2][8];
+                // All are read before any is widened, so that they are in flight together.
+                pack_f16x8 from_x[2];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
                     const int load = first + n * team_size;
-                    const pack_f16x8 from_x = load < loads
+                    from_x[n] = load < loads
                             ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
+                }
+                float values[2][8];
+                #pragma unroll
+                for (int n = 0; n < 2; ++n) {
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
-                        values[n][m] = load < loads ? from_float16(from_x.at[m]) : 0.0f;
+                        values[n][m] = from_float16(from_x[n].at[m]);
                     }
                 }
                 float total = 0.0f;
@@ -148,11 +153,13 @@ void global_lp_pool_packs_i32(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -195,11 +202,13 @@ void global_lp_pool_packs_merge_i32(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = to_float16(sqrtf(state.total));
@@ -230,15 +239,20 @@ void global_lp_pool_packs_i64(
             const long long base = output * x_width_stride;
             for (long long first = part * team_size * 2 + member; first < loads;
                     first += parts * team_size * 2) {
-                float values[2][8];
+                // All are read before any is widened, so that they are in flight together.
+                pack_f16x8 from_x[2];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
                     const long long load = first + n * team_size;
-                    const pack_f16x8 from_x = load < loads
+                    from_x[n] = load < loads
                             ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
+                }
+                float values[2][8];
+                #pragma unroll
+                for (int n = 0; n < 2; ++n) {
                     #pragma unroll
-                    for (int m = 0; m < 8; ++m) {
-                        values[n][m] = load < loads ? from_float16(from_x.at[m]) : 0.0f;
+                    for (long long m = 0; m < 8; ++m) {
+                        values[n][m] = from_float16(from_x[n].at[m]);
                     }
                 }
                 float total = 0.0f;
@@ -261,11 +275,13 @@ void global_lp_pool_packs_i64(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -308,11 +324,13 @@ void global_lp_pool_packs_merge_i64(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = to_float16(sqrtf(state.total));
@@ -343,11 +361,17 @@ void global_lp_pool_along_i32(
             const int base = output * loads;
             for (int first = part * team_size * 8 + member; first < loads;
                     first += parts * team_size * 8) {
-                float values[8][1];
+                // All are read before any is widened, so that they are in flight together.
+                unsigned short from_x[8];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
+                float values[8][1];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    values[n][0] = from_float16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -366,11 +390,13 @@ void global_lp_pool_along_i32(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -406,11 +432,17 @@ void global_lp_pool_along_i64(
             const long long base = output * loads;
             for (long long first = part * team_size * 8 + member; first < loads;
                     first += parts * team_size * 8) {
-                float values[8][1];
+                // All are read before any is widened, so that they are in flight together.
+                unsigned short from_x[8];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const long long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
+                float values[8][1];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    values[n][0] = from_float16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -429,11 +461,13 @@ void global_lp_pool_along_i64(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {

@@ -368,7 +368,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0xeb86b5b93292076
+#if SOURCE_DIGEST != 0xf3a8187dcd2ddf8
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

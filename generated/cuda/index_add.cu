@@ -1221,9 +1221,11 @@ void index_add_slab_i32(
     }
     __syncthreads();
 
+    bool bad = false;
     const int stack = divide(task, tiles_magic, tiles_shift);
     const int tile = task - stack * tiles;
-    for (int first = threadIdx.x; first < slab_picks; first += 2048) {
+    for (int done = 0; done < slab_picks; done += 2048) {
+        const int first = done + threadIdx.x;
         int picked[8];
         unsigned short values[8];
         #pragma unroll
@@ -1241,19 +1243,24 @@ void index_add_slab_i32(
         for (int n = 0; n < 8; ++n) {
             const int i = first + n * 256;
             const int row = resolve_i32_i32(picked[n], length);
+            bad |= row < 0;
             const int column = i % 16;
             const int own_column = tile * 16 + column;
             const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomicAdd(&totals[column + row * 16], from_float16(values[n]));
+            const int cell = row >= 0 && exists ? column + row * 16 : -1;
+            float value = from_float16(values[n]);
+            if (cell >= 0) {
+                atomicAdd(&totals[cell], value);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     __syncthreads();
 
-    for (int first = threadIdx.x; first < slab_cells; first += 2048) {
+    for (int done = 0; done < slab_cells; done += 2048) {
+        const int first = done + threadIdx.x;
         unsigned short old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -1299,9 +1306,11 @@ void index_add_slab_i64(
     }
     __syncthreads();
 
+    bool bad = false;
     const long long stack = task / tiles;
     const long long tile = task - stack * tiles;
-    for (long long first = threadIdx.x; first < slab_picks; first += 2048) {
+    for (long long done = 0; done < slab_picks; done += 2048) {
+        const long long first = done + threadIdx.x;
         int picked[8];
         unsigned short values[8];
         #pragma unroll
@@ -1319,19 +1328,24 @@ void index_add_slab_i64(
         for (int n = 0; n < 8; ++n) {
             const long long i = first + n * 256;
             const long long row = resolve_i32_i64(picked[n], length);
+            bad |= row < 0;
             const long long column = i % 16;
             const long long own_column = tile * 16 + column;
             const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomicAdd(&totals[column + row * 16], from_float16(values[n]));
+            const long long cell = row >= 0 && exists ? column + row * 16 : -1;
+            float value = from_float16(values[n]);
+            if (cell >= 0) {
+                atomicAdd(&totals[cell], value);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     __syncthreads();
 
-    for (long long first = threadIdx.x; first < slab_cells; first += 2048) {
+    for (long long done = 0; done < slab_cells; done += 2048) {
+        const long long first = done + threadIdx.x;
         unsigned short old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -1391,34 +1405,36 @@ void index_add_privatized_i32(
     }
     __syncthreads();
 
-    const int start = (int)blockIdx.x * 1024 + threadIdx.x;
-    for (int first = start; first < count; first += groups * 1024) {
-        int picked[4];
+    for (int done = (int)blockIdx.x * 1024; done < count; done += groups * 1024) {
+        const int first = done + threadIdx.x;
+        int rows[4];
         unsigned short values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = min(first + n * 256, count - 1);
             const int position_flat = divide(i, inner_magic, inner_shift);
             const int outer_at = divide(position_flat, positions_magic, positions_shift);
             const int position = position_flat - outer_at * positions;
-            picked[n] = indices[position];
+            rows[n] = resolve_i32_i32(indices[position], length);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = first + n * 256;
-            if (i < count) {
-                const int row = resolve_i32_i32(picked[n], length);
-                const float value = from_float16(values[n]);
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const int position_flat = divide(i, inner_magic, inner_shift);
-                    const int column = i - position_flat * inner;
-                    const int outer_at = divide(position_flat, positions_magic, positions_shift);
-                    const int cell = (outer_at * length + row) * inner + column;
-                    atomicAdd(&group_totals[cell], value);
-                }
+            const int row = rows[n];
+            const int position_flat = divide(i, inner_magic, inner_shift);
+            const int column = i - position_flat * inner;
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
+            const int cell = i < count && row >= 0
+                    ? (outer_at * length + row) * inner + column : -1;
+            float value = from_float16(values[n]);
+            if (cell >= 0) {
+                atomicAdd(&group_totals[cell], value);
             }
         }
     }
@@ -1501,34 +1517,36 @@ void index_add_privatized_i64(
     }
     __syncthreads();
 
-    const long long start = (long long)blockIdx.x * 1024 + threadIdx.x;
-    for (long long first = start; first < count; first += groups * 1024) {
-        int picked[4];
+    for (long long done = (long long)blockIdx.x * 1024; done < count; done += groups * 1024) {
+        const long long first = done + threadIdx.x;
+        long long rows[4];
         unsigned short values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long long i = min(first + n * 256, count - 1);
             const long long position_flat = i / inner;
             const long long outer_at = position_flat / positions;
             const long long position = position_flat - outer_at * positions;
-            picked[n] = indices[position];
+            rows[n] = resolve_i32_i64(indices[position], length);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long long i = first + n * 256;
-            if (i < count) {
-                const long long row = resolve_i32_i64(picked[n], length);
-                const float value = from_float16(values[n]);
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const long long position_flat = i / inner;
-                    const long long column = i - position_flat * inner;
-                    const long long outer_at = position_flat / positions;
-                    const long long cell = (outer_at * length + row) * inner + column;
-                    atomicAdd(&group_totals[cell], value);
-                }
+            const long long row = rows[n];
+            const long long position_flat = i / inner;
+            const long long column = i - position_flat * inner;
+            const long long outer_at = position_flat / positions;
+            const long long cell = i < count && row >= 0
+                    ? (outer_at * length + row) * inner + column : -1;
+            float value = from_float16(values[n]);
+            if (cell >= 0) {
+                atomicAdd(&group_totals[cell], value);
             }
         }
     }
@@ -1590,26 +1608,29 @@ void index_add_atomic_i32(
     const int positions_shift)
 {
     const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    int picked[4];
+    int rows[4];
     unsigned short values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int outer_at = divide(position_flat, positions_magic, positions_shift);
         const int position = position_flat - outer_at * positions;
-        picked[n] = indices[position];
+        rows[n] = resolve_i32_i32(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int row = resolve_i32_i32(picked[n], length);
+            const int row = rows[n];
             const float value = from_float16(values[n]);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int position_flat = divide(i, inner_magic, inner_shift);
                 const int column = i - position_flat * inner;
                 const int outer_at = divide(position_flat, positions_magic, positions_shift);
@@ -1630,26 +1651,29 @@ void index_add_atomic_i64(
     const long long count, const long long inner, const long long length, const long long positions)
 {
     const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    int picked[4];
+    long long rows[4];
     unsigned short values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
         const long long position_flat = i / inner;
         const long long outer_at = position_flat / positions;
         const long long position = position_flat - outer_at * positions;
-        picked[n] = indices[position];
+        rows[n] = resolve_i32_i64(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
-            const long long row = resolve_i32_i64(picked[n], length);
+            const long long row = rows[n];
             const float value = from_float16(values[n]);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long long position_flat = i / inner;
                 const long long column = i - position_flat * inner;
                 const long long outer_at = position_flat / positions;

@@ -70,7 +70,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps, 16), LEAST(packs, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(packs, 4096), 1024);
+        const int64_t team_steps = DIV(packs, 1024);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -115,7 +116,8 @@ static int plan(opsmith_call *call)
             LEAST(classes_, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(classes_, 16384), 1024);
+    const int64_t team_steps = DIV(classes_, 4096);
+    const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -153,7 +155,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "logits_argmax.cubins.inc"
-#if SOURCE_DIGEST != 0x3da0293f727c62b
+#if SOURCE_DIGEST != 0xa8de0c95a49749a
 #error "logits_argmax.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -121,15 +121,21 @@ void logits_argmax_packs_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
+                // All are read before any is widened, so that they are in flight together.
+                pack_f32x4 from_x[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const int load = first + n * team_size;
+                    from_x[n] = load < loads
+                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
+                }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const int load = first + n * team_size;
-                    const pack_f32x4 from_x = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();
+                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
                     }
                 }
                 float best = -infinity_f32();
@@ -165,11 +171,13 @@ void logits_argmax_packs_i32(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-            partial_i32_f32 other;
-            other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
-            other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-            state = merge_i32_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+                partial_i32_f32 other;
+                other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
+                other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
+                state = merge_i32_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -212,11 +220,13 @@ void logits_argmax_packs_merge_i32(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_i32_f32 other;
-            other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
-            other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-            state = merge_i32_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_i32_f32 other;
+                other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
+                other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
+                state = merge_i32_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = (long long)state.best_at;
@@ -247,15 +257,21 @@ void logits_argmax_packs_i64(
             const long long base = output * x_width_stride;
             for (long long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
+                // All are read before any is widened, so that they are in flight together.
+                pack_f32x4 from_x[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const long long load = first + n * team_size;
+                    from_x[n] = load < loads
+                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
+                }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const long long load = first + n * team_size;
-                    const pack_f32x4 from_x = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
                     #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();
+                    for (long long m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
                     }
                 }
                 float best = -infinity_f32();
@@ -291,11 +307,13 @@ void logits_argmax_packs_i64(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-            partial_i64_f32 other;
-            other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
-            other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-            state = merge_i64_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+                partial_i64_f32 other;
+                other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
+                other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
+                state = merge_i64_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -338,11 +356,13 @@ void logits_argmax_packs_merge_i64(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_i64_f32 other;
-            other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
-            other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-            state = merge_i64_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_i64_f32 other;
+                other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
+                other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
+                state = merge_i64_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = state.best_at;
@@ -373,11 +393,18 @@ void logits_argmax_along_i32(
             const int base = output * loads;
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
                 float values[16][1];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
                 }
                 float best = -infinity_f32();
                 #pragma unroll
@@ -406,11 +433,13 @@ void logits_argmax_along_i32(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-            partial_i32_f32 other;
-            other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
-            other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-            state = merge_i32_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+                partial_i32_f32 other;
+                other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
+                other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
+                state = merge_i32_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -446,11 +475,18 @@ void logits_argmax_along_i64(
             const long long base = output * loads;
             for (long long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long long load = first + n * team_size;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
                 float values[16][1];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long long load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
                 }
                 float best = -infinity_f32();
                 #pragma unroll
@@ -479,11 +515,13 @@ void logits_argmax_along_i64(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-            partial_i64_f32 other;
-            other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
-            other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-            state = merge_i64_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+                partial_i64_f32 other;
+                other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
+                other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
+                state = merge_i64_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {

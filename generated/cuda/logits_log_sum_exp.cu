@@ -147,15 +147,21 @@ void logits_log_sum_exp_packs_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
+                // All are read before any is widened, so that they are in flight together.
+                pack_f32x4 from_x[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const int load = first + n * team_size;
+                    from_x[n] = load < loads
+                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
+                }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const int load = first + n * team_size;
-                    const pack_f32x4 from_x = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();
+                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
                     }
                 }
                 float peak = -infinity_f32();
@@ -186,12 +192,14 @@ void logits_log_sum_exp_packs_i32(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -236,12 +244,14 @@ void logits_log_sum_exp_packs_merge_i32(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = state.peak + logf(state.total > 1 ? state.total : 1);
@@ -273,15 +283,21 @@ void logits_log_sum_exp_packs_i64(
             const long long base = output * x_width_stride;
             for (long long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
+                // All are read before any is widened, so that they are in flight together.
+                pack_f32x4 from_x[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const long long load = first + n * team_size;
+                    from_x[n] = load < loads
+                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
+                }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const long long load = first + n * team_size;
-                    const pack_f32x4 from_x = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
                     #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();
+                    for (long long m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
                     }
                 }
                 float peak = -infinity_f32();
@@ -312,12 +328,14 @@ void logits_log_sum_exp_packs_i64(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -362,12 +380,14 @@ void logits_log_sum_exp_packs_merge_i64(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = state.peak + logf(state.total > 1 ? state.total : 1);
@@ -399,11 +419,18 @@ void logits_log_sum_exp_along_i32(
             const int base = output * loads;
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
                 float values[16][1];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
                 }
                 float peak = -infinity_f32();
                 #pragma unroll
@@ -427,12 +454,14 @@ void logits_log_sum_exp_along_i32(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -470,11 +499,18 @@ void logits_log_sum_exp_along_i64(
             const long long base = output * loads;
             for (long long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long long load = first + n * team_size;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
                 float values[16][1];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long long load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
                 }
                 float peak = -infinity_f32();
                 #pragma unroll
@@ -498,12 +534,14 @@ void logits_log_sum_exp_along_i64(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {

@@ -74,7 +74,8 @@ def plan(call):
         )
         tile_outputs = 256 // team_size
         tiles = ceil_div(rows_, tile_outputs)
-        most_parts = min(packs // 4096, 1024)
+        team_steps = packs // 1024
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
@@ -123,7 +124,8 @@ def plan(call):
     )
     tile_outputs = 256 // team_size
     tiles = ceil_div(rows_, tile_outputs)
-    most_parts = min(classes_ // 16384, 1024)
+    team_steps = classes_ // 4096
+    most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
     parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)

@@ -123,30 +123,31 @@ void pillar_scatter_privatized_i32(
     }
     __syncthreads();
 
-    const int start = (int)blockIdx.x * 1024 + threadIdx.x;
-    for (int first = start; first < count; first += groups * 1024) {
-        int picked[4];
+    for (int done = (int)blockIdx.x * 1024; done < count; done += groups * 1024) {
+        const int first = done + threadIdx.x;
+        int rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = min(first + n * 256, count - 1);
             const int position = i / 64;
-            picked[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
+            rows[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = first + n * 256;
-            if (i < count) {
-                const int row = picked[n];
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const int column = i % 64;
-                    const int cell = row * 64 + column;
-                    atomicAdd(&group_totals[cell], value);
-                }
+            const int row = rows[n];
+            const int column = i % 64;
+            const int cell = i < count && row >= 0 ? row * 64 + column : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomicAdd(&group_totals[cell], value);
             }
         }
     }
@@ -176,30 +177,31 @@ void pillar_scatter_privatized_i64(
     }
     __syncthreads();
 
-    const long long start = (long long)blockIdx.x * 1024 + threadIdx.x;
-    for (long long first = start; first < count; first += groups * 1024) {
-        long long picked[4];
+    for (long long done = (long long)blockIdx.x * 1024; done < count; done += groups * 1024) {
+        const long long first = done + threadIdx.x;
+        long long rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long long i = min(first + n * 256, count - 1);
             const long long position = i / 64;
-            picked[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
+            rows[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long long i = first + n * 256;
-            if (i < count) {
-                const long long row = picked[n];
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const long long column = i % 64;
-                    const long long cell = row * 64 + column;
-                    atomicAdd(&group_totals[cell], value);
-                }
+            const long long row = rows[n];
+            const long long column = i % 64;
+            const long long cell = i < count && row >= 0 ? row * 64 + column : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomicAdd(&group_totals[cell], value);
             }
         }
     }
@@ -223,24 +225,27 @@ void pillar_scatter_atomic_i32(
     const int count, const int length0, const int length1, const int length2)
 {
     const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    int picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position = i / 64;
-        picked[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
+        rows[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int row = picked[n];
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int column = i % 64;
                 const int cell = column + row * 64;
                 atomicAdd(&out[cell], value);
@@ -260,24 +265,27 @@ void pillar_scatter_atomic_i64(
     const long long length2)
 {
     const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    long long picked[4];
+    long long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
         const long long position = i / 64;
-        picked[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
+        rows[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
-            const long long row = picked[n];
+            const long long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long long column = i % 64;
                 const long long cell = column + row * 64;
                 atomicAdd(&out[cell], value);

@@ -139,7 +139,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps, 16), LEAST(loads, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(width, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(loads, 4096), 1024);
+        const int64_t team_steps = DIV(loads, 1024);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -188,7 +189,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps, 16), LEAST(inputs2, 8)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(width, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(inputs2, 16384), 1024);
+        const int64_t team_steps = DIV(inputs2, 4096);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -241,7 +243,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps, 16)))), DIV(256, group_width2));
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(outputs2, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(run, PRODUCT(team_size, 64)), 1024);
+        const int64_t team_steps = DIV(run, PRODUCT(team_size, 16));
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -288,7 +291,8 @@ static int plan(opsmith_call *call)
             LEAST(inputs, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(outputs, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(inputs, 16384), 1024);
+    const int64_t team_steps = DIV(inputs, 4096);
+    const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -337,7 +341,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "reduce_mean.cubins.inc"
-#if SOURCE_DIGEST != 0x790a5f0bbcd618f
+#if SOURCE_DIGEST != 0x4ba74d837978616
 #error "reduce_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -119,18 +119,23 @@ void reduce_mean_packs_last_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[4][4];
+                // All are read before any is widened, so that they are in flight together.
+                pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const int load = first + n * team_size;
                     const int line = divide(load, packs_magic, packs_shift);
                     const int pack = load - line * packs;
-                    const pack_f32x4 from_x = load < loads
+                    from_x[n] = load < loads
                             ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                             : zero_pack_f32x4();
+                }
+                float values[4][4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : 0.0f;
+                        values[n][m] = from_x[n].at[m];
                     }
                 }
                 float total = 0.0f;
@@ -153,11 +158,13 @@ void reduce_mean_packs_last_i32(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -200,11 +207,13 @@ void reduce_mean_packs_merge_last_i32(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = average_f32(state.total, inputs);
@@ -236,18 +245,23 @@ void reduce_mean_packs_last_i64(
             const long long base = output * x_width_stride;
             for (long long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[4][4];
+                // All are read before any is widened, so that they are in flight together.
+                pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const long long load = first + n * team_size;
                     const long long line = load / packs;
                     const long long pack = load - line * packs;
-                    const pack_f32x4 from_x = load < loads
+                    from_x[n] = load < loads
                             ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                             : zero_pack_f32x4();
+                }
+                float values[4][4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
                     #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : 0.0f;
+                    for (long long m = 0; m < 4; ++m) {
+                        values[n][m] = from_x[n].at[m];
                     }
                 }
                 float total = 0.0f;
@@ -270,11 +284,13 @@ void reduce_mean_packs_last_i64(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -317,11 +333,13 @@ void reduce_mean_packs_merge_last_i64(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = average_f32(state.total, inputs);
@@ -353,13 +371,19 @@ void reduce_mean_along_last_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
                     const int line = divide(load, packs_magic, packs_shift);
                     const int pack = load - line * packs;
-                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
+                    from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -378,11 +402,13 @@ void reduce_mean_along_last_i32(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -419,13 +445,19 @@ void reduce_mean_along_last_i64(
             const long long base = output * x_width_stride;
             for (long long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long long load = first + n * team_size;
                     const long long line = load / packs;
                     const long long pack = load - line * packs;
-                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
+                    from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -444,11 +476,13 @@ void reduce_mean_along_last_i64(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -487,11 +521,17 @@ void reduce_mean_across_inner_i32(
             const int base = outer_at * x_outer_stride + width_at;
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load * x_run_stride] : 0.0f;
+                    from_x[n] = load < loads ? x[base + load * x_run_stride] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -510,11 +550,13 @@ void reduce_mean_across_inner_i32(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -553,11 +595,17 @@ void reduce_mean_across_inner_i64(
             const long long base = outer_at * x_outer_stride + width_at;
             for (long long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long long load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load * x_run_stride] : 0.0f;
+                    from_x[n] = load < loads ? x[base + load * x_run_stride] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -576,11 +624,13 @@ void reduce_mean_across_inner_i64(
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -626,7 +676,8 @@ void reduce_mean_along_general_i32(
                     + width_at * x_width_stride;
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
@@ -634,9 +685,14 @@ void reduce_mean_along_general_i32(
                     const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
                     const int line1 = line1_flat - line0 * rows1;
                     const int pack = load - line1_flat * packs;
-                    values[n][0] = load < loads
+                    from_x[n] = load < loads
                             ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0.0f;
+                            + pack * x_run_stride] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -655,11 +711,13 @@ void reduce_mean_along_general_i32(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -704,7 +762,8 @@ void reduce_mean_along_general_i64(
                     + width_at * x_width_stride;
             for (long long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long long load = first + n * team_size;
@@ -712,9 +771,14 @@ void reduce_mean_along_general_i64(
                     const long long line0 = line1_flat / rows1;
                     const long long line1 = line1_flat - line0 * rows1;
                     const long long pack = load - line1_flat * packs;
-                    values[n][0] = load < loads
+                    from_x[n] = load < loads
                             ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0.0f;
+                            + pack * x_run_stride] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -733,11 +797,13 @@ void reduce_mean_along_general_i64(
             }
             __syncthreads();
         }
-        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
+        if (member < 32) {
+            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {

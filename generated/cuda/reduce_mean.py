@@ -131,7 +131,8 @@ def plan(call):
         )
         tile_outputs = 256 // team_size
         tiles = ceil_div(width, tile_outputs)
-        most_parts = min(loads // 4096, 1024)
+        team_steps = loads // 1024
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
@@ -187,7 +188,8 @@ def plan(call):
         )
         tile_outputs = 256 // team_size
         tiles = ceil_div(width, tile_outputs)
-        most_parts = min(inputs2 // 16384, 1024)
+        team_steps = inputs2 // 4096
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
@@ -247,7 +249,8 @@ def plan(call):
         )
         tile_outputs = 256 // team_size
         tiles = ceil_div(outputs2, tile_outputs)
-        most_parts = min(run // (team_size * 64), 1024)
+        team_steps = run // (team_size * 16)
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
@@ -299,7 +302,8 @@ def plan(call):
     )
     tile_outputs = 256 // team_size
     tiles = ceil_div(outputs, tile_outputs)
-    most_parts = min(inputs // 16384, 1024)
+    team_steps = inputs // 4096
+    most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
     parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)

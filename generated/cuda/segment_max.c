@@ -290,7 +290,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_max.cubins.inc"
-#if SOURCE_DIGEST != 0x4bceac75e59dce7
+#if SOURCE_DIGEST != 0xdfa756f9d9cc48c
 #error "segment_max.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -335,7 +335,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_mean.cubins.inc"
-#if SOURCE_DIGEST != 0x2f9bfd77cb6040a
+#if SOURCE_DIGEST != 0xec4e7730904645e
 #error "segment_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -881,7 +881,9 @@ void segment_mean_slab_i32(
     }
     __syncthreads();
 
-    for (int first = threadIdx.x; first < slab_picks; first += 2048) {
+    bool bad = false;
+    for (int done = 0; done < slab_picks; done += 2048) {
+        const int first = done + threadIdx.x;
         long long picked[8];
         float values[8];
         #pragma unroll
@@ -898,20 +900,25 @@ void segment_mean_slab_i32(
         for (int n = 0; n < 8; ++n) {
             const int i = first + n * 256;
             const int row = resolve_i64_i32(picked[n], length);
+            bad |= row < 0;
             const int column = i % 8;
             const int own_column = task * 8 + column;
             const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomicAdd(&totals[column + row * 8], values[n]);
-                atomicAdd(&hits[column + row * 8], 1);
+            const int cell = row >= 0 && exists ? column + row * 8 : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomicAdd(&totals[cell], value);
+                atomicAdd(&hits[cell], 1);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     __syncthreads();
 
-    for (int first = threadIdx.x; first < slab_cells; first += 2048) {
+    for (int done = 0; done < slab_cells; done += 2048) {
+        const int first = done + threadIdx.x;
         float old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -957,7 +964,9 @@ void segment_mean_slab_i64(
     }
     __syncthreads();
 
-    for (long long first = threadIdx.x; first < slab_picks; first += 2048) {
+    bool bad = false;
+    for (long long done = 0; done < slab_picks; done += 2048) {
+        const long long first = done + threadIdx.x;
         long long picked[8];
         float values[8];
         #pragma unroll
@@ -974,20 +983,25 @@ void segment_mean_slab_i64(
         for (int n = 0; n < 8; ++n) {
             const long long i = first + n * 256;
             const long long row = resolve_i64_i64(picked[n], length);
+            bad |= row < 0;
             const long long column = i % 8;
             const long long own_column = task * 8 + column;
             const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomicAdd(&totals[column + row * 8], values[n]);
-                atomic_local_add_i64(&hits[column + row * 8], 1);
+            const long long cell = row >= 0 && exists ? column + row * 8 : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomicAdd(&totals[cell], value);
+                atomic_local_add_i64(&hits[cell], 1);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     __syncthreads();
 
-    for (long long first = threadIdx.x; first < slab_cells; first += 2048) {
+    for (long long done = 0; done < slab_cells; done += 2048) {
+        const long long first = done + threadIdx.x;
         float old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -1050,32 +1064,33 @@ void segment_mean_privatized_i32(
     }
     __syncthreads();
 
-    const int start = (int)blockIdx.x * 1024 + threadIdx.x;
-    for (int first = start; first < count; first += groups * 1024) {
-        long long picked[4];
+    for (int done = (int)blockIdx.x * 1024; done < count; done += groups * 1024) {
+        const int first = done + threadIdx.x;
+        int rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = min(first + n * 256, count - 1);
             const int position = divide(i, inner_magic, inner_shift);
-            picked[n] = indices[position];
+            rows[n] = resolve_i64_i32(indices[position], length);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = first + n * 256;
-            if (i < count) {
-                const int row = resolve_i64_i32(picked[n], length);
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const int position = divide(i, inner_magic, inner_shift);
-                    const int column = i - position * inner;
-                    const int cell = row * inner + column;
-                    atomicAdd(&group_totals[cell], value);
-                    atomicAdd(&group_hits[cell], 1);
-                }
+            const int row = rows[n];
+            const int position = divide(i, inner_magic, inner_shift);
+            const int column = i - position * inner;
+            const int cell = i < count && row >= 0 ? row * inner + column : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomicAdd(&group_totals[cell], value);
+                atomicAdd(&group_hits[cell], 1);
             }
         }
     }
@@ -1159,32 +1174,33 @@ void segment_mean_privatized_i64(
     }
     __syncthreads();
 
-    const long long start = (long long)blockIdx.x * 1024 + threadIdx.x;
-    for (long long first = start; first < count; first += groups * 1024) {
-        long long picked[4];
+    for (long long done = (long long)blockIdx.x * 1024; done < count; done += groups * 1024) {
+        const long long first = done + threadIdx.x;
+        long long rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long long i = min(first + n * 256, count - 1);
             const long long position = i / inner;
-            picked[n] = indices[position];
+            rows[n] = resolve_i64_i64(indices[position], length);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long long i = first + n * 256;
-            if (i < count) {
-                const long long row = resolve_i64_i64(picked[n], length);
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const long long position = i / inner;
-                    const long long column = i - position * inner;
-                    const long long cell = row * inner + column;
-                    atomicAdd(&group_totals[cell], value);
-                    atomic_local_add_i64(&group_hits[cell], 1);
-                }
+            const long long row = rows[n];
+            const long long position = i / inner;
+            const long long column = i - position * inner;
+            const long long cell = i < count && row >= 0 ? row * inner + column : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomicAdd(&group_totals[cell], value);
+                atomic_local_add_i64(&group_hits[cell], 1);
             }
         }
     }
@@ -1257,25 +1273,28 @@ void segment_mean_paired_i32(
     const int inner_shift)
 {
     const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    long long picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, thread_count - 1);
         const int update = i / 2;
         const int position = divide(update, inner_magic, inner_shift);
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i32(indices[position], length);
         values[n] = updates[update];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < thread_count) {
-            const int row = resolve_i64_i32(picked[n], length);
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int update = i / 2;
                 const int position = divide(update, inner_magic, inner_shift);
                 const int column = update - position * inner;
@@ -1347,25 +1366,28 @@ void segment_mean_paired_i64(
     const long long inner, const long long length, const long long thread_count)
 {
     const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    long long picked[4];
+    long long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, thread_count - 1);
         const long long update = i / 2;
         const long long position = update / inner;
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i64(indices[position], length);
         values[n] = updates[update];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
         if (i < thread_count) {
-            const long long row = resolve_i64_i64(picked[n], length);
+            const long long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long long update = i / 2;
                 const long long position = update / inner;
                 const long long column = update - position * inner;
@@ -1422,24 +1444,27 @@ void segment_mean_atomic_i32(
     const int inner_shift)
 {
     const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    long long picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position = divide(i, inner_magic, inner_shift);
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i32(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int row = resolve_i64_i32(picked[n], length);
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int position = divide(i, inner_magic, inner_shift);
                 const int column = i - position * inner;
                 const int cell = row * inner + column;
@@ -1461,24 +1486,27 @@ void segment_mean_atomic_i64(
     const long long count, const long long inner, const long long length)
 {
     const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    long long picked[4];
+    long long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
         const long long position = i / inner;
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i64(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
-            const long long row = resolve_i64_i64(picked[n], length);
+            const long long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long long position = i / inner;
                 const long long column = i - position * inner;
                 const long long cell = row * inner + column;

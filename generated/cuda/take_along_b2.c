@@ -112,7 +112,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_b2.cubins.inc"
-#if SOURCE_DIGEST != 0xccc71576f70423e
+#if SOURCE_DIGEST != 0x6601d17c2f8c841
 #error "take_along_b2.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

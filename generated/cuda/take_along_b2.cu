@@ -45,7 +45,8 @@ void take_along_b2_slab_i32(
     const int task = blockIdx.x;
     const int stack = divide(task, tiles_magic, tiles_shift);
     const int tile = task - stack * tiles;
-    for (int first = threadIdx.x; first < slab_cells; first += 2048) {
+    for (int done = 0; done < slab_cells; done += 2048) {
+        const int first = done + threadIdx.x;
         unsigned short values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -68,7 +69,8 @@ void take_along_b2_slab_i32(
     __syncthreads();
 
     bool bad = false;
-    for (int first = threadIdx.x; first < slab_picks; first += 2048) {
+    for (int done = 0; done < slab_picks; done += 2048) {
+        const int first = done + threadIdx.x;
         long long picked[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -116,7 +118,8 @@ void take_along_b2_slab_i64(
     const long long task = blockIdx.x;
     const long long stack = task / tiles;
     const long long tile = task - stack * tiles;
-    for (long long first = threadIdx.x; first < slab_cells; first += 2048) {
+    for (long long done = 0; done < slab_cells; done += 2048) {
+        const long long first = done + threadIdx.x;
         unsigned short values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -139,7 +142,8 @@ void take_along_b2_slab_i64(
     __syncthreads();
 
     bool bad = false;
-    for (long long first = threadIdx.x; first < slab_picks; first += 2048) {
+    for (long long done = 0; done < slab_picks; done += 2048) {
+        const long long first = done + threadIdx.x;
         long long picked[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {

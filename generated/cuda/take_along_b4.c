@@ -112,7 +112,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_b4.cubins.inc"
-#if SOURCE_DIGEST != 0xd7a9ea589b4aed7
+#if SOURCE_DIGEST != 0x82f0e41c1963623
 #error "take_along_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

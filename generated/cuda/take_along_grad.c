@@ -156,7 +156,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x516f7d1e20984c2
+#if SOURCE_DIGEST != 0xa30748c6bfe03c0
 #error "take_along_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -18,6 +18,26 @@ static __device__ __forceinline__ int resolve_i64_i32(const long long index, con
     return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
 }
 
+// Sorted or skewed indices would have many lanes retry one atomic. So the first lane of each run of
+// equal cells takes in the others' values. Returns how many a lane then stands for.
+static __device__ __forceinline__ int merge_neighbours_add_f32_i32(const int cell, float *value)
+{
+    const int lane = threadIdx.x % 32;
+    const unsigned ends =
+            __ballot_sync(0xffffffffu,
+            __shfl_down_sync(0xffffffffu, cell, 1) != cell || lane == 31);
+    if (ends == 0xffffffffu) {
+        return 1;
+    }
+    const int length = __popc((ends >> lane) ^ ((ends >> lane) - 1));  // from this lane on
+    #pragma unroll
+    for (int gap = 1; gap < 32; gap *= 2) {
+        const float other = __shfl_down_sync(0xffffffffu, *value, gap);
+        *value = gap < length ? *value + other : *value;
+    }
+    return lane == 0 || ends >> (lane - 1) & 1 ? length : 0;
+}
+
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
 static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
 {
@@ -30,6 +50,27 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 {
     const long long row = index + (index < 0 ? length : 0);
     return (unsigned long long)row < (unsigned long long)length ? row : -1;
+}
+
+// Sorted or skewed indices would have many lanes retry one atomic. So the first lane of each run of
+// equal cells takes in the others' values. Returns how many a lane then stands for.
+static __device__ __forceinline__ int merge_neighbours_add_f32_i64(const long long cell,
+        float *value)
+{
+    const int lane = threadIdx.x % 32;
+    const unsigned ends =
+            __ballot_sync(0xffffffffu,
+            __shfl_down_sync(0xffffffffu, cell, 1) != cell || lane == 31);
+    if (ends == 0xffffffffu) {
+        return 1;
+    }
+    const int length = __popc((ends >> lane) ^ ((ends >> lane) - 1));  // from this lane on
+    #pragma unroll
+    for (int gap = 1; gap < 32; gap *= 2) {
+        const float other = __shfl_down_sync(0xffffffffu, *value, gap);
+        *value = gap < length ? *value + other : *value;
+    }
+    return lane == 0 || ends >> (lane - 1) & 1 ? length : 0;
 }
 
 // Starts the output as zeros.
@@ -83,7 +124,9 @@ void take_along_grad_slab_i32(
     }
     __syncthreads();
 
-    for (int first = threadIdx.x; first < slab_picks; first += 2048) {
+    bool bad = false;
+    for (int done = 0; done < slab_picks; done += 2048) {
+        const int first = done + threadIdx.x;
         long long picked[8];
         float values[8];
         #pragma unroll
@@ -100,19 +143,25 @@ void take_along_grad_slab_i32(
         for (int n = 0; n < 8; ++n) {
             const int i = first + n * 256;
             const int row = resolve_i64_i32(picked[n], length);
+            bad |= row < 0;
             const int block = divide(i, updates_outer_stride_magic, updates_outer_stride_shift);
             const int own_outer = task * slab_blocks + block;
             const bool exists = i < slab_picks && own_outer < outer;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomicAdd(&totals[block * length + row], values[n]);
+            const int cell = row >= 0 && exists ? block * length + row : -1;
+            float value = values[n];
+            const int merged = merge_neighbours_add_f32_i32(cell, &value);
+            if (merged > 0 && cell >= 0) {
+                atomicAdd(&totals[cell], value);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     __syncthreads();
 
-    for (int first = threadIdx.x; first < slab_cells; first += 2048) {
+    for (int done = 0; done < slab_cells; done += 2048) {
+        const int first = done + threadIdx.x;
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
             const int i = first + n * 256;
@@ -144,7 +193,9 @@ void take_along_grad_slab_i64(
     }
     __syncthreads();
 
-    for (long long first = threadIdx.x; first < slab_picks; first += 2048) {
+    bool bad = false;
+    for (long long done = 0; done < slab_picks; done += 2048) {
+        const long long first = done + threadIdx.x;
         long long picked[8];
         float values[8];
         #pragma unroll
@@ -161,19 +212,25 @@ void take_along_grad_slab_i64(
         for (int n = 0; n < 8; ++n) {
             const long long i = first + n * 256;
             const long long row = resolve_i64_i64(picked[n], length);
+            bad |= row < 0;
             const long long block = i / updates_outer_stride;
             const long long own_outer = task * slab_blocks + block;
             const bool exists = i < slab_picks && own_outer < outer;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomicAdd(&totals[block * length + row], values[n]);
+            const long long cell = row >= 0 && exists ? block * length + row : -1;
+            float value = values[n];
+            const int merged = merge_neighbours_add_f32_i64(cell, &value);
+            if (merged > 0 && cell >= 0) {
+                atomicAdd(&totals[cell], value);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     __syncthreads();
 
-    for (long long first = threadIdx.x; first < slab_cells; first += 2048) {
+    for (long long done = 0; done < slab_cells; done += 2048) {
+        const long long first = done + threadIdx.x;
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
             const long long i = first + n * 256;
@@ -204,29 +261,31 @@ void take_along_grad_privatized_i32(
     }
     __syncthreads();
 
-    const int start = (int)blockIdx.x * 1024 + threadIdx.x;
-    for (int first = start; first < count; first += groups * 1024) {
-        long long picked[4];
+    for (int done = (int)blockIdx.x * 1024; done < count; done += groups * 1024) {
+        const int first = done + threadIdx.x;
+        int rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = min(first + n * 256, count - 1);
-            picked[n] = indices[i];
+            rows[n] = resolve_i64_i32(indices[i], length);
             values[n] = grad[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = first + n * 256;
-            if (i < count) {
-                const int row = resolve_i64_i32(picked[n], length);
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const int outer_at = divide(i, positions_magic, positions_shift);
-                    const int cell = outer_at * length + row;
-                    atomicAdd(&group_totals[cell], value);
-                }
+            const int row = rows[n];
+            const int outer_at = divide(i, positions_magic, positions_shift);
+            const int cell = i < count && row >= 0 ? outer_at * length + row : -1;
+            float value = values[n];
+            const int merged = merge_neighbours_add_f32_i32(cell, &value);
+            if (merged > 0 && cell >= 0) {
+                atomicAdd(&group_totals[cell], value);
             }
         }
     }
@@ -256,29 +315,31 @@ void take_along_grad_privatized_i64(
     }
     __syncthreads();
 
-    const long long start = (long long)blockIdx.x * 1024 + threadIdx.x;
-    for (long long first = start; first < count; first += groups * 1024) {
-        long long picked[4];
+    for (long long done = (long long)blockIdx.x * 1024; done < count; done += groups * 1024) {
+        const long long first = done + threadIdx.x;
+        long long rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long long i = min(first + n * 256, count - 1);
-            picked[n] = indices[i];
+            rows[n] = resolve_i64_i64(indices[i], length);
             values[n] = grad[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long long i = first + n * 256;
-            if (i < count) {
-                const long long row = resolve_i64_i64(picked[n], length);
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const long long outer_at = i / positions;
-                    const long long cell = outer_at * length + row;
-                    atomicAdd(&group_totals[cell], value);
-                }
+            const long long row = rows[n];
+            const long long outer_at = i / positions;
+            const long long cell = i < count && row >= 0 ? outer_at * length + row : -1;
+            float value = values[n];
+            const int merged = merge_neighbours_add_f32_i64(cell, &value);
+            if (merged > 0 && cell >= 0) {
+                atomicAdd(&group_totals[cell], value);
             }
         }
     }
@@ -302,23 +363,26 @@ void take_along_grad_atomic_i32(
     const int count, const int length, const int positions_magic, const int positions_shift)
 {
     const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    long long picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
-        picked[n] = indices[i];
+        rows[n] = resolve_i64_i32(indices[i], length);
         values[n] = grad[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int row = resolve_i64_i32(picked[n], length);
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int outer_at = divide(i, positions_magic, positions_shift);
                 const int cell = outer_at * length + row;
                 atomicAdd(&out[cell], value);
@@ -337,23 +401,26 @@ void take_along_grad_atomic_i64(
     const long long count, const long long length, const long long positions)
 {
     const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    long long picked[4];
+    long long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
-        picked[n] = indices[i];
+        rows[n] = resolve_i64_i64(indices[i], length);
         values[n] = grad[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
-            const long long row = resolve_i64_i64(picked[n], length);
+            const long long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long long outer_at = i / positions;
                 const long long cell = outer_at * length + row;
                 atomicAdd(&out[cell], value);

@@ -808,9 +808,8 @@ void avg_pool_nhwc_gpu_columns_i32(
         #pragma unroll
         for (int nx = 0; nx < 2; ++nx) {
             const int point_x = start_x + nx;
-            const float value = exists
-                    ? from_bfloat16(x[(plane * points + line_y * width + point_x) * channels
-                    + channel]) : 0;
+            const float value = from_bfloat16(exists
+                    ? x[(plane * points + line_y * width + point_x) * channels + channel] : 0);
             in_line[0] += value;
         }
         #pragma unroll
@@ -874,9 +873,8 @@ void avg_pool_nhwc_gpu_columns_i64(
         #pragma unroll
         for (long nx = 0; nx < 2; ++nx) {
             const long point_x = start_x + nx;
-            const float value = exists
-                    ? from_bfloat16(x[(plane * points + line_y * width + point_x) * channels
-                    + channel]) : 0;
+            const float value = from_bfloat16(exists
+                    ? x[(plane * points + line_y * width + point_x) * channels + channel] : 0);
             in_line[0] += value;
         }
         #pragma unroll

@@ -211,7 +211,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps, 16)))), DIV(32, group_width2));
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(features_, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(rows_, PRODUCT(team_size, 64)), 1024);
+        const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 16));
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks2 = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
@@ -273,7 +274,8 @@ static int plan(opsmith_call *call)
             DIV(256, group_width2));
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(features_, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(rows_, PRODUCT(team_size, 64)), 1024);
+    const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 16));
+    const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks2 = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));

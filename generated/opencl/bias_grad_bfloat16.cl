@@ -744,11 +744,17 @@ void bias_grad_bfloat16_gpu_across_i32(
         if (output < outputs) {
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                ushort from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_bfloat16(x[output + load * outputs]) : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_bfloat16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -844,11 +850,17 @@ void bias_grad_bfloat16_gpu_across_i64(
         if (output < outputs) {
             for (long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                ushort from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_bfloat16(x[output + load * outputs]) : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_bfloat16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -979,11 +991,17 @@ void bias_grad_bfloat16_fallback_across_i32(
         if (output < outputs) {
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                ushort from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_bfloat16(x[output + load * outputs]) : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_bfloat16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -1079,11 +1097,17 @@ void bias_grad_bfloat16_fallback_across_i64(
         if (output < outputs) {
             for (long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                ushort from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_bfloat16(x[output + load * outputs]) : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_bfloat16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll

@@ -194,7 +194,8 @@ def plan(call):
         )
         tile_outputs = 32 // team_size
         tiles = ceil_div(features_, tile_outputs)
-        most_parts = min(rows_ // (team_size * 64), 1024)
+        team_steps = rows_ // (team_size * 16)
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks2 = tiles * parts
         groups = min(tasks2, units * 32)
@@ -262,7 +263,8 @@ def plan(call):
     )
     tile_outputs = 256 // team_size
     tiles = ceil_div(features_, tile_outputs)
-    most_parts = min(rows_ // (team_size * 64), 1024)
+    team_steps = rows_ // (team_size * 16)
+    most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
     parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks2 = tiles * parts
     groups = min(tasks2, units * 32)

@@ -681,11 +681,17 @@ void bias_grad_float32_gpu_across_i32(
         if (output < outputs) {
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -781,11 +787,17 @@ void bias_grad_float32_gpu_across_i64(
         if (output < outputs) {
             for (long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -916,11 +928,17 @@ void bias_grad_float32_fallback_across_i32(
         if (output < outputs) {
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -1016,11 +1034,17 @@ void bias_grad_float32_fallback_across_i64(
         if (output < outputs) {
             for (long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
+                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll

@@ -1414,19 +1414,25 @@ void channel_variance_gpu_packs_i32(
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
                 for (int first = part * team_size * 4 + member; first < loads;
                         first += parts * team_size * 4) {
-                    float values[4][4];
-                    int count = 0;
+                    // All are read before any is widened, so that they are in flight together.
+                    pack_f32x4 from_x[4];
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
                         const int load = first + n * team_size;
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
-                        const pack_f32x4 from_x = load < loads
+                        from_x[n] = load < loads
                                 ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                                 : zero_pack_f32x4();
+                    }
+                    float values[4][4];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 4; ++n) {
+                        const int load = first + n * team_size;
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
-                            values[n][m] = load < loads ? from_x.at[m] : origin;
+                            values[n][m] = load < loads ? from_x[n].at[m] : origin;
                         }
                         count += load < loads ? 4 : 0;
                     }
@@ -1577,19 +1583,25 @@ void channel_variance_gpu_packs_i64(
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
                 for (long first = part * team_size * 4 + member; first < loads;
                         first += parts * team_size * 4) {
-                    float values[4][4];
-                    int count = 0;
+                    // All are read before any is widened, so that they are in flight together.
+                    pack_f32x4 from_x[4];
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
                         const long load = first + n * team_size;
                         const long line = load / packs;
                         const long pack = load - line * packs;
-                        const pack_f32x4 from_x = load < loads
+                        from_x[n] = load < loads
                                 ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                                 : zero_pack_f32x4();
+                    }
+                    float values[4][4];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 4; ++n) {
+                        const long load = first + n * team_size;
                         #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n][m] = load < loads ? from_x.at[m] : origin;
+                        for (long m = 0; m < 4; ++m) {
+                            values[n][m] = load < loads ? from_x[n].at[m] : origin;
                         }
                         count += load < loads ? 4 : 0;
                     }
@@ -1741,15 +1753,21 @@ void channel_variance_gpu_along_i32(
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
                 for (int first = part * team_size * 16 + member; first < loads;
                         first += parts * team_size * 16) {
-                    float values[16][1];
-                    int count = 0;
+                    // All are read before any is widened, so that they are in flight together.
+                    float from_x[16];
                     #pragma unroll
                     for (int n = 0; n < 16; ++n) {
                         const int load = first + n * team_size;
                         const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
                         const int pack = load - line * x_width_stride;
-                        values[n][0] = load < loads
-                                ? x[base + line * x_rows_stride + pack] : origin;
+                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                    }
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const int load = first + n * team_size;
+                        values[n][0] = load < loads ? from_x[n] : origin;
                         count += load < loads ? 1 : 0;
                     }
                     float total = 0.0f;
@@ -1843,15 +1861,21 @@ void channel_variance_gpu_along_i64(
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
                 for (long first = part * team_size * 16 + member; first < loads;
                         first += parts * team_size * 16) {
-                    float values[16][1];
-                    int count = 0;
+                    // All are read before any is widened, so that they are in flight together.
+                    float from_x[16];
                     #pragma unroll
                     for (int n = 0; n < 16; ++n) {
                         const long load = first + n * team_size;
                         const long line = load / x_width_stride;
                         const long pack = load - line * x_width_stride;
-                        values[n][0] = load < loads
-                                ? x[base + line * x_rows_stride + pack] : origin;
+                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                    }
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const long load = first + n * team_size;
+                        values[n][0] = load < loads ? from_x[n] : origin;
                         count += load < loads ? 1 : 0;
                     }
                     float total = 0.0f;
@@ -1980,15 +2004,21 @@ void channel_variance_fallback_along_i32(
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
                 for (int first = part * team_size * 16 + member; first < loads;
                         first += parts * team_size * 16) {
-                    float values[16][1];
-                    int count = 0;
+                    // All are read before any is widened, so that they are in flight together.
+                    float from_x[16];
                     #pragma unroll
                     for (int n = 0; n < 16; ++n) {
                         const int load = first + n * team_size;
                         const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
                         const int pack = load - line * x_width_stride;
-                        values[n][0] = load < loads
-                                ? x[base + line * x_rows_stride + pack] : origin;
+                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                    }
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const int load = first + n * team_size;
+                        values[n][0] = load < loads ? from_x[n] : origin;
                         count += load < loads ? 1 : 0;
                     }
                     float total = 0.0f;
@@ -2132,15 +2162,21 @@ void channel_variance_fallback_along_i64(
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
                 for (long first = part * team_size * 16 + member; first < loads;
                         first += parts * team_size * 16) {
-                    float values[16][1];
-                    int count = 0;
+                    // All are read before any is widened, so that they are in flight together.
+                    float from_x[16];
                     #pragma unroll
                     for (int n = 0; n < 16; ++n) {
                         const long load = first + n * team_size;
                         const long line = load / x_width_stride;
                         const long pack = load - line * x_width_stride;
-                        values[n][0] = load < loads
-                                ? x[base + line * x_rows_stride + pack] : origin;
+                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                    }
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const long load = first + n * team_size;
+                        values[n][0] = load < loads ? from_x[n] : origin;
                         count += load < loads ? 1 : 0;
                     }
                     float total = 0.0f;

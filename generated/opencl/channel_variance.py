@@ -209,7 +209,8 @@ def plan(call):
         )
         tile_outputs = 32 // team_size
         tiles = ceil_div(d1, tile_outputs)
-        most_parts = min(inputs // 2048, 1024)
+        team_steps = inputs // 512
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks2 = tiles * parts
         groups = min(tasks2, units * 32)
@@ -284,7 +285,8 @@ def plan(call):
         )
         tile_outputs = 256 // team_size
         tiles = ceil_div(d1, tile_outputs)
-        most_parts = min(loads // 4096, 1024)
+        team_steps = loads // 1024
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 4 // tiles, most_parts), 1)
         tasks2 = tiles * parts
         groups = min(tasks2, units * 32)
@@ -339,7 +341,8 @@ def plan(call):
     )
     tile_outputs = 256 // team_size
     tiles = ceil_div(d1, tile_outputs)
-    most_parts = min(inputs // 16384, 1024)
+    team_steps = inputs // 4096
+    most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
     parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks2 = tiles * parts
     groups = min(tasks2, units * 32)

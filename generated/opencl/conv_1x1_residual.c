@@ -252,7 +252,7 @@ static int plan(opsmith_call *call)
         const int64_t team_size = DIV(256, teams);
         const int64_t tiles = CEIL_DIV(count2, PRODUCT(team_size, 4));
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
-        const int64_t most_slices = MOST(LEAST(DIV(8192, PRODUCT(teams, 8)), 32), 1);
+        const int64_t most_slices = MOST(LEAST(DIV(8192, PRODUCT(teams, 8)), 256), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
         const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
         if (narrow) {

@@ -231,7 +231,7 @@ def plan(call):
         team_size = 256 // teams
         tiles = ceil_div(count2, team_size * 4)
         chunks = ceil_div(filters_, teams * 8)
-        most_slices = max(min(8192 // (teams * 8), 32), 1)
+        most_slices = max(min(8192 // (teams * 8), 256), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
         plain_slices = max(512 // slice_step, 1) * slice_step
         if narrow:

@@ -761,7 +761,7 @@ void conv_3x3_relu_cpu_points_i32(
                         const int point_x = window_x + nx - 1;
                         const float value = point_y >= 0 && point_y < height && point_x >= 0
                                 && point_x < width ? x[((sample * input_channels
-                                + channel) * height + point_y) * width + point_x] : 0.0f;
+                                + channel) * height + point_y) * width + point_x] : 0;
                         sums[0] += value * weights[block * filter_size + (channel * 3 + ny) * 3
                                 + nx];
                     }
@@ -817,7 +817,7 @@ void conv_3x3_relu_cpu_points_i64(
                         const long point_x = window_x + nx - 1;
                         const float value = point_y >= 0 && point_y < height && point_x >= 0
                                 && point_x < width ? x[((sample * input_channels
-                                + channel) * height + point_y) * width + point_x] : 0.0f;
+                                + channel) * height + point_y) * width + point_x] : 0;
                         sums[0] += value * weights[block * filter_size + (channel * 3 + ny) * 3
                                 + nx];
                     }
@@ -926,28 +926,52 @@ void conv_3x3_relu_gpu_tiles_i32(
     for (int first = 0; first < slices; first += slice_step) {
         const int count = min(slices - first, slice_step);
         #pragma unroll 1
-        for (int i = thread; i < count * slice_size; i += 256) {
-            const int line_flat = divide(i, line_size_magic, line_size_shift);
-            const int slice = divide(line_flat, tile_lines_magic, tile_lines_shift);
-            const int line = line_flat - slice * tile_lines;
-            const int point_y = top + line - 1;
-            const int cell = i - line_flat * line_size;
-            const int point_x = left + cell - 1;
-            const int input_slice = first + slice;
-            tile[i] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width
-                    ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
-                    : 0.0f;
+        for (int batch = thread; batch < count * slice_size; batch += 256) {
+            float values[1];
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const int i = min(batch + n * 256, count * slice_size - 1);
+                const int line_flat = divide(i, line_size_magic, line_size_shift);
+                const int slice = divide(line_flat, tile_lines_magic, tile_lines_shift);
+                const int line = line_flat - slice * tile_lines;
+                const int point_y = top + line - 1;
+                const int cell = i - line_flat * line_size;
+                const int point_x = left + cell - 1;
+                const int input_slice = first + slice;
+                values[n] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width
+                        ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
+                        : 0;
+            }
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const int i = batch + n * 256;
+                if (i < count * slice_size) {
+                    tile[i] = values[n];
+                }
+            }
         }
         #pragma unroll 1
-        for (int i = thread; i < teams * step_taps * 8; i += 256) {
-            const int staged_tap_flat = i / 8;
-            const int staged_team = divide(staged_tap_flat, step_taps_magic, step_taps_shift);
-            const int staged_tap = staged_tap_flat - staged_team * step_taps;
-            if (staged_tap < count * 9) {
+        for (int batch = thread; batch < teams * step_taps * 8; batch += 256) {
+            float values[1];
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const int i = min(batch + n * 256, teams * step_taps * 8 - 1);
+                const int staged_tap_flat = i / 8;
+                const int staged_team = divide(staged_tap_flat, step_taps_magic, step_taps_shift);
+                const int staged_tap = staged_tap_flat - staged_team * step_taps;
                 const int place = i % 8;
-                staged_weights[staged_tap_flat].at[place] =
-                        weights[min(first_filter + staged_team * 8 + place,
-                        filters - 1) * filter_size + first * 9 + staged_tap];
+                values[n] = staged_tap < count * 9
+                        ? weights[min(first_filter + staged_team * 8 + place,
+                        filters - 1) * filter_size + first * 9 + staged_tap] : 0;
+            }
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const int i = batch + n * 256;
+                if (i < teams * step_taps * 8) {
+                    const int place = i % 8;
+                    const int staged_tap_flat = i / 8;
+                    staged_weights[staged_tap_flat].at[place] = values[n];
+                }
             }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -1067,28 +1091,52 @@ void conv_3x3_relu_gpu_tiles_i64(
     for (long first = 0; first < slices; first += slice_step) {
         const long count = min(slices - first, slice_step);
         #pragma unroll 1
-        for (long i = thread; i < count * slice_size; i += 256) {
-            const long line_flat = i / line_size;
-            const long slice = line_flat / tile_lines;
-            const long line = line_flat - slice * tile_lines;
-            const long point_y = top + line - 1;
-            const long cell = i - line_flat * line_size;
-            const long point_x = left + cell - 1;
-            const long input_slice = first + slice;
-            tile[i] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width
-                    ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
-                    : 0.0f;
+        for (long batch = thread; batch < count * slice_size; batch += 256) {
+            float values[1];
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const long i = min(batch + n * 256, count * slice_size - 1);
+                const long line_flat = i / line_size;
+                const long slice = line_flat / tile_lines;
+                const long line = line_flat - slice * tile_lines;
+                const long point_y = top + line - 1;
+                const long cell = i - line_flat * line_size;
+                const long point_x = left + cell - 1;
+                const long input_slice = first + slice;
+                values[n] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width
+                        ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
+                        : 0;
+            }
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const long i = batch + n * 256;
+                if (i < count * slice_size) {
+                    tile[i] = values[n];
+                }
+            }
         }
         #pragma unroll 1
-        for (long i = thread; i < teams * step_taps * 8; i += 256) {
-            const long staged_tap_flat = i / 8;
-            const long staged_team = staged_tap_flat / step_taps;
-            const long staged_tap = staged_tap_flat - staged_team * step_taps;
-            if (staged_tap < count * 9) {
+        for (long batch = thread; batch < teams * step_taps * 8; batch += 256) {
+            float values[1];
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const long i = min(batch + n * 256, teams * step_taps * 8 - 1);
+                const long staged_tap_flat = i / 8;
+                const long staged_team = staged_tap_flat / step_taps;
+                const long staged_tap = staged_tap_flat - staged_team * step_taps;
                 const long place = i % 8;
-                staged_weights[staged_tap_flat].at[place] =
-                        weights[min(first_filter + staged_team * 8 + place,
-                        filters - 1) * filter_size + first * 9 + staged_tap];
+                values[n] = staged_tap < count * 9
+                        ? weights[min(first_filter + staged_team * 8 + place,
+                        filters - 1) * filter_size + first * 9 + staged_tap] : 0;
+            }
+            #pragma unroll
+            for (int n = 0; n < 1; ++n) {
+                const long i = batch + n * 256;
+                if (i < teams * step_taps * 8) {
+                    const long place = i % 8;
+                    const long staged_tap_flat = i / 8;
+                    staged_weights[staged_tap_flat].at[place] = values[n];
+                }
             }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -1200,7 +1248,7 @@ void conv_3x3_relu_gpu_points_i32(
                     const int point_x = window_x + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
+                            + point_y) * width + point_x] : 0;
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
                         sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
@@ -1276,7 +1324,7 @@ void conv_3x3_relu_gpu_points_i64(
                     const long point_x = window_x + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
+                            + point_y) * width + point_x] : 0;
                     #pragma unroll
                     for (long m = 0; m < 8; ++m) {
                         sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
@@ -1356,7 +1404,7 @@ void conv_3x3_relu_fallback_points_i32(
                     const int point_x = window_x + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
+                            + point_y) * width + point_x] : 0;
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
                         sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
@@ -1432,7 +1480,7 @@ void conv_3x3_relu_fallback_points_i64(
                     const long point_x = window_x + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
+                            + point_y) * width + point_x] : 0;
                     #pragma unroll
                     for (long m = 0; m < 8; ++m) {
                         sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size

@@ -20,6 +20,8 @@ enum {
     CPU_DEPTHWISE_I64,
     CPU_TILES_I32,
     CPU_TILES_I64,
+    GPU_ROWS_I32,
+    GPU_ROWS_I64,
     GPU_DEPTHWISE_I32,
     GPU_DEPTHWISE_I64,
     FALLBACK_POINTS_I32,
@@ -31,6 +33,8 @@ static const opsmith_function function_table[] = {
     {"conv_depthwise_3x3_cpu_depthwise_i64", 1, 64, NULL},
     {"conv_depthwise_3x3_cpu_tiles_i32", 1, 32, NULL},
     {"conv_depthwise_3x3_cpu_tiles_i64", 1, 64, NULL},
+    {"conv_depthwise_3x3_gpu_rows_i32", 256, 32, NULL},
+    {"conv_depthwise_3x3_gpu_rows_i64", 256, 64, NULL},
     {"conv_depthwise_3x3_gpu_depthwise_i32", 256, 32, NULL},
     {"conv_depthwise_3x3_gpu_depthwise_i64", 256, 64, NULL},
     {"conv_depthwise_3x3_fallback_points_i32", 32, 32, NULL},
@@ -49,6 +53,7 @@ static int plan(opsmith_call *call)
     const int64_t channels_ = call->shapes[X].extents[1];
     const int64_t height_ = call->shapes[X].extents[2];
     const int64_t width_ = call->shapes[X].extents[3];
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (channels_ < 1) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
@@ -194,6 +199,26 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* A filter reads one channel, whose rows are whole 16-byte packs. */
+    if (aligned && MOD(width_, 8) == 0 && MOD(windows_x, 8) == 0) {
+        const int64_t runs = DIV(windows_x, 8);
+        const int64_t count = PRODUCT(batch_, channels_, windows_y, runs);
+        const int64_t reach2 = MOST(largest_tensor, SUM(count, 512), window_reach);
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "rows_i32" : "rows_i64";
+        if (narrow) {
+            opsmith_add_launch(call, GPU_ROWS_I32, CEIL_DIV(count, 256),
+                    OPSMITH_BUFFERS(X, WEIGHTS, OUT),
+                    OPSMITH_SIZES(count, height_, width_, channels_, DIVISOR(channels_), runs,
+                    DIVISOR(runs), windows_y, DIVISOR(windows_y)));
+        } else {
+            opsmith_add_launch(call, GPU_ROWS_I64, CEIL_DIV(count, 256),
+                    OPSMITH_BUFFERS(X, WEIGHTS, OUT),
+                    OPSMITH_SIZES(channels_, count, height_, runs, width_, windows_y));
+        }
+        return OPSMITH_OK;
+    }
+
     /* A filter reads one channel, so there is little to stage. */
     const int64_t bands = CEIL_DIV(windows_y, 4);
     const int64_t count = PRODUCT(batch_, channels_, bands, windows_x);
@@ -227,7 +252,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 8,
+    .function_count = 10,
     .lines = source_lines,
     .plan = plan,
 };

@@ -34,6 +34,8 @@ CPU_DEPTHWISE_I32 = Function("conv_depthwise_3x3_cpu_depthwise_i32", 1, 32)
 CPU_DEPTHWISE_I64 = Function("conv_depthwise_3x3_cpu_depthwise_i64", 1, 64)
 CPU_TILES_I32 = Function("conv_depthwise_3x3_cpu_tiles_i32", 1, 32)
 CPU_TILES_I64 = Function("conv_depthwise_3x3_cpu_tiles_i64", 1, 64)
+GPU_ROWS_I32 = Function("conv_depthwise_3x3_gpu_rows_i32", 256, 32)
+GPU_ROWS_I64 = Function("conv_depthwise_3x3_gpu_rows_i64", 256, 64)
 GPU_DEPTHWISE_I32 = Function("conv_depthwise_3x3_gpu_depthwise_i32", 256, 32)
 GPU_DEPTHWISE_I64 = Function("conv_depthwise_3x3_gpu_depthwise_i64", 256, 64)
 FALLBACK_POINTS_I32 = Function("conv_depthwise_3x3_fallback_points_i32", 32, 32)
@@ -43,6 +45,7 @@ FALLBACK_POINTS_I64 = Function("conv_depthwise_3x3_fallback_points_i64", 32, 64)
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if channels_ < 1:
         raise ValueError(f"channels must be at least 1, not {channels_}")
@@ -183,6 +186,30 @@ def plan(call):
     # There is nothing to write.
     if batch_ * channels_ == 0:
         call.variant = "empty"
+        return
+
+    # A filter reads one channel, whose rows are whole 16-byte packs.
+    if aligned and width_ % 8 == 0 and windows_x % 8 == 0:
+        runs = windows_x // 8
+        count = batch_ * channels_ * windows_y * runs
+        reach2 = max(largest_tensor, count + 512, window_reach)
+        narrow = reach2 <= narrow_limit
+        call.variant = "rows_i32" if narrow else "rows_i64"
+        if narrow:
+            call.launch(
+                GPU_ROWS_I32,
+                ceil_div(count, 256),
+                (X, WEIGHTS, OUT),
+                (count, height_, width_, channels_, *divisor_constants(channels_), runs,
+                        *divisor_constants(runs), windows_y, *divisor_constants(windows_y)),
+            )
+        else:
+            call.launch(
+                GPU_ROWS_I64,
+                ceil_div(count, 256),
+                (X, WEIGHTS, OUT),
+                (channels_, count, height_, runs, width_, windows_y),
+            )
         return
 
     # A filter reads one channel, so there is little to stage.

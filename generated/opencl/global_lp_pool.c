@@ -165,7 +165,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps, 16), LEAST(points, 16)))), 32);
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(planes, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(points, 1024), 1024);
+        const int64_t team_steps = DIV(points, 256);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -217,7 +218,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps2, 16), LEAST(packs, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(planes, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(packs, 2048), 1024);
+        const int64_t team_steps = DIV(packs, 512);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -260,7 +262,8 @@ static int plan(opsmith_call *call)
             LEAST(points, 16)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(planes, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(points, 8192), 1024);
+    const int64_t team_steps = DIV(points, 2048);
+    const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));

@@ -643,15 +643,20 @@ void global_lp_pool_gpu_packs_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 2 + member; first < loads;
                     first += parts * team_size * 2) {
-                float values[2][8];
+                // All are read before any is widened, so that they are in flight together.
+                pack_f16x8 from_x[2];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
                     const int load = first + n * team_size;
-                    const pack_f16x8 from_x = load < loads
+                    from_x[n] = load < loads
                             ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
+                }
+                float values[2][8];
+                #pragma unroll
+                for (int n = 0; n < 2; ++n) {
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
-                        values[n][m] = load < loads ? from_float16(from_x.at[m]) : 0.0f;
+                        values[n][m] = from_float16(from_x[n].at[m]);
                     }
                 }
                 float total = 0.0f;
@@ -752,15 +757,20 @@ void global_lp_pool_gpu_packs_i64(
             const long base = output * x_width_stride;
             for (long first = part * team_size * 2 + member; first < loads;
                     first += parts * team_size * 2) {
-                float values[2][8];
+                // All are read before any is widened, so that they are in flight together.
+                pack_f16x8 from_x[2];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
                     const long load = first + n * team_size;
-                    const pack_f16x8 from_x = load < loads
+                    from_x[n] = load < loads
                             ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
+                }
+                float values[2][8];
+                #pragma unroll
+                for (int n = 0; n < 2; ++n) {
                     #pragma unroll
-                    for (int m = 0; m < 8; ++m) {
-                        values[n][m] = load < loads ? from_float16(from_x.at[m]) : 0.0f;
+                    for (long m = 0; m < 8; ++m) {
+                        values[n][m] = from_float16(from_x[n].at[m]);
                     }
                 }
                 float total = 0.0f;
@@ -862,11 +872,17 @@ void global_lp_pool_gpu_along_i32(
             const int base = output * loads;
             for (int first = part * team_size * 8 + member; first < loads;
                     first += parts * team_size * 8) {
-                float values[8][1];
+                // All are read before any is widened, so that they are in flight together.
+                ushort from_x[8];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
+                float values[8][1];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    values[n][0] = from_float16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -923,11 +939,17 @@ void global_lp_pool_gpu_along_i64(
             const long base = output * loads;
             for (long first = part * team_size * 8 + member; first < loads;
                     first += parts * team_size * 8) {
-                float values[8][1];
+                // All are read before any is widened, so that they are in flight together.
+                ushort from_x[8];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
+                float values[8][1];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    values[n][0] = from_float16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -987,11 +1009,17 @@ void global_lp_pool_fallback_along_i32(
             const int base = output * loads;
             for (int first = part * team_size * 8 + member; first < loads;
                     first += parts * team_size * 8) {
-                float values[8][1];
+                // All are read before any is widened, so that they are in flight together.
+                ushort from_x[8];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
+                float values[8][1];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    values[n][0] = from_float16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -1088,11 +1116,17 @@ void global_lp_pool_fallback_along_i64(
             const long base = output * loads;
             for (long first = part * team_size * 8 + member; first < loads;
                     first += parts * team_size * 8) {
-                float values[8][1];
+                // All are read before any is widened, so that they are in flight together.
+                ushort from_x[8];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
+                float values[8][1];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    values[n][0] = from_float16(from_x[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll

@@ -149,7 +149,8 @@ def plan(call):
         )
         tile_outputs = 32 // team_size
         tiles = ceil_div(planes, tile_outputs)
-        most_parts = min(points // 1024, 1024)
+        team_steps = points // 256
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
@@ -205,7 +206,8 @@ def plan(call):
         )
         tile_outputs = 256 // team_size
         tiles = ceil_div(planes, tile_outputs)
-        most_parts = min(packs // 2048, 1024)
+        team_steps = packs // 512
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
@@ -252,7 +254,8 @@ def plan(call):
     )
     tile_outputs = 256 // team_size
     tiles = ceil_div(planes, tile_outputs)
-    most_parts = min(points // 8192, 1024)
+    team_steps = points // 2048
+    most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
     parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)

@@ -3099,9 +3099,11 @@ void index_add_gpu_slab_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
+    bool bad = false;
     const int stack = divide(task, tiles_magic, tiles_shift);
     const int tile = task - stack * tiles;
-    for (int first = get_local_id(0); first < slab_picks; first += 2048) {
+    for (int done = 0; done < slab_picks; done += 2048) {
+        const int first = done + get_local_id(0);
         int picked[8];
         ushort values[8];
         #pragma unroll
@@ -3119,19 +3121,24 @@ void index_add_gpu_slab_i32(
         for (int n = 0; n < 8; ++n) {
             const int i = first + n * 256;
             const int row = resolve_i32_i32(picked[n], length);
+            bad |= row < 0;
             const int column = i % 16;
             const int own_column = tile * 16 + column;
             const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomic_local_add_f32(&totals[column + row * 16], from_float16(values[n]));
+            const int cell = row >= 0 && exists ? column + row * 16 : -1;
+            float value = from_float16(values[n]);
+            if (cell >= 0) {
+                atomic_local_add_f32(&totals[cell], value);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int first = get_local_id(0); first < slab_cells; first += 2048) {
+    for (int done = 0; done < slab_cells; done += 2048) {
+        const int first = done + get_local_id(0);
         ushort old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -3182,9 +3189,11 @@ void index_add_gpu_slab_i64(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
+    bool bad = false;
     const long stack = task / tiles;
     const long tile = task - stack * tiles;
-    for (long first = get_local_id(0); first < slab_picks; first += 2048) {
+    for (long done = 0; done < slab_picks; done += 2048) {
+        const long first = done + get_local_id(0);
         int picked[8];
         ushort values[8];
         #pragma unroll
@@ -3202,19 +3211,24 @@ void index_add_gpu_slab_i64(
         for (int n = 0; n < 8; ++n) {
             const long i = first + n * 256;
             const long row = resolve_i32_i64(picked[n], length);
+            bad |= row < 0;
             const long column = i % 16;
             const long own_column = tile * 16 + column;
             const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomic_local_add_f32(&totals[column + row * 16], from_float16(values[n]));
+            const long cell = row >= 0 && exists ? column + row * 16 : -1;
+            float value = from_float16(values[n]);
+            if (cell >= 0) {
+                atomic_local_add_f32(&totals[cell], value);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (long first = get_local_id(0); first < slab_cells; first += 2048) {
+    for (long done = 0; done < slab_cells; done += 2048) {
+        const long first = done + get_local_id(0);
         ushort old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -3281,34 +3295,36 @@ void index_add_gpu_privatized_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const int start = (int)get_group_id(0) * 1024 + get_local_id(0);
-    for (int first = start; first < count; first += groups * 1024) {
-        int picked[4];
+    for (int done = (int)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const int first = done + get_local_id(0);
+        int rows[4];
         ushort values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = min(first + n * 256, count - 1);
             const int position_flat = divide(i, inner_magic, inner_shift);
             const int outer_at = divide(position_flat, positions_magic, positions_shift);
             const int position = position_flat - outer_at * positions;
-            picked[n] = indices[position];
+            rows[n] = resolve_i32_i32(indices[position], length);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = first + n * 256;
-            if (i < count) {
-                const int row = resolve_i32_i32(picked[n], length);
-                const float value = from_float16(values[n]);
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const int position_flat = divide(i, inner_magic, inner_shift);
-                    const int column = i - position_flat * inner;
-                    const int outer_at = divide(position_flat, positions_magic, positions_shift);
-                    const int cell = (outer_at * length + row) * inner + column;
-                    atomic_local_add_f32(&group_totals[cell], value);
-                }
+            const int row = rows[n];
+            const int position_flat = divide(i, inner_magic, inner_shift);
+            const int column = i - position_flat * inner;
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
+            const int cell = i < count && row >= 0
+                    ? (outer_at * length + row) * inner + column : -1;
+            float value = from_float16(values[n]);
+            if (cell >= 0) {
+                atomic_local_add_f32(&group_totals[cell], value);
             }
         }
     }
@@ -3402,34 +3418,36 @@ void index_add_gpu_privatized_i64(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const long start = (long)get_group_id(0) * 1024 + get_local_id(0);
-    for (long first = start; first < count; first += groups * 1024) {
-        int picked[4];
+    for (long done = (long)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const long first = done + get_local_id(0);
+        long rows[4];
         ushort values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long i = min(first + n * 256, count - 1);
             const long position_flat = i / inner;
             const long outer_at = position_flat / positions;
             const long position = position_flat - outer_at * positions;
-            picked[n] = indices[position];
+            rows[n] = resolve_i32_i64(indices[position], length);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long i = first + n * 256;
-            if (i < count) {
-                const long row = resolve_i32_i64(picked[n], length);
-                const float value = from_float16(values[n]);
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const long position_flat = i / inner;
-                    const long column = i - position_flat * inner;
-                    const long outer_at = position_flat / positions;
-                    const long cell = (outer_at * length + row) * inner + column;
-                    atomic_local_add_f32(&group_totals[cell], value);
-                }
+            const long row = rows[n];
+            const long position_flat = i / inner;
+            const long column = i - position_flat * inner;
+            const long outer_at = position_flat / positions;
+            const long cell = i < count && row >= 0
+                    ? (outer_at * length + row) * inner + column : -1;
+            float value = from_float16(values[n]);
+            if (cell >= 0) {
+                atomic_local_add_f32(&group_totals[cell], value);
             }
         }
     }
@@ -3499,26 +3517,29 @@ void index_add_gpu_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int picked[4];
+    int rows[4];
     ushort values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int outer_at = divide(position_flat, positions_magic, positions_shift);
         const int position = position_flat - outer_at * positions;
-        picked[n] = indices[position];
+        rows[n] = resolve_i32_i32(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int row = resolve_i32_i32(picked[n], length);
+            const int row = rows[n];
             const float value = from_float16(values[n]);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int position_flat = divide(i, inner_magic, inner_shift);
                 const int column = i - position_flat * inner;
                 const int outer_at = divide(position_flat, positions_magic, positions_shift);
@@ -3544,26 +3565,29 @@ void index_add_gpu_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    int picked[4];
+    long rows[4];
     ushort values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
         const long position_flat = i / inner;
         const long outer_at = position_flat / positions;
         const long position = position_flat - outer_at * positions;
-        picked[n] = indices[position];
+        rows[n] = resolve_i32_i64(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long row = resolve_i32_i64(picked[n], length);
+            const long row = rows[n];
             const float value = from_float16(values[n]);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long position_flat = i / inner;
                 const long column = i - position_flat * inner;
                 const long outer_at = position_flat / positions;
@@ -3663,26 +3687,29 @@ void index_add_fallback_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    int picked[4];
+    int rows[4];
     ushort values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 32, count - 1);
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int outer_at = divide(position_flat, positions_magic, positions_shift);
         const int position = position_flat - outer_at * positions;
-        picked[n] = indices[position];
+        rows[n] = resolve_i32_i32(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int row = resolve_i32_i32(picked[n], length);
+            const int row = rows[n];
             const float value = from_float16(values[n]);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int position_flat = divide(i, inner_magic, inner_shift);
                 const int column = i - position_flat * inner;
                 const int outer_at = divide(position_flat, positions_magic, positions_shift);
@@ -3770,26 +3797,29 @@ void index_add_fallback_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    int picked[4];
+    long rows[4];
     ushort values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 32, count - 1);
         const long position_flat = i / inner;
         const long outer_at = position_flat / positions;
         const long position = position_flat - outer_at * positions;
-        picked[n] = indices[position];
+        rows[n] = resolve_i32_i64(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long row = resolve_i32_i64(picked[n], length);
+            const long row = rows[n];
             const float value = from_float16(values[n]);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long position_flat = i / inner;
                 const long column = i - position_flat * inner;
                 const long outer_at = position_flat / positions;

@@ -141,7 +141,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps, 16), LEAST(classes_, 8)))), 32);
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(classes_, 2048), 1024);
+        const int64_t team_steps = DIV(classes_, 512);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -194,7 +195,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps2, 16), LEAST(packs, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(packs, 4096), 1024);
+        const int64_t team_steps = DIV(packs, 1024);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
@@ -238,7 +240,8 @@ static int plan(opsmith_call *call)
             LEAST(classes_, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(classes_, 16384), 1024);
+    const int64_t team_steps = DIV(classes_, 4096);
+    const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));

@@ -728,15 +728,21 @@ void logits_log_sum_exp_gpu_packs_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
+                // All are read before any is widened, so that they are in flight together.
+                pack_f32x4 from_x[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const int load = first + n * team_size;
+                    from_x[n] = load < loads
+                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
+                }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const int load = first + n * team_size;
-                    const pack_f32x4 from_x = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();
+                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
                     }
                 }
                 float peak = -infinity_f32();
@@ -850,15 +856,21 @@ void logits_log_sum_exp_gpu_packs_i64(
             const long base = output * x_width_stride;
             for (long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
+                // All are read before any is widened, so that they are in flight together.
+                pack_f32x4 from_x[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const long load = first + n * team_size;
+                    from_x[n] = load < loads
+                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
+                }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const long load = first + n * team_size;
-                    const pack_f32x4 from_x = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
                     #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();
+                    for (long m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
                     }
                 }
                 float peak = -infinity_f32();
@@ -973,11 +985,18 @@ void logits_log_sum_exp_gpu_along_i32(
             const int base = output * loads;
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
                 float values[16][1];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
                 }
                 float peak = -infinity_f32();
                 #pragma unroll
@@ -1042,11 +1061,18 @@ void logits_log_sum_exp_gpu_along_i64(
             const long base = output * loads;
             for (long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long load = first + n * team_size;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
                 float values[16][1];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
                 }
                 float peak = -infinity_f32();
                 #pragma unroll
@@ -1146,11 +1172,18 @@ void logits_log_sum_exp_fallback_along_i32(
             const int base = output * loads;
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
                 float values[16][1];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
                 }
                 float peak = -infinity_f32();
                 #pragma unroll
@@ -1257,11 +1290,18 @@ void logits_log_sum_exp_fallback_along_i64(
             const long base = output * loads;
             for (long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long load = first + n * team_size;
+                    from_x[n] = load < loads ? x[base + load] : 0;
+                }
                 float values[16][1];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
                 }
                 float peak = -infinity_f32();
                 #pragma unroll

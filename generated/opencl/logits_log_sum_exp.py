@@ -159,7 +159,8 @@ def plan(call):
         )
         tile_outputs = 32 // team_size
         tiles = ceil_div(rows_, tile_outputs)
-        most_parts = min(classes_ // 2048, 1024)
+        team_steps = classes_ // 512
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
@@ -226,7 +227,8 @@ def plan(call):
         )
         tile_outputs = 256 // team_size
         tiles = ceil_div(rows_, tile_outputs)
-        most_parts = min(packs // 4096, 1024)
+        team_steps = packs // 1024
+        most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
         parts = max(min(units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
@@ -274,7 +276,8 @@ def plan(call):
     )
     tile_outputs = 256 // team_size
     tiles = ceil_div(rows_, tile_outputs)
-    most_parts = min(classes_ // 16384, 1024)
+    team_steps = classes_ // 4096
+    most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
     parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)

@@ -1179,30 +1179,31 @@ void pillar_scatter_gpu_privatized_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const int start = (int)get_group_id(0) * 1024 + get_local_id(0);
-    for (int first = start; first < count; first += groups * 1024) {
-        int picked[4];
+    for (int done = (int)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const int first = done + get_local_id(0);
+        int rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = min(first + n * 256, count - 1);
             const int position = i / 64;
-            picked[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
+            rows[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = first + n * 256;
-            if (i < count) {
-                const int row = picked[n];
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const int column = i % 64;
-                    const int cell = row * 64 + column;
-                    atomic_local_add_f32(&group_totals[cell], value);
-                }
+            const int row = rows[n];
+            const int column = i % 64;
+            const int cell = i < count && row >= 0 ? row * 64 + column : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_local_add_f32(&group_totals[cell], value);
             }
         }
     }
@@ -1237,30 +1238,31 @@ void pillar_scatter_gpu_privatized_i64(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const long start = (long)get_group_id(0) * 1024 + get_local_id(0);
-    for (long first = start; first < count; first += groups * 1024) {
-        long picked[4];
+    for (long done = (long)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const long first = done + get_local_id(0);
+        long rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long i = min(first + n * 256, count - 1);
             const long position = i / 64;
-            picked[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
+            rows[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long i = first + n * 256;
-            if (i < count) {
-                const long row = picked[n];
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const long column = i % 64;
-                    const long cell = row * 64 + column;
-                    atomic_local_add_f32(&group_totals[cell], value);
-                }
+            const long row = rows[n];
+            const long column = i % 64;
+            const long cell = i < count && row >= 0 ? row * 64 + column : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_local_add_f32(&group_totals[cell], value);
             }
         }
     }
@@ -1289,24 +1291,27 @@ void pillar_scatter_gpu_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position = i / 64;
-        picked[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
+        rows[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int row = picked[n];
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int column = i % 64;
                 const int cell = column + row * 64;
                 atomic_global_add_f32(&out[cell], value);
@@ -1330,24 +1335,27 @@ void pillar_scatter_gpu_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long picked[4];
+    long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
         const long position = i / 64;
-        picked[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
+        rows[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long row = picked[n];
+            const long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long column = i % 64;
                 const long cell = column + row * 64;
                 atomic_global_add_f32(&out[cell], value);
@@ -1425,24 +1433,27 @@ void pillar_scatter_fallback_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    int picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 32, count - 1);
         const int position = i / 64;
-        picked[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
+        rows[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int row = picked[n];
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int column = i % 64;
                 const int cell = column + row * 64;
                 atomic_global_add_f32(&out[cell], value);
@@ -1466,24 +1477,27 @@ void pillar_scatter_fallback_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    long picked[4];
+    long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 32, count - 1);
         const long position = i / 64;
-        picked[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
+        rows[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long row = picked[n];
+            const long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long column = i % 64;
                 const long cell = column + row * 64;
                 atomic_global_add_f32(&out[cell], value);

@@ -430,7 +430,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps, 16), LEAST(inputs, 8)))), 32);
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(outputs, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(inputs, 2048), 1024);
+        const int64_t team_steps = DIV(inputs, 512);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks3 = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks3, PRODUCT(units, 32));
@@ -500,7 +501,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps2, 16), LEAST(loads, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(width, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(loads, 4096), 1024);
+        const int64_t team_steps = DIV(loads, 1024);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
         const int64_t tasks3 = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks3, PRODUCT(units, 32));
@@ -549,7 +551,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps2, 16), LEAST(inputs2, 8)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(width, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(inputs2, 16384), 1024);
+        const int64_t team_steps = DIV(inputs2, 4096);
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks3 = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks3, PRODUCT(units, 32));
@@ -599,7 +602,8 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(steps2, 16)))), DIV(256, group_width3));
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(outputs2, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(run, PRODUCT(team_size, 64)), 1024);
+        const int64_t team_steps = DIV(run, PRODUCT(team_size, 16));
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks3 = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks3, PRODUCT(units, 32));
@@ -643,7 +647,8 @@ static int plan(opsmith_call *call)
             LEAST(inputs, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(outputs, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(inputs, 16384), 1024);
+    const int64_t team_steps = DIV(inputs, 4096);
+    const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks3 = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks3, PRODUCT(units, 32));

@@ -1308,18 +1308,23 @@ void reduce_mean_gpu_packs_last_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[4][4];
+                // All are read before any is widened, so that they are in flight together.
+                pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const int load = first + n * team_size;
                     const int line = divide(load, packs_magic, packs_shift);
                     const int pack = load - line * packs;
-                    const pack_f32x4 from_x = load < loads
+                    from_x[n] = load < loads
                             ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                             : zero_pack_f32x4();
+                }
+                float values[4][4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : 0.0f;
+                        values[n][m] = from_x[n].at[m];
                     }
                 }
                 float total = 0.0f;
@@ -1421,18 +1426,23 @@ void reduce_mean_gpu_packs_last_i64(
             const long base = output * x_width_stride;
             for (long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[4][4];
+                // All are read before any is widened, so that they are in flight together.
+                pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const long load = first + n * team_size;
                     const long line = load / packs;
                     const long pack = load - line * packs;
-                    const pack_f32x4 from_x = load < loads
+                    from_x[n] = load < loads
                             ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                             : zero_pack_f32x4();
+                }
+                float values[4][4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
                     #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : 0.0f;
+                    for (long m = 0; m < 4; ++m) {
+                        values[n][m] = from_x[n].at[m];
                     }
                 }
                 float total = 0.0f;
@@ -1535,13 +1545,19 @@ void reduce_mean_gpu_along_last_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
                     const int line = divide(load, packs_magic, packs_shift);
                     const int pack = load - line * packs;
-                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
+                    from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -1599,13 +1615,19 @@ void reduce_mean_gpu_along_last_i64(
             const long base = output * x_width_stride;
             for (long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
                     const long line = load / packs;
                     const long pack = load - line * packs;
-                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
+                    from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -1666,11 +1688,17 @@ void reduce_mean_gpu_across_inner_i32(
             const int base = outer_at * x_outer_stride + width_at;
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load * x_run_stride] : 0.0f;
+                    from_x[n] = load < loads ? x[base + load * x_run_stride] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -1730,11 +1758,17 @@ void reduce_mean_gpu_across_inner_i64(
             const long base = outer_at * x_outer_stride + width_at;
             for (long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    values[n][0] = load < loads ? x[base + load * x_run_stride] : 0.0f;
+                    from_x[n] = load < loads ? x[base + load * x_run_stride] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -1802,7 +1836,8 @@ void reduce_mean_gpu_along_general_i32(
                     + width_at * x_width_stride;
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
@@ -1810,9 +1845,14 @@ void reduce_mean_gpu_along_general_i32(
                     const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
                     const int line1 = line1_flat - line0 * rows1;
                     const int pack = load - line1_flat * packs;
-                    values[n][0] = load < loads
+                    from_x[n] = load < loads
                             ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0.0f;
+                            + pack * x_run_stride] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -1877,7 +1917,8 @@ void reduce_mean_gpu_along_general_i64(
                     + width_at * x_width_stride;
             for (long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
@@ -1885,9 +1926,14 @@ void reduce_mean_gpu_along_general_i64(
                     const long line0 = line1_flat / rows1;
                     const long line1 = line1_flat - line0 * rows1;
                     const long pack = load - line1_flat * packs;
-                    values[n][0] = load < loads
+                    from_x[n] = load < loads
                             ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0.0f;
+                            + pack * x_run_stride] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -1989,7 +2035,8 @@ void reduce_mean_fallback_along_general_i32(
                     + width_at * x_width_stride;
             for (int first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
@@ -1997,9 +2044,14 @@ void reduce_mean_fallback_along_general_i32(
                     const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
                     const int line1 = line1_flat - line0 * rows1;
                     const int pack = load - line1_flat * packs;
-                    values[n][0] = load < loads
+                    from_x[n] = load < loads
                             ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0.0f;
+                            + pack * x_run_stride] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll
@@ -2104,7 +2156,8 @@ void reduce_mean_fallback_along_general_i64(
                     + width_at * x_width_stride;
             for (long first = part * team_size * 16 + member; first < loads;
                     first += parts * team_size * 16) {
-                float values[16][1];
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
@@ -2112,9 +2165,14 @@ void reduce_mean_fallback_along_general_i64(
                     const long line0 = line1_flat / rows1;
                     const long line1 = line1_flat - line0 * rows1;
                     const long pack = load - line1_flat * packs;
-                    values[n][0] = load < loads
+                    from_x[n] = load < loads
                             ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0.0f;
+                            + pack * x_run_stride] : 0;
+                }
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    values[n][0] = from_x[n];
                 }
                 float total = 0.0f;
                 #pragma unroll

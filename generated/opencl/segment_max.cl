@@ -2063,7 +2063,9 @@ void segment_max_gpu_slab_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int first = get_local_id(0); first < slab_picks; first += 2048) {
+    bool bad = false;
+    for (int done = 0; done < slab_picks; done += 2048) {
+        const int first = done + get_local_id(0);
         long picked[8];
         float values[8];
         #pragma unroll
@@ -2080,20 +2082,25 @@ void segment_max_gpu_slab_i32(
         for (int n = 0; n < 8; ++n) {
             const int i = first + n * 256;
             const int row = resolve_i64_i32(picked[n], length);
+            bad |= row < 0;
             const int column = i % 8;
             const int own_column = task * 8 + column;
             const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomic_extreme_max_local(&totals[column + row * 8], values[n]);
-                atomic_add(&hits[column + row * 8], 1);
+            const int cell = row >= 0 && exists ? column + row * 8 : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_extreme_max_local(&totals[cell], value);
+                atomic_add(&hits[cell], 1);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int first = get_local_id(0); first < slab_cells; first += 2048) {
+    for (int done = 0; done < slab_cells; done += 2048) {
+        const int first = done + get_local_id(0);
         float old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -2147,7 +2154,9 @@ void segment_max_gpu_slab_i64(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (long first = get_local_id(0); first < slab_picks; first += 2048) {
+    bool bad = false;
+    for (long done = 0; done < slab_picks; done += 2048) {
+        const long first = done + get_local_id(0);
         long picked[8];
         float values[8];
         #pragma unroll
@@ -2164,20 +2173,25 @@ void segment_max_gpu_slab_i64(
         for (int n = 0; n < 8; ++n) {
             const long i = first + n * 256;
             const long row = resolve_i64_i64(picked[n], length);
+            bad |= row < 0;
             const long column = i % 8;
             const long own_column = task * 8 + column;
             const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomic_extreme_max_local(&totals[column + row * 8], values[n]);
-                atom_add(&hits[column + row * 8], 1);
+            const long cell = row >= 0 && exists ? column + row * 8 : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_extreme_max_local(&totals[cell], value);
+                atom_add(&hits[cell], 1);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (long first = get_local_id(0); first < slab_cells; first += 2048) {
+    for (long done = 0; done < slab_cells; done += 2048) {
+        const long first = done + get_local_id(0);
         float old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -2250,32 +2264,33 @@ void segment_max_gpu_privatized_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const int start = (int)get_group_id(0) * 1024 + get_local_id(0);
-    for (int first = start; first < count; first += groups * 1024) {
-        long picked[4];
+    for (int done = (int)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const int first = done + get_local_id(0);
+        int rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = min(first + n * 256, count - 1);
             const int position = divide(i, inner_magic, inner_shift);
-            picked[n] = indices[position];
+            rows[n] = resolve_i64_i32(indices[position], length);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = first + n * 256;
-            if (i < count) {
-                const int row = resolve_i64_i32(picked[n], length);
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const int position = divide(i, inner_magic, inner_shift);
-                    const int column = i - position * inner;
-                    const int cell = row * inner + column;
-                    atomic_extreme_max_local(&group_totals[cell], value);
-                    atomic_add(&group_hits[cell], 1);
-                }
+            const int row = rows[n];
+            const int position = divide(i, inner_magic, inner_shift);
+            const int column = i - position * inner;
+            const int cell = i < count && row >= 0 ? row * inner + column : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_extreme_max_local(&group_totals[cell], value);
+                atomic_add(&group_hits[cell], 1);
             }
         }
     }
@@ -2374,32 +2389,33 @@ void segment_max_gpu_privatized_i64(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const long start = (long)get_group_id(0) * 1024 + get_local_id(0);
-    for (long first = start; first < count; first += groups * 1024) {
-        long picked[4];
+    for (long done = (long)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const long first = done + get_local_id(0);
+        long rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long i = min(first + n * 256, count - 1);
             const long position = i / inner;
-            picked[n] = indices[position];
+            rows[n] = resolve_i64_i64(indices[position], length);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long i = first + n * 256;
-            if (i < count) {
-                const long row = resolve_i64_i64(picked[n], length);
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const long position = i / inner;
-                    const long column = i - position * inner;
-                    const long cell = row * inner + column;
-                    atomic_extreme_max_local(&group_totals[cell], value);
-                    atom_add(&group_hits[cell], 1);
-                }
+            const long row = rows[n];
+            const long position = i / inner;
+            const long column = i - position * inner;
+            const long cell = i < count && row >= 0 ? row * inner + column : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_extreme_max_local(&group_totals[cell], value);
+                atom_add(&group_hits[cell], 1);
             }
         }
     }
@@ -2469,24 +2485,27 @@ void segment_max_gpu_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    long picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position = divide(i, inner_magic, inner_shift);
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i32(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int row = resolve_i64_i32(picked[n], length);
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int position = divide(i, inner_magic, inner_shift);
                 const int column = i - position * inner;
                 const int cell = row * inner + column;
@@ -2516,24 +2535,27 @@ void segment_max_gpu_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long picked[4];
+    long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
         const long position = i / inner;
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i64(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long row = resolve_i64_i64(picked[n], length);
+            const long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long position = i / inner;
                 const long column = i - position * inner;
                 const long cell = row * inner + column;
@@ -2638,24 +2660,27 @@ void segment_max_fallback_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    long picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 32, count - 1);
         const int position = divide(i, inner_magic, inner_shift);
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i32(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int row = resolve_i64_i32(picked[n], length);
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int position = divide(i, inner_magic, inner_shift);
                 const int column = i - position * inner;
                 const int cell = row * inner + column;
@@ -2746,24 +2771,27 @@ void segment_max_fallback_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    long picked[4];
+    long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 32, count - 1);
         const long position = i / inner;
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i64(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long row = resolve_i64_i64(picked[n], length);
+            const long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long position = i / inner;
                 const long column = i - position * inner;
                 const long cell = row * inner + column;

@@ -2503,7 +2503,9 @@ void segment_mean_gpu_slab_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int first = get_local_id(0); first < slab_picks; first += 2048) {
+    bool bad = false;
+    for (int done = 0; done < slab_picks; done += 2048) {
+        const int first = done + get_local_id(0);
         long picked[8];
         float values[8];
         #pragma unroll
@@ -2520,20 +2522,25 @@ void segment_mean_gpu_slab_i32(
         for (int n = 0; n < 8; ++n) {
             const int i = first + n * 256;
             const int row = resolve_i64_i32(picked[n], length);
+            bad |= row < 0;
             const int column = i % 8;
             const int own_column = task * 8 + column;
             const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomic_local_add_f32(&totals[column + row * 8], values[n]);
-                atomic_add(&hits[column + row * 8], 1);
+            const int cell = row >= 0 && exists ? column + row * 8 : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_local_add_f32(&totals[cell], value);
+                atomic_add(&hits[cell], 1);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int first = get_local_id(0); first < slab_cells; first += 2048) {
+    for (int done = 0; done < slab_cells; done += 2048) {
+        const int first = done + get_local_id(0);
         float old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -2587,7 +2594,9 @@ void segment_mean_gpu_slab_i64(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (long first = get_local_id(0); first < slab_picks; first += 2048) {
+    bool bad = false;
+    for (long done = 0; done < slab_picks; done += 2048) {
+        const long first = done + get_local_id(0);
         long picked[8];
         float values[8];
         #pragma unroll
@@ -2604,20 +2613,25 @@ void segment_mean_gpu_slab_i64(
         for (int n = 0; n < 8; ++n) {
             const long i = first + n * 256;
             const long row = resolve_i64_i64(picked[n], length);
+            bad |= row < 0;
             const long column = i % 8;
             const long own_column = task * 8 + column;
             const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomic_local_add_f32(&totals[column + row * 8], values[n]);
-                atom_add(&hits[column + row * 8], 1);
+            const long cell = row >= 0 && exists ? column + row * 8 : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_local_add_f32(&totals[cell], value);
+                atom_add(&hits[cell], 1);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (long first = get_local_id(0); first < slab_cells; first += 2048) {
+    for (long done = 0; done < slab_cells; done += 2048) {
+        const long first = done + get_local_id(0);
         float old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -2690,32 +2704,33 @@ void segment_mean_gpu_privatized_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const int start = (int)get_group_id(0) * 1024 + get_local_id(0);
-    for (int first = start; first < count; first += groups * 1024) {
-        long picked[4];
+    for (int done = (int)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const int first = done + get_local_id(0);
+        int rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = min(first + n * 256, count - 1);
             const int position = divide(i, inner_magic, inner_shift);
-            picked[n] = indices[position];
+            rows[n] = resolve_i64_i32(indices[position], length);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = first + n * 256;
-            if (i < count) {
-                const int row = resolve_i64_i32(picked[n], length);
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const int position = divide(i, inner_magic, inner_shift);
-                    const int column = i - position * inner;
-                    const int cell = row * inner + column;
-                    atomic_local_add_f32(&group_totals[cell], value);
-                    atomic_add(&group_hits[cell], 1);
-                }
+            const int row = rows[n];
+            const int position = divide(i, inner_magic, inner_shift);
+            const int column = i - position * inner;
+            const int cell = i < count && row >= 0 ? row * inner + column : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_local_add_f32(&group_totals[cell], value);
+                atomic_add(&group_hits[cell], 1);
             }
         }
     }
@@ -2814,32 +2829,33 @@ void segment_mean_gpu_privatized_i64(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const long start = (long)get_group_id(0) * 1024 + get_local_id(0);
-    for (long first = start; first < count; first += groups * 1024) {
-        long picked[4];
+    for (long done = (long)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const long first = done + get_local_id(0);
+        long rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long i = min(first + n * 256, count - 1);
             const long position = i / inner;
-            picked[n] = indices[position];
+            rows[n] = resolve_i64_i64(indices[position], length);
             values[n] = updates[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long i = first + n * 256;
-            if (i < count) {
-                const long row = resolve_i64_i64(picked[n], length);
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const long position = i / inner;
-                    const long column = i - position * inner;
-                    const long cell = row * inner + column;
-                    atomic_local_add_f32(&group_totals[cell], value);
-                    atom_add(&group_hits[cell], 1);
-                }
+            const long row = rows[n];
+            const long position = i / inner;
+            const long column = i - position * inner;
+            const long cell = i < count && row >= 0 ? row * inner + column : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_local_add_f32(&group_totals[cell], value);
+                atom_add(&group_hits[cell], 1);
             }
         }
     }
@@ -2925,25 +2941,28 @@ void segment_mean_gpu_paired_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    long picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, thread_count - 1);
         const int update = i / 2;
         const int position = divide(update, inner_magic, inner_shift);
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i32(indices[position], length);
         values[n] = updates[update];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < thread_count) {
-            const int row = resolve_i64_i32(picked[n], length);
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int update = i / 2;
                 const int position = divide(update, inner_magic, inner_shift);
                 const int column = update - position * inner;
@@ -3026,25 +3045,28 @@ void segment_mean_gpu_paired_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long picked[4];
+    long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, thread_count - 1);
         const long update = i / 2;
         const long position = update / inner;
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i64(indices[position], length);
         values[n] = updates[update];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < thread_count) {
-            const long row = resolve_i64_i64(picked[n], length);
+            const long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long update = i / 2;
                 const long position = update / inner;
                 const long column = update - position * inner;
@@ -3111,24 +3133,27 @@ void segment_mean_gpu_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    long picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position = divide(i, inner_magic, inner_shift);
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i32(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int row = resolve_i64_i32(picked[n], length);
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int position = divide(i, inner_magic, inner_shift);
                 const int column = i - position * inner;
                 const int cell = row * inner + column;
@@ -3158,24 +3183,27 @@ void segment_mean_gpu_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long picked[4];
+    long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
         const long position = i / inner;
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i64(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long row = resolve_i64_i64(picked[n], length);
+            const long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long position = i / inner;
                 const long column = i - position * inner;
                 const long cell = row * inner + column;
@@ -3280,24 +3308,27 @@ void segment_mean_fallback_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    long picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 32, count - 1);
         const int position = divide(i, inner_magic, inner_shift);
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i32(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int row = resolve_i64_i32(picked[n], length);
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int position = divide(i, inner_magic, inner_shift);
                 const int column = i - position * inner;
                 const int cell = row * inner + column;
@@ -3388,24 +3419,27 @@ void segment_mean_fallback_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    long picked[4];
+    long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 32, count - 1);
         const long position = i / inner;
-        picked[n] = indices[position];
+        rows[n] = resolve_i64_i64(indices[position], length);
         values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long row = resolve_i64_i64(picked[n], length);
+            const long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long position = i / inner;
                 const long column = i - position * inner;
                 const long cell = row * inner + column;

@@ -330,7 +330,8 @@ void take_along_b2_gpu_slab_i32(
     const int task = get_group_id(0);
     const int stack = divide(task, tiles_magic, tiles_shift);
     const int tile = task - stack * tiles;
-    for (int first = get_local_id(0); first < slab_cells; first += 2048) {
+    for (int done = 0; done < slab_cells; done += 2048) {
+        const int first = done + get_local_id(0);
         ushort values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -353,7 +354,8 @@ void take_along_b2_gpu_slab_i32(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     bool bad = false;
-    for (int first = get_local_id(0); first < slab_picks; first += 2048) {
+    for (int done = 0; done < slab_picks; done += 2048) {
+        const int first = done + get_local_id(0);
         long picked[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -405,7 +407,8 @@ void take_along_b2_gpu_slab_i64(
     const long task = get_group_id(0);
     const long stack = task / tiles;
     const long tile = task - stack * tiles;
-    for (long first = get_local_id(0); first < slab_cells; first += 2048) {
+    for (long done = 0; done < slab_cells; done += 2048) {
+        const long first = done + get_local_id(0);
         ushort values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
@@ -428,7 +431,8 @@ void take_along_b2_gpu_slab_i64(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     bool bad = false;
-    for (long first = get_local_id(0); first < slab_picks; first += 2048) {
+    for (long done = 0; done < slab_picks; done += 2048) {
+        const long first = done + get_local_id(0);
         long picked[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {

@@ -1047,7 +1047,9 @@ void take_along_grad_gpu_slab_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int first = get_local_id(0); first < slab_picks; first += 2048) {
+    bool bad = false;
+    for (int done = 0; done < slab_picks; done += 2048) {
+        const int first = done + get_local_id(0);
         long picked[8];
         float values[8];
         #pragma unroll
@@ -1064,19 +1066,24 @@ void take_along_grad_gpu_slab_i32(
         for (int n = 0; n < 8; ++n) {
             const int i = first + n * 256;
             const int row = resolve_i64_i32(picked[n], length);
+            bad |= row < 0;
             const int block = divide(i, updates_outer_stride_magic, updates_outer_stride_shift);
             const int own_outer = task * slab_blocks + block;
             const bool exists = i < slab_picks && own_outer < outer;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomic_local_add_f32(&totals[block * length + row], values[n]);
+            const int cell = row >= 0 && exists ? block * length + row : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_local_add_f32(&totals[cell], value);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int first = get_local_id(0); first < slab_cells; first += 2048) {
+    for (int done = 0; done < slab_cells; done += 2048) {
+        const int first = done + get_local_id(0);
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
             const int i = first + n * 256;
@@ -1113,7 +1120,9 @@ void take_along_grad_gpu_slab_i64(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (long first = get_local_id(0); first < slab_picks; first += 2048) {
+    bool bad = false;
+    for (long done = 0; done < slab_picks; done += 2048) {
+        const long first = done + get_local_id(0);
         long picked[8];
         float values[8];
         #pragma unroll
@@ -1130,19 +1139,24 @@ void take_along_grad_gpu_slab_i64(
         for (int n = 0; n < 8; ++n) {
             const long i = first + n * 256;
             const long row = resolve_i64_i64(picked[n], length);
+            bad |= row < 0;
             const long block = i / updates_outer_stride;
             const long own_outer = task * slab_blocks + block;
             const bool exists = i < slab_picks && own_outer < outer;
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (exists) {
-                atomic_local_add_f32(&totals[block * length + row], values[n]);
+            const long cell = row >= 0 && exists ? block * length + row : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_local_add_f32(&totals[cell], value);
             }
         }
     }
+    if (bad) {
+        *bad_index = 1;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (long first = get_local_id(0); first < slab_cells; first += 2048) {
+    for (long done = 0; done < slab_cells; done += 2048) {
+        const long first = done + get_local_id(0);
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
             const long i = first + n * 256;
@@ -1178,29 +1192,30 @@ void take_along_grad_gpu_privatized_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const int start = (int)get_group_id(0) * 1024 + get_local_id(0);
-    for (int first = start; first < count; first += groups * 1024) {
-        long picked[4];
+    for (int done = (int)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const int first = done + get_local_id(0);
+        int rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = min(first + n * 256, count - 1);
-            picked[n] = indices[i];
+            rows[n] = resolve_i64_i32(indices[i], length);
             values[n] = grad[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const int i = first + n * 256;
-            if (i < count) {
-                const int row = resolve_i64_i32(picked[n], length);
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const int outer_at = divide(i, positions_magic, positions_shift);
-                    const int cell = outer_at * length + row;
-                    atomic_local_add_f32(&group_totals[cell], value);
-                }
+            const int row = rows[n];
+            const int outer_at = divide(i, positions_magic, positions_shift);
+            const int cell = i < count && row >= 0 ? outer_at * length + row : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_local_add_f32(&group_totals[cell], value);
             }
         }
     }
@@ -1234,29 +1249,30 @@ void take_along_grad_gpu_privatized_i64(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const long start = (long)get_group_id(0) * 1024 + get_local_id(0);
-    for (long first = start; first < count; first += groups * 1024) {
-        long picked[4];
+    for (long done = (long)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const long first = done + get_local_id(0);
+        long rows[4];
         float values[4];
+        bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long i = min(first + n * 256, count - 1);
-            picked[n] = indices[i];
+            rows[n] = resolve_i64_i64(indices[i], length);
             values[n] = grad[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const long i = first + n * 256;
-            if (i < count) {
-                const long row = resolve_i64_i64(picked[n], length);
-                const float value = values[n];
-                if (row < 0) {
-                    *bad_index = 1;
-                } else {
-                    const long outer_at = i / positions;
-                    const long cell = outer_at * length + row;
-                    atomic_local_add_f32(&group_totals[cell], value);
-                }
+            const long row = rows[n];
+            const long outer_at = i / positions;
+            const long cell = i < count && row >= 0 ? outer_at * length + row : -1;
+            float value = values[n];
+            if (cell >= 0) {
+                atomic_local_add_f32(&group_totals[cell], value);
             }
         }
     }
@@ -1285,23 +1301,26 @@ void take_along_grad_gpu_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    long picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
-        picked[n] = indices[i];
+        rows[n] = resolve_i64_i32(indices[i], length);
         values[n] = grad[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int row = resolve_i64_i32(picked[n], length);
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int outer_at = divide(i, positions_magic, positions_shift);
                 const int cell = outer_at * length + row;
                 atomic_global_add_f32(&out[cell], value);
@@ -1325,23 +1344,26 @@ void take_along_grad_gpu_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long picked[4];
+    long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
-        picked[n] = indices[i];
+        rows[n] = resolve_i64_i64(indices[i], length);
         values[n] = grad[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long row = resolve_i64_i64(picked[n], length);
+            const long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long outer_at = i / positions;
                 const long cell = outer_at * length + row;
                 atomic_global_add_f32(&out[cell], value);
@@ -1403,23 +1425,26 @@ void take_along_grad_fallback_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    long picked[4];
+    int rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 32, count - 1);
-        picked[n] = indices[i];
+        rows[n] = resolve_i64_i32(indices[i], length);
         values[n] = grad[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int row = resolve_i64_i32(picked[n], length);
+            const int row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const int outer_at = divide(i, positions_magic, positions_shift);
                 const int cell = outer_at * length + row;
                 atomic_global_add_f32(&out[cell], value);
@@ -1443,23 +1468,26 @@ void take_along_grad_fallback_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    long picked[4];
+    long rows[4];
     float values[4];
+    bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 32, count - 1);
-        picked[n] = indices[i];
+        rows[n] = resolve_i64_i64(indices[i], length);
         values[n] = grad[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long row = resolve_i64_i64(picked[n], length);
+            const long row = rows[n];
             const float value = values[n];
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (row >= 0) {
                 const long outer_at = i / positions;
                 const long cell = outer_at * length + row;
                 atomic_global_add_f32(&out[cell], value);

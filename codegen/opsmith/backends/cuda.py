@@ -30,6 +30,7 @@ DIALECT = Dialect(
     barrier="__syncthreads()",
     warp=32,
     shuffle_down="__shfl_down_sync(0xffffffffu, {}, {})",
+    ballot="__ballot_sync(0xffffffffu, {})",
     popcount="__popc",
     multiply_high="__umulhi",
     long_suffix="LL",

@@ -40,6 +40,7 @@ class Dialect:
     barrier: str = ""
     warp: int = 1  # lanes that can shuffle; 1 where none can
     shuffle_down: str = ""
+    ballot: str = ""  # a bit for each lane in which a test holds
     popcount: str = ""
     multiply_high: str = ""
     # By operation and type; the rest loop on "swap".

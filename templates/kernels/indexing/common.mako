@@ -24,6 +24,40 @@
 % endif
 </%def>
 
+## As `apply`, for one `value` if `cell` is not -1. Every thread of a warp must come here.
+<%def name="apply_shared(tables)">
+% if k.merges_neighbours and d.warp > 1:
+    const int merged = ${c.call("indexing/common:merge_neighbours", "cell", "&value", fold=k.scatter.fold, of=index)};
+    if (merged > 0 && cell >= 0) {
+        ${apply(tables, c.var("cell"), "value", "merged")}
+    }
+% else:
+    if (cell >= 0) {
+        ${apply(tables, c.var("cell"), "value", 1)}
+    }
+% endif
+</%def>
+
+<%def name="merge_neighbours()">
+// Sorted or skewed indices would have many lanes retry one atomic. So the first lane of each run of
+// equal cells takes in the others' values. Returns how many a lane then stands for.
+${d.function} int ${name}(const ${of} cell, ${fold.dtype} *value)
+{
+    const int lane = ${d.local_id} % 32;
+    const ${uint32} ends = ${d.ballot.format(d.shuffle_down.format("cell", 1) + " != cell || lane == 31")};
+    if (ends == 0xffffffffu) {
+        return 1;
+    }
+    const int length = ${d.popcount}((ends >> lane) ^ ((ends >> lane) - 1));  // from this lane on
+    #pragma unroll
+    for (int gap = 1; gap < 32; gap *= 2) {
+        const ${fold.dtype} other = ${d.shuffle_down.format("*value", "gap")};
+        *value = gap < length ? ${c.merged(fold, "*value", "other")} : *value;
+    }
+    return lane == 0 || ends >> (lane - 1) & 1 ? length : 0;
+}
+</%def>
+
 ## What an output holds, from its old value and the total and number of its updates.
 <%def name="result(old, total, hits)" filter="trim">
 <% s = k.scatter %>

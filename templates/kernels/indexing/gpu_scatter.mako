@@ -47,7 +47,6 @@
 
 ## Declares the `rows` and the `values` of all of a thread's updates, and reports a bad index.
 <%def name="read_updates()">
-    ${gpu.first_element()}
     ${index} rows[${k.work}];
     ${gpu.type(k.pack)} values[${k.work}];
     bool bad = false;
@@ -63,6 +62,7 @@
 
 <%def name="store()">
     // Stores ${"the updates that won" if k.is_claimed else "each update"}.
+    ${gpu.first_element()}
     ${read_updates()}
 % if k.is_claimed:
     <%gpu:each_clamped>
@@ -80,6 +80,7 @@
 <%def name="unique()">
 <% s, target = k.scatter, k.p.in_row("out", k.at, c.var("rows")[n]) %>
     // Combines each update with the output. No other lands there, so it needs no atomic.
+    ${gpu.first_element()}
     ${read_updates()}
     ${gpu.type(k.pack)} old[${k.work}];
     #pragma unroll
@@ -129,25 +130,6 @@
     </%gpu:elements>
 </%def>
 
-## Reads all of a thread's updates, and then runs the body for each whose `row` is in range.
-<%def name="each_update()">
-    ${k.p.picked_dtype} picked[${k.work}];
-    ${k.scatter.dtype} values[${k.work}];
-    <%gpu:each_clamped>
-        picked[n] = ${common.pick(k.at.offset("indices"))};
-        values[n] = ${k.scatter.updates[k.at.offset("updates")]};
-    </%gpu:each_clamped>
-    <%gpu:each>
-        const ${index} row = ${common.row_of("picked[n]")};
-        const ${k.scatter.wide} value = ${c.convert("values[n]", k.scatter.dtype, k.scatter.wide)};
-        if (row < 0) {
-            *bad_index = 1;
-        } else {
-            ${caller.body()}
-        }
-    </%gpu:each>
-</%def>
-
 <%def name="atomic()">
 % if k.is_paired:
     // Two threads take each update: one adds it, and one counts it in the next word.
@@ -155,13 +137,18 @@
     // Applies each update atomically.
 % endif
     ${gpu.first_element()}
-    <%self:each_update>
-    % if k.is_paired:
-        ${c.atomic("add", k.targets[0], k.target(k.at, row) * 2 + i % 2, "i % 2 ? 1 : value")}
-    % else:
-        ${common.apply(k.targets, k.target(k.at, row), "value", 1)}
-    % endif
-    </%self:each_update>
+    ${read_updates()}
+    <%gpu:each>
+        const ${index} row = rows[n];
+        const ${k.scatter.wide} value = ${c.convert("values[n]", k.scatter.dtype, k.scatter.wide)};
+        if (row >= 0) {
+        % if k.is_paired:
+            ${c.atomic("add", k.targets[0], k.target(k.at, row) * 2 + i % 2, "i % 2 ? 1 : value")}
+        % else:
+            ${common.apply(k.targets, k.target(k.at, row), "value", 1)}
+        % endif
+        }
+    </%gpu:each>
 </%def>
 
 <%def name="privatized()">
@@ -177,11 +164,17 @@
     }
     ${d.barrier};
 
-    const ${index} start = (${index})${d.group_id} * ${k.group * k.work} + ${d.local_id};
-    for (${index} first = start; first < ${k.count}; first += ${k.groups * k.group * k.work}) {
-        <%self:each_update>
-            ${common.apply(k.own_tables, let("cell", k.p.cell_of(k.at, row)), "value", 1)}
-        </%self:each_update>
+    for (${index} done = (${index})${d.group_id} * ${k.group * k.work}; done < ${k.count}; done += ${k.groups * k.group * k.work}) {
+        const ${index} first = done + ${d.local_id};
+        ${read_updates()}
+        #pragma unroll
+        for (int n = 0; n < ${k.work}; ++n) {
+            const ${index} i = first + n * ${k.group};
+            const ${index} row = rows[n];
+            const ${index} cell = i < ${k.count} && row >= 0 ? ${k.p.cell_of(k.at, row)} : -1;
+            ${k.scatter.wide} value = ${c.convert("values[n]", k.scatter.dtype, k.scatter.wide)};
+            ${common.apply_shared(k.own_tables)}
+        }
     }
     ${d.barrier};
 

@@ -3,7 +3,8 @@
 
 ## Runs its body for each step of `count` elements, `k.work` of them to a thread.
 <%def name="steps(count)">
-    for (${index} first = ${d.local_id}; first < ${count}; first += ${k.group * k.work}) {
+    for (${index} done = 0; done < ${count}; done += ${k.group * k.work}) {
+        const ${index} first = done + ${d.local_id};
         ${caller.body()}
     }
 </%def>
@@ -66,6 +67,7 @@
     }
     ${d.barrier};
 
+    bool bad = false;
     <%self:steps count="${k.picks}">
         ${k.p.picked_dtype} picked[${k.work}];
         ${s.dtype} values[${k.work}];
@@ -75,13 +77,15 @@
         </%self:phase>
         <%self:phase>
             const ${index} row = ${common.row_of("picked[n]")};
-            if (row < 0) {
-                *bad_index = 1;
-            } else if (${k.pick.exists}) {
-                ${common.apply(k.tables, k.pick.cell + row * k.columns, c.convert("values[n]", s.dtype, s.wide), 1)}
-            }
+            bad |= row < 0;
+            const ${index} cell = row >= 0 && ${k.pick.exists} ? ${k.pick.cell + row * k.columns} : -1;
+            ${s.wide} value = ${c.convert("values[n]", s.dtype, s.wide)};
+            ${common.apply_shared(k.tables)}
         </%self:phase>
     </%self:steps>
+    if (bad) {
+        *bad_index = 1;
+    }
     ${d.barrier};
 
     <%self:steps count="${k.cells}">

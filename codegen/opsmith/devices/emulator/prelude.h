@@ -100,6 +100,15 @@ template <class T> inline T __shfl_down_sync(unsigned mask, T value, unsigned ga
     return emulator::shuffle(mask, value, lane + gap < 32 ? lane + gap : lane);
 }
 
+inline unsigned __ballot_sync(unsigned mask, bool test)
+{
+    unsigned bits = (unsigned)test << threadIdx.x % 32;
+    for (unsigned lanes = 1; lanes < 32; lanes *= 2) {
+        bits |= __shfl_xor_sync(mask, bits, lanes);
+    }
+    return bits;
+}
+
 inline float __uint_as_float(unsigned bits) { return emulator::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return emulator::bit_cast<unsigned>(value); }
 inline double __longlong_as_double(long long bits) { return emulator::bit_cast<double>(bits); }

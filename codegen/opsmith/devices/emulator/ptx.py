@@ -204,6 +204,9 @@ class _Function:
                 moved = f"shuffle_down({self._bits(value)}, {where}, {self._bits(mask)})"
                 test = self._write(is_inside, "pred", f"has_lane_below({where})")
                 return test + self._write(result, "b32", moved)
+            case "vote.sync.ballot.b32", result, test, mask:
+                votes = f"__ballot_sync({self._bits(mask)}, {self._bits(test)})"
+                return self._write(result, "b32", votes)
         return None
 
     def _access(self, found: re.Match[str], first: str, second: str) -> str:

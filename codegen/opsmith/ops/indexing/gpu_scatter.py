@@ -212,6 +212,10 @@ class Finish(Seed):
 class Privatized(Atomic):
     template: ClassVar[str] = "indexing/gpu_scatter.mako:privatized"
 
+    @property
+    def merges_neighbours(self) -> bool:
+        return self.p.inner.size == 1 and self.scatter.retries
+
     @cached_property
     def most_cells(self) -> int:
         cell_bytes = self.scatter.wide.size + 8 * self.scatter.counts

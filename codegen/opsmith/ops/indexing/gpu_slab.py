@@ -178,6 +178,10 @@ class SlabScatter(_Slab):
         return self.scatter.wide.size + 8 * self.scatter.counts
 
     @property
+    def merges_neighbours(self) -> bool:
+        return self.columns == 1 and self.scatter.retries
+
+    @property
     def tables(self) -> tuple[Buffer, ...]:
         return tuple(Buffer(x.name, x.dtype, True, space="local") for x in self.scatter.tables(0))
 

@@ -65,6 +65,12 @@ class Scatter:
         return self.combiner.averages or not self.include_self
 
     @property
+    def retries(self) -> bool:
+        """Whether an atomic in a GPU group's own memory is a loop of compare-and-swap."""
+        is_float_sum = self.wide.is_float and self.fold.how == "add"
+        return is_float_sum or self.fold.how == "mul" or self.wide.size == 8
+
+    @property
     def stepwise(self) -> bool:
         """Whether applying updates one by one to the stored type gives the right result."""
         return not self.counts and not (self.dtype.is_half and self.fold.how in ("add", "mul"))
