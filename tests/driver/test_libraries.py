@@ -75,6 +75,15 @@ def test_pytorchs_calls_are_captured(torch, ours, training):
         ours.check_indices()
 
 
+def test_a_known_call_is_planned_again_for_tensors_that_are_not_aligned(torch, ours):
+    kernel, rows = opsmith.compile(GATHER, "cuda"), torch.tensor(ROWS, device="cuda")
+    memory = torch.randn(4 * 8 + 1, device="cuda")
+    for start in (0, 1, 0):
+        data = memory[start : start + 32].view(4, 8)
+        assert torch.equal(kernel(data, rows), data[rows])
+        assert torch.equal(ours.index_select(data, 0, rows), data[rows])
+
+
 def test_cupy_arrays_on_their_own_stream():
     cupy, kernel = pytest.importorskip("cupy"), opsmith.compile(GATHER, "cuda")
     with cupy.cuda.Stream(non_blocking=True):

@@ -2,9 +2,9 @@
 
 import ctypes
 import gc
-import sys
 import types
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
@@ -117,6 +117,7 @@ def test_the_owner_of_an_output_waits_for_the_kernel():
 
 @on_stand_in
 def test_a_borrowed_input_lives_until_the_work_ends():
+    gather().driver.synchronize_all()
     gather()(DATA, ROWS)  # lets go of earlier tests' arrays, since freeing those waits
     data, rows, stream = Foreign(DATA), Foreign(ROWS), new_stream()
     alive, out = weakref.ref(data), gather()(data, rows, stream=stream, check=False)
@@ -175,35 +176,84 @@ def test_a_call_is_captured_and_replayed():
         count().check_indices()
 
 
+def test_a_known_call_follows_its_arrays_and_still_checks_them():
+    data, rows, other = (gather().to_device(x) for x in (DATA, ROWS, ROWS[::-1]))
+    outs = [gather().to_device(DATA[:3]) for _ in "ab"]
+    gather()(data, rows, out=outs[0])
+    gather()(data, other, out=outs[1])
+    assert [out.get().tolist() for out in outs] == [[7, 0, 3], [3, 0, 7]]
+    with pytest.raises(IndexError, match=r"indices\[0\] is 8"):
+        gather()(data, gather().to_device(ROWS + 1), out=outs[0])
+    first = gather().to_device(ROWS % 3)
+    gather()(outs[0], first, out=outs[1])
+    with pytest.raises(ValueError, match="out overlaps data"):
+        gather()(outs[0], first, out=outs[0])
+
+
+def test_a_known_call_runs_on_a_thread_with_no_context():
+    inputs = [gather().to_device(x) for x in (DATA, ROWS)]
+    gather()(*inputs)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(gather(), *inputs).result().get().tolist() == [7, 0, 3]
+
+
+@on_stand_in
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_dropping_an_array_waits_only_if_another_library_has_seen_it(own_stream):
+    stream = types.SimpleNamespace(ptr=new_stream()) if own_stream else None
+    inputs = [gather().to_device(x) for x in (DATA, ROWS)]
+    with host_waits(0):
+        for _ in range(10):
+            out = gather()(*inputs, check=False, stream=stream)
+    assert out.get().tolist() == [7, 0, 3]
+    address(out)
+    with host_waits(2):  # for the device, and in cuMemFree
+        del out
+
+
+@pytest.mark.parametrize("on_that_stream", [False, True])
+def test_dropping_an_array_leaves_a_capture_whole(on_that_stream):
+    stream = types.SimpleNamespace(ptr=new_stream())
+    data, rows, out = (gather().to_device(x) for x in (DATA, ROWS, DATA[:3]))
+    spare = gather()(data, rows, stream=stream if on_that_stream else None)
+    with captured(stream.ptr) as replay:
+        gather()(data, rows, out=out, stream=stream)
+        del spare
+    replay()
+    replay()
+    assert out.get().tolist() == [7, 0, 3]
+
+
 @on_stand_in
 def test_tensors_use_pytorchs_stream_and_allocator(monkeypatch):
-    """PyTorch itself needs a real driver, so this has only what a kernel asks of it."""
-    stream, spare = new_stream(), [count().to_device(np.zeros(4096, np.uint8)) for _ in "ab"]
+    """PyTorch's own CUDA tensors need a real driver, so CPU ones lie over the device's memory."""
+    torch = pytest.importorskip("torch")
+    stream, held = new_stream(), [count().to_device(np.zeros(4096, np.uint8)) for _ in range(6)]
+    spare = list(held)  # as a caching allocator would hold them
 
-    class Tensor:
-        is_cuda, device = True, types.SimpleNamespace(index=0)
+    def new_empty(like, shape, dtype):
+        memory = (ctypes.c_char * 4096).from_address(spare.pop().address)
+        return torch.frombuffer(memory, dtype=dtype)[: shape[0]]
 
-        def __init__(self, memory, shape, dtype):
-            self.memory, self.shape, self.dtype = memory, shape, dtype
-            self.stride, self.data_ptr = lambda: (1,), lambda: address(memory)
-
-        def new_empty(self, shape, dtype):
-            return Tensor(spare.pop(), shape, dtype)
-
-    streams = types.SimpleNamespace(
-        current_stream=lambda _: types.SimpleNamespace(cuda_stream=stream)
-    )
-    torch = types.SimpleNamespace(Tensor=Tensor, cuda=streams, uint8="uint8", float16="float16")
-    monkeypatch.setitem(sys.modules, "torch", torch)
-    monkeypatch.setattr("opsmith.runtime._opsmith_owners._why_unreadable", lambda tensor: None)
-    held = list(spare)  # as a caching allocator would
-    inputs = [
-        Tensor(count().to_device(x), x.shape, x.dtype) for x in (np.ones(3, np.float16), ROWS)
-    ]
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(torch.Tensor, "device", torch.device("cuda", 0))
+    monkeypatch.setattr(torch.Tensor, "new_empty", new_empty)
+    current = types.SimpleNamespace(cuda_stream=stream)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: current)
+    inputs = []
+    for values in (np.ones(3, np.float16), ROWS):
+        spare[-1].set(np.resize(values.view(np.uint8), 4096))
+        inputs.append(new_empty(None, values.shape, getattr(torch, values.dtype.name)))
     with host_waits(0), captured(stream) as replay:
         out = count()(*inputs, d0=8, check="later")
+        count()(*inputs, out=out, check="later")
     replay()
     count().check_indices()
-    assert not spare
-    assert out.memory in held
-    assert out.memory.get().view(np.float16)[:8].tolist() == [1, 0, 0, 1, 0, 0, 0, 1]
+    assert len(spare) == 1  # the output, and scratch for each call
+    assert out._version == 1
+    (memory,) = (array for array in held if array.address == out.data_ptr())
+    assert memory.get().view(np.float16)[:8].tolist() == [1, 0, 0, 1, 0, 0, 0, 1]
+    with pytest.raises(TypeError, match="negative bit"):
+        count()(torch._neg_view(inputs[0]), inputs[1], out=out, check="later")
+    with pytest.raises(TypeError, match="records no gradient"):
+        count()(*inputs, out=out.requires_grad_(), check="later")

@@ -60,7 +60,7 @@ class Cuda(Backend):
     dialect = DIALECT
     runtime_modules = (
         *SHARED_MODULES,
-        *("cuda", "cuda_arrays", "dlpack", "drivers", "bindings", "pycuda", "flags"),
+        *("cuda", "cuda_arrays", "cuda_calls", "dlpack", "drivers", "bindings", "pycuda", "flags"),
     )
     c_support = ("_saved.inc", "_driver.inc")
 

@@ -4,15 +4,20 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import os
+from array import array
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ._opsmith_drivers import OLD_DRIVER, Driver, checked
+
+_KEPT_ARRAY_BYTES = 256 << 20
 
 
 class _Owned:
@@ -24,8 +29,13 @@ class _Owned:
     def __int__(self) -> int:
         return int(self.handle)
 
-    def __del__(self, process: Callable[[], int] = os.getpid) -> None:
-        if process() == self._process:  # a forked child has no context to release it in
+    def disown(self, process: Callable[[], int] = os.getpid) -> bool:
+        """Whether it is now the caller's to release. A forked child has no context for that."""
+        owner, self._process = self._process, 0
+        return process() == owner
+
+    def __del__(self) -> None:
+        if self.disown():
             self._release(self.handle)
 
 
@@ -35,6 +45,7 @@ class BindingsDriver(Driver):
 
         super().__init__()
         self._cuda = cuda
+        self._unfreed: deque[tuple[Any, int, object]] = deque()  # of streams under capture
         checked(cuda.cuInit(0))
         self.version = checked(cuda.cuDriverGetVersion())
         if self.version < 13000:
@@ -87,8 +98,56 @@ class BindingsDriver(Driver):
         sizes = (groups, 1, 1, group_size, 1, 1)
         checked(self._cuda.cuLaunchKernel(handle, *sizes, 0, stream, (tuple(arguments), types), 0))
 
+    def bound(self, launches: Sequence[Any]) -> Callable[[Sequence[int], int], None]:
+        """The arguments stay in one block of words, of which a call rewrites only the pointers."""
+        places = list(dict.fromkeys(place[:2] for *_, buffers, _ in launches for place in buffers))
+        words = array("q", [0] * len(places) + [size for *_, sizes in launches for size in sizes])
+        free_words, steps = itertools.count(len(places)), []
+        for (handle, _), groups, group_size, buffers, sizes in launches:
+            own = [places.index(x[:2]) for x in buffers] + [next(free_words) for _ in sizes]
+            table = array("Q", [words.buffer_info()[0] + 8 * word for word in own])
+            steps.append((handle, groups, group_size, table.buffer_info()[0], table))
+        pointers = [(word, *place) for word, place in enumerate(places)]
+        launch, current = self._cuda.cuLaunchKernel, self._cuda.cuCtxGetCurrent
+        context = int(self._context)
+
+        def enqueue(addresses: Sequence[int], stream: int) -> None:
+            for word, slot, offset in pointers:
+                words[word] = addresses[slot] + offset
+            for handle, groups, group_size, table, _ in steps:
+                checked(launch(handle, groups, 1, 1, group_size, 1, 1, 0, stream, table, 0))
+
+        def launch_all(addresses: Sequence[int], stream: int) -> None:
+            if int(checked(current())) == context:
+                enqueue(addresses, stream)
+            else:
+                with self:
+                    enqueue(addresses, stream)
+
+        return launch_all
+
     def allocate(self, size: int) -> Any:
         return _Owned(checked(self._cuda.cuMemAlloc(size)), self._freeing(self._cuda.cuMemFree))
+
+    def allocate_array(self, stream: int, size: int) -> Any:
+        if not self.has_pool:
+            return self.allocate(size)
+        cuda, pool = self._cuda, _pool(self.ordinal, _KEPT_ARRAY_BYTES)
+        address = checked(cuda.cuMemAllocFromPoolAsync(size, pool, stream))
+        return _Owned(address, self._freeing(cuda.cuMemFree))
+
+    def free_on(self, memory: Any, stream: int, owner: object) -> None:
+        if not (self.has_pool and memory.disown()):
+            return
+        self._unfreed.append((memory.handle, stream, owner))
+        with self, _despite_captures(), suppress(IndexError):  # another thread may take the last
+            for _ in range(len(self._unfreed)):
+                address, stream, _ = entry = self._unfreed.popleft()
+                status, capture = self._cuda.cuStreamIsCapturing(stream)
+                if int(status) or int(capture):  # the graph would free it at every replay
+                    self._unfreed.append(entry)
+                else:
+                    self._cuda.cuMemFreeAsync(address, stream)
 
     def upload(self, address: int, host: np.ndarray[Any, Any]) -> None:
         checked(self._cuda.cuMemcpyHtoD(address, host.ctypes.data, host.nbytes))
@@ -117,7 +176,7 @@ class BindingsDriver(Driver):
             with self:
                 self._cuda.cuMemFreeAsync(address, stream)
 
-        address = self._cuda.cuMemAllocFromPoolAsync(size, _pool(self.ordinal), stream)
+        address = self._cuda.cuMemAllocFromPoolAsync(size, _pool(self.ordinal, 2**64 - 1), stream)
         return _Owned(checked(address), free)
 
     def _recorded(self, stream: int) -> _Owned:
@@ -180,8 +239,8 @@ def _despite_captures() -> Iterator[None]:
 
 
 @cache
-def _pool(ordinal: int) -> Any:
-    """Scratch for every kernel on a device. The default pool would give it back at each wait."""
+def _pool(ordinal: int, kept_bytes: int) -> Any:
+    """Memory for every kernel on a device. The default pool would give it all back at each wait."""
     from cuda.bindings import driver as cuda
 
     settings = cuda.CUmemPoolProps()
@@ -191,5 +250,5 @@ def _pool(ordinal: int) -> Any:
     threshold = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
     with _despite_captures():
         pool = checked(cuda.cuMemPoolCreate(settings))
-        checked(cuda.cuMemPoolSetAttribute(pool, threshold, cuda.cuuint64_t(2**64 - 1)))
+        checked(cuda.cuMemPoolSetAttribute(pool, threshold, cuda.cuuint64_t(kept_bytes)))
     return pool

@@ -4,6 +4,8 @@
 from __future__ import annotations
 
 import math
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,28 +18,46 @@ from ._opsmith_sizes import Shape, dense_strides
 
 DEVICE = "device"  # CUDA has one address space, so every array's `memory` is the same
 LEGACY_STREAM = 1  # how the array interface and DLPack name the default stream
+STREAM_ATTRIBUTES = ("cuda_stream", "ptr", "handle")  # of PyTorch's, CuPy's and PyCUDA's streams
 
 
 class DeviceArray:
     """A dense array on the device. Other libraries take it through `__cuda_array_interface__`."""
+
+    _memory: Any = 0
+    _is_exported = False
 
     def __init__(self, driver: Driver, shape: Shape, dtype: Any, stream: int = 0) -> None:
         self.shape, self.dtype, self.stream = tuple(shape), np.dtype(dtype), stream
         self.nbytes = math.prod(shape) * self.dtype.itemsize
         self.stream_owner: Any = None  # keeps the stream alive while its handle is exported
         self.driver = driver
-        with driver:
-            self._memory = driver.allocate(self.nbytes) if self.nbytes else 0
+        if self.nbytes:
+            with driver:
+                self._memory = driver.allocate_array(stream, self.nbytes)
+        self.address = int(self._memory)
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        """Another library may be using it on any stream, and a bare handle may be stale by now."""
+        if self._memory and not (self._is_exported or is_finalizing()):
+            owner = self.stream_owner
+            if self.stream <= LEGACY_STREAM or any(hasattr(owner, x) for x in STREAM_ATTRIBUTES):
+                self.driver.free_on(self._memory, self.stream, owner)
 
     def __repr__(self) -> str:
         return f"<DeviceArray {self.dtype}{list(self.shape)} on {self.driver.name}>"
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        self._is_exported = True
+        return self._interface
+
+    @property
+    def _interface(self) -> dict[str, Any]:
         return {
             "shape": self.shape,
             "typestr": self.dtype.str,
-            "data": (int(self._memory), False),
+            "data": (self.address, False),
             "strides": None,
             "stream": self.stream or LEGACY_STREAM,
             "version": 3,
@@ -49,7 +69,7 @@ class DeviceArray:
         if self.nbytes:
             with self.driver:
                 self.driver.synchronize(self.stream)
-                self.driver.upload(int(self._memory), values.reshape(-1).view(np.uint8))
+                self.driver.upload(self.address, values.reshape(-1).view(np.uint8))
                 self.driver.synchronize(0)
 
     def get(self) -> np.ndarray[Any, Any]:
@@ -57,7 +77,7 @@ class DeviceArray:
         if self.nbytes:
             with self.driver:
                 self.driver.synchronize(self.stream)
-                self.driver.download(host.reshape(-1).view(np.uint8), int(self._memory))
+                self.driver.download(host.reshape(-1).view(np.uint8), self.address)
         return host
 
 
@@ -85,6 +105,8 @@ def operand_of(array: Any, driver: Driver, stream: int, name: str) -> Operand:
 
 
 def _with_interface(array: Any, driver: Driver, stream: int, name: str) -> tuple[Any, Any]:
+    if isinstance(array, DeviceArray):
+        return array, array._interface
     has_dlpack = hasattr(array, "__dlpack__")
     try:
         interface = getattr(array, "__cuda_array_interface__", None)

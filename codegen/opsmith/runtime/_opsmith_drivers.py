@@ -83,6 +83,31 @@ class Driver(ABC):
     def mark(self, stream: int) -> Callable[[], bool]:
         """A test of whether the work that is now on the stream has ended."""
 
+    def bound(self, launches: Sequence[Any]) -> Callable[[Sequence[int], int], None]:
+        """A function of each slot's address and a stream, which launches these in this context.
+
+        Each launch is a function, a number of groups, their size, its buffers and its sizes.
+        Only one thread may call it at a time.
+        """
+
+        def launch_all(addresses: Sequence[int], stream: int) -> None:
+            with self:
+                for function, groups, group_size, buffers, sizes in launches:
+                    pointers = [addresses[slot] + offset for slot, offset, _ in buffers]
+                    self.launch(function, groups, group_size, (*pointers, *sizes), stream)
+
+        return launch_all
+
+    def allocate_array(self, stream: int, size: int) -> Any:
+        """As `allocate`, for use on this stream."""
+        return self.allocate(size)
+
+    def free_on(self, memory: Any, stream: int, owner: object) -> None:  # noqa: B027
+        """Frees an array's memory after the work now on a stream, which `owner` keeps alive.
+
+        Otherwise, dropping the memory waits for the whole device.
+        """
+
     def allocate_on(self, stream: int, size: int) -> Any:
         """As `allocate`, but it is made and freed in the stream's order, with no wait."""
         raise NotImplementedError

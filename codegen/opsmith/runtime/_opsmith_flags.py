@@ -22,7 +22,8 @@ class Flags:
 
     def __init__(self, driver: Driver, name: str) -> None:
         self.driver, self.name = driver, name
-        self._words, self._address = driver.shared_words(3)
+        words, self._address = driver.shared_words(3)
+        self._words = words.data
 
     def address_for(self, check: Check, module: object) -> int:
         """Where a call is to report. A later report keeps the kernel's `module` loaded."""
@@ -36,6 +37,11 @@ class Flags:
             return False
         self._words[word] = 0
         return True
+
+
+def any_deferred() -> bool:
+    """Whether there is something to report. Every later-checked call asks, so it is quick."""
+    return any([flags._words[_LATER] for flags in list(_deferring)])  # noqa: C419 (a list is quicker)
 
 
 def report_deferred() -> None:

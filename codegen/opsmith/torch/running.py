@@ -153,18 +153,13 @@ def _maker(result: Result, device: torch.device) -> Callable[[], Tensor]:
 def _array(tensor: Tensor, reading: Reading) -> Any:
     tensor = tensor.detach().view(reading.dtype or tensor.dtype)
     tensor = tensor.as_strided(reading.shape, reading.strides or dense_strides(reading.shape))
-    if tensor.is_cuda:
-        return tensor
     if tensor.dtype == torch.bfloat16:
         return tensor.view(torch.int16).numpy().view(DTYPES["bfloat16"].numpy)
     return tensor.numpy()
 
 
 def _call(kernel: Any, inputs: list[Any], outputs: list[Any], values: Mapping[str, int]) -> bool:
-    """Whether an index was bad. A CUDA call does not wait to learn that."""
-    if isinstance(outputs[0], Tensor):
-        kernel(*inputs, out=outputs, check="later", **values)
-        return False
+    """Whether an index was bad."""
     try:
         kernel(*inputs, out=outputs, **values)
     except IndexError:
