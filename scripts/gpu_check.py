@@ -31,13 +31,14 @@ class Stage:
 
 
 _ON_GPU = "--backend {backend} --schedule gpu"
+_BESIDE_PYTORCH = f"{_ON_GPU} --peer PyTorch --seconds 0.2"
 STAGES = (
     Stage("validate", 110, f"opsmith validate specs/stock.toml {_ON_GPU}"),
-    Stage(
-        "bench", 260, f"opsmith bench specs/workloads.toml {_ON_GPU} --peer PyTorch --seconds 0.2"
-    ),
+    Stage("bench", 260, f"opsmith bench specs/workloads.toml {_BESIDE_PYTORCH}"),
     Stage("arrays", 100, "pytest -v -rs -p no:cacheprovider tests/driver"),
     Stage("sanitize", 1800, f"opsmith validate specs/stock.toml {_ON_GPU} --sanitize"),
+    Stage("bench-today", 600, f"opsmith bench specs/workloads-today.toml {_BESIDE_PYTORCH}"),
+    Stage("bench-ordered", 300, f"opsmith bench specs/workloads-ordered.toml {_BESIDE_PYTORCH}"),
     Stage("bench-conv", 300, f"opsmith bench specs/workloads-conv.toml {_ON_GPU}"),
     Stage("bench-transposed", 300, f"opsmith bench specs/workloads-transposed.toml {_ON_GPU}"),
     Stage("bench-sparse", 300, f"opsmith bench specs/workloads-sparse.toml {_ON_GPU}"),

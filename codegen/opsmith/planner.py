@@ -112,6 +112,8 @@ def _as_document(source: Mapping[str, Any]) -> object:
 def _plan(keys: KernelKeys, family: Family, tuned: Mapping[str, Tuned], profile: Profile) -> Plan:
     signature = _completed(family.signature(keys))
     check_examples(keys.examples, signature)
+    if "in_place" in keys.workload and not signature.replaces_input:
+        raise BadKeyError("workload", f"{keys.op} cannot work in place: remove in_place")
     knobs = {knob.name: knob for item in family.schedulers.values() for knob in item.knobs}
     _check_knobs(keys.knobs, knobs)
     schedules = tuple(

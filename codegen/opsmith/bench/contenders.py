@@ -32,15 +32,16 @@ class Way:
     run: Callable[[], object]
     result: Array
     torch_threads: int | None = None
+    is_deterministic: bool = False  # PyTorch is asked for that
 
     def timed(self, clock: Callable[[Callable[[], object]], Timed]) -> Timed:
         timed = clock(self.run)
 
-        def with_its_threads() -> float:
-            with _torch_threads(self.torch_threads):
+        def with_its_settings() -> float:
+            with _torch_threads(self.torch_threads), _deterministic(self.is_deterministic):
                 return timed()
 
-        return with_its_threads
+        return with_its_settings
 
 
 @contextmanager
@@ -56,6 +57,21 @@ def _torch_threads(count: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(usual)
+
+
+@contextmanager
+def _deterministic(is_wanted: bool) -> Iterator[None]:
+    if not is_wanted:
+        yield
+        return
+    import torch
+
+    torch.use_deterministic_algorithms(True)
+    torch._C._set_deterministic_fill_uninitialized_memory(False)  # which would only slow it
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def _way_name(how: str, threads: int | None) -> str:
@@ -90,6 +106,7 @@ class Peers:
         self._tensors = self._tensors or [to_torch(array, device) for array in self.inputs]
         import torch
 
+        torch.backends.cudnn.benchmark = True
         with torch.device(device):
             return self._described("pytorch")
 
@@ -97,23 +114,37 @@ class Peers:
     def _thread_counts(self) -> tuple[int | None, ...]:
         return (None, 1) if self.stage.torch_device == "cpu" else (None,)
 
+    @property
+    def _is_in_place(self) -> bool:
+        return "in_place" in self.item.keys.workload
+
+    def _refuse_in_place(self) -> None:
+        if self._is_in_place:
+            raise UnavailableError("it is not timed in place")
+
     def _eager(self) -> Iterator[Way]:
-        usual = self._torch_op()
+        usual, is_deterministic = self._torch_op(), self.item.keys.deterministic
         for how, op in {"": usual, **usual.others}.items():
             run = partial(op.function, *self._tensors)
             try:
-                out = run()
+                with _deterministic(is_deterministic):
+                    out = run()
             except RuntimeError:
                 if op is usual:
                     raise
                 continue  # it lacks this dtype or device
-            if op.into:
+            if op.into and not self._is_in_place:
                 run = partial(op.into, out, *self._tensors)
                 run()
+            result = from_torch(out, self.out.dtype)
+            if self._is_in_place:
+                data = self._tensors[0].clone()
+                run = partial(op.into, data, data, *self._tensors[1:])
             for threads in self._thread_counts:
-                yield Way(_way_name(how, threads), run, from_torch(out, self.out.dtype), threads)
+                yield Way(_way_name(how, threads), run, result, threads, is_deterministic)
 
     def _compiled(self) -> Iterator[Way]:
+        self._refuse_in_place()
         op = self._torch_op()
         import torch
 
@@ -126,6 +157,7 @@ class Peers:
             yield Way(_way_name("", threads), run, result, threads)
 
     def _onnx(self) -> Iterator[Way]:
+        self._refuse_in_place()
         for threads in (None, 1):
             yield Way(_way_name("", threads), *self._onnx_session(threads))
 

@@ -19,6 +19,7 @@ from opsmith.api.targets import Target, choose_target, option
 from opsmith.bench.contenders import PEERS, Peers, UnavailableError, Way
 from opsmith.bench.stage import Stage, stage_for
 from opsmith.bench.timing import interleave, medians, quieten_process
+from opsmith.bench.workload import timed_inputs
 from opsmith.errors import OpsmithError, UsageError
 from opsmith.ops.oracle import Array, Expected, Sizes
 from opsmith.validate import cases
@@ -138,24 +139,22 @@ def _checked_and_timed(
         raise UsageError(f"{item.plan.name} refuses {sizes}: give a valid call in `examples`")
     row = Row(item.plan.name, kernel.device_name, dict(sizes), call.variant)
     row.scratch_bytes = call.workspace_bytes
-    inputs = cases.make_inputs(item, cases.Case(sizes))
+    inputs, in_place = timed_inputs(item, sizes), "in_place" in item.keys.workload
     expected = item.family.oracle.reference(item.keys, inputs, sizes).outputs
     sources = [stage.place(array) for array in inputs]
-    targets = [
-        stage.place(np.empty(want.values.shape, want.values.dtype), False) for want in expected
-    ]
+    blanks = [np.empty(want.values.shape, want.values.dtype) for want in expected]
+    targets = sources[:1] if in_place else [stage.place(blank, False) for blank in blanks]
     arguments, out = [source.array for source in sources], [target.array for target in targets]
-    values = cases.keywords(item.plan, sizes)
-
-    def run() -> None:
-        kernel(*arguments, out=out, check=False, **values)
-
-    run()
+    call_with = partial(kernel, check=False, **cases.keywords(item.plan, sizes))
+    call_with(*arguments, out=out)
     for memory, want in zip(targets, expected, strict=True):
         got = memory.read()
         if wrong := "memory outside it was written" if got is None else mismatch(got, want):
             row.failure = f"the result is wrong: {wrong}"
             return row
+    arguments = [*map(stage.as_users_hold, arguments, inputs)]
+    out = arguments[:1] if in_place else [*map(stage.as_users_hold, out, blanks)]
+    run = partial(call_with, *arguments, out=out)
 
     first = expected[0]
     row.bytes_moved = bytes_moved(item, inputs, first.values)

@@ -63,6 +63,10 @@ class Stage:
     def place(self, array: Array, filled: bool = True) -> Guarded:
         return Guarded(self.kernel, array, filled)
 
+    def as_users_hold(self, placed: Any, array: Array) -> Any:
+        """For timing a call's cost on the host, which may depend on the kind of array."""
+        return placed
+
     def time_kernel(self, run: Callable[[], object]) -> Timed:
         raise NotImplementedError
 
@@ -161,6 +165,9 @@ class _CudaStage(Stage):
             raise UsageError("the emulator's speed says nothing of a GPU's, so it is not timed")
         super().__init__(kernel)
 
+    def as_users_hold(self, placed: Any, array: Array) -> Any:
+        return self.kernel.to_device(array) if array.flags.c_contiguous else placed
+
     def wait(self) -> None:
         with self.kernel.driver:
             self.kernel.driver.synchronize_all()
@@ -195,13 +202,9 @@ class _CudaStage(Stage):
         source, target = (self.kernel.to_device(np.ones(size + 1, np.uint8)) for _ in "ab")
         return self.time_kernel(
             lambda: support("drivers").checked(
-                cuda.cuMemcpyDtoDAsync(_address(target), _address(source), size, 0)
+                cuda.cuMemcpyDtoDAsync(target.address, source.address, size, 0)
             )
         )
-
-
-def _address(array: Any) -> int:
-    return int(array.__cuda_array_interface__["data"][0])
 
 
 def stage_for(kernel: Any) -> Stage:

@@ -13,6 +13,8 @@ from opsmith.spec import fields, forms, words
 from opsmith.spec.fields import MAX_RANK, ElementType, Flag, Sizes
 from opsmith.spec.words import quote
 
+WORKLOADS = ("distinct", "zipf", "sorted", "relative", "even", "power_law", "in_place")
+
 
 def _parse_name(value: object) -> str:
     name = fields.parse_identifier(value)
@@ -49,6 +51,11 @@ def _parse_examples(value: object) -> tuple[dict[str, Any], ...]:
 
     tables = value if isinstance(value, list | tuple) else [value]
     return tuple(fields.parse_table(table, entry, lower=False) for table in tables)
+
+
+def _parse_workload(value: object) -> tuple[str, ...]:
+    given = value if isinstance(value, list | tuple) else [value]
+    return tuple(words.choose(str(word), WORKLOADS) for word in given)
 
 
 def _parse_nodes(value: object) -> tuple[str, ...]:
@@ -112,6 +119,9 @@ class KernelKeys(BaseModel):
     deterministic: Flag = forms.key(False, "the same bits on every run", forms.FLAG)
     examples: Annotated[tuple[dict[str, Any], ...], PlainValidator(_parse_examples)] = forms.key(
         (), "run-time values to validate, time and tune", forms.one_or_list({"type": "object"})
+    )
+    workload: Annotated[tuple[str, ...], PlainValidator(_parse_workload)] = forms.key(
+        (), "what bench and tune are to time", forms.one_or_list(forms.word(*WORKLOADS))
     )
     nodes: Annotated[tuple[str, ...], PlainValidator(_parse_nodes)] = forms.key(
         (), "model nodes that the kernel serves", forms.one_or_list({"type": "string"})

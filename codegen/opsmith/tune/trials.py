@@ -15,6 +15,7 @@ from opsmith.api.compiling import identity, load_plan
 from opsmith.api.targets import Target
 from opsmith.bench.stage import stage_for
 from opsmith.bench.timing import Timed, interleave
+from opsmith.bench.workload import timed_inputs
 from opsmith.emit.source import render_source
 from opsmith.emit.tree import python_stub
 from opsmith.ops.family import Limits
@@ -46,7 +47,7 @@ class _Bench:
         self.stage = stage_for(self.default)
         self.calls = []
         for sizes in job.calls:
-            inputs = cases.make_inputs(item, cases.Case(sizes))
+            inputs = timed_inputs(item, sizes)
             expected = item.family.oracle.reference(item.keys, inputs, sizes).outputs
             arrays = [self.stage.place(array).array for array in inputs]
             self.calls.append((arrays, expected, cases.keywords(item.plan, sizes)))

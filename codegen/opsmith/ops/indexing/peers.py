@@ -30,6 +30,8 @@ def bytes_moved(keys: IndexingKeys, inputs: Sequence[Array], out: Array) -> int:
     sizes = [array.nbytes for array in inputs]
     if isinstance(keys, GatherKeys):
         sizes[0] = min(sizes[0], out.size * SECTOR if keys.by_element else out.nbytes)
+    if isinstance(keys, ScatterKeys) and "in_place" in keys.workload:  # only where updates land
+        return sum(sizes[1:]) + min(sizes[0], sizes[2]) * (1 if keys.reduction == "none" else 2)
     return sum(sizes) + out.nbytes
 
 

@@ -26,10 +26,14 @@ def pytorch(keys: SegmentKeys, inputs: Sequence[Array], out: Array, sizes: Sizes
     import torch
 
     how = keys.reduction
-    if keys.op != "segment_reduce" or how == "log_sum_exp" or out.ndim != 2 or keys.formulas:
+    if keys.op == "segment_weights_grad" or out.ndim != 2 or keys.formulas:
         return None
     lengths = torch.tensor(np.diff(inputs[1].astype(np.int64)))
     owners, is_empty = torch.repeat_interleave(lengths), (lengths == 0)[:, None]
+    if keys.op == "segment_reduce_grad":
+        return _gradient(keys, lengths, owners, out)
+    if how == "log_sum_exp":
+        return None
     extreme = {"min": "amin", "max": "amax"}.get(how, how)
     every_row = torch.arange(len(inputs[0]), dtype=getattr(torch, inputs[1].dtype.name))
     matrices: list[Any] = []
@@ -74,6 +78,18 @@ def pytorch(keys: SegmentKeys, inputs: Sequence[Array], out: Array, sizes: Sizes
     if how == "sum" or (how != "min" and not keys.weighted):
         ways["embedding_bag"] = bag
     return replace(TorchOp(by_segments), others={name: TorchOp(way) for name, way in ways.items()})
+
+
+def _gradient(keys: SegmentKeys, lengths: Any, owners: Any, out: Array) -> TorchOp | None:
+    if keys.reduction not in ("sum", "mean") or keys.weighted:
+        return None
+    divisors = lengths.clamp(min=1)[:, None]
+
+    def spread(grad: Any, offsets: Any, *indices: Any) -> Any:
+        shares = (grad / divisors if keys.reduction == "mean" else grad).index_select(0, owners)
+        return grad.new_zeros(out.shape).index_add_(0, *indices, shares) if indices else shares
+
+    return TorchOp(spread)
 
 
 def onnx(keys: SegmentKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> None:
