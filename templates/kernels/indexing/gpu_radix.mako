@@ -42,29 +42,29 @@
 </%def>
 
 <%def name="scan()">
-    // Turns one digit's counts into the number in all earlier tiles.
-    ${d.shared} ${index} running[${k.group}];
+    // Turns ${k.digits} digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
+    ${d.shared} ${index} stretches[${k.group}];
     const int thread = ${d.local_id};
-    const ${index} digit = ${d.group_id};
-    ${index} earlier = 0;
-    for (${index} first = 0; first < ${k.tiles}; first += ${k.group}) {
-        const ${index} tile = first + thread;
-        const ${index} own = tile < ${k.tiles} ? counts[tile * 256 + digit] : 0;
-        running[thread] = own;
-        ${d.barrier};
-        for (int gap = 1; gap < ${k.group}; gap *= 2) {
-            const ${index} before = thread >= gap ? running[thread - gap] : 0;
-            ${d.barrier};
-            running[thread] += before;
-            ${d.barrier};
-        }
-        if (tile < ${k.tiles}) {
-            counts[tile * 256 + digit] = earlier + running[thread] - own;
-        }
-        earlier += running[${k.group - 1}];
-        ${d.barrier};
+    const int digit = ${d.group_id} * ${k.digits} + thread % ${k.digits};
+    const ${index} begin = thread / ${k.digits} * ${k.stretch}, end = ${minimum(c.var("begin") + k.stretch, k.tiles)};
+    ${index} total = 0;
+    #pragma unroll 16
+    for (${index} tile = begin; tile < end; ++tile) {
+        total += counts[tile * 256 + digit];
     }
-    if (thread == 0) {
+    stretches[thread] = total;
+    ${d.barrier};
+
+    ${index} earlier = 0;
+    for (int other = thread % ${k.digits}; other < thread; other += ${k.digits}) {
+        earlier += stretches[other];
+    }
+    #pragma unroll 16
+    for (${index} tile = begin; tile < end; ++tile) {
+        earlier_counts[tile * 256 + digit] = earlier;
+        earlier += counts[tile * 256 + digit];
+    }
+    if (thread >= ${k.group - k.digits}) {
         sums[digit] = earlier;
     }
 </%def>
@@ -93,7 +93,7 @@
         </%loops:when>
         <%loops:otherwise test="${k.unscanned > 0}">
             total = sums[digit];
-            earlier = counts[tile * 256 + digit];
+            earlier = earlier_counts[tile * 256 + digit];
         </%loops:otherwise>
         totals[digit] = total;
         slots[digit] = ${k.entries - k.source} + earlier;

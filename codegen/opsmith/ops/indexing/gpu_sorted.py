@@ -25,7 +25,7 @@ from opsmith.plan.model import Buffer, Launch, Scratch, Variant
 from opsmith.plan.walk import Walk, walk
 
 _ENOUGH_THREADS = 2**17
-_LONGEST_RUN = 128  # which is summed with no carry
+_SHORTEST_RUN, _LONGEST_RUN = 8, 128  # which is summed with no carry
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,8 @@ class Runs(Label):
     def run(self) -> Value:
         """As long as leaves enough threads."""
         wanted = power_of_two_above(self.entries * self._columns // _ENOUGH_THREADS)
-        return named("run_size", clamp(wanted, 2 * self.depth, _LONGEST_RUN))
+        is_short = always(self.entries <= _SHORTEST_RUN)
+        return named("run_size", clamp(1 if is_short else wanted, _SHORTEST_RUN, _LONGEST_RUN))
 
     @property
     def runs(self) -> Value:

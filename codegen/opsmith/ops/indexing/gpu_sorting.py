@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from opsmith.dtypes import INDEX, INT32, UINT32
@@ -69,6 +69,10 @@ class Tally(GroupKernel):
         return Scratch("counts", INDEX, self.tiles * _DIGITS)
 
     @property
+    def earlier_counts(self) -> Scratch:
+        return replace(self.counts, name="earlier_counts")
+
+    @property
     def sums(self) -> Scratch:
         return Scratch("sums", INDEX, _DIGITS)
 
@@ -80,14 +84,19 @@ class Tally(GroupKernel):
 @dataclass(frozen=True)
 class Scan(Tally):
     template: ClassVar[str] = "indexing/gpu_radix.mako:scan"
+    digits: ClassVar[int] = 8  # of a group, whose counts in one tile fill a sector
 
     @property
     def groups(self) -> Value:
-        return select(self.tiles <= _FEW_TILES, 0, _DIGITS)
+        return select(self.tiles <= _FEW_TILES, 0, _DIGITS // self.digits)
+
+    @property
+    def stretch(self) -> Value:
+        return named("stretch", ceil_div(self.tiles, self.group // self.digits))
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        return self.counts.write, self.sums.write
+        return self.counts.read, self.earlier_counts.write, self.sums.write
 
 
 @dataclass(frozen=True)
@@ -101,7 +110,8 @@ class Place(Tally):
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        return self.counts.read, self.sums.read, self.keys.write, self.order.write
+        scanned = self.earlier_counts.read, self.sums.read
+        return self.counts.read, *scanned, self.keys.write, self.order.write
 
 
 @dataclass(frozen=True)
@@ -122,7 +132,8 @@ class Sort:
 
     @property
     def scratch(self) -> tuple[Scratch, ...]:
-        return self.tally.keys, self.tally.order, self.tally.counts, self.tally.sums
+        tally = self.tally
+        return tally.keys, tally.order, tally.counts, tally.earlier_counts, tally.sums
 
     @property
     def start(self) -> Value:
