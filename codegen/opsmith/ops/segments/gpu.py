@@ -10,7 +10,7 @@ from typing import ClassVar
 from opsmith.dtypes import DType
 from opsmith.ops.family import Scheduler, Settings
 from opsmith.ops.indexing.gpu_sorting import Sort, Tally
-from opsmith.ops.launching import GROUP_SIZE, WARP, FlatKernel, widest_pack
+from opsmith.ops.launching import GROUP_SIZE, PACK_BYTES, WARP, FlatKernel, widest_pack
 from opsmith.ops.segments.kernels import Reducing, SegmentKernel
 from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.ops.segments.problem import Segments
@@ -23,6 +23,7 @@ from opsmith.plan.expr import (
     capped,
     divides,
     equal,
+    is_baked,
     maximum,
     minimum,
     named,
@@ -273,9 +274,12 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
         return Variant(name, serves, why, launches, (*scratch, *runs.summaries), p.describe())
 
     step = p.step(p.source.name)
-    pack, fits = widest_pack(p.dtype, p.width, *[step] * (not divides(p.width, step)))
-    why = f"a row is a whole number of {pack.bytes}-byte packs"
-    yield variant("packs", pack, why, all_of(p.has_dense_rows, fits))
+    extents = p.width, *[step] * (not divides(p.width, step))
+    for name, most_bytes in (("packs", PACK_BYTES), ("half_packs", PACK_BYTES // 2)):
+        pack, fits = widest_pack(p.dtype, *extents, most=max(most_bytes // p.dtype.size, 1))
+        why = f"a row is a whole number of {pack.bytes}-byte packs"
+        if name == "packs" or (pack.size >= 4 and not is_baked(*extents)):
+            yield variant(name, pack, why, all_of(p.has_dense_rows, fits))
     yield variant("columns", Pack(p.dtype, 1), "a thread takes one column")
 
 
