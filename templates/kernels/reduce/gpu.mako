@@ -5,47 +5,63 @@
 <%namespace name="inputs" file="inputs.mako"/>
 <%namespace name="outputs" file="outputs.mako"/>
 
-## For each of the group's tiles: runs the body to fill `state`, and merges the states of each team
-## into its first member's. Within a warp that takes shuffles, where the dialect has warps.
+## The state of the thread's output `lane`.
+<%def name="own(lane)" buffered="True">${"state" if k.lanes == 1 else c.var("lane_states")[lane]}</%def>
+
+## Merges the `state` of each team into its first member's, which then delivers it. Within a warp
+## that takes shuffles, where the dialect has warps.
+<%def name="merge_team(output, last_pass)">
+% if k.spans_warps(d.warp):
+    for (int gap = ${k.span // 2}; gap >= ${maximum(k.nearest, d.warp) if d.warp > 1 else k.nearest}; gap /= 2) {
+        states[thread] = state;
+        ${d.barrier};
+        if (${k.place} < gap) {
+            ${ranges.join_into(k.wide, "state", "states[thread + gap]")}
+        }
+        ${d.barrier};
+    }
+% endif
+% if d.warp > 1 and not never(all_of(k.nearest < d.warp, k.nearest < k.span)):
+    <%loops:when test="${not k.spans_warps(d.warp) or k.place < d.warp}">
+        for (int gap = ${minimum(k.span // 2, d.warp // 2)}; gap >= ${k.nearest}; gap /= 2) {
+            ${state.type(k.wide)} other;
+        % for member in k.combiner.fields:
+            other.${member} = ${d.shuffle_down.format(f"state.{member}", "gap")};
+        % endfor
+            ${ranges.join_into(k.wide, "state", "other")}
+        }
+    </%loops:when>
+% endif
+    <%loops:when test="${all_of(equal(k.member, 0), k.exists)}">
+    % if last_pass:
+        ${outputs.finish(k.wide, "state", output)}
+    % else:
+        ${outputs.deliver(k.wide, "state", output, k.at["parts"])}
+    % endif
+    </%loops:when>
+</%def>
+
+## For each of the group's tiles: runs the body to fill the thread's own states, and merges the teams.
 <%def name="teams(last_pass)">
-<% is_wide = not never(all_of(k.nearest < k.span, k.span > d.warp)) %>
-% if is_wide:
+% if k.spans_warps(d.warp):
     ${d.shared} ${state.type(k.wide)} states[${k.group}];
 % endif
     const int thread = ${d.local_id};
     for (${index} task = ${d.group_id}; task < ${k.tasks}; task += ${k.groups}) {
+    % if k.lanes == 1:
         ${state.type(k.wide)} state = ${state.start(k.wide)};
+    % else:
+        ${state.type(k.wide)} lane_states[${k.lanes}] = {${", ".join([capture(state.start, k.wide)] * k.lanes)}};
+    % endif
         <%loops:when test="${k.exists}">
             ${caller.body()}
         </%loops:when>
-    % if is_wide:
-        for (int gap = ${k.span // 2}; gap >= ${maximum(k.nearest, d.warp) if d.warp > 1 else k.nearest}; gap /= 2) {
-            states[thread] = state;
-            ${d.barrier};
-            if (${thread if k.span == k.group else k.member} < gap) {
-                ${ranges.join_into(k.wide, "state", "states[thread + gap]")}
-            }
-            ${d.barrier};
-        }
-    % endif
-    % if d.warp > 1 and not never(all_of(k.nearest < d.warp, k.nearest < k.span)):
-        <%loops:when test="${not is_wide or (thread if k.span == k.group else k.member) < d.warp}">
-            for (int gap = ${minimum(k.span // 2, d.warp // 2)}; gap >= ${k.nearest}; gap /= 2) {
-                ${state.type(k.wide)} other;
-            % for member in k.combiner.fields:
-                other.${member} = ${d.shuffle_down.format(f"state.{member}", "gap")};
-            % endfor
-                ${ranges.join_into(k.wide, "state", "other")}
-            }
-        </%loops:when>
-    % endif
-        <%loops:when test="${all_of(equal(k.member, 0), k.exists)}">
-        % if last_pass:
-            ${outputs.finish(k.wide, "state", k.output)}
-        % else:
-            ${outputs.deliver(k.wide, "state", k.output, k.at["parts"])}
+        <%loops:unrolled name="lane" count="${k.lanes}" args="lane">
+        % if k.lanes > 1:
+            ${state.type(k.wide)} state = ${own(lane)};
         % endif
-        </%loops:when>
+            ${merge_team(k.output + lane, last_pass)}
+        </%loops:unrolled>
     }
 </%def>
 
@@ -73,22 +89,24 @@
                 values[n][${m}] = ${value if k.ignores_zeros or always(exists) else f"{c(exists)} ? {c.grouped(value)} : {filler}"};
             </%loops:unrolled>
         % if k.combiner.counts_inputs:
-            count += ${select(exists, k.pack.size, 0)};
+            count += ${select(exists, k.along, 0)};
         % endif
         }
-    % for fold in k.combiner.folds:
-        ${fold.dtype} ${fold.name} = ${c.start(fold)};
-        #pragma unroll
-        for (int n = 0; n < ${k.work}; ++n) {
-            <%loops:when test="${not (fold == k.combiner.answer and k.masks_last_fold) or exists}">
-                <%loops:unrolled name="m" count="${k.pack.size}" args="m">
-                    ${state.step(fold, k.wide, fold.name, c.var("values")[n, m], load * k.pack.size + m)}
-                </%loops:unrolled>
-            </%loops:when>
-        }
-        ${state.after(fold, k.wide, "count")}
-    % endfor
-        ${state.merge_into(k.wide, "state", "summary")}
+        <%loops:unrolled name="lane" count="${k.lanes}" args="lane">
+        % for fold in k.combiner.folds:
+            ${fold.dtype} ${fold.name} = ${c.start(fold)};
+            #pragma unroll
+            for (int n = 0; n < ${k.work}; ++n) {
+                <%loops:when test="${not (fold == k.combiner.answer and k.masks_last_fold) or exists}">
+                    <%loops:unrolled name="m" count="${k.along}" args="m">
+                        ${state.step(fold, k.wide, fold.name, c.var("values")[n, lane + m], load * k.along + m)}
+                    </%loops:unrolled>
+                </%loops:when>
+            }
+            ${state.after(fold, k.wide, "count")}
+        % endfor
+            ${state.merge_into(k.wide, own(lane), "summary")}
+        </%loops:unrolled>
     }
 </%def>
 

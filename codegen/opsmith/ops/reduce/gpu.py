@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from opsmith.ops.family import Knob, Profile, Scheduler, Settings
-from opsmith.ops.launching import GROUP_SIZE, widest_pack
+from opsmith.ops.launching import GROUP_SIZE, PACK_BYTES, widest_pack
 from opsmith.ops.reduce.gpu_kernels import Accumulate, Merge, NoInputs
 from opsmith.ops.reduce.keys import ReduceKeys
 from opsmith.ops.reduce.problem import Problem, problems
 from opsmith.plan.code import Pack
-from opsmith.plan.expr import Value, all_of, divides, equal, never
+from opsmith.plan.dims import Span
+from opsmith.plan.expr import Value, all_of, divides, equal, is_baked, never, select
 from opsmith.plan.model import Signature, Variant, empty_variant
 
 GROUP_WIDTH = Knob("group_width", 32, (8, 16, 32, 64, 128), "neighbouring outputs in a 2-D group")
@@ -29,20 +30,38 @@ def _variant(name: str, k: Accumulate, why: str, serves: Value = True) -> Varian
     return Variant(p.label(name), serves, why, steps, k.partials, p.describe() + team)
 
 
+def _across_packs(p: Problem, settings: Settings, why: str) -> Iterator[Variant]:
+    """For narrow types, of which one to a thread leaves too few bytes in flight."""
+    is_simple = not (p.combiner.has_origin or p.combiner.rescales)
+    if is_simple and p.x.dtype.size < 4 and all(p.width.stride(name) == 1 for name in p.layouts):
+        pack, fits = _pack_along(p, p.width, (p.outer, p.rows, p.run), most=4)
+        why = f"{why}, {pack.size} outputs to a thread"
+        yield _variant("across_packs", Accumulate(settings, p, pack), why, fits)
+
+
+def _pack_along(
+    p: Problem, span: Span, others: Iterable[Span], most: int = PACK_BYTES
+) -> tuple[Pack, Value]:
+    # The stride of a dim that turns out to have one element does not matter.
+    steps = (
+        step if is_baked(step) else select(equal(dim.extent, 1), 0, step)
+        for dim in (dim for other in others for dim in other.dims)
+        for step in dim.strides.values()
+        if not divides(span.size, step)
+    )
+    return widest_pack(p.x.dtype, span.size, *steps, most=most)
+
+
 def _variants_of(p: Problem, settings: Settings) -> Iterator[Variant]:
     single = Accumulate(settings, p, Pack(p.x.dtype, 1))
     if p.across:
         why = "outputs lie together, so a 2-D group has x across them and y sharing each"
+        yield from _across_packs(p, settings, why)
         yield _variant("across", single, why)
         return
     if all(p.run.stride(name) == 1 for name in p.layouts):
         # Under `max_rank` the input is dense, so every run starts at a multiple of its length.
-        spans = () if p.form == "last" else (p.outer, p.width, p.rows)
-        dims = (dim for span in spans for dim in span.dims)
-        steps = (stride for dim in dims for stride in dim.strides.values())
-        pack, fits = widest_pack(
-            p.x.dtype, p.run.size, *(x for x in steps if not divides(p.run.size, x))
-        )
+        pack, fits = _pack_along(p, p.run, () if p.form == "last" else (p.outer, p.width, p.rows))
         why = f"a team runs along each output's inputs, {pack.size} to a load"
         yield _variant("packs", Accumulate(settings, p, pack), why, fits)
     why = "a thread, a warp or a group runs along each output's inputs, by their number"

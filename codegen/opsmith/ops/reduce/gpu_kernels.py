@@ -12,6 +12,7 @@ from opsmith.plan.code import TASK, THREAD, Pack, let
 from opsmith.plan.dims import Dim, Span
 from opsmith.plan.expr import (
     Value,
+    all_of,
     always,
     capped,
     ceil_div,
@@ -21,6 +22,7 @@ from opsmith.plan.expr import (
     maximum,
     minimum,
     named,
+    never,
     power_of_two_above,
     select,
     upper_bound,
@@ -72,12 +74,25 @@ class _Teams(Reducing, GroupKernel):
         return self.parts
 
     @property
+    def lanes(self) -> int:
+        """Neighbouring outputs that one team takes together. Below, they count as one."""
+        return 1
+
+    @property
+    def outputs(self) -> Value:
+        return (
+            self.p.outputs
+            if self.lanes == 1
+            else named("output_packs", self.p.outputs // self.lanes)
+        )
+
+    @property
     def tile_outputs(self) -> Value:
         return named("tile_outputs", self.group // self.team_size)
 
     @property
     def tiles(self) -> Value:
-        return named("tiles", ceil_div(self.p.outputs, self.tile_outputs))
+        return named("tiles", ceil_div(self.outputs, self.tile_outputs))
 
     @property
     def tasks(self) -> Value:
@@ -91,7 +106,7 @@ class _Teams(Reducing, GroupKernel):
     @property
     def reach(self) -> Value:
         step = self.parts * self.team_size * self.work * PACK_BYTES
-        return maximum(self.p.inputs + step, self.p.outputs + self.group * self.groups)
+        return maximum(self.p.inputs + step, self.p.outputs + self.group * self.lanes * self.groups)
 
     @property
     def _thread(self) -> tuple[Value, Value]:
@@ -110,11 +125,11 @@ class _Teams(Reducing, GroupKernel):
 
     @property
     def output(self) -> Value:
-        return let("output", self.at["tiles"] * self.tile_outputs + self._thread[1])
+        return let("output", (self.at["tiles"] * self.tile_outputs + self._thread[1]) * self.lanes)
 
     @property
     def exists(self) -> Value:
-        return is_multiple(self.p.outputs, self.tile_outputs) or self.output < self.p.outputs
+        return is_multiple(self.outputs, self.tile_outputs) or self.output < self.p.outputs
 
     @property
     def nearest(self) -> Value:
@@ -127,12 +142,21 @@ class _Teams(Reducing, GroupKernel):
         return self.group if self.is_across else self.team_size
 
     @property
+    def place(self) -> Value:
+        """Of the thread, in its span."""
+        return THREAD if self.span == self.group else self.member
+
+    def spans_warps(self, warp: int) -> bool:
+        """Whether a team might."""
+        return not never(all_of(self.nearest < self.span, self.span > warp))
+
+    @property
     def most_width(self) -> Value:
         return self.settings["group_width"]
 
     def team_across(self, steps: Value) -> Value:
         """As many rows of a 2-D group as the loop can feed."""
-        outputs = power_of_two_above(self.p.outputs)
+        outputs = power_of_two_above(self.outputs)
         width = named("group_width", minimum(outputs, self.most_width, self.group))
         return named("team_size", minimum(power_of_two_above(steps), self.group // width))
 
@@ -166,8 +190,17 @@ class Accumulate(_Teams):
         return self.p.across
 
     @property
+    def lanes(self) -> int:
+        return self.pack.size if self.is_across else 1
+
+    @property
+    def along(self) -> int:
+        """The inputs of one output in a load."""
+        return self.pack.size // self.lanes
+
+    @property
     def packs(self) -> Value:
-        return named("packs", self.p.run.size // self.pack.size)
+        return named("packs", self.p.run.size // self.along)
 
     @property
     def loads(self) -> Value:
@@ -211,7 +244,7 @@ class Accumulate(_Teams):
     def team_size(self) -> Value:
         steps = named("steps", ceil_div(self.loads, self._most_work))
         # Merging a team costs as much as many loads, so it is only as large as fills the GPU.
-        filling = named("filling_team", minimum(ceil_div(_ENOUGH_THREADS, self.p.outputs), steps))
+        filling = named("filling_team", minimum(ceil_div(_ENOUGH_THREADS, self.outputs), steps))
         wanted = maximum(filling, ceil_div(steps, _STEPS * 4))
         if self.is_across:
             return self.team_across(wanted)
@@ -252,7 +285,7 @@ class Accumulate(_Teams):
         return len(folds) == 1 and folds[0].how == "add" and not self.p.recipe.map
 
     def source(self, load: Value) -> Offsets:
-        p, steps = self.p, self.p.strides(self.p.run) * self.pack.size
+        p, steps = self.p, self.p.strides(self.p.run) * self.along
         packs = Span(
             "packs",
             (Dim(self.packs, steps.by_tensor),) * (self.packs != 1),
