@@ -33,6 +33,21 @@ static __device__ __forceinline__ unsigned short to_bfloat16(const float value)
 #endif
 }
 
+struct __align__(8) pack_bf16x4 {
+    unsigned short at[4];
+};
+
+static __device__ __forceinline__ pack_bf16x4 load_pack_bf16x4(const unsigned short *from)
+{
+    return *(const pack_bf16x4 *)from;
+}
+
+static __device__ __forceinline__ pack_bf16x4 zero_pack_bf16x4(void)
+{
+    const pack_bf16x4 zeros = {{0}};
+    return zeros;
+}
+
 static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
 {
     return __uint_as_float((unsigned)bits << 16);
@@ -90,6 +105,258 @@ void bias_grad_bfloat16_identity_i64(
     }
     const partial_f32 state = no_inputs_f32();
     out[i] = to_bfloat16(state.total);
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256, 4)
+void bias_grad_bfloat16_across_packs_i32(
+    const unsigned short *__restrict__ x,
+    float *__restrict__ part_total,
+    float *__restrict__ part_carry,
+    unsigned short *__restrict__ out,
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread / tile_outputs;
+    for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 lane_states[4] = {no_inputs_f32(), no_inputs_f32(), no_inputs_f32(),
+                no_inputs_f32()};
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = (tile * tile_outputs + thread % tile_outputs) * 4;
+        if (output < outputs) {
+            for (int first = part * team_size * 8 + member; first < loads;
+                    first += parts * team_size * 8) {
+                // All are read before any is widened, so that they are in flight together.
+                pack_bf16x4 from_x[8];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    const int load = first + n * team_size;
+                    from_x[n] = load < loads
+                            ? load_pack_bf16x4(&x[output + load * outputs]) : zero_pack_bf16x4();
+                }
+                float values[8][4];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = from_bfloat16(from_x[n].at[m]);
+                    }
+                }
+                #pragma unroll
+                for (int lane = 0; lane < 4; ++lane) {
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 8; ++n) {
+                        total += values[n][lane];
+                    }
+                    const partial_f32 summary = {total, 0.0f};
+                    lane_states[lane] = merge_f32(lane_states[lane], summary);
+                }
+            }
+        }
+        #pragma unroll
+        for (int lane = 0; lane < 4; ++lane) {
+            partial_f32 state = lane_states[lane];
+            for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+                states[thread] = state;
+                __syncthreads();
+                if (thread < gap) {
+                    state = merge_f32(state, states[thread + gap]);
+                }
+                __syncthreads();
+            }
+            if (thread < 32) {
+                for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                    partial_f32 other;
+                    other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                    other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                    state = merge_f32(state, other);
+                }
+            }
+            if (member == 0 && output < outputs) {
+                if (parts == 1) {
+                    out[output + lane] = to_bfloat16(state.total);
+                } else {
+                    part_total[part * outputs + output + lane] = state.total;
+                    part_carry[part * outputs + output + lane] = state.carry;
+                }
+            }
+        }
+    }
+}
+
+// Merges each output's parts, always in the same order.
+extern "C" __global__ __launch_bounds__(256, 4)
+void bias_grad_bfloat16_across_packs_merge_i32(
+    const float *__restrict__ part_total,
+    const float *__restrict__ part_carry,
+    unsigned short *__restrict__ out,
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread / tile_outputs;
+    for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
+        if (output < outputs) {
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = to_bfloat16(state.total);
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256, 2)
+void bias_grad_bfloat16_across_packs_i64(
+    const unsigned short *__restrict__ x,
+    float *__restrict__ part_total,
+    float *__restrict__ part_carry,
+    unsigned short *__restrict__ out,
+    const long long groups, const long long loads, const long long outputs, const long long parts,
+    const long long tasks, const long long team_size, const long long tile_outputs,
+    const long long tiles)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread / tile_outputs;
+    for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 lane_states[4] = {no_inputs_f32(), no_inputs_f32(), no_inputs_f32(),
+                no_inputs_f32()};
+        const long long part = task / tiles;
+        const long long tile = task - part * tiles;
+        const long long output = (tile * tile_outputs + thread % tile_outputs) * 4;
+        if (output < outputs) {
+            for (long long first = part * team_size * 8 + member; first < loads;
+                    first += parts * team_size * 8) {
+                // All are read before any is widened, so that they are in flight together.
+                pack_bf16x4 from_x[8];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    const long long load = first + n * team_size;
+                    from_x[n] = load < loads
+                            ? load_pack_bf16x4(&x[output + load * outputs]) : zero_pack_bf16x4();
+                }
+                float values[8][4];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    #pragma unroll
+                    for (long long m = 0; m < 4; ++m) {
+                        values[n][m] = from_bfloat16(from_x[n].at[m]);
+                    }
+                }
+                #pragma unroll
+                for (long long lane = 0; lane < 4; ++lane) {
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 8; ++n) {
+                        total += values[n][lane];
+                    }
+                    const partial_f32 summary = {total, 0.0f};
+                    lane_states[lane] = merge_f32(lane_states[lane], summary);
+                }
+            }
+        }
+        #pragma unroll
+        for (long long lane = 0; lane < 4; ++lane) {
+            partial_f32 state = lane_states[lane];
+            for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
+                states[thread] = state;
+                __syncthreads();
+                if (thread < gap) {
+                    state = merge_f32(state, states[thread + gap]);
+                }
+                __syncthreads();
+            }
+            if (thread < 32) {
+                for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                    partial_f32 other;
+                    other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                    other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                    state = merge_f32(state, other);
+                }
+            }
+            if (member == 0 && output < outputs) {
+                if (parts == 1) {
+                    out[output + lane] = to_bfloat16(state.total);
+                } else {
+                    part_total[part * outputs + output + lane] = state.total;
+                    part_carry[part * outputs + output + lane] = state.carry;
+                }
+            }
+        }
+    }
+}
+
+// Merges each output's parts, always in the same order.
+extern "C" __global__ __launch_bounds__(256, 2)
+void bias_grad_bfloat16_across_packs_merge_i64(
+    const float *__restrict__ part_total,
+    const float *__restrict__ part_carry,
+    unsigned short *__restrict__ out,
+    const long long groups, const long long outputs, const long long parts, const long long tasks,
+    const long long team_size, const long long tile_outputs)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread / tile_outputs;
+    for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const long long output = task * tile_outputs + thread % tile_outputs;
+        if (output < outputs) {
+            for (long long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = to_bfloat16(state.total);
+        }
+    }
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -162,50 +429,6 @@ void bias_grad_bfloat16_across_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 4)
-void bias_grad_bfloat16_across_merge_i32(
-    const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
-    unsigned short *__restrict__ out,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const int member = thread / tile_outputs;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(state.total);
-        }
-    }
-}
-
 // Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_across_i64(
@@ -272,50 +495,6 @@ void bias_grad_bfloat16_across_i64(
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
             }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void bias_grad_bfloat16_across_merge_i64(
-    const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
-    unsigned short *__restrict__ out,
-    const long long groups, const long long outputs, const long long parts, const long long tasks,
-    const long long team_size, const long long tile_outputs)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread / tile_outputs;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(state.total);
         }
     }
 }

@@ -259,35 +259,36 @@ void embedding_grad_sort_tally_i32(
     }
 }
 
-// Turns one digit's counts into the number in all earlier tiles.
+// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
 extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_grad_sort_scan_i32(
-    int *__restrict__ counts,
+    const int *__restrict__ counts,
+    int *__restrict__ earlier_counts,
     int *__restrict__ sums,
-    const int tiles)
+    const int stretch, const int tiles)
 {
-    __shared__ int running[256];
+    __shared__ int stretches[256];
     const int thread = threadIdx.x;
-    const int digit = blockIdx.x;
-    int earlier = 0;
-    for (int first = 0; first < tiles; first += 256) {
-        const int tile = first + thread;
-        const int own = tile < tiles ? counts[tile * 256 + digit] : 0;
-        running[thread] = own;
-        __syncthreads();
-        for (int gap = 1; gap < 256; gap *= 2) {
-            const int before = thread >= gap ? running[thread - gap] : 0;
-            __syncthreads();
-            running[thread] += before;
-            __syncthreads();
-        }
-        if (tile < tiles) {
-            counts[tile * 256 + digit] = earlier + running[thread] - own;
-        }
-        earlier += running[255];
-        __syncthreads();
+    const int digit = blockIdx.x * 8 + thread % 8;
+    const int begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
+    int total = 0;
+    #pragma unroll 16
+    for (int tile = begin; tile < end; ++tile) {
+        total += counts[tile * 256 + digit];
     }
-    if (thread == 0) {
+    stretches[thread] = total;
+    __syncthreads();
+
+    int earlier = 0;
+    for (int other = thread % 8; other < thread; other += 8) {
+        earlier += stretches[other];
+    }
+    #pragma unroll 16
+    for (int tile = begin; tile < end; ++tile) {
+        earlier_counts[tile * 256 + digit] = earlier;
+        earlier += counts[tile * 256 + digit];
+    }
+    if (thread >= 248) {
         sums[digit] = earlier;
     }
 }
@@ -296,6 +297,7 @@ void embedding_grad_sort_scan_i32(
 extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_grad_sort_place_i32(
     const int *__restrict__ counts,
+    const int *__restrict__ earlier_counts,
     const int *__restrict__ sums,
     int *__restrict__ keys,
     int *__restrict__ order,
@@ -324,7 +326,7 @@ void embedding_grad_sort_place_i32(
             }
         } else {
             total = sums[digit];
-            earlier = counts[tile * 256 + digit];
+            earlier = earlier_counts[tile * 256 + digit];
         }
         totals[digit] = total;
         slots[digit] = positions - source + earlier;
@@ -574,35 +576,36 @@ void embedding_grad_sort_tally_i64(
     }
 }
 
-// Turns one digit's counts into the number in all earlier tiles.
+// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
 extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_sort_scan_i64(
-    long long *__restrict__ counts,
+    const long long *__restrict__ counts,
+    long long *__restrict__ earlier_counts,
     long long *__restrict__ sums,
-    const long long tiles)
+    const long long stretch, const long long tiles)
 {
-    __shared__ long long running[256];
+    __shared__ long long stretches[256];
     const int thread = threadIdx.x;
-    const long long digit = blockIdx.x;
-    long long earlier = 0;
-    for (long long first = 0; first < tiles; first += 256) {
-        const long long tile = first + thread;
-        const long long own = tile < tiles ? counts[tile * 256 + digit] : 0;
-        running[thread] = own;
-        __syncthreads();
-        for (int gap = 1; gap < 256; gap *= 2) {
-            const long long before = thread >= gap ? running[thread - gap] : 0;
-            __syncthreads();
-            running[thread] += before;
-            __syncthreads();
-        }
-        if (tile < tiles) {
-            counts[tile * 256 + digit] = earlier + running[thread] - own;
-        }
-        earlier += running[255];
-        __syncthreads();
+    const int digit = blockIdx.x * 8 + thread % 8;
+    const long long begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
+    long long total = 0;
+    #pragma unroll 16
+    for (long long tile = begin; tile < end; ++tile) {
+        total += counts[tile * 256 + digit];
     }
-    if (thread == 0) {
+    stretches[thread] = total;
+    __syncthreads();
+
+    long long earlier = 0;
+    for (int other = thread % 8; other < thread; other += 8) {
+        earlier += stretches[other];
+    }
+    #pragma unroll 16
+    for (long long tile = begin; tile < end; ++tile) {
+        earlier_counts[tile * 256 + digit] = earlier;
+        earlier += counts[tile * 256 + digit];
+    }
+    if (thread >= 248) {
         sums[digit] = earlier;
     }
 }
@@ -611,6 +614,7 @@ void embedding_grad_sort_scan_i64(
 extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_sort_place_i64(
     const long long *__restrict__ counts,
+    const long long *__restrict__ earlier_counts,
     const long long *__restrict__ sums,
     long long *__restrict__ keys,
     long long *__restrict__ order,
@@ -640,7 +644,7 @@ void embedding_grad_sort_place_i64(
             }
         } else {
             total = sums[digit];
-            earlier = counts[tile * 256 + digit];
+            earlier = earlier_counts[tile * 256 + digit];
         }
         totals[digit] = total;
         slots[digit] = positions - source + earlier;

@@ -71,6 +71,7 @@ def plan(call):
     largest_tensor = max(grad_count, tokens_, whole)
     passes = ceil_div(ceil_log2(vocabulary_ + 1), 8)
     tiles = ceil_div(tokens_, 1024)
+    stretch = ceil_div(tiles, 32)
     unscanned_tiles = tiles if tiles <= 32 else 0
     sorted_start = passes % 2 * tokens_
 
@@ -98,6 +99,7 @@ def plan(call):
         keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
         order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
         heads_array = call.scratch(run_count * 8, 4)
         tails_array = call.scratch(run_count * 8, 4)
@@ -124,14 +126,14 @@ def plan(call):
             )
             call.launch(
                 SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-                0 if tiles <= 32 else 256,
-                (counts_array, sums_array),
-                (tiles,),
+                0 if tiles <= 32 else 32,
+                (counts_array, earlier_counts_array, sums_array),
+                (stretch, tiles),
             )
             call.launch(
                 SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
                 tiles,
-                (counts_array, sums_array, keys_array, order_array),
+                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
                 (tokens_, shift, source, unscanned_tiles),
             )
         if narrow:
@@ -179,6 +181,7 @@ def plan(call):
     keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
     order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
     counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+    earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
     sums_array = call.scratch(256, 4 if narrow else 8)
     heads_array = call.scratch(run_count, 4)
     tails_array = call.scratch(run_count, 4)
@@ -200,14 +203,14 @@ def plan(call):
         )
         call.launch(
             SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-            0 if tiles <= 32 else 256,
-            (counts_array, sums_array),
-            (tiles,),
+            0 if tiles <= 32 else 32,
+            (counts_array, earlier_counts_array, sums_array),
+            (stretch, tiles),
         )
         call.launch(
             SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
             tiles,
-            (counts_array, sums_array, keys_array, order_array),
+            (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
             (tokens_, shift, source, unscanned_tiles),
         )
     if narrow:

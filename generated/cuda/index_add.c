@@ -118,6 +118,7 @@ static int plan(opsmith_call *call)
     const int64_t updates_outer_stride = PRODUCT(i0, d2);
     const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
     const int64_t tiles = CEIL_DIV(i0, 1024);
+    const int64_t stretch = CEIL_DIV(tiles, 32);
     const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
     const int64_t sorted_start = PRODUCT(MOD(passes, 2), i0);
 
@@ -172,6 +173,7 @@ static int plan(opsmith_call *call)
         const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
         const int heads_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
         const int tails_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
@@ -186,11 +188,12 @@ static int plan(opsmith_call *call)
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
             opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
                     OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
-            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 256,
-                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 32,
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
+                    OPSMITH_SIZES(stretch, tiles));
             opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
+                    order_array), OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
         }
         if (narrow) {
             opsmith_add_launch(call, RUNS_PACKS_I32, CEIL_DIV(run_count, 256),
@@ -233,6 +236,7 @@ static int plan(opsmith_call *call)
         const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
         const int heads_array = opsmith_scratch(call, run_count, 4);
         const int tails_array = opsmith_scratch(call, run_count, 4);
@@ -247,11 +251,12 @@ static int plan(opsmith_call *call)
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
             opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
                     OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
-            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 256,
-                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 32,
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
+                    OPSMITH_SIZES(stretch, tiles));
             opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
+                    order_array), OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
         }
         if (narrow) {
             opsmith_add_launch(call, RUNS_I32, CEIL_DIV(run_count, 256),
@@ -368,7 +373,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0xf3a8187dcd2ddf8
+#if SOURCE_DIGEST != 0xa9d8eaf83db96f7
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

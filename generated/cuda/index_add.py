@@ -86,6 +86,7 @@ def plan(call):
     updates_outer_stride = i0 * d2
     passes = ceil_div(ceil_log2(d1 + 1), 8)
     tiles = ceil_div(i0, 1024)
+    stretch = ceil_div(tiles, 32)
     unscanned_tiles = tiles if tiles <= 32 else 0
     sorted_start = passes % 2 * i0
 
@@ -146,6 +147,7 @@ def plan(call):
         keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
         order_array = call.scratch(i0 * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
         heads_array = call.scratch(run_count * 8, 4)
         tails_array = call.scratch(run_count * 8, 4)
@@ -172,14 +174,14 @@ def plan(call):
             )
             call.launch(
                 SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-                0 if tiles <= 32 else 256,
-                (counts_array, sums_array),
-                (tiles,),
+                0 if tiles <= 32 else 32,
+                (counts_array, earlier_counts_array, sums_array),
+                (stretch, tiles),
             )
             call.launch(
                 SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
                 tiles,
-                (counts_array, sums_array, keys_array, order_array),
+                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
                 (i0, shift, source, unscanned_tiles),
             )
         if narrow:
@@ -230,6 +232,7 @@ def plan(call):
         keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
         order_array = call.scratch(i0 * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
         heads_array = call.scratch(run_count, 4)
         tails_array = call.scratch(run_count, 4)
@@ -256,14 +259,14 @@ def plan(call):
             )
             call.launch(
                 SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-                0 if tiles <= 32 else 256,
-                (counts_array, sums_array),
-                (tiles,),
+                0 if tiles <= 32 else 32,
+                (counts_array, earlier_counts_array, sums_array),
+                (stretch, tiles),
             )
             call.launch(
                 SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
                 tiles,
-                (counts_array, sums_array, keys_array, order_array),
+                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
                 (i0, shift, source, unscanned_tiles),
             )
         if narrow:

@@ -132,6 +132,7 @@ def plan(call):
         keys_array = call.scratch(indices_count * 2, 4 if narrow else 8)
         order_array = call.scratch(indices_count * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
         heads_array = call.scratch(runs, 4)
         tails_array = call.scratch(runs, 4)
@@ -165,17 +166,18 @@ def plan(call):
                 (keys_array, counts_array),
                 (indices_count, shift, source),
             )
+            stretch = ceil_div(tiles, 32)
             call.launch(
                 SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-                0 if tiles <= 32 else 256,
-                (counts_array, sums_array),
-                (tiles,),
+                0 if tiles <= 32 else 32,
+                (counts_array, earlier_counts_array, sums_array),
+                (stretch, tiles),
             )
             unscanned_tiles = tiles if tiles <= 32 else 0
             call.launch(
                 SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
                 tiles,
-                (counts_array, sums_array, keys_array, order_array),
+                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
                 (indices_count, shift, source, unscanned_tiles),
             )
         sorted_start = passes % 2 * indices_count

@@ -27,10 +27,12 @@ enum {
     CPU_ALONG_I64,
     GPU_IDENTITY_I32,
     GPU_IDENTITY_I64,
+    GPU_ACROSS_PACKS_I32,
+    GPU_ACROSS_PACKS_MERGE_I32,
+    GPU_ACROSS_PACKS_I64,
+    GPU_ACROSS_PACKS_MERGE_I64,
     GPU_ACROSS_I32,
-    GPU_ACROSS_MERGE_I32,
     GPU_ACROSS_I64,
-    GPU_ACROSS_MERGE_I64,
     FALLBACK_IDENTITY_I32,
     FALLBACK_IDENTITY_I64,
     FALLBACK_ACROSS_I32,
@@ -52,10 +54,12 @@ static const opsmith_function function_table[] = {
     {"bias_grad_bfloat16_cpu_along_i64", 1, 64, NULL},
     {"bias_grad_bfloat16_gpu_identity_i32", 256, 32, NULL},
     {"bias_grad_bfloat16_gpu_identity_i64", 256, 64, NULL},
+    {"bias_grad_bfloat16_gpu_across_packs_i32", 256, 32, NULL},
+    {"bias_grad_bfloat16_gpu_across_packs_merge_i32", 256, 32, NULL},
+    {"bias_grad_bfloat16_gpu_across_packs_i64", 256, 64, NULL},
+    {"bias_grad_bfloat16_gpu_across_packs_merge_i64", 256, 64, NULL},
     {"bias_grad_bfloat16_gpu_across_i32", 256, 32, NULL},
-    {"bias_grad_bfloat16_gpu_across_merge_i32", 256, 32, NULL},
     {"bias_grad_bfloat16_gpu_across_i64", 256, 64, NULL},
-    {"bias_grad_bfloat16_gpu_across_merge_i64", 256, 64, NULL},
     {"bias_grad_bfloat16_fallback_identity_i32", 32, 32, NULL},
     {"bias_grad_bfloat16_fallback_identity_i64", 32, 64, NULL},
     {"bias_grad_bfloat16_fallback_across_i32", 32, 32, NULL},
@@ -74,6 +78,7 @@ static int plan(opsmith_call *call)
     const int64_t rows_ = call->shapes[X].extents[0];
     const int64_t features_ = call->shapes[X].extents[1];
     const int64_t units = call->units;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     call->shapes[OUT] = OPSMITH_SHAPE(2, 1, features_);
 
@@ -264,6 +269,56 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* Outputs lie together, so a 2-D group has x across them and y sharing each, 4 outputs to a thread. */
+    if (aligned && MOD(features_, 4) == 0) {
+        const int64_t output_packs = DIV(features_, 4);
+        const int64_t steps2 = CEIL_DIV(rows_, 8);
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, output_packs), steps2);
+        const int64_t group_width2 =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(output_packs)),
+                PRODUCT(features_, rows_) <= 1048576 ? 4 : 32, 256);
+        const int64_t team_size =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps2, 16)))), DIV(256, group_width2));
+        const int64_t tile_outputs = DIV(256, team_size);
+        const int64_t tiles = CEIL_DIV(output_packs, tile_outputs);
+        const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 8));
+        const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t tasks2 = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
+        const int64_t team_size2 =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
+                DIV(256, group_width));
+        const int64_t tile_outputs2 = DIV(256, team_size2);
+        const int64_t tiles2 = CEIL_DIV(features_, tile_outputs2);
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
+        const int64_t reach2 =
+                MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 128)),
+                SUM(features_, PRODUCT(groups, 1024)), SUM(rows_, PRODUCT(parts, team_size2, 64)),
+                SUM(features_, PRODUCT(groups2, 256)), partials);
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "across_packs_i32" : "across_packs_i64";
+        const int part_total_array = opsmith_scratch(call, partials, 4);
+        const int part_carry_array = opsmith_scratch(call, partials, 4);
+        if (narrow) {
+            opsmith_add_launch(call, GPU_ACROSS_PACKS_I32, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
+                    tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, GPU_ACROSS_PACKS_I64, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
+                    tiles));
+        }
+        opsmith_add_launch(call, narrow ? GPU_ACROSS_PACKS_MERGE_I32 : GPU_ACROSS_PACKS_MERGE_I64,
+                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
+                OPSMITH_SIZES(groups2, features_, parts, tiles2, team_size2, tile_outputs2));
+        return OPSMITH_OK;
+    }
+
     /* Outputs lie together, so a 2-D group has x across them and y sharing each. */
     const int64_t filling_team = LEAST(CEIL_DIV(131072, features_), steps);
     const int64_t group_width2 =
@@ -305,7 +360,7 @@ static int plan(opsmith_call *call)
                 OPSMITH_SIZES(groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
                 tiles));
     }
-    opsmith_add_launch(call, narrow ? GPU_ACROSS_MERGE_I32 : GPU_ACROSS_MERGE_I64,
+    opsmith_add_launch(call, narrow ? GPU_ACROSS_PACKS_MERGE_I32 : GPU_ACROSS_PACKS_MERGE_I64,
             parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
             OPSMITH_SIZES(groups2, features_, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
@@ -325,7 +380,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 22,
+    .function_count = 24,
     .lines = source_lines,
     .plan = plan,
 };

@@ -652,6 +652,24 @@ static inline ushort to_bfloat16(const float value)
     return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
 }
 
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(8)))
+#endif
+    ushort at[4];
+} pack_bf16x4;
+
+static inline pack_bf16x4 load_pack_bf16x4(__global const ushort *from)
+{
+    return *(__global const pack_bf16x4 *)from;
+}
+
+static inline pack_bf16x4 zero_pack_bf16x4(void)
+{
+    const pack_bf16x4 zeros = {{0}};
+    return zeros;
+}
+
 static inline float from_bfloat16(const ushort bits)
 {
     return as_float((uint)bits << 16);
@@ -715,6 +733,243 @@ void bias_grad_bfloat16_gpu_identity_i64(
     }
     const partial_f32 state = no_inputs_f32();
     out[i] = to_bfloat16(state.total);
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void bias_grad_bfloat16_gpu_across_packs_i32(
+    __global const ushort *restrict x, const ulong x_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global ushort *restrict out, const ulong out_start,
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
+{
+    x += x_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
+    for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 lane_states[4] = {no_inputs_f32(), no_inputs_f32(), no_inputs_f32(),
+                no_inputs_f32()};
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = (tile * tile_outputs + thread % tile_outputs) * 4;
+        if (output < outputs) {
+            for (int first = part * team_size * 8 + member; first < loads;
+                    first += parts * team_size * 8) {
+                // All are read before any is widened, so that they are in flight together.
+                pack_bf16x4 from_x[8];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    const int load = first + n * team_size;
+                    from_x[n] = load < loads
+                            ? load_pack_bf16x4(&x[output + load * outputs]) : zero_pack_bf16x4();
+                }
+                float values[8][4];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = from_bfloat16(from_x[n].at[m]);
+                    }
+                }
+                #pragma unroll
+                for (int lane = 0; lane < 4; ++lane) {
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 8; ++n) {
+                        total += values[n][lane];
+                    }
+                    const partial_f32 summary = {total, 0.0f};
+                    lane_states[lane] = merge_f32(lane_states[lane], summary);
+                }
+            }
+        }
+        #pragma unroll
+        for (int lane = 0; lane < 4; ++lane) {
+            partial_f32 state = lane_states[lane];
+            for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+                states[thread] = state;
+                barrier(CLK_LOCAL_MEM_FENCE);
+                if (thread < gap) {
+                    state = merge_f32(state, states[thread + gap]);
+                }
+                barrier(CLK_LOCAL_MEM_FENCE);
+            }
+            if (member == 0 && output < outputs) {
+                if (parts == 1) {
+                    out[output + lane] = to_bfloat16(state.total);
+                } else {
+                    part_total[part * outputs + output + lane] = state.total;
+                    part_carry[part * outputs + output + lane] = state.carry;
+                }
+            }
+        }
+    }
+}
+
+// Merges each output's parts, always in the same order.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void bias_grad_bfloat16_gpu_across_packs_merge_i32(
+    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
+    __global ushort *restrict out, const ulong out_start,
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
+{
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
+    for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
+        if (output < outputs) {
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = to_bfloat16(state.total);
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void bias_grad_bfloat16_gpu_across_packs_i64(
+    __global const ushort *restrict x, const ulong x_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global ushort *restrict out, const ulong out_start,
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles)
+{
+    x += x_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
+    for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 lane_states[4] = {no_inputs_f32(), no_inputs_f32(), no_inputs_f32(),
+                no_inputs_f32()};
+        const long part = task / tiles;
+        const long tile = task - part * tiles;
+        const long output = (tile * tile_outputs + thread % tile_outputs) * 4;
+        if (output < outputs) {
+            for (long first = part * team_size * 8 + member; first < loads;
+                    first += parts * team_size * 8) {
+                // All are read before any is widened, so that they are in flight together.
+                pack_bf16x4 from_x[8];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    const long load = first + n * team_size;
+                    from_x[n] = load < loads
+                            ? load_pack_bf16x4(&x[output + load * outputs]) : zero_pack_bf16x4();
+                }
+                float values[8][4];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    #pragma unroll
+                    for (long m = 0; m < 4; ++m) {
+                        values[n][m] = from_bfloat16(from_x[n].at[m]);
+                    }
+                }
+                #pragma unroll
+                for (long lane = 0; lane < 4; ++lane) {
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 8; ++n) {
+                        total += values[n][lane];
+                    }
+                    const partial_f32 summary = {total, 0.0f};
+                    lane_states[lane] = merge_f32(lane_states[lane], summary);
+                }
+            }
+        }
+        #pragma unroll
+        for (long lane = 0; lane < 4; ++lane) {
+            partial_f32 state = lane_states[lane];
+            for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+                states[thread] = state;
+                barrier(CLK_LOCAL_MEM_FENCE);
+                if (thread < gap) {
+                    state = merge_f32(state, states[thread + gap]);
+                }
+                barrier(CLK_LOCAL_MEM_FENCE);
+            }
+            if (member == 0 && output < outputs) {
+                if (parts == 1) {
+                    out[output + lane] = to_bfloat16(state.total);
+                } else {
+                    part_total[part * outputs + output + lane] = state.total;
+                    part_carry[part * outputs + output + lane] = state.carry;
+                }
+            }
+        }
+    }
+}
+
+// Merges each output's parts, always in the same order.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void bias_grad_bfloat16_gpu_across_packs_merge_i64(
+    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
+    __global ushort *restrict out, const ulong out_start,
+    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
+    const long tile_outputs)
+{
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
+    for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
+        if (output < outputs) {
+            for (long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = to_bfloat16(state.total);
+        }
+    }
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -784,46 +1039,6 @@ void bias_grad_bfloat16_gpu_across_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_bfloat16_gpu_across_merge_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(state.total);
-        }
-    }
-}
-
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void bias_grad_bfloat16_gpu_across_i64(
@@ -886,46 +1101,6 @@ void bias_grad_bfloat16_gpu_across_i64(
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
             }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_bfloat16_gpu_across_merge_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
-    const long tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(state.total);
         }
     }
 }

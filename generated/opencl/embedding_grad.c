@@ -162,6 +162,7 @@ static int plan(opsmith_call *call)
             131072))), 128), 8);
     const int64_t sorted_start = PRODUCT(MOD(passes, 2), tokens_);
     const int64_t tiles = CEIL_DIV(tokens_, 1024);
+    const int64_t stretch = CEIL_DIV(tiles, 32);
     const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
 
     if (call->on_cpu) {
@@ -341,6 +342,8 @@ static int plan(opsmith_call *call)
         const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
         const int counts_array = opsmith_scratch(call, PRODUCT(tiles2, 256), narrow ? 4 : 8);
+        const int earlier_counts_array =
+                opsmith_scratch(call, PRODUCT(tiles2, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
         const int heads_array = opsmith_scratch(call, run_count, 4);
         const int tails_array = opsmith_scratch(call, run_count, 4);
@@ -356,12 +359,15 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? FALLBACK_SORT_TALLY_I32 : FALLBACK_SORT_TALLY_I64,
                     tiles2, OPSMITH_BUFFERS(keys_array, counts_array),
                     OPSMITH_SIZES(tokens_, shift, source));
+            const int64_t stretch2 = CEIL_DIV(tiles2, 4);
             opsmith_add_launch(call, narrow ? FALLBACK_SORT_SCAN_I32 : FALLBACK_SORT_SCAN_I64,
-                    tiles2 <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
-                    OPSMITH_SIZES(tiles2));
+                    tiles2 <= 32 ? 0 : 32,
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
+                    OPSMITH_SIZES(stretch2, tiles2));
             const int64_t unscanned_tiles2 = tiles2 <= 32 ? tiles2 : 0;
             opsmith_add_launch(call, narrow ? FALLBACK_SORT_PLACE_I32 : FALLBACK_SORT_PLACE_I64,
-                    tiles2, OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
+                    tiles2, OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array,
+                    keys_array, order_array),
                     OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles2));
         }
         if (narrow) {
@@ -417,6 +423,7 @@ static int plan(opsmith_call *call)
         const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
         const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
         const int heads_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
         const int tails_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
@@ -433,11 +440,12 @@ static int plan(opsmith_call *call)
                     OPSMITH_BUFFERS(keys_array, counts_array),
                     OPSMITH_SIZES(tokens_, shift, source));
             opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
-                    tiles <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
-                    OPSMITH_SIZES(tiles));
+                    tiles <= 32 ? 0 : 32,
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
+                    OPSMITH_SIZES(stretch, tiles));
             opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
+                    order_array), OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
         }
         if (narrow) {
             opsmith_add_launch(call, GPU_RUNS_PACKS_I32, CEIL_DIV(run_count, 256),
@@ -475,6 +483,7 @@ static int plan(opsmith_call *call)
     const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
     const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
     const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+    const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
     const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
     const int heads_array = opsmith_scratch(call, run_count, 4);
     const int tails_array = opsmith_scratch(call, run_count, 4);
@@ -490,11 +499,12 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
                 OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(tokens_, shift, source));
         opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
-                tiles <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
-                OPSMITH_SIZES(tiles));
+                tiles <= 32 ? 0 : 32,
+                OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
+                OPSMITH_SIZES(stretch, tiles));
         opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
-                OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
+                OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
+                order_array), OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
     }
     if (narrow) {
         opsmith_add_launch(call, GPU_RUNS_I32, CEIL_DIV(run_count, 256),

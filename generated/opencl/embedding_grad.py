@@ -107,6 +107,7 @@ def plan(call):
     run_size = max(min(power_of_two(ceil_log2(tokens_ * features_ // 131072)), 128), 8)
     sorted_start = passes % 2 * tokens_
     tiles = ceil_div(tokens_, 1024)
+    stretch = ceil_div(tiles, 32)
     unscanned_tiles = tiles if tiles <= 32 else 0
 
     if call.schedule == "cpu":
@@ -303,6 +304,7 @@ def plan(call):
         keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
         order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles2 * 256, 4 if narrow else 8)
+        earlier_counts_array = call.scratch(tiles2 * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
         heads_array = call.scratch(run_count, 4)
         tails_array = call.scratch(run_count, 4)
@@ -327,17 +329,18 @@ def plan(call):
                 (keys_array, counts_array),
                 (tokens_, shift, source),
             )
+            stretch2 = ceil_div(tiles2, 4)
             call.launch(
                 FALLBACK_SORT_SCAN_I32 if narrow else FALLBACK_SORT_SCAN_I64,
-                0 if tiles2 <= 32 else 256,
-                (counts_array, sums_array),
-                (tiles2,),
+                0 if tiles2 <= 32 else 32,
+                (counts_array, earlier_counts_array, sums_array),
+                (stretch2, tiles2),
             )
             unscanned_tiles2 = tiles2 if tiles2 <= 32 else 0
             call.launch(
                 FALLBACK_SORT_PLACE_I32 if narrow else FALLBACK_SORT_PLACE_I64,
                 tiles2,
-                (counts_array, sums_array, keys_array, order_array),
+                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
                 (tokens_, shift, source, unscanned_tiles2),
             )
         if narrow:
@@ -398,6 +401,7 @@ def plan(call):
         keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
         order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
         heads_array = call.scratch(run_count * 8, 4)
         tails_array = call.scratch(run_count * 8, 4)
@@ -424,14 +428,14 @@ def plan(call):
             )
             call.launch(
                 GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-                0 if tiles <= 32 else 256,
-                (counts_array, sums_array),
-                (tiles,),
+                0 if tiles <= 32 else 32,
+                (counts_array, earlier_counts_array, sums_array),
+                (stretch, tiles),
             )
             call.launch(
                 GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
                 tiles,
-                (counts_array, sums_array, keys_array, order_array),
+                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
                 (tokens_, shift, source, unscanned_tiles),
             )
         if narrow:
@@ -478,6 +482,7 @@ def plan(call):
     keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
     order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
     counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+    earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
     sums_array = call.scratch(256, 4 if narrow else 8)
     heads_array = call.scratch(run_count, 4)
     tails_array = call.scratch(run_count, 4)
@@ -501,14 +506,14 @@ def plan(call):
         )
         call.launch(
             GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-            0 if tiles <= 32 else 256,
-            (counts_array, sums_array),
-            (tiles,),
+            0 if tiles <= 32 else 32,
+            (counts_array, earlier_counts_array, sums_array),
+            (stretch, tiles),
         )
         call.launch(
             GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
             tiles,
-            (counts_array, sums_array, keys_array, order_array),
+            (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
             (tokens_, shift, source, unscanned_tiles),
         )
     if narrow:

@@ -181,6 +181,7 @@ static int plan(opsmith_call *call)
     const int64_t columns = MOST(LEAST(d2, 256), 1);
     const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
     const int64_t tiles = CEIL_DIV(i0, 1024);
+    const int64_t stretch = CEIL_DIV(tiles, 32);
     const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
     const int64_t sorted_start = PRODUCT(MOD(passes, 2), i0);
 
@@ -448,6 +449,7 @@ static int plan(opsmith_call *call)
         const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
         const int heads_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
         const int tails_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
@@ -463,11 +465,12 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
                     OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
             opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
-                    tiles <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
-                    OPSMITH_SIZES(tiles));
+                    tiles <= 32 ? 0 : 32,
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
+                    OPSMITH_SIZES(stretch, tiles));
             opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
+                    order_array), OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
         }
         if (narrow) {
             opsmith_add_launch(call, GPU_RUNS_PACKS_I32, CEIL_DIV(run_count, 256),
@@ -510,6 +513,7 @@ static int plan(opsmith_call *call)
         const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
         const int heads_array = opsmith_scratch(call, run_count, 4);
         const int tails_array = opsmith_scratch(call, run_count, 4);
@@ -525,11 +529,12 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
                     OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
             opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
-                    tiles <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
-                    OPSMITH_SIZES(tiles));
+                    tiles <= 32 ? 0 : 32,
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
+                    OPSMITH_SIZES(stretch, tiles));
             opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
+                    order_array), OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
         }
         if (narrow) {
             opsmith_add_launch(call, GPU_RUNS_I32, CEIL_DIV(run_count, 256),

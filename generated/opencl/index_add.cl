@@ -2178,38 +2178,40 @@ void index_add_gpu_sort_tally_i32(
     }
 }
 
-// Turns one digit's counts into the number in all earlier tiles.
+// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void index_add_gpu_sort_scan_i32(
-    __global int *restrict counts, const ulong counts_start,
+    __global const int *restrict counts, const ulong counts_start,
+    __global int *restrict earlier_counts, const ulong earlier_counts_start,
     __global int *restrict sums, const ulong sums_start,
-    const int tiles)
+    const int stretch, const int tiles)
 {
     counts += counts_start;
+    earlier_counts += earlier_counts_start;
     sums += sums_start;
 
-    __local int running[256];
+    __local int stretches[256];
     const int thread = get_local_id(0);
-    const int digit = get_group_id(0);
-    int earlier = 0;
-    for (int first = 0; first < tiles; first += 256) {
-        const int tile = first + thread;
-        const int own = tile < tiles ? counts[tile * 256 + digit] : 0;
-        running[thread] = own;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        for (int gap = 1; gap < 256; gap *= 2) {
-            const int before = thread >= gap ? running[thread - gap] : 0;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            running[thread] += before;
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (tile < tiles) {
-            counts[tile * 256 + digit] = earlier + running[thread] - own;
-        }
-        earlier += running[255];
-        barrier(CLK_LOCAL_MEM_FENCE);
+    const int digit = get_group_id(0) * 8 + thread % 8;
+    const int begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
+    int total = 0;
+    #pragma unroll 16
+    for (int tile = begin; tile < end; ++tile) {
+        total += counts[tile * 256 + digit];
     }
-    if (thread == 0) {
+    stretches[thread] = total;
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    int earlier = 0;
+    for (int other = thread % 8; other < thread; other += 8) {
+        earlier += stretches[other];
+    }
+    #pragma unroll 16
+    for (int tile = begin; tile < end; ++tile) {
+        earlier_counts[tile * 256 + digit] = earlier;
+        earlier += counts[tile * 256 + digit];
+    }
+    if (thread >= 248) {
         sums[digit] = earlier;
     }
 }
@@ -2218,12 +2220,14 @@ void index_add_gpu_sort_scan_i32(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void index_add_gpu_sort_place_i32(
     __global const int *restrict counts, const ulong counts_start,
+    __global const int *restrict earlier_counts, const ulong earlier_counts_start,
     __global const int *restrict sums, const ulong sums_start,
     __global int *restrict keys, const ulong keys_start,
     __global int *restrict order, const ulong order_start,
     const int positions, const int shift, const int source, const int unscanned_tiles)
 {
     counts += counts_start;
+    earlier_counts += earlier_counts_start;
     sums += sums_start;
     keys += keys_start;
     order += order_start;
@@ -2251,7 +2255,7 @@ void index_add_gpu_sort_place_i32(
             }
         } else {
             total = sums[digit];
-            earlier = counts[tile * 256 + digit];
+            earlier = earlier_counts[tile * 256 + digit];
         }
         totals[digit] = total;
         slots[digit] = positions - source + earlier;
@@ -2543,38 +2547,40 @@ void index_add_gpu_sort_tally_i64(
     }
 }
 
-// Turns one digit's counts into the number in all earlier tiles.
+// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void index_add_gpu_sort_scan_i64(
-    __global long *restrict counts, const ulong counts_start,
+    __global const long *restrict counts, const ulong counts_start,
+    __global long *restrict earlier_counts, const ulong earlier_counts_start,
     __global long *restrict sums, const ulong sums_start,
-    const long tiles)
+    const long stretch, const long tiles)
 {
     counts += counts_start;
+    earlier_counts += earlier_counts_start;
     sums += sums_start;
 
-    __local long running[256];
+    __local long stretches[256];
     const int thread = get_local_id(0);
-    const long digit = get_group_id(0);
-    long earlier = 0;
-    for (long first = 0; first < tiles; first += 256) {
-        const long tile = first + thread;
-        const long own = tile < tiles ? counts[tile * 256 + digit] : 0;
-        running[thread] = own;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        for (int gap = 1; gap < 256; gap *= 2) {
-            const long before = thread >= gap ? running[thread - gap] : 0;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            running[thread] += before;
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (tile < tiles) {
-            counts[tile * 256 + digit] = earlier + running[thread] - own;
-        }
-        earlier += running[255];
-        barrier(CLK_LOCAL_MEM_FENCE);
+    const int digit = get_group_id(0) * 8 + thread % 8;
+    const long begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
+    long total = 0;
+    #pragma unroll 16
+    for (long tile = begin; tile < end; ++tile) {
+        total += counts[tile * 256 + digit];
     }
-    if (thread == 0) {
+    stretches[thread] = total;
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    long earlier = 0;
+    for (int other = thread % 8; other < thread; other += 8) {
+        earlier += stretches[other];
+    }
+    #pragma unroll 16
+    for (long tile = begin; tile < end; ++tile) {
+        earlier_counts[tile * 256 + digit] = earlier;
+        earlier += counts[tile * 256 + digit];
+    }
+    if (thread >= 248) {
         sums[digit] = earlier;
     }
 }
@@ -2583,12 +2589,14 @@ void index_add_gpu_sort_scan_i64(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void index_add_gpu_sort_place_i64(
     __global const long *restrict counts, const ulong counts_start,
+    __global const long *restrict earlier_counts, const ulong earlier_counts_start,
     __global const long *restrict sums, const ulong sums_start,
     __global long *restrict keys, const ulong keys_start,
     __global long *restrict order, const ulong order_start,
     const long positions, const long shift, const long source, const long unscanned_tiles)
 {
     counts += counts_start;
+    earlier_counts += earlier_counts_start;
     sums += sums_start;
     keys += keys_start;
     order += order_start;
@@ -2616,7 +2624,7 @@ void index_add_gpu_sort_place_i64(
             }
         } else {
             total = sums[digit];
-            earlier = counts[tile * 256 + digit];
+            earlier = earlier_counts[tile * 256 + digit];
         }
         totals[digit] = total;
         slots[digit] = positions - source + earlier;

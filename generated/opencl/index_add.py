@@ -120,6 +120,7 @@ def plan(call):
     columns = max(min(d2, 256), 1)
     passes = ceil_div(ceil_log2(d1 + 1), 8)
     tiles = ceil_div(i0, 1024)
+    stretch = ceil_div(tiles, 32)
     unscanned_tiles = tiles if tiles <= 32 else 0
     sorted_start = passes % 2 * i0
 
@@ -424,6 +425,7 @@ def plan(call):
         keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
         order_array = call.scratch(i0 * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
         heads_array = call.scratch(run_count * 8, 4)
         tails_array = call.scratch(run_count * 8, 4)
@@ -450,14 +452,14 @@ def plan(call):
             )
             call.launch(
                 GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-                0 if tiles <= 32 else 256,
-                (counts_array, sums_array),
-                (tiles,),
+                0 if tiles <= 32 else 32,
+                (counts_array, earlier_counts_array, sums_array),
+                (stretch, tiles),
             )
             call.launch(
                 GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
                 tiles,
-                (counts_array, sums_array, keys_array, order_array),
+                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
                 (i0, shift, source, unscanned_tiles),
             )
         if narrow:
@@ -508,6 +510,7 @@ def plan(call):
         keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
         order_array = call.scratch(i0 * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
         heads_array = call.scratch(run_count, 4)
         tails_array = call.scratch(run_count, 4)
@@ -534,14 +537,14 @@ def plan(call):
             )
             call.launch(
                 GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-                0 if tiles <= 32 else 256,
-                (counts_array, sums_array),
-                (tiles,),
+                0 if tiles <= 32 else 32,
+                (counts_array, earlier_counts_array, sums_array),
+                (stretch, tiles),
             )
             call.launch(
                 GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
                 tiles,
-                (counts_array, sums_array, keys_array, order_array),
+                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
                 (i0, shift, source, unscanned_tiles),
             )
         if narrow:

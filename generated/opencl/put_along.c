@@ -392,6 +392,7 @@ static int plan(opsmith_call *call)
         const int keys_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
         const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
         const int heads_array = opsmith_scratch(call, runs, 4);
         const int tails_array = opsmith_scratch(call, runs, 4);
@@ -414,13 +415,15 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
                     OPSMITH_BUFFERS(keys_array, counts_array),
                     OPSMITH_SIZES(indices_count, shift, source));
+            const int64_t stretch = CEIL_DIV(tiles, 32);
             opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
-                    tiles <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
-                    OPSMITH_SIZES(tiles));
+                    tiles <= 32 ? 0 : 32,
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
+                    OPSMITH_SIZES(stretch, tiles));
             const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
             opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(indices_count, shift, source, unscanned_tiles));
+                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
+                    order_array), OPSMITH_SIZES(indices_count, shift, source, unscanned_tiles));
         }
         const int64_t sorted_start = PRODUCT(MOD(passes, 2), indices_count);
         if (narrow) {

@@ -109,6 +109,19 @@ ${d.function} ${pack} ${name}(${d.global_}const ${pack.dtype} *from)
 }
 </%def>
 
+<%def name="split_words()">
+// Bytes that are loaded as such take several instructions each, and a branch if the load is masked.
+${d.function} ${pack} ${name}(const ${pack.in_words} words)
+{
+    ${pack} bytes;
+    #pragma unroll
+    for (int m = 0; m < ${pack.size}; ++m) {
+        bytes.at[m] = words.at[m / 4] >> m % 4 * 8;
+    }
+    return bytes;
+}
+</%def>
+
 <%def name="zero_pack()">
 ${d.function} ${pack} ${name}(void)
 {

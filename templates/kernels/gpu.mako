@@ -44,12 +44,13 @@
 <%def name="zeros(pack)">${c.call("common:zero_pack", pack=pack) if pack.size > 1 else 0}</%def>
 
 ## The pack at `offset`, if the test holds; and else zeros, with nothing read.
-<%def name="read(pack, array, offset, test=True)" filter="trim">
-<% value = c.call("common:load_pack", c.at(array, offset), pack=pack) if pack.size > 1 else array[offset] %>
-% if always(test):
-    ${value}
+<%def name="read(pack, array, offset, test=True)" buffered="True" filter="trim">
+% if pack.in_words:
+    <% words = c.call("common:load_pack", f"({d.global_}const {c(uint32)} *){c.at(array, offset)}", pack=pack.in_words) %>
+    ${c.call("common:split_words", words if always(test) else f"{c(test)} ? {words} : {c.call('common:zero_pack', pack=pack.in_words)}", pack=pack)}
 % else:
-    ${test} ? ${value} : ${zeros(pack)}
+    <% value = c.call("common:load_pack", c.at(array, offset), pack=pack) if pack.size > 1 else array[offset] %>
+    ${value if always(test) else f"{c(test)} ? {c(value)} : {capture(zeros, pack)}"}
 % endif
 </%def>
 

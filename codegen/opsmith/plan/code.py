@@ -141,6 +141,12 @@ class Pack:
         return self.size * self.dtype.size
 
     @property
+    def in_words(self) -> Pack | None:
+        """As it is loaded, if it is of bytes that are then taken apart."""
+        is_split = self.dtype.size == 1 and self.size >= 4 and not self.is_opaque
+        return Pack(UINT32, self.size // 4) if is_split else None
+
+    @property
     def held(self) -> Pack:
         """As its struct declares it."""
         is_words = self.is_opaque and self.dtype.size < 4 <= self.bytes

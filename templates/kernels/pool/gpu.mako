@@ -12,9 +12,7 @@
     </%gpu:elements>
 </%def>
 
-<%def name="load_pack(name, array, offset)">
-    const ${k.pack_of(array)} ${name} = ${c.call("common:load_pack", c.at(array, offset), pack=k.pack_of(array))};
-</%def>
+<%def name="load_pack(name, array, offset)">${gpu.load(name, k.pack_of(array), array, offset)}</%def>
 
 <%def name="widened(pack)" buffered="True">${c.convert(f"{pack}.at[m]", k.p.dtype, k.p.wide)}</%def>
 

@@ -35,6 +35,10 @@ class Forward(Pooling, Columnar):
     def width(self) -> int:
         return self.pack.size
 
+    @property
+    def needs_registers(self) -> bool:
+        return super().needs_registers or bool(self.pack.in_words)
+
     def pack_of(self, array: Buffer) -> Pack:
         return Pack(array.dtype, self.pack.size)
 
