@@ -24,6 +24,7 @@ CHANNEL_STEP = Knob("channel_step", 8, (1, 2, 4, 8, 16, 32), "input channels sta
 
 _GROUP_REGISTERS = 65536  # which at least 512 threads share
 _ADDRESS_REGISTERS = 32
+_TALLEST_ROWS = 5  # taps
 _UNSTAGED = "inputs are read through the cache, with nothing staged"
 
 
@@ -54,7 +55,10 @@ def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     yield empty_variant(p.is_empty)
     has_columns = p.shares_lines and p.lines.extent <= LONGEST_COLUMN
     if p.may_be_depthwise:
-        yield from _in_rows(Rows(settings, p), p.dtype.is_half or not has_columns)
+        # A column shares a window's lines, and a row its taps and the cost of narrow loads.
+        rows = Rows(settings, p)
+        is_low = p.dtype.is_half and always(p.lines.taps <= min(rows.pack.size, _TALLEST_ROWS))
+        yield from _in_rows(rows, is_low or not has_columns)
     if p.may_be_depthwise and has_columns:
         why = "a filter reads one channel, so there is little to stage"
         yield Depthwise(settings, p).variant("depthwise", why, p.is_depthwise)

@@ -32,7 +32,7 @@ from opsmith.plan.expr import (
 from opsmith.plan.walk import Walk, walk
 
 LONGEST_COLUMN = 32
-_POINTWISE_LOADS = 32  # in flight together, where no settled sums take their registers
+_POINTWISE_WORDS = 32  # of inputs in flight, where no settled sums take their registers
 _POINTWISE_STEPS = 32  # a slice has one tap, so this many times more are staged
 
 
@@ -160,6 +160,10 @@ class _Teamed(Convolving, GroupKernel):
     @property
     def teams(self) -> Teams:
         raise NotImplementedError
+
+    @property
+    def work(self) -> int:
+        return self.teams.work
 
     @property
     def tiles(self) -> Value:
@@ -296,15 +300,8 @@ class Pointwise(_Teamed):
 
     def summation(self, count: Value) -> Summation:
         """Over `count` channels of a step."""
-        return Summation.plain(
-            [
-                Loop(
-                    "channel",
-                    count,
-                    max(_POINTWISE_LOADS // self.work // copies_of_a_sum(self.p) ** 2, 1),
-                )
-            ]
-        )
+        words = self.work * self.p.wide.size // 4 * copies_of_a_sum(self.p) ** 2
+        return Summation.plain([Loop("channel", count, max(_POINTWISE_WORDS // words, 1))])
 
     def window(self, n: Value) -> Value:
         first = let(

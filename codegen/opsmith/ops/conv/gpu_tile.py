@@ -20,6 +20,7 @@ from opsmith.plan.expr import (
 
 MOST_SUMS = 64  # of a thread, in registers
 _SMALLEST_TEAM = 16
+_ENOUGH_THREADS = 2**15  # below which a call that is baked gives each thread fewer windows
 
 
 def copies_of_a_sum(p: Conv) -> int:
@@ -49,6 +50,8 @@ class Teams:
     def of(cls, p: Conv, windows: Value, settings: Settings, most_sums: int = MOST_SUMS) -> Teams:
         group, work = settings.group_size, settings["thread_work"]
         block = block_size(p, work, settings, most_sums)
+        while work > 1 and always(p.out.count < _ENOUGH_THREADS * work * block):
+            work //= 2
         size = min(settings["team_size"], group)
         count = power_of_two_above(ceil_div(p.filters, block))
         if not always(count <= group // size):
