@@ -127,7 +127,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "avg_pool_nhwc.cubins.inc"
-#if SOURCE_DIGEST != 0xa0e39f61a148b4d
+#if SOURCE_DIGEST != 0xf87be243c70fb61
 #error "avg_pool_nhwc.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

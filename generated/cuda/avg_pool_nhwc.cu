@@ -218,7 +218,7 @@ void avg_pool_nhwc_pack_columns_i64(
 }
 
 // Pools a column of 8 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256, 4)
+extern "C" __global__ __launch_bounds__(256, 2)
 void avg_pool_nhwc_columns_i32(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,
@@ -281,7 +281,7 @@ void avg_pool_nhwc_columns_i32(
 }
 
 // Pools a column of 8 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256, 1)
 void avg_pool_nhwc_columns_i64(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,

@@ -432,7 +432,7 @@ static int plan(opsmith_call *call)
     }
 
     /* A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time. */
-    if (aligned && MOD(d2, 8) == 0 && (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 131072))) {
+    if (aligned && MOD(d2, 8) == 0 && (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 262144))) {
         const int64_t whole_packs = DIV(whole, 8);
         const int64_t packs = DIV(d2, 8);
         const int64_t run_size =
@@ -499,7 +499,7 @@ static int plan(opsmith_call *call)
     }
 
     /* A stable sort by destination fixes the order of the arithmetic. */
-    if (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 131072)) {
+    if (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 262144)) {
         const int64_t run_size =
                 MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, d2),
                 131072))), 128), 8);

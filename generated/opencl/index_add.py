@@ -410,7 +410,7 @@ def plan(call):
         return
 
     # A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time.
-    if aligned and d2 % 8 == 0 and (d1 // 16 > i0 or whole // 16 > i0 + 131072):
+    if aligned and d2 % 8 == 0 and (d1 // 16 > i0 or whole // 16 > i0 + 262144):
         whole_packs = whole // 8
         packs = d2 // 8
         run_size = max(min(power_of_two(ceil_log2(i0 * d0 * packs // 131072)), 128), 8)
@@ -497,7 +497,7 @@ def plan(call):
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
-    if d1 // 16 > i0 or whole // 16 > i0 + 131072:
+    if d1 // 16 > i0 or whole // 16 > i0 + 262144:
         run_size = max(min(power_of_two(ceil_log2(i0 * d0 * d2 // 131072)), 128), 8)
         runs = ceil_div(i0, run_size)
         run_count = runs * d0 * d2

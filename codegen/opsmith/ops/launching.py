@@ -42,6 +42,7 @@ LINE = 64  # bytes in a CPU's cache line
 WARP = 32
 SECTOR = 32  # bytes that a GPU moves at the least
 PACK_BYTES = 16  # the widest load that a GPU makes in one instruction
+MOST_LANES = 8  # of a pack whose elements each take a register or more
 
 # The cpu schedule plans for this many cores on every machine, so that no result depends on which.
 CORES = 64

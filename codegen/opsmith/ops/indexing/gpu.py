@@ -26,12 +26,12 @@ from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys, UpdatingKeys
 from opsmith.ops.indexing.problem import Problem, picked_count, without_updates
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.indexing.signature import problems
-from opsmith.ops.launching import GROUP_SIZE
+from opsmith.ops.launching import GROUP_SIZE, MOST_LANES, PACK_BYTES
 from opsmith.plan.expr import Value, all_of, any_of, equal, maximum, never
 from opsmith.plan.model import IN_PLACE, Launch, Signature, Variant, empty_variant
 
 _FEW = 64  # positions
-_SORT_SETUP = 2**17  # positions that could be sorted in the time that its launches take
+_SORT_SETUP = 2**18  # positions that could be sorted in the time that its launches take
 _COUNTABLE = 2**24  # by adding ones to a float32
 
 
@@ -72,7 +72,8 @@ def _in_packs_first(
     p: Problem,
     scatter: Scatter,
 ) -> Iterator[Variant]:
-    packed, fits = p.in_packs(scatter.dtype, "updates", *p.axis_stride)
+    most = PACK_BYTES if scatter.replaces else MOST_LANES
+    packed, fits = p.in_packs(scatter.dtype, ["updates", *p.axis_stride], most)
     if not never(fits):
         variant = make(settings, replace(packed, guard=all_of(p.guard, fits)), scatter)
         yield replace(variant, why=f"{variant.why}; slices move {packed.pack_size} at a time")

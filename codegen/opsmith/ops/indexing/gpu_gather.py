@@ -65,7 +65,7 @@ def gathers(settings: Settings, p: Problem, bits: DType) -> Iterator[Variant]:
         )
         pays = all_of(slab.pays, p.length <= p.positions.size * 2)
         yield p.variant("slab", slab.fits, why, slab.launch(p.label("slab")), preferred=pays)
-    packed, packs_fit = p.in_packs(bits, "data", "out")
+    packed, packs_fit = p.in_packs(bits, ["data", "out"])
     pack = Pack(bits, packed.pack_size, is_opaque=True)
     why = f"a slice is a whole number of {pack.bytes}-byte packs"
     yield p.variant("packs", packs_fit, why, Elements(settings, packed, pack).launch(packed.form))

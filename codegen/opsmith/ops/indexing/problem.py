@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from opsmith.dtypes import INDEX, DType
 from opsmith.ops.indexing.keys import AxisKeys, GatherKeys, IndexingKeys
-from opsmith.ops.launching import widest_pack
+from opsmith.ops.launching import PACK_BYTES, widest_pack
 from opsmith.plan.code import divide
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
 from opsmith.plan.expr import Value, all_of, always, divides, equal, factors, named, product
@@ -65,7 +65,9 @@ class Problem:
     tuples: Tuples | None = None
     pack_size: int = 1  # of the neighbours that `inner` and `whole` count as one element
 
-    def in_packs(self, dtype: DType, *tensors: str) -> tuple[Problem, Value]:
+    def in_packs(
+        self, dtype: DType, tensors: Sequence[str], most: int = PACK_BYTES
+    ) -> tuple[Problem, Value]:
         """With packs of these tensors for its elements, and when its slices are whole packs."""
         if self.by_element or any(self.inner.stride(name) != 1 for name in tensors):
             return self, False
@@ -76,7 +78,9 @@ class Problem:
             *lines, last = self.whole.dims or self.inner.dims
             steps += [last.extent, *(step for dim in lines for step in dim.strides.values())]
         size = self.inner.size
-        pack, fits = widest_pack(dtype, size, *(x for x in steps if not divides(size, x)))
+        pack, fits = widest_pack(
+            dtype, size, *(x for x in steps if not divides(size, x)), most=most
+        )
         inner = _in_packs("packs", self.inner, pack.size)
         whole = _in_packs("whole_packs", self.whole, pack.size) if copies else self.whole
         form = self.label("packs")

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.family import Scheduler, Settings
-from opsmith.ops.launching import FlatKernel, widest_pack
+from opsmith.ops.launching import MOST_LANES, FlatKernel, widest_pack
 from opsmith.ops.pool.gpu_columns import Backward, Forward
 from opsmith.ops.pool.gpu_separable import Separable
 from opsmith.ops.pool.kernels import Gathering, Pooling
@@ -148,7 +148,7 @@ def _variants(keys: PoolKeys, signature: Signature, settings: Settings) -> Itera
         yield Sliding(settings, p).variant("sliding", why, serves)
     single, (pack, packs_fit) = (
         Pack(p.dtype, 1),
-        widest_pack(p.dtype, p.channels, most=4 if p.tracks else 8),
+        widest_pack(p.dtype, p.channels, most=4 if p.tracks else MOST_LANES),
     )
     in_packs = f"channels load {pack.size} at a time"
     is_plain = p.fixed_divisor is None and not (p.is_gradient and p.power)

@@ -60,6 +60,10 @@ class Separable(Pooling, GroupKernel):
         return self.p.g.axes[0] if len(self.p.g.axes) == 3 else Axis("z", 1, 1)
 
     @property
+    def needs_registers(self) -> bool:
+        return super().needs_registers or self.deep.taps != 1
+
+    @property
     def _room(self) -> int:
         """In each of the two arrays."""
         return self.settings.profile.local_bytes // 2 // self.p.wide.size
@@ -78,7 +82,8 @@ class Separable(Pooling, GroupKernel):
     @property
     def batch(self) -> int:
         """Points that a thread has in flight."""
-        return capped(ceil_div(self.points, self.group), min(_DEEPEST // baked(self.deep.taps), 8))
+        words = baked(self.deep.taps) * self.p.wide.size // 4
+        return capped(ceil_div(self.points, self.group), min(max(_DEEPEST // words, 1), 8))
 
     @property
     def can_serve(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.launching import PACK_BYTES, SECTOR, FlatKernel, GroupKernel
+from opsmith.ops.launching import MOST_LANES, PACK_BYTES, SECTOR, FlatKernel, GroupKernel
 from opsmith.ops.reduce.kernels import Merging, Reducing
 from opsmith.plan.code import TASK, THREAD, Pack, let
 from opsmith.plan.dims import Dim, Span
@@ -183,7 +183,8 @@ class Accumulate(_Teams):
 
     @property
     def needs_registers(self) -> bool:
-        return super().needs_registers or len(self.p.rows.dims) > 1
+        is_crowded = self.combiner.rescales and self.pack.size >= MOST_LANES
+        return super().needs_registers or len(self.p.rows.dims) > 1 or is_crowded
 
     @property
     def is_across(self) -> bool:

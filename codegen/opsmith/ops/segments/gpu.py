@@ -10,7 +10,7 @@ from typing import ClassVar
 from opsmith.dtypes import DType
 from opsmith.ops.family import Scheduler, Settings
 from opsmith.ops.indexing.gpu_sorting import Sort, Tally
-from opsmith.ops.launching import GROUP_SIZE, PACK_BYTES, WARP, FlatKernel, widest_pack
+from opsmith.ops.launching import GROUP_SIZE, MOST_LANES, WARP, FlatKernel, widest_pack
 from opsmith.ops.segments.kernels import Reducing, SegmentKernel
 from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.ops.segments.problem import Segments
@@ -275,10 +275,10 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
 
     step = p.step(p.source.name)
     extents = p.width, *[step] * (not divides(p.width, step))
-    for name, most_bytes in (("packs", PACK_BYTES), ("half_packs", PACK_BYTES // 2)):
-        pack, fits = widest_pack(p.dtype, *extents, most=max(most_bytes // p.dtype.size, 1))
+    for name, most in (("packs", MOST_LANES), ("half_packs", MOST_LANES // 2)):
+        pack, fits = widest_pack(p.dtype, *extents, most=most)
         why = f"a row is a whole number of {pack.bytes}-byte packs"
-        if name == "packs" or (pack.size >= 4 and not is_baked(*extents)):
+        if name == "packs" or (p.dtype.size < 4 and not is_baked(*extents)):
             yield variant(name, pack, why, all_of(p.has_dense_rows, fits))
     yield variant("columns", Pack(p.dtype, 1), "a thread takes one column")
 

@@ -114,6 +114,11 @@ class Columnar(FlatKernel):
     def work(self) -> int:
         return 1 if len(self.axes) > 1 else super().work
 
+    @property
+    def needs_registers(self) -> bool:
+        """Single halves are held as they were read, and then again widened."""
+        return super().needs_registers or (self.width == 1 and self.buffers[0].dtype.is_half)
+
     @cached_property
     def height(self) -> int:
         """Backward, it is a whole number of strides, so that every phase is a constant."""
