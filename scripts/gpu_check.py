@@ -37,6 +37,7 @@ STAGES = (
     Stage("bench", 260, f"opsmith bench specs/workloads.toml {_BESIDE_PYTORCH}"),
     Stage("arrays", 100, "pytest -v -rs -p no:cacheprovider tests/driver"),
     Stage("sanitize", 1800, f"opsmith validate specs/stock.toml {_ON_GPU} --sanitize"),
+    Stage("calls", 60, "scripts.cuda_call_overhead"),
     Stage("bench-today", 600, f"opsmith bench specs/workloads-today.toml {_BESIDE_PYTORCH}"),
     Stage("bench-ordered", 300, f"opsmith bench specs/workloads-ordered.toml {_BESIDE_PYTORCH}"),
     Stage("bench-conv", 300, f"opsmith bench specs/workloads-conv.toml {_ON_GPU}"),
@@ -136,7 +137,7 @@ def main() -> None:
     text, verdicts = f"# Opsmith on a GPU, {datetime.date.today()}\n{devices}", []
     for backend in backends:
         for stage in STAGES:
-            if stage.name in given.stages and (backend == "cuda" or stage.name != "arrays"):
+            if stage.name in given.stages and (backend == "cuda" or stage.writes_json):
                 verdict, section = check(
                     stage, backend, given.seconds or stage.seconds, report.parent
                 )

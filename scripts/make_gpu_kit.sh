@@ -7,7 +7,7 @@ kit=build/gpu-kit
 rm -rf "$kit"
 mkdir -p "$kit"
 tar --create --exclude __pycache__ \
-    LICENSE codegen pyproject.toml scripts/gpu_check.py specs templates tests | tar --extract -C "$kit"
+    LICENSE codegen pyproject.toml scripts specs templates tests | tar --extract -C "$kit"
 "$1" -m pip install --quiet --no-compile --constraint constraints.txt --target "$kit/packages" \
     --only-binary :all: --python-version "$2" --platform "manylinux2014_$3" \
     --platform "manylinux_2_28_$3" mako platformdirs pydantic rich
