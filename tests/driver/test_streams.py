@@ -224,36 +224,69 @@ def test_dropping_an_array_leaves_a_capture_whole(on_that_stream):
     assert out.get().tolist() == [7, 0, 3]
 
 
-@on_stand_in
-def test_tensors_use_pytorchs_stream_and_allocator(monkeypatch):
+@pytest.fixture
+def posing(monkeypatch):
     """PyTorch's own CUDA tensors need a real driver, so CPU ones lie over the device's memory."""
     torch = pytest.importorskip("torch")
-    stream, held = new_stream(), [count().to_device(np.zeros(4096, np.uint8)) for _ in range(6)]
-    spare = list(held)  # as a caching allocator would hold them
+    stream = new_stream()
+    spare, held = [count().to_device(np.zeros(4096, np.uint8)) for _ in range(6)], {}
 
     def new_empty(like, shape, dtype):
-        memory = (ctypes.c_char * 4096).from_address(spare.pop().address)
+        array = spare.pop()
+        held[array.address] = array  # as a caching allocator would
+        memory = (ctypes.c_char * 4096).from_address(array.address)
         return torch.frombuffer(memory, dtype=dtype)[: shape[0]]
 
+    def tensor(values):
+        spare[-1].set(np.resize(values.view(np.uint8), 4096))
+        return new_empty(None, values.shape, getattr(torch, values.dtype.name))
+
+    def read(tensor, dtype):
+        memory = held[tensor.untyped_storage().data_ptr()].get().view(dtype)
+        return memory[tensor.storage_offset() :][: len(tensor)].tolist()
+
+    current = types.SimpleNamespace(cuda_stream=stream)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: current)
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
     monkeypatch.setattr(torch.Tensor, "device", torch.device("cuda", 0))
     monkeypatch.setattr(torch.Tensor, "new_empty", new_empty)
-    current = types.SimpleNamespace(cuda_stream=stream)
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: current)
-    inputs = []
-    for values in (np.ones(3, np.float16), ROWS):
-        spare[-1].set(np.resize(values.view(np.uint8), 4096))
-        inputs.append(new_empty(None, values.shape, getattr(torch, values.dtype.name)))
-    with host_waits(0), captured(stream) as replay:
-        out = count()(*inputs, d0=8, check="later")
-        count()(*inputs, out=out, check="later")
+    monkeypatch.setattr(torch, "empty", lambda size, device: torch.zeros(size))
+    return types.SimpleNamespace(torch=torch, stream=stream, held=held, tensor=tensor, read=read)
+
+
+@on_stand_in
+def test_tensors_use_pytorchs_stream_and_allocator(posing):
+    grad, rows = map(posing.tensor, (np.ones(3, np.float16), ROWS))
+    with host_waits(0), captured(posing.stream) as replay:
+        out = count()(grad, rows, d0=8, check="later")
+        count()(grad, rows, out=out, check="later")
     replay()
     count().check_indices()
-    assert len(spare) == 1  # the output, and scratch for each call
+    assert len(posing.held) == 5  # with the output, and scratch for each call
+    assert posing.read(out, np.float16) == [1, 0, 0, 1, 0, 0, 0, 1]
     assert out._version == 1
-    (memory,) = (array for array in held if array.address == out.data_ptr())
-    assert memory.get().view(np.float16)[:8].tolist() == [1, 0, 0, 1, 0, 0, 0, 1]
     with pytest.raises(TypeError, match="negative bit"):
-        count()(torch._neg_view(inputs[0]), inputs[1], out=out, check="later")
+        count()(posing.torch._neg_view(grad), rows, out=out, check="later")
     with pytest.raises(TypeError, match="records no gradient"):
-        count()(*inputs, out=out.requires_grad_(), check="later")
+        count()(grad, rows, out=out.requires_grad_(), check="later")
+
+
+@on_stand_in
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_plan_runs_at_addresses_whether_or_not_they_are_aligned(posing, start, monkeypatch):
+    kernel = opsmith.compile({"op": "gather", "rank": 2, "dtype": "float32"}, "cuda")
+    planned, variants = kernel.plan, []
+
+    def plan(*arguments):
+        variants.append((call := planned(*arguments)).variant)
+        return call
+
+    run = kernel.at_addresses(kernel.plan([(2, 4), (2,)]))
+    monkeypatch.setattr(kernel, "plan", plan)
+    data, rows, out = map(posing.tensor, (np.arange(9, dtype=np.float32), np.array([1, 2]), DATA))
+    with host_waits(0):
+        run(data[start:].data_ptr(), rows.data_ptr(), out.data_ptr())
+    with pytest.raises(IndexError, match="earlier call"):
+        kernel.check_indices()
+    assert posing.read(out, np.float32) == [*range(4 + start, 8 + start), 0, 0, 0, 0]
+    assert variants == ["elements_i32" if start else "packs_i32"]
