@@ -86,6 +86,8 @@ def grown(item: Planned, starts: Sequence[Sizes], seed: int, count: int) -> Iter
         # Equal extents change together, since they may have to be equal.
         changes = {n: min(n, pick(1, 2, 9, 17, n, n)) for n in sorted(extents)}
         changes[pick(*sorted(extents))] = int(2 ** rng.uniform(3, 21))
+        if rng.random() < 0.1:  # packs may need many extents and strides to be multiples at once
+            changes = {n: new + -new % 8 * (new > 1) for n, new in changes.items()}
         for name in sizes.keys() - axes:
             old = sizes[name]
             sizes[name] = (
