@@ -98,15 +98,12 @@ class Driver(ABC):
 
         return launch_all
 
-    def allocate_array(self, stream: int, size: int) -> Any:
-        """As `allocate`, for use on this stream."""
+    def allocate_array(self, size: int) -> Any:
+        """As `allocate`, but where it can, it is made and freed in the default stream's order."""
         return self.allocate(size)
 
-    def free_on(self, memory: Any, stream: int, owner: object) -> None:  # noqa: B027
-        """Frees an array's memory after the work now on a stream, which `owner` keeps alive.
-
-        Otherwise, dropping the memory waits for the whole device.
-        """
+    def free_when_idle(self, memory: Any) -> None:  # noqa: B027 (most memory always is)
+        """Has memory from `allocate_array` wait for the whole device before it is freed."""
 
     def allocate_on(self, stream: int, size: int) -> Any:
         """As `allocate`, but it is made and freed in the stream's order, with no wait."""
@@ -126,6 +123,10 @@ class Driver(ABC):
     def keep(self, arrays: object, stream: int) -> None:
         """Keeps arrays alive, or their owner could reuse memory that a kernel has yet to read."""
         self._kept.append((self.mark(stream), arrays))
+
+    @property
+    def keeps_arrays(self) -> bool:
+        return bool(self._kept)
 
     def release_finished(self) -> None:
         for _ in range(len(self._kept)):

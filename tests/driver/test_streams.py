@@ -1,5 +1,6 @@
 """Streams, lifetimes and captures, where work that is not waited for may not have happened."""
 
+import copy
 import ctypes
 import gc
 import types
@@ -116,7 +117,9 @@ def test_the_owner_of_an_output_waits_for_the_kernel():
 
 
 @on_stand_in
-def test_a_borrowed_input_lives_until_the_work_ends():
+@pytest.mark.parametrize("is_remembered", [False, True])
+def test_a_borrowed_input_lives_until_the_work_ends(is_remembered):
+    again = [gather().to_device(x) if is_remembered else x for x in (DATA, ROWS)]
     gather().driver.synchronize_all()
     gather()(DATA, ROWS)  # lets go of earlier tests' arrays, since freeing those waits
     data, rows, stream = Foreign(DATA), Foreign(ROWS), new_stream()
@@ -124,7 +127,7 @@ def test_a_borrowed_input_lives_until_the_work_ends():
     del data
     assert alive()
     assert out.get().tolist() == [7, 0, 3]
-    gather()(DATA, ROWS)
+    gather()(*again)
     assert not alive()
 
 
@@ -198,29 +201,34 @@ def test_a_known_call_runs_on_a_thread_with_no_context():
 
 
 @on_stand_in
-@pytest.mark.parametrize("own_stream", [False, True])
-def test_dropping_an_array_waits_only_if_another_library_has_seen_it(own_stream):
-    stream = types.SimpleNamespace(ptr=new_stream()) if own_stream else None
-    inputs = [gather().to_device(x) for x in (DATA, ROWS)]
+@pytest.mark.parametrize("leaving", ["exported", "written", "read"])
+def test_dropping_an_array_waits_only_once_it_has_left_the_default_stream(leaving):
+    inputs = [gather().to_device(x) for x in (DATA, ROWS % 3)]
+    gather().check_indices()
+    gather()(*inputs)
     with host_waits(0):
         for _ in range(10):
-            out = gather()(*inputs, check=False, stream=stream)
-    assert out.get().tolist() == [7, 0, 3]
-    address(out)
+            out = gather()(*inputs, check=False)
+        twin, out = copy.copy(out), None
+    assert twin.get().tolist() == [1, 0, 0]
+    if leaving == "exported":
+        address(twin)
+    elif leaving == "written":
+        gather()(*inputs, out=twin, stream=new_stream())
+    else:
+        gather()(twin, ROWS % 3, stream=new_stream())
     with host_waits(2):  # for the device, and in cuMemFree
-        del out
+        del twin
 
 
-@pytest.mark.parametrize("on_that_stream", [False, True])
-def test_dropping_an_array_leaves_a_capture_whole(on_that_stream):
-    stream = types.SimpleNamespace(ptr=new_stream())
-    data, rows, out = (gather().to_device(x) for x in (DATA, ROWS, DATA[:3]))
-    spare = gather()(data, rows, stream=stream if on_that_stream else None)
-    with captured(stream.ptr) as replay:
+def test_dropping_an_array_spoils_neither_a_capture_nor_its_replay():
+    data, rows, out, spare = (gather().to_device(x) for x in (DATA, ROWS, DATA[:3], DATA))
+    with captured(stream := new_stream()) as replay:
         gather()(data, rows, out=out, stream=stream)
         del spare
     replay()
-    replay()
+    del data
+    _reused = gather().to_device(DATA + 100)
     assert out.get().tolist() == [7, 0, 3]
 
 

@@ -6,8 +6,8 @@ from __future__ import annotations
 import ctypes
 import itertools
 import os
+import sys
 from array import array
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -24,19 +24,14 @@ class _Owned:
     """A driver handle that is released with this object."""
 
     def __init__(self, handle: Any, release: Callable[[Any], object]) -> None:
-        self.handle, self._release, self._process = handle, release, os.getpid()
+        self.handle, self.release, self._process = handle, release, os.getpid()
 
     def __int__(self) -> int:
         return int(self.handle)
 
-    def disown(self, process: Callable[[], int] = os.getpid) -> bool:
-        """Whether it is now the caller's to release. A forked child has no context for that."""
-        owner, self._process = self._process, 0
-        return process() == owner
-
-    def __del__(self) -> None:
-        if self.disown():
-            self._release(self.handle)
+    def __del__(self, process: Callable[[], int] = os.getpid) -> None:
+        if process() == self._process:  # a forked child has no context to release it in
+            self.release(self.handle)
 
 
 class BindingsDriver(Driver):
@@ -45,7 +40,7 @@ class BindingsDriver(Driver):
 
         super().__init__()
         self._cuda = cuda
-        self._unfreed: deque[tuple[Any, int, object]] = deque()  # of streams under capture
+        self._unfreed: list[Any] = []
         checked(cuda.cuInit(0))
         self.version = checked(cuda.cuDriverGetVersion())
         if self.version < 13000:
@@ -129,25 +124,28 @@ class BindingsDriver(Driver):
     def allocate(self, size: int) -> Any:
         return _Owned(checked(self._cuda.cuMemAlloc(size)), self._freeing(self._cuda.cuMemFree))
 
-    def allocate_array(self, stream: int, size: int) -> Any:
+    def allocate_array(self, size: int) -> Any:
         if not self.has_pool:
             return self.allocate(size)
-        cuda, pool = self._cuda, _pool(self.ordinal, _KEPT_ARRAY_BYTES)
-        address = checked(cuda.cuMemAllocFromPoolAsync(size, pool, stream))
-        return _Owned(address, self._freeing(cuda.cuMemFree))
+        address = self._cuda.cuMemAllocFromPoolAsync(
+            size, _pool(self.ordinal, _KEPT_ARRAY_BYTES), 0
+        )
+        return _Owned(checked(address), self._free_in_order)
 
-    def free_on(self, memory: Any, stream: int, owner: object) -> None:
-        if not (self.has_pool and memory.disown()):
+    def free_when_idle(self, memory: Any) -> None:
+        memory.release = self._freeing(self._cuda.cuMemFree)
+
+    def _free_in_order(
+        self, address: Any, is_exiting: Callable[[], bool] = sys.is_finalizing
+    ) -> None:
+        if is_exiting():
             return
-        self._unfreed.append((memory.handle, stream, owner))
-        with self, _despite_captures(), suppress(IndexError):  # another thread may take the last
-            for _ in range(len(self._unfreed)):
-                address, stream, _ = entry = self._unfreed.popleft()
-                status, capture = self._cuda.cuStreamIsCapturing(stream)
-                if int(status) or int(capture):  # the graph would free it at every replay
-                    self._unfreed.append(entry)
-                else:
-                    self._cuda.cuMemFreeAsync(address, stream)
+        self._unfreed.append(address)
+        with self, _despite_captures(), suppress(IndexError):
+            # While a blocking stream is captured, any use of the default one would spoil that.
+            is_usable = not int(self._cuda.cuStreamIsCapturing(0)[0])
+            while is_usable and self._unfreed:  # another thread may yet take the last
+                self._cuda.cuMemFreeAsync(self._unfreed.pop(), 0)
 
     def upload(self, address: int, host: np.ndarray[Any, Any]) -> None:
         checked(self._cuda.cuMemcpyHtoD(address, host.ctypes.data, host.nbytes))

@@ -14,7 +14,7 @@ import numpy as np
 
 from ._opsmith_arrays import Operand, from_bytes
 from ._opsmith_checks import bad_index_message, whole_numbers
-from ._opsmith_cuda_arrays import DEVICE, LEGACY_STREAM, STREAM_ATTRIBUTES, DeviceArray, operand_of
+from ._opsmith_cuda_arrays import DEVICE, LEGACY_STREAM, DeviceArray, operand_of
 from ._opsmith_cuda_calls import (
     Known,
     is_aligned,
@@ -158,6 +158,9 @@ class CudaKernel(Kernel):
                 scratch = lent + -lent % SCRATCH_ALIGNMENT
             addresses += scratch, flags.address_for(check, self._module) if flags else 0
             known.launch(addresses, stream.handle)
+            if self.driver.keeps_arrays and not stream.is_capturing:
+                with self.driver:
+                    self.driver.release_finished()
             if not (flags and check) or check == "later":
                 return False
             with self.driver:
@@ -306,6 +309,9 @@ class CudaKernel(Kernel):
         for operand in operands[len(self.signature.inputs) :]:
             if isinstance(operand.array, DeviceArray):
                 operand.array.stream, operand.array.stream_owner = handle, stream.owner
+        if handle > LEGACY_STREAM:
+            for array in (x.array for x in operands if isinstance(x.array, DeviceArray)):
+                array.leave_default_stream()
         return bool(checks_now and flags and flags.take())
 
 
@@ -333,7 +339,7 @@ def _may_be_reused(array: Any, stream: _Stream) -> bool:
 
 def _stream_handle(stream: Any) -> int:
     """Takes a handle, or a stream of PyTorch, CuPy, PyCUDA or cuda-bindings."""
-    for attribute in STREAM_ATTRIBUTES:
+    for attribute in ("cuda_stream", "ptr", "handle"):
         if hasattr(stream, attribute):
             return int(getattr(stream, attribute))
     try:

@@ -4,8 +4,6 @@
 from __future__ import annotations
 
 import math
-import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,38 +16,35 @@ from ._opsmith_sizes import Shape, dense_strides
 
 DEVICE = "device"  # CUDA has one address space, so every array's `memory` is the same
 LEGACY_STREAM = 1  # how the array interface and DLPack name the default stream
-STREAM_ATTRIBUTES = ("cuda_stream", "ptr", "handle")  # of PyTorch's, CuPy's and PyCUDA's streams
 
 
 class DeviceArray:
     """A dense array on the device. Other libraries take it through `__cuda_array_interface__`."""
-
-    _memory: Any = 0
-    _is_exported = False
 
     def __init__(self, driver: Driver, shape: Shape, dtype: Any, stream: int = 0) -> None:
         self.shape, self.dtype, self.stream = tuple(shape), np.dtype(dtype), stream
         self.nbytes = math.prod(shape) * self.dtype.itemsize
         self.stream_owner: Any = None  # keeps the stream alive while its handle is exported
         self.driver = driver
-        if self.nbytes:
-            with driver:
-                self._memory = driver.allocate_array(stream, self.nbytes)
+        allocate = driver.allocate_array if stream <= LEGACY_STREAM else driver.allocate
+        with driver:
+            self._memory = allocate(self.nbytes) if self.nbytes else 0
         self.address = int(self._memory)
 
-    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        """Another library may be using it on any stream, and a bare handle may be stale by now."""
-        if self._memory and not (self._is_exported or is_finalizing()):
-            owner = self.stream_owner
-            if self.stream <= LEGACY_STREAM or any(hasattr(owner, x) for x in STREAM_ATTRIBUTES):
-                self.driver.free_on(self._memory, self.stream, owner)
+    def leave_default_stream(self) -> None:
+        """It may now have work that the default stream does not follow, so freeing it must wait.
+
+        Any other stream may be gone by then, or be another thread's.
+        """
+        if self.nbytes:
+            self.driver.free_when_idle(self._memory)
 
     def __repr__(self) -> str:
         return f"<DeviceArray {self.dtype}{list(self.shape)} on {self.driver.name}>"
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        self._is_exported = True
+        self.leave_default_stream()
         return self._interface
 
     @property
