@@ -156,7 +156,7 @@ def test_valid_settings_give_the_same_results(schedule):
     ids=["group size", "team", "local memory", "a small device", "sums", "registers"],
 )
 def test_impossible_gpu_settings_are_pruned(change, limits):
-    keys = planned(CONV | {"shape": [1, 64, 56, 56], "weights_shape": [64, 64, 3, 3]}).keys
+    keys = planned(CONV | {"shape": [8, 64, 56, 56], "weights_shape": [64, 64, 3, 3]}).keys
     scheduler = FAMILY_OF["conv"].schedulers["gpu"]
     defaults = {knob.name: knob.default for knob in scheduler.all_knobs}
     assert scheduler.is_valid(keys, defaults, SMALLEST_DEVICE)
