@@ -88,6 +88,16 @@ def test_packs_are_taken_only_where_every_tensor_is_aligned(where):
         np.testing.assert_array_equal(out.read(), data[indices])
 
 
+def test_a_deterministic_sum_has_the_same_bits_however_its_tensors_are_aligned():
+    spec = {"op": "gather_grad", "rank": 2, "dtype": "float32", "deterministic": True}
+    kernel, rng = compiled(spec, ON_GPU[0]), np.random.default_rng(0)
+    grad, indices = rng.standard_normal((4096, 512), np.float32), rng.integers(0, 9, 4096)
+    outs = [Guarded(kernel, grad[:9], False, misaligned) for misaligned in (False, True)]
+    for out in outs:
+        kernel(*(Guarded(kernel, x, True).array for x in (grad, indices)), out=out.array)
+    np.testing.assert_array_equal(*(out.read() for out in outs))
+
+
 @pytest.mark.parametrize("where", ON_GPU, ids=str)
 @pytest.mark.parametrize("how", ["min", "max"])
 def test_atomic_extremes_keep_every_nan_and_order_signs(how, where):

@@ -112,8 +112,8 @@ static int plan(opsmith_call *call)
         const int64_t whole_packs = DIV(whole, 8);
         const int64_t packs = DIV(features_, 8);
         const int64_t run_size =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, packs),
-                131072))), 128), 8);
+                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, packs, 8),
+                1048576))), 128), 8);
         const int64_t runs = CEIL_DIV(tokens_, run_size);
         const int64_t run_count = PRODUCT(runs, packs);
         const int64_t reach =
@@ -176,7 +176,7 @@ static int plan(opsmith_call *call)
     /* A stable sort by destination fixes the order of the arithmetic. */
     const int64_t run_size =
             MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, features_),
-            131072))), 128), 8);
+            1048576))), 128), 8);
     const int64_t runs = CEIL_DIV(tokens_, run_size);
     const int64_t run_count = PRODUCT(runs, features_);
     const int64_t reach =

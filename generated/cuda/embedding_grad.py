@@ -87,7 +87,7 @@ def plan(call):
     if aligned and features_ % 8 == 0:
         whole_packs = whole // 8
         packs = features_ // 8
-        run_size = max(min(power_of_two(ceil_log2(tokens_ * packs // 131072)), 128), 8)
+        run_size = max(min(power_of_two(ceil_log2(tokens_ * packs * 8 // 1048576)), 128), 8)
         runs = ceil_div(tokens_, run_size)
         run_count = runs * packs
         reach = (
@@ -169,7 +169,7 @@ def plan(call):
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
-    run_size = max(min(power_of_two(ceil_log2(tokens_ * features_ // 131072)), 128), 8)
+    run_size = max(min(power_of_two(ceil_log2(tokens_ * features_ // 1048576)), 128), 8)
     runs = ceil_div(tokens_, run_size)
     run_count = runs * features_
     reach = (

@@ -160,8 +160,8 @@ static int plan(opsmith_call *call)
         const int64_t whole_packs = DIV(whole, 8);
         const int64_t packs = DIV(d2, 8);
         const int64_t run_size =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, packs),
-                131072))), 128), 8);
+                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, packs, 8),
+                1048576))), 128), 8);
         const int64_t runs = CEIL_DIV(i0, run_size);
         const int64_t run_count = PRODUCT(runs, d0, packs);
         const int64_t reach =
@@ -225,7 +225,7 @@ static int plan(opsmith_call *call)
     if (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 262144)) {
         const int64_t run_size =
                 MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, d2),
-                131072))), 128), 8);
+                1048576))), 128), 8);
         const int64_t runs = CEIL_DIV(i0, run_size);
         const int64_t run_count = PRODUCT(runs, d0, d2);
         const int64_t reach =

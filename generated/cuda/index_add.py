@@ -135,7 +135,7 @@ def plan(call):
     if aligned and d2 % 8 == 0 and (d1 // 16 > i0 or whole // 16 > i0 + 262144):
         whole_packs = whole // 8
         packs = d2 // 8
-        run_size = max(min(power_of_two(ceil_log2(i0 * d0 * packs // 131072)), 128), 8)
+        run_size = max(min(power_of_two(ceil_log2(i0 * d0 * packs * 8 // 1048576)), 128), 8)
         runs = ceil_div(i0, run_size)
         run_count = runs * d0 * packs
         reach = (
@@ -220,7 +220,7 @@ def plan(call):
 
     # A stable sort by destination fixes the order of the arithmetic.
     if d1 // 16 > i0 or whole // 16 > i0 + 262144:
-        run_size = max(min(power_of_two(ceil_log2(i0 * d0 * d2 // 131072)), 128), 8)
+        run_size = max(min(power_of_two(ceil_log2(i0 * d0 * d2 // 1048576)), 128), 8)
         runs = ceil_div(i0, run_size)
         run_count = runs * d0 * d2
         reach = (

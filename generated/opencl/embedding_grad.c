@@ -159,7 +159,7 @@ static int plan(opsmith_call *call)
     const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(vocabulary_, 1)), 8);
     const int64_t run_size =
             MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, features_),
-            131072))), 128), 8);
+            1048576))), 128), 8);
     const int64_t sorted_start = PRODUCT(MOD(passes, 2), tokens_);
     const int64_t tiles = CEIL_DIV(tokens_, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
@@ -410,8 +410,8 @@ static int plan(opsmith_call *call)
         const int64_t whole_packs = DIV(whole, 8);
         const int64_t packs = DIV(features_, 8);
         const int64_t run_size2 =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, packs),
-                131072))), 128), 8);
+                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, packs, 8),
+                1048576))), 128), 8);
         const int64_t runs = CEIL_DIV(tokens_, run_size2);
         const int64_t run_count = PRODUCT(runs, packs);
         const int64_t reach =

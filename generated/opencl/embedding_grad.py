@@ -104,7 +104,7 @@ def plan(call):
     largest_tensor = max(grad_count, tokens_, whole)
     columns = max(min(features_, 256), 1)
     passes = ceil_div(ceil_log2(vocabulary_ + 1), 8)
-    run_size = max(min(power_of_two(ceil_log2(tokens_ * features_ // 131072)), 128), 8)
+    run_size = max(min(power_of_two(ceil_log2(tokens_ * features_ // 1048576)), 128), 8)
     sorted_start = passes % 2 * tokens_
     tiles = ceil_div(tokens_, 1024)
     stretch = ceil_div(tiles, 32)
@@ -389,7 +389,7 @@ def plan(call):
     if aligned and features_ % 8 == 0:
         whole_packs = whole // 8
         packs = features_ // 8
-        run_size2 = max(min(power_of_two(ceil_log2(tokens_ * packs // 131072)), 128), 8)
+        run_size2 = max(min(power_of_two(ceil_log2(tokens_ * packs * 8 // 1048576)), 128), 8)
         runs = ceil_div(tokens_, run_size2)
         run_count = runs * packs
         reach = (

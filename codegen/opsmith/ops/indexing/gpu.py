@@ -58,7 +58,8 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
             yield replace(_sorted(settings, p, scatter), preferred=words // 16 > p.positions.size)
             yield from _in_packs_first(_last_wins, settings, p, scatter)
         elif is_ordered:
-            yield from [_few(settings, p, scatter)] * scatter.has_data
+            if scatter.has_data:
+                yield _few(settings, p, scatter)
             yield from _in_packs_first(_sorted, settings, p, scatter)
         else:
             if Atomic(settings, p, scatter).tables:

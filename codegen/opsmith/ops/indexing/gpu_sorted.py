@@ -10,6 +10,7 @@ from opsmith.ops.indexing.gpu_scatter import Scattering
 from opsmith.ops.indexing.gpu_sorting import Sort, Tally
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.indexing.scatter import Scatter
+from opsmith.ops.launching import PACK_BYTES
 from opsmith.plan.code import ELEMENT, ROW, Pack, let
 from opsmith.plan.expr import (
     Value,
@@ -87,8 +88,10 @@ class Runs(Label):
 
     @property
     def run(self) -> Value:
-        """As long as leaves enough threads."""
-        wanted = power_of_two_above(self.entries * self._columns // _ENOUGH_THREADS)
+        """As long as leaves enough threads. It ignores `pack`, or alignment would change sums."""
+        elements = self.entries * self._columns * self.pack.size
+        usual_pack = 1 if self.p.by_element else PACK_BYTES // self.scatter.dtype.size
+        wanted = power_of_two_above(elements // (_ENOUGH_THREADS * usual_pack))
         is_short = always(self.entries <= _SHORTEST_RUN)
         return named("run_size", clamp(1 if is_short else wanted, _SHORTEST_RUN, _LONGEST_RUN))
 
