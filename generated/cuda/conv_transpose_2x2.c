@@ -110,7 +110,7 @@ static int plan(opsmith_call *call)
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
         const int64_t slice_size = PRODUCT(tile_rows, tile_columns);
         const int64_t most_slices =
-                MOST(LEAST(DIV(4096, PRODUCT(teams, 8)), DIV(4096, slice_size), 8), 1);
+                MOST(LEAST(DIV(4096, PRODUCT(teams, 8)), DIV(4096, slice_size), 16), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
         const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
         if (narrow) {

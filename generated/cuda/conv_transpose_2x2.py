@@ -89,7 +89,7 @@ def plan(call):
         spans = ceil_div(windows_x, tile_columns)
         chunks = ceil_div(filters_, teams * 8)
         slice_size = tile_rows * tile_columns
-        most_slices = max(min(4096 // (teams * 8), 4096 // slice_size, 8), 1)
+        most_slices = max(min(4096 // (teams * 8), 4096 // slice_size, 16), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
         plain_slices = max(512 // slice_step, 1) * slice_step
         if narrow:

@@ -31,16 +31,16 @@ enum {
 };
 
 static const opsmith_function function_table[] = {
-    {"embedding_bag_packs_pieces_i32", 256, 32, NULL},
-    {"embedding_bag_bundles_i32", 256, 32, NULL},
-    {"embedding_bag_packs_i32", 256, 32, NULL},
-    {"embedding_bag_packs_pieces_i64", 256, 64, NULL},
-    {"embedding_bag_bundles_i64", 256, 64, NULL},
-    {"embedding_bag_packs_i64", 256, 64, NULL},
-    {"embedding_bag_columns_pieces_i32", 256, 32, NULL},
-    {"embedding_bag_columns_i32", 256, 32, NULL},
-    {"embedding_bag_columns_pieces_i64", 256, 64, NULL},
-    {"embedding_bag_columns_i64", 256, 64, NULL},
+    {"embedding_bag_packs_pieces_i32", 128, 32, NULL},
+    {"embedding_bag_bundles_i32", 128, 32, NULL},
+    {"embedding_bag_packs_i32", 128, 32, NULL},
+    {"embedding_bag_packs_pieces_i64", 128, 64, NULL},
+    {"embedding_bag_bundles_i64", 128, 64, NULL},
+    {"embedding_bag_packs_i64", 128, 64, NULL},
+    {"embedding_bag_columns_pieces_i32", 128, 32, NULL},
+    {"embedding_bag_columns_i32", 128, 32, NULL},
+    {"embedding_bag_columns_pieces_i64", 128, 64, NULL},
+    {"embedding_bag_columns_i64", 128, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -99,19 +99,19 @@ static int plan(opsmith_call *call)
         const int64_t count2 = PRODUCT(pieces, 32);
         const int64_t count3 = PRODUCT(segments_, 32);
         const int64_t reach =
-                MOST(largest_tensor, SUM(count2, 256), SUM(entries_, 1024), SUM(count, 256),
-                SUM(count3, 256), pieces, partials);
+                MOST(largest_tensor, SUM(count2, 128), SUM(entries_, 1024), SUM(count, 128),
+                SUM(count3, 128), pieces, partials);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "packs_i32" : "packs_i64";
         const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
         const int part_total_array = opsmith_scratch(call, partials, 4);
         opsmith_add_launch(call, narrow ? PACKS_PIECES_I32 : PACKS_PIECES_I64,
-                CEIL_DIV(count2, 256),
+                CEIL_DIV(count2, 128),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
                 part_total_array), OPSMITH_SIZES(count2, entries_, rows_, segments_));
-        opsmith_add_launch(call, narrow ? BUNDLES_I32 : BUNDLES_I64, CEIL_DIV(count, 256),
+        opsmith_add_launch(call, narrow ? BUNDLES_I32 : BUNDLES_I64, CEIL_DIV(count, 128),
                 OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count, pieces));
-        opsmith_add_launch(call, narrow ? PACKS_I32 : PACKS_I64, CEIL_DIV(count3, 256),
+        opsmith_add_launch(call, narrow ? PACKS_I32 : PACKS_I64, CEIL_DIV(count3, 128),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
                 part_total_array, OUT), OPSMITH_SIZES(count3, entries_, pieces, rows_));
         return OPSMITH_OK;
@@ -120,19 +120,19 @@ static int plan(opsmith_call *call)
     /* A thread takes one column. */
     const int64_t count2 = PRODUCT(pieces, 128);
     const int64_t reach =
-            MOST(largest_tensor, SUM(count2, 256), SUM(entries_, 1024), SUM(count, 256),
-            SUM(out_count, 256), pieces, partials);
+            MOST(largest_tensor, SUM(count2, 128), SUM(entries_, 1024), SUM(count, 128),
+            SUM(out_count, 128), pieces, partials);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "columns_i32" : "columns_i64";
     const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
     const int part_total_array = opsmith_scratch(call, partials, 4);
     opsmith_add_launch(call, narrow ? COLUMNS_PIECES_I32 : COLUMNS_PIECES_I64,
-            CEIL_DIV(count2, 256),
+            CEIL_DIV(count2, 128),
             OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
             part_total_array), OPSMITH_SIZES(count2, entries_, rows_, segments_));
-    opsmith_add_launch(call, narrow ? BUNDLES_I32 : BUNDLES_I64, CEIL_DIV(count, 256),
+    opsmith_add_launch(call, narrow ? BUNDLES_I32 : BUNDLES_I64, CEIL_DIV(count, 128),
             OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count, pieces));
-    opsmith_add_launch(call, narrow ? COLUMNS_I32 : COLUMNS_I64, CEIL_DIV(out_count, 256),
+    opsmith_add_launch(call, narrow ? COLUMNS_I32 : COLUMNS_I64, CEIL_DIV(out_count, 128),
             OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
             part_total_array, OUT), OPSMITH_SIZES(out_count, entries_, pieces, rows_));
     return OPSMITH_OK;
@@ -140,7 +140,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_bag.cubins.inc"
-#if SOURCE_DIGEST != 0x3345294dc0cfc0d
+#if SOURCE_DIGEST != 0x71f2febff0bca89
 #error "embedding_bag.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -135,7 +135,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Summarises each piece of 32 entries that lies inside one run.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(128, 4)
 void embedding_bag_packs_pieces_i32(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
@@ -146,7 +146,7 @@ void embedding_bag_packs_pieces_i32(
     float *__restrict__ part_total,
     const int count, const int entries, const int rows, const int segments)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const int i = (int)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
@@ -207,13 +207,13 @@ void embedding_bag_packs_pieces_i32(
 }
 
 // Merges each 32 pieces that one run holds.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(128, 4)
 void embedding_bag_bundles_i32(
     const int *__restrict__ holders,
     float *__restrict__ part_total,
     const int count, const int pieces)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const int i = (int)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
@@ -233,7 +233,7 @@ void embedding_bag_bundles_i32(
 }
 
 // Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(128, 4)
 void embedding_bag_packs_i32(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
@@ -245,7 +245,7 @@ void embedding_bag_packs_i32(
     float *__restrict__ out,
     const int count, const int entries, const int pieces, const int rows)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const int i = (int)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
@@ -333,7 +333,7 @@ void embedding_bag_packs_i32(
 }
 
 // Summarises each piece of 32 entries that lies inside one run.
-extern "C" __global__ __launch_bounds__(256, 1)
+extern "C" __global__ __launch_bounds__(128, 2)
 void embedding_bag_packs_pieces_i64(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
@@ -344,7 +344,7 @@ void embedding_bag_packs_pieces_i64(
     float *__restrict__ part_total,
     const long long count, const long long entries, const long long rows, const long long segments)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    const long long i = (long long)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
@@ -405,13 +405,13 @@ void embedding_bag_packs_pieces_i64(
 }
 
 // Merges each 32 pieces that one run holds.
-extern "C" __global__ __launch_bounds__(256, 1)
+extern "C" __global__ __launch_bounds__(128, 2)
 void embedding_bag_bundles_i64(
     const long long *__restrict__ holders,
     float *__restrict__ part_total,
     const long long count, const long long pieces)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    const long long i = (long long)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
@@ -431,7 +431,7 @@ void embedding_bag_bundles_i64(
 }
 
 // Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-extern "C" __global__ __launch_bounds__(256, 1)
+extern "C" __global__ __launch_bounds__(128, 2)
 void embedding_bag_packs_i64(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
@@ -443,7 +443,7 @@ void embedding_bag_packs_i64(
     float *__restrict__ out,
     const long long count, const long long entries, const long long pieces, const long long rows)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    const long long i = (long long)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
@@ -531,7 +531,7 @@ void embedding_bag_packs_i64(
 }
 
 // Summarises each piece of 32 entries that lies inside one run.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(128, 4)
 void embedding_bag_columns_pieces_i32(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
@@ -542,7 +542,7 @@ void embedding_bag_columns_pieces_i32(
     float *__restrict__ part_total,
     const int count, const int entries, const int rows, const int segments)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const int i = (int)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
@@ -592,7 +592,7 @@ void embedding_bag_columns_pieces_i32(
 }
 
 // Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(128, 4)
 void embedding_bag_columns_i32(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
@@ -604,7 +604,7 @@ void embedding_bag_columns_i32(
     float *__restrict__ out,
     const int count, const int entries, const int pieces, const int rows)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const int i = (int)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
@@ -678,7 +678,7 @@ void embedding_bag_columns_i32(
 }
 
 // Summarises each piece of 32 entries that lies inside one run.
-extern "C" __global__ __launch_bounds__(256, 1)
+extern "C" __global__ __launch_bounds__(128, 2)
 void embedding_bag_columns_pieces_i64(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
@@ -689,7 +689,7 @@ void embedding_bag_columns_pieces_i64(
     float *__restrict__ part_total,
     const long long count, const long long entries, const long long rows, const long long segments)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    const long long i = (long long)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
@@ -739,7 +739,7 @@ void embedding_bag_columns_pieces_i64(
 }
 
 // Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-extern "C" __global__ __launch_bounds__(256, 1)
+extern "C" __global__ __launch_bounds__(128, 2)
 void embedding_bag_columns_i64(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
@@ -751,7 +751,7 @@ void embedding_bag_columns_i64(
     float *__restrict__ out,
     const long long count, const long long entries, const long long pieces, const long long rows)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    const long long i = (long long)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }

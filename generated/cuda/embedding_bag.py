@@ -34,16 +34,16 @@ SIGNATURE = Signature(
 )
 DATA, OFFSETS, INDICES, WEIGHTS, OUT = range(5)
 
-PACKS_PIECES_I32 = Function("embedding_bag_packs_pieces_i32", 256, 32)
-BUNDLES_I32 = Function("embedding_bag_bundles_i32", 256, 32)
-PACKS_I32 = Function("embedding_bag_packs_i32", 256, 32)
-PACKS_PIECES_I64 = Function("embedding_bag_packs_pieces_i64", 256, 64)
-BUNDLES_I64 = Function("embedding_bag_bundles_i64", 256, 64)
-PACKS_I64 = Function("embedding_bag_packs_i64", 256, 64)
-COLUMNS_PIECES_I32 = Function("embedding_bag_columns_pieces_i32", 256, 32)
-COLUMNS_I32 = Function("embedding_bag_columns_i32", 256, 32)
-COLUMNS_PIECES_I64 = Function("embedding_bag_columns_pieces_i64", 256, 64)
-COLUMNS_I64 = Function("embedding_bag_columns_i64", 256, 64)
+PACKS_PIECES_I32 = Function("embedding_bag_packs_pieces_i32", 128, 32)
+BUNDLES_I32 = Function("embedding_bag_bundles_i32", 128, 32)
+PACKS_I32 = Function("embedding_bag_packs_i32", 128, 32)
+PACKS_PIECES_I64 = Function("embedding_bag_packs_pieces_i64", 128, 64)
+BUNDLES_I64 = Function("embedding_bag_bundles_i64", 128, 64)
+PACKS_I64 = Function("embedding_bag_packs_i64", 128, 64)
+COLUMNS_PIECES_I32 = Function("embedding_bag_columns_pieces_i32", 128, 32)
+COLUMNS_I32 = Function("embedding_bag_columns_i32", 128, 32)
+COLUMNS_PIECES_I64 = Function("embedding_bag_columns_pieces_i64", 128, 64)
+COLUMNS_I64 = Function("embedding_bag_columns_i64", 128, 64)
 
 
 def plan(call):
@@ -82,7 +82,7 @@ def plan(call):
         count2 = pieces * 32
         count3 = segments_ * 32
         reach = (
-            max(largest_tensor, count2 + 256, entries_ + 1024, count + 256, count3 + 256, pieces,
+            max(largest_tensor, count2 + 128, entries_ + 1024, count + 128, count3 + 128, pieces,
                     partials)
         )
         narrow = reach <= narrow_limit
@@ -91,19 +91,19 @@ def plan(call):
         part_total_array = call.scratch(partials, 4)
         call.launch(
             PACKS_PIECES_I32 if narrow else PACKS_PIECES_I64,
-            ceil_div(count2, 256),
+            ceil_div(count2, 128),
             (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
             (count2, entries_, rows_, segments_),
         )
         call.launch(
             BUNDLES_I32 if narrow else BUNDLES_I64,
-            ceil_div(count, 256),
+            ceil_div(count, 128),
             (holders_array, part_total_array),
             (count, pieces),
         )
         call.launch(
             PACKS_I32 if narrow else PACKS_I64,
-            ceil_div(count3, 256),
+            ceil_div(count3, 128),
             (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
             (count3, entries_, pieces, rows_),
         )
@@ -112,7 +112,7 @@ def plan(call):
     # A thread takes one column.
     count2 = pieces * 128
     reach = (
-        max(largest_tensor, count2 + 256, entries_ + 1024, count + 256, out_count + 256, pieces,
+        max(largest_tensor, count2 + 128, entries_ + 1024, count + 128, out_count + 128, pieces,
                 partials)
     )
     narrow = reach <= narrow_limit
@@ -121,19 +121,19 @@ def plan(call):
     part_total_array = call.scratch(partials, 4)
     call.launch(
         COLUMNS_PIECES_I32 if narrow else COLUMNS_PIECES_I64,
-        ceil_div(count2, 256),
+        ceil_div(count2, 128),
         (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
         (count2, entries_, rows_, segments_),
     )
     call.launch(
         BUNDLES_I32 if narrow else BUNDLES_I64,
-        ceil_div(count, 256),
+        ceil_div(count, 128),
         (holders_array, part_total_array),
         (count, pieces),
     )
     call.launch(
         COLUMNS_I32 if narrow else COLUMNS_I64,
-        ceil_div(out_count, 256),
+        ceil_div(out_count, 128),
         (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
         (out_count, entries_, pieces, rows_),
     )

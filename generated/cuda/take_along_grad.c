@@ -88,13 +88,13 @@ static int plan(opsmith_call *call)
     }
 
     const int64_t longest = MOST(i1, DIV(d1, 2), 1);
-    const int64_t slab_blocks = MOST(LEAST(DIV(2048, longest), DIV(8192, MOST(d1, 1)), i0), 1);
+    const int64_t slab_blocks = MOST(LEAST(DIV(512, longest), DIV(8192, MOST(d1, 1)), i0), 1);
     const int64_t stacks = CEIL_DIV(i0, slab_blocks);
     const int64_t slab_picks = PRODUCT(slab_blocks, i1);
     /* A group can hold the whole axis, so no global atomic is needed. */
     if (d1 > 0 && d1 <= 8192 && stacks >= 128 && slab_picks >= 256) {
         const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(MOST(slab_picks, i0, 1), 10240));
+                MOST(largest_tensor, SUM(whole, 2048), SUM(MOST(slab_picks, i0, 1), 8704));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "slab_i32" : "slab_i64";
         opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64,
@@ -156,7 +156,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xa30748c6bfe03c0
+#if SOURCE_DIGEST != 0x74be01d65c50c50
 #error "take_along_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -125,12 +125,12 @@ void take_along_grad_slab_i32(
     __syncthreads();
 
     bool bad = false;
-    for (int done = 0; done < slab_picks; done += 2048) {
+    for (int done = 0; done < slab_picks; done += 512) {
         const int first = done + threadIdx.x;
-        long long picked[8];
-        float values[8];
+        long long picked[2];
+        float values[2];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const int i = first + n * 256;
             const int block = divide(i, updates_outer_stride_magic, updates_outer_stride_shift);
             const int own_outer = task * slab_blocks + block;
@@ -140,7 +140,7 @@ void take_along_grad_slab_i32(
             values[n] = exists ? grad[own_outer * updates_outer_stride + step] : 0;
         }
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const int i = first + n * 256;
             const int row = resolve_i64_i32(picked[n], length);
             bad |= row < 0;
@@ -160,10 +160,10 @@ void take_along_grad_slab_i32(
     }
     __syncthreads();
 
-    for (int done = 0; done < slab_cells; done += 2048) {
+    for (int done = 0; done < slab_cells; done += 512) {
         const int first = done + threadIdx.x;
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const int i = first + n * 256;
             const int block = divide(i, length_magic, length_shift);
             const int own_outer = task * slab_blocks + block;
@@ -194,12 +194,12 @@ void take_along_grad_slab_i64(
     __syncthreads();
 
     bool bad = false;
-    for (long long done = 0; done < slab_picks; done += 2048) {
+    for (long long done = 0; done < slab_picks; done += 512) {
         const long long first = done + threadIdx.x;
-        long long picked[8];
-        float values[8];
+        long long picked[2];
+        float values[2];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const long long i = first + n * 256;
             const long long block = i / updates_outer_stride;
             const long long own_outer = task * slab_blocks + block;
@@ -209,7 +209,7 @@ void take_along_grad_slab_i64(
             values[n] = exists ? grad[own_outer * updates_outer_stride + step] : 0;
         }
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const long long i = first + n * 256;
             const long long row = resolve_i64_i64(picked[n], length);
             bad |= row < 0;
@@ -229,10 +229,10 @@ void take_along_grad_slab_i64(
     }
     __syncthreads();
 
-    for (long long done = 0; done < slab_cells; done += 2048) {
+    for (long long done = 0; done < slab_cells; done += 512) {
         const long long first = done + threadIdx.x;
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const long long i = first + n * 256;
             const long long block = i / length;
             const long long own_outer = task * slab_blocks + block;

@@ -76,12 +76,12 @@ def plan(call):
         return
 
     longest = max(i1, d1 // 2, 1)
-    slab_blocks = max(min(2048 // longest, 8192 // max(d1, 1), i0), 1)
+    slab_blocks = max(min(512 // longest, 8192 // max(d1, 1), i0), 1)
     stacks = ceil_div(i0, slab_blocks)
     slab_picks = slab_blocks * i1
     # A group can hold the whole axis, so no global atomic is needed.
     if d1 > 0 and d1 <= 8192 and stacks >= 128 and slab_picks >= 256:
-        reach = max(largest_tensor, whole + 2048, max(slab_picks, i0, 1) + 10240)
+        reach = max(largest_tensor, whole + 2048, max(slab_picks, i0, 1) + 8704)
         narrow = reach <= narrow_limit
         call.variant = "slab_i32" if narrow else "slab_i64"
         call.launch(

@@ -45,16 +45,16 @@ static const opsmith_function function_table[] = {
     {"embedding_bag_cpu_vectors_i32", 1, 32, NULL},
     {"embedding_bag_cpu_vectors_pieces_i64", 1, 64, NULL},
     {"embedding_bag_cpu_vectors_i64", 1, 64, NULL},
-    {"embedding_bag_gpu_packs_pieces_i32", 256, 32, NULL},
-    {"embedding_bag_gpu_bundles_i32", 256, 32, NULL},
-    {"embedding_bag_gpu_packs_i32", 256, 32, NULL},
-    {"embedding_bag_gpu_packs_pieces_i64", 256, 64, NULL},
-    {"embedding_bag_gpu_bundles_i64", 256, 64, NULL},
-    {"embedding_bag_gpu_packs_i64", 256, 64, NULL},
-    {"embedding_bag_gpu_columns_pieces_i32", 256, 32, NULL},
-    {"embedding_bag_gpu_columns_i32", 256, 32, NULL},
-    {"embedding_bag_gpu_columns_pieces_i64", 256, 64, NULL},
-    {"embedding_bag_gpu_columns_i64", 256, 64, NULL},
+    {"embedding_bag_gpu_packs_pieces_i32", 128, 32, NULL},
+    {"embedding_bag_gpu_bundles_i32", 128, 32, NULL},
+    {"embedding_bag_gpu_packs_i32", 128, 32, NULL},
+    {"embedding_bag_gpu_packs_pieces_i64", 128, 64, NULL},
+    {"embedding_bag_gpu_bundles_i64", 128, 64, NULL},
+    {"embedding_bag_gpu_packs_i64", 128, 64, NULL},
+    {"embedding_bag_gpu_columns_pieces_i32", 128, 32, NULL},
+    {"embedding_bag_gpu_columns_i32", 128, 32, NULL},
+    {"embedding_bag_gpu_columns_pieces_i64", 128, 64, NULL},
+    {"embedding_bag_gpu_columns_i64", 128, 64, NULL},
     {"embedding_bag_fallback_columns_pieces_i32", 32, 32, NULL},
     {"embedding_bag_fallback_bundles_i32", 32, 32, NULL},
     {"embedding_bag_fallback_columns_i32", 32, 32, NULL},
@@ -188,19 +188,19 @@ static int plan(opsmith_call *call)
         const int64_t count3 = PRODUCT(pieces, 32);
         const int64_t count4 = PRODUCT(segments_, 32);
         const int64_t reach =
-                MOST(largest_tensor, SUM(count3, 256), SUM(entries_, 1024), SUM(count2, 256),
-                SUM(count4, 256), pieces, partials);
+                MOST(largest_tensor, SUM(count3, 128), SUM(entries_, 1024), SUM(count2, 128),
+                SUM(count4, 128), pieces, partials);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "packs_i32" : "packs_i64";
         const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
         const int part_total_array = opsmith_scratch(call, partials, 4);
         opsmith_add_launch(call, narrow ? GPU_PACKS_PIECES_I32 : GPU_PACKS_PIECES_I64,
-                CEIL_DIV(count3, 256),
+                CEIL_DIV(count3, 128),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
                 part_total_array), OPSMITH_SIZES(count3, entries_, rows_, segments_));
-        opsmith_add_launch(call, narrow ? GPU_BUNDLES_I32 : GPU_BUNDLES_I64, CEIL_DIV(count2, 256),
+        opsmith_add_launch(call, narrow ? GPU_BUNDLES_I32 : GPU_BUNDLES_I64, CEIL_DIV(count2, 128),
                 OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count2, pieces));
-        opsmith_add_launch(call, narrow ? GPU_PACKS_I32 : GPU_PACKS_I64, CEIL_DIV(count4, 256),
+        opsmith_add_launch(call, narrow ? GPU_PACKS_I32 : GPU_PACKS_I64, CEIL_DIV(count4, 128),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
                 part_total_array, OUT), OPSMITH_SIZES(count4, entries_, pieces, rows_));
         return OPSMITH_OK;
@@ -208,19 +208,19 @@ static int plan(opsmith_call *call)
 
     /* A thread takes one column. */
     const int64_t reach =
-            MOST(largest_tensor, SUM(count, 256), SUM(entries_, 1024), SUM(count2, 256),
-            SUM(out_count, 256), pieces, partials);
+            MOST(largest_tensor, SUM(count, 128), SUM(entries_, 1024), SUM(count2, 128),
+            SUM(out_count, 128), pieces, partials);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "columns_i32" : "columns_i64";
     const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
     const int part_total_array = opsmith_scratch(call, partials, 4);
     opsmith_add_launch(call, narrow ? GPU_COLUMNS_PIECES_I32 : GPU_COLUMNS_PIECES_I64,
-            CEIL_DIV(count, 256),
+            CEIL_DIV(count, 128),
             OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
             part_total_array), OPSMITH_SIZES(count, entries_, rows_, segments_));
-    opsmith_add_launch(call, narrow ? GPU_BUNDLES_I32 : GPU_BUNDLES_I64, CEIL_DIV(count2, 256),
+    opsmith_add_launch(call, narrow ? GPU_BUNDLES_I32 : GPU_BUNDLES_I64, CEIL_DIV(count2, 128),
             OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count2, pieces));
-    opsmith_add_launch(call, narrow ? GPU_COLUMNS_I32 : GPU_COLUMNS_I64, CEIL_DIV(out_count, 256),
+    opsmith_add_launch(call, narrow ? GPU_COLUMNS_I32 : GPU_COLUMNS_I64, CEIL_DIV(out_count, 128),
             OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
             part_total_array, OUT), OPSMITH_SIZES(out_count, entries_, pieces, rows_));
     return OPSMITH_OK;
@@ -238,7 +238,7 @@ static const opsmith_stub stub = {
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
-    .group_size = 256,
+    .group_size = 128,
     .functions = function_table,
     .function_count = 20,
     .lines = source_lines,

@@ -670,7 +670,7 @@ static inline long resolve_i64_i64(const long index, const long length)
 #ifndef SCHEDULE_FALLBACK
 
 // Summarises each piece of 32 entries that lies inside one run.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void embedding_bag_gpu_packs_pieces_i32(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
@@ -689,7 +689,7 @@ void embedding_bag_gpu_packs_pieces_i32(
     holders += holders_start;
     part_total += part_total_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const int i = (int)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }
@@ -750,7 +750,7 @@ void embedding_bag_gpu_packs_pieces_i32(
 }
 
 // Merges each 32 pieces that one run holds.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void embedding_bag_gpu_bundles_i32(
     __global const int *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
@@ -759,7 +759,7 @@ void embedding_bag_gpu_bundles_i32(
     holders += holders_start;
     part_total += part_total_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const int i = (int)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }
@@ -779,7 +779,7 @@ void embedding_bag_gpu_bundles_i32(
 }
 
 // Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void embedding_bag_gpu_packs_i32(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
@@ -800,7 +800,7 @@ void embedding_bag_gpu_packs_i32(
     part_total += part_total_start;
     out += out_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const int i = (int)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }
@@ -888,7 +888,7 @@ void embedding_bag_gpu_packs_i32(
 }
 
 // Summarises each piece of 32 entries that lies inside one run.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void embedding_bag_gpu_packs_pieces_i64(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
@@ -907,7 +907,7 @@ void embedding_bag_gpu_packs_pieces_i64(
     holders += holders_start;
     part_total += part_total_start;
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    const long i = (long)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }
@@ -968,7 +968,7 @@ void embedding_bag_gpu_packs_pieces_i64(
 }
 
 // Merges each 32 pieces that one run holds.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void embedding_bag_gpu_bundles_i64(
     __global const long *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
@@ -977,7 +977,7 @@ void embedding_bag_gpu_bundles_i64(
     holders += holders_start;
     part_total += part_total_start;
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    const long i = (long)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }
@@ -997,7 +997,7 @@ void embedding_bag_gpu_bundles_i64(
 }
 
 // Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void embedding_bag_gpu_packs_i64(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
@@ -1018,7 +1018,7 @@ void embedding_bag_gpu_packs_i64(
     part_total += part_total_start;
     out += out_start;
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    const long i = (long)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }
@@ -1106,7 +1106,7 @@ void embedding_bag_gpu_packs_i64(
 }
 
 // Summarises each piece of 32 entries that lies inside one run.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void embedding_bag_gpu_columns_pieces_i32(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
@@ -1125,7 +1125,7 @@ void embedding_bag_gpu_columns_pieces_i32(
     holders += holders_start;
     part_total += part_total_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const int i = (int)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }
@@ -1175,7 +1175,7 @@ void embedding_bag_gpu_columns_pieces_i32(
 }
 
 // Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void embedding_bag_gpu_columns_i32(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
@@ -1196,7 +1196,7 @@ void embedding_bag_gpu_columns_i32(
     part_total += part_total_start;
     out += out_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const int i = (int)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }
@@ -1270,7 +1270,7 @@ void embedding_bag_gpu_columns_i32(
 }
 
 // Summarises each piece of 32 entries that lies inside one run.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void embedding_bag_gpu_columns_pieces_i64(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
@@ -1289,7 +1289,7 @@ void embedding_bag_gpu_columns_pieces_i64(
     holders += holders_start;
     part_total += part_total_start;
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    const long i = (long)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }
@@ -1339,7 +1339,7 @@ void embedding_bag_gpu_columns_pieces_i64(
 }
 
 // Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void embedding_bag_gpu_columns_i64(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
@@ -1360,7 +1360,7 @@ void embedding_bag_gpu_columns_i64(
     part_total += part_total_start;
     out += out_start;
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    const long i = (long)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }

@@ -31,7 +31,7 @@ SIGNATURE = Signature(
     ),
     extents={"rows": (0, 0), "entries": (2, 0), "segments": (4, 0)},
     checks_indices=True,
-    group_size=256,
+    group_size=128,
 )
 DATA, OFFSETS, INDICES, WEIGHTS, OUT = range(5)
 
@@ -39,16 +39,16 @@ CPU_VECTORS_PIECES_I32 = Function("embedding_bag_cpu_vectors_pieces_i32", 1, 32)
 CPU_VECTORS_I32 = Function("embedding_bag_cpu_vectors_i32", 1, 32)
 CPU_VECTORS_PIECES_I64 = Function("embedding_bag_cpu_vectors_pieces_i64", 1, 64)
 CPU_VECTORS_I64 = Function("embedding_bag_cpu_vectors_i64", 1, 64)
-GPU_PACKS_PIECES_I32 = Function("embedding_bag_gpu_packs_pieces_i32", 256, 32)
-GPU_BUNDLES_I32 = Function("embedding_bag_gpu_bundles_i32", 256, 32)
-GPU_PACKS_I32 = Function("embedding_bag_gpu_packs_i32", 256, 32)
-GPU_PACKS_PIECES_I64 = Function("embedding_bag_gpu_packs_pieces_i64", 256, 64)
-GPU_BUNDLES_I64 = Function("embedding_bag_gpu_bundles_i64", 256, 64)
-GPU_PACKS_I64 = Function("embedding_bag_gpu_packs_i64", 256, 64)
-GPU_COLUMNS_PIECES_I32 = Function("embedding_bag_gpu_columns_pieces_i32", 256, 32)
-GPU_COLUMNS_I32 = Function("embedding_bag_gpu_columns_i32", 256, 32)
-GPU_COLUMNS_PIECES_I64 = Function("embedding_bag_gpu_columns_pieces_i64", 256, 64)
-GPU_COLUMNS_I64 = Function("embedding_bag_gpu_columns_i64", 256, 64)
+GPU_PACKS_PIECES_I32 = Function("embedding_bag_gpu_packs_pieces_i32", 128, 32)
+GPU_BUNDLES_I32 = Function("embedding_bag_gpu_bundles_i32", 128, 32)
+GPU_PACKS_I32 = Function("embedding_bag_gpu_packs_i32", 128, 32)
+GPU_PACKS_PIECES_I64 = Function("embedding_bag_gpu_packs_pieces_i64", 128, 64)
+GPU_BUNDLES_I64 = Function("embedding_bag_gpu_bundles_i64", 128, 64)
+GPU_PACKS_I64 = Function("embedding_bag_gpu_packs_i64", 128, 64)
+GPU_COLUMNS_PIECES_I32 = Function("embedding_bag_gpu_columns_pieces_i32", 128, 32)
+GPU_COLUMNS_I32 = Function("embedding_bag_gpu_columns_i32", 128, 32)
+GPU_COLUMNS_PIECES_I64 = Function("embedding_bag_gpu_columns_pieces_i64", 128, 64)
+GPU_COLUMNS_I64 = Function("embedding_bag_gpu_columns_i64", 128, 64)
 FALLBACK_COLUMNS_PIECES_I32 = Function("embedding_bag_fallback_columns_pieces_i32", 32, 32)
 FALLBACK_BUNDLES_I32 = Function("embedding_bag_fallback_bundles_i32", 32, 32)
 FALLBACK_COLUMNS_I32 = Function("embedding_bag_fallback_columns_i32", 32, 32)
@@ -169,7 +169,7 @@ def plan(call):
         count3 = pieces * 32
         count4 = segments_ * 32
         reach = (
-            max(largest_tensor, count3 + 256, entries_ + 1024, count2 + 256, count4 + 256, pieces,
+            max(largest_tensor, count3 + 128, entries_ + 1024, count2 + 128, count4 + 128, pieces,
                     partials)
         )
         narrow = reach <= narrow_limit
@@ -178,19 +178,19 @@ def plan(call):
         part_total_array = call.scratch(partials, 4)
         call.launch(
             GPU_PACKS_PIECES_I32 if narrow else GPU_PACKS_PIECES_I64,
-            ceil_div(count3, 256),
+            ceil_div(count3, 128),
             (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
             (count3, entries_, rows_, segments_),
         )
         call.launch(
             GPU_BUNDLES_I32 if narrow else GPU_BUNDLES_I64,
-            ceil_div(count2, 256),
+            ceil_div(count2, 128),
             (holders_array, part_total_array),
             (count2, pieces),
         )
         call.launch(
             GPU_PACKS_I32 if narrow else GPU_PACKS_I64,
-            ceil_div(count4, 256),
+            ceil_div(count4, 128),
             (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
             (count4, entries_, pieces, rows_),
         )
@@ -198,7 +198,7 @@ def plan(call):
 
     # A thread takes one column.
     reach = (
-        max(largest_tensor, count + 256, entries_ + 1024, count2 + 256, out_count + 256, pieces,
+        max(largest_tensor, count + 128, entries_ + 1024, count2 + 128, out_count + 128, pieces,
                 partials)
     )
     narrow = reach <= narrow_limit
@@ -207,19 +207,19 @@ def plan(call):
     part_total_array = call.scratch(partials, 4)
     call.launch(
         GPU_COLUMNS_PIECES_I32 if narrow else GPU_COLUMNS_PIECES_I64,
-        ceil_div(count, 256),
+        ceil_div(count, 128),
         (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
         (count, entries_, rows_, segments_),
     )
     call.launch(
         GPU_BUNDLES_I32 if narrow else GPU_BUNDLES_I64,
-        ceil_div(count2, 256),
+        ceil_div(count2, 128),
         (holders_array, part_total_array),
         (count2, pieces),
     )
     call.launch(
         GPU_COLUMNS_I32 if narrow else GPU_COLUMNS_I64,
-        ceil_div(out_count, 256),
+        ceil_div(out_count, 128),
         (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
         (out_count, entries_, pieces, rows_),
     )

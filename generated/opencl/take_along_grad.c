@@ -294,13 +294,13 @@ static int plan(opsmith_call *call)
     }
 
     const int64_t longest = MOST(i1, DIV(d1, 2), 1);
-    const int64_t slab_blocks = MOST(LEAST(DIV(2048, longest), DIV(8192, MOST(d1, 1)), i0), 1);
+    const int64_t slab_blocks = MOST(LEAST(DIV(512, longest), DIV(8192, MOST(d1, 1)), i0), 1);
     const int64_t stacks = CEIL_DIV(i0, slab_blocks);
     const int64_t slab_picks = PRODUCT(slab_blocks, i1);
     /* A group can hold the whole axis, so no global atomic is needed. */
     if (d1 > 0 && d1 <= 8192 && stacks >= 128 && slab_picks >= 256) {
         const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(MOST(slab_picks, i0, 1), 10240));
+                MOST(largest_tensor, SUM(whole, 2048), SUM(MOST(slab_picks, i0, 1), 8704));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "slab_i32" : "slab_i64";
         opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64,

@@ -1048,12 +1048,12 @@ void take_along_grad_gpu_slab_i32(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     bool bad = false;
-    for (int done = 0; done < slab_picks; done += 2048) {
+    for (int done = 0; done < slab_picks; done += 512) {
         const int first = done + get_local_id(0);
-        long picked[8];
-        float values[8];
+        long picked[2];
+        float values[2];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const int i = first + n * 256;
             const int block = divide(i, updates_outer_stride_magic, updates_outer_stride_shift);
             const int own_outer = task * slab_blocks + block;
@@ -1063,7 +1063,7 @@ void take_along_grad_gpu_slab_i32(
             values[n] = exists ? grad[own_outer * updates_outer_stride + step] : 0;
         }
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const int i = first + n * 256;
             const int row = resolve_i64_i32(picked[n], length);
             bad |= row < 0;
@@ -1082,10 +1082,10 @@ void take_along_grad_gpu_slab_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int done = 0; done < slab_cells; done += 2048) {
+    for (int done = 0; done < slab_cells; done += 512) {
         const int first = done + get_local_id(0);
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const int i = first + n * 256;
             const int block = divide(i, length_magic, length_shift);
             const int own_outer = task * slab_blocks + block;
@@ -1121,12 +1121,12 @@ void take_along_grad_gpu_slab_i64(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     bool bad = false;
-    for (long done = 0; done < slab_picks; done += 2048) {
+    for (long done = 0; done < slab_picks; done += 512) {
         const long first = done + get_local_id(0);
-        long picked[8];
-        float values[8];
+        long picked[2];
+        float values[2];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const long i = first + n * 256;
             const long block = i / updates_outer_stride;
             const long own_outer = task * slab_blocks + block;
@@ -1136,7 +1136,7 @@ void take_along_grad_gpu_slab_i64(
             values[n] = exists ? grad[own_outer * updates_outer_stride + step] : 0;
         }
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const long i = first + n * 256;
             const long row = resolve_i64_i64(picked[n], length);
             bad |= row < 0;
@@ -1155,10 +1155,10 @@ void take_along_grad_gpu_slab_i64(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (long done = 0; done < slab_cells; done += 2048) {
+    for (long done = 0; done < slab_cells; done += 512) {
         const long first = done + get_local_id(0);
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 2; ++n) {
             const long i = first + n * 256;
             const long block = i / length;
             const long own_outer = task * slab_blocks + block;

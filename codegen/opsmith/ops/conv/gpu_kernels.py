@@ -332,6 +332,10 @@ class Tiles(_Teamed):
     def teams(self) -> Teams:
         return Teams.of(self.p, self.down.windows * self.across.windows, self.settings)
 
+    @property
+    def _wanted_step(self) -> int:
+        return self.settings["channel_step"]
+
     def _tile_in(self, room: int) -> Tile:
         return Tile.of(self.p, self.teams.size * self.work, room, self.settings["tile_width"])
 
@@ -351,7 +355,7 @@ class Tiles(_Teamed):
             return self.room // 2
         if isinstance(inputs, int):
             return max(self.room // (weights + inputs), 1) * weights
-        return max(min(self.room // 2 // weights, self.settings["channel_step"]), 1) * weights
+        return max(min(self.room // 2 // weights, self._wanted_step), 1) * weights
 
     @cached_property
     def tile(self) -> Tile:
@@ -363,7 +367,7 @@ class Tiles(_Teamed):
             self._for_weights // self.slice_weights,
             (self.room - self._for_weights) // self.tile.size,
         )
-        wanted = minimum(self.settings["channel_step"], LONGEST_PLAIN_SUM // self.p.slice_taps)
+        wanted = minimum(self._wanted_step, LONGEST_PLAIN_SUM // self.p.slice_taps)
         most = named("most_slices", maximum(minimum(*fitting, wanted), 1))
         return named("slice_step", even_share(self.p.slices, most))
 

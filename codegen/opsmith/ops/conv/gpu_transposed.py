@@ -28,6 +28,11 @@ class Phases(Phased, Tiles):
         """Its addresses take more registers."""
         return 1 if self.p.has_long_sums else super()._most_staged
 
+    @property
+    def _wanted_step(self) -> int:
+        """A phase has only some of the taps."""
+        return super()._wanted_step * 2
+
     @cached_property
     def teams(self) -> Teams:
         """Finding the taps of z under run-time steps leaves too few registers for a full block."""

@@ -178,6 +178,11 @@ class SlabScatter(_Slab):
         return self.scatter.wide.size + 8 * self.scatter.counts
 
     @property
+    def work(self) -> int:
+        """Whole rows make small slabs, and more groups hide their barriers best."""
+        return max(super().work // 4, 1) if self.columns == 1 else super().work
+
+    @property
     def merges_neighbours(self) -> bool:
         return self.columns == 1 and self.scatter.retries
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -283,4 +283,5 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
     yield variant("columns", Pack(p.dtype, 1), "a thread takes one column")
 
 
-SCHEDULER = Scheduler(_variants, (GROUP_SIZE,), thread_work=8)
+# A group stays until its longest run has ended, so small ones waste less.
+SCHEDULER = Scheduler(_variants, (replace(GROUP_SIZE, default=128),), thread_work=8)
