@@ -373,7 +373,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0xa9d8eaf83db96f7
+#if SOURCE_DIGEST != 0x49d1750d4b7f2e4
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -1631,16 +1631,14 @@ void index_add_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = from_float16(values[n]);
-            if (row >= 0) {
-                const int position_flat = divide(i, inner_magic, inner_shift);
-                const int column = i - position_flat * inner;
-                const int outer_at = divide(position_flat, positions_magic, positions_shift);
-                const int cell = (outer_at * length + row) * inner + column;
-                atomicAdd(&totals[cell], value);
-            }
+        const int row = rows[n];
+        const int position_flat = divide(i, inner_magic, inner_shift);
+        const int column = i - position_flat * inner;
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const int cell = i < count && row >= 0 ? (outer_at * length + row) * inner + column : -1;
+        float value = from_float16(values[n]);
+        if (cell >= 0) {
+            atomicAdd(&totals[cell], value);
         }
     }
 }
@@ -1674,16 +1672,15 @@ void index_add_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
-        if (i < count) {
-            const long long row = rows[n];
-            const float value = from_float16(values[n]);
-            if (row >= 0) {
-                const long long position_flat = i / inner;
-                const long long column = i - position_flat * inner;
-                const long long outer_at = position_flat / positions;
-                const long long cell = (outer_at * length + row) * inner + column;
-                atomicAdd(&totals[cell], value);
-            }
+        const long long row = rows[n];
+        const long long position_flat = i / inner;
+        const long long column = i - position_flat * inner;
+        const long long outer_at = position_flat / positions;
+        const long long cell = i < count && row >= 0
+                ? (outer_at * length + row) * inner + column : -1;
+        float value = from_float16(values[n]);
+        if (cell >= 0) {
+            atomicAdd(&totals[cell], value);
         }
     }
 }

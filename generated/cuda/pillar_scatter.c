@@ -115,7 +115,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "pillar_scatter.cubins.inc"
-#if SOURCE_DIGEST != 0xecb27b589327e4a
+#if SOURCE_DIGEST != 0x7edc1dfaa477695
 #error "pillar_scatter.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

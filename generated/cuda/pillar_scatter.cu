@@ -156,8 +156,7 @@ void pillar_scatter_privatized_i32(
     for (int i = threadIdx.x; i < cells; i += 256) {
         const int row = i / 64;
         const int column = i % 64;
-        const int cell = column + row * 64;
-        atomicAdd(&out[cell], group_totals[i]);
+        atomicAdd(&out[column + row * 64], group_totals[i]);
     }
 }
 
@@ -210,8 +209,7 @@ void pillar_scatter_privatized_i64(
     for (long long i = threadIdx.x; i < cells; i += 256) {
         const long long row = i / 64;
         const long long column = i % 64;
-        const long long cell = column + row * 64;
-        atomicAdd(&out[cell], group_totals[i]);
+        atomicAdd(&out[column + row * 64], group_totals[i]);
     }
 }
 
@@ -242,14 +240,12 @@ void pillar_scatter_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int column = i % 64;
-                const int cell = column + row * 64;
-                atomicAdd(&out[cell], value);
-            }
+        const int row = rows[n];
+        const int column = i % 64;
+        const int cell = i < count && row >= 0 ? column + row * 64 : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomicAdd(&out[cell], value);
         }
     }
 }
@@ -282,14 +278,12 @@ void pillar_scatter_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
-        if (i < count) {
-            const long long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long long column = i % 64;
-                const long long cell = column + row * 64;
-                atomicAdd(&out[cell], value);
-            }
+        const long long row = rows[n];
+        const long long column = i % 64;
+        const long long cell = i < count && row >= 0 ? column + row * 64 : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomicAdd(&out[cell], value);
         }
     }
 }

@@ -1313,16 +1313,14 @@ void segment_max_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
-                const int cell = row * inner + column;
-                atomic_extreme_max_global(&totals[cell], value);
-                atomicAdd(&hits[cell], 1);
-            }
+        const int row = rows[n];
+        const int position = divide(i, inner_magic, inner_shift);
+        const int column = i - position * inner;
+        const int cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_extreme_max_global(&totals[cell], value);
+            atomicAdd(&hits[cell], 1);
         }
     }
 }
@@ -1355,16 +1353,14 @@ void segment_max_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
-        if (i < count) {
-            const long long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long long position = i / inner;
-                const long long column = i - position * inner;
-                const long long cell = row * inner + column;
-                atomic_extreme_max_global(&totals[cell], value);
-                atomic_global_add_i64(&hits[cell], 1);
-            }
+        const long long row = rows[n];
+        const long long position = i / inner;
+        const long long column = i - position * inner;
+        const long long cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_extreme_max_global(&totals[cell], value);
+            atomic_global_add_i64(&hits[cell], 1);
         }
     }
 }

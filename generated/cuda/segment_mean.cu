@@ -1295,16 +1295,14 @@ void segment_mean_paired_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < thread_count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int update = i / 2;
-                const int position = divide(update, inner_magic, inner_shift);
-                const int column = update - position * inner;
-                const int cell = row * inner + column;
-                atomicAdd(&totals[cell * 2 + i % 2], i % 2 ? 1 : value);
-            }
+        const int row = rows[n];
+        const int update = i / 2;
+        const int position = divide(update, inner_magic, inner_shift);
+        const int column = update - position * inner;
+        const int cell = i < thread_count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomicAdd(&totals[cell * 2 + i % 2], i % 2 ? 1 : value);
         }
     }
 }
@@ -1388,16 +1386,14 @@ void segment_mean_paired_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
-        if (i < thread_count) {
-            const long long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long long update = i / 2;
-                const long long position = update / inner;
-                const long long column = update - position * inner;
-                const long long cell = row * inner + column;
-                atomicAdd(&totals[cell * 2 + i % 2], i % 2 ? 1 : value);
-            }
+        const long long row = rows[n];
+        const long long update = i / 2;
+        const long long position = update / inner;
+        const long long column = update - position * inner;
+        const long long cell = i < thread_count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomicAdd(&totals[cell * 2 + i % 2], i % 2 ? 1 : value);
         }
     }
 }
@@ -1465,16 +1461,14 @@ void segment_mean_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
-                const int cell = row * inner + column;
-                atomicAdd(&totals[cell], value);
-                atomicAdd(&hits[cell], 1);
-            }
+        const int row = rows[n];
+        const int position = divide(i, inner_magic, inner_shift);
+        const int column = i - position * inner;
+        const int cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomicAdd(&totals[cell], value);
+            atomicAdd(&hits[cell], 1);
         }
     }
 }
@@ -1507,16 +1501,14 @@ void segment_mean_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
-        if (i < count) {
-            const long long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long long position = i / inner;
-                const long long column = i - position * inner;
-                const long long cell = row * inner + column;
-                atomicAdd(&totals[cell], value);
-                atomic_global_add_i64(&hits[cell], 1);
-            }
+        const long long row = rows[n];
+        const long long position = i / inner;
+        const long long column = i - position * inner;
+        const long long cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomicAdd(&totals[cell], value);
+            atomic_global_add_i64(&hits[cell], 1);
         }
     }
 }

@@ -18,7 +18,7 @@ static __device__ __forceinline__ int resolve_i64_i32(const long long index, con
     return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
 }
 
-// Sorted or skewed indices would have many lanes retry one atomic. So the first lane of each run of
+// Sorted or skewed indices would have many lanes queue for one cell. So the first lane of each run of
 // equal cells takes in the others' values. Returns how many a lane then stands for.
 static __device__ __forceinline__ int merge_neighbours_add_f32_i32(const int cell, float *value)
 {
@@ -52,7 +52,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
     return (unsigned long long)row < (unsigned long long)length ? row : -1;
 }
 
-// Sorted or skewed indices would have many lanes retry one atomic. So the first lane of each run of
+// Sorted or skewed indices would have many lanes queue for one cell. So the first lane of each run of
 // equal cells takes in the others' values. Returns how many a lane then stands for.
 static __device__ __forceinline__ int merge_neighbours_add_f32_i64(const long long cell,
         float *value)
@@ -294,8 +294,7 @@ void take_along_grad_privatized_i32(
     for (int i = threadIdx.x; i < cells; i += 256) {
         const int outer_at = divide(i, length_magic, length_shift);
         const int row = i - outer_at * length;
-        const int cell = outer_at * length + row;
-        atomicAdd(&out[cell], group_totals[i]);
+        atomicAdd(&out[outer_at * length + row], group_totals[i]);
     }
 }
 
@@ -348,8 +347,7 @@ void take_along_grad_privatized_i64(
     for (long long i = threadIdx.x; i < cells; i += 256) {
         const long long outer_at = i / length;
         const long long row = i - outer_at * length;
-        const long long cell = outer_at * length + row;
-        atomicAdd(&out[cell], group_totals[i]);
+        atomicAdd(&out[outer_at * length + row], group_totals[i]);
     }
 }
 
@@ -379,14 +377,13 @@ void take_along_grad_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int outer_at = divide(i, positions_magic, positions_shift);
-                const int cell = outer_at * length + row;
-                atomicAdd(&out[cell], value);
-            }
+        const int row = rows[n];
+        const int outer_at = divide(i, positions_magic, positions_shift);
+        const int cell = i < count && row >= 0 ? outer_at * length + row : -1;
+        float value = values[n];
+        const int merged = merge_neighbours_add_f32_i32(cell, &value);
+        if (merged > 0 && cell >= 0) {
+            atomicAdd(&out[cell], value);
         }
     }
 }
@@ -417,14 +414,13 @@ void take_along_grad_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
-        if (i < count) {
-            const long long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long long outer_at = i / positions;
-                const long long cell = outer_at * length + row;
-                atomicAdd(&out[cell], value);
-            }
+        const long long row = rows[n];
+        const long long outer_at = i / positions;
+        const long long cell = i < count && row >= 0 ? outer_at * length + row : -1;
+        float value = values[n];
+        const int merged = merge_neighbours_add_f32_i64(cell, &value);
+        if (merged > 0 && cell >= 0) {
+            atomicAdd(&out[cell], value);
         }
     }
 }

@@ -3544,16 +3544,14 @@ void index_add_gpu_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = from_float16(values[n]);
-            if (row >= 0) {
-                const int position_flat = divide(i, inner_magic, inner_shift);
-                const int column = i - position_flat * inner;
-                const int outer_at = divide(position_flat, positions_magic, positions_shift);
-                const int cell = (outer_at * length + row) * inner + column;
-                atomic_global_add_f32(&totals[cell], value);
-            }
+        const int row = rows[n];
+        const int position_flat = divide(i, inner_magic, inner_shift);
+        const int column = i - position_flat * inner;
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const int cell = i < count && row >= 0 ? (outer_at * length + row) * inner + column : -1;
+        float value = from_float16(values[n]);
+        if (cell >= 0) {
+            atomic_global_add_f32(&totals[cell], value);
         }
     }
 }
@@ -3592,16 +3590,14 @@ void index_add_gpu_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
-        if (i < count) {
-            const long row = rows[n];
-            const float value = from_float16(values[n]);
-            if (row >= 0) {
-                const long position_flat = i / inner;
-                const long column = i - position_flat * inner;
-                const long outer_at = position_flat / positions;
-                const long cell = (outer_at * length + row) * inner + column;
-                atomic_global_add_f32(&totals[cell], value);
-            }
+        const long row = rows[n];
+        const long position_flat = i / inner;
+        const long column = i - position_flat * inner;
+        const long outer_at = position_flat / positions;
+        const long cell = i < count && row >= 0 ? (outer_at * length + row) * inner + column : -1;
+        float value = from_float16(values[n]);
+        if (cell >= 0) {
+            atomic_global_add_f32(&totals[cell], value);
         }
     }
 }
@@ -3714,16 +3710,14 @@ void index_add_fallback_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = from_float16(values[n]);
-            if (row >= 0) {
-                const int position_flat = divide(i, inner_magic, inner_shift);
-                const int column = i - position_flat * inner;
-                const int outer_at = divide(position_flat, positions_magic, positions_shift);
-                const int cell = (outer_at * length + row) * inner + column;
-                atomic_global_add_f32(&totals[cell], value);
-            }
+        const int row = rows[n];
+        const int position_flat = divide(i, inner_magic, inner_shift);
+        const int column = i - position_flat * inner;
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const int cell = i < count && row >= 0 ? (outer_at * length + row) * inner + column : -1;
+        float value = from_float16(values[n]);
+        if (cell >= 0) {
+            atomic_global_add_f32(&totals[cell], value);
         }
     }
 }
@@ -3824,16 +3818,14 @@ void index_add_fallback_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
-        if (i < count) {
-            const long row = rows[n];
-            const float value = from_float16(values[n]);
-            if (row >= 0) {
-                const long position_flat = i / inner;
-                const long column = i - position_flat * inner;
-                const long outer_at = position_flat / positions;
-                const long cell = (outer_at * length + row) * inner + column;
-                atomic_global_add_f32(&totals[cell], value);
-            }
+        const long row = rows[n];
+        const long position_flat = i / inner;
+        const long column = i - position_flat * inner;
+        const long outer_at = position_flat / positions;
+        const long cell = i < count && row >= 0 ? (outer_at * length + row) * inner + column : -1;
+        float value = from_float16(values[n]);
+        if (cell >= 0) {
+            atomic_global_add_f32(&totals[cell], value);
         }
     }
 }

@@ -1212,8 +1212,7 @@ void pillar_scatter_gpu_privatized_i32(
     for (int i = get_local_id(0); i < cells; i += 256) {
         const int row = i / 64;
         const int column = i % 64;
-        const int cell = column + row * 64;
-        atomic_global_add_f32(&out[cell], group_totals[i]);
+        atomic_global_add_f32(&out[column + row * 64], group_totals[i]);
     }
 }
 
@@ -1271,8 +1270,7 @@ void pillar_scatter_gpu_privatized_i64(
     for (long i = get_local_id(0); i < cells; i += 256) {
         const long row = i / 64;
         const long column = i % 64;
-        const long cell = column + row * 64;
-        atomic_global_add_f32(&out[cell], group_totals[i]);
+        atomic_global_add_f32(&out[column + row * 64], group_totals[i]);
     }
 }
 
@@ -1308,14 +1306,12 @@ void pillar_scatter_gpu_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int column = i % 64;
-                const int cell = column + row * 64;
-                atomic_global_add_f32(&out[cell], value);
-            }
+        const int row = rows[n];
+        const int column = i % 64;
+        const int cell = i < count && row >= 0 ? column + row * 64 : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&out[cell], value);
         }
     }
 }
@@ -1352,14 +1348,12 @@ void pillar_scatter_gpu_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
-        if (i < count) {
-            const long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long column = i % 64;
-                const long cell = column + row * 64;
-                atomic_global_add_f32(&out[cell], value);
-            }
+        const long row = rows[n];
+        const long column = i % 64;
+        const long cell = i < count && row >= 0 ? column + row * 64 : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&out[cell], value);
         }
     }
 }
@@ -1450,14 +1444,12 @@ void pillar_scatter_fallback_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int column = i % 64;
-                const int cell = column + row * 64;
-                atomic_global_add_f32(&out[cell], value);
-            }
+        const int row = rows[n];
+        const int column = i % 64;
+        const int cell = i < count && row >= 0 ? column + row * 64 : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&out[cell], value);
         }
     }
 }
@@ -1494,14 +1486,12 @@ void pillar_scatter_fallback_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
-        if (i < count) {
-            const long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long column = i % 64;
-                const long cell = column + row * 64;
-                atomic_global_add_f32(&out[cell], value);
-            }
+        const long row = rows[n];
+        const long column = i % 64;
+        const long cell = i < count && row >= 0 ? column + row * 64 : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&out[cell], value);
         }
     }
 }

@@ -2510,16 +2510,14 @@ void segment_max_gpu_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
-                const int cell = row * inner + column;
-                atomic_extreme_max_global(&totals[cell], value);
-                atomic_add(&hits[cell], 1);
-            }
+        const int row = rows[n];
+        const int position = divide(i, inner_magic, inner_shift);
+        const int column = i - position * inner;
+        const int cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_extreme_max_global(&totals[cell], value);
+            atomic_add(&hits[cell], 1);
         }
     }
 }
@@ -2560,16 +2558,14 @@ void segment_max_gpu_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
-        if (i < count) {
-            const long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long position = i / inner;
-                const long column = i - position * inner;
-                const long cell = row * inner + column;
-                atomic_extreme_max_global(&totals[cell], value);
-                atom_add(&hits[cell], 1);
-            }
+        const long row = rows[n];
+        const long position = i / inner;
+        const long column = i - position * inner;
+        const long cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_extreme_max_global(&totals[cell], value);
+            atom_add(&hits[cell], 1);
         }
     }
 }
@@ -2685,16 +2681,14 @@ void segment_max_fallback_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
-                const int cell = row * inner + column;
-                atomic_extreme_max_global(&totals[cell], value);
-                atomic_add(&hits[cell], 1);
-            }
+        const int row = rows[n];
+        const int position = divide(i, inner_magic, inner_shift);
+        const int column = i - position * inner;
+        const int cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_extreme_max_global(&totals[cell], value);
+            atomic_add(&hits[cell], 1);
         }
     }
 }
@@ -2796,16 +2790,14 @@ void segment_max_fallback_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
-        if (i < count) {
-            const long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long position = i / inner;
-                const long column = i - position * inner;
-                const long cell = row * inner + column;
-                atomic_extreme_max_global(&totals[cell], value);
-                atom_add(&hits[cell], 1);
-            }
+        const long row = rows[n];
+        const long position = i / inner;
+        const long column = i - position * inner;
+        const long cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_extreme_max_global(&totals[cell], value);
+            atom_add(&hits[cell], 1);
         }
     }
 }

@@ -2967,16 +2967,14 @@ void segment_mean_gpu_paired_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < thread_count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int update = i / 2;
-                const int position = divide(update, inner_magic, inner_shift);
-                const int column = update - position * inner;
-                const int cell = row * inner + column;
-                atomic_global_add_f32(&totals[cell * 2 + i % 2], i % 2 ? 1 : value);
-            }
+        const int row = rows[n];
+        const int update = i / 2;
+        const int position = divide(update, inner_magic, inner_shift);
+        const int column = update - position * inner;
+        const int cell = i < thread_count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&totals[cell * 2 + i % 2], i % 2 ? 1 : value);
         }
     }
 }
@@ -3071,16 +3069,14 @@ void segment_mean_gpu_paired_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
-        if (i < thread_count) {
-            const long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long update = i / 2;
-                const long position = update / inner;
-                const long column = update - position * inner;
-                const long cell = row * inner + column;
-                atomic_global_add_f32(&totals[cell * 2 + i % 2], i % 2 ? 1 : value);
-            }
+        const long row = rows[n];
+        const long update = i / 2;
+        const long position = update / inner;
+        const long column = update - position * inner;
+        const long cell = i < thread_count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&totals[cell * 2 + i % 2], i % 2 ? 1 : value);
         }
     }
 }
@@ -3158,16 +3154,14 @@ void segment_mean_gpu_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
-                const int cell = row * inner + column;
-                atomic_global_add_f32(&totals[cell], value);
-                atomic_add(&hits[cell], 1);
-            }
+        const int row = rows[n];
+        const int position = divide(i, inner_magic, inner_shift);
+        const int column = i - position * inner;
+        const int cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&totals[cell], value);
+            atomic_add(&hits[cell], 1);
         }
     }
 }
@@ -3208,16 +3202,14 @@ void segment_mean_gpu_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
-        if (i < count) {
-            const long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long position = i / inner;
-                const long column = i - position * inner;
-                const long cell = row * inner + column;
-                atomic_global_add_f32(&totals[cell], value);
-                atom_add(&hits[cell], 1);
-            }
+        const long row = rows[n];
+        const long position = i / inner;
+        const long column = i - position * inner;
+        const long cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&totals[cell], value);
+            atom_add(&hits[cell], 1);
         }
     }
 }
@@ -3333,16 +3325,14 @@ void segment_mean_fallback_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
-                const int cell = row * inner + column;
-                atomic_global_add_f32(&totals[cell], value);
-                atomic_add(&hits[cell], 1);
-            }
+        const int row = rows[n];
+        const int position = divide(i, inner_magic, inner_shift);
+        const int column = i - position * inner;
+        const int cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&totals[cell], value);
+            atomic_add(&hits[cell], 1);
         }
     }
 }
@@ -3444,16 +3434,14 @@ void segment_mean_fallback_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
-        if (i < count) {
-            const long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long position = i / inner;
-                const long column = i - position * inner;
-                const long cell = row * inner + column;
-                atomic_global_add_f32(&totals[cell], value);
-                atom_add(&hits[cell], 1);
-            }
+        const long row = rows[n];
+        const long position = i / inner;
+        const long column = i - position * inner;
+        const long cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&totals[cell], value);
+            atom_add(&hits[cell], 1);
         }
     }
 }

@@ -1224,8 +1224,7 @@ void take_along_grad_gpu_privatized_i32(
     for (int i = get_local_id(0); i < cells; i += 256) {
         const int outer_at = divide(i, length_magic, length_shift);
         const int row = i - outer_at * length;
-        const int cell = outer_at * length + row;
-        atomic_global_add_f32(&out[cell], group_totals[i]);
+        atomic_global_add_f32(&out[outer_at * length + row], group_totals[i]);
     }
 }
 
@@ -1281,8 +1280,7 @@ void take_along_grad_gpu_privatized_i64(
     for (long i = get_local_id(0); i < cells; i += 256) {
         const long outer_at = i / length;
         const long row = i - outer_at * length;
-        const long cell = outer_at * length + row;
-        atomic_global_add_f32(&out[cell], group_totals[i]);
+        atomic_global_add_f32(&out[outer_at * length + row], group_totals[i]);
     }
 }
 
@@ -1317,14 +1315,12 @@ void take_along_grad_gpu_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int outer_at = divide(i, positions_magic, positions_shift);
-                const int cell = outer_at * length + row;
-                atomic_global_add_f32(&out[cell], value);
-            }
+        const int row = rows[n];
+        const int outer_at = divide(i, positions_magic, positions_shift);
+        const int cell = i < count && row >= 0 ? outer_at * length + row : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&out[cell], value);
         }
     }
 }
@@ -1360,14 +1356,12 @@ void take_along_grad_gpu_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
-        if (i < count) {
-            const long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long outer_at = i / positions;
-                const long cell = outer_at * length + row;
-                atomic_global_add_f32(&out[cell], value);
-            }
+        const long row = rows[n];
+        const long outer_at = i / positions;
+        const long cell = i < count && row >= 0 ? outer_at * length + row : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&out[cell], value);
         }
     }
 }
@@ -1441,14 +1435,12 @@ void take_along_grad_fallback_atomic_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
-        if (i < count) {
-            const int row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const int outer_at = divide(i, positions_magic, positions_shift);
-                const int cell = outer_at * length + row;
-                atomic_global_add_f32(&out[cell], value);
-            }
+        const int row = rows[n];
+        const int outer_at = divide(i, positions_magic, positions_shift);
+        const int cell = i < count && row >= 0 ? outer_at * length + row : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&out[cell], value);
         }
     }
 }
@@ -1484,14 +1476,12 @@ void take_along_grad_fallback_atomic_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
-        if (i < count) {
-            const long row = rows[n];
-            const float value = values[n];
-            if (row >= 0) {
-                const long outer_at = i / positions;
-                const long cell = outer_at * length + row;
-                atomic_global_add_f32(&out[cell], value);
-            }
+        const long row = rows[n];
+        const long outer_at = i / positions;
+        const long cell = i < count && row >= 0 ? outer_at * length + row : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_global_add_f32(&out[cell], value);
         }
     }
 }

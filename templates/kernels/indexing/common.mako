@@ -25,7 +25,7 @@
 </%def>
 
 ## As `apply`, for one `value` if `cell` is not -1. Every thread of a warp must come here.
-<%def name="apply_shared(tables)">
+<%def name="apply_merged(tables)">
 % if k.merges_neighbours and d.warp > 1:
     const int merged = ${c.call("indexing/common:merge_neighbours", "cell", "&value", fold=k.scatter.fold, of=index)};
     if (merged > 0 && cell >= 0) {
@@ -39,7 +39,7 @@
 </%def>
 
 <%def name="merge_neighbours()">
-// Sorted or skewed indices would have many lanes retry one atomic. So the first lane of each run of
+// Sorted or skewed indices would have many lanes queue for one cell. So the first lane of each run of
 // equal cells takes in the others' values. Returns how many a lane then stands for.
 ${d.function} int ${name}(const ${of} cell, ${fold.dtype} *value)
 {

@@ -130,6 +130,25 @@
     </%gpu:elements>
 </%def>
 
+## Applies each of a thread's updates to the tables, at `cell`.
+<%def name="apply_updates(tables, cell)">
+    ${read_updates()}
+    #pragma unroll
+    for (int n = 0; n < ${k.work}; ++n) {
+        const ${index} i = first + n * ${k.group};
+        const ${index} row = rows[n];
+        const ${index} cell = i < ${k.count} && row >= 0 ? ${cell} : -1;
+        ${k.scatter.wide} value = ${c.convert("values[n]", k.scatter.dtype, k.scatter.wide)};
+    % if k.is_paired:
+        if (cell >= 0) {
+            ${c.atomic("add", tables[0], c.var("cell") * 2 + i % 2, "i % 2 ? 1 : value")}
+        }
+    % else:
+        ${common.apply_merged(tables)}
+    % endif
+    }
+</%def>
+
 <%def name="atomic()">
 % if k.is_paired:
     // Two threads take each update: one adds it, and one counts it in the next word.
@@ -137,18 +156,7 @@
     // Applies each update atomically.
 % endif
     ${gpu.first_element()}
-    ${read_updates()}
-    <%gpu:each>
-        const ${index} row = rows[n];
-        const ${k.scatter.wide} value = ${c.convert("values[n]", k.scatter.dtype, k.scatter.wide)};
-        if (row >= 0) {
-        % if k.is_paired:
-            ${c.atomic("add", k.targets[0], k.target(k.at, row) * 2 + i % 2, "i % 2 ? 1 : value")}
-        % else:
-            ${common.apply(k.targets, k.target(k.at, row), "value", 1)}
-        % endif
-        }
-    </%gpu:each>
+    ${apply_updates(k.targets, k.target(k.at, row))}
 </%def>
 
 <%def name="privatized()">
@@ -166,15 +174,7 @@
 
     for (${index} done = (${index})${d.group_id} * ${k.group * k.work}; done < ${k.count}; done += ${k.groups * k.group * k.work}) {
         const ${index} first = done + ${d.local_id};
-        ${read_updates()}
-        #pragma unroll
-        for (int n = 0; n < ${k.work}; ++n) {
-            const ${index} i = first + n * ${k.group};
-            const ${index} row = rows[n];
-            const ${index} cell = i < ${k.count} && row >= 0 ? ${k.p.cell_of(k.at, row)} : -1;
-            ${k.scatter.wide} value = ${c.convert("values[n]", k.scatter.dtype, k.scatter.wide)};
-            ${common.apply_shared(k.own_tables)}
-        }
+        ${apply_updates(k.own_tables, k.p.cell_of(k.at, row))}
     }
     ${d.barrier};
 

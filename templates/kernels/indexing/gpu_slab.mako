@@ -80,7 +80,7 @@
             bad |= row < 0;
             const ${index} cell = row >= 0 && ${k.pick.exists} ? ${k.pick.cell + row * k.columns} : -1;
             ${s.wide} value = ${c.convert("values[n]", s.dtype, s.wide)};
-            ${common.apply_shared(k.tables)}
+            ${common.apply_merged(k.tables)}
         </%self:phase>
     </%self:steps>
     if (bad) {

@@ -169,9 +169,12 @@ class Atomic(Scattering):
         return self.scatter.updates, *self.targets, *self.p.index_buffers
 
     def target(self, at: Walk, row: Value) -> Value:
-        return let(
-            "cell", self.p.cell_of(at, row) if self.tables else self.p.in_row("out", at, row)
-        )
+        return self.p.cell_of(at, row) if self.tables else self.p.in_row("out", at, row)
+
+    @property
+    def merges_neighbours(self) -> bool:
+        """Whether neighbouring threads can hit one cell, and it costs much if they do."""
+        return self.p.inner.size == 1
 
 
 @dataclass(frozen=True)
@@ -214,7 +217,7 @@ class Privatized(Atomic):
 
     @property
     def merges_neighbours(self) -> bool:
-        return self.p.inner.size == 1 and self.scatter.retries
+        return super().merges_neighbours and self.scatter.retries
 
     @cached_property
     def most_cells(self) -> int:
