@@ -24,6 +24,7 @@ enum {
     CLEAR_I64,
     CLEAR_PACKS_I32,
     LABEL_PACKS_I32,
+    SORT_RANK_I32,
     SORT_TALLY_I32,
     SORT_SCAN_I32,
     SORT_PLACE_I32,
@@ -31,6 +32,7 @@ enum {
     JOIN_PACKS_I32,
     CLEAR_PACKS_I64,
     LABEL_PACKS_I64,
+    SORT_RANK_I64,
     SORT_TALLY_I64,
     SORT_SCAN_I64,
     SORT_PLACE_I64,
@@ -47,6 +49,7 @@ static const opsmith_function function_table[] = {
     {"embedding_grad_clear_i64", 256, 64, NULL},
     {"embedding_grad_clear_packs_i32", 256, 32, NULL},
     {"embedding_grad_label_packs_i32", 256, 32, NULL},
+    {"embedding_grad_sort_rank_i32", 256, 32, NULL},
     {"embedding_grad_sort_tally_i32", 256, 32, NULL},
     {"embedding_grad_sort_scan_i32", 256, 32, NULL},
     {"embedding_grad_sort_place_i32", 256, 32, NULL},
@@ -54,6 +57,7 @@ static const opsmith_function function_table[] = {
     {"embedding_grad_join_packs_i32", 256, 32, NULL},
     {"embedding_grad_clear_packs_i64", 256, 64, NULL},
     {"embedding_grad_label_packs_i64", 256, 64, NULL},
+    {"embedding_grad_sort_rank_i64", 256, 64, NULL},
     {"embedding_grad_sort_tally_i64", 256, 64, NULL},
     {"embedding_grad_sort_scan_i64", 256, 64, NULL},
     {"embedding_grad_sort_place_i64", 256, 64, NULL},
@@ -91,11 +95,12 @@ static int plan(opsmith_call *call)
     const int64_t whole = PRODUCT(vocabulary_, features_);
     const int64_t grad_count = PRODUCT(tokens_, features_);
     const int64_t largest_tensor = MOST(grad_count, tokens_, whole);
-    const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(vocabulary_, 1)), 8);
+    const int64_t passes = tokens_ <= 2048
+            ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(vocabulary_, 1)), 8);
     const int64_t tiles = CEIL_DIV(tokens_, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
     const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
-    const int64_t sorted_start = PRODUCT(MOD(passes, 2), tokens_);
+    const int64_t sorted_start = PRODUCT(tokens_ <= 2048 ? 1 : MOD(passes, 2), tokens_);
 
     /* The output is the data. */
     if (PRODUCT(tokens_, features_) == 0) {
@@ -135,6 +140,9 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(tokens_, 256),
                 OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(vocabulary_, tokens_, features_));
+        opsmith_add_launch(call, narrow ? SORT_RANK_I32 : SORT_RANK_I64,
+                tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0,
+                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(tokens_));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
@@ -196,6 +204,9 @@ static int plan(opsmith_call *call)
     opsmith_add_launch(call, narrow ? LABEL_PACKS_I32 : LABEL_PACKS_I64, CEIL_DIV(tokens_, 256),
             OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
             OPSMITH_SIZES(vocabulary_, tokens_, features_));
+    opsmith_add_launch(call, narrow ? SORT_RANK_I32 : SORT_RANK_I64,
+            tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
+            OPSMITH_SIZES(tokens_));
     for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
         const int64_t shift = PRODUCT(sort_pass, 8);
         const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
@@ -233,7 +244,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xb1925c72844f03d
+#if SOURCE_DIGEST != 0xd02cfeedd1901e6
 #error "embedding_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -252,7 +263,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 20,
+    .function_count = 22,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

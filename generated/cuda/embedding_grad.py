@@ -36,6 +36,7 @@ CLEAR_I32 = Function("embedding_grad_clear_i32", 256, 32)
 CLEAR_I64 = Function("embedding_grad_clear_i64", 256, 64)
 CLEAR_PACKS_I32 = Function("embedding_grad_clear_packs_i32", 256, 32)
 LABEL_PACKS_I32 = Function("embedding_grad_label_packs_i32", 256, 32)
+SORT_RANK_I32 = Function("embedding_grad_sort_rank_i32", 256, 32)
 SORT_TALLY_I32 = Function("embedding_grad_sort_tally_i32", 256, 32)
 SORT_SCAN_I32 = Function("embedding_grad_sort_scan_i32", 256, 32)
 SORT_PLACE_I32 = Function("embedding_grad_sort_place_i32", 256, 32)
@@ -43,6 +44,7 @@ RUNS_PACKS_I32 = Function("embedding_grad_runs_packs_i32", 256, 32)
 JOIN_PACKS_I32 = Function("embedding_grad_join_packs_i32", 256, 32)
 CLEAR_PACKS_I64 = Function("embedding_grad_clear_packs_i64", 256, 64)
 LABEL_PACKS_I64 = Function("embedding_grad_label_packs_i64", 256, 64)
+SORT_RANK_I64 = Function("embedding_grad_sort_rank_i64", 256, 64)
 SORT_TALLY_I64 = Function("embedding_grad_sort_tally_i64", 256, 64)
 SORT_SCAN_I64 = Function("embedding_grad_sort_scan_i64", 256, 64)
 SORT_PLACE_I64 = Function("embedding_grad_sort_place_i64", 256, 64)
@@ -69,11 +71,11 @@ def plan(call):
     whole = vocabulary_ * features_
     grad_count = tokens_ * features_
     largest_tensor = max(grad_count, tokens_, whole)
-    passes = ceil_div(ceil_log2(vocabulary_ + 1), 8)
+    passes = 0 if tokens_ <= 2048 else ceil_div(ceil_log2(vocabulary_ + 1), 8)
     tiles = ceil_div(tokens_, 1024)
     stretch = ceil_div(tiles, 32)
     unscanned_tiles = tiles if tiles <= 32 else 0
-    sorted_start = passes % 2 * tokens_
+    sorted_start = (1 if tokens_ <= 2048 else passes % 2) * tokens_
 
     # The output is the data.
     if tokens_ * features_ == 0:
@@ -114,6 +116,12 @@ def plan(call):
             ceil_div(tokens_, 256),
             (keys_array, order_array, INDICES, BAD_INDEX),
             (vocabulary_, tokens_, features_),
+        )
+        call.launch(
+            SORT_RANK_I32 if narrow else SORT_RANK_I64,
+            ceil_div(tokens_, 16) if tokens_ <= 2048 else 0,
+            (keys_array, order_array),
+            (tokens_,),
         )
         for sort_pass in range(passes):
             shift = sort_pass * 8
@@ -191,6 +199,12 @@ def plan(call):
         ceil_div(tokens_, 256),
         (keys_array, order_array, INDICES, BAD_INDEX),
         (vocabulary_, tokens_, features_),
+    )
+    call.launch(
+        SORT_RANK_I32 if narrow else SORT_RANK_I64,
+        ceil_div(tokens_, 16) if tokens_ <= 2048 else 0,
+        (keys_array, order_array),
+        (tokens_,),
     )
     for sort_pass in range(passes):
         shift = sort_pass * 8

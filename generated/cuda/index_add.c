@@ -23,6 +23,7 @@ enum {
     FEW_I64,
     COPY_PACKS_I32,
     LABEL_PACKS_I32,
+    SORT_RANK_I32,
     SORT_TALLY_I32,
     SORT_SCAN_I32,
     SORT_PLACE_I32,
@@ -30,6 +31,7 @@ enum {
     JOIN_PACKS_I32,
     COPY_PACKS_I64,
     LABEL_PACKS_I64,
+    SORT_RANK_I64,
     SORT_TALLY_I64,
     SORT_SCAN_I64,
     SORT_PLACE_I64,
@@ -58,6 +60,7 @@ static const opsmith_function function_table[] = {
     {"index_add_few_i64", 256, 64, NULL},
     {"index_add_copy_packs_i32", 256, 32, NULL},
     {"index_add_label_packs_i32", 256, 32, NULL},
+    {"index_add_sort_rank_i32", 256, 32, NULL},
     {"index_add_sort_tally_i32", 256, 32, NULL},
     {"index_add_sort_scan_i32", 256, 32, NULL},
     {"index_add_sort_place_i32", 256, 32, NULL},
@@ -65,6 +68,7 @@ static const opsmith_function function_table[] = {
     {"index_add_join_packs_i32", 256, 32, NULL},
     {"index_add_copy_packs_i64", 256, 64, NULL},
     {"index_add_label_packs_i64", 256, 64, NULL},
+    {"index_add_sort_rank_i64", 256, 64, NULL},
     {"index_add_sort_tally_i64", 256, 64, NULL},
     {"index_add_sort_scan_i64", 256, 64, NULL},
     {"index_add_sort_place_i64", 256, 64, NULL},
@@ -116,11 +120,11 @@ static int plan(opsmith_call *call)
     const int64_t largest_tensor = MOST(whole, i0, updates_count, whole);
     const int64_t data_outer_stride = PRODUCT(d1, d2);
     const int64_t updates_outer_stride = PRODUCT(i0, d2);
-    const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
+    const int64_t passes = i0 <= 2048 ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
     const int64_t tiles = CEIL_DIV(i0, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
     const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
-    const int64_t sorted_start = PRODUCT(MOD(passes, 2), i0);
+    const int64_t sorted_start = PRODUCT(i0 <= 2048 ? 1 : MOD(passes, 2), i0);
 
     /* The output is the data. */
     if (PRODUCT(d0, i0, d2) == 0) {
@@ -183,6 +187,9 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, narrow ? LABEL_PACKS_I32 : LABEL_PACKS_I64, CEIL_DIV(i0, 256),
                 OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(d1, i0, d2));
+        opsmith_add_launch(call, narrow ? SORT_RANK_I32 : SORT_RANK_I64,
+                i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
+                OPSMITH_SIZES(i0));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
@@ -246,6 +253,9 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, narrow ? LABEL_PACKS_I32 : LABEL_PACKS_I64, CEIL_DIV(i0, 256),
                 OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(d1, i0, d2));
+        opsmith_add_launch(call, narrow ? SORT_RANK_I32 : SORT_RANK_I64,
+                i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
+                OPSMITH_SIZES(i0));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
@@ -373,7 +383,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0x49d1750d4b7f2e4
+#if SOURCE_DIGEST != 0xe3d9b5ea65de83c
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -391,7 +401,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 32,
+    .function_count = 34,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -342,6 +342,34 @@ void index_add_label_packs_i32(
     order[i] = i * updates_positions_stride;
 }
 
+// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+extern "C" __global__ __launch_bounds__(256, 4)
+void index_add_sort_rank_i32(
+    int *__restrict__ keys,
+    int *__restrict__ order,
+    const int positions)
+{
+    __shared__ int ranks[16];
+    const int thread = threadIdx.x, own = thread / 16;
+    const int i = (int)blockIdx.x * 16 + own;
+    const int key = i < positions ? keys[i] : 0;
+    if (thread < 16) {
+        ranks[thread] = 0;
+    }
+    __syncthreads();
+    int before = 0;
+    #pragma unroll 16
+    for (int other = thread % 16; other < positions; other += 16) {
+        before += keys[other] < key + (other < i);
+    }
+    atomicAdd(&ranks[own], before);
+    __syncthreads();
+    if (i < positions && thread % 16 == 0) {
+        keys[positions + ranks[own]] = key;
+        order[positions + ranks[own]] = order[i];
+    }
+}
+
 // Counts each digit in each tile.
 extern "C" __global__ __launch_bounds__(256, 4)
 void index_add_sort_tally_i32(
@@ -676,6 +704,34 @@ void index_add_label_packs_i64(
     }
     keys[i] = row < 0 ? length : row;
     order[i] = i * updates_positions_stride;
+}
+
+// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+extern "C" __global__ __launch_bounds__(256, 2)
+void index_add_sort_rank_i64(
+    long long *__restrict__ keys,
+    long long *__restrict__ order,
+    const long long positions)
+{
+    __shared__ int ranks[16];
+    const int thread = threadIdx.x, own = thread / 16;
+    const long long i = (long long)blockIdx.x * 16 + own;
+    const long long key = i < positions ? keys[i] : 0;
+    if (thread < 16) {
+        ranks[thread] = 0;
+    }
+    __syncthreads();
+    int before = 0;
+    #pragma unroll 16
+    for (long long other = thread % 16; other < positions; other += 16) {
+        before += keys[other] < key + (other < i);
+    }
+    atomicAdd(&ranks[own], before);
+    __syncthreads();
+    if (i < positions && thread % 16 == 0) {
+        keys[positions + ranks[own]] = key;
+        order[positions + ranks[own]] = order[i];
+    }
 }
 
 // Counts each digit in each tile.

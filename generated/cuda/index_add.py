@@ -39,6 +39,7 @@ FEW_I32 = Function("index_add_few_i32", 256, 32)
 FEW_I64 = Function("index_add_few_i64", 256, 64)
 COPY_PACKS_I32 = Function("index_add_copy_packs_i32", 256, 32)
 LABEL_PACKS_I32 = Function("index_add_label_packs_i32", 256, 32)
+SORT_RANK_I32 = Function("index_add_sort_rank_i32", 256, 32)
 SORT_TALLY_I32 = Function("index_add_sort_tally_i32", 256, 32)
 SORT_SCAN_I32 = Function("index_add_sort_scan_i32", 256, 32)
 SORT_PLACE_I32 = Function("index_add_sort_place_i32", 256, 32)
@@ -46,6 +47,7 @@ RUNS_PACKS_I32 = Function("index_add_runs_packs_i32", 256, 32)
 JOIN_PACKS_I32 = Function("index_add_join_packs_i32", 256, 32)
 COPY_PACKS_I64 = Function("index_add_copy_packs_i64", 256, 64)
 LABEL_PACKS_I64 = Function("index_add_label_packs_i64", 256, 64)
+SORT_RANK_I64 = Function("index_add_sort_rank_i64", 256, 64)
 SORT_TALLY_I64 = Function("index_add_sort_tally_i64", 256, 64)
 SORT_SCAN_I64 = Function("index_add_sort_scan_i64", 256, 64)
 SORT_PLACE_I64 = Function("index_add_sort_place_i64", 256, 64)
@@ -84,11 +86,11 @@ def plan(call):
     largest_tensor = max(whole, i0, updates_count, whole)
     data_outer_stride = d1 * d2
     updates_outer_stride = i0 * d2
-    passes = ceil_div(ceil_log2(d1 + 1), 8)
+    passes = 0 if i0 <= 2048 else ceil_div(ceil_log2(d1 + 1), 8)
     tiles = ceil_div(i0, 1024)
     stretch = ceil_div(tiles, 32)
     unscanned_tiles = tiles if tiles <= 32 else 0
-    sorted_start = passes % 2 * i0
+    sorted_start = (1 if i0 <= 2048 else passes % 2) * i0
 
     # The output is the data.
     if d0 * i0 * d2 == 0:
@@ -162,6 +164,12 @@ def plan(call):
             ceil_div(i0, 256),
             (keys_array, order_array, INDICES, BAD_INDEX),
             (d1, i0, d2),
+        )
+        call.launch(
+            SORT_RANK_I32 if narrow else SORT_RANK_I64,
+            ceil_div(i0, 16) if i0 <= 2048 else 0,
+            (keys_array, order_array),
+            (i0,),
         )
         for sort_pass in range(passes):
             shift = sort_pass * 8
@@ -247,6 +255,12 @@ def plan(call):
             ceil_div(i0, 256),
             (keys_array, order_array, INDICES, BAD_INDEX),
             (d1, i0, d2),
+        )
+        call.launch(
+            SORT_RANK_I32 if narrow else SORT_RANK_I64,
+            ceil_div(i0, 16) if i0 <= 2048 else 0,
+            (keys_array, order_array),
+            (i0,),
         )
         for sort_pass in range(passes):
             shift = sort_pass * 8

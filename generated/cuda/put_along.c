@@ -22,12 +22,14 @@ enum {
     FEW_I32,
     FEW_I64,
     LABEL_I32,
+    SORT_RANK_I32,
     SORT_TALLY_I32,
     SORT_SCAN_I32,
     SORT_PLACE_I32,
     RUNS_I32,
     JOIN_I32,
     LABEL_I64,
+    SORT_RANK_I64,
     SORT_TALLY_I64,
     SORT_SCAN_I64,
     SORT_PLACE_I64,
@@ -47,12 +49,14 @@ static const opsmith_function function_table[] = {
     {"put_along_few_i32", 256, 32, NULL},
     {"put_along_few_i64", 256, 64, NULL},
     {"put_along_label_i32", 256, 32, NULL},
+    {"put_along_sort_rank_i32", 256, 32, NULL},
     {"put_along_sort_tally_i32", 256, 32, NULL},
     {"put_along_sort_scan_i32", 256, 32, NULL},
     {"put_along_sort_place_i32", 256, 32, NULL},
     {"put_along_runs_i32", 256, 32, NULL},
     {"put_along_join_i32", 256, 32, NULL},
     {"put_along_label_i64", 256, 64, NULL},
+    {"put_along_sort_rank_i64", 256, 64, NULL},
     {"put_along_sort_tally_i64", 256, 64, NULL},
     {"put_along_sort_scan_i64", 256, 64, NULL},
     {"put_along_sort_place_i64", 256, 64, NULL},
@@ -162,7 +166,11 @@ static int plan(opsmith_call *call)
                     OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(cells, indices_count, i1, d0));
         }
-        const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(cells, 1)), 8);
+        opsmith_add_launch(call, narrow ? SORT_RANK_I32 : SORT_RANK_I64,
+                indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
+                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(indices_count));
+        const int64_t passes = indices_count <= 2048
+                ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(cells, 1)), 8);
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
@@ -178,7 +186,8 @@ static int plan(opsmith_call *call)
                     OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
                     order_array), OPSMITH_SIZES(indices_count, shift, source, unscanned_tiles));
         }
-        const int64_t sorted_start = PRODUCT(MOD(passes, 2), indices_count);
+        const int64_t sorted_start =
+                PRODUCT(indices_count <= 2048 ? 1 : MOD(passes, 2), indices_count);
         if (narrow) {
             opsmith_add_launch(call, RUNS_I32, CEIL_DIV(runs, 256),
                     OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
@@ -242,7 +251,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "put_along.cubins.inc"
-#if SOURCE_DIGEST != 0x66b8f79e2c433c7
+#if SOURCE_DIGEST != 0x8fb35bf92c71b0d
 #error "put_along.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -260,7 +269,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 22,
+    .function_count = 24,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

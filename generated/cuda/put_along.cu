@@ -230,6 +230,34 @@ void put_along_label_i32(
     order[i] = i;
 }
 
+// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+extern "C" __global__ __launch_bounds__(256, 4)
+void put_along_sort_rank_i32(
+    int *__restrict__ keys,
+    int *__restrict__ order,
+    const int count)
+{
+    __shared__ int ranks[16];
+    const int thread = threadIdx.x, own = thread / 16;
+    const int i = (int)blockIdx.x * 16 + own;
+    const int key = i < count ? keys[i] : 0;
+    if (thread < 16) {
+        ranks[thread] = 0;
+    }
+    __syncthreads();
+    int before = 0;
+    #pragma unroll 16
+    for (int other = thread % 16; other < count; other += 16) {
+        before += keys[other] < key + (other < i);
+    }
+    atomicAdd(&ranks[own], before);
+    __syncthreads();
+    if (i < count && thread % 16 == 0) {
+        keys[count + ranks[own]] = key;
+        order[count + ranks[own]] = order[i];
+    }
+}
+
 // Counts each digit in each tile.
 extern "C" __global__ __launch_bounds__(256, 4)
 void put_along_sort_tally_i32(
@@ -515,6 +543,34 @@ void put_along_label_i64(
     const long long column = i - position * inner;
     keys[i] = row < 0 ? cells : row * inner + column;
     order[i] = i;
+}
+
+// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+extern "C" __global__ __launch_bounds__(256, 2)
+void put_along_sort_rank_i64(
+    long long *__restrict__ keys,
+    long long *__restrict__ order,
+    const long long count)
+{
+    __shared__ int ranks[16];
+    const int thread = threadIdx.x, own = thread / 16;
+    const long long i = (long long)blockIdx.x * 16 + own;
+    const long long key = i < count ? keys[i] : 0;
+    if (thread < 16) {
+        ranks[thread] = 0;
+    }
+    __syncthreads();
+    int before = 0;
+    #pragma unroll 16
+    for (long long other = thread % 16; other < count; other += 16) {
+        before += keys[other] < key + (other < i);
+    }
+    atomicAdd(&ranks[own], before);
+    __syncthreads();
+    if (i < count && thread % 16 == 0) {
+        keys[count + ranks[own]] = key;
+        order[count + ranks[own]] = order[i];
+    }
 }
 
 // Counts each digit in each tile.

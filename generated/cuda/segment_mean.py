@@ -38,12 +38,14 @@ COPY_I64 = Function("segment_mean_copy_i64", 256, 64)
 FEW_I32 = Function("segment_mean_few_i32", 256, 32)
 FEW_I64 = Function("segment_mean_few_i64", 256, 64)
 LABEL_I32 = Function("segment_mean_label_i32", 256, 32)
+SORT_RANK_I32 = Function("segment_mean_sort_rank_i32", 256, 32)
 SORT_TALLY_I32 = Function("segment_mean_sort_tally_i32", 256, 32)
 SORT_SCAN_I32 = Function("segment_mean_sort_scan_i32", 256, 32)
 SORT_PLACE_I32 = Function("segment_mean_sort_place_i32", 256, 32)
 RUNS_I32 = Function("segment_mean_runs_i32", 256, 32)
 JOIN_I32 = Function("segment_mean_join_i32", 256, 32)
 LABEL_I64 = Function("segment_mean_label_i64", 256, 64)
+SORT_RANK_I64 = Function("segment_mean_sort_rank_i64", 256, 64)
 SORT_TALLY_I64 = Function("segment_mean_sort_tally_i64", 256, 64)
 SORT_SCAN_I64 = Function("segment_mean_sort_scan_i64", 256, 64)
 SORT_PLACE_I64 = Function("segment_mean_sort_place_i64", 256, 64)
@@ -162,7 +164,13 @@ def plan(call):
                 (keys_array, order_array, INDICES, BAD_INDEX),
                 (whole, indices_count, features_, segments_),
             )
-        passes = ceil_div(ceil_log2(whole + 1), 8)
+        call.launch(
+            SORT_RANK_I32 if narrow else SORT_RANK_I64,
+            ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
+            (keys_array, order_array),
+            (indices_count,),
+        )
+        passes = 0 if indices_count <= 2048 else ceil_div(ceil_log2(whole + 1), 8)
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * indices_count
@@ -186,7 +194,7 @@ def plan(call):
                 (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
                 (indices_count, shift, source, unscanned_tiles),
             )
-        sorted_start = passes % 2 * indices_count
+        sorted_start = (1 if indices_count <= 2048 else passes % 2) * indices_count
         if narrow:
             call.launch(
                 RUNS_I32,

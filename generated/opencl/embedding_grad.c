@@ -42,6 +42,7 @@ enum {
     GPU_CLEAR_I64,
     GPU_CLEAR_PACKS_I32,
     GPU_LABEL_PACKS_I32,
+    GPU_SORT_RANK_I32,
     GPU_SORT_TALLY_I32,
     GPU_SORT_SCAN_I32,
     GPU_SORT_PLACE_I32,
@@ -49,6 +50,7 @@ enum {
     GPU_JOIN_PACKS_I32,
     GPU_CLEAR_PACKS_I64,
     GPU_LABEL_PACKS_I64,
+    GPU_SORT_RANK_I64,
     GPU_SORT_TALLY_I64,
     GPU_SORT_SCAN_I64,
     GPU_SORT_PLACE_I64,
@@ -61,12 +63,14 @@ enum {
     FALLBACK_CLEAR_I32,
     FALLBACK_CLEAR_I64,
     FALLBACK_LABEL_I32,
+    FALLBACK_SORT_RANK_I32,
     FALLBACK_SORT_TALLY_I32,
     FALLBACK_SORT_SCAN_I32,
     FALLBACK_SORT_PLACE_I32,
     FALLBACK_RUNS_I32,
     FALLBACK_JOIN_I32,
     FALLBACK_LABEL_I64,
+    FALLBACK_SORT_RANK_I64,
     FALLBACK_SORT_TALLY_I64,
     FALLBACK_SORT_SCAN_I64,
     FALLBACK_SORT_PLACE_I64,
@@ -97,6 +101,7 @@ static const opsmith_function function_table[] = {
     {"embedding_grad_gpu_clear_i64", 256, 64, NULL},
     {"embedding_grad_gpu_clear_packs_i32", 256, 32, NULL},
     {"embedding_grad_gpu_label_packs_i32", 256, 32, NULL},
+    {"embedding_grad_gpu_sort_rank_i32", 256, 32, NULL},
     {"embedding_grad_gpu_sort_tally_i32", 256, 32, NULL},
     {"embedding_grad_gpu_sort_scan_i32", 256, 32, NULL},
     {"embedding_grad_gpu_sort_place_i32", 256, 32, NULL},
@@ -104,6 +109,7 @@ static const opsmith_function function_table[] = {
     {"embedding_grad_gpu_join_packs_i32", 256, 32, NULL},
     {"embedding_grad_gpu_clear_packs_i64", 256, 64, NULL},
     {"embedding_grad_gpu_label_packs_i64", 256, 64, NULL},
+    {"embedding_grad_gpu_sort_rank_i64", 256, 64, NULL},
     {"embedding_grad_gpu_sort_tally_i64", 256, 64, NULL},
     {"embedding_grad_gpu_sort_scan_i64", 256, 64, NULL},
     {"embedding_grad_gpu_sort_place_i64", 256, 64, NULL},
@@ -116,12 +122,14 @@ static const opsmith_function function_table[] = {
     {"embedding_grad_fallback_clear_i32", 32, 32, NULL},
     {"embedding_grad_fallback_clear_i64", 32, 64, NULL},
     {"embedding_grad_fallback_label_i32", 32, 32, NULL},
+    {"embedding_grad_fallback_sort_rank_i32", 32, 32, NULL},
     {"embedding_grad_fallback_sort_tally_i32", 32, 32, NULL},
     {"embedding_grad_fallback_sort_scan_i32", 32, 32, NULL},
     {"embedding_grad_fallback_sort_place_i32", 32, 32, NULL},
     {"embedding_grad_fallback_runs_i32", 32, 32, NULL},
     {"embedding_grad_fallback_join_i32", 32, 32, NULL},
     {"embedding_grad_fallback_label_i64", 32, 64, NULL},
+    {"embedding_grad_fallback_sort_rank_i64", 32, 64, NULL},
     {"embedding_grad_fallback_sort_tally_i64", 32, 64, NULL},
     {"embedding_grad_fallback_sort_scan_i64", 32, 64, NULL},
     {"embedding_grad_fallback_sort_place_i64", 32, 64, NULL},
@@ -156,11 +164,12 @@ static int plan(opsmith_call *call)
     const int64_t grad_count = PRODUCT(tokens_, features_);
     const int64_t largest_tensor = MOST(grad_count, tokens_, whole);
     const int64_t columns = MOST(LEAST(features_, 256), 1);
-    const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(vocabulary_, 1)), 8);
+    const int64_t passes = tokens_ <= 2048
+            ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(vocabulary_, 1)), 8);
     const int64_t run_size =
             MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, features_),
             1048576))), 128), 8);
-    const int64_t sorted_start = PRODUCT(MOD(passes, 2), tokens_);
+    const int64_t sorted_start = PRODUCT(tokens_ <= 2048 ? 1 : MOD(passes, 2), tokens_);
     const int64_t tiles = CEIL_DIV(tokens_, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
     const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
@@ -353,6 +362,9 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(tokens_, 32),
                 OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(vocabulary_, tokens_, features_));
+        opsmith_add_launch(call, narrow ? FALLBACK_SORT_RANK_I32 : FALLBACK_SORT_RANK_I64,
+                tokens_ <= 2048 ? CEIL_DIV(tokens_, 2) : 0,
+                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(tokens_));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
@@ -433,6 +445,9 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(tokens_, 256),
                 OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(vocabulary_, tokens_, features_));
+        opsmith_add_launch(call, narrow ? GPU_SORT_RANK_I32 : GPU_SORT_RANK_I64,
+                tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0,
+                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(tokens_));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
@@ -493,6 +508,9 @@ static int plan(opsmith_call *call)
             CEIL_DIV(tokens_, 256),
             OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
             OPSMITH_SIZES(vocabulary_, tokens_, features_));
+    opsmith_add_launch(call, narrow ? GPU_SORT_RANK_I32 : GPU_SORT_RANK_I64,
+            tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
+            OPSMITH_SIZES(tokens_));
     for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
         const int64_t shift = PRODUCT(sort_pass, 8);
         const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
@@ -544,7 +562,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 52,
+    .function_count = 56,
     .lines = source_lines,
     .plan = plan,
 };

@@ -1612,6 +1612,37 @@ void embedding_grad_gpu_label_packs_i32(
     order[i] = i * updates_positions_stride;
 }
 
+// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void embedding_grad_gpu_sort_rank_i32(
+    __global int *restrict keys, const ulong keys_start,
+    __global int *restrict order, const ulong order_start,
+    const int positions)
+{
+    keys += keys_start;
+    order += order_start;
+
+    __local int ranks[16];
+    const int thread = get_local_id(0), own = thread / 16;
+    const int i = (int)get_group_id(0) * 16 + own;
+    const int key = i < positions ? keys[i] : 0;
+    if (thread < 16) {
+        ranks[thread] = 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int before = 0;
+    #pragma unroll 16
+    for (int other = thread % 16; other < positions; other += 16) {
+        before += keys[other] < key + (other < i);
+    }
+    atomic_add(&ranks[own], before);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < positions && thread % 16 == 0) {
+        keys[positions + ranks[own]] = key;
+        order[positions + ranks[own]] = order[i];
+    }
+}
+
 // Counts each digit in each tile.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_grad_gpu_sort_tally_i32(
@@ -1959,6 +1990,37 @@ void embedding_grad_gpu_label_packs_i64(
     }
     keys[i] = row < 0 ? length : row;
     order[i] = i * updates_positions_stride;
+}
+
+// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void embedding_grad_gpu_sort_rank_i64(
+    __global long *restrict keys, const ulong keys_start,
+    __global long *restrict order, const ulong order_start,
+    const long positions)
+{
+    keys += keys_start;
+    order += order_start;
+
+    __local int ranks[16];
+    const int thread = get_local_id(0), own = thread / 16;
+    const long i = (long)get_group_id(0) * 16 + own;
+    const long key = i < positions ? keys[i] : 0;
+    if (thread < 16) {
+        ranks[thread] = 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int before = 0;
+    #pragma unroll 16
+    for (long other = thread % 16; other < positions; other += 16) {
+        before += keys[other] < key + (other < i);
+    }
+    atomic_add(&ranks[own], before);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < positions && thread % 16 == 0) {
+        keys[positions + ranks[own]] = key;
+        order[positions + ranks[own]] = order[i];
+    }
 }
 
 // Counts each digit in each tile.
@@ -2563,6 +2625,37 @@ void embedding_grad_fallback_label_i32(
     order[i] = i * updates_positions_stride;
 }
 
+// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
+void embedding_grad_fallback_sort_rank_i32(
+    __global int *restrict keys, const ulong keys_start,
+    __global int *restrict order, const ulong order_start,
+    const int positions)
+{
+    keys += keys_start;
+    order += order_start;
+
+    __local int ranks[2];
+    const int thread = get_local_id(0), own = thread / 16;
+    const int i = (int)get_group_id(0) * 2 + own;
+    const int key = i < positions ? keys[i] : 0;
+    if (thread < 2) {
+        ranks[thread] = 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int before = 0;
+    #pragma unroll 16
+    for (int other = thread % 16; other < positions; other += 16) {
+        before += keys[other] < key + (other < i);
+    }
+    atomic_add(&ranks[own], before);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < positions && thread % 16 == 0) {
+        keys[positions + ranks[own]] = key;
+        order[positions + ranks[own]] = order[i];
+    }
+}
+
 // Counts each digit in each tile.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_grad_fallback_sort_tally_i32(
@@ -2876,6 +2969,37 @@ void embedding_grad_fallback_label_i64(
     }
     keys[i] = row < 0 ? length : row;
     order[i] = i * updates_positions_stride;
+}
+
+// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
+void embedding_grad_fallback_sort_rank_i64(
+    __global long *restrict keys, const ulong keys_start,
+    __global long *restrict order, const ulong order_start,
+    const long positions)
+{
+    keys += keys_start;
+    order += order_start;
+
+    __local int ranks[2];
+    const int thread = get_local_id(0), own = thread / 16;
+    const long i = (long)get_group_id(0) * 2 + own;
+    const long key = i < positions ? keys[i] : 0;
+    if (thread < 2) {
+        ranks[thread] = 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int before = 0;
+    #pragma unroll 16
+    for (long other = thread % 16; other < positions; other += 16) {
+        before += keys[other] < key + (other < i);
+    }
+    atomic_add(&ranks[own], before);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < positions && thread % 16 == 0) {
+        keys[positions + ranks[own]] = key;
+        order[positions + ranks[own]] = order[i];
+    }
 }
 
 // Counts each digit in each tile.

@@ -55,6 +55,7 @@ GPU_CLEAR_I32 = Function("embedding_grad_gpu_clear_i32", 256, 32)
 GPU_CLEAR_I64 = Function("embedding_grad_gpu_clear_i64", 256, 64)
 GPU_CLEAR_PACKS_I32 = Function("embedding_grad_gpu_clear_packs_i32", 256, 32)
 GPU_LABEL_PACKS_I32 = Function("embedding_grad_gpu_label_packs_i32", 256, 32)
+GPU_SORT_RANK_I32 = Function("embedding_grad_gpu_sort_rank_i32", 256, 32)
 GPU_SORT_TALLY_I32 = Function("embedding_grad_gpu_sort_tally_i32", 256, 32)
 GPU_SORT_SCAN_I32 = Function("embedding_grad_gpu_sort_scan_i32", 256, 32)
 GPU_SORT_PLACE_I32 = Function("embedding_grad_gpu_sort_place_i32", 256, 32)
@@ -62,6 +63,7 @@ GPU_RUNS_PACKS_I32 = Function("embedding_grad_gpu_runs_packs_i32", 256, 32)
 GPU_JOIN_PACKS_I32 = Function("embedding_grad_gpu_join_packs_i32", 256, 32)
 GPU_CLEAR_PACKS_I64 = Function("embedding_grad_gpu_clear_packs_i64", 256, 64)
 GPU_LABEL_PACKS_I64 = Function("embedding_grad_gpu_label_packs_i64", 256, 64)
+GPU_SORT_RANK_I64 = Function("embedding_grad_gpu_sort_rank_i64", 256, 64)
 GPU_SORT_TALLY_I64 = Function("embedding_grad_gpu_sort_tally_i64", 256, 64)
 GPU_SORT_SCAN_I64 = Function("embedding_grad_gpu_sort_scan_i64", 256, 64)
 GPU_SORT_PLACE_I64 = Function("embedding_grad_gpu_sort_place_i64", 256, 64)
@@ -74,12 +76,14 @@ GPU_JOIN_I64 = Function("embedding_grad_gpu_join_i64", 256, 64)
 FALLBACK_CLEAR_I32 = Function("embedding_grad_fallback_clear_i32", 32, 32)
 FALLBACK_CLEAR_I64 = Function("embedding_grad_fallback_clear_i64", 32, 64)
 FALLBACK_LABEL_I32 = Function("embedding_grad_fallback_label_i32", 32, 32)
+FALLBACK_SORT_RANK_I32 = Function("embedding_grad_fallback_sort_rank_i32", 32, 32)
 FALLBACK_SORT_TALLY_I32 = Function("embedding_grad_fallback_sort_tally_i32", 32, 32)
 FALLBACK_SORT_SCAN_I32 = Function("embedding_grad_fallback_sort_scan_i32", 32, 32)
 FALLBACK_SORT_PLACE_I32 = Function("embedding_grad_fallback_sort_place_i32", 32, 32)
 FALLBACK_RUNS_I32 = Function("embedding_grad_fallback_runs_i32", 32, 32)
 FALLBACK_JOIN_I32 = Function("embedding_grad_fallback_join_i32", 32, 32)
 FALLBACK_LABEL_I64 = Function("embedding_grad_fallback_label_i64", 32, 64)
+FALLBACK_SORT_RANK_I64 = Function("embedding_grad_fallback_sort_rank_i64", 32, 64)
 FALLBACK_SORT_TALLY_I64 = Function("embedding_grad_fallback_sort_tally_i64", 32, 64)
 FALLBACK_SORT_SCAN_I64 = Function("embedding_grad_fallback_sort_scan_i64", 32, 64)
 FALLBACK_SORT_PLACE_I64 = Function("embedding_grad_fallback_sort_place_i64", 32, 64)
@@ -103,9 +107,9 @@ def plan(call):
     grad_count = tokens_ * features_
     largest_tensor = max(grad_count, tokens_, whole)
     columns = max(min(features_, 256), 1)
-    passes = ceil_div(ceil_log2(vocabulary_ + 1), 8)
+    passes = 0 if tokens_ <= 2048 else ceil_div(ceil_log2(vocabulary_ + 1), 8)
     run_size = max(min(power_of_two(ceil_log2(tokens_ * features_ // 1048576)), 128), 8)
-    sorted_start = passes % 2 * tokens_
+    sorted_start = (1 if tokens_ <= 2048 else passes % 2) * tokens_
     tiles = ceil_div(tokens_, 1024)
     stretch = ceil_div(tiles, 32)
     unscanned_tiles = tiles if tiles <= 32 else 0
@@ -320,6 +324,12 @@ def plan(call):
             (keys_array, order_array, INDICES, BAD_INDEX),
             (vocabulary_, tokens_, features_),
         )
+        call.launch(
+            FALLBACK_SORT_RANK_I32 if narrow else FALLBACK_SORT_RANK_I64,
+            ceil_div(tokens_, 2) if tokens_ <= 2048 else 0,
+            (keys_array, order_array),
+            (tokens_,),
+        )
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * tokens_
@@ -417,6 +427,12 @@ def plan(call):
             (keys_array, order_array, INDICES, BAD_INDEX),
             (vocabulary_, tokens_, features_),
         )
+        call.launch(
+            GPU_SORT_RANK_I32 if narrow else GPU_SORT_RANK_I64,
+            ceil_div(tokens_, 16) if tokens_ <= 2048 else 0,
+            (keys_array, order_array),
+            (tokens_,),
+        )
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * tokens_
@@ -494,6 +510,12 @@ def plan(call):
         ceil_div(tokens_, 256),
         (keys_array, order_array, INDICES, BAD_INDEX),
         (vocabulary_, tokens_, features_),
+    )
+    call.launch(
+        GPU_SORT_RANK_I32 if narrow else GPU_SORT_RANK_I64,
+        ceil_div(tokens_, 16) if tokens_ <= 2048 else 0,
+        (keys_array, order_array),
+        (tokens_,),
     )
     for sort_pass in range(passes):
         shift = sort_pass * 8

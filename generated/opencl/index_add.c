@@ -45,6 +45,7 @@ enum {
     GPU_FEW_I64,
     GPU_COPY_PACKS_I32,
     GPU_LABEL_PACKS_I32,
+    GPU_SORT_RANK_I32,
     GPU_SORT_TALLY_I32,
     GPU_SORT_SCAN_I32,
     GPU_SORT_PLACE_I32,
@@ -52,6 +53,7 @@ enum {
     GPU_JOIN_PACKS_I32,
     GPU_COPY_PACKS_I64,
     GPU_LABEL_PACKS_I64,
+    GPU_SORT_RANK_I64,
     GPU_SORT_TALLY_I64,
     GPU_SORT_SCAN_I64,
     GPU_SORT_PLACE_I64,
@@ -110,6 +112,7 @@ static const opsmith_function function_table[] = {
     {"index_add_gpu_few_i64", 256, 64, NULL},
     {"index_add_gpu_copy_packs_i32", 256, 32, NULL},
     {"index_add_gpu_label_packs_i32", 256, 32, NULL},
+    {"index_add_gpu_sort_rank_i32", 256, 32, NULL},
     {"index_add_gpu_sort_tally_i32", 256, 32, NULL},
     {"index_add_gpu_sort_scan_i32", 256, 32, NULL},
     {"index_add_gpu_sort_place_i32", 256, 32, NULL},
@@ -117,6 +120,7 @@ static const opsmith_function function_table[] = {
     {"index_add_gpu_join_packs_i32", 256, 32, NULL},
     {"index_add_gpu_copy_packs_i64", 256, 64, NULL},
     {"index_add_gpu_label_packs_i64", 256, 64, NULL},
+    {"index_add_gpu_sort_rank_i64", 256, 64, NULL},
     {"index_add_gpu_sort_tally_i64", 256, 64, NULL},
     {"index_add_gpu_sort_scan_i64", 256, 64, NULL},
     {"index_add_gpu_sort_place_i64", 256, 64, NULL},
@@ -179,11 +183,11 @@ static int plan(opsmith_call *call)
     const int64_t data_outer_stride = PRODUCT(d1, d2);
     const int64_t updates_outer_stride = PRODUCT(i0, d2);
     const int64_t columns = MOST(LEAST(d2, 256), 1);
-    const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
+    const int64_t passes = i0 <= 2048 ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
     const int64_t tiles = CEIL_DIV(i0, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
     const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
-    const int64_t sorted_start = PRODUCT(MOD(passes, 2), i0);
+    const int64_t sorted_start = PRODUCT(i0 <= 2048 ? 1 : MOD(passes, 2), i0);
 
     if (call->on_cpu) {
         /* The output is the data. */
@@ -459,6 +463,9 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, narrow ? GPU_LABEL_PACKS_I32 : GPU_LABEL_PACKS_I64,
                 CEIL_DIV(i0, 256), OPSMITH_BUFFERS(keys_array, order_array, INDICES,
                 OPSMITH_BAD_INDEX), OPSMITH_SIZES(d1, i0, d2));
+        opsmith_add_launch(call, narrow ? GPU_SORT_RANK_I32 : GPU_SORT_RANK_I64,
+                i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
+                OPSMITH_SIZES(i0));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
@@ -523,6 +530,9 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, narrow ? GPU_LABEL_PACKS_I32 : GPU_LABEL_PACKS_I64,
                 CEIL_DIV(i0, 256), OPSMITH_BUFFERS(keys_array, order_array, INDICES,
                 OPSMITH_BAD_INDEX), OPSMITH_SIZES(d1, i0, d2));
+        opsmith_add_launch(call, narrow ? GPU_SORT_RANK_I32 : GPU_SORT_RANK_I64,
+                i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
+                OPSMITH_SIZES(i0));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
@@ -663,7 +673,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 62,
+    .function_count = 64,
     .lines = source_lines,
     .plan = plan,
 };

@@ -62,6 +62,7 @@ GPU_FEW_I32 = Function("index_add_gpu_few_i32", 256, 32)
 GPU_FEW_I64 = Function("index_add_gpu_few_i64", 256, 64)
 GPU_COPY_PACKS_I32 = Function("index_add_gpu_copy_packs_i32", 256, 32)
 GPU_LABEL_PACKS_I32 = Function("index_add_gpu_label_packs_i32", 256, 32)
+GPU_SORT_RANK_I32 = Function("index_add_gpu_sort_rank_i32", 256, 32)
 GPU_SORT_TALLY_I32 = Function("index_add_gpu_sort_tally_i32", 256, 32)
 GPU_SORT_SCAN_I32 = Function("index_add_gpu_sort_scan_i32", 256, 32)
 GPU_SORT_PLACE_I32 = Function("index_add_gpu_sort_place_i32", 256, 32)
@@ -69,6 +70,7 @@ GPU_RUNS_PACKS_I32 = Function("index_add_gpu_runs_packs_i32", 256, 32)
 GPU_JOIN_PACKS_I32 = Function("index_add_gpu_join_packs_i32", 256, 32)
 GPU_COPY_PACKS_I64 = Function("index_add_gpu_copy_packs_i64", 256, 64)
 GPU_LABEL_PACKS_I64 = Function("index_add_gpu_label_packs_i64", 256, 64)
+GPU_SORT_RANK_I64 = Function("index_add_gpu_sort_rank_i64", 256, 64)
 GPU_SORT_TALLY_I64 = Function("index_add_gpu_sort_tally_i64", 256, 64)
 GPU_SORT_SCAN_I64 = Function("index_add_gpu_sort_scan_i64", 256, 64)
 GPU_SORT_PLACE_I64 = Function("index_add_gpu_sort_place_i64", 256, 64)
@@ -118,11 +120,11 @@ def plan(call):
     data_outer_stride = d1 * d2
     updates_outer_stride = i0 * d2
     columns = max(min(d2, 256), 1)
-    passes = ceil_div(ceil_log2(d1 + 1), 8)
+    passes = 0 if i0 <= 2048 else ceil_div(ceil_log2(d1 + 1), 8)
     tiles = ceil_div(i0, 1024)
     stretch = ceil_div(tiles, 32)
     unscanned_tiles = tiles if tiles <= 32 else 0
-    sorted_start = passes % 2 * i0
+    sorted_start = (1 if i0 <= 2048 else passes % 2) * i0
 
     if call.schedule == "cpu":
         # The output is the data.
@@ -441,6 +443,12 @@ def plan(call):
             (keys_array, order_array, INDICES, BAD_INDEX),
             (d1, i0, d2),
         )
+        call.launch(
+            GPU_SORT_RANK_I32 if narrow else GPU_SORT_RANK_I64,
+            ceil_div(i0, 16) if i0 <= 2048 else 0,
+            (keys_array, order_array),
+            (i0,),
+        )
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0
@@ -525,6 +533,12 @@ def plan(call):
             ceil_div(i0, 256),
             (keys_array, order_array, INDICES, BAD_INDEX),
             (d1, i0, d2),
+        )
+        call.launch(
+            GPU_SORT_RANK_I32 if narrow else GPU_SORT_RANK_I64,
+            ceil_div(i0, 16) if i0 <= 2048 else 0,
+            (keys_array, order_array),
+            (i0,),
         )
         for sort_pass in range(passes):
             shift = sort_pass * 8

@@ -1108,6 +1108,37 @@ void put_along_gpu_label_i32(
     order[i] = i;
 }
 
+// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void put_along_gpu_sort_rank_i32(
+    __global int *restrict keys, const ulong keys_start,
+    __global int *restrict order, const ulong order_start,
+    const int count)
+{
+    keys += keys_start;
+    order += order_start;
+
+    __local int ranks[16];
+    const int thread = get_local_id(0), own = thread / 16;
+    const int i = (int)get_group_id(0) * 16 + own;
+    const int key = i < count ? keys[i] : 0;
+    if (thread < 16) {
+        ranks[thread] = 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int before = 0;
+    #pragma unroll 16
+    for (int other = thread % 16; other < count; other += 16) {
+        before += keys[other] < key + (other < i);
+    }
+    atomic_add(&ranks[own], before);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < count && thread % 16 == 0) {
+        keys[count + ranks[own]] = key;
+        order[count + ranks[own]] = order[i];
+    }
+}
+
 // Counts each digit in each tile.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void put_along_gpu_sort_tally_i32(
@@ -1423,6 +1454,37 @@ void put_along_gpu_label_i64(
     const long column = i - position * inner;
     keys[i] = row < 0 ? cells : row * inner + column;
     order[i] = i;
+}
+
+// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void put_along_gpu_sort_rank_i64(
+    __global long *restrict keys, const ulong keys_start,
+    __global long *restrict order, const ulong order_start,
+    const long count)
+{
+    keys += keys_start;
+    order += order_start;
+
+    __local int ranks[16];
+    const int thread = get_local_id(0), own = thread / 16;
+    const long i = (long)get_group_id(0) * 16 + own;
+    const long key = i < count ? keys[i] : 0;
+    if (thread < 16) {
+        ranks[thread] = 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int before = 0;
+    #pragma unroll 16
+    for (long other = thread % 16; other < count; other += 16) {
+        before += keys[other] < key + (other < i);
+    }
+    atomic_add(&ranks[own], before);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < count && thread % 16 == 0) {
+        keys[count + ranks[own]] = key;
+        order[count + ranks[own]] = order[i];
+    }
 }
 
 // Counts each digit in each tile.

@@ -57,12 +57,14 @@ GPU_COPY_I64 = Function("segment_max_gpu_copy_i64", 256, 64)
 GPU_FEW_I32 = Function("segment_max_gpu_few_i32", 256, 32)
 GPU_FEW_I64 = Function("segment_max_gpu_few_i64", 256, 64)
 GPU_LABEL_I32 = Function("segment_max_gpu_label_i32", 256, 32)
+GPU_SORT_RANK_I32 = Function("segment_max_gpu_sort_rank_i32", 256, 32)
 GPU_SORT_TALLY_I32 = Function("segment_max_gpu_sort_tally_i32", 256, 32)
 GPU_SORT_SCAN_I32 = Function("segment_max_gpu_sort_scan_i32", 256, 32)
 GPU_SORT_PLACE_I32 = Function("segment_max_gpu_sort_place_i32", 256, 32)
 GPU_RUNS_I32 = Function("segment_max_gpu_runs_i32", 256, 32)
 GPU_JOIN_I32 = Function("segment_max_gpu_join_i32", 256, 32)
 GPU_LABEL_I64 = Function("segment_max_gpu_label_i64", 256, 64)
+GPU_SORT_RANK_I64 = Function("segment_max_gpu_sort_rank_i64", 256, 64)
 GPU_SORT_TALLY_I64 = Function("segment_max_gpu_sort_tally_i64", 256, 64)
 GPU_SORT_SCAN_I64 = Function("segment_max_gpu_sort_scan_i64", 256, 64)
 GPU_SORT_PLACE_I64 = Function("segment_max_gpu_sort_place_i64", 256, 64)
@@ -419,7 +421,13 @@ def plan(call):
                 (keys_array, order_array, INDICES, BAD_INDEX),
                 (whole, indices_count, features_, segments_),
             )
-        passes = ceil_div(ceil_log2(whole + 1), 8)
+        call.launch(
+            GPU_SORT_RANK_I32 if narrow else GPU_SORT_RANK_I64,
+            ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
+            (keys_array, order_array),
+            (indices_count,),
+        )
+        passes = 0 if indices_count <= 2048 else ceil_div(ceil_log2(whole + 1), 8)
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * indices_count
@@ -443,7 +451,7 @@ def plan(call):
                 (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
                 (indices_count, shift, source, unscanned_tiles),
             )
-        sorted_start = passes % 2 * indices_count
+        sorted_start = (1 if indices_count <= 2048 else passes % 2) * indices_count
         if narrow:
             call.launch(
                 GPU_RUNS_I32,

@@ -42,12 +42,14 @@ enum {
     GPU_FEW_I32,
     GPU_FEW_I64,
     GPU_LABEL_I32,
+    GPU_SORT_RANK_I32,
     GPU_SORT_TALLY_I32,
     GPU_SORT_SCAN_I32,
     GPU_SORT_PLACE_I32,
     GPU_RUNS_I32,
     GPU_JOIN_I32,
     GPU_LABEL_I64,
+    GPU_SORT_RANK_I64,
     GPU_SORT_TALLY_I64,
     GPU_SORT_SCAN_I64,
     GPU_SORT_PLACE_I64,
@@ -105,12 +107,14 @@ static const opsmith_function function_table[] = {
     {"segment_mean_gpu_few_i32", 256, 32, NULL},
     {"segment_mean_gpu_few_i64", 256, 64, NULL},
     {"segment_mean_gpu_label_i32", 256, 32, NULL},
+    {"segment_mean_gpu_sort_rank_i32", 256, 32, NULL},
     {"segment_mean_gpu_sort_tally_i32", 256, 32, NULL},
     {"segment_mean_gpu_sort_scan_i32", 256, 32, NULL},
     {"segment_mean_gpu_sort_place_i32", 256, 32, NULL},
     {"segment_mean_gpu_runs_i32", 256, 32, NULL},
     {"segment_mean_gpu_join_i32", 256, 32, NULL},
     {"segment_mean_gpu_label_i64", 256, 64, NULL},
+    {"segment_mean_gpu_sort_rank_i64", 256, 64, NULL},
     {"segment_mean_gpu_sort_tally_i64", 256, 64, NULL},
     {"segment_mean_gpu_sort_scan_i64", 256, 64, NULL},
     {"segment_mean_gpu_sort_place_i64", 256, 64, NULL},
@@ -453,7 +457,11 @@ static int plan(opsmith_call *call)
                     OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(whole, indices_count, features_, segments_));
         }
-        const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(whole, 1)), 8);
+        opsmith_add_launch(call, narrow ? GPU_SORT_RANK_I32 : GPU_SORT_RANK_I64,
+                indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
+                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(indices_count));
+        const int64_t passes = indices_count <= 2048
+                ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(whole, 1)), 8);
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
@@ -470,7 +478,8 @@ static int plan(opsmith_call *call)
                     OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
                     order_array), OPSMITH_SIZES(indices_count, shift, source, unscanned_tiles));
         }
-        const int64_t sorted_start = PRODUCT(MOD(passes, 2), indices_count);
+        const int64_t sorted_start =
+                PRODUCT(indices_count <= 2048 ? 1 : MOD(passes, 2), indices_count);
         if (narrow) {
             opsmith_add_launch(call, GPU_RUNS_I32, CEIL_DIV(runs, 256),
                     OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
@@ -623,7 +632,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 60,
+    .function_count = 62,
     .lines = source_lines,
     .plan = plan,
 };

@@ -139,12 +139,14 @@ class _Chooser:
 
     def _add_odd_passes(self, subject: Subject, variant: Variant) -> None:
         """An even number leave their result where their input was, which may pass for it."""
+        repeats = tuple(step for step in variant.steps if isinstance(step, Repeat))
+        repeated = subject.stubs.symbols_of(replace(variant, steps=repeats))
 
         def is_odd(case: Case) -> bool:
             if not (call := subject.plan(case)) or call.variant != variant.name:
                 return False
             times = Counter(launch.function.symbol for launch in call.launches)
-            return all(n % 2 for n in times.values())
+            return any(map(times.get, repeated)) and all(n % 2 for n in times.values())
 
         if any(map(is_odd, filter(subject.takes, self.chosen))):
             return

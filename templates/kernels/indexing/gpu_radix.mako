@@ -1,5 +1,29 @@
-## One pass of a stable radix sort, on the byte of each key at `shift`.
+## A stable sort: `rank` for few entries, and else radix passes, on the byte of each key at `shift`.
 <%namespace name="loops" file="/kernels/loops.mako"/>
+
+<%def name="rank()">
+<% size = k.group // k.team %>
+    // Moves each entry to the other half, after all that belong before it. ${k.team} threads count those.
+    ${d.shared} int ranks[${size}];
+    const int thread = ${d.local_id}, own = thread / ${k.team};
+    const ${index} i = (${index})${d.group_id} * ${size} + own;
+    const ${index} key = i < ${k.entries} ? keys[i] : 0;
+    if (thread < ${size}) {
+        ranks[thread] = 0;
+    }
+    ${d.barrier};
+    int before = 0;
+    #pragma unroll 16
+    for (${index} other = thread % ${k.team}; other < ${k.entries}; other += ${k.team}) {
+        before += keys[other] < key + (other < i);
+    }
+    ${c.atomic("add", k.ranks, c.var("own"), "before")}
+    ${d.barrier};
+    if (i < ${k.entries} && thread % ${k.team} == 0) {
+        keys[${k.entries} + ranks[own]] = key;
+        order[${k.entries} + ranks[own]] = order[i];
+    }
+</%def>
 
 <%def name="each_digit()">
     for (int digit = thread; digit < 256; digit += ${k.group}) {

@@ -163,7 +163,7 @@ def in_sorted_order(settings: Settings, p: Problem, scatter: Scatter, copy: Laun
         "a stable sort by destination fixes the order of the arithmetic",
         copy,
         Label(settings, p, scatter).launch(p.label("label")),
-        runs.sort.passes,
+        *runs.sort.steps,
         runs.launch(p.label("runs")),
         Join(settings, p, scatter).launch(p.label("join"), skip=equal(runs.runs, 1)),
         scratch=(*runs.sort.scratch, *runs.ends),

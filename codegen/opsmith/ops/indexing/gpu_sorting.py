@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from opsmith.dtypes import INDEX, INT32, UINT32
 from opsmith.ops.launching import GroupKernel
 from opsmith.plan.expr import Value, apply, ceil_div, named, select
-from opsmith.plan.model import Buffer, Counted, Repeat, Scratch
+from opsmith.plan.model import Buffer, Counted, Launch, Repeat, Scratch
 
 _DIGITS = 256
 _MAX_GROUP = 256  # keeps the ranking masks to 8 KiB of local memory
+_FEW_ENTRIES = 2048  # which are compared with each other sooner than a pass is launched
 _FEW_TILES = 32
 _PASS = Counted("sort_pass")
 
@@ -115,20 +117,44 @@ class Place(Tally):
 
 
 @dataclass(frozen=True)
+class Rank(Tally):
+    template: ClassVar[str] = "indexing/gpu_radix.mako:rank"
+    team: ClassVar[int] = 16  # threads that share an entry
+    ranks: ClassVar[Buffer] = Buffer("ranks", INT32, space="local")
+
+    @property
+    def groups(self) -> Value:
+        return select(
+            self.entries <= _FEW_ENTRIES, ceil_div(self.entries, self.group // self.team), 0
+        )
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.keys.write, self.order.write
+
+
+@dataclass(frozen=True)
 class Sort:
     tally: Tally
     largest_key: Value
 
     @property
-    def _count(self) -> Value:
-        return named("passes", ceil_div(apply("ceil_log2", self.largest_key + 1), 8))
+    def _is_short(self) -> Value:
+        return self.tally.entries <= _FEW_ENTRIES
 
     @property
-    def passes(self) -> Repeat:
+    def _count(self) -> Value:
+        needed = ceil_div(apply("ceil_log2", self.largest_key + 1), 8)
+        return named("passes", select(self._is_short, 0, needed))
+
+    @property
+    def steps(self) -> Iterator[Launch | Repeat]:
         given = self.tally.settings, self.tally.entries
+        yield Rank(*given).launch("sort_rank")
         kernels = {"tally": self.tally, "scan": Scan(*given), "place": Place(*given)}
         launches = (kernel.launch(f"sort_{name}") for name, kernel in kernels.items())
-        return Repeat(_PASS, self._count, tuple(x for x in launches if x.groups != 0), most=8)
+        if self._count != 0:
+            yield Repeat(_PASS, self._count, tuple(x for x in launches if x.groups != 0), most=8)
 
     @property
     def scratch(self) -> tuple[Scratch, ...]:
@@ -138,4 +164,6 @@ class Sort:
     @property
     def start(self) -> Value:
         """Where the sorted half begins."""
-        return named("sorted_start", self._count % 2 * self.tally.entries)
+        return named(
+            "sorted_start", select(self._is_short, 1, self._count % 2) * self.tally.entries
+        )

@@ -262,7 +262,7 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
         yield Variant("dots", True, why, (*steps, Weights(settings, p).launch("dots")), (p.owners,))
         return
     if p.is_sorted:
-        steps += [label.sort.passes, Starts(settings, p).launch("starts")]
+        steps += [*label.sort.steps, Starts(settings, p).launch("starts")]
         scratch += [*label.sort.scratch, p.starts]
 
     def variant(name: str, pack: Pack, why: str, serves: Value = True) -> Variant:
