@@ -383,7 +383,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0xe3d9b5ea65de83c
+#if SOURCE_DIGEST != 0xf9106949ad77998
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -251,7 +251,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "put_along.cubins.inc"
-#if SOURCE_DIGEST != 0x8fb35bf92c71b0d
+#if SOURCE_DIGEST != 0x6234e42884081bf
 #error "put_along.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

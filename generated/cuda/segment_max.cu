@@ -359,7 +359,7 @@ void segment_max_sort_rank_i32(
     int before = 0;
     #pragma unroll 16
     for (int other = thread % 16; other < count; other += 16) {
-        before += keys[other] < key + (other < i);
+        before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomicAdd(&ranks[own], before);
     __syncthreads();
@@ -682,7 +682,7 @@ void segment_max_sort_rank_i64(
     int before = 0;
     #pragma unroll 16
     for (long long other = thread % 16; other < count; other += 16) {
-        before += keys[other] < key + (other < i);
+        before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomicAdd(&ranks[own], before);
     __syncthreads();

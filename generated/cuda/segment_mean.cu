@@ -315,7 +315,7 @@ void segment_mean_sort_rank_i32(
     int before = 0;
     #pragma unroll 16
     for (int other = thread % 16; other < count; other += 16) {
-        before += keys[other] < key + (other < i);
+        before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomicAdd(&ranks[own], before);
     __syncthreads();
@@ -639,7 +639,7 @@ void segment_mean_sort_rank_i64(
     int before = 0;
     #pragma unroll 16
     for (long long other = thread % 16; other < count; other += 16) {
-        before += keys[other] < key + (other < i);
+        before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomicAdd(&ranks[own], before);
     __syncthreads();

@@ -1633,7 +1633,7 @@ void embedding_grad_gpu_sort_rank_i32(
     int before = 0;
     #pragma unroll 16
     for (int other = thread % 16; other < positions; other += 16) {
-        before += keys[other] < key + (other < i);
+        before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -2013,7 +2013,7 @@ void embedding_grad_gpu_sort_rank_i64(
     int before = 0;
     #pragma unroll 16
     for (long other = thread % 16; other < positions; other += 16) {
-        before += keys[other] < key + (other < i);
+        before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -2646,7 +2646,7 @@ void embedding_grad_fallback_sort_rank_i32(
     int before = 0;
     #pragma unroll 16
     for (int other = thread % 16; other < positions; other += 16) {
-        before += keys[other] < key + (other < i);
+        before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -2992,7 +2992,7 @@ void embedding_grad_fallback_sort_rank_i64(
     int before = 0;
     #pragma unroll 16
     for (long other = thread % 16; other < positions; other += 16) {
-        before += keys[other] < key + (other < i);
+        before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -1129,7 +1129,7 @@ void put_along_gpu_sort_rank_i32(
     int before = 0;
     #pragma unroll 16
     for (int other = thread % 16; other < count; other += 16) {
-        before += keys[other] < key + (other < i);
+        before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -1477,7 +1477,7 @@ void put_along_gpu_sort_rank_i64(
     int before = 0;
     #pragma unroll 16
     for (long other = thread % 16; other < count; other += 16) {
-        before += keys[other] < key + (other < i);
+        before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);

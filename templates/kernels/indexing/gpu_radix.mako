@@ -15,7 +15,7 @@
     int before = 0;
     #pragma unroll 16
     for (${index} other = thread % ${k.team}; other < ${k.entries}; other += ${k.team}) {
-        before += keys[other] < key + (other < i);
+        before += other < i ? keys[other] <= key : keys[other] < key;
     }
     ${c.atomic("add", k.ranks, c.var("own"), "before")}
     ${d.barrier};
