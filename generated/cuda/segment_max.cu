@@ -125,15 +125,11 @@ static __device__ __forceinline__ long long bounds_below_i64_i64(const long long
     return below;
 }
 
-// Most values lose, and a look costs less than an atomic. A float's bits order it as an int if it is
-// positive, and in reverse as an unsigned if not. One NaN is beyond all others either way.
+// A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
+// NaN is beyond all others either way, and stands in for any.
 static __device__ __forceinline__ void atomic_extreme_max_local(float *cell, const float value)
 {
     unsigned *word = (unsigned *)cell;
-    const float seen = __uint_as_float(*(volatile unsigned *)word);
-    if (seen != seen || value < seen) {
-        return;
-    }
     const unsigned bits = value != value ? 0x7fffffffu : __float_as_uint(value);
     if ((int)bits >= 0) {
         atomicMax((int *)cell, (int)bits);
@@ -161,11 +157,12 @@ static __device__ __forceinline__ void atomic_local_add_i64(long long *cell, con
     }
 }
 
-// Most values lose, and a look costs less than an atomic. A float's bits order it as an int if it is
-// positive, and in reverse as an unsigned if not. One NaN is beyond all others either way.
+// A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
+// NaN is beyond all others either way, and stands in for any.
 static __device__ __forceinline__ void atomic_extreme_max_global(float *cell, const float value)
 {
     unsigned *word = (unsigned *)cell;
+    // Most values lose, and a look costs less than an atomic. It also keeps any NaN of the data's.
     const float seen = __uint_as_float(*(volatile unsigned *)word);
     if (seen != seen || value < seen) {
         return;

@@ -1231,15 +1231,11 @@ static inline long bounds_below_i64_i64(__global const long *offsets, const long
     return below;
 }
 
-// Most values lose, and a look costs less than an atomic. A float's bits order it as an int if it is
-// positive, and in reverse as an unsigned if not. One NaN is beyond all others either way.
+// A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
+// NaN is beyond all others either way, and stands in for any.
 static inline void atomic_extreme_max_local(__local float *cell, const float value)
 {
     __local uint *word = (__local uint *)cell;
-    const float seen = as_float(atomic_cmpxchg(word, 0, 0));
-    if (seen != seen || value < seen) {
-        return;
-    }
     const uint bits = value != value ? 0x7fffffffu : as_uint(value);
     if ((int)bits >= 0) {
         atomic_max((__local int *)cell, (int)bits);
@@ -1248,11 +1244,12 @@ static inline void atomic_extreme_max_local(__local float *cell, const float val
     }
 }
 
-// Most values lose, and a look costs less than an atomic. A float's bits order it as an int if it is
-// positive, and in reverse as an unsigned if not. One NaN is beyond all others either way.
+// A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
+// NaN is beyond all others either way, and stands in for any.
 static inline void atomic_extreme_max_global(__global float *cell, const float value)
 {
     __global uint *word = (__global uint *)cell;
+    // Most values lose, and a look costs less than an atomic. It also keeps any NaN of the data's.
     const float seen = as_float(atomic_cmpxchg(word, 0, 0));
     if (seen != seen || value < seen) {
         return;
