@@ -302,7 +302,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_max.cubins.inc"
-#if SOURCE_DIGEST != 0xdc88297314d772c
+#if SOURCE_DIGEST != 0xf70c20d8f3ebfa9
 #error "segment_max.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

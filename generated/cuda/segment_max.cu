@@ -126,15 +126,15 @@ static __device__ __forceinline__ long long bounds_below_i64_i64(const long long
 }
 
 // A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
-// NaN is beyond all others either way, and stands in for any.
+// NaN is beyond all others either way: it stands in for any, and replaces one that was overwritten.
 static __device__ __forceinline__ void atomic_extreme_max_local(float *cell, const float value)
 {
-    unsigned *word = (unsigned *)cell;
-    const unsigned bits = value != value ? 0x7fffffffu : __float_as_uint(value);
-    if ((int)bits >= 0) {
-        atomicMax((int *)cell, (int)bits);
-    } else {
-        atomicMin(word, bits);
+    const unsigned sticky_nan = 0x7fffffffu;
+    const unsigned bits = value != value ? sticky_nan : __float_as_uint(value);
+    const unsigned old = (int)bits >= 0
+            ? (unsigned)atomicMax((int *)cell, (int)bits) : atomicMin((unsigned *)cell, bits);
+    if ((old & 0x7fffffffu) > 0x7f800000u && old != sticky_nan) {
+        atomicMax((int *)cell, (int)sticky_nan);
     }
 }
 
@@ -158,20 +158,15 @@ static __device__ __forceinline__ void atomic_local_add_i64(long long *cell, con
 }
 
 // A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
-// NaN is beyond all others either way, and stands in for any.
+// NaN is beyond all others either way: it stands in for any, and replaces one that was overwritten.
 static __device__ __forceinline__ void atomic_extreme_max_global(float *cell, const float value)
 {
-    unsigned *word = (unsigned *)cell;
-    // Most values lose, and a look costs less than an atomic. It also keeps any NaN of the data's.
-    const float seen = __uint_as_float(*(volatile unsigned *)word);
-    if (seen != seen || value < seen) {
-        return;
-    }
-    const unsigned bits = value != value ? 0x7fffffffu : __float_as_uint(value);
-    if ((int)bits >= 0) {
-        atomicMax((int *)cell, (int)bits);
-    } else {
-        atomicMin(word, bits);
+    const unsigned sticky_nan = 0x7fffffffu;
+    const unsigned bits = value != value ? sticky_nan : __float_as_uint(value);
+    const unsigned old = (int)bits >= 0
+            ? (unsigned)atomicMax((int *)cell, (int)bits) : atomicMin((unsigned *)cell, bits);
+    if ((old & 0x7fffffffu) > 0x7f800000u && old != sticky_nan) {
+        atomicMax((int *)cell, (int)sticky_nan);
     }
 }
 

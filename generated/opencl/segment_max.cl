@@ -1232,33 +1232,30 @@ static inline long bounds_below_i64_i64(__global const long *offsets, const long
 }
 
 // A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
-// NaN is beyond all others either way, and stands in for any.
+// NaN is beyond all others either way: it stands in for any, and replaces one that was overwritten.
 static inline void atomic_extreme_max_local(__local float *cell, const float value)
 {
-    __local uint *word = (__local uint *)cell;
-    const uint bits = value != value ? 0x7fffffffu : as_uint(value);
-    if ((int)bits >= 0) {
-        atomic_max((__local int *)cell, (int)bits);
-    } else {
-        atomic_min(word, bits);
+    const uint sticky_nan = 0x7fffffffu;
+    const uint bits = value != value ? sticky_nan : as_uint(value);
+    const uint old = (int)bits >= 0
+            ? (uint)atomic_max((__local int *)cell, (int)bits)
+            : atomic_min((__local uint *)cell, bits);
+    if ((old & 0x7fffffffu) > 0x7f800000u && old != sticky_nan) {
+        atomic_max((__local int *)cell, (int)sticky_nan);
     }
 }
 
 // A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
-// NaN is beyond all others either way, and stands in for any.
+// NaN is beyond all others either way: it stands in for any, and replaces one that was overwritten.
 static inline void atomic_extreme_max_global(__global float *cell, const float value)
 {
-    __global uint *word = (__global uint *)cell;
-    // Most values lose, and a look costs less than an atomic. It also keeps any NaN of the data's.
-    const float seen = as_float(atomic_cmpxchg(word, 0, 0));
-    if (seen != seen || value < seen) {
-        return;
-    }
-    const uint bits = value != value ? 0x7fffffffu : as_uint(value);
-    if ((int)bits >= 0) {
-        atomic_max((__global int *)cell, (int)bits);
-    } else {
-        atomic_min(word, bits);
+    const uint sticky_nan = 0x7fffffffu;
+    const uint bits = value != value ? sticky_nan : as_uint(value);
+    const uint old = (int)bits >= 0
+            ? (uint)atomic_max((__global int *)cell, (int)bits)
+            : atomic_min((__global uint *)cell, bits);
+    if ((old & 0x7fffffffu) > 0x7f800000u && old != sticky_nan) {
+        atomic_max((__global int *)cell, (int)sticky_nan);
     }
 }
 

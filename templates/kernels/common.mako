@@ -140,22 +140,18 @@ ${d.function} void ${name}(${d.global_}${pack.dtype} *to, const ${pack} values)
 <%def name="atomic_extreme()">
 <% qualifier, other = d.global_ if space == "global" else d.local, "min" if how == "max" else "max" %>
 // A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
-// NaN is beyond all others either way, and stands in for any.
+// NaN is beyond all others either way: it stands in for any, and replaces one that was overwritten.
 ${d.function} void ${name}(${qualifier}float *cell, const float value)
 {
-    ${qualifier}${uint32} *word = (${qualifier}${uint32} *)cell;
-% if space == "global":
-    // Most values lose, and a look costs less than an atomic. It also keeps any NaN of the data's.
-    const float seen = ${d.from_bits["float32"].format(d.atomic_load.format("word", swap=d.atomics["swap", "uint32"], type=c(uint32)))};
-    if (seen != seen || value ${"<" if how == "max" else ">"} seen) {
-        return;
-    }
-% endif
-    const ${uint32} bits = value != value ? ${"0x7fffffffu" if how == "max" else "0xffffffffu"} : ${d.to_bits["float32"].format("value")};
-    if ((int)bits >= 0) {
-        ${d.atomics[how, "int32"]}((${qualifier}int *)cell, (int)bits);
-    } else {
-        ${d.atomics[other, "uint32"]}(word, bits);
+    const ${uint32} sticky_nan = ${"0x7fffffffu" if how == "max" else "0xffffffffu"};
+    const ${uint32} bits = value != value ? sticky_nan : ${d.to_bits["float32"].format("value")};
+    const ${uint32} old = (int)bits >= 0 ? (${uint32})${d.atomics[how, "int32"]}((${qualifier}int *)cell, (int)bits) : ${d.atomics[other, "uint32"]}((${qualifier}${uint32} *)cell, bits);
+    if ((old & 0x7fffffffu) > 0x7f800000u && old != sticky_nan) {
+    % if how == "max":
+        ${d.atomics["max", "int32"]}((${qualifier}int *)cell, (int)sticky_nan);
+    % else:
+        ${d.atomics["max", "uint32"]}((${qualifier}${uint32} *)cell, sticky_nan);
+    % endif
     }
 }
 </%def>
