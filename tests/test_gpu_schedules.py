@@ -88,6 +88,13 @@ def test_packs_are_taken_only_where_every_tensor_is_aligned(where):
         np.testing.assert_array_equal(out.read(), data[indices])
 
 
+def test_a_short_sort_has_no_scratch_for_the_passes_that_it_skips():
+    """A C stub with an unused array fails under -Werror."""
+    item = planned({"op": "gather_grad", "dtype": "float32", "deterministic": True} | SLICES)
+    (schedule,) = (x for x in item.plan.schedules if x.name == "gpu")
+    assert [x.name for x in schedule.variants[-1].scratch] == ["keys", "order", "heads", "tails"]
+
+
 def test_a_deterministic_sum_has_the_same_bits_however_its_tensors_are_aligned():
     spec = {"op": "gather_grad", "rank": 2, "dtype": "float32", "deterministic": True}
     kernel, rng = compiled(spec, ON_GPU[0]), np.random.default_rng(0)

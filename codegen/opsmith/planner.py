@@ -250,7 +250,9 @@ def _reachable(variants: Iterable[Variant]) -> Iterator[Variant]:
     for variant in variants:
         if not never(variant.guard):
             steps = tuple(step for step in variant.steps if getattr(step, "groups", 1) != 0)
-            yield replace(variant, steps=steps)
+            variant = replace(variant, steps=steps)
+            used = {buffer.name for x in variant.launches for buffer in x.kernel.buffers}
+            yield replace(variant, scratch=tuple(x for x in variant.scratch if x.name in used))
         if always(variant.guard):
             return
     raise AssertionError("a schedule's last variant must serve every call")
