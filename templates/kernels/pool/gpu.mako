@@ -54,7 +54,7 @@
             ${forward.write_index(k.output + m, c.var("best_at")[m], k.channel + m) if k.p.tracks else ""}
         % endif
         </%loops:unrolled>
-        ${c.call("common:store_pack", c.at(k.out, k.output), "results", pack=k.pack)};
+        ${gpu.write(k.pack, k.out, k.output, "results")}
     </%gpu:elements>
 </%def>
 

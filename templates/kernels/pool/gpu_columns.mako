@@ -48,7 +48,7 @@ ${"" if k.counts(windows) else 1}
             <%loops:unrolled name="m" count="${k.width}" args="m">
                 ${caller.body(row, m, private("results.at", k.p.dtype), m)}
             </%loops:unrolled>
-            ${c.call("common:store_pack", c.at(k.out, k.output(row)), "results", pack=k.pack)};
+            ${gpu.write(k.pack, k.out, k.output(row), "results")}
         % endif
         </%loops:when>
     </%loops:unrolled>

@@ -136,8 +136,8 @@ class Runs(Label):
         return (ELEMENT + runs_on * step) * self.pack.size
 
     def target(self, key: Value) -> Value:
-        cell = self.p.cell(key) if self.p.by_element else None
-        at, row = (cell, cell["length"]) if cell else (self.at, key)
+        at = self.p.cell(key) if self.p.by_element else self.at
+        row = at["length"] if self.p.by_element else key
         return let("target", self.p.in_row("out", at, row))
 
 

@@ -38,9 +38,13 @@ class Tally(GroupKernel):
         return named("tiles", ceil_div(self.entries, self.group * self.steps))
 
     @property
+    def has_few_tiles(self) -> Value:
+        """So that adding up their counts costs less than a launch to scan them."""
+        return self.tiles <= _FEW_TILES
+
+    @property
     def unscanned(self) -> Value:
-        """The tiles, if they are so few that adding up their counts costs less than a launch."""
-        return named("unscanned_tiles", select(self.tiles <= _FEW_TILES, self.tiles, 0))
+        return named("unscanned_tiles", select(self.has_few_tiles, self.tiles, 0))
 
     @property
     def groups(self) -> Value:
@@ -90,7 +94,7 @@ class Scan(Tally):
 
     @property
     def groups(self) -> Value:
-        return select(self.tiles <= _FEW_TILES, 0, _DIGITS // self.digits)
+        return select(self.has_few_tiles, 0, _DIGITS // self.digits)
 
     @property
     def stretch(self) -> Value:
@@ -124,9 +128,7 @@ class Rank(Tally):
 
     @property
     def groups(self) -> Value:
-        return select(
-            self.entries <= _FEW_ENTRIES, ceil_div(self.entries, self.group // self.team), 0
-        )
+        return ceil_div(self.entries, self.group // self.team)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -150,7 +152,8 @@ class Sort:
     @property
     def steps(self) -> Iterator[Launch | Repeat]:
         given = self.tally.settings, self.tally.entries
-        yield Rank(*given).launch("sort_rank")
+        rank = Rank(*given).launch("sort_rank")
+        yield replace(rank, groups=select(self._is_short, rank.groups, 0))
         kernels = {"tally": self.tally, "scan": Scan(*given), "place": Place(*given)}
         launches = (kernel.launch(f"sort_{name}") for name, kernel in kernels.items())
         if self._count != 0:
