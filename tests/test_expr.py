@@ -85,7 +85,7 @@ def test_c_agrees_with_the_evaluator(forest, samples):
 
 @given(st.integers(1, 2**31 - 1), st.integers(0, 2**31 - 1))
 def test_multiply_and_shift_divides_exactly(divisor, n):
-    magic, shift = (expr.apply(name, divisor) for name in ("reciprocal", "ceil_log2"))
+    magic, shift = expr.apply("reciprocal", divisor), (divisor - 1).bit_length()
     for dividend in (n, 2**31 - 1, n // divisor * divisor, max(n // divisor * divisor - 1, 0)):
         assert ((dividend * (magic % 2**32) >> 32) + dividend) >> shift == dividend // divisor
 

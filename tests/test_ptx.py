@@ -63,6 +63,7 @@ def test_a_product_is_fused_wherever_the_assembler_may(product, want):
         ("y = __byte_perm(x, 0x55, 0x4012)", np.uint32([0xA1B2C3]), [0x55C3B2A1]),
         ("y = __funnelshift_l(x, 1, in[0])", np.uint32([4, 0xF0000000]), [16, 31]),
         ('asm("shr.s32 %0, %1, 40;" : "=r"(y) : "r"(x))', np.int32([-5, 5]), [-1, 0]),
+        ("y = __clz(x)", np.int32([0, 1, 2**31 - 1, -1]), [32, 31, 1, 0]),
         ('asm("bfe.s32 %0, %1, 4, 4;" : "=r"(y) : "r"(x))', np.int32([0xF0, 0x170]), [-1, 7]),
         ('asm("bfi.b32 %0, 255, %1, 4, 4;" : "=r"(y) : "r"(x))', np.int32([0x101]), [0x1F1]),
         ("y = (int)x", np.float64([np.nan, 1e30, -1e30, -2.9]), [0, 2**31 - 1, -(2**31), -2]),

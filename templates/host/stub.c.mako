@@ -23,27 +23,15 @@
         return ${prefix}_refuse(call, ${prefix.upper()}_ERROR_${requirement.status.upper()}, ${shown});
     }
 </%def>\
-<%def name="launch(scope, call, function, entry)">\
+<%def name="launch(scope, call)">\
 <%
+    entry, function = call.entries[0], either(map(stub.function, call.entries))
     P = prefix.upper()
     buffers = ", ".join(f"{P}_BAD_INDEX" if x == BAD_INDEX else stub.buffer(x) for x in entry.kernel.buffers)
 %>\
-    ${define(scope, *needed(entry))}\
+    ${define(scope, call.launch.groups, *needed(entry))}\
 <% sizes = f"{P}_SIZES({', '.join(arguments(entry, scope, 'DIVISOR({})'))})" if entry.sizes else "NULL, 0" %>\
     ${prefix}_add_launch(call, ${function}, ${scope(call.launch.groups)}, ${P}_BUFFERS(${buffers}), ${sizes});
-</%def>\
-<%def name="launch_either(scope, call)">\
-<% narrow, wide = call.entries[0], call.entries[-1] %>\
-    ${define(scope, call.launch.groups, *(size for size in needed(narrow) if size in wide.sizes))}\
-% if call.same_sizes:
-    ${launch(scope, call, either(map(stub.function, call.entries)), narrow)}\
-% else:
-    if (narrow) {
-        ${launch(scope.child(), call, stub.function(narrow), narrow)}\
-    } else {
-        ${launch(scope.child(), call, stub.function(wide), wide)}\
-    }
-% endif
 </%def>\
 <%def name="either(choices)" buffered="True">\
 <% first, *second = choices %>${f"narrow ? {first} : {second[0]}" if second else first}\
@@ -74,7 +62,7 @@
     % endif
 <% body = scope.child() if repeat else scope %>\
         % for call in calls:
-            ${launch_either(body, call)}\
+            ${launch(body, call)}\
         % endfor
     % if repeat:
         }

@@ -15,23 +15,12 @@ ${define(scope, margin, requirement.condition, *requirement.shown)}\
 ${margin}if ${scope.negated(requirement.condition)}:
 ${python_message(margin + "    ", requirement, scope)}
 </%def>\
-<%def name="launch(scope, margin, call, function, entry)">\
+<%def name="launch(scope, margin, call)">\
+<% entry, function = call.entries[0], " if narrow else ".join(map(stub.function, call.entries)) %>\
 <% buffers = python_tuple(map(stub.buffer, entry.kernel.buffers)) %>\
-${define(scope, margin, *needed(entry))}\
-<% sizes = [python_tuple(arguments(entry, scope, "*divisor_constants({})"))] if entry.sizes else [] %>\
+${define(scope, margin, call.launch.groups, *needed(entry))}\
+<% sizes = [python_tuple(arguments(entry, scope, "*as_divisor({})"))] if entry.sizes else [] %>\
 ${python_call(margin, "call.launch", function, scope(call.launch.groups), buffers, *sizes)}
-</%def>\
-<%def name="launch_either(scope, margin, call)">\
-<% narrow, wide = call.entries[0], call.entries[-1] %>\
-${define(scope, margin, call.launch.groups, *(size for size in needed(narrow) if size in wide.sizes))}\
-% if call.same_sizes:
-${launch(scope, margin, call, " if narrow else ".join(map(stub.function, call.entries)), narrow)}\
-% else:
-${margin}if narrow:
-${launch(scope.child(), margin + "    ", call, stub.function(narrow), narrow)}\
-${margin}else:
-${launch(scope.child(), margin + "    ", call, stub.function(wide), wide)}\
-% endif
 </%def>\
 <%def name="variants(outer, margin, schedule)">\
 % for branch in stub.branches(schedule):
@@ -64,7 +53,7 @@ ${inner}for ${repeat.counter.name} in range(${scope(repeat.times)}):
 % endif
 <% body = scope.child() if repeat else scope %>\
 % for call in calls:
-${launch_either(body, inner + "    " if repeat else inner, call)}\
+${launch(body, inner + "    " if repeat else inner, call)}\
 % endfor
 % endfor
 % if variant.guard is not True or margin != "    ":

@@ -14,11 +14,19 @@
 </%def>
 
 <%def name="divide()">
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-${d.function} int ${name}(const int n, const int magic, const int shift)
+% if c.width == 32:
+// n / divisor for 0 <= n < 2^31. The host derives `magic` from the divisor.
+${d.function} int ${name}(const int n, const int divisor, const int magic)
 {
-    return (${d.multiply_high}((${uint32})n, (${uint32})magic) + n) >> shift;
+    return (${d.multiply_high}((${uint32})n, (${uint32})magic) + n) >> (32 - ${d.leading_zeros}(divisor - 1));
 }
+% else:
+// `magic` serves only 32 bits.
+${d.function} ${of} ${name}(const ${of} n, const ${of} divisor, const ${of} magic)
+{
+    return n / divisor;
+}
+% endif
 </%def>
 
 <%def name="infinity()">

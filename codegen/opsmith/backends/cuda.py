@@ -32,6 +32,7 @@ DIALECT = Dialect(
     shuffle_down="__shfl_down_sync(0xffffffffu, {}, {})",
     ballot="__ballot_sync(0xffffffffu, {})",
     popcount="__popc",
+    leading_zeros="__clz",
     multiply_high="__umulhi",
     long_suffix="LL",
     integers={

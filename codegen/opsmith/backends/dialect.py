@@ -42,6 +42,7 @@ class Dialect:
     shuffle_down: str = ""
     ballot: str = ""  # a bit for each lane in which a test holds
     popcount: str = ""
+    leading_zeros: str = ""
     multiply_high: str = ""
     # By operation and type; the rest loop on "swap".
     atomics: Mapping[tuple[str, str], str] = field(default_factory=dict)

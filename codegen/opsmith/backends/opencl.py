@@ -31,6 +31,7 @@ DIALECT = Dialect(
     warp=1,
     shuffle_down="",
     popcount="popcount",
+    leading_zeros="clz",
     multiply_high="mul_hi",
     long_suffix="L",
     integers={

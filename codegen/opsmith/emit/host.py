@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 
 from opsmith.emit.layout import WIDTH, wrap
 from opsmith.emit.source import Entry, Source
@@ -82,28 +82,22 @@ class Scope:
                 yield name, value.value
 
 
-def arguments(entry: Entry, scope: Scope, reciprocal: str) -> Iterator[str]:
-    """A kernel's sizes. `reciprocal` spells the two constants of the divisor {}."""
-    for size in entry.sizes:
-        if (divisor := _divisor_in(size, "reciprocal")) is not None:
-            yield reciprocal.format(scope(divisor))
-        elif not _is_shift(size):
-            yield scope(size)
+def arguments(entry: Entry, scope: Scope, divisor: str) -> Iterator[str]:
+    """A kernel's sizes. `divisor` spells the size {} together with its reciprocal."""
+    for size, following in pairwise((*entry.sizes, 0)):
+        if not _is_reciprocal(size):
+            yield divisor.format(scope(size)) if _is_reciprocal(following) else scope(size)
 
 
 def needed(entry: Entry) -> Iterator[Value]:
     """What `arguments` prints."""
-    for size in (size for size in entry.sizes if not _is_shift(size)):
-        yield size if (divisor := _divisor_in(size, "reciprocal")) is None else divisor
+    return (size for size in entry.sizes if not _is_reciprocal(size))
 
 
-def _is_shift(size: Value) -> bool:
-    return _divisor_in(size, "divisor_shift") is not None
-
-
-def _divisor_in(size: Value, operator: str) -> Value | None:
+def _is_reciprocal(size: Value) -> bool:
+    """Among a kernel's sizes, one comes right after its divisor."""
     value = size.value if isinstance(size, Named) else None
-    return value.operands[0] if isinstance(value, Apply) and value.operator == operator else None
+    return isinstance(value, Apply) and value.operator == "reciprocal"
 
 
 @dataclass(frozen=True)
@@ -113,9 +107,9 @@ class Call:
     launch: Launch
     entries: tuple[Entry, ...]
 
-    @property
-    def same_sizes(self) -> bool:
-        return self.entries[0].sizes == self.entries[-1].sizes
+    def __post_init__(self) -> None:
+        narrow, wide = self.entries[0], self.entries[-1]
+        assert narrow.sizes == wide.sizes, f"the sizes of {wide.symbol} depend on the index width"
 
 
 @dataclass(frozen=True)
@@ -222,8 +216,9 @@ class Stub:
     def python_functions(self) -> list[str]:
         nodes = (*self._nodes, *_nodes_of(item.lengths for item in self.signature.index_limits))
         used = {node.operator for node in nodes if isinstance(node, Apply)}
-        divides = any(_is_shift(x) for entry in self.source.entries.values() for x in entry.sizes)
-        return sorted(used - _PYTHON_BUILT_IN | ({"divisor_constants"} if divides else set()))
+        sizes = (size for entry in self.source.entries.values() for size in entry.sizes)
+        used |= {"as_divisor"} if any(map(_is_reciprocal, sizes)) else set()
+        return sorted(used - _PYTHON_BUILT_IN)
 
     @cached_property
     def _nodes(self) -> set[Value]:

@@ -16,24 +16,23 @@ class OffsetPrinter(KernelPrinter):
         self.constants: list[Derived] = []
         self._helper, self._has_reciprocals = helper, has_reciprocals
         self._sizes: dict[Value, Symbol | Named] = {}  # by what each stands for
-        self._printed: set[str] = set()
         self._reserved: set[str] = set()
-        self._reciprocals: dict[str, tuple[Named, Named]] = {}
+        self._reciprocals: dict[str, Named] = {}
 
     @property
     def parameters(self) -> list[Symbol | Named]:
-        """The run-time sizes that were printed: by name, and each divisor with its constants."""
+        """The run-time sizes that were printed: by name, and each divisor with its reciprocal."""
         sizes = sorted(
             self._sizes.values(), key=lambda size: (size.name in self._reciprocals, size.name)
         )
-        own = {size.name: [size] * (size.name in self._printed) for size in sizes}
-        return [item for name in own for item in (*own[name], *self._reciprocals.get(name, ()))]
+        pairs = ((size, self._reciprocals.get(size.name)) for size in sizes)
+        return [item for pair in pairs for item in pair if item is not None]
 
     def reserve(self, names: set[str]) -> bool:
         """Keeps sizes from these names. If one had such a name, all must be printed again."""
         self._reserved |= names
         if is_taken := any(size.name in names for size in self._sizes.values()):
-            self._sizes, self._printed, self._reciprocals = {}, set(), {}
+            self._sizes, self._reciprocals = {}, {}
         return is_taken
 
     def name(self, value: Symbol | Named | Local) -> str:
@@ -43,8 +42,7 @@ class OffsetPrinter(KernelPrinter):
             return marker(self.constants.index(value))
         if isinstance(value, Local):
             return value.name
-        self._printed.add(name := self._size_name(value))
-        return name
+        return self._size_name(value)
 
     def _size_name(self, value: Symbol | Named) -> str:
         """Two names for one size make one parameter, and one name for two sizes makes two."""
@@ -66,11 +64,7 @@ class OffsetPrinter(KernelPrinter):
         dividend, divisor = operands
         if not (self._has_reciprocals and isinstance(divisor, Named | Symbol)):
             return self._print(dividend // divisor)
-        magic, shift = self._reciprocal(divisor)
-        return self._print(Call("common:divide", (dividend, Local(magic.name), Local(shift.name))))
-
-    def _reciprocal(self, divisor: Symbol | Named) -> tuple[Named, Named]:
         name = self._size_name(divisor)
         magic = Named(f"{name}_magic", Apply("reciprocal", (divisor,)))
-        shift = Named(f"{name}_shift", Apply("divisor_shift", (divisor,)))
-        return self._reciprocals.setdefault(name, (magic, shift))
+        self._reciprocals.setdefault(name, magic)
+        return self._print(Call("common:divide", (dividend, divisor, Local(magic.name))))

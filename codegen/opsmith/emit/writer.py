@@ -61,7 +61,7 @@ class Writer:
         self.features: set[str] = set()
         self._helpers = helpers
         suffix = dialect.long_suffix if width == 64 else ""
-        self.offsets = OffsetPrinter(suffix, self._offset_helper, not self.on_cpu and width == 32)
+        self.offsets = OffsetPrinter(suffix, self._offset_helper, not self.on_cpu)
 
     def __call__(self, item: object) -> str:
         """What every `${...}` goes through."""
@@ -308,7 +308,7 @@ class Writer:
         return name
 
     def _offset_helper(self, path: str) -> str:
-        return self.helper(path, **({} if path == "common:divide" else {"of": INDEX}))
+        return self.helper(path, of=INDEX)
 
     def _short(self, parameter: object) -> str:
         """A parameter's part in a helper's name."""

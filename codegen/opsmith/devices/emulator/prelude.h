@@ -116,6 +116,7 @@ inline long long __double_as_longlong(double value) { return emulator::bit_cast<
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline double __dmul_rn(double a, double b) { return a * b; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 #define EMULATOR_ATOMIC(name, T, result) \

@@ -72,6 +72,7 @@ _BITWISE = [
     _row("shf.l.wrap.(?P<t>b32)", "((u64){1} << 32 | {0}) << {2} % 32 >> 32"),
     _row("shf.r.wrap.(?P<t>b32)", "((u64){1} << 32 | {0}) >> {2} % 32"),
     _row(f"popc.{_BITS}", "__builtin_popcountll({0})", "u32"),
+    _row("clz.(?P<t>b32)", "__clz({0})", "u32"),
     _row(f"bfe.{_INT}", "extract_field({0}, {1}, {2})", "{t}", "{t}", "u32", "u32"),
     _row(f"bfi.{_BITS}", "insert_field({0}, {1}, {2}, {3})", "{t}", "{t}", "{t}", "u32", "u32"),
     _row("prmt.(?P<t>b32)", "permute({0}, {1}, {2})"),

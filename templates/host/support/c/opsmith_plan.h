@@ -23,8 +23,8 @@ enum { OPSMITH_BAD_INDEX = OPSMITH_MAX_TENSORS, OPSMITH_FIRST_SCRATCH };
 /* A launch's buffers and its sizes. */
 #define OPSMITH_BUFFERS(...) OPSMITH_LIST(int, __VA_ARGS__)
 #define OPSMITH_SIZES(...) OPSMITH_LIST(int64_t, __VA_ARGS__)
-/* Two sizes: the multiplier and the shift with which a kernel divides. */
-#define DIVISOR(n) opsmith_reciprocal(n), opsmith_ceil_log2(n)
+/* The two sizes with which a kernel divides. */
+#define DIVISOR(n) n, opsmith_reciprocal(n)
 
 typedef struct {
     const char *symbol;
