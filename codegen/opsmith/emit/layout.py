@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 WIDTH = 100
 _INDENT = 4
 _BREAKS = (", ", "; ", " ? ", " : ", " || ", " && ", " = ", " + ", " - ")
-_NOTABLE = re.compile(r'[ ,;"()\[\]]')  # every break starts with one of the first three
+_NOTABLE = frozenset(' ,;"()[]')  # every break starts with one of the first three
 
 
 def lay_out(source: str) -> str:
@@ -51,8 +50,9 @@ def wrap(line: str, indent: int, breaks: tuple[str, ...] = _BREAKS) -> Iterator[
 def _places(line: str, depth: int, breaks: tuple[str, ...]) -> Iterator[tuple[int, int, int]]:
     """The nesting depth, rank and position of each place where the line could break."""
     quoted = False
-    for found in _NOTABLE.finditer(line):
-        at, letter = found.start(), found[0]
+    for at, letter in enumerate(line):
+        if letter not in _NOTABLE:
+            continue
         if letter == '"':
             quoted = not quoted
         elif quoted:
