@@ -4,10 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
 
 from opsmith.dtypes import at_width
 from opsmith.errors import BadKeyError
-from opsmith.plan.expr import Value, always, at_most, maximum, named, upper_bound
+from opsmith.plan.expr import (
+    Apply,
+    Value,
+    always,
+    at_most,
+    factors,
+    maximum,
+    named,
+    unnamed,
+    upper_bound,
+)
 from opsmith.plan.model import NARROW_LIMIT, Launch, Repeat, Requirement, Signature, Variant
 
 INT32_MAX = 2**31 - 1
@@ -19,7 +31,7 @@ def with_widths(
     """Each variant at 32 bits, at 64, or at both with a guard between them."""
     sizes = [named(f"{x.name}_count", x.count) for x in signature.tensors]
     sizes += [named(f"{x.name}_span", x.span) for x in signature.tensors if x.view is not None]
-    largest_tensor = named("largest_tensor", maximum(*sizes))
+    largest_tensor = named("largest_tensor", _largest(sizes))
     for variant in variants:
         if not variant.steps:
             yield variant
@@ -53,8 +65,44 @@ def with_widths(
 def _reach(variant: Variant, largest_tensor: Value) -> Value:
     counters = (launch.reach for launch in variant.launches)
     arrays = (scratch.count for scratch in variant.scratch)
-    sizes = (size for size in (*counters, *arrays) if size != 0)
-    return named("reach", maximum(largest_tensor, *sizes))
+    return named("reach", _largest([largest_tensor, *counters, *arrays]))
+
+
+def _largest(sizes: Iterable[Value]) -> Value:
+    """The greatest of some sizes, without those that plainly cannot be."""
+    kept: list[Value] = []
+    for size in chain.from_iterable(map(_terms, sizes)):
+        if not any(_covers(other, size) for other in kept):
+            kept = [*(other for other in kept if not _covers(size, other)), size]
+    return maximum(*kept)
+
+
+def _terms(size: Value) -> tuple[Value, ...]:
+    return size.operands if isinstance(size, Apply) and size.operator == "max" else (size,)
+
+
+@lru_cache(4096, typed=True)
+def _covers(large: Value, small: Value) -> bool:
+    """Whether one size is at least another, for every run-time value."""
+    (base, margin), (small_base, small_margin) = _split(large), _split(small)
+    if margin < small_margin:
+        return False
+    (own, times), (other, other_times) = factors(base), factors(small_base)
+    if small_base == 0 or (own == other and times >= other_times):
+        return True
+    if len(terms := _terms(small_base)) > 1:
+        return all(_covers(large, term + small_margin) for term in terms)
+    return len(terms := _terms(base)) > 1 and any(_covers(x + margin, small) for x in terms)
+
+
+def _split(size: Value) -> tuple[Value, int]:
+    """Into what is known only at run time, and the constant that is added to it."""
+    size = unnamed(size)
+    if isinstance(size, Apply) and size.operator == "add":
+        base, margin = size.operands
+        if isinstance(margin, int):
+            return unnamed(base), margin
+    return (0, size) if isinstance(size, int) else (size, 0)
 
 
 def _at_width(variant: Variant, width: int) -> Variant:
