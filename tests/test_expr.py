@@ -68,11 +68,12 @@ def test_c_agrees_with_the_evaluator(forest, samples):
         with contextlib.suppress(ZeroDivisionError):
             value = build(tree, SYMBOLS)
             kept.append(tree)
-            bodies.append(f"*results++ = {c_scope('opsmith')(value)};")
+            bodies.append(f"*results++ = {c_scope()(value)};")
     function = hosts.compile_c(
         '#include "opsmith_sizes.h"\n'
         "int f(int64_t a, int64_t b, int64_t c, int64_t *results) {"
-        f"int flag = 0, *overflowed = &flag; {' '.join(bodies)} return flag; }}",
+        "struct { int overflowed; } call[1] = {{0}};"
+        f"{' '.join(bodies)} return call->overflowed; }}",
         "-w",
     ).f
     for known in samples:

@@ -111,7 +111,7 @@ NEED_A_CHECKER = {
         "c-stubs",
         SUM,
         ("opencl/k.c", "gpu"),
-        r"(SIZES\([^;]*?), d1\b",
+        r"(LAUNCH\([^;]*\),\s+\([^;]*?), d1\b",
         r"\1, d1 + 1",
     ),
     "a fused product": ("ptx", SOFT_BAGS, CUDA, r"__fmul_rn\(a, b\)", "a * b"),

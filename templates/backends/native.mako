@@ -68,11 +68,18 @@ def load(threads=None, source=None):
 
 ## The kernels are linked in, so a C stub holds no source.
 <%def name="c_code(name, digest)">\
+<% from opsmith.emit.host_c import listing %>\
 extern const struct native_code ${prefix}_native_code_${name};
+% if source.entries:
+${listing("static const int entry_table[] =", map(str, stub.entry_places))}
+% endif
 </%def>
 
 <%def name="c_code_field()">\
     .code = &${prefix}_native_code_${source.plan.name},
+% if source.entries:
+    .entry_of = entry_table,
+% endif
 </%def>
 
 <%def name="cmake(P)">\

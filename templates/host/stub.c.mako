@@ -2,9 +2,9 @@
 <%!
     from opsmith.emit.host import arguments, needed
     from opsmith.emit.describe import LICENCE, banner
-    from opsmith.emit.host_c import USES_FLAG, c_scope, declaration, message_arguments, source_digest, value_names
+    from opsmith.emit.host_c import c_scope, declaration, listing, message_arguments, source_digest, value_names
     from opsmith.emit.layout import lay_out
-    from opsmith.plan.model import BAD_INDEX
+    from opsmith.plan.expr import always
 %>\
 <%def name="define(scope, *values)">\
 % for name, value in scope.define(*values):
@@ -13,47 +13,41 @@
 </%def>\
 <%def name="require(scope, requirement)">\
     ${define(scope, requirement.condition)}\
-    if (${scope.negated(requirement.condition)}) {
-<% inner = scope.child() %>\
-        ${define(inner, *requirement.shown)}\
-<% texts, shown = message_arguments(requirement, inner, prefix) %>\
-    % for text in texts:
-        ${text}
-    % endfor
-        return ${prefix}_refuse(call, ${prefix.upper()}_ERROR_${requirement.status.upper()}, ${shown});
-    }
+    REQUIRE(${scope(requirement.condition)}, ${requirement.status.upper()}, ${message_arguments(requirement, scope)});
 </%def>\
 <%def name="launch(scope, call)">\
-<%
-    entry, function = call.entries[0], either(map(stub.function, call.entries))
-    P = prefix.upper()
-    buffers = ", ".join(f"{P}_BAD_INDEX" if x == BAD_INDEX else stub.buffer(x) for x in entry.kernel.buffers)
-%>\
-    ${define(scope, call.launch.groups, *needed(entry))}\
-<% sizes = f"{P}_SIZES({', '.join(arguments(entry, scope, 'DIVISOR({})'))})" if entry.sizes else "NULL, 0" %>\
-    ${prefix}_add_launch(call, ${function}, ${scope(call.launch.groups)}, ${P}_BUFFERS(${buffers}), ${sizes});
+    ${define(scope, call.groups, *needed(call.entry))}\
+<% buffers, sizes = map(stub.buffer, call.entry.kernel.buffers), arguments(call.entry, scope, "DIVISOR({})") %>\
+    LAUNCH(${call.function}, ${scope(call.groups)}, (${", ".join(buffers)}), (${", ".join(sizes)}));
 </%def>\
-<%def name="either(choices)" buffered="True">\
-<% first, *second = choices %>${f"narrow ? {first} : {second[0]}" if second else first}\
-</%def>\
-<%def name="variants(outer, schedule)">\
-% for branch in stub.branches(schedule):
+<%def name="variants(outer, branches)">\
+% for branch in branches:
 <% variant = branch.variant %>\
 
     ${define(outer, variant.guard)}\
     /* ${branch.comment} */
-% if variant.guard is not True:
+% if not always(variant.guard):
     if (${outer(variant.guard)}) {
 % endif
 <% scope = outer.child() %>\
-        ${define(scope, variant.fits)}\
-        call->variant = ${either(f'"{twin.name}"' for twin in branch.twins)};
+    % if branch.reach is not None:
+        ${define(scope, branch.reach)}\
+        CHOOSE("${variant.stem}", ${scope(branch.reach)});
+    % elif variant.width:
+        CHOOSE_AT("${variant.stem}", ${variant.width});
+    % else:
+        call->variant = "${variant.name}";
+    % endif
     % for requirement in variant.requirements:
         ${require(scope, requirement)}\
     % endfor
     % for scratch, size in branch.scratch:
         ${define(scope, scratch.count)}\
-        const int ${scratch.name}_array = ${prefix}_scratch(call, ${scope(scratch.count)}, ${scope(size)});
+        % if size:
+        const int ${stub.buffer(scratch)} = SCRATCH(${scope(scratch.count)}, ${size});
+        % else:
+        const int ${stub.buffer(scratch)} = SCRATCH_OFFSETS(${scope(scratch.count)});
+        % endif
     % endfor
     % for repeat, calls in branch.steps:
     % if repeat:
@@ -69,7 +63,7 @@
     % endif
     % endfor
         return ${prefix.upper()}_OK;
-% if variant.guard is not True:
+% if not always(variant.guard):
     }
 % endif
 % endfor
@@ -77,18 +71,20 @@
 <%def name="checks(top)">\
 <% signature = source.plan.signature %>\
 % for slot, tensor in enumerate(signature.inputs):
-<% place = tensor.name.upper() %>\
+<%
+    place, bindings = tensor.name.upper(), stub.used_bindings(slot)
+    extents = [f"{x.symbol.name} = EXTENT({place}, {x.dim})" for x in bindings if x.source == "extent"]
+%>\
     % if stub.reads_dims(slot):
-    if (call->shapes[${place}].rank != ${len(tensor.dims)}) {
-        return ${prefix}_wrong_rank(call, ${place}, ${len(tensor.dims)});
-    }
+    REQUIRE_RANK(${place}, ${len(tensor.dims)});
     % endif
-    % for binding in stub.used_bindings(slot):
+    % if extents:
+    const int64_t ${", ".join(extents)};
+    % endif
+    % for binding in bindings:
     % if binding.source == "shape":
     const ${prefix}_shape ${binding.symbol.name} = call->shapes[${place}];
-    % elif binding.source == "extent":
-    const int64_t ${binding.symbol.name} = call->shapes[${place}].extents[${binding.dim}];
-    % else:
+    % elif binding.source == "stride":
     const int64_t ${binding.symbol.name} = ${prefix}_given_stride(call, ${place}, ${binding.dim});
     % endif
     % endfor
@@ -102,10 +98,7 @@
 % endfor
 % for item in signature.derivations:
     ${define(top, item.divisor)}\
-    const int64_t ${item.symbol.name} = call->shapes[${signature.inputs[item.tensor].name.upper()}].extents[${item.dim}]${f" / {top(item.divisor)}" * (item.divisor != 1)}${f" - {item.less}" * (item.less != 0)};
-% endfor
-% for fact in stub.facts:
-    const int64_t ${fact.name} = call->${fact.name};
+    const int64_t ${item.symbol.name} = EXTENT(${signature.inputs[item.tensor].name.upper()}, ${item.dim})${f" / {top(item.divisor)}" * (item.divisor != 1)}${f" - {item.less}" * (item.less != 0)};
 % endfor
 % for requirement in signature.requirements:
     ${require(top, requirement)}\
@@ -114,9 +107,7 @@
 <% place = tensor.name.upper() %>\
     % if stub.needs_check(slot):
     ${define(top, tensor.shape_value)}\
-    if ((status = ${prefix}_expect(call, ${place}, call->shapes[${place}], ${top(tensor.shape_value)})) != 0) {
-        return status;
-    }
+    REQUIRE_SHAPE(${place}, ${top(tensor.shape_value)});
     % endif
     % if tensor.view is not None:
     ${define(top, tensor.view_value)}\
@@ -129,27 +120,26 @@
 % endfor
 </%def>\
 <%def name="plan_body()" buffered="True">\
-<% top = c_scope(prefix) %>\
+<% top = c_scope() %>\
     ${checks(top)}\
 
     ${define(top, *stub.shared)}\
+    ${variants(top, stub.opening)}\
 % for schedule in source.tested_schedules:
     % if loop.last:
-    ${variants(top, schedule)}\
+    ${variants(top, stub.branches(schedule))}\
     % else:
 
     if (call->${"falls_back" if schedule is source.fallback else "on_cpu"}) {
-        ${variants(top.child(), schedule)}\
+        ${variants(top.child(), stub.branches(schedule))}\
     }
     % endif
 % endfor
 </%def>\
 <%
-    plan, signature, P = source.plan, source.plan.signature, prefix.upper()
-    schedules = [schedule.name for schedule in source.schedules]
-    body = plan_body()
-    locals = ["int *const overflowed = &call->overflowed;"] * bool(USES_FLAG.search(body))
-    locals += ["int status;"] * any(map(stub.needs_check, range(len(signature.inputs))))
+    plan, signature = source.plan, source.plan.signature
+    slots = [tensor.name.upper() for tensor in signature.tensors]
+    slots += [f"BAD_INDEX = {prefix.upper()}_BAD_INDEX"] * stub.notes_bad_indices
 %>\
 /* ${plan.name}: ${plan.summary}.
  *
@@ -160,7 +150,7 @@
 
 #include "${prefix}_plan.h"
 
-enum { ${", ".join(tensor.name.upper() for tensor in signature.tensors)} };
+${listing("enum", slots)}
 
 static const ${prefix}_tensor_info tensor_table[] = {
 % for tensor in signature.tensors:
@@ -169,29 +159,28 @@ static const ${prefix}_tensor_info tensor_table[] = {
 };
 % if signature.parameters:
 
-static const char *const value_table[] = {
-% for name in value_names(signature):
-    "${name}",
-% endfor
-};
+${listing("static const char *const value_table[] =", (f'"{name}"' for name in value_names(signature)))}
 % endif
-% if source.entries:
+% if stub.rows:
 
-enum {
-% for entry in source.functions:
-    ${stub.function(entry)},
-% endfor
-};
+${listing("enum", (row.name for row in stub.rows))}
 
 static const ${prefix}_function function_table[] = {
-% for entry in source.functions:
-    {"${entry.symbol}", ${entry.kernel.group_size}, ${entry.kernel.width}, ${f'"{entry.extension}"' if entry.extension else "NULL"}},
+% for row in stub.rows:
+<% schedule = row.entries[0].schedule.upper() %>\
+% if row.stem:
+    TWINS(${row.name}, "${row.stem}", ${schedule}, ${row.entries[0].kernel.group_size}),
+% else:
+% for entry in row.entries:
+    FUNCTION(${row.name}, "${entry.symbol}", ${schedule}, ${entry.kernel.group_size}, ${entry.kernel.width}, ${f'"{entry.extension}"' if entry.extension else "NULL"}),
+% endfor
+% endif
 % endfor
 };
 % endif
 
 /* Checks the shapes, picks a variant and lists its launches. */
-${lay_out("\n".join([f"static int plan({prefix}_call *call)", "{", *locals, body, "}"]))}
+${lay_out("\n".join([f"static int plan({prefix}_call *call)", "{", plan_body(), "}"]))}
 <%backend:c_code name="${plan.name}" digest="${source_digest(source.text)}">\
 #include "${plan.name}.${api}.inc"
 </%backend:c_code>\
@@ -199,16 +188,20 @@ ${lay_out("\n".join([f"static int plan({prefix}_call *call)", "{", *locals, body
 static const ${prefix}_stub stub = {
     .op = "${plan.op}",
     .tensors = tensor_table,
-% if signature.parameters:
-    .value_names = value_table,
-% endif
     .input_count = ${len(signature.inputs)},
     .output_count = ${len(signature.outputs)},
+% if signature.parameters:
+    .value_names = value_table,
     .value_count = ${signature.value_count},
-    .replaces_input = ${int(signature.replaces_input)},
-    .checks_indices = ${int(signature.checks_indices)},
-    .has_cpu = ${int("cpu" in schedules)},
-    .has_gpu = ${int("gpu" in schedules)},
+% endif
+% for flag in ("replaces_input", "checks_indices"):
+% if getattr(signature, flag):
+    .${flag} = 1,
+% endif
+% endfor
+% for schedule in source.schedules:
+    .has_${schedule.name} = 1,
+% endfor
 % if source.fallback:
     .group_size = ${source.group_size},
 % endif
@@ -217,7 +210,7 @@ static const ${prefix}_stub stub = {
 % endif
 % if source.entries:
     .functions = function_table,
-    .function_count = ${len(source.functions)},
+    .function_count = sizeof function_table / sizeof *function_table,
 % endif
 ${backend.c_code_field()}\
     .plan = plan,

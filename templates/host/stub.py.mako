@@ -2,49 +2,60 @@
 <%!
     from opsmith.emit.host import arguments, needed
     from opsmith.emit.describe import LICENCE, banner, tensor_lines
-    from opsmith.emit.host import Scope, python_call, python_message, python_tuple
-    from opsmith.plan.model import Repeat
+    from opsmith.emit.host import Scope, python_call, python_function, python_import, python_line, python_message, python_statement, python_tuple
+    from opsmith.plan.expr import always, negate
 %>\
 <%def name="define(scope, margin, *values)">\
 % for name, value in scope.define(*values):
-${python_call(margin, f"{name} = ", value=scope(value))}
+${python_statement(margin, name + " = {}", value, scope)}
 % endfor
 </%def>\
 <%def name="require(scope, margin, requirement)">\
 ${define(scope, margin, requirement.condition, *requirement.shown)}\
-${margin}if ${scope.negated(requirement.condition)}:
+${python_statement(margin, "if {}:", negate(requirement.condition), scope)}
 ${python_message(margin + "    ", requirement, scope)}
 </%def>\
 <%def name="launch(scope, margin, call)">\
-<% entry, function = call.entries[0], " if narrow else ".join(map(stub.function, call.entries)) %>\
-<% buffers = python_tuple(map(stub.buffer, entry.kernel.buffers)) %>\
-${define(scope, margin, call.launch.groups, *needed(entry))}\
-<% sizes = [python_tuple(arguments(entry, scope, "*as_divisor({})"))] if entry.sizes else [] %>\
-${python_call(margin, "call.launch", function, scope(call.launch.groups), buffers, *sizes)}
+${define(scope, margin, call.groups, *needed(call.entry))}\
+<%
+    buffers = python_tuple(map(stub.buffer, call.entry.kernel.buffers))
+    sizes = [python_tuple(arguments(call.entry, scope, "*as_divisor({})"))] if call.entry.sizes else []
+%>\
+${python_call(margin, "call.launch", call.function, scope(call.groups), buffers, *sizes)}
 </%def>\
-<%def name="variants(outer, margin, schedule)">\
-% for branch in stub.branches(schedule):
+<%def name="variants(outer, margin, branches)">\
+% for branch in branches:
 <%
     variant = branch.variant
-    inner = margin if variant.guard is True else margin + "    "
+    inner = margin if always(variant.guard) else margin + "    "
 %>\
 % if not loop.first:
 
 % endif
 ${define(outer, margin, variant.guard)}\
 ${margin}# ${branch.comment}
-% if variant.guard is not True:
-${python_call(margin, "if ", value=outer(variant.guard))}:
+% if not always(variant.guard):
+${python_statement(margin, "if {}:", variant.guard, outer)}
 % endif
 <% scope = outer.child() %>\
-${define(scope, inner, variant.fits)}\
-${inner}call.variant = ${" if narrow else ".join(f'"{twin.name}"' for twin in branch.twins)}
+% if branch.reach is not None:
+${define(scope, inner, branch.reach)}\
+${python_call(inner, "call.choose", f'"{variant.stem}"', f"reach={scope(branch.reach)}")}
+% elif variant.width:
+${inner}call.choose_at("${variant.stem}", width=${variant.width})
+% else:
+${inner}call.variant = "${variant.name}"
+% endif
 % for requirement in variant.requirements:
 ${require(scope, inner, requirement)}\
 % endfor
 % for scratch, size in branch.scratch:
 ${define(scope, inner, scratch.count)}\
-${python_call(inner, f"{scratch.name}_array = call.scratch", scope(scratch.count), scope(size))}
+% if size:
+${python_call(inner, f"{stub.buffer(scratch)} = call.scratch", scope(scratch.count), str(size))}
+% else:
+${python_call(inner, f"{stub.buffer(scratch)} = call.scratch_offsets", scope(scratch.count))}
+% endif
 % endfor
 % for repeat, calls in branch.steps:
 % if repeat:
@@ -56,7 +67,7 @@ ${inner}for ${repeat.counter.name} in range(${scope(repeat.times)}):
 ${launch(body, inner + "    " if repeat else inner, call)}\
 % endfor
 % endfor
-% if variant.guard is not True or margin != "    ":
+% if not always(variant.guard) or margin != "    ":
 ${inner}return
 % endif
 % endfor
@@ -78,9 +89,9 @@ ${LICENCE}
 from pathlib import Path
 
 ${backend.python_import()}\
-${python_call("", "from ._opsmith_plan import ", *stub.python_imports, bare=True)}
+${python_import("_opsmith_plan", stub.python_imports)}
 % if stub.python_functions:
-${python_call("", "from ._opsmith_sizes import ", *stub.python_functions, bare=True)}
+${python_import("_opsmith_sizes", stub.python_functions)}
 % endif
 
 SIGNATURE = Signature(
@@ -88,17 +99,15 @@ SIGNATURE = Signature(
     summary="${plan.summary}",
     schedules=${python_tuple(f'"{schedule.name}"' for schedule in source.schedules)},
 % for side in ("inputs", "outputs"):
-    ${side}=(
-% for tensor in getattr(signature, side):
-        Tensor("${tensor.name}", "${tensor.dtype}", ${tensor.dtype.size}),
-% endfor
-    ),
+<% tensors = (f'Tensor("{x.name}", "{x.dtype}", {x.dtype.size})' for x in getattr(signature, side)) %>\
+${python_line("    ", f"{side}={python_tuple(tensors)},")}
 % endfor
 % if signature.parameters:
-${python_call("    ", "values=", *(f'"{item.name}"' for item in signature.parameters), brackets="(,)")},
+${python_line("    ", "values=" + python_tuple(f'"{item.name}"' for item in signature.parameters) + ",")}
 % endif
 % if stub.extents:
-${python_call("    ", "extents=", *(f'"{name}": {place}' for name, place in stub.extents.items()), brackets="{}")},
+<% extents = ", ".join(f'"{name}": {place}' for name, place in stub.extents.items()) %>\
+${python_line("    ", "extents={" + extents + "},")}
 % endif
 % for flag in ("replaces_input", "checks_indices"):
 % if getattr(signature, flag):
@@ -114,8 +123,12 @@ ${python_call("    ", "extents=", *(f'"{name}": {place}' for name, place in stub
 )
 ${", ".join(tensor.name.upper() for tensor in signature.tensors)} = range(${len(signature.tensors)})
 
-% for entry in source.functions:
-${python_call("", f"{stub.function(entry)} = Function", f'"{entry.symbol}"', str(entry.kernel.group_size), str(entry.kernel.width), *([f'"{entry.extension}"'] if entry.extension else []))}
+% for row in stub.rows:
+% if row.stem:
+${python_call("", f"{row.name} = twins", f'"{row.stem}"', f"group_size={row.entries[0].kernel.group_size}")}
+% else:
+${python_line("", row.name + " = {" + ", ".join(map(python_function, row.entries)) + "}")}
+% endif
 % endfor
 
 
@@ -139,9 +152,6 @@ def plan(call):
 % for item in signature.derivations:
 ${define(top, "    ", item.divisor)}\
     ${item.symbol.name} = call.shapes[${signature.inputs[item.tensor].name.upper()}][${item.dim}]${f" // {top(item.divisor)}" * (item.divisor != 1)}${f" - {item.less}" * (item.less != 0)}
-% endfor
-% for fact in stub.facts:
-    ${fact.name} = call.${fact.name}
 % endfor
 % for requirement in signature.requirements:
 ${require(top, "    ", requirement)}\
@@ -167,13 +177,17 @@ ${python_call("    ", "call.limit", item.tensor.upper(), top(item.lengths), *["a
 
 ${define(top, "    ", *stub.shared)}\
 % endif
+% if stub.opening:
+
+${variants(top, "    ", stub.opening)}\
+% endif
 % for schedule in source.tested_schedules:
 
 % if loop.last:
-${variants(top, "    ", schedule)}\
+${variants(top, "    ", stub.branches(schedule))}\
 % else:
     if call.schedule == "${schedule.name}":
-${variants(top.child(), "        ", schedule)}\
+${variants(top.child(), "        ", stub.branches(schedule))}\
 % endif
 % endfor
 

@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 import textwrap
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import chain, pairwise
+from keyword import kwlist
+from string import digits
 
 from opsmith.emit.layout import WIDTH, wrap
 from opsmith.emit.source import Entry, Source
-from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, always, is_baked, negate, select
+from opsmith.plan.expr import (
+    OPERATORS,
+    Apply,
+    Local,
+    Named,
+    Symbol,
+    Value,
+    always,
+    is_baked,
+    unnamed,
+)
 from opsmith.plan.model import (
     BAD_INDEX,
     FACTS,
     Binding,
     Buffer,
     Counted,
+    Kernel,
     Launch,
     Repeat,
     Requirement,
@@ -26,10 +39,16 @@ from opsmith.plan.model import (
     Variant,
     spec_name,
 )
-from opsmith.plan.printing import Printer, free_name
+from opsmith.plan.printing import ATOM, SELECT, Printer, free_name
 
 _PYTHON_BUILT_IN = {*Printer.infix, "not", "select", "min", "max", "shape_of"}
+_PYTHON_BREAKS = (", ", " if ", " else ", " or ", " and ", " + ", " - ", " * ")
 _DIVISIONS = ("div", "ceil_div", "mod")
+
+
+def distinct(printer: Printer, operands: tuple[Value, ...]) -> tuple[Value, ...]:
+    """Two names for one value print alike."""
+    return tuple({printer(operand): operand for operand in operands}.values())
 
 
 class _PythonPrinter(Printer):
@@ -37,7 +56,14 @@ class _PythonPrinter(Printer):
         self._names = names
 
     def name(self, value: Symbol | Named | Local) -> str:
-        return self._names[value] if isinstance(value, Named) else value.name
+        if isinstance(value, Named):
+            return self._names[value]
+        return f"call.{value.name}" if value in FACTS else value.name
+
+    def function(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
+        if name in ("min", "max") and len(operands := distinct(self, operands)) == 1:
+            return self._print(operands[0])
+        return super().function(name, operands)
 
 
 class Scope:
@@ -55,11 +81,15 @@ class Scope:
     def python(cls) -> Scope:
         return cls(_PythonPrinter, {})
 
-    def __call__(self, value: Value) -> str:
-        return self._print(value)
+    def __call__(self, value: Value, binding: int = SELECT) -> str:
+        return self._print(value, binding)
 
-    def negated(self, value: Value) -> str:
-        return self(negate(value))
+    def spelled_out(self, value: Value) -> Value:
+        """Without the names that have yet to be defined."""
+        if isinstance(value, Apply):
+            return Apply(value.operator, tuple(map(self.spelled_out, value.operands)))
+        is_new = isinstance(value, Named) and value not in self._names
+        return self.spelled_out(unnamed(value)) if is_new else value
 
     def child(self) -> Scope:
         child = Scope(self._make_printer, dict(self._names))
@@ -84,7 +114,8 @@ class Scope:
 
 def arguments(entry: Entry, scope: Scope, divisor: str) -> Iterator[str]:
     """A kernel's sizes. `divisor` spells the size {} together with its reciprocal."""
-    for size, following in pairwise((*entry.sizes, 0)):
+    sizes: list[Value] = [*entry.sizes, 0]
+    for size, following in pairwise(sizes):
         if not _is_reciprocal(size):
             yield divisor.format(scope(size)) if _is_reciprocal(following) else scope(size)
 
@@ -101,15 +132,35 @@ def _is_reciprocal(size: Value) -> bool:
 
 
 @dataclass(frozen=True)
-class Call:
-    """A launch. Its entries are one kernel, or that kernel at 32 and then at 64 bits."""
+class Row:
+    """Of a stub's table of functions: one kernel of one schedule, at each width that it has."""
 
-    launch: Launch
+    name: str
     entries: tuple[Entry, ...]
 
-    def __post_init__(self) -> None:
-        narrow, wide = self.entries[0], self.entries[-1]
-        assert narrow.sizes == wide.sizes, f"the sizes of {wide.symbol} depend on the index width"
+    @property
+    def stem(self) -> str | None:
+        """Their symbols without the width, if they are twins that differ in nothing else."""
+        stem = self.entries[0].symbol.removesuffix("_i32")
+        regular = [(f"{stem}_i{n}", self.entries[0].kernel.group_size, None) for n in (32, 64)]
+        return stem if list(map(_traits, self.entries)) == regular else None
+
+
+def _traits(entry: Entry) -> tuple[str, int, str | None]:
+    return entry.symbol, entry.kernel.group_size, entry.extension
+
+
+def _stem(kernel: Kernel) -> str:
+    return kernel.name.removesuffix(f"_i{kernel.width}")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A launch, at whichever width its variant chooses."""
+
+    function: str
+    groups: Value
+    entry: Entry
 
 
 @dataclass(frozen=True)
@@ -128,10 +179,29 @@ class Branch:
         return f"{self.variant.why[0].upper()}{self.variant.why[1:]}."
 
     @property
-    def scratch(self) -> Iterator[tuple[Scratch, Value]]:
-        """Each array, and the size of its elements."""
+    def reach(self) -> Value | None:
+        """What chooses between the twins, if there are two."""
+        fits = unnamed(self.variant.fits)
+        if not isinstance(fits, Apply):
+            return None
+        reach = fits.operands[0]
+        return reach.value if isinstance(reach, Named) else reach
+
+    @property
+    def scratch(self) -> Iterator[tuple[Scratch, int | None]]:
+        """Each array, and the size of its elements; None where that follows the width."""
         for narrow, wide in zip(self.twins[0].scratch, self.twins[-1].scratch, strict=True):
-            yield narrow, select(self.variant.fits, narrow.dtype.size, wide.dtype.size)
+            yield narrow, narrow.dtype.size if narrow.dtype.size == wide.dtype.size else None
+
+    @property
+    def values(self) -> Iterator[Value]:
+        """All that it prints, apart from its messages."""
+        yield from (self.variant.guard, 0 if self.reach is None else self.reach)
+        yield from (scratch.count for scratch in self.variant.scratch)
+        yield from (repeat.times for repeat, _ in self.steps if repeat)
+        yield from (item.condition for item in self.variant.requirements)
+        for call in (call for _, calls in self.steps for call in calls):
+            yield from (call.groups, *needed(call.entry))
 
 
 class Stub:
@@ -142,30 +212,70 @@ class Stub:
         self.signature = source.plan.signature
         self._bindings = self.signature.bindings
 
+    @cached_property
+    def _rows(self) -> dict[tuple[str, str], Row]:
+        """By schedule and kernel. Kernels of a schedule that have the same functions share one."""
+        widths: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
+        for entry in sorted(self.source.entries.values(), key=lambda entry: entry.kernel.width):
+            widths[entry.schedule, _stem(entry.kernel)].append(entry)
+        taken = {tensor.name.upper() for tensor in self.signature.tensors}
+        rows, by_traits = {}, dict[tuple[object, ...], Row]()
+        for (schedule, stem), entries in widths.items():
+            narrow, wide = entries[0], entries[-1]
+            assert narrow.sizes == wide.sizes, f"the sizes of {wide.symbol} depend on the width"
+            row = Row(free_name(f"{schedule}_{stem}".upper(), taken), tuple(entries))
+            rows[schedule, stem] = by_traits.setdefault((schedule, *map(_traits, entries)), row)
+            taken.add(row.name)
+        return rows
+
+    @property
+    def rows(self) -> list[Row]:
+        return list({row.name: row for row in self._rows.values()}.values())
+
+    @property
+    def entry_places(self) -> Iterator[int]:
+        """For each row at 32 and at 64 bits, where its function is among the source's, or -1."""
+        places = {entry.symbol: place for place, entry in enumerate(self.source.functions)}
+        for row in self.rows:
+            found = {entry.kernel.width: places[entry.symbol] for entry in row.entries}
+            yield from (found.get(width, -1) for width in (32, 64))
+
+    @cached_property
+    def opening(self) -> list[Branch]:
+        """The variant that every schedule starts with, if it launches nothing."""
+        first, *others = (schedule.variants[:1] for schedule in self.source.tested_schedules)
+        if any(x.steps or always(x.guard) for x in first) or any(x != first for x in others):
+            return []
+        return [Branch((variant,), ()) for variant in first]
+
     def branches(self, schedule: Schedule) -> Iterator[Branch]:
-        variants = iter(schedule.variants)
+        """Those after the opening."""
+        variants = iter(schedule.variants[len(self.opening) :])
         for variant in variants:
             twins = (variant,) if always(variant.fits) else (variant, next(variants))
-            calls = (
-                Call(
-                    same[0], tuple(self.source.entries[schedule.name, x.kernel.name] for x in same)
-                )
-                for same in zip(*(twin.launches for twin in twins), strict=True)
-            )
             steps = (
-                (step, tuple(islice(calls, len(step.launches))))
+                (step, tuple(self._call(schedule, launch) for launch in step.launches))
                 if isinstance(step, Repeat)
-                else (None, (next(calls),))
+                else (None, (self._call(schedule, step),))
                 for step in variant.steps
             )
             yield Branch(twins, tuple(steps))
 
-    def buffer(self, buffer: Buffer) -> str:
-        is_tensor = any(tensor.name == buffer.name for tensor in self.signature.tensors)
-        return buffer.name.upper() if is_tensor or buffer == BAD_INDEX else f"{buffer.name}_array"
+    def _call(self, schedule: Schedule, launch: Launch) -> Call:
+        row = self._rows[schedule.name, _stem(launch.kernel)]
+        return Call(row.name, launch.groups, self.source.entries[schedule.name, launch.kernel.name])
 
-    def function(self, entry: Entry) -> str:
-        return entry.symbol.removeprefix(f"{self.source.plan.name}_").upper()
+    def buffer(self, buffer: Buffer | Scratch) -> str:
+        name = buffer.name
+        if buffer == BAD_INDEX or any(tensor.name == name for tensor in self.signature.tensors):
+            return name.upper()
+        return f"{name}_array" if name.rstrip(digits) in self._words else name
+
+    @cached_property
+    def _words(self) -> set[str]:
+        """What a scratch array must not be called, with or without a number after it."""
+        names = (x.name for x in self._nodes if isinstance(x, Named | Symbol))
+        return {name.rstrip(digits) for name in (*names, *OPERATORS, *kwlist, "call", "range")}
 
     def bindings(self, slot: int, source: str) -> list[Binding]:
         return [item for item in self._bindings if (item.tensor, item.source) == (slot, source)]
@@ -198,18 +308,18 @@ class Stub:
                     found.setdefault(spec_name(extent), (slot, dim))
         return found
 
-    @cached_property
-    def facts(self) -> list[Symbol]:
-        return [fact for fact in FACTS if fact in self._nodes]
+    @property
+    def notes_bad_indices(self) -> bool:
+        return any(BAD_INDEX in entry.kernel.buffers for entry in self.source.entries.values())
 
     @cached_property
     def python_imports(self) -> list[str]:
-        kernels = [entry.kernel for entry in self.source.entries.values()]
         return [
-            *(["BAD_INDEX"] if any(BAD_INDEX in kernel.buffers for kernel in kernels) else []),
-            *(["Function"] if kernels else []),
+            *(["BAD_INDEX"] if self.notes_bad_indices else []),
+            *(["Function"] if any(row.stem is None for row in self.rows) else []),
             "Signature",
             "Tensor",
+            *(["twins"] if any(row.stem for row in self.rows) else []),
         ]
 
     @cached_property
@@ -231,19 +341,10 @@ class Stub:
             node
             for schedule in self.source.tested_schedules
             for branch in self.branches(schedule)
-            for node in _nodes_of(self._values_of(schedule, branch.variant))
-            if isinstance(node, Named) and node.name != "narrow"
+            for node in _nodes_of(branch.values)
+            if isinstance(node, Named)
         )
         return [node for node, count in uses.items() if count > 1 and _is_safe(node)]
-
-    def _values_of(self, schedule: Schedule, variant: Variant) -> Iterator[Value]:
-        yield from (variant.guard, variant.fits)
-        yield from (scratch.count for scratch in variant.scratch)
-        yield from (step.times for step in variant.steps if isinstance(step, Repeat))
-        yield from (item.condition for item in variant.requirements)
-        for launch in variant.launches:
-            yield launch.groups
-            yield from needed(self.source.entries[schedule.name, launch.kernel.name])
 
     def _values(self) -> Iterator[Value]:
         requirements = list(self.signature.requirements)
@@ -252,10 +353,9 @@ class Stub:
             yield from tensor.view or ()
             if slot >= len(self.signature.inputs) or self.needs_check(slot):
                 yield tensor.shape_value
-        for schedule in self.source.tested_schedules:
-            for variant in schedule.variants:
-                requirements += variant.requirements
-                yield from self._values_of(schedule, variant)
+        for branch in chain(self.opening, *map(self.branches, self.source.tested_schedules)):
+            requirements += branch.variant.requirements
+            yield from branch.values
         for requirement in requirements:
             yield from (requirement.condition, *requirement.shown)
 
@@ -289,21 +389,31 @@ def python_tuple(items: Iterable[str]) -> str:
     return f"({', '.join(items)}{',' * (len(items) == 1)})"
 
 
-def python_call(
-    margin: str, head: str, *items: str, value: str = "", brackets: str = "()", bare: bool = False
-) -> str:
-    """`head(items)` or `head value`, over several lines if it is long."""
-    opening, closing = brackets[0], brackets[-1]
-    flat = value or ", ".join(items) + "," * (len(brackets) == 3 and len(items) == 1)
-    line = margin + head + (flat if value or bare else opening + flat + closing)
-    if len(line) < WIDTH:
-        return line
-    breaks = (", ", " if ", " else ", " or ", " and ", " + ", " - ", " * ")
-    pieces = [value] if value else [f"{item}," for item in items]
-    if len(margin) + len(flat) + 4 <= WIDTH:
-        pieces = [flat]
-    body = [row for piece in pieces for row in wrap(piece, len(margin) + 4, breaks)]
-    return "\n".join([margin + head + opening, *body, margin + closing])
+def python_line(margin: str, line: str) -> str:
+    """Of a statement that can break only inside its brackets."""
+    return "\n".join(wrap(line, len(margin), _PYTHON_BREAKS))
+
+
+def python_call(margin: str, head: str, *items: str) -> str:
+    return python_line(margin, f"{head}({', '.join(items)})")
+
+
+def python_statement(margin: str, form: str, value: Value, scope: Scope) -> str:
+    """`form` has a {} for the value, which is put in brackets if it needs several lines."""
+    line = margin + form.format(scope(value))
+    return line if len(line) <= WIDTH else python_line(margin, form.format(scope(value, ATOM)))
+
+
+def python_function(entry: Entry) -> str:
+    """An item of a dict of functions by width."""
+    kernel, extension = entry.kernel, f', "{entry.extension}"' if entry.extension else ""
+    fields = f'"{entry.symbol}", {kernel.group_size}, {kernel.width}{extension}'
+    return f"{kernel.width}: Function({fields})"
+
+
+def python_import(module: str, names: list[str]) -> str:
+    line = f"from .{module} import {', '.join(names)}"
+    return line if len(line) <= WIDTH else python_call("", f"from .{module} import ", *names)
 
 
 def python_message(margin: str, requirement: Requirement, scope: Scope) -> str:

@@ -5,28 +5,18 @@ from __future__ import annotations
 import hashlib
 import re
 import textwrap
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from opsmith.emit.host import Scope
+from opsmith.emit.host import Scope, distinct
+from opsmith.emit.layout import WIDTH, wrap
 from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, is_shape
-from opsmith.plan.model import Requirement, Signature
+from opsmith.plan.model import FACTS, Requirement, Signature
 from opsmith.plan.printing import AND, ATOM, COMPARISONS, OR, CPrinter
 
 DEFAULT_PREFIX = "opsmith"
-_CAN_OVERFLOW = {"count_of", "dense_strides", "run_ends", "merge_runs"}
-_MACROS = {
-    "add": "SUM",
-    "sub": "MINUS",
-    "mul": "PRODUCT",
-    "div": "DIV",
-    "mod": "MOD",
-    "ceil_div": "CEIL_DIV",
-    "min": "LEAST",
-    "max": "MOST",
-}
-USES_FLAG = re.compile(r"\(overflowed,|\b(SUM|MINUS|PRODUCT)\(")
+# Every other operator's macro is its name in capitals.
+_MACROS = {"add": "SUM", "sub": "MINUS", "mul": "PRODUCT", "min": "LEAST", "max": "MOST"}
 
 
 class HostPrinter(CPrinter):
@@ -36,44 +26,52 @@ class HostPrinter(CPrinter):
         "or": ("||", OR),
     }
 
-    def __init__(self, prefix: str, names: dict[Named, str]) -> None:
-        self._prefix, self._names = prefix, names
+    def __init__(self, names: dict[Named, str]) -> None:
+        self._names = names
 
     def name(self, value: Symbol | Named | Local) -> str:
-        return self._names[value] if isinstance(value, Named) else value.name
+        if isinstance(value, Named):
+            return self._names[value]
+        return f"call->{value.name}" if value in FACTS else value.name
 
     def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
         while name == "add" and isinstance(first := operands[0], Apply) and first.operator == "add":
             operands = (*first.operands, *operands[1:])
-        parts = list(map(self, operands))
+        if name in ("min", "max") and len(operands := distinct(self, operands)) == 1:
+            return self._print(operands[0])
+        listed = ", ".join(map(self, operands))
         if name == "shape_of":
-            return f"{self._prefix.upper()}_SHAPE({len(parts)}, {', '.join(parts) or 0})", ATOM
-        flag = ["overflowed"] * (name in _CAN_OVERFLOW)
-        return f"{_MACROS.get(name, f'{self._prefix}_{name}')}({', '.join(flag + parts)})", ATOM
+            return f"SHAPE({len(operands)}, {listed or 0})", ATOM
+        return f"{_MACROS.get(name, name.upper())}({listed})", ATOM
 
 
-def c_scope(prefix: str) -> Scope:
-    return Scope(partial(HostPrinter, prefix), {})
+def c_scope() -> Scope:
+    return Scope(HostPrinter, {})
 
 
 def declaration(prefix: str, name: str, value: Value) -> str:
     return f"const {f'{prefix}_shape' if is_shape(value) else 'int64_t'} {name}"
 
 
-def message_arguments(requirement: Requirement, scope: Scope, prefix: str) -> tuple[list[str], str]:
-    """Statements that turn any shapes into text, and then a format with its arguments."""
-    statements, arguments, formats = [], [], []
-    for number, value in enumerate(requirement.shown):
-        if is_shape(value):
-            statements.append(
-                f"const {prefix}_text text{number} = {prefix}_shape_text({scope(value)});"
-            )
+def message_arguments(requirement: Requirement, scope: Scope) -> str:
+    """A format and its arguments, which are worked out only for a call that is refused."""
+    arguments, formats = [], []
+    for value in map(scope.spelled_out, requirement.shown):
         formats.append("%s" if is_shape(value) else '%" PRId64 "')
         cast = "(int64_t)" if isinstance(value, int) else ""
-        arguments.append(f"text{number}.text" if is_shape(value) else cast + scope(value))
+        arguments.append(f"SHAPE_TEXT({scope(value)})" if is_shape(value) else cast + scope(value))
     rows = textwrap.wrap(requirement.message.replace("%", "%%"), 64, drop_whitespace=False)
     literal = " ".join(f'"{row}"' for row in rows).format(*formats).replace(' ""', "")
-    return statements, ", ".join([literal, *arguments])
+    return ", ".join([literal, *arguments])
+
+
+def listing(head: str, items: Iterable[str]) -> str:
+    """`head { items };`, with as many to a line as fit."""
+    listed = ", ".join(items)
+    if len(line := f"{head} {{ {listed} }};") <= WIDTH:
+        return line
+    rows = (f"    {row.lstrip()}" for row in wrap(f"{listed},", 4))
+    return "\n".join([f"{head} {{", *rows, "};"])
 
 
 def source_digest(text: str) -> str:

@@ -176,13 +176,19 @@ static int build(kernel_t *kernel, cl_context context, const opsmith_options *op
 static int check_fit(kernel_t *kernel)
 {
     const opsmith_stub *stub = kernel->call.stub;
+    const int schedule = kernel->call.on_cpu ? OPSMITH_IN_CPU
+            : kernel->call.falls_back ? OPSMITH_IN_FALLBACK
+            : OPSMITH_IN_GPU;
     for (int n = 0; n < stub->function_count; ++n) {
         const opsmith_function *function = &stub->functions[n];
+        if (!function->symbol || function->schedule != schedule) {
+            continue;
+        }
         size_t most_items = 0;
         cl_ulong local_bytes = 0;
         const cl_kernel made = clCreateKernel(kernel->program, function->symbol, NULL);
         if (!made) {
-            continue; /* it is another schedule's */
+            continue; /* `prepare` says why, if a call needs it */
         }
         kernel->functions[n].kernel = made;
         TRY(clGetKernelWorkGroupInfo, made, kernel->device, CL_KERNEL_WORK_GROUP_SIZE,

@@ -113,7 +113,7 @@ int opsmith_native_run_with(opsmith_native_kernel *kernel, const opsmith_native_
         memcpy(arguments + launch->buffer_count, launch->sizes,
                 sizeof *launch->sizes * (size_t)launch->size_count);
         native_job job = {
-            .entry = call->stub->code->entries[launch->function],
+            .entry = call->stub->code->entries[call->stub->entry_of[launch->function]],
             .arguments = arguments,
             .count = (size_t)launch->groups,
         };
