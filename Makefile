@@ -16,7 +16,7 @@ KIT_PYTHON ?= 3.12
 KIT_MACHINE ?= x86_64
 ON_MESA := LP_CL=1 RUSTICL_ENABLE=llvmpipe RUSTICL_DEVICE_TYPE=gpu OCL_ICD_VENDORS=$(abspath $(VENV))/mesa/vendors
 
-.PHONY: $(STAGES) generate test-quick test-all bench gpu-kit gpu-check opencl pocl oclgrind clang lock clean
+.PHONY: $(STAGES) generate embedded test-quick test-all bench gpu-kit gpu-check opencl pocl oclgrind clang lock clean
 
 build: opencl generate  ## Generate and compile the stock library, and validate a kernel of each family
 	@echo "Compiling the stock library for OpenCL and sm_$(ARCH), with its C stubs"
@@ -27,27 +27,31 @@ build: opencl generate  ## Generate and compile the stock library, and validate 
 validate: opencl  ## Every function of the stock library, on every backend
 	$(VALIDATE) --backend all --strict
 
-validate-ptx: $(VENV)/.base  ## The stock library as NVIDIA's compiler made it: compiled for every architecture, and emulated
+validate-ptx: embedded  ## The stock library as NVIDIA's compiler made it: compiled for every architecture, and emulated
 	$(BIN)/opsmith build generated --out build --backend cuda --brief
 	$(VALIDATE) --backend cuda-emulator --checker ptx --strict
 
-generate: $(VENV)/.base  ## Bring generated/ up to date
+# Copies left from another commit would pass for hand edits, so they are written first.
+generate: embedded  ## Bring generated/ up to date
 	@echo "Generating the stock library"
 	@$(BIN)/opsmith generate specs/stock.toml --out generated
 
-test: $(VENV)/.test opencl oclgrind clang  ## Every op, kernel body, ONNX node test, fixed case and planted fault
+embedded: $(VENV)/.base  ## The .cl.inc and .cu.inc files of generated/, which git ignores
+	@$(BIN)/python scripts/embed_sources.py generated
+
+test: $(VENV)/.test opencl oclgrind clang embedded  ## Every op, kernel body, ONNX node test, fixed case and planted fault
 	$(PYTEST) -m "not slow"
 
-test-quick: $(VENV)/.test opencl  ## For use between commits
+test-quick: $(VENV)/.test opencl embedded  ## For use between commits
 	$(PYTEST) -m "not slow" $(QUICK)
 
 test-all:  ## Every stage, even after one fails. Each is a target of its own.
 	@MAKE="$(MAKE)" bash scripts/run_stages.sh $(STAGES)
 
-test-slow: $(VENV)/.test opencl oclgrind clang  ## The tests that `make test` leaves
+test-slow: $(VENV)/.test opencl oclgrind clang embedded  ## The tests that `make test` leaves
 	$(PYTEST) -m slow
 
-test-random: $(VENV)/.test opencl  ## Three times as many random specs
+test-random: $(VENV)/.test opencl embedded  ## Three times as many random specs
 	EFFORT=3 $(PYTEST) -m drawn
 
 sanitize: opencl oclgrind  ## The stock library under the other checkers of --sanitize
@@ -64,7 +68,7 @@ else
 	@echo "Intel's CPU runtime needs Linux on x86-64: skipped"
 endif
 
-lint: $(VENV)/.test
+lint: $(VENV)/.test embedded
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -74,14 +78,14 @@ lint: $(VENV)/.test
 check-install: opencl  ## From a wheel and from a git URL, outside the checkout
 	bash scripts/check_install.sh $(abspath $(BIN))/python
 
-check-minimums: opencl  ## With the oldest versions that pyproject.toml allows
+check-minimums: opencl embedded  ## With the oldest versions that pyproject.toml allows
 	$(BIN)/python scripts/check_minimums.py
 
-check-pythons: $(VENV)/.base  ## On the newest Python, and on its free-threaded build
+check-pythons: embedded  ## On the newest Python, and on its free-threaded build
 	$(PIP) py-rattler==0.30.0
 	$(BIN)/python scripts/check_pythons.py $(VENV)/pythons
 
-portability: $(VENV)/.base $(VENV)/.mesa clang  ## The stock library on Mesa posing as a GPU, by Clang, and for AMD and Arm
+portability: $(VENV)/.base $(VENV)/.mesa clang embedded  ## The stock library on Mesa posing as a GPU, by Clang, and for AMD and Arm
 	$(ON_MESA) $(BIN)/opsmith build generated --out build --backend opencl
 	$(ON_MESA) $(VALIDATE) --backend opencl --strict
 	CXX=clang++-15 $(VALIDATE) --backend native --strict

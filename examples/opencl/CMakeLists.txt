@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(example LANGUAGES C)
 
 set(OPSMITH_CUDA OFF)
-add_subdirectory(../../generated generated)
+add_subdirectory(../../generated generated)  # which `make build` completes
 
 add_executable(example main.c)
 target_link_libraries(example PRIVATE opsmith::opencl)

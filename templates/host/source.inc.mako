@@ -2,13 +2,13 @@
     from opsmith.emit.describe import LICENCE, banner
     from opsmith.emit.embedded import string_lines
 %>\
-/* ${source.plan.name}.${api}, a line at a time: C99 limits the length of one string.
+/* ${file_name}, a line at a time: C99 limits the length of one string.
  *
  * ${banner("host/source.inc.mako")}
  * ${LICENCE}
  */
 static const char *const source_lines[] = {
-% for line in string_lines(source.text):
+% for line in string_lines(text):
 ${line},
 % endfor
 NULL,

@@ -28,6 +28,10 @@ def python_stub(source: Source) -> str:
     return templates.render("host/stub.py.mako", {"source": source, "stub": Stub(source)})
 
 
+def embedded_source(file_name: str, text: str) -> str:
+    return templates.render("host/source.inc.mako", {"file_name": file_name, "text": text})
+
+
 def embedded_cubins(name: str, source: str, images: Mapping[int, bytes], prefix: str) -> str:
     context = {"name": name, "digest": source_digest(source), "images": images, "prefix": prefix}
     return templates.render("host/cubins.inc.mako", context)
@@ -63,10 +67,11 @@ def _support_files(
 def _kernel_files(source: Source, prefix: str) -> Iterator[tuple[str, str]]:
     name, api = source.plan.name, source.dialect.api
     context = {"source": source, "stub": Stub(source), "prefix": prefix, "api": api}
-    yield f"{name}.{source.dialect.extension}", source.text
+    file_name = f"{name}.{source.dialect.extension}"
+    yield file_name, source.text
     check_limits(source)
     if source.dialect.is_embedded:
-        yield f"{name}.{api}.inc", templates.render("host/source.inc.mako", context)
+        yield f"{file_name}.inc", embedded_source(file_name, source.text)
     for language in ("py", "h", "c"):
         yield f"{name}.{language}", templates.render(f"host/stub.{language}.mako", context)
 
