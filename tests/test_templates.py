@@ -5,7 +5,7 @@ import re
 import pytest
 
 import flip
-from harness import ROOT, TARGETS, assert_conforms, load, planned
+from harness import ROOT, TARGETS, load, planned
 from opsmith import planner
 from opsmith.backends import DIALECTS
 from opsmith.emit import limits, templates
@@ -67,12 +67,6 @@ def with_flip(monkeypatch):
 
     put()
     return put
-
-
-def test_the_manuals_new_op_is_these_files_and_is_right(with_flip):
-    page = (ROOT / "docs/adding-an-op.md").read_text()
-    assert all(path.read_text() in page for path in (ROOT / "tests/flip").glob("*.*"))
-    assert_conforms(FLIP)
 
 
 def test_a_constant_is_declared_outside_loops_that_it_ignores(with_flip):

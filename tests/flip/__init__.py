@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from opsmith.errors import BadKeyError
 from opsmith.ops.family import Family, Scheduler, Settings
 from opsmith.ops.launching import GROUP_SIZE, ITEMS_PER_CORE, FlatKernel, Launchable, TaskKernel
 from opsmith.plan.code import ELEMENT
@@ -14,6 +15,8 @@ from opsmith.spec.keys import KernelKeys
 
 def signature(keys: KernelKeys) -> Signature:
     shape = tuple(map(size_of, keys.extents))
+    if len(shape) != 2:
+        raise BadKeyError("shape", f"flip takes a matrix: give 2 extents, not {len(shape)}")
     return Signature((Tensor("x", keys.dtype, shape),), (Tensor("out", keys.dtype, shape),))
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from typing import Any, cast
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any, SupportsIndex, cast
 
 from opsmith.errors import BadKeyError
 from opsmith.ops.protocols import Oracle, Peers, Translator
@@ -90,11 +92,15 @@ class Scheduler:
         return Knob("thread_work", self.thread_work, self.work_choices, about), *self.knobs
 
 
+_NO_PEERS = SimpleNamespace(pytorch=lambda *call: None, onnx=lambda *call: None)
+_NO_NODES = SimpleNamespace(OPS={}, ATTRIBUTES=(), translate=None)
+
+
 @dataclass(frozen=True)
 class Family:
     """Generating needs only the fields. The oracle and the peers load when they are asked for."""
 
-    package: str
+    package: str  # which holds this as `FAMILY`
     keys: Mapping[str, type[KernelKeys]]  # by op
     signature: Callable[[Any], Signature]
     summary: Callable[[Any], str]
@@ -106,11 +112,25 @@ class Family:
 
     @property
     def from_onnx(self) -> Translator:
-        return cast(Translator, import_module(f"{self.package}.from_onnx"))
+        return cast(Translator, self._optional("from_onnx", _NO_NODES))
 
     @property
     def peers(self) -> Peers:
-        return cast(Peers, import_module(f"{self.package}.peers"))
+        return cast(Peers, self._optional("peers", _NO_PEERS))
+
+    def _optional(self, module: str, otherwise: object) -> object:
+        name = f"{self.package}.{module}"
+        return import_module(name) if find_spec(name) else otherwise
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Workers get a family by its name, since lambdas and closures cannot be pickled."""
+        if _family_in(self.package) is self:
+            return _family_in, (self.package,)
+        return super().__reduce_ex__(protocol)
+
+
+def _family_in(package: str) -> object:
+    return getattr(import_module(package), "FAMILY", None)
 
 
 def with_views(

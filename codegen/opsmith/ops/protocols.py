@@ -1,4 +1,7 @@
-"""What a family's three on-demand modules define. `keys` is always that family's own class."""
+"""What a family's three on-demand modules define. `keys` is always that family's own class.
+
+Only `oracle` is required.
+"""
 
 from __future__ import annotations
 
