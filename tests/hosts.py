@@ -15,7 +15,7 @@ import numpy as np
 import opsmith
 from opsmith.devices import cuda, host_compiler, native, opencl
 from opsmith.devices.emulator import standin
-from opsmith.emit.tree import render_tree
+from opsmith.emit.tree import api_header, render_tree
 from opsmith.paths import C_SUPPORT, PYTHON_SUPPORT
 from opsmith.support import import_stub, support
 from opsmith.validate.c_stubs import Buffer, CreateOptions, Shape, Tensor, c_tensor, c_values
@@ -51,6 +51,14 @@ def through_c(spec, targets, options):
             yield own, replace(options, tree=tree, through_c=True, c_flags=flags, long_sum=0)
 
 
+@cache
+def _api_headers():
+    folder = new_folder()
+    for api in ("cl", "cu", "native"):
+        (folder / f"opsmith_{api}.h").write_text(api_header(api))
+    return folder
+
+
 def compile_c(source, *arguments):
     target = new_folder() / "library.so"
     flags = [
@@ -59,6 +67,8 @@ def compile_c(source, *arguments):
         "-fPIC",
         "-I",
         C_SUPPORT,
+        "-I",
+        _api_headers(),
         "-I",
         PYTHON_SUPPORT,
         *SANITIZERS * IS_SANITIZED,

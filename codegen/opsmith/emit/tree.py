@@ -41,6 +41,10 @@ def _package(about: str) -> str:
     return templates.render("host/package.py.mako", {"about": about})
 
 
+def api_header(api: str) -> str:
+    return templates.render("host/api.h.mako", {"api": api})
+
+
 def _support_files(
     backend: str, prefix: str, kernels: Sequence[Mapping[str, Any]]
 ) -> Iterator[tuple[str, str]]:
@@ -51,7 +55,8 @@ def _support_files(
     for name in (f"_opsmith_{x}" for x in (*modules, *BACKENDS[backend].runtime_sources)):
         yield name, (PYTHON_SUPPORT / name).read_text(encoding="utf-8")
     for ending in (*_SHARED_C, *BACKENDS[backend].c_support, f"_{api}.h", f"_{api}.c"):
-        text = (C_SUPPORT / f"opsmith{ending}").read_text(encoding="utf-8")
+        path = C_SUPPORT / f"opsmith{ending}"
+        text = api_header(api) if ending == f"_{api}.h" else path.read_text(encoding="utf-8")
         yield (
             prefix + ending,
             re.sub(
