@@ -18,7 +18,8 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 
 from opsmith.torch.jobs.windows import split, window_counts
 
-FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
+HALVES = frozenset({torch.float16, torch.bfloat16})
+FLOATS = HALVES | {torch.float32, torch.float64}
 NUMBERS = FLOATS | {torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64}
 MOVABLE = NUMBERS | {torch.bool}
 UNSIGNED = frozenset({torch.uint16, torch.uint32, torch.uint64})  # few of PyTorch's ops take them
@@ -148,6 +149,12 @@ def pool_window(
         if pad > length // 2 or (step > 1 and step > size):
             return None
     return window if all(n > 0 for n in window_counts(spatial, window, mode)) else None
+
+
+def suits_avg_pool3d(x: Tensor, window: Sequence[int]) -> bool:
+    """PyTorch refuses an input that is smaller than the window, and halves on a CPU."""
+    is_small = any(size < taps for size, taps in zip(x.shape[-3:], window[:3], strict=True))
+    return not (is_small or (x.is_cpu and x.dtype in HALVES))
 
 
 def adaptive_window(x: Tensor, count: int, output_size: Any) -> list[int] | None:

@@ -14,13 +14,12 @@ from opsmith.torch.accepting import FLOATS, NUMBERS, UNSIGNED, are_plain, must_u
 from opsmith.torch.ops import windows as ops
 from opsmith.torch.ops.indexing import put
 
-_HALVES = frozenset({torch.float16, torch.bfloat16})
 _ANY_NUMBERS = NUMBERS | UNSIGNED
 
 
 def _autocast(x: Tensor, runs_in_float32: bool = True) -> Tensor:
     """PyTorch's rule: on a CPU, most 3-D pools and the unpools run in float32."""
-    is_cast = runs_in_float32 and x.dtype in _HALVES and x.is_cpu
+    is_cast = runs_in_float32 and x.dtype in accepting.HALVES and x.is_cpu
     return x.float() if is_cast and torch.is_autocast_enabled("cpu") else x
 
 
@@ -82,10 +81,8 @@ def avg_pool(
     if window is None or (divisor_override is not None and not 0 < abs(divisor) < 2**48):
         return None
     x = _autocast(x, count == 3)
-    if count == 3 and not any_rank:
-        is_small = any(size < taps for size, taps in zip(x.shape[-3:], window[:3], strict=True))
-        if is_small or (x.is_cpu and x.dtype in _HALVES):
-            return None
+    if count == 3 and not any_rank and not accepting.suits_avg_pool3d(x, window):
+        return None
     channels_last = _keeps_channels_last(x, count, any_rank)
     out = ops.avg_pool(x, window, mode, channels_last, counts_pads, abs(divisor))
     return -out if divisor < 0 else out

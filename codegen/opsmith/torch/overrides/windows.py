@@ -55,10 +55,8 @@ def _averaging(
     pool = _sliding(x, count, taps, stride, padding, 1, ceil_mode)
     if pool is None or (divisor is not None and not 0 < divisor < 2**48):
         return None
-    if count == 3:  # which PyTorch refuses
-        is_small = any(map(int.__lt__, x.shape[-3:], pool[0]))
-        if is_small or (x.is_cpu and x.dtype.itemsize == 2):
-            return None
+    if count == 3 and not accepting.suits_avg_pool3d(x, pool[0]):
+        return None
     return *_in_order(pool, count), counts_pads, divisor or 0
 
 
