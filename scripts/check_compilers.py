@@ -19,7 +19,11 @@ def commands() -> dict[str, list[str]]:
     for gpu in AMD_GPUS:
         found[gpu] = [*amd, f"-mcpu={gpu}"]
         found[f"{gpu} fallback"] = [*found[gpu], "-DSCHEDULE_FALLBACK"]
-    return {name: [*command, *_OPENCL] for name, command in found.items()}
+    return {
+        f"{name}, at {bits} bits": [*command, *_OPENCL, f"-DINDEX_BITS={bits}"]
+        for name, command in found.items()
+        for bits in (32, 64)
+    }
 
 
 def problems(source: Path, target: str, command: list[str]) -> list[str]:

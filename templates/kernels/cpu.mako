@@ -1,132 +1,151 @@
-## The loop of a TaskKernel, and how it reads ahead and writes out.
-<%namespace name="loops" file="loops.mako"/>
+## The loop of a TaskKernel, how it reads ahead and writes out, and functions of vectors.
 
+## Runs its body for each `task` of the work-item.
 <%def name="each_task()">
-% if k.tasks == 1:
-    ${caller.body()}
-% else:
-    const ${index} first_task = ${d.group_id} * ${k.tasks_per_item};
-    const ${index} end_task = first_task + ${minimum(k.tasks_per_item, k.tasks - c.var("first_task"))};
-    for (${index} task = first_task; task < end_task; ++task) {
+    const index_t first_task = ${k.tasks == 1} ? 0 : group_id * ${k.tasks_per_item};
+    const index_t end_task = first_task + min(${k.tasks_per_item}, ${k.tasks} - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         ${caller.body()}
     }
-% endif
 </%def>
 
 ## As `each_task`, for tasks whose outputs follow each other. They are collected in `staged`, so
 ## that short rows still leave as whole cache lines and vectors may overrun them.
 <%def name="staged_tasks()">
-    ${k.out.dtype} staged[${k.stage} + ${64 // k.out.dtype.size}];  // outputs, and a cache line kept back
-    ${index} filled = 0, staged_from = 0;
+    ${k.out.dtype} staged[${k.stage} + 64 / sizeof(${k.out.dtype})];  // outputs, and a cache line kept back
+    index_t filled = 0, staged_from = 0;
     <%self:each_task>${caller.body()}</%self:each_task>
-    ${write(c.var("staged_from"), k.staged, 0, filled)}
+    write_out(&${k.out}[staged_from], staged, filled);
 </%def>
 
-## Makes room for the `size` outputs from `start`, and `slack` more; the body puts them at `filled`.
-<%def name="stage_run(start, size, slack)">
-    if (${filled + size + slack} > ${k.stage}) {
+## Makes room in `staged` for the outputs from `start`, and any overrun. The caller then puts them
+## at `filled`, and adds their number to that.
+inline void make_room(const index_t start, const index_t room)
+{
+    if (filled + room > ${k.stage}) {
         // A last, partial cache line is kept back until it is whole.
-        const ${index} kept = min(filled, (${index})((size_t)&${k.out.name}[staged_from + filled] % 64 / sizeof *staged));
-        ${write(c.var("staged_from"), k.staged, 0, "filled - kept")}
+        const index_t kept = min(filled, (index_t)((size_t)&${k.out}[staged_from + filled] % 64 / sizeof(staged[0])));
+        write_out(&${k.out}[staged_from], staged, filled - kept);
         for (int n = 0; n < kept; ++n) {
             staged[n] = staged[filled - kept + n];
         }
         filled = kept;
     }
-    staged_from = ${start - filled};
-    ${caller.body()}
-    filled += ${size};
-</%def>
+    staged_from = start - filled;
+}
 
-## Copies `count` elements of `source` to the output, past the cache if that is large.
-<%def name="write(to, source, start, count)">
-    <%loops:when test="${k.streaming}">
-        ${c.call("cpu:stream", c.at(k.out, to), c.at(source, start), count, space=source.space, of=k.out.dtype.as_moved)};
-    </%loops:when>
-    <%loops:otherwise test="${k.streaming}">
-        ${c.call("cpu:copy", c.at(k.out, to), c.at(source, start), count, space=source.space, of=k.out.dtype.as_moved)};
-    </%loops:otherwise>
-</%def>
-
-## Prefetches `count` elements.
-<%def name="fetch_run(array, offset, count)">
-    ${c.call("cpu:fetch", c.at(array, offset), count * array.dtype.size)};
-</%def>
-
-## As `fetch_run`, for a row that lies anywhere in a large tensor.
-<%def name="fetch_row(array, offset, count)">
-    ${c.call("cpu:fetch_far", c.at(array, offset), count * array.dtype.size)};
-</%def>
-
-## Prefetches some way past an element. The hardware's own prefetch stops between bursts.
-<%def name="look_ahead(array, offset)">
-% if k.lookahead(array):
-    ${c.prefetch(f"{c.at(array, offset)} + {k.lookahead(array)}")}
-% endif
-</%def>
-
-<%def name="needs_builtins()">${c.helper("lanes:builtins") and ""}</%def>
-
-<%def name="fetch()">
-${d.function} void ${name}(${d.global_}const void *start, const size_t bytes)
+## Copies to the output, past the cache if that is large.
+inline void write_out(T *to, const T *from, const index_t count)
 {
-    for (size_t done = 0; done < bytes; done += 64) {
-        ${c.prefetch(f"({d.global_}const char *)start + done")}
+    if (${k.streaming}) {
+        stream_copy(to, from, count);
+    } else {
+        copy(to, from, count);
     }
 }
-</%def>
 
-<%def name="fetch_far()">
-// Into the second cache, which can wait for more lines at once. The row may end in one line more.
-${d.function} void ${name}(${d.global_}const void *start, const size_t bytes)
-{
-    ${needs_builtins()}
-    for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH_FAR((${d.global_}const char *)start + done);
-    }
-    PREFETCH_FAR((${d.global_}const char *)start + bytes - 1);
-}
-</%def>
-
-<%def name="copy()">
-${d.function} void ${name}(${d.global_}${of} *${d.restrict} to, ${d.qualifier(space)}const ${of} *${d.restrict} from, const size_t count)
+void copy(T *restrict to, const T *restrict from, const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
 }
-</%def>
 
-<%def name="stream()">
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-${d.function} void ${name}(${d.global_}${of} *${d.restrict} to, ${d.qualifier(space)}const ${of} *${d.restrict} from, const size_t count)
+void stream_copy(T *restrict to, const T *restrict from, const size_t count)
 {
-    ${stream_lines(fetches=False)}
+    stream_lines(to, from, false);
 }
-</%def>
 
-<%def name="stream_and_fetch()">
 // Copies past the cache, and meanwhile prefetches as much from `soon`.
-${d.function} void ${name}(${d.global_}${of} *${d.restrict} to, ${d.global_}const ${of} *${d.restrict} from, const size_t count, ${d.global_}const ${of} *soon)
+void stream_and_fetch(T *restrict to, const T *restrict from, const size_t count, const T *soon)
 {
-    ${stream_lines(fetches=True)}
+    stream_lines(to, from, true);
 }
-</%def>
 
-<%def name="stream_lines(fetches)">
-<% line, vector = 64 // of.size, Type(of, min(16, 32 // of.size)) %>
-    ${needs_builtins()}
+inline void stream_lines(T *to, const T *from, constexpr bool fetches)
+{
+    const int line = 64 / sizeof(T), part = min(16, 32 / sizeof(T));
+    typedef vector_of(T, part) part_t;
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
-    for (; n + ${line} <= count; n += ${line}) {
-        ${c.prefetch("soon + n") if fetches else ""}
-    % for part in range(line // vector.lanes):
-        STREAM(vload${vector.lanes}(${part}, from + n), (${d.global_}${vector} *)(to + n) + ${part});
+    for (; n + line <= count; n += line) {
+        if (fetches) {
+            prefetch(soon + n);
+        }
+    % for number in range(4):
+        if (${number} * part < line) {
+            stream((part_t *)(to + n) + ${number}, load(part_t, from + n + ${number} * part));
+        }
     % endfor
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
-</%def>
+}
+
+## Prefetches `count` elements.
+inline void fetch_run(const T *from, const index_t count)
+{
+    fetch(from, count * sizeof(T));
+}
+
+## As `fetch_run`, for a row that lies anywhere in a large tensor.
+inline void fetch_row(const T *from, const index_t count)
+{
+    fetch_far(from, count * sizeof(T));
+}
+
+## Prefetches some way past an element. The hardware's own prefetch stops between bursts.
+inline void look_ahead(const T *from)
+{
+    if (${k.settings["lookahead"]}) {
+        prefetch(from + ${k.settings["lookahead"]} / sizeof(T));
+    }
+}
+
+void fetch(const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        prefetch((const char *)start + done);
+    }
+}
+
+// Into the second cache, which can wait for more lines at once. The row may end in one line more.
+void fetch_far(const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        prefetch_far((const char *)start + done);
+    }
+    prefetch_far((const char *)start + bytes - 1);
+}
+
+// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
+V load_within(typename V, const T *from, const index_t offset, const index_t count, const index_t first, const index_t extent)
+{
+    like(V, T) loaded;
+    if (offset >= 0 && offset <= count - lanes(V)) {
+        loaded = load(like(V, T), from + offset);
+    } else {
+        T some[lanes(V)];
+        for (int n = 0; n < lanes(V); ++n) {
+            some[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0;
+        }
+        loaded = load(like(V, T), some);
+    }
+    const auto place = bit_cast(unsigned_of(like(V, index_t)), ramp(V, first));
+    return place < (unsigned_of(index_t))extent ? (V)loaded : 0;
+}
+
+// Member `n` of each of some packed groups. With `n` constant, this is only shuffles.
+V unzip(typename V, constexpr int ways, const lane_of(V) *from, const int n);
+
+// The lanes of two half vectors, in turns.
+V zip(typename V, const H even, const H odd);
+
+lane_of(V) fold_lanes(constexpr auto fold, const V all)
+{
+    return lanes(V) == 2 ? fold(lo(all), hi(all)) : fold_lanes(fold, fold(lo(all), hi(all)));
+}

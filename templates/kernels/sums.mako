@@ -1,79 +1,94 @@
-## Float sums that keep their accuracy at any length. The loops add into a running sum, of which all
-## that fits is moved into `settled` after each block of terms.
-## `running` lists the running sums' names. Each has the type `t`, or is an array of that `shape`.
-<%namespace name="loops" file="loops.mako"/>
+## Nests of loops, and float sums that keep their accuracy at any length.
 
-## Runs its body, which adds to the running sums, with the counters of a Summation's loops.
-<%def name="over(summation, t, running, shape=())">
-% if summation.is_long:
-    ${start(t, running, shape)}
-    <%self:nest ranges="${summation.outer}">
-        <%self:nest ranges="${summation.inner}">${caller.body(*summation.counters)}</%self:nest>
-        ${end_block(t, running, shape)}
-    </%self:nest>
-    ${finish(running, shape)}
-% else:
-    <%self:nest ranges="${summation.inner}">${caller.body(*summation.counters)}</%self:nest>
-% endif
-</%def>
-
-## Runs its body inside a sequence of `Range`s.
-<%def name="nest(ranges)">
-% for each in ranges:
-    % if each.unroll:
-    ${c.unroll(None if each.unroll == each.end else each.unroll)}
-    % endif
-    for (${index} ${each.name} = ${each.start}; ${each.name} < ${each.end}; ${f"++{each.name}" if each.step == 1 else f"{each.name} += {c(each.step)}"}) {
+## Runs its body inside a sequence of `Loop`s.
+<%def name="nest(loops)">
+% for each in loops:
+    #pragma unroll ${each.unroll or 0}
+    for (index_t ${each.name} = ${each.start}; ${each.name} < ${each.end}; ${each.name} += ${each.step}) {
 % endfor
         ${caller.body()}
-% for each in ranges:
+% for each in loops:
     }
 % endfor
 </%def>
 
-<%def name="start(t, running, shape)">
-<%self:each_pair running="${running}" shape="${()}" args="_, settled">
-    ${t} ${settled}${"".join(f"[{size}]" for size in shape) or f" = {c.constant(t, 0)}"};
-</%self:each_pair>
-% if shape:
-    <%self:each_pair running="${running}" shape="${shape}" args="_, settled">
-        ${settled} = ${c.constant(t, 0)};
-    </%self:each_pair>
+## Runs its body inside a Summation's loops. It adds to the running sums, each of which is a
+## variable, or an array of that `shape`. After each block of terms, they are settled.
+<%def name="over(summation, running, shape=())">
+% if summation.is_long:
+    ${start(running, shape)}
+    <%self:nest loops="${summation.outer}">
+        <%self:nest loops="${summation.inner}">${caller.body()}</%self:nest>
+        ${end_block(running, shape)}
+    </%self:nest>
+    ${finish(running, shape)}
+% else:
+    <%self:nest loops="${summation.inner}">${caller.body()}</%self:nest>
 % endif
 </%def>
 
-<%def name="end_block(t, running, shape)">
-    <%self:each_pair running="${running}" shape="${shape}" args="sum, settled">
-        ${c.helper("sums:settle", t=t)}(&${settled}, &${sum});
-    </%self:each_pair>
+<%def name="start(running, shape)">
+% for name in running:
+    typeof(${name}${"[0]" * len(shape)}) settled_${name}${"".join(f"[{size}]" for size in shape) or " = 0"};
+% endfor
+% if shape:
+    <%self:each running="${running}" shape="${shape}" args="sum">
+        settled_${sum} = 0;
+    </%self:each>
+% endif
+</%def>
+
+<%def name="end_block(running, shape)">
+    <%self:each running="${running}" shape="${shape}" args="sum">
+        settle(&settled_${sum}, &${sum});
+    </%self:each>
 </%def>
 
 ## Leaves the whole in the running sums.
 <%def name="finish(running, shape)">
-    <%self:each_pair running="${running}" shape="${shape}" args="sum, settled">
-        ${sum} += ${settled};
-    </%self:each_pair>
+    <%self:each running="${running}" shape="${shape}" args="sum">
+        ${sum} += settled_${sum};
+    </%self:each>
 </%def>
 
-## Runs its body with each running sum and its settled part.
-<%def name="each_pair(running, shape)">
-    <%loops:unrolled name="n" count="${shape[0] if len(shape) > 1 else 1}" args="n">
-        <%loops:unrolled name="m" count="${shape[-1] if shape else 1}" args="m">
-            <% place = "".join(f"[{c(x)}]" for x in (n, m)[2 - len(shape):]) %>
+<%def name="each(running, shape)">
+    #pragma unroll
+    for (int n = 0; n < ${shape[0] if len(shape) > 1 else 1}; ++n) {
+        #pragma unroll
+        for (int m = 0; m < ${shape[-1] if shape else 1}; ++m) {
         % for name in running:
-            ${caller.body(name + place, f"settled{loop.index if len(running) > 1 else ''}{place}")}
+            ${caller.body(name + ("", "[m]", "[n][m]")[len(shape)])}
         % endfor
-        </%loops:unrolled>
-    </%loops:unrolled>
+        }
+    }
 </%def>
 
-<%def name="settle()">
 // Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
 // terms are then added to something small, so a long sum does not drift.
-${d.function} void ${name}(${t} *total, ${t} *running)
+void settle(T *total, T *running)
 {
-    const ${t} sum = *total + *running;
-    *running = sum - sum == 0 ? *running - (sum - *total) : ${c.constant(t, 0)};  // none once it is infinite
+    const T sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0;  // none once it is infinite
     *total = sum;
 }
-</%def>
+
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+void add_with_carry(T *total, T *carry, const T term)
+{
+    const T owed = term + *carry;
+    const T sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : 0;  // none once it is infinite
+    *total = sum;
+}
+
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+void add_exactly(T *total, T *carry, const T other, const T other_carry)
+{
+    const T sum = *total + other;
+    const T from_other = sum - *total;
+    const T error = *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+    const T rest = error == error ? error : 0;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
+}

@@ -30,6 +30,7 @@ class Dialect:
     first_parameters: tuple[str, ...] = ()  # of every kernel
     is_embedded: bool = True  # in its C stub, to be compiled at run time
     runs_on_pocl: bool = False  # whose faults some helpers avoid
+    pins_vectors: bool = False  # `in_register` does something
     unroll: str = "#pragma unroll {times}"
     unroll_all: str = "#pragma unroll"
     # Only the `gpu` schedule has groups and atomics.
@@ -59,6 +60,20 @@ class Dialect:
     def template(self) -> str:
         """Has the helpers, the signature and the pieces of host code that are its own."""
         return f"backends/{self.name}.mako"
+
+    @property
+    def source_template(self) -> str:
+        """Lays out a file of kernels."""
+        return f"backends/{self.name}_source.mako"
+
+    @property
+    def functions_template(self) -> str:
+        """Has its own bodies for some of the shared functions."""
+        return f"backends/{self.name}_functions.mako"
+
+    @property
+    def has_spaces(self) -> bool:
+        return bool(self.global_)
 
     @property
     def lanes_template(self) -> str:

@@ -37,6 +37,7 @@ DIALECT = Dialect(
     features={},
     first_parameters=("[[maybe_unused]] const size_t work_item",),
     is_embedded=False,
+    pins_vectors=True,
     unroll="#pragma GCC unroll {times}",
     unroll_all="#pragma GCC unroll 64",
     vector="make<{type}>({lanes})",

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import takewhile
 
 from opsmith.backends.dialect import FP64, Dialect
-from opsmith.dtypes import INDEX
+from opsmith.dtypes import INDEX, at_width
 from opsmith.emit import templates
-from opsmith.emit.declarations import variables_in, with_declarations
-from opsmith.emit.layout import WIDTH, lay_out
-from opsmith.emit.writer import Function, Writer
-from opsmith.plan.expr import Expr, is_test
+from opsmith.emit.c.cpp import CudaPrinter, NativePrinter
+from opsmith.emit.c.functions import resolve_kernel
+from opsmith.emit.c.opencl import OpenCLPrinter
+from opsmith.emit.c.printer import Definition, Needs, Printer
+from opsmith.emit.c.scope import Setting
+from opsmith.emit.c.sharing import shared_text
+from opsmith.emit.c.tree import Function
+from opsmith.paths import TEMPLATES
+from opsmith.plan.expr import Expr
 from opsmith.plan.model import Kernel, Plan, Schedule
 
-_SYMBOL = "\x04"  # stands for a kernel's name, until it is known to need one
+_PRINTERS: dict[str, type[Printer]] = {
+    "opencl": OpenCLPrinter,
+    "cuda": CudaPrinter,
+    "native": NativePrinter,
+}
 
 
 @dataclass(frozen=True)
@@ -58,82 +66,123 @@ class Source:
         return (*others, *filter(None, [self.fallback]), last)
 
 
+@dataclass(eq=False)
+class Body:
+    """A kernel at one width, or at both."""
+
+    stem: str  # of its symbols
+    twins: Sequence[Kernel]
+    function: Function
+    text: str = ""
+    needs: Needs = field(default_factory=Needs)
+    schedules: set[str] = field(default_factory=set)  # that launch it
+
+    @property
+    def stand_in(self) -> str:
+        """For its name, until it is known to need one. Lines wrap as they will with the name."""
+        return "@" * len(self.stem)
+
+    def written(self, printer: Printer, stem: str) -> str:
+        return "\n".join([*self.function.about, printer.kernel(self.function, self.twins, stem)])
+
+
+class Section:
+    """The kernels of a schedule, with those of any fallback, and what they call."""
+
+    def __init__(self, plan: Plan, dialect: Dialect, name: str) -> None:
+        self.name, self._plan, self._dialect = name, plan, dialect
+        self.printer = _PRINTERS[dialect.name](dialect)
+        self.bodies: list[Body] = []
+        self.group_sizes: tuple[int, int] | None = None  # that GROUP_SIZE stands for
+
+    @property
+    def definitions(self) -> list[Definition]:
+        return list(self.printer.definitions.values())
+
+    def add(self, schedule: Schedule) -> Iterator[Entry]:
+        by_text: dict[tuple[str, int], Body] = {}  # kernels that would differ only in name are one
+        for name, twins in _twins(schedule).items():
+            body = self._printed(twins, self._dialect.symbol(self._plan.name, schedule.name, name))
+            key = "".join(body.text.replace(body.stand_in, "").split()), twins[0].group_size
+            if key not in by_text:
+                by_text[key] = self._kept(body, schedule)
+            yield from _entries(body, by_text[key], schedule.name)
+
+    def _printed(self, twins: Sequence[Kernel], stem: str) -> Body:
+        first = twins[0]
+        index = INDEX if len(twins) > 1 else at_width(INDEX, first.width)
+        setting = Setting(self._dialect, self.name == "cpu", index)
+        body = Body(stem, twins, resolve_kernel(first.context, first.buffers, setting))
+        with self.printer.apart() as body.needs:
+            body.text = body.written(self.printer, body.stand_in)
+        body.needs.is_generic = len(twins) > 1
+        return body
+
+    def _kept(self, body: Body, schedule: Schedule) -> Body:
+        if schedule.name != self.name:
+            for usual in (x for x in self.bodies if x.schedules == {self.name}):
+                if self._shares(usual, body):
+                    usual.schedules.add(schedule.name)
+                    return usual
+        text = body.text.replace(body.stand_in, body.stem)
+        self.bodies.append(replace(body, text=text, schedules={schedule.name}))
+        return self.bodies[-1]
+
+    def _shares(self, usual: Body, small: Body) -> bool:
+        """Makes the usual kernel serve as its fallback too, if it can."""
+        sizes = usual.twins[0].group_size, small.twins[0].group_size
+        is_same = usual.twins[0].context.template == small.twins[0].context.template
+        if not is_same or (sizes[0] != sizes[1] and self.group_sizes not in (None, sizes)):
+            return False
+        writers = (partial(body.written, self.printer, usual.stem) for body in (usual, small))
+        if text := shared_text(self.printer, next(writers), next(writers), sizes):
+            usual.text = text
+            self.group_sizes = sizes if sizes[0] != sizes[1] else self.group_sizes
+        return bool(text)
+
+
+def _twins(schedule: Schedule) -> dict[str, list[Kernel]]:
+    """By name: each kernel, with its twin of the other width if any variant has one."""
+    widths: dict[str, dict[int, Kernel]] = {}
+    for kernel in schedule.kernels:
+        name = kernel.name.removesuffix(f"_i{kernel.width}")
+        known = widths.setdefault(name, {}).setdefault(kernel.width, kernel)
+        assert known == kernel, f"two kernels are both named {name}"
+    return {name: [found[width] for width in sorted(found)] for name, found in widths.items()}
+
+
+def _entries(body: Body, owner: Body, schedule: str) -> Iterator[Entry]:
+    """`owner` has the text that serves `body`."""
+    sizes = tuple(x.size for x in body.function.parameters if x.size is not None)
+    for kernel in body.twins:
+        needed = {name for name, width in body.needs.features if width in (0, kernel.width)}
+        extension = min(needed - {FP64}, default=None)
+        yield Entry(f"{owner.stem}_i{kernel.width}", schedule, kernel, sizes, extension, body.text)
+
+
 def render_source(
     plan: Plan, dialect: Dialect, only: Sequence[str] | None = None, prefix: str = "opsmith"
 ) -> Source:
     wanted = [name for name in dialect.schedules if only is None or name in only]
     schedules = tuple(schedule for schedule in plan.schedules if schedule.name in wanted)
     fallback = plan.fallback if dialect.has_fallback and "gpu" in wanted else None
-    entries: dict[tuple[str, str], Entry] = {}
-    helpers: dict[str, dict[str, Function]] = {name: {} for name in wanted}
-    kernels: dict[str, list[Function]] = {}
-    for schedule in (*schedules, *filter(None, [fallback])):
-        style = "gpu" if schedule is fallback else schedule.name
-        by_text: dict[str, Function] = {}  # kernels that would differ only in name are one
-        for kernel in schedule.kernels:
-            c = Writer(dialect, kernel.width, style, helpers[style])
-            text = _render_kernel(kernel, c)
-            symbol = dialect.symbol(plan.name, schedule.name, kernel.name)
-            function = Function(symbol, text.replace(_SYMBOL, symbol), c.features)
-            function = by_text.setdefault(f"{kernel.width} {text}", function)
-            sizes, extension = tuple(c.offsets.parameters), min(c.features - {FP64}, default=None)
-            entry = Entry(function.name, schedule.name, kernel, sizes, extension, function.text)
-            known = entries.setdefault((schedule.name, kernel.name), entry)
-            assert known.text == entry.text, f"two kernels are both named {symbol}"
-        kernels[schedule.name] = list(by_text.values())
-    for helper in (helper for named in helpers.values() for helper in named.values()):
-        helper.text = lay_out("\n".join(_lines(helper.text)))
-    uses_double = any(FP64 in item.features for items in kernels.values() for item in items)
-    extension = FP64 if uses_double else None
-    used = sorted({entry.kernel.context.template.partition(":")[0] for entry in entries.values()})
-    context: dict[str, object] = {
-        "plan": plan,
-        "helpers": helpers,
-        "kernels": kernels,
-        "extension": extension,
+    every = (*schedules, *filter(None, [fallback]))
+    used = sorted({x.context.template.partition(":")[0] for item in every for x in item.kernels})
+    if not all((TEMPLATES / "kernels" / file).exists() for file in used):
+        from opsmith.emit.old import source
+
+        return source.render_source(plan, dialect, only, prefix)
+    sections = {name: Section(plan, dialect, name) for name in wanted}
+    entries = {
+        (schedule.name, entry.kernel.name): entry
+        for schedule in every
+        for entry in sections["gpu" if schedule is fallback else schedule.name].add(schedule)
     }
-    symbols = list(dict.fromkeys(entry.symbol for entry in entries.values()))
-    context |= {"used": used, "symbols": symbols, "dialect": dialect, "prefix": prefix}
-    text = templates.render("kernels/file.mako", context).rstrip() + "\n"
+    bodies = [body for section in sections.values() for body in section.bodies]
+    features = {name for body in bodies for name, _ in body.needs.features}
+    extension = FP64 if FP64 in features else None
+    context = {"plan": plan, "used": used, "prefix": prefix, "sections": [*sections.values()]}
+    context |= {"features": features, "extension": extension, "has_fallback": bool(fallback)}
+    context["symbols"] = list(dict.fromkeys(entry.symbol for entry in entries.values()))
+    text = templates.render(dialect.source_template, context).rstrip() + "\n"
     return Source(plan, dialect, schedules, fallback, entries, extension, text)
-
-
-def _lines(text: str) -> list[str]:
-    lines: list[str] = []
-    for line in filter(None, map(str.strip, text.splitlines())):
-        if line.startswith("else ") and lines[-1] == "}":
-            lines[-1] += f" {line}"
-        else:
-            lines.append(line.replace(templates.GAP, ""))
-    return lines
-
-
-def _render_kernel(kernel: Kernel, c: Writer) -> str:
-    """The comment that starts its template becomes the function's own."""
-    render = partial(c.render, f"kernels/{kernel.context.template}", k=kernel.context)
-    body, names = _lines(render()), [buffer.name for buffer in kernel.buffers]
-    if c.offsets.reserve({*names, *variables_in(body)}):
-        body = _lines(render())
-    about = list(takewhile(lambda line: line.startswith("//"), body))
-    start = _lines(c.render(f"{c.d.template}:prologue", buffers=kernel.buffers))
-    block = with_declarations(
-        ["{", *start, "", *body[len(about) :], "}"],
-        c.offsets.constants,
-        lambda item: f"const {'bool' if is_test(item.value) else c(INDEX)} {{}} = {c(item.value)};",
-        lambda: [*names, *(size.name for size in c.offsets.parameters)],
-    )
-    pointers = [c.render(f"{c.d.template}:pointer", array=item).strip() for item in kernel.buffers]
-    sizes = _packed([f"const {c(INDEX)} {size.name}" for size in c.offsets.parameters])
-    head = c.render(f"{c.d.template}:qualifiers", kernel=kernel).strip()
-    listed = ",\n".join(f"    {line}" for line in (*c.d.first_parameters, *pointers, *sizes))
-    return "\n".join([*about, head, f"void {_SYMBOL}(", f"{listed})", lay_out("\n".join(block))])
-
-
-def _packed(declarations: list[str]) -> list[str]:
-    lines: list[str] = []
-    for declaration in declarations:
-        if lines and len(lines[-1]) + len(declaration) + 7 <= WIDTH:
-            lines[-1] += f", {declaration}"
-        else:
-            lines.append(declaration)
-    return lines

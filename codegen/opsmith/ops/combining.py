@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 from opsmith.dtypes import INDEX, INT64, UINT64, DType, arithmetic_type, comparison_type
-from opsmith.plan.code import Fold, How
+from opsmith.plan.code import Fold, How, Record
 from opsmith.plan.formula import Formula
 
 
@@ -94,6 +94,10 @@ class Combiner:
     def fields(self) -> dict[str, DType]:
         carry = {"carry": self.accumulator} if self.fold.needs_carry else {}
         return {self.fold.name: self.accumulator, **carry, **self._unit}
+
+    @property
+    def state(self) -> Record:
+        return Record("partial", tuple(self.fields.items()))
 
     @property
     def _unit(self) -> dict[str, DType]:

@@ -122,6 +122,10 @@ class PostOps:
     def __bool__(self) -> bool:
         return bool(self.steps)
 
+    @property
+    def channel_count(self) -> Value:
+        return named("channel_count", self.channels)
+
     def channels_from(self, output: Value, count: int) -> list[Value]:
         """Of neighbouring outputs, where a plane has only one."""
         return [(output + n) % named("channel_count", self.channels) for n in range(count)]

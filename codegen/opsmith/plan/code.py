@@ -107,6 +107,8 @@ class Loop:
     end: Value
     unroll: int | None = None  # how many times; 1 forbids it
     is_kept: bool = False  # even if it runs once
+    start: Value = 0
+    step: Value = 1
 
     @property
     def counter(self) -> Value:
@@ -154,6 +156,15 @@ class Pack:
 
 
 @dataclass(frozen=True)
+class Record:
+    """A struct, whose members all have `lanes` lanes."""
+
+    name: str
+    fields: tuple[tuple[str, DType], ...]
+    lanes: int = 1
+
+
+@dataclass(frozen=True)
 class Fold:
     """A running value: where it starts, and how it takes each term."""
 
@@ -170,6 +181,10 @@ class Fold:
     def name(self) -> str:
         names = {"add": "total", "mul": "product", "last": "latest", "own": "combined"}
         return self.label or names.get(self.how, "best")
+
+    @property
+    def is_maximum(self) -> bool:
+        return self.how == "max"
 
     @property
     def needs_carry(self) -> bool:

@@ -22,6 +22,10 @@ COMPARISONS = {
 _ARITHMETIC = {"add": ("+", SUM), "sub": ("-", SUM), "mul": ("*", PRODUCT), "mod": ("%", PRODUCT)}
 
 
+KERNEL_SIGNS = {name: sign for name, (sign, _) in (COMPARISONS | _ARITHMETIC).items()}
+KERNEL_SIGNS |= {"div": "/", "and": "&&", "or": "||"}
+
+
 def free_name(wanted: str, taken: Container[str]) -> str:
     """`wanted`, with a number after it if it is taken."""
     names = (f"{wanted}{n if n > 1 else ''}" for n in count(1))

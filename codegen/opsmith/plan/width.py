@@ -108,9 +108,8 @@ def _split(size: Value) -> tuple[Value, int]:
 def _at_width(variant: Variant, width: int) -> Variant:
     def launch_at(launch: Launch) -> Launch:
         kernel = launch.kernel
-        buffers = tuple(replace(item, dtype=at_width(item.dtype, width)) for item in kernel.buffers)
         name = f"{kernel.name}_i{width}"
-        return replace(launch, kernel=replace(kernel, name=name, buffers=buffers, width=width))
+        return replace(launch, kernel=replace(kernel, name=name, width=width))
 
     steps = tuple(
         replace(step, launches=tuple(map(launch_at, step.launches)))

@@ -15,6 +15,11 @@ static_assert(sizeof(long) == 8, "the kernels need a 64-bit long, as on Linux an
 #pragma GCC optimize("no-tree-loop-distribute-patterns")
 #endif
 
+#ifndef INFINITY
+#define INFINITY __builtin_inff()
+#define NAN __builtin_nanf("")
+#endif
+
 #define KERNEL [[maybe_unused]] static
 #define INLINE [[maybe_unused]] static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(condition, 1)
@@ -37,6 +42,10 @@ template <class T, int N> struct vector_type {
 };
 template <class T, int N> using vector = typename vector_type<T, N>::type;
 
+template <class T> struct without_sign { typedef uint type; };
+template <> struct without_sign<long> { typedef ulong type; };
+template <class T> using unsigned_of = typename without_sign<T>::type;
+
 template <class T> T without_qualifiers(T);
 template <class V> using lane_of = decltype(without_qualifiers(V{}[0]));
 template <class V> constexpr int lanes_in = sizeof(V) / sizeof(lane_of<V>);
@@ -47,6 +56,11 @@ template <class To, class From> INLINE To reinterpret(const From from)
     To to;
     __builtin_memcpy(&to, &from, sizeof to);
     return to;
+}
+
+template <class To, class From> INLINE To convert(const From from)
+{
+    return __builtin_convertvector(from, To);
 }
 
 #define VECTOR_OF(T, N) \

@@ -44,6 +44,8 @@ def cpu_name() -> str:
 @cache
 def _entry(compiler: Compiler, source: str, symbol: str, flags: tuple[str, ...]) -> int:
     """The address of a function's `native_entry`."""
+    if f"void {symbol}(" not in source:  # one template serves both widths
+        symbol = f"{symbol[:-4]}<{'int' if symbol.endswith('_i32') else 'long'}>"
     chosen = f'{source}\nextern "C" native_entry *const chosen = entry<{symbol}>;\n'
     options = [*KERNEL_FLAGS, *flags, "-DWITHOUT_TABLE", "-x", "c++"]
     library = compiler.library(chosen, options, ctypes.CDLL)

@@ -171,4 +171,5 @@ def with_short_ints(source: str) -> str:
             body = body.replace(f"short {name}[", f"int {name}[")
         return kernel[1] + body
 
-    return re.sub(r"(\nvoid \w+_i64\(\n[^{]*)(.*?\n}\n)", narrowed, source, flags=re.DOTALL)
+    head = r"\nvoid (?:\w+_i64|AT_WIDTH\(\w+\))\(\n|index_t>\n[^\n(]*\nvoid \w+\(\n"
+    return re.sub(rf"((?:{head})[^{{]*)(.*?\n}}\n)", narrowed, source, flags=re.DOTALL)

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _HEAD = re.compile(
-    r"^(?:__kernel|extern \"C\" __global__|KERNEL)[^{;]*?\bvoid (\w+)\(([^)]*)\)", re.MULTILINE
+    r"^(?:__kernel|extern \"C\" __global__|KERNEL)[^{;]*?\bvoid (?:AT_WIDTH\()?(\w+)\)?\(([^)]*)\)",
+    re.MULTILINE,
 )
+_SIZE = re.compile(r"\b(?:int|long|index_t) (\w+)\s*(?:,|$)")
 
 Goal = tuple[str, str | None, bool]  # a function; or that, a flag and its side
 
@@ -20,13 +22,18 @@ class Function:
     sizes: list[str]  # the names of the parameters that are no buffers
 
 
-def functions_in(source: str, prefix: str) -> dict[str, Function]:
-    """Read from the text, since a tree's own may differ from what would be generated today."""
+def functions_in(source: str, prefix: str, shared: Collection[str] = ()) -> dict[str, Function]:
+    """Read from the text, since a tree's own may differ from what would be generated today.
+
+    They are those that have the schedule's prefix, and those that it shares with another.
+    """
     found = {}
     for head in _HEAD.finditer(source):
-        sizes = re.findall(r"const (?:int|long|long long) (\w+)\s*(?:,|$)", head[2])
-        if head[1].startswith(prefix):
-            found[head[1]] = Function(head[0], sizes)
+        name = head[1]
+        is_generic = "AT_WIDTH" in head[0] or source.endswith("index_t>\n", 0, head.start())
+        for symbol in (f"{name}_i32", f"{name}_i64") if is_generic else (name,):
+            if symbol.startswith(prefix) or symbol in shared:
+                found[symbol] = Function(head[0], _SIZE.findall(head[2]))
     return found
 
 

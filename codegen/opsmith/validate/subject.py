@@ -25,8 +25,9 @@ class Subject:
         self.is_devices_choice, self._own_plan = not is_extra, kernel._plan
         self._short_ints = options.short_ints
         prefix = target.runner.dialect.symbol(stubs.item.plan.name, self.schedule, "")
-        self.coverage = Coverage(functions_in(kernel.source, prefix), stubs.flags)
-        self._fresh = Coverage(functions_in(stubs.source.text, prefix), stubs.flags)
+        shared = {x.symbol for x in stubs.source.entries.values() if x.schedule == self.schedule}
+        self.coverage = Coverage(functions_in(kernel.source, prefix, shared), stubs.flags)
+        self._fresh = Coverage(functions_in(stubs.source.text, prefix, shared), stubs.flags)
         # A fresh stub can launch a tree's functions only if they take what today's would.
         self.can_force = not options.through_c and self.coverage.functions == self._fresh.functions
 

@@ -1,24 +1,48 @@
-## An output, from the final `value` of type `t`. `state` holds the other fields, if there are any.
+## An output, from the final `value` of the last fold. Some use the rest of the `state`.
 
-<%def name="itself(t, value, state)">${value}</%def>
-<%def name="square_root(t, value, state)">${c.math("sqrt", t)}(${value})</%def>
-<%def name="logarithm(t, value, state)">${c.math("log", t)}(${value})</%def>
-<%def name="root_of_power(t, value, state)">${c.math("pow", t)}(${value}, ${c.constant(t, 1 / k.combiner.power)})</%def>
-<%def name="root_times_peak(t, value, state)">${state}.peak * ${root_of_power(t, value, state)}</%def>
+inline auto itself_result(auto value)
+{
+    return value;
+}
+
+inline auto square_root_result(auto value)
+{
+    return sqrt(value);
+}
+
+inline auto logarithm_result(auto value)
+{
+    return log(value);
+}
+
+inline auto root_of_power_result(auto value)
+{
+    return pow(value, ${1 / k.combiner.power});
+}
+
+inline auto root_times_peak_result(auto value)
+{
+    return state.peak * root_of_power_result(value);
+}
 
 ## The peak's own term makes the total at least 1, unless the peak is not finite.
-<%def name="above_peak(t, value, state)">${state}.peak + ${c.math("log", t)}(${value} > 1 ? ${value} : 1)</%def>
-
-<%def name="average()">
-${d.function} ${t} ${name}(const ${t} total, const ${int64} count)
+inline auto above_peak_result(auto value)
 {
-% if t.dtype.is_float:
-    return total / (${t.dtype})count;
-% elif sign == "int":
-    const ${t.of(int64)} quotient = ${c.convert("total", t, int64)} / (count ? count : 1);
-    return ${c.convert("quotient", t.of(int64), t.dtype)};
-% else:
-    return total / (${t.dtype})(count ? count : 1);
-% endif
+    return state.peak + log(value > 1 ? value : 1);
 }
-</%def>
+
+inline auto in_units(auto value)
+{
+    return !RESCALES ? value : ${k.combiner.finish == "square_root"} ? value * state.unit : value * state.unit * state.unit;
+}
+
+T average(const T total, const int64_t count)
+{
+    if (is_float(T)) {
+        return total / (lane_of(T))count;
+    }
+    if (${k.combiner.dtype.kind == "int"}) {
+        return (like(T, int64_t))total / (count ? count : 1);
+    }
+    return total / (lane_of(T))(count ? count : 1);
+}

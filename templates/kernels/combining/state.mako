@@ -1,96 +1,101 @@
-## Start, step, merge and finish, for `k.combiner`. `t` is its accumulator's type, or a vector of it.
-<%namespace name="terms" file="terms.mako"/>
-<%namespace name="merges" file="merges.mako"/>
-<%namespace name="results" file="results.mako"/>
+## Start, step, merge and finish, for `k.combiner`. A state holds values, or vectors of them.
+##
+## A block of inputs is summarised by each of the combiner's folds in turn:
+##
+##     % for fold in k.combiner.folds:
+##         ${fold.dtype} ${fold.name} = identity(${fold});
+##         for (...) {
+##             ${state.step(fold, "x", "position")}
+##         }
+##         ${state.after(fold, "count")}
+##     % endfor
+##     merge_into(&state, summary);
+#include "sums.mako"
+#include "combining/terms.mako"
+#include "combining/merges.mako"
+#include "combining/results.mako"
 
-<%def name="type(t)">${c.helper("combining/state:partial", of=k.combiner, t=t)}</%def>
-<%def name="start(t)">${c.call("combining/state:no_inputs", of=k.combiner, t=t)}</%def>
-<%def name="term(fold, t, x, at=None)" buffered="True">${getattr(terms, fold.term)(t, x, at)}</%def>
+typedef ${k.combiner.state} state_t;
+#define FOLD ${k.combiner.fold}
+#define POWER ${float(k.combiner.power)}
+#define RESCALES ${k.combiner.rescales}
 
-## Takes the input `x` into `target`, the running value of a fold.
-<%def name="step(fold, t, target, x, at=None)">
-    ${c.step(fold, target, term(fold, t, x, at), t.lanes)}
-</%def>
-
-## Takes a term into `target`, with a carry if one is named.
-<%def name="take(fold, t, target, value, carry=None)">
-% if carry is None:
-    ${c.step(fold, target, value, t.lanes)}
-% else:
-    ${c.helper("combining/merges:add_with_carry", t=t)}(&${target}, &${carry}, ${value});
-% endif
-</%def>
-
-<%def name="merge_into(t, target, other)">
-% if k.combiner.rescales and t.lanes > 1:
-    ${c.helper("combining/state:merge_at", of=k.combiner, t=t)}(&${target}, &${other});
-% else:
-    ${target} = ${c.call("combining/state:merge", target, other, of=k.combiner, t=t)};
-% endif
-</%def>
-
-## After each fold over a block of `count` inputs. The last declares `summary`, the block's state.
-<%def name="after(fold, t, count)">
-% if fold == k.combiner.answer:
-    const ${type(t)} summary = {${", ".join(field(name, t, count) for name in k.combiner.fields)}};
-% elif k.combiner.counts_inputs:
-    const ${t} mean = ${fold.name} / (${t.dtype})${c.grouped(count)};
-% endif
-</%def>
-
-<%def name="field(name, t, count)" buffered="True" filter="trim">
-% if name == "count":
-    ${c.splat(t.of(index), count)}
-% elif name == "mean" or k.combiner.fold_of(name):
-    ${name}
-% else:
-    ${c.constant(t, 0)}
-% endif
-</%def>
-
-## The output for a final value. `count` is the divisor of a mean.
-<%def name="finish(t, value, count=1, state=None)" buffered="True" filter="trim">
-% if k.combiner.averages:
-    <% value = c.call("combining/results:average", value, count, t=t, sign="" if t.dtype.is_float else k.combiner.dtype.kind) %>
-% endif
-<% units = f" * {c(state)}.unit" * (1 if k.combiner.finish == "square_root" else 2) if k.combiner.rescales else "" %>
-    ${getattr(results, k.combiner.finish)(t, value, state)}${units}
-</%def>
-
-<%def name="partial()">
-typedef struct {
-% for member, dtype in of.fields.items():
-    ${t.of(dtype)} ${member};
-% endfor
-} ${name};
-</%def>
-
-<%def name="no_inputs()">
-<% state = c.helper("combining/state:partial", of=of, t=t) %>
-${d.function} ${state} ${name}(void)
+like(T, state_t) no_inputs(typename T)
 {
-    ${state} none;
-% for member, dtype in of.fields.items():
-    none.${member} = ${c.start(of.fold_of(member), t.lanes) if of.fold_of(member) else c.constant(t.of(dtype), 0)};
+    like(T, state_t) none;
+% for member in k.combiner.fields:
+    % if k.combiner.fold_of(member):
+    none.${member} = identity(${k.combiner.fold_of(member)});
+    % else:
+    none.${member} = 0;
+    % endif
 % endfor
     return none;
 }
+
+## What the input `x` adds to the first fold.
+inline auto term_of(auto x)
+{
+    return ${k.combiner.fold.term}(x, 0);
+}
+
+## Takes a term into a running value of the first fold. Only a long sum uses its carry.
+inline void take(T *running, T *carry, const T term)
+{
+    if (${k.carries}) {
+        add_with_carry(running, carry, term);
+    } else {
+        *running = FOLD(*running, term);
+    }
+}
+
+## Takes the input `x` into a fold's running value, or into a `part` of it. `at` is its position.
+<%def name="step(fold, x, at=0, part='')">
+    ${fold.name}${part} = ${fold}(${fold.name}${part}, ${fold.term}(${x}, ${at}));
 </%def>
 
-<%def name="merge()">
-<% state = c.helper("combining/state:partial", of=of, t=t) %>
-${d.function} ${state} ${name}(${state} a, const ${state} b)
+## Follows each fold over a block of `count` inputs. After the last, it declares `summary`.
+<%def name="after(fold, count)">
+% if fold == k.combiner.answer:
+    const like(${fold.name}, state_t) summary = {
+    % for member in k.combiner.fields:
+        ${count if member == "count" else member if member == "mean" or k.combiner.fold_of(member) else 0},
+    % endfor
+    };
+% elif k.combiner.counts_inputs:
+    const auto mean = total / (lane_of(total))(${count});
+% endif
+</%def>
+
+inline void merge_into(S *state, const S other)
 {
-    ${getattr(merges, of.merge)()}
+    if (RESCALES && lanes(S) > 1) {
+        merge_at(state, &other);
+    } else {
+        *state = merge(*state, other);
+    }
+}
+
+S merge(S a, const S b)
+{
+    merge_${k.combiner.merge}(&a, &b);
     return a;
 }
-</%def>
 
-## As `merge`, for a state so large that GCC would copy it with string instructions.
-<%def name="merge_at()">
-<% state = c.helper("combining/state:partial", of=of, t=t) %>
-${d.function} void ${name}(${state} *a, const ${state} *b)
+// In place, since GCC would copy so large a state with string instructions.
+void merge_at(S *a, const S *b)
 {
-    ${getattr(merges, of.merge)("a->", "b->")}
+    merge_${k.combiner.merge}(a, b);
 }
-</%def>
+
+## The output for the final value of the last fold. `count` is the divisor of a mean.
+inline auto result_of(auto value, auto count)
+{
+    return ${k.combiner.finish}_result(${k.combiner.averages} ? average(value, count) : value);
+}
+
+## The same, from a whole state.
+inline auto finish(const S state, auto count)
+{
+    return in_units(result_of(state.${k.combiner.answer.name}, count));
+}

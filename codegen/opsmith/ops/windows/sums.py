@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from opsmith.ops.launching import LONGEST_PLAIN_SUM
 from opsmith.plan.code import Loop, let
@@ -28,16 +27,6 @@ from opsmith.plan.expr import (
 MOST_PLAIN_BLOCKS = 64
 
 
-class Range(NamedTuple):
-    """A loop that need not start at 0, or step by 1."""
-
-    name: str
-    start: Value
-    end: Value
-    step: Value = 1
-    unroll: int | None = None
-
-
 @dataclass(frozen=True)
 class Summation:
     """A nest of loops as blocks of at most `LONGEST_PLAIN_SUM` terms.
@@ -47,14 +36,13 @@ class Summation:
     """
 
     counters: Sequence[Value]  # of the loops that were given
-    outer: Sequence[Range]
-    inner: Sequence[Range]
+    outer: Sequence[Loop]
+    inner: Sequence[Loop]
 
     @classmethod
     def plain(cls, loops: Sequence[Loop]) -> Summation:
         """As one block, for a sum that is exact or known to be short."""
-        inner = [_whole(loop) for loop in loops if loop.counter != 0]
-        return cls([loop.counter for loop in loops], [], inner)
+        return cls([loop.counter for loop in loops], [], loops)
 
     @classmethod
     def of(cls, loops: Sequence[Loop], most: Sequence[Value], terms: int = 1) -> Summation:
@@ -69,12 +57,12 @@ class Summation:
                 steps[loop.name] = named(f"{loop.name}_block", LONGEST_PLAIN_SUM // held)
                 count = minimum(count, steps[loop.name])
             held = named("block_terms", held * maximum(count, 1))
-        outer, inner = [], []
+        outer, inner = [], [loop for loop in loops if loop.counter == 0]
         for loop, count in bounded:
             if loop.name not in steps:
-                inner.append(_whole(loop))
+                inner.append(loop)
             elif steps[loop.name] == 1 and same(loop.end, count):
-                outer.append(Range(loop.name, 0, count, unroll=1))
+                outer.append(Loop(loop.name, count, unroll=1))
             else:
                 across, within = _cut(loop, count, steps[loop.name])
                 outer.append(across)
@@ -99,17 +87,13 @@ def _is_unrolled(loop: Loop) -> bool:
     return loop.unroll is not None and loop.unroll == loop.end
 
 
-def _whole(loop: Loop) -> Range:
-    return Range(loop.name, 0, loop.end, unroll=loop.unroll)
-
-
-def _cut(loop: Loop, most: Value, step: Value) -> tuple[Range, Range]:
+def _cut(loop: Loop, most: Value, step: Value) -> tuple[Loop, Loop]:
     """The loop over its pieces, and the one within a piece."""
     start = Local(f"from_{loop.name}")
     is_whole = same(loop.end, most) and is_multiple(most, step)
     end = start + step if is_whole else minimum(start + step, loop.end)
     unroll = 1 if _is_unrolled(loop) else loop.unroll
     return (
-        Range(start.name, 0, most, step, unroll=1),
-        Range(loop.name, start, let(f"end_{loop.name}", end), unroll=unroll),
+        Loop(start.name, most, unroll=1, step=step),
+        Loop(loop.name, let(f"end_{loop.name}", end), unroll, start=start),
     )

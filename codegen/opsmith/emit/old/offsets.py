@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from opsmith.emit.declarations import marker
+from opsmith.emit.old.declarations import marker
 from opsmith.plan.code import Call, Derived
 from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, unnamed
 from opsmith.plan.printing import ATOM, KernelPrinter, free_name

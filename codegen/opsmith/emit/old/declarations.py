@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from opsmith.emit.templates import TemplateError
+from opsmith.emit.old.templates import TemplateError
 from opsmith.plan.code import Call, Derived
 from opsmith.plan.expr import Apply, Local, Value
 from opsmith.plan.printing import free_name

@@ -23,7 +23,7 @@ from opsmith.plan.formula import (
 )
 
 if TYPE_CHECKING:
-    from opsmith.emit.writer import Writer
+    from opsmith.emit.old.writer import Writer
 
 _MOST_FACTORS = 4  # of a power that is written out
 _LONGEST = 200  # characters of C before a value gets a name, since compilers limit brackets

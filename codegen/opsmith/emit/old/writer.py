@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 from opsmith.backends.dialect import Dialect
 from opsmith.dtypes import DTYPES, FLOAT32, INDEX, DType, at_width
-from opsmith.emit import templates
-from opsmith.emit.formulas import FormulaPrinter
-from opsmith.emit.offsets import OffsetPrinter
+from opsmith.emit.old import templates
+from opsmith.emit.old.formulas import FormulaPrinter
+from opsmith.emit.old.offsets import OffsetPrinter
 from opsmith.plan import expr
 from opsmith.plan.code import Fold, Pack, Type, let
 from opsmith.plan.expr import Expr, Local, Value

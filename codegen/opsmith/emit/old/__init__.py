@@ -1,0 +1,1 @@
+"""The writer of the templates that are not yet in plain C."""

@@ -1,0 +1,18 @@
+<%namespace name="source" file="source.mako"/>\
+<% (section,) = sections; preamble = section.printer.preamble %>\
+${source.banner()}\
+% for name, bits in (("INFINITY", "0x7f800000u"), ("NAN", "0x7fc00000u")):
+% if name in preamble:
+
+#ifndef ${name}  // NVRTC has no math.h
+#define ${name} __uint_as_float(${bits})
+#endif
+% endif
+% endfor
+% if "unsigned_of" in preamble:
+
+template <typename T> struct without_sign { typedef unsigned type; };
+template <> struct without_sign<long long> { typedef unsigned long long type; };
+template <typename T> using unsigned_of = typename without_sign<T>::type;
+% endif
+${source.each([*section.definitions, *section.bodies])}\
