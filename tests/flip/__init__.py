@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from opsmith.errors import BadKeyError
 from opsmith.ops.family import Family, Scheduler, Settings
 from opsmith.ops.launching import GROUP_SIZE, ITEMS_PER_CORE, FlatKernel, Launchable, TaskKernel
-from opsmith.plan.code import ELEMENT
 from opsmith.plan.expr import Value, equal, named
 from opsmith.plan.model import Signature, Tensor, Variant, buffers_of, empty_variant, size_of
-from opsmith.plan.walk import walk
 from opsmith.spec.keys import KernelKeys
 
 
@@ -36,9 +34,6 @@ class Flip(Launchable):
     def width(self) -> Value:
         return named("width", self.signature.inputs[0].dims[1])
 
-    def mirror(self, row: Value, column: Value) -> Value:
-        return row * self.width + (self.width - 1 - column)
-
 
 @dataclass(frozen=True)
 class OnGpu(Flip, FlatKernel):
@@ -47,11 +42,6 @@ class OnGpu(Flip, FlatKernel):
     @property
     def count(self) -> Value:
         return named("count", self.rows * self.width)
-
-    @property
-    def source(self) -> Value:
-        at = walk(ELEMENT, ("rows", self.rows), ("columns", self.width))
-        return self.mirror(at["rows"], at["columns"])
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,23 @@
-<%namespace name="cpu" file="/kernels/cpu.mako"/>
-<%namespace name="gpu" file="/kernels/gpu.mako"/>
+#include "cpu.mako"
+#include "gpu.mako"
 
-<%def name="elements()">
-    // Neighbouring threads write neighbouring outputs.
+#define WIDTH ${k.width}
+
+// Neighbouring threads write neighbouring outputs.
+kernel elements()
+{
     <%gpu:elements>
-        out[i] = x[${k.source}];
+        const index_t row = divide(i, WIDTH), column = i - row * WIDTH;
+        out[i] = x[row * WIDTH + WIDTH - 1 - column];
     </%gpu:elements>
-</%def>
+}
 
-<%def name="rows()">
-    // Reverses one row at a time.
+// Reverses one row at a time.
+kernel rows()
+{
     <%cpu:each_task>
-        for (${index} n = 0; n < ${k.width}; ++n) {
-            out[${k.task * k.width + n}] = x[${k.mirror(k.task, n)}];
+        for (index_t n = 0; n < WIDTH; ++n) {
+            out[task * WIDTH + n] = x[task * WIDTH + WIDTH - 1 - n];
         }
     </%cpu:each_task>
-</%def>
+}
