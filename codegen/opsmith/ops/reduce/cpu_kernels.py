@@ -10,7 +10,6 @@ from opsmith.ops.launching import CORES, LINE, TaskKernel
 from opsmith.ops.reduce.kernels import Merging, Reducing
 from opsmith.plan.code import Fold, Piece, Type, let
 from opsmith.plan.expr import (
-    Local,
     Value,
     all_of,
     always,
@@ -76,7 +75,7 @@ class _Tasks(Reducing, TaskKernel):
 
 @dataclass(frozen=True)
 class NoInputs(_Tasks):
-    template: ClassVar[str] = "reduce/cpu_along.mako:no_inputs"
+    template: ClassVar[str] = "reduce/cpu_along.mako:of_nothing"
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -93,7 +92,7 @@ class NoInputs(_Tasks):
 
 @dataclass(frozen=True)
 class Merge(Merging, _Tasks):
-    template: ClassVar[str] = "reduce/cpu_along.mako:merge"
+    template: ClassVar[str] = "reduce/cpu_along.mako:merge_parts"
 
     @property
     def ways(self) -> int:
@@ -107,10 +106,6 @@ class Merge(Merging, _Tasks):
     @property
     def task_elements(self) -> Value:
         return self.parts * self.ways * 8
-
-    @property
-    def outputs(self) -> Piece:
-        return Piece.of(("left", "size"), self.task, self.ways, self.p.outputs)
 
 
 @dataclass(frozen=True)
@@ -182,6 +177,11 @@ class Few(_Sideways):
         return Piece.of(("left", "size"), self.at["chunks"], self.chunk, self.p.width.size)
 
     @property
+    def is_short(self) -> bool:
+        """Whether the loop over an output's inputs is worth writing out."""
+        return always(self.p.inputs <= 16)
+
+    @property
     def _is_dense(self) -> bool:
         p = self.p
         return p.has_one_layout and p.run.stride("x") == 1 and same(self.step["x"], p.inputs)
@@ -246,17 +246,6 @@ class Across(_Sideways):
     def tile(self) -> Piece:
         return Piece.of(("left", "size"), self.at["tiles"], self.columns, self.p.width.size)
 
-    @property
-    def apart(self) -> Value:
-        """The rows of one pass."""
-        rows = self.end - self.begin
-        return let("apart", (rows if self.parts == 1 else maximum(rows, 0)) // self.pass_rows)
-
-    @property
-    def rest(self) -> Value:
-        """The first row that whole passes leave."""
-        return let("rest", self.begin + self.apart * self.pass_rows)
-
 
 @dataclass(frozen=True)
 class Along(_Tasks):
@@ -312,7 +301,7 @@ class Along(_Tasks):
         """A block stays within one run."""
         p = self.p
         in_run = [p.run.size - walk(first, p.rows, p.run)["run"]] if p.rows.dims else []
-        return let("count", minimum(self.end - first, self.block, *in_run))
+        return minimum(self.end - first, self.block, *in_run)
 
     @property
     def fetches_rows(self) -> bool:
@@ -380,5 +369,5 @@ class Streams(_Tasks):
         is_even = is_multiple(outputs, self.ways)
         return let("output", output if is_even else minimum(output, outputs - 1))
 
-    def source(self, way: Value) -> Offsets:
-        return Offsets({"x": Local("bases")[way]})
+    def source(self, offset: Value) -> Offsets:
+        return Offsets({"x": offset})

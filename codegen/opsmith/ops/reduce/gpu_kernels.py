@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from opsmith.ops.launching import MOST_LANES, PACK_BYTES, SECTOR, FlatKernel, GroupKernel
 from opsmith.ops.reduce.kernels import Merging, Reducing
-from opsmith.plan.code import TASK, THREAD, Pack, let
+from opsmith.plan.code import TASK, THREAD, Fold, Pack, let
 from opsmith.plan.dims import Dim, Span
 from opsmith.plan.expr import (
     Value,
@@ -39,7 +39,7 @@ _SMALL = 2**20  # inputs
 
 @dataclass(frozen=True)
 class NoInputs(Reducing, FlatKernel):
-    template: ClassVar[str] = "reduce/gpu.mako:no_inputs"
+    template: ClassVar[str] = "reduce/gpu.mako:of_nothing"
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -163,7 +163,7 @@ class _Teams(Reducing, GroupKernel):
 
 @dataclass(frozen=True)
 class Merge(Merging, _Teams):
-    template: ClassVar[str] = "reduce/gpu.mako:merge"
+    template: ClassVar[str] = "reduce/gpu.mako:merge_parts"
 
     @property
     def team_size(self) -> Value:
@@ -273,9 +273,6 @@ class Accumulate(_Teams):
     def base(self) -> Offsets:
         return self.p.first_input(self.output).let("base")
 
-    def load(self, first: Value, n: Value) -> Value:
-        return let("load", first + n * self.team_size)
-
     def has_load(self, load: Value) -> Value:
         return is_multiple(self.loads, self.team_size * self.work) or load < self.loads
 
@@ -295,7 +292,7 @@ class Accumulate(_Teams):
         )
         return self.base + p.offsets(walk(load, p.rows, packs))
 
-    @property
-    def masks_last_fold(self) -> bool:
+    def masks(self, fold: Fold) -> bool:
         """Whether a value that was filled in would change it."""
-        return self.combiner.counts_inputs or self.combiner.tracks_position
+        minds = self.combiner.counts_inputs or self.combiner.tracks_position
+        return minds and fold == self.combiner.answer

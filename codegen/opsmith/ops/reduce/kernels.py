@@ -39,7 +39,7 @@ class Reducing(Launchable):
 
     @property
     def part_fields(self) -> dict[str, Buffer]:
-        return dict(zip(self.combiner.fields, (item.read for item in self.partials), strict=True))
+        return {item.name.removeprefix("part_"): item.read for item in self.partials}
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

@@ -1,0 +1,62 @@
+## Where a reduction's states go: to the output, or as parts to a second pass.
+#include "post_ops.mako"
+#include "combining/units.mako"
+
+#define OUTPUTS ${k.p.outputs}
+#define PARTS ${k.parts}
+
+## Stores the result for `output` at `to`.
+inline void finish_at(auto to, const S state, const index_t output, auto divisor)
+{
+% if k.p.recipe.is_plain:
+    store_plane_result(to, finish(state, divisor), output);
+% else:
+    % if k.p.recipe.finish:
+    const auto result = ${k.p.recipe.finish}((${k.p.recipe.result_dtype})finish(state, divisor), INPUTS);
+    % else:
+    const auto result = (${k.p.recipe.result_dtype})finish(state, divisor);
+    % endif
+    if (${k.out.dtype.kind == "bool"}) {
+        store(to, result != 0 ? (typeof(result))1 : 0);
+    } else if (is_float(result) && !is_float(to[0])) {
+        store(to, to_integer(typeof(to[0]), result));
+    } else {
+        store(to, result);
+    }
+% endif
+}
+
+inline void write_result(const S state, const index_t output)
+{
+    finish_at(&out[output], state, output, ${k.p.divisor});
+}
+
+inline void deliver(const S state, const index_t output, const index_t part)
+{
+    if (PARTS == 1) {
+        write_result(state, output);
+    } else {
+    % for member, array in k.part_fields.items():
+        store(&${array}[part * OUTPUTS + output], state.${member});
+    % endfor
+    }
+}
+
+inline void merge_part(state_t *state, const index_t output, const index_t part)
+{
+    const state_t summary = {
+    % for array in k.part_fields.values():
+        ${array}[part * OUTPUTS + output],
+    % endfor
+    };
+    join_into(state, summary);
+}
+
+// Truncates, and stops at the type's limits. NaN gives 0.
+like(T, W) to_integer(typename W, const T value)
+{
+    const T low = ${float(k.out.dtype.least)}, high = ${float(k.out.dtype.greatest + 1)};
+    const like(T, W) converted = value > low && value < high ? value : 0;
+    const like(T, W) raised = value <= low ? (W)${k.out.dtype.least} : converted;
+    return value >= high ? (W)${k.out.dtype.greatest} : raised;
+}
