@@ -45,13 +45,13 @@ static int check_extensions(opsmith_call *call)
 {
 #ifdef __x86_64__
     const char *is_used = call->stub->code->extensions;
-#define REQUIRE(name, macro) \
+#define REQUIRE_EXTENSION(name, macro) \
     if (*is_used++ == '1' && !__builtin_cpu_supports(name)) { \
         return opsmith_refuse(call, OPSMITH_ERROR_UNSUPPORTED, \
                 "the kernel was built for %s, which this CPU lacks: set OPSMITH_NATIVE_FLAGS", name); \
     }
     __builtin_cpu_init();
-    NATIVE_EXTENSIONS(REQUIRE)
+    NATIVE_EXTENSIONS(REQUIRE_EXTENSION)
 #endif
     (void)call;
     return OPSMITH_OK;
