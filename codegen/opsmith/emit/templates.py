@@ -39,7 +39,7 @@ class TemplateError(Exception):
 
 def _with_defs(text: str) -> str:
     """Wraps each C definition of a kernel's template in a def, and moves no line."""
-    lines, includes = text.split("\n"), []
+    lines, includes, plain = text.split("\n"), [], []
     first, name, is_in_def = None, "", False
     for number, line in enumerate(lines):
         if is_in_def or line.startswith("<%def"):
@@ -52,10 +52,13 @@ def _with_defs(text: str) -> str:
             if not name and (found := _DEFINED.search(code)):
                 name = found[found.lastindex or 0]
             if code == "}" or (code[:1].isalpha() and code.endswith(";")) or code[:7] == "#define":
+                own = lines[first : number + 1]
+                if not any("${" in x or x.lstrip().startswith(("%", "<%")) for x in own):
+                    plain.append(name)
                 lines[first] = f'<%def name="c_{name}()">{lines[first]}'
                 lines[number] += "</%def>"
                 first, name = None, ""
-    return "\n".join([*lines, f"<%! INCLUDES = {includes} %>"])
+    return "\n".join([*lines, f"<%! INCLUDES, PLAIN = {includes}, {plain} %>"])
 
 
 class _PlacingLexer(Lexer):  # type: ignore[misc]
@@ -138,15 +141,19 @@ def _included(file: str) -> Iterator[Any]:
 
 @cache
 def _definition(file: str, name: str) -> Any:
-    owner = next((x for x in _included(file) if x.has_def(f"c_{name}")), None)
-    return owner and owner.get_def(f"c_{name}")
+    """Its def; or its text, if nothing in that varies."""
+    if not (owner := next((x for x in _included(file) if x.has_def(f"c_{name}")), None)):
+        return None
+    found = owner.get_def(f"c_{name}")
+    return str(found.render()) if name in owner.module.PLAIN else found
 
 
 def render_definition(file: str, name: str, context: dict[str, Any]) -> str | None:
     """A function, `typedef` or `#define` that a kernel's template has or includes."""
     try:
         definition = _definition(file, name)
-        return definition and str(definition.render(**context))
+        is_text = definition is None or isinstance(definition, str)
+        return definition if is_text else str(definition.render(**context))
     except Exception as error:
         frames = [(x[4], x[5]) for x in RichTraceback().records if x[4]]
         where = ":".join(map(str, frames[-1])).lstrip("/") if frames else f"kernels/{file}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from itertools import cycle
 
 from opsmith.dtypes import UINT32, UINT64
@@ -137,6 +138,7 @@ def _given(scope: Scope, token: str) -> Term:
     return values.term_of(scope, scope.given[int(token.lstrip("$t"))])
 
 
+@lru_cache(1024)
 def _number(text: str) -> Term:
     digits, is_hex = text.removesuffix("u"), text.startswith("0x")
     if not (is_hex or digits.lstrip("-").isdigit()):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
 
 from opsmith.dtypes import FLOAT32, DType
 from opsmith.emit import templates
@@ -50,14 +52,33 @@ def resolve_kernel(context: Context, buffers: Sequence[Buffer], setting: Setting
     return passes.finished(Function(name, name, VOID, pointers, body, syntax.about))
 
 
+_Definition: TypeAlias = tuple[Syntax, list[object]]  # with what its `${...}` stood for
+
+
+class _Made(NamedTuple):
+    function: Function
+    read: dict[str, _Definition]  # all that went into it
+
+
+@lru_cache(1024)
+def _made_before(key: Hashable) -> list[_Made]:
+    """Most functions come out the same for every kernel."""
+    return []
+
+
 class _Library:
     def __init__(self, context: Context, file: str, setting: Setting) -> None:
         self.setting, self._context, self._file = setting, context, file
-        self._definitions: dict[str, tuple[Syntax, list[object]]] = {}
-        self._functions: dict[Hashable, Function] = {}
+        self._definitions: dict[str, _Definition] = {}
+        self._read: dict[str, _Definition] = {}  # for the function in hand
 
-    def definition(self, name: str) -> tuple[Syntax, list[object]]:
-        """With what its `${...}` stood for."""
+    def definition(self, name: str) -> _Definition:
+        if not (found := self._find(name)):
+            raise MisuseError(f"{name} is not declared")
+        self._read[name] = found
+        return found
+
+    def _find(self, name: str) -> _Definition | None:
         if name not in self._definitions:
             given: list[object] = []
 
@@ -70,17 +91,28 @@ class _Library:
                 return f"${'t' * isinstance(item, Type | DType | Pack | Record)}{len(given) - 1}"
 
             names = {"k": self._context, "spell": spell, "always": always, "never": never}
-            text = templates.render_definition(self._file, name, names)
-            if text is None:
-                raise MisuseError(f"{name} is not declared")
+            if (text := templates.render_definition(self._file, name, names)) is None:
+                return None
             self._definitions[name] = parse(text), given
         return self._definitions[name]
+
+    def _function(self, key: Hashable, make: Callable[[], Function]) -> Function:
+        setting = self.setting
+        known = _made_before((setting.dialect.name, setting.on_cpu, setting.index, key))
+        # In the order that they were read, so that none is rendered which this kernel would not.
+        fits = (x for x in known if all(_same(self._find(name), y) for name, y in x.read.items()))
+        if not (made := next(fits, None)):
+            outer, self._read = self._read, {}
+            made, self._read = _Made(make(), self._read), outer
+            known[:] = [made, *known[:3]]
+        self._read |= made.read
+        return made.function
 
     def expand(self, scope: Scope, name: str) -> Term:
         syntax, given = self.definition(name)
         if syntax.kind != "define":
             raise MisuseError(f"{name} is a function: call it")
-        return resolve(replace(scope, given=given), syntax.parts[0])
+        return resolve(scope.reading(given), syntax.parts[0])
 
     def call(self, scope: Scope, name: str, arguments: Sequence[Term]) -> Term:
         syntax, given = self.definition(name)
@@ -93,21 +125,31 @@ class _Library:
         generics = _generics(pairs)
         passed = [pair for pair in pairs if pair[0].text not in generics]
         if "inline" in syntax.qualifiers:
-            return _pasted(replace(scope.inner(), given=given, names=generics), syntax, passed)
+            return _pasted(scope.reading(given, generics), syntax, passed)
         spaces = tuple(
             operators.pointer_type(argument).space
             for parameter, argument in passed
             if parameter.parts[0].kind == "pointer"
         )
-        if (key := (name, *generics.values(), spaces)) not in self._functions:
+
+        def make() -> Function:
+            self.definition(name)
             own = Scope(self, Frame(is_kernel=False), given, names=dict(generics))
-            self._functions[key] = _instance(own, syntax, passed, spaces)
-        function = self._functions[key]
+            return _instance(own, syntax, passed, spaces)
+
+        function = self._function((name, *generics.values(), spaces), make)
         for parameter, (_, argument) in zip(function.parameters, passed, strict=True):
             _check_pointer(parameter, argument)
         terms = zip(passed, function.parameters, strict=True)
         operands = tuple(assigned(scope, argument, x.type) for (_, argument), x in terms)
         return Term("call", function.result, operands, function)
+
+
+def _same(a: _Definition | None, b: _Definition) -> bool:
+    """By their spelling too, since 0.0 equals -0.0 and 1 equals True."""
+    return (
+        a is not None and a[0] is b[0] and a[1] == b[1] and (not b[1] or repr(a[1]) == repr(b[1]))
+    )
 
 
 def _generics(pairs: Sequence[tuple[Syntax, Term]]) -> dict[str, Term]:

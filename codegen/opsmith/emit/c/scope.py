@@ -59,7 +59,7 @@ class Frame:
     derived: dict[tuple[str, Term], Variable] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(slots=True)
 class Scope:
     library: Library
     frame: Frame
@@ -81,6 +81,10 @@ class Scope:
         known = (*self.known, *filter(is_stable, chained("&&", holds))) if holds else self.known
         return Scope(self.library, self.frame, self.given, self.result, known, self)
 
+    def reading(self, given: Sequence[object], names: dict[str, Term] | None = None) -> Scope:
+        """For the text of another definition, which is pasted here."""
+        return Scope(self.library, self.frame, given, self.result, self.known, self, names or {})
+
     def find(self, name: str) -> Term | None:
         scope: Scope | None = self
         while scope and name not in scope.names:
@@ -89,7 +93,7 @@ class Scope:
 
     def settled(self, test: Term) -> Term:
         """Without the parts that were tested on the way here."""
-        parts = chained("&&", test)
+        parts = chained("&&", test) if self.known else ()
         if not any(part in self.known for part in parts):
             return test
         rest = TRUE

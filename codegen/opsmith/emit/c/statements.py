@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import lru_cache
 
 from opsmith.emit.c import operators
 from opsmith.emit.c.conversions import assigned
@@ -173,6 +173,7 @@ def _loop(
     return [Loop(first, holds, move, statements, times)]
 
 
+@lru_cache(1024)
 def _counts(name: str, step: Syntax, body: Syntax) -> bool:
     """Whether the head's step changes this variable, and nothing else does."""
 
@@ -189,7 +190,8 @@ def _turns(
 ) -> tuple[int | None, int | None]:
     """0 or 1 if the loop is known to take that many, and then what a step adds if that is baked."""
     assert counter.initial
-    trial = replace(scope.inner(), names={counter.name: as_alias(counter.initial)})
+    trial = scope.inner()
+    trial.names[counter.name] = as_alias(counter.initial)
     enters = test_of(trial, test)
     if step.kind == "unary":
         sign, amount = step.text[-1], whole(1)

@@ -21,7 +21,7 @@ STRENGTH = {sign: level for level, signs in enumerate(_LEVELS, 3) for sign in si
 ASSIGNMENTS = {"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="}
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Syntax:
     kind: str
     text: str = ""
