@@ -26,9 +26,9 @@ KERNEL_SIGNS = {name: sign for name, (sign, _) in (COMPARISONS | _ARITHMETIC).it
 KERNEL_SIGNS |= {"div": "/", "and": "&&", "or": "||"}
 
 
-def free_name(wanted: str, taken: Container[str]) -> str:
+def free_name(wanted: str, taken: Container[str], joint: str = "") -> str:
     """`wanted`, with a number after it if it is taken."""
-    names = (f"{wanted}{n if n > 1 else ''}" for n in count(1))
+    names = (f"{wanted}{joint}{n}" if n > 1 else wanted for n in count(1))
     return next(name for name in names if name not in taken)
 
 

@@ -164,7 +164,7 @@ def _writable(target: Term) -> Term:
 def _place(term: Term) -> tuple[str, bool]:
     """The space that something lies in, and whether it is constant."""
     if term.op == "variable":
-        return term.value.space, term.value.is_const
+        return term.value.space, term.value.is_fixed
     if term.op not in ("element", "member", "read"):
         return "private", True
     owner = term.operands[0].type

@@ -139,7 +139,7 @@ class Printer(ABC):
                     self._function(item) if isinstance(item, Function) else self._struct(item)
                 )
             if (key := (wanted, text := write(wanted))) not in self._by_text:
-                name = free_name(wanted, self.definitions)
+                name = free_name(wanted, self.definitions, "_")
                 start = [self.generic_start(name)] * needs.is_generic
                 text = "\n".join([*about, *start, text if name == wanted else write(name)])
                 self._by_text[key] = self.definitions[name] = Definition(name, text, needs)

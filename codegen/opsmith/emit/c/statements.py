@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from opsmith.emit.c import operators
@@ -150,14 +150,14 @@ def _loop(
 ) -> list[Statement]:
     first = next(iter(_statement(scope, start)), None) if start else None
     counter = first.variables[0] if isinstance(first, Declare) else None
-    stride = None
+    move, stride = resolve(scope, step) if step else None, None
     if counter and counter.initial and test and step and _counts(counter.name, step, body):
         counter.is_counter = True
         turns, stride = _turns(scope, counter, test, step)
         if turns == 0:
             return []
-        if turns == 1 and not any(_jumps(body)):
-            return _once(scope, counter, body)
+        if turns == 1 and not _leaves_loop(statements := _once(scope, counter, body)):
+            return statements
     holds = test_of(scope, test) if test else None
     if holds == FALSE:
         return [first] if first else []
@@ -167,7 +167,6 @@ def _loop(
         counter.steps = (end, stride) if counter.initial == whole(0) else None
         times = WHOLLY if times > 1 and counter.steps == (whole(times), 1) else times
     statements = resolve_block(scope.inner(holds), body)
-    move = resolve(scope, step) if step else None
     if move and stride == 1:
         move = Term("++", move.type, move.operands[:1])
     return [Loop(first, holds, move, statements, times)]
@@ -204,19 +203,18 @@ def _turns(
     return 1 if test_of(trial, test) == FALSE else None, stride
 
 
-def _jumps(syntax: Syntax) -> Iterator[bool]:
-    """Whether each jump in a loop's body is that loop's."""
-    for part in syntax.parts:
-        if part.kind == "jump":
-            yield part.text != "return"
-        elif part.kind in ("if", "block"):
-            yield from _jumps(part)
+def _leaves_loop(block: list[Statement]) -> bool:
+    """Whether it has a `break` or a `continue` of the loop around it."""
+    return any(
+        item.word != "return" if isinstance(item, Jump) else any(map(_leaves_loop, item.blocks))
+        for item in block
+        if not isinstance(item, Loop)
+    )
 
 
 def _once(scope: Scope, counter: Variable, body: Syntax) -> list[Statement]:
     assert counter.initial
-    counter.is_const = True
-    if not _is_alias(counter, counter.initial):
-        return [Declare([counter]), *resolve_block(scope.inner(), body)]
-    scope.names[counter.name] = as_alias(counter.initial)
-    return resolve_block(scope.inner(), body)
+    constant, scope = replace(counter, is_const=True), scope.inner()
+    is_alias = _is_alias(constant, counter.initial)
+    scope.names[counter.name] = as_alias(counter.initial) if is_alias else constant.term
+    return [*([] if is_alias else [Declare([constant])]), *resolve_block(scope.inner(), body)]
