@@ -1,17 +1,15 @@
-"""The templates stay kernels, the writer declares what they use, and plans suit any profile."""
+"""The templates stay kernels, and plans suit any profile."""
 
 import re
 
 import pytest
 
-import flip
 from harness import ROOT, TARGETS, load, planned
 from opsmith import planner
 from opsmith.backends import DIALECTS
-from opsmith.emit import limits, templates
+from opsmith.emit import limits
 from opsmith.emit.source import render_source
 from opsmith.errors import SpecError
-from opsmith.ops import FAMILY_OF, MODELS
 from opsmith.ops.family import Profile
 from opsmith.validate import cases
 from opsmith.validate.calls import check_call
@@ -19,7 +17,6 @@ from opsmith.validate.checking import check_kernel
 from opsmith.validate.options import Options
 
 KERNELS = "".join(path.read_text() for path in ROOT.glob("templates/kernels/*/*.mako"))
-FLIP = {"op": "flip", "rank": 2, "dtype": "float32"}
 F32 = {"dtype": "float32", "index_width": 32}
 VECTORISED = [
     {"op": "reduce", "reduction": "argmax", "shape": [33, 5], "axes": [1]},
@@ -52,39 +49,7 @@ def test_a_kernels_template_imports_nothing_and_defines_no_python():
 
 def test_little_of_the_templates_is_python():
     blocks = re.findall(r"<%\s.*?%>", KERNELS, re.DOTALL)
-    assert sum(block.count("\n") + 1 for block in blocks) < 0.07 * KERNELS.count("\n")
-
-
-@pytest.fixture
-def with_flip(monkeypatch):
-    """Adds the op, with its template after any replacements."""
-    monkeypatch.setitem(FAMILY_OF, "flip", flip.FAMILY)
-    monkeypatch.setitem(MODELS, "flip", flip.KernelKeys)
-    text = (ROOT / "tests/flip/flip.mako").read_text()
-
-    def put(old="", new=""):
-        templates._lookup(True).put_string("/kernels/flip.mako", text.replace(old, new))
-
-    put()
-    return put
-
-
-def test_a_constant_is_declared_outside_loops_that_it_ignores(with_flip):
-    with_flip("k.task * k.width + n", 'let("start", k.task * k.width) + n')
-    text = render_source(planned(FLIP).plan, DIALECTS["opencl"], ["cpu"]).text
-    assert "++task) {\n        const int start = task * width;\n        for (int n" in text
-
-
-def test_a_constant_of_an_undeclared_variable_is_a_render_error(with_flip):
-    with_flip("k.task * k.width + n", 'let("start", j * k.width) + n')
-    with pytest.raises(templates.TemplateError, match="start needs j"):
-        render_source(planned(FLIP).plan, DIALECTS["opencl"], ["cpu"])
-
-
-def test_a_size_gives_up_its_name_to_a_variable(with_flip):
-    with_flip("    <%cpu:each_task>", "    <%cpu:each_task>\n        const int width = 0;")
-    text = render_source(planned(FLIP).plan, DIALECTS["opencl"], ["cpu"]).text
-    assert "const int width2" in text and "n < width2;" in text
+    assert sum(block.count("\n") + 1 for block in blocks) < 0.02 * KERNELS.count("\n")
 
 
 @pytest.mark.opencl_cpu
