@@ -101,12 +101,23 @@ class Section:
 
     def add(self, schedule: Schedule) -> Iterator[Entry]:
         by_text: dict[tuple[str, int], Body] = {}  # kernels that would differ only in name are one
-        for name, twins in _twins(schedule).items():
-            body = self._printed(twins, self._dialect.symbol(self._plan.name, schedule.name, name))
-            key = "".join(body.text.replace(body.stand_in, "").split()), twins[0].group_size
+        for name, kernels in _by_name(schedule).items():
+            body = self._only(kernels, self._dialect.symbol(self._plan.name, schedule.name, name))
+            key = "".join(body.text.replace(body.stand_in, "").split()), kernels[0].group_size
             if key not in by_text:
                 by_text[key] = self._kept(body, schedule)
             yield from _entries(body, by_text[key], schedule.name)
+
+    def _only(self, kernels: Sequence[Kernel], stem: str) -> Body:
+        """Variants may each bring their own context for a kernel, if those print alike."""
+        widths = {kernel.width: kernel for kernel in reversed(kernels)}
+        twins = [widths[width] for width in sorted(widths)]
+        body, checked = self._printed(twins, stem), [twins[0].context]
+        for other in (x for x in kernels if x.context not in checked):
+            checked.append(other.context)
+            text = self._printed([replace(other, width=x.width) for x in twins], stem).text
+            assert text == body.text, f"two kernels are both named {stem}"
+        return body
 
     def _printed(self, twins: Sequence[Kernel], stem: str) -> Body:
         first = twins[0]
@@ -141,14 +152,12 @@ class Section:
         return bool(text)
 
 
-def _twins(schedule: Schedule) -> dict[str, list[Kernel]]:
-    """By name: each kernel, with its twin of the other width if any variant has one."""
-    widths: dict[str, dict[int, Kernel]] = {}
+def _by_name(schedule: Schedule) -> dict[str, list[Kernel]]:
+    """The kernels of each name, at either width."""
+    found: dict[str, list[Kernel]] = {}
     for kernel in schedule.kernels:
-        name = kernel.name.removesuffix(f"_i{kernel.width}")
-        known = widths.setdefault(name, {}).setdefault(kernel.width, kernel)
-        assert known == kernel, f"two kernels are both named {name}"
-    return {name: [found[width] for width in sorted(found)] for name, found in widths.items()}
+        found.setdefault(kernel.name.removesuffix(f"_i{kernel.width}"), []).append(kernel)
+    return found
 
 
 def _entries(body: Body, owner: Body, schedule: str) -> Iterator[Entry]:

@@ -180,9 +180,7 @@ def _bit_cast(scope: Scope, wanted: Term, value: Term) -> Term:
 def _sizeof(scope: Scope, of: Term) -> Term:
     kind = of.type
     size = kind.bytes if isinstance(kind, Pack) else number(kind).dtype.size * lanes_of(kind)
-    if not size:
-        raise MisuseError("an offset has two sizes: use INDEX_BITS")
-    return whole(size)
+    return whole(size) if size else builtin("sizeof", types.SIZE, Term("type", kind))
 
 
 def _lanes(scope: Scope, of: Term) -> Term:

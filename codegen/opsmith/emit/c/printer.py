@@ -315,6 +315,8 @@ class Printer(ABC):
             return self(operands[0], ATOM) + op.removeprefix("after"), ATOM
         if op == "cast" and types.lanes_of(term.type) == 1:
             return f"({self.type(term.type)}){self(operands[0], PREFIX)}", PREFIX
+        if op == "builtin" and term.value == "sizeof":
+            return f"sizeof({self.type(operands[0].type)})", ATOM
         if op == "call":
             return f"{self._defined(term.value)}({', '.join(map(self, operands))})", ATOM
         if op == "braces" and not isinstance(term.type, Type):
