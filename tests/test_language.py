@@ -62,6 +62,8 @@ TIDIED = {
         EACH_ROW.format("out[${k.width} - 1 - row * 2 + 1] = 0;"),
         "for (int row = 0; row < 9; ++row) { out[width - row * 2] = 0.0f; }",
     ),
+    "a negative number": ("out[${k.width} + -1] = 0;", "out[width - 1] = 0.0f;"),
+    "a first factor of one": ("*out = 1 * *x;", "*out = *x;"),
     "terms that cancel": ("out[${k.width} + 3 - ${k.width}] = 0;", "out[3] = 0.0f;"),
     "division truncates": ("out[-7 / 2 + 4] = x[-7 % 2 + 1];", "out[1] = x[0];"),
     "a dead branch": ("if (1 > 2) { missing = 1; } else { *out = 2; }", "*out = 2.0f;"),

@@ -105,7 +105,7 @@ def _addends(term: Term, sign: int) -> Iterator[tuple[int, Term]]:
 
 
 def _sum(sign: str, a: Term, b: Term) -> Term:
-    """As it is written, unless it has terms that cancel or numbers to add up."""
+    """As it is written, unless it has terms that cancel, numbers to add up, or two signs."""
     addends = [*_addends(a, 1), *_addends(b, 1 if sign == "+" else -1)]
     constant, kept = 0, list[tuple[int, Term]]()
     for side, term in addends:
@@ -115,7 +115,7 @@ def _sum(sign: str, a: Term, b: Term) -> Term:
             kept.remove((-side, term))
         else:
             kept.append((side, term))
-    if len(kept) + (constant != 0) == len(addends):
+    if len(kept) + (constant != 0) == len(addends) and (baked(b) or 0) >= 0:
         is_chain = sign == "+" and b.op in ("+", "-") and len({x.type for _, x in kept}) == 1
         return _joined([(1, a), *_addends(b, 1)]) if is_chain else _plain(sign, a, b)
     kept += [(1 if constant > 0 else -1, whole(abs(constant)))] * (constant != 0)

@@ -67,6 +67,8 @@ def binary(scope: Scope, sign: str, a: Term, b: Term) -> Term:
         return folding.truth(folding.COMPARISONS[sign](a.value, b.value))
     if b.op == "literal" and b.value == 1 and sign in "*/" and common_type(a, b) == a.type:
         return a
+    if a.op == "literal" and a.value == 1 and sign == "*" and common_type(a, b) == b.type:
+        return b
     if sign in "+-" and folding.baked(b) == 0 and not number(a.type).dtype.is_float:
         return a
     kind = common_type(a, b)
