@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
+from opsmith.dtypes import INDEX
 from opsmith.ops.family import Knob, Scheduler, Settings
 from opsmith.ops.launching import CORES, ITEMS_PER_CORE, LINE, STREAM_KIB, TaskKernel
-from opsmith.ops.segments.kernels import Reducing, SegmentKernel
+from opsmith.ops.segments.kernels import Dotting, Reducing, SegmentKernel
 from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.ops.segments.problem import Segments
-from opsmith.plan.code import Piece, Type, let
+from opsmith.plan.code import Type
 from opsmith.plan.expr import (
-    Local,
     Value,
     all_of,
     capped,
@@ -29,15 +29,22 @@ from opsmith.plan.expr import (
     never,
 )
 from opsmith.plan.model import BAD_INDEX, Buffer, Launch, Scratch, Signature, Variant, empty_variant
-from opsmith.plan.walk import Walk, walk
 
 ROWS_AHEAD = Knob("rows_ahead", 16, (0, 4, 8, 16, 32), "entries by which a row's fetch leads")
 _TILE = 2048  # columns in a task
-_LABEL_RUN = 16384  # entries in a task
 
 
 @dataclass(frozen=True)
-class _Strips(Reducing, TaskKernel):
+class _Tasks(SegmentKernel, TaskKernel):
+    order_start: ClassVar[int] = 0
+
+    @property
+    def vector(self) -> Type:
+        return self.vector_of(self.wide)
+
+
+@dataclass(frozen=True)
+class _Strips(Reducing, _Tasks):
     knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "rows_ahead")
     piece: ClassVar[int] = 1024
     block: ClassVar[int] = 64  # entries that are added with no carry
@@ -46,10 +53,6 @@ class _Strips(Reducing, TaskKernel):
     @property
     def lanes(self) -> int:
         return self.width
-
-    @property
-    def vector(self) -> Type:
-        return self.vector_of(self.p.wide)
 
     @cached_property
     def vectors(self) -> int:
@@ -61,54 +64,20 @@ class _Strips(Reducing, TaskKernel):
         return capped(even_share(needed, most), most)
 
     @property
-    def strip(self) -> int:
-        return self.vectors * self.lanes
-
-    @property
-    def _tile_width(self) -> int:
-        return max(_TILE // self.strip, 1) * self.strip
+    def tile(self) -> int:
+        """Columns in a task: a whole number of strips."""
+        strip = self.vectors * self.lanes
+        return max(_TILE // strip, 1) * strip
 
     @property
     def tiles(self) -> Value:
-        return named("tiles", ceil_div(self.p.width, self._tile_width))
-
-    @property
-    def at(self) -> Walk:
-        raise NotImplementedError
-
-    @property
-    def tile(self) -> Piece:
-        return Piece.of(("left", "size"), self.at["tiles"], self._tile_width, self.p.width)
-
-    def column(self, done: Value, vector: Value) -> Value:
-        """Vectors past the end of a row overlap those before them."""
-        column, fits = (
-            self.tile.start + done + vector * self.lanes,
-            is_multiple(self.p.width, self.strip),
-        )
-        return let("column", column if fits else minimum(column, self.p.width - self.lanes))
-
-    @property
-    def longest_loop(self) -> Value:
-        return maximum(self.p.entries, self.p.runs, self.p.width)
-
-    @property
-    def rows_ahead(self) -> int:
-        return self.settings["rows_ahead"] * (self.p.keys.indexed and self.p.is_forward)
-
-    def fetched(self, row: Value, done: Value) -> tuple[Value, Value]:
-        """The offset and the length of a strip of a later entry's row."""
-        size = minimum(self.p.width, self.strip) if self.p.has_dense_rows else 1
-        return self.p.offset("data", row, self.column(done, 0)), size
+        return named("tiles", ceil_div(self.p.width, self.tile))
 
 
 @dataclass(frozen=True)
 class Pieces(_Strips):
     template: ClassVar[str] = "segments/cpu.mako:pieces"
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return *self.sources, *(array.write for array in self.summaries)
+    summarises: ClassVar[bool] = True
 
     @property
     def task_count(self) -> Value:
@@ -119,9 +88,9 @@ class Pieces(_Strips):
         """Most pieces lie in no one run, and cost only a search."""
         return minimum(self.p.width, _TILE) * (self.piece // 16)
 
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, ("pieces", self.pieces), ("tiles", self.tiles))
+    @property
+    def longest_loop(self) -> Value:
+        return maximum(self.p.entries, self.p.runs, self.p.width)
 
 
 @dataclass(frozen=True)
@@ -129,10 +98,6 @@ class Runs(_Strips):
     """A task has the runs that start within an equal share of all runs and entries together."""
 
     template: ClassVar[str] = "segments/cpu.mako:runs"
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return *self.sources, *(array.read for array in self.summaries), *self.results
 
     @property
     def _work(self) -> Value:
@@ -145,12 +110,8 @@ class Runs(_Strips):
         return named("part_size", maximum(fair, least))
 
     @property
-    def parts(self) -> Value:
-        return named("parts", ceil_div(self._work, self.share))
-
-    @property
     def task_count(self) -> Value:
-        return self.parts * self.tiles
+        return named("parts", ceil_div(self._work, self.share)) * self.tiles
 
     @property
     def task_elements(self) -> Value:
@@ -160,27 +121,22 @@ class Runs(_Strips):
     def longest_loop(self) -> Value:
         return maximum(self._work + self.share, self.p.width)
 
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, ("parts", self.parts), ("tiles", self.tiles))
-
     @property
     def streaming(self) -> Value:
-        return self.streams(self.p.runs * self.p.width * self.p.dtype.size)
+        return self.streams(self.p.runs * self.p.width * self.p.keys.dtype.size)
 
     @property
     def stages(self) -> bool:
         """Whether strips are long and whole, so that they could bypass the cache."""
-        is_long = self.strip * self.p.dtype.size >= 8 * LINE
-        return is_long and is_multiple(self.p.width, self.strip) and not never(self.streaming)
-
-    def output(self, column: Value) -> Value:
-        return Local("run") * self.p.width + column
+        strip = self.vectors * self.lanes
+        is_long = strip * self.p.keys.dtype.size >= 8 * LINE
+        return is_long and is_multiple(self.p.width, strip) and not never(self.streaming)
 
 
 @dataclass(frozen=True)
-class Label(SegmentKernel, TaskKernel):
+class Label(_Tasks):
     template: ClassVar[str] = "segments/cpu_gradient.mako:label"
+    chunk: ClassVar[int] = 16384  # entries in a task, and segments whose offsets it checks
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -188,25 +144,24 @@ class Label(SegmentKernel, TaskKernel):
 
     @property
     def longest_loop(self) -> Value:
-        return named("label_count", maximum(self.p.entries, self.p.segments)) + _LABEL_RUN
+        return named("label_count", maximum(self.p.entries, self.p.segments)) + self.chunk
 
     @property
     def task_count(self) -> Value:
-        return ceil_div(maximum(self.p.entries, self.p.segments), _LABEL_RUN)
+        return ceil_div(maximum(self.p.entries, self.p.segments), self.chunk)
 
     @property
     def task_elements(self) -> Value:
-        return _LABEL_RUN
-
-    def among(self, name: str, count: Value) -> Piece:
-        """The task's entries, or the segments whose offsets it checks."""
-        start = let(f"first_{name}", self.task * _LABEL_RUN)
-        return Piece(start, minimum(count - start, _LABEL_RUN))
+        return self.chunk
 
 
 @dataclass(frozen=True)
-class Sort(SegmentKernel, TaskKernel):
+class Sort(_Tasks):
     template: ClassVar[str] = "segments/cpu_gradient.mako:sort"
+
+    @property
+    def order(self) -> Scratch:
+        return Scratch("order", INDEX, self.p.entries)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -223,17 +178,9 @@ class Sort(SegmentKernel, TaskKernel):
 
 
 @dataclass(frozen=True)
-class Weights(SegmentKernel, TaskKernel):
-    template: ClassVar[str] = "segments/cpu_gradient.mako:weights"
+class Dots(Dotting, _Tasks):
+    template: ClassVar[str] = "segments/cpu_gradient.mako:dots"
     block: ClassVar[int] = 1024  # columns that are added with no carry
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return *self.inputs, self.p.owners.read, self.out, BAD_INDEX
-
-    @property
-    def vector(self) -> Type:
-        return self.vector_of(self.p.wide)
 
     @property
     def task_count(self) -> Value:
@@ -255,7 +202,7 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
     scratch: list[Scratch] = [] if p.is_forward else [p.owners]
     if not (p.is_forward or p.is_by_data):
         why = "each entry is one dot product"
-        yield Variant("dots", True, why, (*steps, Weights(settings, p).launch("dots")), (p.owners,))
+        yield Variant("dots", True, why, (*steps, Dots(settings, p).launch("dots")), (p.owners,))
         return
     if p.is_sorted:
         steps.append((sort := Sort(settings, p)).launch("sort"))
@@ -263,7 +210,7 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
     forms = {settings.profile.lanes: "vectors", 4: "narrow", 1: "scalars"}
     for lanes, name in forms.items():
         runs = Runs(settings, p, lanes)
-        pieces = [Pieces(settings, p, lanes).launch(f"{name}_pieces")] if runs.partials else []
+        pieces = [Pieces(settings, p, lanes).launch(f"{name}_pieces")] if runs.summaries else []
         yield Variant(
             name,
             lanes == 1 or all_of(p.has_dense_rows, p.width >= lanes),

@@ -7,28 +7,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.dtypes import DType
 from opsmith.ops.family import Scheduler, Settings
 from opsmith.ops.indexing.gpu_sorting import Sort, Tally
 from opsmith.ops.launching import GROUP_SIZE, MOST_LANES, WARP, FlatKernel, widest_pack
-from opsmith.ops.segments.kernels import Reducing, SegmentKernel
+from opsmith.ops.segments.kernels import Dotting, Reducing, SegmentKernel
 from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.ops.segments.problem import Segments
-from opsmith.plan.code import ELEMENT, Pack, let
+from opsmith.plan.code import Pack
 from opsmith.plan.expr import (
-    Local,
     Value,
     all_of,
-    always,
     capped,
     divides,
     equal,
     is_baked,
     maximum,
-    minimum,
     named,
     power_of_two_above,
-    select,
 )
 from opsmith.plan.model import (
     BAD_INDEX,
@@ -40,9 +35,6 @@ from opsmith.plan.model import (
     Variant,
     empty_variant,
 )
-from opsmith.plan.walk import Walk, walk
-
-_FIRST, _LOOSE = Local("first"), Local("loose")
 
 
 @dataclass(frozen=True)
@@ -56,11 +48,8 @@ class _Threads(SegmentKernel, FlatKernel):
         return Sort(Tally(self.settings, self.p.entries), self.p.rows)
 
     @property
-    def order(self) -> Scratch:
-        return self.sort.tally.order
-
-    @property
     def order_start(self) -> Value:
+        """Of the half of `order` that the sort ends in."""
         return self.sort.start
 
 
@@ -70,6 +59,8 @@ class _Packs(Reducing, _Threads):
 
     piece: ClassVar[int] = 32
     bundle: ClassVar[int] = 32  # pieces
+    # A carry is under half a rounding, which is not worth the traffic of so many pieces.
+    keeps_carry: ClassVar[bool] = False
     pack: Pack
 
     @property
@@ -82,71 +73,30 @@ class _Packs(Reducing, _Threads):
         return True
 
     @property
-    def kept_fields(self) -> dict[str, DType]:
-        """A carry is under half a rounding, which is not worth the traffic of so many pieces."""
-        return {name: dtype for name, dtype in self.combiner.fields.items() if name != "carry"}
-
-    @property
     def bundles(self) -> Value:
         return named("bundles", self.pieces // self.bundle)
 
     @property
-    def part_count(self) -> Value:
+    def summary_count(self) -> Value:
         return self.pieces + self.bundles
-
-    @property
-    def lines(self) -> Value:
-        """What the threads are spread over, beside the columns."""
-        raise NotImplementedError
 
     @property
     def packs(self) -> Value:
         return named("packs", self.p.width // self.pack.size)
 
     @property
-    def count(self) -> Value:
-        return named("count", self.lines * self.packs)
-
-    @property
     def reach(self) -> Value:
         return maximum(super().reach, self.p.entries + self.piece * self.bundle)
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(ELEMENT, ("lines", self.lines), ("packs", self.packs))
-
-    @property
-    def column(self) -> Value:
-        return let("column", self.at["packs"] * self.pack.size)
-
-    def part_column(self, m: Value) -> Value:
-        """A summary's columns lie in the order in which a warp reads them."""
-        return m * self.packs + self.at["packs"]
 
 
 @dataclass(frozen=True)
 class Pieces(_Packs):
     template: ClassVar[str] = "segments/gpu.mako:pieces"
+    summarises: ClassVar[bool] = True
 
     @property
-    def start(self) -> Value:
-        return let("start", self.at["lines"] * self.piece)
-
-    def has_entry(self, n: Value) -> Value:
-        return self.piece % self.depth == 0 or _FIRST + n < self.piece
-
-    def place(self, n: Value) -> Value:
-        """Of a step's entry `n`."""
-        own = _FIRST + n
-        return self.start + (own if always(self.has_entry(n)) else minimum(own, self.piece - 1))
-
-    @property
-    def lines(self) -> Value:
-        return self.pieces
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return *self.sources, *(array.write for array in self.summaries)
+    def count(self) -> Value:
+        return named("count", self.pieces * self.packs)
 
 
 @dataclass(frozen=True)
@@ -154,12 +104,13 @@ class Bundles(_Packs):
     template: ClassVar[str] = "segments/gpu.mako:bundles"
 
     @property
-    def lines(self) -> Value:
-        return self.bundles
+    def count(self) -> Value:
+        return named("count", self.bundles * self.packs)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        return self.holders.read, *(array.write for array in self.partials)
+        holders, *members = self.summaries
+        return holders.read, *(array.write for array in members)
 
 
 @dataclass(frozen=True)
@@ -167,33 +118,17 @@ class Runs(_Packs):
     template: ClassVar[str] = "segments/gpu.mako:runs"
 
     @property
+    def count(self) -> Value:
+        return named("count", self.p.runs * self.packs)
+
+    @property
     def depth(self) -> int:
         """Most runs are short, and more threads hide a wait better than more loads do."""
         return max(super().depth // 2, 1)
 
     @property
-    def parts_at_once(self) -> int:
+    def summaries_at_once(self) -> int:
         return max(16 // (self.pack.size * len(self.kept_fields)), 1)
-
-    def has_entry(self, n: Value) -> Value:
-        return self.depth == 1 or _FIRST + n < _LOOSE
-
-    def place(self, n: Value) -> Value:
-        """Of a step's loose entry `n`."""
-        own = _FIRST + n if self.depth == 1 else minimum(_FIRST + n, _LOOSE - 1)
-        place = let("unskipped", Local("begin") + own)
-        if not self.partials:
-            return place
-        is_after = place >= Local("first_piece") * self.piece
-        return let("place", place + select(is_after, Local("whole") * self.piece, 0))
-
-    @property
-    def lines(self) -> Value:
-        return self.p.runs
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return *self.sources, *(array.read for array in self.summaries), *self.results
 
 
 @dataclass(frozen=True)
@@ -206,18 +141,14 @@ class Label(_Threads):
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        p = self.p
-        sorting = (
-            (p.array("indices"), self.sort.tally.keys.write, self.order.write)
-            if p.is_sorted
-            else ()
-        )
+        p, tally = self.p, self.sort.tally
+        sorting = (p.array("indices"), tally.keys.write, tally.order.write) if p.is_sorted else ()
         return p.array("offsets"), p.owners.write, *sorting, BAD_INDEX
 
 
 @dataclass(frozen=True)
 class Starts(_Threads):
-    template: ClassVar[str] = "segments/gpu_gradient.mako:starts"
+    template: ClassVar[str] = "segments/gpu_gradient.mako:find_starts"
 
     @property
     def count(self) -> Value:
@@ -229,26 +160,22 @@ class Starts(_Threads):
 
 
 @dataclass(frozen=True)
-class Weights(_Threads):
-    template: ClassVar[str] = "segments/gpu_gradient.mako:weights"
+class Dots(Dotting, _Threads):
+    template: ClassVar[str] = "segments/gpu_gradient.mako:dots"
 
     @cached_property
-    def team(self) -> int:
+    def team_size(self) -> int:
         """The threads that share an entry."""
         width = self.p.width
         return capped(power_of_two_above(width // 4), WARP) if isinstance(width, int) else 8
 
     @property
     def count(self) -> Value:
-        return named("count", self.p.entries * self.team)
+        return named("count", self.p.entries * self.team_size)
 
     @property
     def reach(self) -> Value:
         return maximum(super().reach, self.p.width + WARP)
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return *self.inputs, self.p.owners.read, self.out, BAD_INDEX
 
 
 def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
@@ -259,7 +186,7 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
     scratch: list[Scratch] = [] if p.is_forward else [p.owners]
     if not (p.is_forward or p.is_by_data):
         why = "a few threads share each entry's dot product"
-        yield Variant("dots", True, why, (*steps, Weights(settings, p).launch("dots")), (p.owners,))
+        yield Variant("dots", True, why, (*steps, Dots(settings, p).launch("dots")), (p.owners,))
         return
     if p.is_sorted:
         steps += [*label.sort.steps, Starts(settings, p).launch("starts")]
@@ -267,20 +194,20 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
 
     def variant(name: str, pack: Pack, why: str, serves: Value = True) -> Variant:
         runs, parts = Runs(settings, p, pack), []
-        if runs.partials:
+        if runs.summaries:
             parts.append(Pieces(settings, p, pack).launch(f"{name}_pieces"))
-            parts.append(Bundles(settings, p, Pack(p.dtype, 1)).launch("bundles"))
+            parts.append(Bundles(settings, p, Pack(keys.dtype, 1)).launch("bundles"))
         launches = (*steps, *parts, runs.launch(name))
         return Variant(name, serves, why, launches, (*scratch, *runs.summaries), p.describe())
 
-    step = p.step(p.source.name)
+    step = p.step("data" if p.is_forward else "grad")
     extents = p.width, *[step] * (not divides(p.width, step))
     for name, most in (("packs", MOST_LANES), ("half_packs", MOST_LANES // 2)):
-        pack, fits = widest_pack(p.dtype, *extents, most=most)
+        pack, fits = widest_pack(keys.dtype, *extents, most=most)
         why = f"a row is a whole number of {pack.bytes}-byte packs"
-        if name == "packs" or (p.dtype.size < 4 and not is_baked(*extents)):
+        if name == "packs" or (keys.dtype.size < 4 and not is_baked(*extents)):
             yield variant(name, pack, why, all_of(p.has_dense_rows, fits))
-    yield variant("columns", Pack(p.dtype, 1), "a thread takes one column")
+    yield variant("columns", Pack(keys.dtype, 1), "a thread takes one column")
 
 
 # A group stays until its longest run has ended, so small ones waste less.

@@ -14,9 +14,11 @@ from opsmith.dtypes import INDEX, DType
 from opsmith.ops.combining import Combiner
 from opsmith.ops.launching import Launchable
 from opsmith.ops.segments.problem import Segments
-from opsmith.plan.code import Type
 from opsmith.plan.expr import Value, named
 from opsmith.plan.model import BAD_INDEX, Buffer, Scratch, buffers_of
+
+# The entries, sorted by row. Each schedule's sort has scratch of its own size under this name.
+_ORDER = Buffer("order", INDEX)
 
 
 @dataclass(frozen=True)
@@ -28,79 +30,51 @@ class SegmentKernel(Launchable):
         return self.p.combiner
 
     @property
-    def wide(self) -> Type:
-        return Type(self.p.wide)
+    def wide(self) -> DType:
+        return self.combiner.accumulator
+
+
+@dataclass(frozen=True)
+class Dotting(SegmentKernel):
+    """The gradient by the weights."""
 
     @property
-    def inputs(self) -> tuple[Buffer, ...]:
-        return buffers_of(self.p.inputs, ())
-
-    @property
-    def results(self) -> tuple[Buffer, ...]:
-        return buffers_of((), self.p.outputs)
-
-    @property
-    def out(self) -> Buffer:
-        return self.results[0]
-
-    @property
-    def order(self) -> Scratch:
-        """The entries, sorted by row."""
-        return Scratch("order", INDEX, self.p.entries)
-
-    @property
-    def order_start(self) -> Value:
-        return 0
+    def buffers(self) -> tuple[Buffer, ...]:
+        p = self.p
+        return *buffers_of(p.inputs, ()), p.owners.read, *buffers_of((), p.outputs), BAD_INDEX
 
 
 @dataclass(frozen=True)
 class Reducing(SegmentKernel):
     piece: ClassVar[int]  # entries
+    keeps_carry: ClassVar[bool] = True  # in a summary
+    summarises: ClassVar[bool] = False  # it writes the pieces' summaries, and not the outputs
 
     @property
     def pieces(self) -> Value:
         return named("pieces", self.p.entries // self.piece) if self.p.has_offsets else 0
 
     @property
-    def part_count(self) -> Value:
+    def summary_count(self) -> Value:
         return self.pieces
 
     @property
     def kept_fields(self) -> dict[str, DType]:
-        """Of a piece's state."""
-        return self.combiner.fields
-
-    @property
-    def partials(self) -> tuple[Scratch, ...]:
-        count = named("partials", self.part_count * self.p.width)
-        fields = self.kept_fields.items() if self.pieces != 0 else ()
-        return tuple(Scratch(f"part_{name}", dtype, count) for name, dtype in fields)
-
-    @property
-    def holders(self) -> Scratch:
-        """For each piece, the run that it lies inside, or -1 if it has no summary."""
-        return Scratch("holders", INDEX, self.pieces)
+        fields = self.combiner.fields.items()
+        return {name: dtype for name, dtype in fields if self.keeps_carry or name != "carry"}
 
     @property
     def summaries(self) -> tuple[Scratch, ...]:
-        return (self.holders, *self.partials) if self.partials else ()
+        """The run that each piece lies inside, or -1; and then each member of their states."""
+        count = named("partials", self.summary_count * self.p.width)
+        members = (Scratch(f"part_{name}", kind, count) for name, kind in self.kept_fields.items())
+        return (Scratch("holders", INDEX, self.pieces), *members) if self.pieces != 0 else ()
 
     @property
-    def part_fields(self) -> dict[str, Buffer]:
-        return dict(zip(self.kept_fields, (x.read for x in self.partials), strict=False))
-
-    @property
-    def bounds(self) -> Buffer:
-        """Of the runs."""
-        return self.p.starts.read if self.p.is_sorted else self.p.array("offsets")
-
-    @property
-    def bounds_step(self) -> Value:
-        return 1 if self.p.is_sorted else self.p.step("offsets")
-
-    @property
-    def sources(self) -> tuple[Buffer, ...]:
-        """All that the entries are read from."""
+    def buffers(self) -> tuple[Buffer, ...]:
         p = self.p
-        sorting = (self.order.read, p.starts.read) * p.is_sorted
-        return *self.inputs, *(p.owners.read,) * p.is_by_data, *sorting, BAD_INDEX
+        labels = (p.owners.read,) * p.is_by_data + (_ORDER, p.starts.read) * p.is_sorted
+        sources = *buffers_of(p.inputs, ()), *labels, BAD_INDEX
+        if self.summarises:
+            return *sources, *(array.write for array in self.summaries)
+        return *sources, *(array.read for array in self.summaries), *buffers_of((), p.outputs)

@@ -41,7 +41,7 @@ class SegmentKeys(StridedKeys):
     def _has_rows(self) -> Self:
         if not (self.extents or self.max_rank):
             raise BadKeyError("shape", "a scalar has no rows: give the data a rank of 1 or more")
-        floats_only = self.reduction == "log_sum_exp" or self.op != "segment_reduce"
+        floats_only = self.is_soft or self.op != "segment_reduce"
         user = f"reduction {self.reduction!r}" if self.op == "segment_reduce" else self.op
         check_arithmetic(self.dtype, user, floats_only, self.selects and not self.weighted)
         return self
@@ -49,6 +49,11 @@ class SegmentKeys(StridedKeys):
     @property
     def selects(self) -> bool:
         return self.reduction in ("min", "max")
+
+    @property
+    def is_soft(self) -> bool:
+        """Whether each entry's share of a gradient depends on its value."""
+        return self.reduction == "log_sum_exp"
 
     @property
     def formulas(self) -> dict[str, Formula]:

@@ -28,7 +28,9 @@ from opsmith.plan.model import (
     run_time,
     size_of,
 )
-from opsmith.plan.walk import walk
+from opsmith.plan.walk import Offsets, walk
+
+_WITH_ROWS = ("data", "grad", "arg", "result")
 
 
 @dataclass(frozen=True)
@@ -46,25 +48,12 @@ class Segments:
         return self.keys.op == "segment_reduce_grad"
 
     @property
-    def is_soft(self) -> bool:
-        """Whether each entry's share of a gradient depends on its value."""
-        return self.keys.reduction == "log_sum_exp"
-
-    @property
-    def dtype(self) -> DType:
-        return self.keys.dtype
-
-    @property
     def combiner(self) -> Combiner:
+        dtype, reduction = self.keys.dtype, REDUCTIONS[self.keys.reduction]
         if not self.is_forward:
-            return Combiner(self.dtype, "add")
-        reduction = REDUCTIONS[self.keys.reduction]
+            return Combiner(dtype, "add")
         has_arg = getattr(self.keys, "arg", False)
-        return Position(self.dtype, reduction.how) if has_arg else reduction.of(self.dtype)
-
-    @property
-    def wide(self) -> DType:
-        return self.combiner.accumulator
+        return Position(dtype, reduction.how) if has_arg else reduction.of(dtype)
 
     @property
     def map(self) -> Formula | None:
@@ -74,7 +63,7 @@ class Segments:
     @property
     def product_dtype(self) -> DType:
         """Of a weight and a value. Integers wrap, so they are multiplied unsigned."""
-        return arithmetic_type(self.wide)
+        return arithmetic_type(self.combiner.accumulator)
 
     # Extents
 
@@ -113,9 +102,7 @@ class Segments:
     @cached_property
     def columns(self) -> Span:
         """With their strides in each input that has rows."""
-        wide = [
-            tensor for tensor in self.inputs if tensor.name in ("data", "grad", "arg", "result")
-        ]
+        wide = [tensor for tensor in self.inputs if tensor.name in _WITH_ROWS]
         if not isinstance(self.shape, tuple):
             width = any_rank.count_of(any_rank.drop_dims(self.shape, 1))
             return Span.of("columns", [Dim(width, {tensor.name: 1 for tensor in wide})])
@@ -143,26 +130,27 @@ class Segments:
     @cached_property
     def inputs(self) -> tuple[Tensor, ...]:
         keys, segments = self.keys, size_of(self.keys.segments)
-        data, pooled = Tensor("data", self.dtype, self.shape), self._with_rows(segments)
+        data, pooled = Tensor("data", keys.dtype, self.shape), self._with_rows(segments)
         offsets = Tensor("offsets", keys.index_dtype, (segments + 1,))
         indices = [Tensor("indices", keys.index_dtype, (self._entries,))] * keys.indexed
-        weights = [Tensor("weights", self.dtype, (self._entries,))] * keys.weighted
+        weights = [Tensor("weights", keys.dtype, (self._entries,))] * keys.weighted
         if self.is_forward:
             return with_views([data, offsets, *indices, *weights], keys.views)
-        given = [Tensor("grad", self.dtype, pooled), offsets, *indices]
-        given += weights * (self.is_by_data or self.is_soft)
-        given += [data] * (self.is_soft or not self.is_by_data)
+        given = [Tensor("grad", keys.dtype, pooled), offsets, *indices]
+        given += weights * (self.is_by_data or keys.is_soft)
+        given += [data] * (keys.is_soft or not self.is_by_data)
         given += [Tensor("arg", INT64, pooled)] * keys.selects
-        given += [Tensor("result", self.dtype, pooled)] * self.is_soft
+        given += [Tensor("result", keys.dtype, pooled)] * keys.is_soft
         return with_views(given, keys.views)
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
         if not self.is_forward:
-            return (Tensor("out", self.dtype, self.shape if self.is_by_data else (self._entries,)),)
+            shape = self.shape if self.is_by_data else (self._entries,)
+            return (Tensor("out", self.keys.dtype, shape),)
         pooled = self._with_rows(size_of(self.keys.segments))
         arg = [Tensor("arg", INT64, pooled)] * self.combiner.tracks_position
-        return Tensor("out", self.dtype, pooled), *arg
+        return Tensor("out", self.keys.dtype, pooled), *arg
 
     def has(self, name: str) -> bool:
         return any(tensor.name == name for tensor in self.inputs)
@@ -178,29 +166,17 @@ class Segments:
         view = self._input(name).view
         if view is not None:
             return named(f"{name}_stride", view[0])
-        return 1 if name in ("offsets", "indices", "weights") else self.width
+        return self.width if name in _WITH_ROWS else 1
 
-    def item(self, name: str, number: Value) -> Value:
-        """An element of the offsets, the indices or the weights."""
-        return self.array(name)[number * self.step(name)]
-
-    def offset(self, name: str, row: Value, column: Value) -> Value:
-        return row * self.step(name) + walk(column, self.columns).offset(name)
-
-    @property
-    def minds_row(self) -> bool:
-        """Not where the data is one row, broadcast, and there is no index to check."""
-        return not self.is_forward or self.keys.indexed or self.step("data") != 0
+    def offsets(self, row: Value, column: Value) -> Offsets:
+        """Of an element, in each input that has rows."""
+        at, names = walk(column, self.columns), filter(self.has, _WITH_ROWS)
+        return Offsets({name: row * self.step(name) + at.offset(name) for name in names})
 
     @property
     def has_dense_rows(self) -> bool:
         dims = self.columns.dims
         return len(dims) == 1 and all(stride == 1 for stride in dims[0].strides.values())
-
-    @property
-    def source(self) -> Buffer:
-        """Whose rows a run takes in."""
-        return self.array("data" if self.is_forward else "grad")
 
     # What a gradient first works out
 

@@ -1,0 +1,233 @@
+## Reduces runs of entries. An entry is a row of WIDTH columns, which an index may name and a weight
+## may scale. A run, such as a segment, is the consecutive entries that make one row of `out`.
+##
+## One thread would be slow over a long run, so all the entries are cut into pieces, and three
+## kernels are launched in turn:
+##
+##     pieces    summarises each piece that lies inside one run
+##     bundles   merges those summaries again, for each bundle of pieces inside one run
+##     runs      merges a run's summaries with the loose entries at its two ends
+##
+## `holders[piece]` is the run that a piece lies inside, or -1. The summaries are rows of WIDTH
+## states in scratch: first one for each piece, and then one for each bundle.
+##
+## The gradient by the data uses the same kernels, with IS_FORWARD false. That and the other names
+## that are not defined here are in segments/common.mako.
+#include "gpu.mako"
+#include "combining/state.mako"
+#include "segments/common.mako"
+
+## Entries in a piece, and pieces in a bundle.
+#define PIECE ${k.piece}
+#define BUNDLE ${k.bundle}
+## Whole pieces in all, and whether there can be any.
+#define PIECES ${k.pieces}
+#define HAS_PIECES ${k.pieces != 0}
+## Columns in a pack, and packs in a row. Each thread has one pack.
+#define PACK lanes(pack_t)
+#define PACKS ${k.packs}
+## Entries in a step, whose loads are in flight together.
+#define DEPTH ${k.depth}
+
+// Summarises each piece of ${k.piece} entries that lies inside one run.
+kernel pieces()
+{
+    <%gpu:elements>
+        const index_t piece = divide(i, PACKS), pack = i - piece * PACKS, column = pack * PACK;
+        const index_t begin = piece * PIECE;
+        ## Search for the last run to start at or before the piece. It must reach the piece's end.
+        const index_t run = runs_below(begin + 1, 0) - 1;
+        const bool is_inside = run >= 0 && start_of(run + 1) >= begin + PIECE;
+        if (pack == 0) {
+            holders[piece] = is_inside ? run : -1;
+        }
+        if (!is_inside) {
+            return;
+        }
+
+        state_t states[PACK];
+        reduce_entries(states, run, column, begin, PIECE, 0, 0);
+        #pragma unroll
+        for (index_t m = 0; m < PACK; ++m) {
+            store_summary(summary_offset(piece, pack, m), states[m]);
+        }
+    </%gpu:elements>
+}
+
+// Merges each ${k.bundle} pieces that one run holds. A thread has one column.
+kernel bundles()
+{
+    <%gpu:elements>
+        const index_t bundle = divide(i, WIDTH), column = i - bundle * WIDTH;
+        const index_t first_piece = bundle * BUNDLE, run = holders[first_piece];
+        if (run < 0 || holders[first_piece + BUNDLE - 1] != run) {
+            return;
+        }
+        state_t state = no_inputs(wide_t);
+        #pragma unroll 16
+        for (int n = 0; n < BUNDLE; ++n) {
+            merge_summary(&state, (first_piece + n) * WIDTH + column);
+        }
+        store_summary((PIECES + bundle) * WIDTH + column, state);
+    </%gpu:elements>
+}
+
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
+kernel runs()
+{
+    <%gpu:elements>
+        const index_t run = divide(i, PACKS), pack = i - run * PACKS, column = pack * PACK;
+        const index_t begin = start_of(run), given_end = start_of(run + 1);
+        ## Bad offsets are reported, and leave the run empty. A gradient has checked them already.
+        const bool is_bad = IS_FORWARD && (begin < 0 || given_end < begin);
+        const index_t end = is_bad ? begin : given_end, length = end - begin;
+        if (is_bad) {
+            *bad_index = 1;
+        }
+        ## The run holds `whole` pieces, from `first_piece` on. Its other entries are loose.
+        const index_t first_piece = ceil_div(begin, PIECE);
+        const index_t whole = HAS_PIECES ? max(end / PIECE - first_piece, 0) : 0;
+        const index_t loose = length - whole * PIECE;
+
+        state_t states[PACK];
+        reduce_entries(states, run, column, begin, loose, first_piece * PIECE, whole * PIECE);
+        // If the offsets are out of order, a piece may have been summarised for another run.
+        if (whole > 0 && holders[first_piece] == run && holders[first_piece + whole - 1] == run) {
+            merge_pieces(states, pack, first_piece, whole);
+        }
+
+        ## `answer_of` finishes a state: a mean is divided by the length, for example.
+        const index_t output = run * WIDTH + column;
+        pack_t answers;
+        #pragma unroll
+        for (int m = 0; m < PACK; ++m) {
+            answers.at[m] = answer_of(states[m], length);
+            ## A min or a max may also return the entry that won.
+            if (HAS_ARG) {
+                arg[output + m] = length > 0 ? states[m].best_at : -1;
+            }
+        }
+        store(&out[output], answers);
+    </%gpu:elements>
+}
+
+## Reduces `count` entries of `run` into `states`, one for each column of the pack at `column`. The
+## entries lie from `begin` on, except that `gap` of them, from `gap_start` on, are passed over.
+inline void reduce_entries(state_t *states, const index_t run, const index_t column,
+                           const index_t begin, const index_t count,
+                           const index_t gap_start, const index_t gap)
+{
+    #pragma unroll
+    for (int m = 0; m < PACK; ++m) {
+        states[m] = no_inputs(wide_t);
+    }
+    ## An entry's row is -1 if its index is out of range, which is reported here, or in a gradient if
+    ## it lies in no segment.
+    const bool checks_rows = IS_FORWARD && IS_INDEXED, has_all_rows = IS_FORWARD && !IS_INDEXED;
+    const bool fills_steps = is_multiple(count, DEPTH);
+    bool has_bad_row = false;
+    #pragma unroll 1
+    for (index_t first = 0; first < count; first += DEPTH) {
+        ## Find the step's entries. Past the last, take that one again, so no load needs a branch.
+        ## An entry's number `j` is its place, unless a gradient has sorted the entries.
+        index_t entry[DEPTH], row[DEPTH];
+        weight_t weight[DEPTH];
+        #pragma unroll
+        for (int n = 0; n < DEPTH; ++n) {
+            const index_t place = begin + (fills_steps ? first + n : min(first + n, count - 1));
+            const index_t j = entry_at(place + (place >= gap_start ? gap : 0));
+            entry[n] = j;
+            row[n] = source_row_of(j);
+            weight[n] = weight_of(j);
+            if (checks_rows) {
+                has_bad_row |= row[n] < 0;
+            }
+        }
+
+        ## Load a pack from each entry's row. A row of -1 reads as zeros.
+        pack_t values[DEPTH];
+        #pragma unroll
+        for (int n = 0; n < DEPTH; ++n) {
+            values[n] = has_all_rows || row[n] >= 0 ? load(pack_t, source_at(row[n], column)) : 0;
+        }
+
+        if (${len(k.combiner.folds)} == 1) {
+            fold_once(states);
+        } else {
+            fold_twice(states);
+        }
+    }
+    if (checks_rows && has_bad_row) {
+        *bad_index = 1;
+    }
+}
+
+## The next two end a step of `reduce_entries`, and use its variables. `find_term` sets `term` to what
+## a value adds to the run: it is widened, and then mapped and weighted if the spec says so.
+
+## For a sum, a min or a max: each term goes straight into its state's `total` or `best`.
+inline void fold_once(state_t *states)
+{
+    #pragma unroll
+    for (int n = 0; n < DEPTH; ++n) {
+        if (fills_steps || first + n < count) {
+            #pragma unroll
+            for (int m = 0; m < PACK; ++m) {
+                wide_t term;
+                find_term(&term, values[n].at[m], weight[n], entry[n], row[n], run, column + m);
+                states[m].${k.combiner.fold.name} = FOLD(states[m].${k.combiner.fold.name}, term);
+            }
+        }
+    }
+}
+
+## For a reduction that looks at the terms twice. Its first fold finds the best of them. Its second
+## finds which entry that was or, for log_sum_exp, adds up exp(term - the best).
+inline void fold_twice(state_t *states)
+{
+    #pragma unroll
+    for (int m = 0; m < PACK; ++m) {
+    % for fold in k.combiner.folds:
+        ${fold.dtype} ${fold.name} = identity(${fold});
+        #pragma unroll
+        for (int n = 0; n < DEPTH; ++n) {
+            if (fills_steps || first + n < count) {
+                wide_t term;
+                find_term(&term, values[n].at[m], weight[n], entry[n], row[n], run, column + m);
+                ${fold.name} = ${fold}(${fold.name}, ${fold.term}(term, entry[n]));
+            }
+        }
+    % endfor
+        ## Declares `summary`, a state that holds the two folds' results.
+        ${state.after(k.combiner.answer, "DEPTH")}
+        merge_into(&states[m], summary);
+    }
+}
+
+## Merges the summaries of `whole` pieces into `states`, in order: the pieces that lead up to the
+## first whole bundle, then the whole bundles, and then the pieces after them.
+inline void merge_pieces(state_t *states, const index_t pack, const index_t first_piece,
+                         const index_t whole)
+{
+    const index_t first_bundle = ceil_div(first_piece, BUNDLE);
+    const index_t bundled = max((first_piece + whole) / BUNDLE - first_bundle, 0);
+    ## Each bundle is one summary in place of BUNDLE, so it saves all but one of their turns.
+    const index_t leading = first_bundle * BUNDLE - first_piece, saved = bundled * (BUNDLE - 1);
+    #pragma unroll ${k.summaries_at_once}
+    for (index_t n = 0; n < whole - saved; ++n) {
+        const bool is_bundle = n >= leading && n < leading + bundled;
+        const index_t piece = first_piece + n + (n < leading ? 0 : saved);
+        const index_t part = is_bundle ? PIECES + first_bundle + n - leading : piece;
+        #pragma unroll
+        for (index_t m = 0; m < PACK; ++m) {
+            merge_summary(&states[m], summary_offset(part, pack, m));
+        }
+    }
+}
+
+## Where column `m` of a pack lies in summary number `part`. Column 0 of every pack comes first, and
+## so on, so that neighbouring threads touch neighbouring elements.
+inline index_t summary_offset(const index_t part, const index_t pack, const index_t m)
+{
+    return part * WIDTH + m * PACKS + pack;
+}
