@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from opsmith.ops.conv.cpu_blocks import Blocks
 from opsmith.ops.conv.cpu_dots import Dots
 from opsmith.ops.conv.cpu_kernels import MOST_VECTORS, Columns, Points
-from opsmith.ops.conv.cpu_transposed import Phases, TransposedPoints
+from opsmith.ops.conv.cpu_transposed import Phases
 from opsmith.ops.conv.keys import ConvKeys, TransposedKeys
 from opsmith.ops.conv.problem import Conv
 from opsmith.ops.conv.transposed import Transposed
@@ -39,7 +39,7 @@ def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
         yield single.variant("depthwise", why, single.fits, preferred=p.filters <= 2)
     phases = Phases(settings, p, block)
     yield phases.variant("phases", "each phase of the stride is a plain convolution", phases.fits)
-    yield TransposedPoints(settings, p, 1).variant("points", "no tile can hold a window")
+    yield Points(settings, p, 1).variant("points", "no tile can hold a window")
 
 
 def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:

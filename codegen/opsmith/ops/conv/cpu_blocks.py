@@ -12,29 +12,25 @@ from opsmith.ops.conv.cpu_kernels import Tiled
 from opsmith.ops.conv.cpu_tile import LARGEST, Tile
 from opsmith.ops.launching import LONGEST_PLAIN_SUM
 from opsmith.ops.windows.sums import MOST_PLAIN_BLOCKS, Summation
-from opsmith.plan.code import Loop, Piece, let
+from opsmith.plan.code import Loop, Piece
 from opsmith.plan.expr import (
     Local,
     Value,
     all_of,
     always,
-    any_of,
     baked,
     capped,
     ceil_div,
-    equal,
     even_share,
     is_baked,
-    is_multiple,
     maximum,
     minimum,
     named,
-    negate,
     same,
     select,
 )
-from opsmith.plan.model import Buffer, private
 
+PHASE = Local("phase")  # of x, in a transposed convolution
 MOST_SUMS = 65536
 MOST_WEIGHTS = 2048  # of one filter in a step, where they are converted or placed by a table
 # Copying one vector of a tile takes as long as this many vectors of products.
@@ -45,8 +41,9 @@ _UNROLLED_TAPS = 16
 
 @dataclass(frozen=True)
 class Blocks(Tiled):
-    template: ClassVar[str] = "conv/cpu.mako:blocks"
+    template: ClassVar[str] = "conv/cpu_blocks.mako:blocks"
     knobs: ClassVar[tuple[str, ...]] = (*Tiled.knobs, "stage_kib")
+    fetches_slices: ClassVar[bool] = True
     most_filters: int
 
     @cached_property
@@ -79,7 +76,7 @@ class Blocks(Tiled):
     @property
     def _cheap_blocks(self) -> Value:
         """The fewest blocks of filters whose work dwarfs copying the tile for them."""
-        tile, is_vectorised = self._largest_tile, self.across.stride <= 2
+        tile, is_vectorised = self._largest_tile, self.p.g.axes[2].stride <= 2
         cost = tile.slice_size // self.lanes * select(is_vectorised, _COPY_COST, _SCALAR_COPY_COST)
         work = maximum(tile.vectors * self.products_per_slice * self.block, 1)
         return named("cheap_blocks", maximum(ceil_div(cost * _WORK_PER_COPY, work), 1))
@@ -105,11 +102,6 @@ class Blocks(Tiled):
     def spare_registers(self) -> int:
         """For inputs, beside the sums and two weights."""
         return self.settings.profile.registers - self.block * self.vectors - 2
-
-    @property
-    def pins_sums(self) -> bool:
-        """Short of registers, GCC moves sums between them and spills some, unless it is told."""
-        return self.spare_registers < self.vectors
 
     @cached_property
     def sum_room(self) -> int:
@@ -178,10 +170,10 @@ class Blocks(Tiled):
         return capped(self.step * self.tile.slice_size, max(self._stage, LARGEST))
 
     @property
-    def filter_room(self) -> int:
+    def all_sums(self) -> int:
         """Between steps, the sums of all of a task's filters are kept."""
         blocks = capped(ceil_div(self.p.filters, self.block), baked(self._most_blocks))
-        return self.block * (1 if self.is_one_step else blocks)
+        return self.block * (1 if self.is_one_step else blocks) * self.sum_room
 
     @property
     def weight_room(self) -> int:
@@ -189,14 +181,14 @@ class Blocks(Tiled):
 
     @property
     def unrolls_taps(self) -> bool:
-        x = self.across
+        x = self.p.g.axes[2]
         return is_baked(x.stride, x.dilation) and always(x.taps <= _UNROLLED_TAPS)
 
     @property
     def shift_room(self) -> int:
         """For a table of where each tap of x is in a line, if one is needed."""
         is_needed = not self.unrolls_taps and self.tile.phases != 1
-        return capped(self.across.taps, MOST_WEIGHTS) if is_needed else 0
+        return capped(self.p.g.axes[2].taps, MOST_WEIGHTS) if is_needed else 0
 
     @property
     def fits(self) -> Value:
@@ -209,61 +201,30 @@ class Blocks(Tiled):
         return self.cost(self.chunk)
 
     @property
-    def fetches_next_slice(self) -> bool:
-        """The hardware does not follow the short runs of many channels."""
-        return self.p.inputs != 1
-
-    @property
-    def sums(self) -> Buffer:
-        return private("sums", self.p.wide)
-
-    @property
     def filters(self) -> Piece:
         return Piece.of(
             ("first_filter", "filter_count"), self.at["chunks"], self.chunk, self.p.filters
         )
 
     @property
-    def used(self) -> Value:
-        """Vectors of windows."""
-        return let("used", self.rows.size * self.row_vectors)
-
-    def origin_of(self, vector: Value) -> Value:
-        """In a slice."""
-        row, column = vector // self.tile.row_vectors, vector % self.tile.row_vectors
-        return row * self.down.stride * self.tile.line_size + column * self.lanes
-
-    def windows_at(self, vector: Value) -> Value:
-        """Past the last vector, a block repeats it."""
-        if not is_multiple(self.used, self.vectors):
-            vector = minimum(vector, self.used - 1)
-        return vector * self.lanes if self.tile.rows == 1 else Local("origins")[vector]
-
-    @property
     def filter_sums(self) -> Value:
         return self.sum_room
 
-    def sums_of(self, done: Value, m: Value, phase: Value = 0) -> Value:
-        return ((0 if self.is_one_step else done) + m) * self.filter_sums + phase * self.sum_room
+    @cached_property
+    def summation(self) -> Summation:
+        """Over the slices of a step."""
+        return self._summation(self._slices_in(self.step), PHASE)
 
-    def sum_at(self, done: Value, m: Value, vector: Value, phase: Value) -> Value:
-        return self.sums_of(done, m, phase) + vector * self.lanes
-
-    def summation(self, count: Value, phase: Value = 0) -> Summation:
-        """Over `count` slices of a step."""
-        y, x = self.down.taps, self.across.taps
+    def _summation(self, count: Value, phase: Value) -> Summation:
+        y, x = self.p.lines.taps, self.p.g.axes[2].taps
         unroll = baked(x) if self.unrolls_taps else 1
         loops = Loop("slice", count, 1), Loop("ty", y, 1), Loop("tx", x, unroll)
         return self._in_blocks(loops, [self.step, y, x])
 
-    def adds_earlier_blocks(self, is_first: Value) -> Value:
-        """Whether a block of terms ends by adding what `sums` holds. A short sum starts from it."""
-        return self.p.has_long_sums and negate(is_first)
-
     @cached_property
     def _step_blocks(self) -> Value:
         """Of terms, each of which is added to `sums`."""
-        return named("step_blocks", self.summation(self.step).blocks)
+        return named("step_blocks", self._summation(self.step, 0).blocks)
 
     @property
     def has_many_blocks(self) -> Value:
@@ -274,29 +235,6 @@ class Blocks(Tiled):
         return named("sum_blocks", blocks) > MOST_PLAIN_BLOCKS
 
     @property
-    def settled(self) -> Buffer:
-        return private("settled", self.p.wide)
-
-    @property
-    def own_slices(self) -> Value:
-        return self.p.slices
-
-    def is_last(self, first: Value) -> Value:
-        return self.own_slices - first <= self.step
-
-    def settles(self, first: Value) -> Value:
-        """Whether the step from `first` ends by moving `sums` into `settled`."""
-        steps = maximum(MOST_PLAIN_BLOCKS // self._step_blocks, 1)
-        is_due = equal(first % named("plain_slices", steps * self.step), 0)
-        return all_of(self.has_many_blocks, any_of(is_due, self.is_last(first)))
-
-    def offset(self, slice_number: Value, ty: Value, tx: Value) -> Value:
-        """From a window's origin."""
-        tile = self.tile
-        line = let(
-            "line_start", slice_number * tile.slice_size + ty * self.down.dilation * tile.line_size
-        )
-        return line + (Local("shifts")[tx] if self.shift_room else tile.shift_of(tx))
-
-    def tap(self, slice_number: Value, ty: Value, tx: Value) -> Value:
-        return let("tap", slice_number * self.p.slice_taps + ty * self.across.taps + tx)
+    def plain_slices(self) -> Value:
+        """After so many, the sums are settled."""
+        return named("plain_slices", maximum(MOST_PLAIN_BLOCKS // self._step_blocks, 1) * self.step)

@@ -7,10 +7,9 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.conv.cpu_cuts import largest_piece, wanted_tasks
-from opsmith.ops.conv.kernels import Convolving, Read, point_of
-from opsmith.ops.launching import LONGEST_PLAIN_SUM, TaskKernel
-from opsmith.ops.windows.ranges import is_inside, loops_over
-from opsmith.plan.code import Fold, Loop, Piece, Type, let, row_major
+from opsmith.ops.conv.cpu_kernels import Vectorised
+from opsmith.ops.launching import LONGEST_PLAIN_SUM
+from opsmith.plan.code import Fold, Piece
 from opsmith.plan.expr import (
     Value,
     all_of,
@@ -29,24 +28,16 @@ _ROOM = 65536  # elements of a task's patches that stay in the second cache
 _MOST_ROOM = 98304  # for the fewest patches that a task can take
 _MOST_WAYS = 6
 _COPY_COST = 8  # of one input into a patch, in elements that are moved in vectors
-_AHEAD_BYTES = 256
 _MOST_WINDOWS = 64  # in a task
 
 
 @dataclass(frozen=True)
-class Dots(Convolving, TaskKernel):
+class Dots(Vectorised):
     """A patch is the inputs of one window, in the weights' order. Vectors run along it."""
 
     template: ClassVar[str] = "conv/cpu_dots.mako:dots"
     knobs: ClassVar[tuple[str, ...]] = ("items_per_core",)
-
-    @property
-    def lanes(self) -> int:
-        return self.settings.profile.vector_bytes // self.p.wide.size
-
-    @property
-    def vector(self) -> Type:
-        return self.vector_of(self.p.wide)
+    ahead_bytes: ClassVar[int] = 256  # that the weights are prefetched
 
     @property
     def sum(self) -> Fold:
@@ -63,11 +54,6 @@ class Dots(Convolving, TaskKernel):
         """Patches in registers. The more there are, the less often the weights are read."""
         windows = max(capped(self.windows, _MOST_WAYS**2), 1)
         return capped(even_share(windows, _MOST_WAYS), _MOST_WAYS)
-
-    @property
-    def ahead(self) -> int:
-        """How many elements ahead the weights are prefetched."""
-        return _AHEAD_BYTES // self.p.dtype.size
 
     @property
     def windows(self) -> Value:
@@ -150,35 +136,3 @@ class Dots(Convolving, TaskKernel):
     def filters(self) -> Piece:
         names = "first_filter", "filter_count"
         return Piece.of(names, self.at["chunks"], self.chunk, self.p.filters)
-
-    @property
-    def tap_loops(self) -> list[Loop]:
-        return loops_over(self.p.g.axes, [axis.taps for axis in self.p.g.axes], 0)
-
-    @property
-    def tap(self) -> Value:
-        loops = self.tap_loops
-        return let("tap", row_major((x.counter for x in loops), (x.end for x in loops)))
-
-    def _window(self, n: Value) -> Walk:
-        spans = ((f"window_{axis.name}", axis.windows) for axis in self.p.g.axes)
-        return walk(let("window", self.run.start + n), ("samples", self.p.batch), *spans)
-
-    def _plane(self, n: Value) -> Value:
-        return self._window(n)["samples"] * self.p.groups + self.at["groups"]
-
-    def read(self, n: Value) -> Read:
-        """The tap of the task's window `n`, in its first channel."""
-        axes, at = self.p.g.axes, self._window(n)
-        point = [
-            point_of(axis, at[f"window_{axis.name}"], loop.counter)
-            for axis, loop in zip(axes, self.tap_loops, strict=True)
-        ]
-        offset = row_major([self._plane(n) * self.p.inputs, *point], [0, *(x.size for x in axes)])
-        return Read(all_of(*map(is_inside, axes, point)), let("source", offset))
-
-    def first_output(self, n: Value) -> Value:
-        """Of that window, for the group's first filter."""
-        axes, at = self.p.g.axes, self._window(n)
-        place = [self._plane(n) * self.p.filters, *(at[f"window_{x.name}"] for x in axes)]
-        return row_major(place, [0, *(axis.windows for axis in axes)])

@@ -135,9 +135,3 @@ class Tile:
         """Of tiles in the whole call."""
         p = self.p
         return named("tiles", p.batch * p.groups * p.g.axes[0].windows * self.bands * self.spans)
-
-    def shift_of(self, tap: Value) -> Value:
-        """Where a tap of x is in a line."""
-        x = self.p.g.axes[2]
-        reach = tap * x.dilation
-        return reach // x.stride + (reach % x.stride * self.pitch if self.phases != 1 else 0)

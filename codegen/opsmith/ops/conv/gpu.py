@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from opsmith.ops.conv.gpu_kernels import LONGEST_COLUMN, Depthwise, Points, Pointwise, Tiles
-from opsmith.ops.conv.gpu_rows import Rows, TransposedRows
+from opsmith.ops.conv.gpu_rows import Rows
 from opsmith.ops.conv.gpu_thin import Thin
 from opsmith.ops.conv.gpu_tile import MOST_SUMS, block_size, copies_of_a_sum
-from opsmith.ops.conv.gpu_transposed import Phases, TransposedPoints
+from opsmith.ops.conv.gpu_transposed import Phases
 from opsmith.ops.conv.keys import ConvKeys, TransposedKeys
 from opsmith.ops.conv.problem import Conv
 from opsmith.ops.conv.transposed import Transposed
@@ -42,12 +42,12 @@ def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     p = Transposed.of(keys)
     yield empty_variant(p.is_empty)
     if p.may_be_depthwise:
-        yield from _in_rows(TransposedRows(settings, p), True)
-        single = TransposedPoints(settings, p, 1)
+        yield from _in_rows(Rows(settings, p), True)
+        single = Points(settings, p, 1)
         yield single.variant("depthwise", _UNSTAGED, preferred=p.is_depthwise)
     phases = Phases(settings, p)
     yield phases.variant("phases", "each phase of the stride is a plain convolution", phases.fits)
-    yield TransposedPoints(settings, p, block_size(p, 1, settings)).variant("points", _UNSTAGED)
+    yield Points(settings, p, block_size(p, 1, settings)).variant("points", _UNSTAGED)
 
 
 def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:

@@ -1,4 +1,4 @@
-"""The contexts of templates/kernels/conv/gpu.mako."""
+"""The contexts of templates/kernels/conv/gpu.mako and gpu_teams.mako."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.conv.gpu_tile import Teams, Tile, copies_of_a_sum
-from opsmith.ops.conv.kernels import Convolving, OneWindow, Read, point_of
+from opsmith.ops.conv.kernels import Convolving, OneWindow, Sliced
 from opsmith.ops.launching import LONGEST_PLAIN_SUM, FlatKernel, GroupKernel
-from opsmith.ops.windows.ranges import is_inside
 from opsmith.ops.windows.sums import Summation
-from opsmith.plan.code import ELEMENT, TASK, THREAD, Loop, Pack, let, row_major
+from opsmith.plan.code import ELEMENT, TASK, Loop, Pack
 from opsmith.plan.expr import (
     Value,
     all_of,
@@ -23,11 +22,9 @@ from opsmith.plan.expr import (
     equal,
     even_share,
     is_baked,
-    is_multiple,
     maximum,
     minimum,
     named,
-    same,
 )
 from opsmith.plan.walk import Walk, walk
 
@@ -45,9 +42,9 @@ class Points(OneWindow, FlatKernel):
     template: ClassVar[str] = "conv/gpu.mako:points"
     knobs: ClassVar[tuple[str, ...]] = (*FlatKernel.knobs, "thread_filters")
 
-    @property
-    def number(self) -> Value:
-        return ELEMENT
+    @cached_property
+    def at(self) -> Walk:
+        return self._walk(ELEMENT)
 
     @property
     def work(self) -> int:
@@ -69,69 +66,31 @@ class Depthwise(Convolving, FlatKernel):
     @cached_property
     def rows(self) -> int:
         """A taller window shares more, down a longer column."""
-        y = self.down
+        y = self.p.lines
         wanted = super().work * 7 // 2 if always(y.taps >= 5) else super().work
         most = capped((LONGEST_COLUMN - y.extent) // y.stride + 1, wanted)
         return capped(even_share(y.windows, most), most)
 
     @property
-    def lines(self) -> int:
-        return baked(self.down.span_of(self.rows))
-
-    @property
     def bands(self) -> Value:
-        return named("bands", ceil_div(self.down.windows, self.rows))
+        return named("bands", ceil_div(self.p.lines.windows, self.rows))
 
     @property
     def count(self) -> Value:
         planes = self.p.batch * self.p.post_ops.channels * self.p.g.axes[0].windows
-        return named("count", planes * self.bands * self.across.windows)
+        return named("count", planes * self.bands * self.p.g.axes[2].windows)
 
     @cached_property
     def at(self) -> Walk:
         p = self.p
         planes = ("samples", p.batch), ("groups", p.groups), ("own_filters", p.filters)
-        places = (
-            ("window_z", p.g.axes[0].windows),
-            ("bands", self.bands),
-            ("window_x", self.across.windows),
-        )
-        return walk(ELEMENT, *planes, *places)
-
-    @property
-    def own_channel(self) -> Value:
-        return let("channel", self.channel(self.at["own_filters"]))
-
-    @property
-    def top(self) -> Value:
-        return let("top", self.at["bands"] * self.rows)
+        z, _, x = self._places()
+        return walk(ELEMENT, *planes, z, ("bands", self.bands), x)
 
     @property
     def summation(self) -> Summation:
         z, y, x = self.p.most_taps
         return Summation.of([Loop("tz", z), _across(x, 3)], [z, x], baked(y))
-
-    def read(self, tz: Value, line: Value, tx: Value) -> Read:
-        z, y, x = self.p.g.axes
-        point_z, point_x = (
-            point_of(z, self.at["window_z"], tz),
-            point_of(x, self.at["window_x"], tx),
-        )
-        point_y = let("point_y", self.top * y.stride + line - y.before)
-        exists = is_multiple(y.windows, self.rows)
-        inside = all_of(is_inside(z, point_z), is_inside(x, point_x), is_inside(y, point_y, exists))
-        place = [self.at.before("own_filters"), point_z, point_y, point_x]
-        return Read(inside, row_major(place, [0, z.size, y.size, x.size]))
-
-    def weight_at(self, *taps: Value) -> Value:
-        return row_major([self.own_channel, *taps], [0, *(axis.taps for axis in self.p.g.axes)])
-
-    def has_row(self, n: Value) -> Value:
-        return is_multiple(self.down.windows, self.rows) or self.top + n < self.down.windows
-
-    def output(self, n: Value) -> Value:
-        row = self.at.before("bands") * self.down.windows + self.top + n
-        return let("output", row * self.across.windows + self.at["window_x"])
 
 
 @dataclass(frozen=True)
@@ -179,12 +138,12 @@ class _Teamed(Convolving, GroupKernel):
         return self.settings.profile.local_bytes // self.p.wide.size
 
     @property
-    def pack(self) -> Pack:
-        return Pack(self.p.wide, self.teams.block)
+    def block(self) -> int:
+        return self.teams.block
 
     @property
-    def sums_shape(self) -> tuple[int, int]:
-        return self.work, self.pack.size
+    def pack(self) -> Pack:
+        return Pack(self.p.wide, self.teams.block)
 
     def ends_block(self, first: Value) -> Value:
         """Whether a block of terms ends with the step from `first`, or with each part of that."""
@@ -194,7 +153,7 @@ class _Teamed(Convolving, GroupKernel):
 
     @property
     def slice_weights(self) -> Value:
-        return self.teams.count * self.teams.block * self.p.slice_taps
+        return self.teams.count * self.block * self.p.slice_taps
 
     @property
     def step_taps(self) -> Value:
@@ -204,58 +163,19 @@ class _Teamed(Convolving, GroupKernel):
     def groups(self) -> Value:
         return self.tiles * self.p.groups * self.teams.chunks
 
-    @property
-    def task(self) -> Value:
-        return 0 if self.groups == 1 else TASK
+    def _walk(self, *spans: tuple[str, Value]) -> Walk:
+        return walk(0 if self.groups == 1 else TASK, *spans)
 
     @property
     def reach(self) -> Value:
-        return self.p.post_ops.channels + self.group * self.teams.block
-
-    @cached_property
-    def own(self) -> Walk:
-        return walk(THREAD, ("own_teams", self.teams.count), ("members", self.teams.size))
-
-    @property
-    def _group_filter(self) -> Value:
-        return let("first_filter", self.at["chunks"] * self.teams.count * self.teams.block)
-
-    def own_filter(self, m: Value) -> Value:
-        return self._group_filter + self.own["own_teams"] * self.teams.block + m
-
-    def has_filter(self, m: Value) -> Value:
-        teams, filters = self.teams, self.p.filters
-        return (
-            same(teams.chunks * teams.count * teams.block, filters) or self.own_filter(m) < filters
-        )
-
-    @cached_property
-    def staged(self) -> Walk:
-        """Weight `i` of a step."""
-        teams = self.teams
-        return walk(
-            ELEMENT,
-            ("staged_teams", teams.count),
-            ("staged_taps", self.step_taps),
-            ("places", teams.block),
-        )
-
-    def weight_at(self, first: Value) -> Value:
-        at, teams = self.staged, self.teams
-        number = self._group_filter + at["staged_teams"] * teams.block + at["places"]
-        start = self.channel(number, teams.count * teams.block) * self.p.filter_size
-        return start + first * self.p.slice_taps + at["staged_taps"]
-
-    def output(self, sample: Value, m: Value, place: Value) -> Value:
-        plane = sample * self.p.groups * self.p.filters + self.channel(self.own_filter(m))
-        return let("output", plane * self.p.plane_outputs + place)
+        return self.p.post_ops.channels + self.group * self.block
 
 
 @dataclass(frozen=True)
 class Pointwise(_Teamed):
     """Windows are counted across the batch."""
 
-    template: ClassVar[str] = "conv/gpu.mako:pointwise"
+    template: ClassVar[str] = "conv/gpu_teams.mako:pointwise"
 
     @property
     def count(self) -> Value:
@@ -265,21 +185,17 @@ class Pointwise(_Teamed):
     def teams(self) -> Teams:
         return Teams.of(self.p, self.count, self.settings)
 
-    @property
-    def _weights(self) -> Value:
-        return self.teams.count * self.teams.block
-
     @cached_property
     def step(self) -> Value:
         wanted = min(self.settings["channel_step"] * _POINTWISE_STEPS, LONGEST_PLAIN_SUM)
-        most = minimum(wanted, self.room // self._weights)
+        most = minimum(wanted, self.room // (self.teams.count * self.block))
         return named(
             "slice_step", even_share(self.p.inputs, named("most_slices", maximum(most, 1)))
         )
 
     @property
     def weight_room(self) -> int:
-        return capped(self.step * self._weights, self.room)
+        return capped(self.step * self.teams.count * self.block, self.room)
 
     @property
     def tiles(self) -> Value:
@@ -291,46 +207,24 @@ class Pointwise(_Teamed):
 
     @cached_property
     def at(self) -> Walk:
-        return walk(
-            self.task,
-            ("tiles", self.tiles),
-            ("groups", self.p.groups),
-            ("chunks", self.teams.chunks),
-        )
+        chunks = "chunks", self.teams.chunks
+        return self._walk(("tiles", self.tiles), ("groups", self.p.groups), chunks)
 
-    def summation(self, count: Value) -> Summation:
-        """Over `count` channels of a step."""
+    @property
+    def unroll(self) -> int:
+        """Of the loop over a step's channels."""
         words = self.work * self.p.wide.size // 4 * copies_of_a_sum(self.p) ** 2
-        return Summation.plain([Loop("channel", count, max(_POINTWISE_WORDS // words, 1))])
-
-    def window(self, n: Value) -> Value:
-        first = let(
-            "first_window", self.at["tiles"] * self.teams.size * self.work + self.own["members"]
-        )
-        return let("window", first + n * self.teams.size)
-
-    def origin(self, n: Value) -> Value:
-        p, axes = self.p, self.p.g.axes
-        windows = ((f"window_{axis.name}", axis.windows) for axis in axes)
-        at = walk(
-            let("existing", minimum(self.window(n), self.count - 1)), ("samples", p.batch), *windows
-        )
-        plane = (at["samples"] * p.groups + self.at["groups"]) * p.inputs
-        point = (at[f"window_{axis.name}"] * axis.stride for axis in axes)
-        return row_major([plane, *point], [0, *(axis.size for axis in axes)])
-
-    def place(self, n: Value) -> Walk:
-        return walk(self.window(n), ("samples", self.p.batch), ("places", self.p.g.windows))
+        return max(_POINTWISE_WORDS // words, 1)
 
 
 @dataclass(frozen=True)
-class Tiles(_Teamed):
-    template: ClassVar[str] = "conv/gpu.mako:tiles"
+class Tiles(Sliced, _Teamed):
+    template: ClassVar[str] = "conv/gpu_teams.mako:tiles"
     knobs: ClassVar[tuple[str, ...]] = (*_Teamed.knobs, "tile_width")
 
     @cached_property
     def teams(self) -> Teams:
-        return Teams.of(self.p, self.down.windows * self.across.windows, self.settings)
+        return Teams.of(self.p, self.p.lines.windows * self.p.g.axes[2].windows, self.settings)
 
     @property
     def _wanted_step(self) -> int:
@@ -401,11 +295,11 @@ class Tiles(_Teamed):
 
     @property
     def bands(self) -> Value:
-        return named("bands", ceil_div(self.down.windows, self.tile.rows))
+        return named("bands", ceil_div(self.p.lines.windows, self.tile.rows))
 
     @property
     def spans(self) -> Value:
-        return named("spans", ceil_div(self.across.windows, self.tile.columns))
+        return named("spans", ceil_div(self.p.g.axes[2].windows, self.tile.columns))
 
     @property
     def tiles(self) -> Value:
@@ -421,116 +315,22 @@ class Tiles(_Teamed):
     def at(self) -> Walk:
         p = self.p
         planes = ("samples", p.batch), ("groups", p.groups), ("window_z", p.g.axes[0].windows)
-        return walk(
-            self.task,
-            *planes,
-            ("bands", self.bands),
-            ("spans", self.spans),
-            ("chunks", self.teams.chunks),
-        )
+        pieces = ("bands", self.bands), ("spans", self.spans), ("chunks", self.teams.chunks)
+        return self._walk(*planes, *pieces, *self._phases())
 
-    @property
-    def top(self) -> Value:
-        return let("top", self.at["bands"] * self.tile.rows)
+    def _phases(self) -> list[tuple[str, Value]]:
+        return []
 
-    @property
-    def left(self) -> Value:
-        return let("left", self.at["spans"] * self.tile.columns)
-
-    @property
-    def own_slices(self) -> Value:
-        return self.p.slices
-
-    def kept(self, count: Value) -> Value:
-        return count
-
-    @property
-    def tap_counts(self) -> tuple[Value, Value]:
+    def _tap_counts(self) -> list[Value]:
         """Of y and x."""
-        return self.down.taps, self.across.taps
-
-    @property
-    def line_taps(self) -> Value:
-        """The weights that are staged for each tap of y."""
-        return self.p.most_taps[2]
-
-    def summation(self, count: Value) -> Summation:
-        """Over `count` slices of a step."""
-        lines, taps = self.tap_counts
-        across = _across(taps, 5 if self._is_crowded else 7)
-        loops = Loop("slice", count, 1), Loop("ty", lines, 1), across
-        if not self._cuts_slices:
-            return Summation.plain(loops)
-        return Summation.of(loops, [1, self.p.slice_taps // self.line_taps, self.line_taps])
-
-    def by_phase(self, point: Value) -> Value:
-        """Where a point is in a line of the tile."""
-        phases = self.tile.phases
-        return point // phases + (point % phases * self.tile.pitch if phases > 1 else 0)
+        return [self.p.lines.taps, self.p.g.axes[2].taps]
 
     @cached_property
-    def _cell(self) -> Walk:
-        """Input `i` of a step."""
-        return walk(
-            ELEMENT,
-            ("slices", self.step),
-            ("rows", self.tile.lines),
-            ("cells", self.tile.line_size),
-        )
-
-    def read(self, first: Value) -> Read:
-        x, cell = self.across, self._cell
-        exists = is_multiple(self.down.windows, self.tile.rows)
-        line = self.line_of(self.top, first + cell["slices"], cell["rows"], exists)
-        point = let("point_x", self.left * x.stride + cell["cells"] - x.before)
-        return Read(all_of(line.is_inside, is_inside(x, point, exists=False)), line.offset + point)
-
-    @property
-    def staged_at(self) -> Value:
-        line = self._cell.before("cells") * self.tile.line_size
-        return ELEMENT if self.tile.phases == 1 else line + self.by_phase(self._cell["cells"])
-
-    def _number(self, n: Value) -> Value:
-        return let("number", self.own["members"] + n * self.teams.size)
-
-    def _in_tile(self, number: Value) -> tuple[Value, Value]:
-        at = walk(number, ("length", self.tile.rows), ("inner", self.tile.columns))
-        return at["length"], at["inner"]
-
-    def origin(self, n: Value) -> Value:
-        """Of the thread's window `n`, in a slice."""
-        tile = self.tile
-        row, column = self._in_tile(
-            let("window", minimum(self._number(n), tile.rows * tile.columns - 1))
-        )
-        return row * self.down.stride * tile.line_size + column * (
-            self.across.stride // tile.phases
-        )
-
-    def offset(self, slice_number: Value, ty: Value, tx: Value) -> Value:
-        line = slice_number * self.tile.size + ty * self.down.dilation * self.tile.line_size
-        return let("offset", line + self.by_phase(tx * self.across.dilation))
-
-    def place(self, n: Value) -> Value:
-        """In the output's plane."""
-        x, (row, column) = self.across, self._in_tile(self._number(n))
-        in_band = self._number(n) if self.spans == 1 else row * x.windows + self.left + column
-        return let(
-            "place", (self.at["window_z"] * self.down.windows + self.top) * x.windows + in_band
-        )
-
-    def has_window(self, n: Value) -> Value:
-        tile, y, x, (row, column) = (
-            self.tile,
-            self.down,
-            self.across,
-            self._in_tile(self._number(n)),
-        )
-        return all_of(
-            same(self.teams.size * self.work, tile.rows * tile.columns)
-            or self._number(n) < tile.rows * tile.columns,
-            is_multiple(y.windows, tile.rows) or self.bands == 1 or self.top + row < y.windows,
-            is_multiple(x.windows, tile.columns)
-            or self.spans == 1
-            or self.left + column < x.windows,
-        )
+    def summation(self) -> Summation:
+        """Over the slices of a step."""
+        (lines, taps), line_taps = self._tap_counts(), self.p.most_taps[2]
+        across = _across(taps, 5 if self._is_crowded else 7)
+        loops = Loop("slice", self._slices_in(self.step), 1), Loop("ty", lines, 1), across
+        if not self._cuts_slices:
+            return Summation.plain(loops)
+        return Summation.of(loops, [1, self.p.slice_taps // line_taps, line_taps])

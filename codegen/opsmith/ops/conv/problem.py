@@ -8,23 +8,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from opsmith.dtypes import DType, arithmetic_type
 from opsmith.ops.conv.keys import ConvKeys, both_shapes
 from opsmith.ops.launching import LONGEST_PLAIN_SUM
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.windows.geometry import Axis, Geometry, sliding
+from opsmith.ops.windows.ranges import Steps
 from opsmith.plan.dims import check_groups
 from opsmith.plan.expr import Value, all_of, always, equal, is_baked, maximum, named, product, same
 from opsmith.plan.model import (
-    Buffer,
     Launch,
     Parameter,
     Requirement,
     Signature,
     Tensor,
     Variant,
-    buffers_of,
     run_time,
     size_of,
 )
@@ -67,6 +67,7 @@ def as_zyx(axes: Sequence[Axis]) -> tuple[Axis, ...]:
 
 @dataclass(frozen=True)
 class Conv:
+    is_transposed: ClassVar[bool] = False
     keys: ConvKeys
     g: Geometry  # always of z, y and x
     batch: Value
@@ -106,6 +107,18 @@ class Conv:
     @property
     def wide(self) -> DType:
         return arithmetic_type(self.dtype)
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        """With the spec's own taps and strides."""
+        return self.g.axes
+
+    def outputs_along(self, axis: Axis) -> Value:
+        return axis.size if self.is_transposed else axis.windows
+
+    def taps_on(self, axis: Axis, output: Value) -> Steps:
+        """Those that an output sums, with the point that each reads. It may be in the padding."""
+        return Steps(axis.taps, output * axis.stride - axis.before, axis.dilation, axis.taps)
 
     @property
     def slices_y(self) -> bool:
@@ -170,10 +183,6 @@ class Conv:
         weights = Tensor("weights", self.dtype, tuple(map(size_of, self.keys.weights_shape)))
         bias = [Tensor("bias", self.dtype, (self.post_ops.channels,))] * self.keys.bias
         return self.x, weights, *bias, *self.post_ops.tensors
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return buffers_of(self.operands, [self.out])
 
     @property
     def is_empty(self) -> Value:

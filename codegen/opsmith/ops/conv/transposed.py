@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from opsmith.errors import BadKeyError
 from opsmith.ops.conv.keys import ConvKeys, TransposedKeys
@@ -22,6 +23,7 @@ from opsmith.ops.windows.geometry import (
     parameters_in,
 )
 from opsmith.ops.windows.keys import MAX_STEP
+from opsmith.ops.windows.ranges import Steps, phase_of
 from opsmith.plan.dims import check_groups
 from opsmith.plan.expr import (
     Value,
@@ -104,6 +106,7 @@ def _of_a_phase(axis: Axis) -> Axis:
 class Transposed(Conv):
     """`g` is the convolution of one phase of y and x. Along z, each output has its own window."""
 
+    is_transposed: ClassVar[bool] = True
     forward: Geometry
 
     @classmethod
@@ -128,6 +131,13 @@ class Transposed(Conv):
             PostOps(keys.post_ops, keys.dtype, shape[1], shape),
             replace(forward, axes=axes),
         )
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.forward.axes
+
+    def taps_on(self, axis: Axis, output: Value) -> Steps:
+        return Steps(1, 0, 1, 1) if axis == Axis(axis.name, 1, 1) else phase_of(axis, output)
 
     @property
     def most_taps(self) -> list[Value]:

@@ -1,0 +1,273 @@
+## A group of threads as TEAMS.count teams of TEAMS.size. All teams take the same windows, WORK for
+## each member, and each team takes its own block of filters. A pack has one tap's weights for that
+## block. The inline functions use the kernels' arrays, and their `thread`, `team` and `first_filter`.
+#include "sums.mako"
+#include "conv/common.mako"
+
+#define TEAMS ${k.teams}
+#define COUNT ${k.count}  // of windows, across the batch
+#define STEP_TAPS ${k.step_taps}
+#define BATCH_OF ${k.batch_of}  // how many of some elements a thread stages at once
+#define ENDS_BLOCK ${k.ends_block}  // whether a long sum is settled in the step from a slice
+#define TILE_WINDOWS (TILE.rows * TILE.columns)
+#define COLUMN_PHASE ${k.at["column_phases"]}
+
+// A matrix product: weights go through shared memory, and inputs straight to registers.
+kernel pointwise()
+{
+    shared pack_t staged_weights[${k.weight_room} / BLOCK];  // for each team and tap of a step
+    const index_t task = group_id, thread = local_id;
+    const index_t team = run_of(thread, TEAMS.size, TEAMS.count);
+    const index_t member = thread - team * TEAMS.size;
+    const index_t first_window = ${k.at["tiles"]} * TEAMS.size * WORK + member;
+    const index_t first_filter = ${k.at["chunks"]} * TEAMS.count * BLOCK;
+    wide_t sums[WORK][BLOCK] = {{0}}, settled[WORK][BLOCK] = {{0}};
+    index_t origins[WORK];
+    #pragma unroll
+    for (index_t n = 0; n < WORK; ++n) {
+        const index_t window = min(first_window + n * TEAMS.size, COUNT - 1);
+        const auto at = WINDOW_AT(window);
+        origins[n] = input_offset((at.sample * GROUPS + OWN_GROUP) * INPUTS,
+            at.z * Z_AXIS.stride, at.y * Y_AXIS.stride, at.x * X_AXIS.stride);
+    }
+
+    for (index_t first = 0; first < INPUTS; first += STEP) {
+        const index_t count = min(INPUTS - first, STEP);
+        stage_weights(first, count);
+        barrier();
+        #pragma unroll ${k.unroll}
+        for (index_t channel = 0; channel < count; ++channel) {
+            multiply(channel, x, (first + channel) * POINTS);
+        }
+        if (ENDS_BLOCK(first)) {
+            settle_sums();
+        }
+        if (!surely(INPUTS <= STEP)) {
+            barrier();
+        }
+    }
+    add_settled();
+
+    #pragma unroll
+    for (index_t n = 0; n < WORK; ++n) {
+        const index_t window = first_window + n * TEAMS.size;
+        if (window < COUNT) {
+            const index_t sample = run_of(window, WINDOWS, SAMPLES);
+            const index_t place = window - sample * WINDOWS;
+            write_window(n, sample, place);
+        }
+    }
+}
+
+// Stages a tile of the input and its weights in shared memory, a few channels at a time.
+kernel tiles()
+{
+    shared wide_t tile[${k.tile_room}];  // the slices of a step, with their padding
+    shared pack_t staged_weights[${k.weight_room} / BLOCK];  // for each team and tap of a step
+    const index_t task = group_id, thread = local_id;
+    const index_t team = run_of(thread, TEAMS.size, TEAMS.count);
+    const index_t member = thread - team * TEAMS.size;
+    wide_t sums[WORK][BLOCK] = {{0}}, settled[WORK][BLOCK] = {{0}};
+    int origins[WORK];  // of each window, in a slice
+    #pragma unroll
+    for (index_t n = 0; n < WORK; ++n) {
+        const index_t window = min(member + n * TEAMS.size, TILE_WINDOWS - 1);
+        const index_t row = run_of(window, TILE.columns, TILE.rows);
+        const index_t column = window - row * TILE.columns;
+        origins[n] = row * DOWN.stride * TILE.line_size + column * (X_AXIS.stride / TILE.phases);
+    }
+
+    const index_t top = ${k.at["bands"]} * TILE.rows, left = ${k.at["spans"]} * TILE.columns;
+    const index_t first_filter = ${k.at["chunks"]} * TEAMS.count * BLOCK;
+    for (index_t first = 0; first < SLICES; first += STEP) {
+        const index_t count = slices_from(first);
+        stage_inputs(first, count * TILE.size, top, left);
+        stage_weights(first, count);
+        barrier();
+        <%sums:nest loops="${k.summation.outer}">
+            ## For each `slice`, `ty` and `tx` of one block of terms.
+            <%sums:nest loops="${k.summation.inner}">
+                const index_t line = TRANSPOSED ? DOWN_HITS.at(ty) : ty * DOWN.dilation;
+                const index_t cell = TRANSPOSED ? ACROSS_HITS.at(tx) : tx * X_AXIS.dilation;
+                const index_t offset = slice * TILE.size + line * TILE.line_size + by_phase(cell);
+                multiply(slice * SLICE_TAPS + ty * ${k.p.most_taps[2]} + tx, tile, offset);
+            </%sums:nest>
+            if (ENDS_BLOCK(first)) {
+                settle_sums();
+            }
+        </%sums:nest>
+        if (!surely(SLICES <= STEP)) {
+            barrier();
+        }
+    }
+    add_settled();
+
+    #pragma unroll
+    for (index_t n = 0; n < WORK; ++n) {
+        const index_t window = member + n * TEAMS.size;
+        const index_t row = run_of(window, TILE.columns, TILE.rows);
+        const index_t column = window - row * TILE.columns;
+        if ((surely(TEAMS.size * WORK == TILE_WINDOWS) || window < TILE_WINDOWS)
+                && has_window(Y_AXIS, top + row, TILE.rows)
+                && has_window(X_AXIS, left + column, TILE.columns)) {
+            if (TRANSPOSED) {
+                const index_t output_y = (top + row) * SPEC_Y.stride + LINE_PHASE;
+                const index_t output_x = (left + column) * SPEC_X.stride + COLUMN_PHASE;
+                if (has_output(SPEC_Y, output_y) && has_output(SPEC_X, output_x)) {
+                    const index_t place = output_offset(0, WINDOW_Z, output_y, output_x);
+                    write_window(n, ${k.at["samples"]}, place);
+                }
+            } else {
+                const index_t place = surely(TILE.columns == X_AXIS.windows)
+                    ? output_offset(0, WINDOW_Z, top, window)
+                    : output_offset(0, WINDOW_Z, top + row, left + column);
+                write_window(n, ${k.at["samples"]}, place);
+            }
+        }
+    }
+}
+
+## Whether a window of a tile, which has `size` of them along the axis, is also one of the output.
+inline bool has_window(auto axis, const index_t window, const index_t size)
+{
+    return is_multiple(axis.windows, size) || window < axis.windows;
+}
+
+## Where a point is in a line of the tile, which is split by the phases of the stride.
+inline index_t by_phase(const index_t cell)
+{
+    return cell / TILE.phases + cell % TILE.phases * TILE.pitch;
+}
+
+## Stages `total` inputs, from slice `first` on. A batch of values is read before any is stored, so
+## that their loads overlap.
+inline void stage_inputs(index_t first, index_t total, index_t top, index_t left)
+{
+    #pragma unroll 1
+    for (index_t batch = thread; batch < total; batch += GROUP_SIZE * BATCH_OF(total)) {
+        wide_t values[BATCH_OF(total)];
+        #pragma unroll
+        for (int n = 0; n < BATCH_OF(total); ++n) {
+            const index_t i = min(batch + n * GROUP_SIZE, total - 1);
+            const index_t line = run_of(i, TILE.line_size, STEP * TILE.lines);
+            const index_t slice = run_of(line, TILE.lines, STEP);
+            const index_t row = line - slice * TILE.lines, cell = i - line * TILE.line_size;
+            const auto at = SLICE_AT(first + slice);
+            const index_t point_z = ALONG_Z.at(at.nz);
+            const index_t point_y = point_of_line(top, row, at.ty);
+            const index_t point_x = left * X_AXIS.stride + cell - X_AXIS.before;
+            values[n] = has_point(Z_AXIS, point_z)
+                    && is_inside(Y_AXIS, point_y, is_multiple(Y_AXIS.windows, TILE.rows))
+                    && is_inside(X_AXIS, point_x, false)
+                ? x[input_offset(IMAGE * INPUTS + at.channel, point_z, point_y, point_x)] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < BATCH_OF(total); ++n) {
+            const index_t i = batch + n * GROUP_SIZE;
+            if (i < total) {
+                const index_t line = run_of(i, TILE.line_size, STEP * TILE.lines);
+                const index_t cell = i - line * TILE.line_size;
+                tile[TILE.phases == 1 ? i : line * TILE.line_size + by_phase(cell)] = values[n];
+            }
+        }
+    }
+}
+
+## Stages every team's weights for `count` slices from `first`, in batches too.
+inline void stage_weights(const index_t first, const index_t count)
+{
+    const index_t total = TEAMS.count * STEP_TAPS * BLOCK;
+    const int batch_size = BATCH_OF(TEAMS.count * STEP_TAPS * BLOCK);
+    #pragma unroll 1
+    for (index_t batch = thread; batch < total; batch += GROUP_SIZE * batch_size) {
+        wide_t values[batch_size];
+        #pragma unroll
+        for (int n = 0; n < batch_size; ++n) {
+            const index_t i = min(batch + n * GROUP_SIZE, total - 1), slot = i / BLOCK;
+            const index_t owner = run_of(slot, STEP_TAPS, TEAMS.count);
+            const index_t tap = slot - owner * STEP_TAPS;
+            const index_t filter =
+                existing(first_filter + owner * BLOCK + i % BLOCK, TEAMS.count * BLOCK);
+            if (TRANSPOSED) {
+                const index_t line = run_of(tap, SPEC_X.most_hits, STEP * SPEC_Y.most_hits);
+                const index_t slice = run_of(line, SPEC_Y.most_hits, STEP);
+                const index_t ny = line - slice * SPEC_Y.most_hits, nx = tap - line * SPEC_X.most_hits;
+                const auto at = SLICE_AT(first + slice);
+                ## A phase with fewer taps than the most stages a last one again, and never reads it.
+                const index_t ty = min(DOWN_HITS.tap_at(ny), SPEC_Y.taps - 1);
+                const index_t tx = min(ACROSS_HITS.tap_at(nx), SPEC_X.taps - 1);
+                values[n] = is_in_step(tap, count)
+                    ? weights[weight_offset(filter, at.channel, ALONG_Z.tap_at(at.nz), ty, tx)] : 0;
+            } else {
+                values[n] = is_in_step(tap, count)
+                    ? weights[channel_of(filter) * FILTER_SIZE + first * SLICE_TAPS + tap] : 0;
+            }
+        }
+        #pragma unroll
+        for (int n = 0; n < batch_size; ++n) {
+            const index_t i = batch + n * GROUP_SIZE;
+            if (i < total) {
+                staged_weights[i / BLOCK].at[i % BLOCK] = values[n];
+            }
+        }
+    }
+}
+
+## The last step may have fewer slices than there is room for.
+inline bool is_in_step(const index_t tap, const index_t count)
+{
+    return surely(count == STEP) || tap < count * SLICE_TAPS;
+}
+
+## Adds one tap of a step into the sums. Each window's input is `offset` past its origin.
+inline void multiply(const index_t tap, const T *inputs, const index_t offset)
+{
+    const pack_t pack = staged_weights[team * STEP_TAPS + tap];
+    #pragma unroll
+    for (index_t n = 0; n < WORK; ++n) {
+        const wide_t value = inputs[origins[n] + offset];
+        #pragma unroll
+        for (int m = 0; m < BLOCK; ++m) {
+            sums[n][m] += value * pack.at[m];
+        }
+    }
+}
+
+inline void settle_sums()
+{
+    #pragma unroll
+    for (int n = 0; n < WORK; ++n) {
+        #pragma unroll
+        for (int m = 0; m < BLOCK; ++m) {
+            settle(&settled[n][m], &sums[n][m]);
+        }
+    }
+}
+
+## Leaves the whole of a long sum in `sums`.
+inline void add_settled()
+{
+    if (HAS_LONG_SUMS) {
+        #pragma unroll
+        for (int n = 0; n < WORK; ++n) {
+            #pragma unroll
+            for (int m = 0; m < BLOCK; ++m) {
+                sums[n][m] += settled[n][m];
+            }
+        }
+    }
+}
+
+## Writes the sums of the thread's window `n`, which is at `place` in its plane.
+inline void write_window(const index_t n, const index_t sample, const index_t place)
+{
+    #pragma unroll
+    for (index_t m = 0; m < BLOCK; ++m) {
+        const index_t filter = first_filter + team * BLOCK + m;
+        if (surely(TEAMS.chunks * TEAMS.count * BLOCK == FILTERS) || filter < FILTERS) {
+            const index_t channel = channel_of(filter);
+            const index_t output = (sample * GROUPS * FILTERS + channel) * ${k.p.plane_outputs} + place;
+            finish(&out[output], sums[n][m], output, channel);
+        }
+    }
+}

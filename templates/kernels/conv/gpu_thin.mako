@@ -1,0 +1,68 @@
+## Filters with few weights, as in a stem. A pack has one tap's weights, for a block of filters.
+#include "conv/common.mako"
+
+#define COUNT ${k.count}  // of windows, across the batch
+#define BLOCKS ${k.blocks}  // of filters, for one group of threads
+#define COVERED (${k.chunks} * BLOCKS * BLOCK)  // the filters, and those that fill up the last chunk
+
+// Holds whole windows in registers, and passes every filter over them from shared memory.
+kernel thin()
+{
+    shared pack_t staged_weights[${k.capacity}];  // for each block of filters and each tap
+    const index_t task = group_id, thread = local_id;
+    const index_t first_window = ${k.at["tiles"]} * GROUP_SIZE * WORK + thread;
+    const index_t first_filter = ${k.at["chunks"]} * BLOCKS * BLOCK;
+    wide_t values[WORK][FILTER_SIZE];
+    #pragma unroll
+    for (int n = 0; n < WORK; ++n) {
+        const index_t window = min(first_window + n * GROUP_SIZE, COUNT - 1);
+        const auto at = WINDOW_AT(window);
+        #pragma unroll
+        for (int tap = 0; tap < FILTER_SIZE; ++tap) {
+            const int line = tap / X_AXIS.taps, slice = line / Y_AXIS.taps;
+            const index_t point_z = point_of(Z_AXIS, at.z, slice % Z_AXIS.taps);
+            const index_t point_y = point_of(Y_AXIS, at.y, line % Y_AXIS.taps);
+            const index_t point_x = point_of(X_AXIS, at.x, tap % X_AXIS.taps);
+            const index_t plane = (at.sample * GROUPS + OWN_GROUP) * INPUTS + slice / Z_AXIS.taps;
+            values[n][tap] = input_at(plane, point_z, point_y, point_x);
+        }
+    }
+    for (index_t i = thread; i < BLOCKS * FILTER_SIZE * BLOCK; i += GROUP_SIZE) {
+        const index_t slot = i / BLOCK, block = run_of(slot, FILTER_SIZE, BLOCKS);
+        const index_t filter = existing(first_filter + block * BLOCK + i % BLOCK, COVERED);
+        staged_weights[slot].at[i % BLOCK] =
+            weights[channel_of(filter) * FILTER_SIZE + slot % FILTER_SIZE];
+    }
+    barrier();
+
+    #pragma unroll 1
+    for (index_t block = 0; block < BLOCKS; ++block) {
+        wide_t sums[WORK][BLOCK] = {{0}};
+        #pragma unroll
+        for (int tap = 0; tap < FILTER_SIZE; ++tap) {
+            const pack_t pack = staged_weights[block * FILTER_SIZE + tap];
+            #pragma unroll
+            for (int n = 0; n < WORK; ++n) {
+                #pragma unroll
+                for (int m = 0; m < BLOCK; ++m) {
+                    sums[n][m] += values[n][tap] * pack.at[m];
+                }
+            }
+        }
+        #pragma unroll
+        for (int n = 0; n < WORK; ++n) {
+            const index_t window = first_window + n * GROUP_SIZE;
+            const index_t sample = run_of(window, WINDOWS, SAMPLES);
+            const index_t place = window - sample * WINDOWS;
+            #pragma unroll
+            for (int m = 0; m < BLOCK; ++m) {
+                const index_t filter = first_filter + block * BLOCK + m;
+                if (window < COUNT && (is_multiple(FILTERS, COVERED) || filter < FILTERS)) {
+                    const index_t channel = channel_of(filter);
+                    const index_t output = (sample * GROUPS * FILTERS + channel) * WINDOWS + place;
+                    finish(&out[output], sums[n][m], output, channel);
+                }
+            }
+        }
+    }
+}
