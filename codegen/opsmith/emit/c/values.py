@@ -67,10 +67,13 @@ def _of_expression(scope: Scope, value: Expr) -> Term:
     assert isinstance(value, Symbol | Named)
     if not scope.frame.is_kernel:
         raise MisuseError(f"only a kernel is given {value.name}: pass it as an argument")
-    # Two names for one size make one parameter.
+    # Two names for one size make one parameter. A stride's yields to that of the extent it equals.
     if (key := unnamed(value)) not in scope.frame.sizes:
         scope.frame.sizes[key] = Variable(value.name, scope.index, is_const=True, size=value)
-    return scope.frame.sizes[key].term
+    size = scope.frame.sizes[key]
+    if size.name.endswith("_stride") and not value.name.endswith("_stride"):
+        size.name = value.name
+    return size.term
 
 
 def _applied(scope: Scope, name: str, operands: list[Term]) -> Term:
