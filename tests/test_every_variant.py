@@ -38,6 +38,7 @@ FORMS = [
     ("scatter_elements", SLICED | {"reduction": "add", "deterministic": True}),
     ("scatter_elements", SLICED | {"reduction": "mean", "dtype": "int16", "include_self": False}),
     ("scatter_elements", SLICED | {"dtype": "b1"}),
+    ("scatter_elements", {"shape": [5, 7], "indices_shape": [9, 7], "reduction": "mean"}),
     ("scatter", SLICED | {"reduction": "mul", "dtype": "bfloat16", "deterministic": True}),
     ("scatter", SLICED | {"reduction": "max", "dtype": "bool"}),
     slow("scatter_elements", SLICED | {"reduction": "min", "dtype": "float64"}),

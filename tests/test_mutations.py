@@ -89,7 +89,7 @@ NEED_A_CHECKER = {
         "oclgrind",
         SCATTER,
         OPENCL,
-        r"atomic_global_add_f32\(&(out\[.*?\]), (.*)\);",
+        r"atomic_loop_add_f32\(&(out\[.*?\]), (.*)\);",
         r"\1 += \2;",
     ),
     "a read one past the end": (

@@ -1,4 +1,4 @@
-## What gather and scatter share across schedules.
+## What gathers and scatters share with segments.
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 index_t resolve(const T index, const index_t length)

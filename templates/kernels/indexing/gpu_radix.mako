@@ -112,9 +112,9 @@ kernel place()
         if (${k.unscanned} > 0) {
             #pragma unroll 16
             for (index_t other = 0; other < ${k.unscanned}; ++other) {
-                const index_t count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
+                const index_t found = counts[other * 256 + digit];
+                total += found;
+                earlier += other < tile ? found : 0;
             }
         } else {
             total = sums[digit];

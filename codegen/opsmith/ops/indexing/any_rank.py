@@ -192,7 +192,19 @@ class AnyRank(RunTimeRanks):
         inner = self._dim(select(equal(axis, last), 1, extent_at(shape, last)), 1, 1, 1)
         positions = self._dim(extent_at(shape, axis), 0, along, along)
         problem = self._problem("general", True, outer, positions, [inner], extent_at(data, axis))
-        return replace(problem, general=True)
+        return replace(problem, general=True, in_order=self._in_order(data))
+
+    def _in_order(self, data_strides: Value) -> Span:
+        """Only the data's offset then needs coordinates."""
+        dims: list[Dim] = []
+        step: Value = 1
+        for n in reversed(range(self.max_rank)):
+            dim = self._rank - (self.max_rank - n)
+            extent = named(f"extent{n}", extent_at(self._indices, dim))
+            stride = select(equal(dim, self._axis), 0, extent_at(data_strides, dim))
+            dims.insert(0, self._dim(extent, named(f"data_stride{n}", stride), step, step))
+            step *= extent
+        return Span("positions", tuple(dims), count_of(self._indices))
 
     def _strides(self, tensor: str, shape: Value) -> Value:
         return named(f"{tensor}_strides", apply("dense_strides", shape))

@@ -85,7 +85,7 @@ def _scatters(
     elif not p.general:
         tiles, why = Tiles(*given, scatter), "the axis fits a private tile"
         # Sparse updates are cheaper applied where they land, above all in place.
-        pays = not tiles.starts_from_data or p.length <= positions * 16
+        pays = not (scatter.stepwise and scatter.has_data) or p.length <= positions * 16
         yield p.variant(
             "tiles", tiles.fits, why, copy, tiles.launch(p.label("tiles")), preferred=pays
         )

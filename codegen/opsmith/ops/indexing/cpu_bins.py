@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.dtypes import INDEX
+from opsmith.ops.indexing.cpu_kernel import Spans
 from opsmith.ops.indexing.cpu_totals import Totalling
-from opsmith.ops.launching import CORES, LINE, LONGEST_PLAIN_SUM, MIN_ITEM_ELEMENTS
+from opsmith.ops.launching import CORES, LINE, MIN_ITEM_ELEMENTS
 from opsmith.plan.code import Piece, let
 from opsmith.plan.expr import (
-    Local,
     Value,
     apply,
     capped,
@@ -24,7 +24,6 @@ from opsmith.plan.expr import (
     select,
 )
 from opsmith.plan.model import Buffer, Scratch
-from opsmith.plan.walk import Walk, walk
 
 _MOST_ROW_BITS = 22  # so that a row of a bin and a column fit one word
 _ROOM = 32768  # destinations in a bin, which stay in a core's own cache
@@ -50,10 +49,6 @@ class _Binned(Totalling):
         """Whether all of `outer` has the same indices, and the entries hold nothing else."""
         return self.by_slice and not self.p.by_element
 
-    @property
-    def _arrays_bound_a_bin(self) -> bool:
-        return self.has_carries or not self.scatter.stepwise
-
     @cached_property
     def row_bits(self) -> Value:
         """A bin has a power of two of rows: few enough to fit the cache and to fill the cores."""
@@ -62,7 +57,8 @@ class _Binned(Totalling):
         wanted = clamp(ceil_div(CORES * 2, maximum(p.outer.size * self.tiles, 1)), 1, worthwhile)
         fair = apply("ceil_log2", ceil_div(p.length, named("wanted_bins", wanted)))
         fitting = apply("ceil_log2", _ROOM // self.columns + 1) - 1
-        is_free = not self._arrays_bound_a_bin and p.is_sparse
+        # With no arrays of its own, a bin is not bound by their size.
+        is_free = self.scatter.stepwise and not self.has_carries and p.is_sparse
         return named("row_bits", minimum(fair, select(is_free, _MOST_ROW_BITS, fitting)))
 
     @property
@@ -102,31 +98,20 @@ class _Binned(Totalling):
         return self.tiles if self.lists_columns else 1
 
     @property
-    def _list_count(self) -> Value:
-        return self._list_outer * self._list_tiles * self.parts
-
-    @property
     def _entry_count(self) -> Value:
         if not self.by_slice:
             return self.p.count
         return named("entry_count", self._list_outer * self.p.positions.size)
 
     @property
-    def listed_updates(self) -> Scratch:
-        """Updates are copied, since a bin would read only a few from each cache line."""
-        return Scratch("listed_updates", self.scatter.dtype, self._entry_count)
-
-    @property
-    def entry_arrays(self) -> tuple[Scratch, Scratch]:
-        """A place is a row; or where columns are listed, a row of the bin above a column's bits."""
-        positions = Scratch("listed_positions", INDEX, self._entry_count)
-        places = Scratch("places", INDEX, self._entry_count)
-        return places, positions if self.by_slice else self.listed_updates
-
-    @property
     def lists(self) -> tuple[Scratch, ...]:
-        starts = Scratch("starts", INDEX, named("start_count", self._list_count * self.pitch))
-        return starts, *self.entry_arrays
+        count = self._list_outer * self._list_tiles * self.parts
+        starts = Scratch("starts", INDEX, named("start_count", count * self.pitch))
+        places = Scratch("places", INDEX, self._entry_count)
+        if self.by_slice:
+            return starts, places, Scratch("listed_positions", INDEX, self._entry_count)
+        # Updates are copied, since a bin would read only a few from each cache line.
+        return starts, places, Scratch("listed_updates", self.scatter.dtype, self._entry_count)
 
     @property
     def longest_loop(self) -> Value:
@@ -143,8 +128,9 @@ class List(_Binned):
         return *updates, *(item.write for item in self.lists), *self.p.index_buffers
 
     @property
-    def task_count(self) -> Value:
-        return self._list_count
+    def spans(self) -> Spans:
+        outer = () if self._shares_lists else (self.p.outer,)
+        return *outer, ("tiles", self._list_tiles), ("parts", self.parts)
 
     @property
     def task_elements(self) -> Value:
@@ -152,18 +138,8 @@ class List(_Binned):
         return self.part_size * self._position_entries * 16
 
     @cached_property
-    def at(self) -> Walk:
-        outer = () if self._shares_lists else (self.p.outer,)
-        return walk(self.task, *outer, ("tiles", self._list_tiles), ("parts", self.parts))
-
-    @property
     def tile(self) -> Piece:
         return super().tile if self.lists_columns else Piece(0, 1)
-
-    @property
-    def listed(self) -> Value:
-        """Entries for each position."""
-        return self.tile.size
 
     @property
     def batch(self) -> Value:
@@ -172,19 +148,13 @@ class List(_Binned):
 
     @property
     def run(self) -> Piece:
-        return Piece.of(("begin", "size"), self.at["parts"], self.part_size, self.p.positions.size)
-
-    @property
-    def first_entry(self) -> Value:
-        column = self.at["outer"] * (self.p.inner.size if self.lists_columns else 1)
-        above = (column + self.tile.start) * self.p.positions.size
-        return let("first_entry", above + self.run.start * self.listed)
+        return self.positions_of("parts", self.part_size)
 
 
 @dataclass(frozen=True)
 class Bins(_Binned):
     template: ClassVar[str] = "indexing/cpu_bins.mako:apply"
-    entries_ahead: ClassVar[int] = 16
+    may_total_in_out: ClassVar[bool] = True
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -192,59 +162,27 @@ class Bins(_Binned):
         return *updates, *(item.read for item in self.lists), *self.scatter.ends
 
     @property
-    def totals(self) -> Buffer:
-        return self.out if self.scatter.stepwise else super().totals
-
-    @property
-    def own_arrays(self) -> list[Buffer]:
-        totals = [] if self.scatter.stepwise else [self.totals]
-        return totals + [self.carries] * self.has_carries + [self.hits] * self.scatter.counts
-
-    @property
     def capacity(self) -> int:
         return max(capped(minimum(self.bin_rows, self.p.length) * self.columns, _ROOM), 1)
 
     @property
-    def is_long(self) -> Value:
-        return self.has_carries and Local("entries") > LONGEST_PLAIN_SUM
-
-    @property
-    def fetches_rows(self) -> bool:
-        """In place, nothing else brings them into the cache."""
-        return self.totals == self.out and self.scatter.has_data and self.is_dense("out")
-
-    @property
-    def task_count(self) -> Value:
-        return self.p.outer.size * self.tiles * self.bins
+    def spans(self) -> Spans:
+        return self.p.outer, ("tiles", self.tiles), ("bins", self.bins)
 
     @property
     def task_elements(self) -> Value:
         landing = self.p.positions.size // maximum(self.bins, 1)
         return landing * (self.columns + 8) + minimum(self.bin_rows, self.p.length) * self.columns
 
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("tiles", self.tiles), ("bins", self.bins))
-
     @property
     def rows(self) -> Piece:
         return Piece.of(("top", "height"), self.at["bins"], self.bin_rows, self.p.length)
 
     def slot(self, row: Value, column: Value) -> Value:
-        return let("row_slot", (row - self.rows.start) * self.columns) + column
+        return let("row_slot", super().slot(row, 0)) + column
 
-    def _bound(self, part: Value, beyond: int) -> Value:
+    @property
+    def lists_before(self) -> Value:
+        """That each part has, before the one with this task's columns."""
         outer = 0 if self._shares_lists else self.at["outer"]
-        lists = outer * self._list_tiles + (self.at["tiles"] if self.lists_columns else 0)
-        own = let("own_start", lists * self.parts * self.pitch + self.at["bins"])
-        return self.lists[0].read[own + part * self.pitch + beyond]
-
-    def start(self, part: Value) -> Value:
-        """Of the bin's entries in a part's list."""
-        return self._bound(part, 0)
-
-    def end(self, part: Value) -> Value:
-        return self._bound(part, 1)
-
-    def after(self, part: Value) -> Value:
-        return let("next_part", minimum(part + 1, self.parts - 1))
+        return outer * self._list_tiles + (self.at["tiles"] if self.lists_columns else 0)

@@ -7,15 +7,14 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.dtypes import INDEX
-from opsmith.ops.indexing.cpu_totals import Chained
-from opsmith.plan.code import Piece
+from opsmith.ops.indexing.cpu_kernel import Spans
+from opsmith.ops.indexing.cpu_totals import Totalling
 from opsmith.plan.expr import Value, capped, ceil_div, maximum, minimum, named
 from opsmith.plan.model import Buffer, Scratch
-from opsmith.plan.walk import Walk, walk
 
 
 @dataclass(frozen=True)
-class _Chains(Chained):
+class _Chains(Totalling):
     @property
     def lists(self) -> tuple[Scratch, ...]:
         heads, links = (
@@ -28,53 +27,31 @@ class _Chains(Chained):
 @dataclass(frozen=True)
 class Link(_Chains):
     template: ClassVar[str] = "indexing/cpu_chains.mako:link"
+    task_elements = 1  # of no account, with one task
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return *(item.write for item in self.lists), *self.p.index_buffers
 
-    @property
-    def task_count(self) -> Value:
-        return 1
-
-    @property
-    def task_elements(self) -> Value:
-        return self.p.positions.size
-
-    def index_at(self, position: Value) -> Value:
-        return walk(position, self.p.positions).offset("indices")
-
 
 @dataclass(frozen=True)
 class Slices(_Chains):
     template: ClassVar[str] = "indexing/cpu_chains.mako:slices"
-    chunk: ClassVar[int] = 8192  # columns of one slice that make a task
+    columns = 8192  # of one slice, that make a task
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return self.scatter.updates, *(item.read for item in self.lists), *self.scatter.ends
 
     @property
-    def chunks(self) -> Value:
-        return named("chunks", ceil_div(self.p.inner.size, self.chunk))
-
-    @property
-    def task_count(self) -> Value:
-        return self.p.outer.size * self.p.length * self.chunks
+    def spans(self) -> Spans:
+        return self.p.outer, ("length", self.p.length), ("tiles", self.tiles)
 
     @property
     def task_elements(self) -> Value:
         p = self.p
         chain = named("chain_length", ceil_div(p.positions.size, maximum(p.length, 1)))
-        return minimum(p.inner.size, self.chunk) * chain
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("length", self.p.length), ("chunks", self.chunks))
-
-    @property
-    def tile(self) -> Piece:
-        return Piece.of(("left", "width"), self.at["chunks"], self.chunk, self.p.inner.size)
+        return minimum(p.inner.size, self.columns) * chain
 
     @cached_property
     def piece(self) -> int:

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 from opsmith.dtypes import DType
 from opsmith.ops.family import Settings
-from opsmith.ops.indexing.cpu_kernel import IndexingTasks, TiledTasks
-from opsmith.ops.indexing.problem import Problem
+from opsmith.ops.indexing.cpu_kernel import IndexingTasks, Spans, TiledTasks
+from opsmith.ops.indexing.problem import Place, Problem
 from opsmith.ops.launching import LINE
 from opsmith.plan.code import Piece, let
 from opsmith.plan.expr import (
-    Local,
     Value,
     all_of,
     always,
@@ -26,7 +24,7 @@ from opsmith.plan.expr import (
     select,
 )
 from opsmith.plan.model import Buffer, Variant
-from opsmith.plan.walk import Walk, walk
+from opsmith.plan.walk import walk
 
 _CHUNK = 4096  # positions of one row that make a task
 _SHORT = 16  # elements of a run, below which fetching and blocking cost more than they save
@@ -37,30 +35,20 @@ class _Gather(IndexingTasks):
     bits: DType
 
     @property
-    def data(self) -> Buffer:
-        return Buffer("data", self.bits)
-
-    @property
-    def out(self) -> Buffer:
-        return Buffer("out", self.bits, written=True)
-
-    @property
     def buffers(self) -> tuple[Buffer, ...]:
-        return self.data, self.out, *self.p.index_buffers
+        return self.p.gather_buffers(self.bits)
+
+    def later(self, task: Value) -> Place:
+        return self.p.place_of(walk(task, *self.spans, prefix="next_"))
 
 
 @dataclass(frozen=True)
 class Rows(_Gather):
     template: ClassVar[str] = "indexing/cpu_gather.mako:rows"
-    chunk: ClassVar[int] = _CHUNK
 
     @property
-    def chunks(self) -> Value:
-        return named("chunks", ceil_div(self.p.positions.size, _CHUNK))
-
-    @property
-    def task_count(self) -> Value:
-        return self.p.outer.size * self.chunks
+    def spans(self) -> Spans:
+        return self.p.outer, ("chunks", named("chunks", ceil_div(self.p.positions.size, _CHUNK)))
 
     @property
     def task_elements(self) -> Value:
@@ -68,13 +56,9 @@ class Rows(_Gather):
         cost = named("read_cost", select(self._reads_most, 1, 8))
         return minimum(self.p.positions.size, _CHUNK) * cost
 
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("chunks", self.chunks))
-
     @property
     def run(self) -> Piece:
-        return Piece.of(("begin", "size"), self.at["chunks"], _CHUNK, self.p.positions.size)
+        return self.positions_of("chunks", _CHUNK)
 
     @property
     def _row_bytes(self) -> Value:
@@ -90,16 +74,11 @@ class Rows(_Gather):
         """Fetching a whole row ahead pays only if most of its cache lines will be read."""
         p = self.p
         pays = all_of(p.axis_stride["data"] == 1, p.outer.size != 1, self._reads_most)
-        return all_of(named("fetch_rows", pays), self.task + 1 < self.tasks)
+        return named("fetch_rows", pays)
 
     @property
     def next_row(self) -> Value:
         return let("next_row", walk(self.task + 1, self.p.outer, prefix="next_").offset("data"))
-
-    @property
-    def pace(self) -> Value:
-        """Bytes of the next row to fetch for each element of this one."""
-        return let("pace", self.p.length * self.bits.size // self.run.size + 1)
 
     @property
     def fetches_elements(self) -> Value:
@@ -107,14 +86,7 @@ class Rows(_Gather):
         p, positions = self.p, self.p.positions.size
         are_apart = self._row_bytes > positions * LINE * 4
         pays = all_of(p.outer.size > 2, positions <= self.block, are_apart)
-        return all_of(named("fetch_elements", pays), self.task + 2 < self.tasks)
-
-    @property
-    def later(self) -> Walk:
-        return walk(self.task + 2, self.p.outer, ("chunks", self.chunks), prefix="later_")
-
-    def later_index(self, position: Value) -> Value:
-        return self.later.offset("indices") + walk(position, self.p.positions).offset("indices")
+        return named("fetch_elements", pays)
 
     @property
     def is_blocked(self) -> bool:
@@ -129,16 +101,12 @@ class ShortRows(_Gather):
     template: ClassVar[str] = "indexing/cpu_gather.mako:short_rows"
 
     @property
-    def task_count(self) -> Value:
-        return self.p.outer.size
+    def spans(self) -> Spans:
+        return (self.p.outer,)
 
     @property
     def task_elements(self) -> Value:
         return self.p.positions.size * 2
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer)
 
 
 @dataclass(frozen=True)
@@ -146,16 +114,12 @@ class Columns(_Gather):
     template: ClassVar[str] = "indexing/cpu_gather.mako:columns"
 
     @property
-    def task_count(self) -> Value:
-        return self.p.outer.size * self.p.positions.size
+    def spans(self) -> Spans:
+        return self.p.outer, self.p.positions
 
     @property
     def task_elements(self) -> Value:
         return self.p.inner.size
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, self.p.positions)
 
 
 @dataclass(frozen=True)
@@ -166,26 +130,11 @@ class Slices(Columns):
     def is_run(self) -> bool:
         return self.is_dense("data") and self.is_dense("out")
 
-    @property
-    def fetches(self) -> bool:
-        return self.is_run and self.tasks != 1
-
-    @property
-    def soon(self) -> Walk:
-        lead = 8 if always(self.p.inner.size * self.bits.size <= 256) else 4
-        task = let("next", minimum(self.task + lead, Local("end_task") - 1))
-        return walk(task, self.p.outer, self.p.positions, prefix="next_")
-
 
 @dataclass(frozen=True)
 class ShortSlices(Slices):
-    @property
-    def is_run(self) -> bool:
-        return False
-
-    @property
-    def unroll(self) -> int:
-        return 1
+    is_run = False
+    unroll = 1
 
 
 @dataclass(frozen=True)
@@ -202,24 +151,17 @@ class Tiles(_Gather, TiledTasks):
         return named("chunk_size", maximum(self.p.length * 4, _CHUNK))
 
     @property
-    def chunks(self) -> Value:
-        return named("chunks", ceil_div(self.p.positions.size, self.chunk))
-
-    @property
-    def task_count(self) -> Value:
-        return self.p.outer.size * self.tiles * self.chunks
+    def spans(self) -> Spans:
+        chunks = named("chunks", ceil_div(self.p.positions.size, self.chunk))
+        return self.p.outer, ("chunks", chunks), ("tiles", self.tiles)
 
     @property
     def task_elements(self) -> Value:
         return minimum(self.p.positions.size, self.chunk) * self.columns
 
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("chunks", self.chunks), ("tiles", self.tiles))
-
     @property
     def run(self) -> Piece:
-        return Piece.of(("begin", "size"), self.at["chunks"], self.chunk, self.p.positions.size)
+        return self.positions_of("chunks", self.chunk)
 
 
 def gathers(settings: Settings, p: Problem, streaming: Value, bits: DType) -> Iterator[Variant]:

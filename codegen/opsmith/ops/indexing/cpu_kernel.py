@@ -4,13 +4,26 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.launching import TaskKernel
 from opsmith.plan.code import Piece, let
-from opsmith.plan.expr import Value, capped, ceil_div, maximum, minimum, named, never
+from opsmith.plan.dims import Span
+from opsmith.plan.expr import (
+    Value,
+    capped,
+    ceil_div,
+    clamp,
+    maximum,
+    minimum,
+    named,
+    never,
+    product,
+)
 from opsmith.plan.walk import Walk, walk
+
+Spans: TypeAlias = tuple[Span | tuple[str, Value], ...]
 
 
 @dataclass(frozen=True)
@@ -26,22 +39,41 @@ class IndexingTasks(TaskKernel):
         return maximum(self.p.positions.size, self.p.inner.size, self.p.length)
 
     @property
-    def at(self) -> Walk:
-        """The task's coordinates."""
-        raise NotImplementedError
+    def spans(self) -> Spans:
+        """What the tasks count through."""
+        return ()
 
     @property
+    def task_count(self) -> Value:
+        return product(x.size if isinstance(x, Span) else x[1] for x in self.spans)
+
+    @cached_property
+    def at(self) -> Walk:
+        """The task's coordinates."""
+        return walk(self.task, *self.spans)
+
+    @cached_property
+    def columns(self) -> Value:
+        """In a tile, where the tasks count through tiles."""
+        return named("columns", clamp(self.p.inner.size, 1, self.block))
+
+    @property
+    def tiles(self) -> Value:
+        return named("tiles", ceil_div(self.p.inner.size, self.columns))
+
+    @cached_property
     def tile(self) -> Piece:
         """The task's columns."""
-        return Piece(0, self.p.inner.size)
+        return Piece.of(("left", "width"), self.at["tiles"], self.columns, self.p.inner.size)
 
-    def offset(self, tensor: str, along: Value, column: Value = 0) -> Value:
-        """`along` is a row of a tensor that is indexed, and a position in any other."""
-        p, step = self.p, self.p.inner.stride(tensor)
-        base = let(f"{tensor}_base", self.at.offset(tensor) + self.tile.start * step)
-        if tensor in p.axis_stride:
-            return base + along * p.axis_stride[tensor] + column * step
-        return base + walk(along, p.positions).offset(tensor) + column * step
+    def base(self, tensor: str) -> Value:
+        """The offset of the task's first column."""
+        left = self.tile.start * self.p.inner.stride(tensor)
+        return let(f"{tensor}_base", self.at.offset(tensor) + left)
+
+    def positions_of(self, span: str, size: Value) -> Piece:
+        """The task's own, where one of its spans counts runs of that size."""
+        return Piece.of(("begin", "size"), self.at[span], size, self.p.positions.size)
 
     def is_dense(self, tensor: str) -> bool:
         """Whether its columns are neighbours in memory."""
@@ -77,11 +109,3 @@ class TiledTasks(IndexingTasks):
     @cached_property
     def capacity(self) -> int:
         return max(capped(self.p.length * self.columns, self._room), 1)
-
-    @property
-    def tiles(self) -> Value:
-        return named("tiles", ceil_div(self.p.inner.size, self.columns))
-
-    @property
-    def tile(self) -> Piece:
-        return Piece.of(("left", "width"), self.at["tiles"], self.columns, self.p.inner.size)

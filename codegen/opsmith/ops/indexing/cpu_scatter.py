@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.indexing.cpu_kernel import TiledTasks
-from opsmith.ops.indexing.cpu_totals import Scattering, Totalling
+from opsmith.dtypes import DType
+from opsmith.ops.indexing.cpu_kernel import Spans, TiledTasks
+from opsmith.ops.indexing.cpu_totals import Totalling
 from opsmith.ops.launching import MIN_ITEM_ELEMENTS
 from opsmith.plan.code import Piece, let
 from opsmith.plan.expr import Value, ceil_div, select
-from opsmith.plan.model import Buffer, Scratch, private
-from opsmith.plan.walk import Walk, walk
+from opsmith.plan.model import Buffer, Scratch
 
 
 @dataclass(frozen=True)
-class Copy(Scattering):
-    template: ClassVar[str] = "indexing/cpu_scatter.mako:copy"
+class Copy(Totalling):
+    template: ClassVar[str] = "indexing/cpu_scatter.mako:copy_data"
+    task_elements = MIN_ITEM_ELEMENTS
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -28,97 +28,55 @@ class Copy(Scattering):
         return ceil_div(self.p.whole.size, MIN_ITEM_ELEMENTS)
 
     @property
-    def task_elements(self) -> Value:
-        return MIN_ITEM_ELEMENTS
-
-    @property
     def run(self) -> Piece:
         return Piece.of(("begin", "size"), self.task, MIN_ITEM_ELEMENTS, self.p.whole.size)
 
-    def source(self, n: Value) -> Value:
-        return walk(self.run.start + n, self.p.whole).offset("data")
+
+@dataclass(frozen=True)
+class _Columns(Totalling):
+    @property
+    def spans(self) -> Spans:
+        return self.p.outer, ("tiles", self.tiles)
+
+    @property
+    def task_elements(self) -> Value:
+        return (self.p.positions.size + self.p.length) * self.columns
 
 
 @dataclass(frozen=True)
-class Tiles(TiledTasks, Totalling):
+class Tiles(TiledTasks, _Columns):
     template: ClassVar[str] = "indexing/cpu_scatter.mako:tiles"
 
     @property
-    def totals(self) -> Buffer:
-        return private("totals", self.scatter.dtype if self.scatter.stepwise else self.scatter.wide)
+    def held(self) -> DType:
+        """In the tile."""
+        return self.scatter.dtype if self.scatter.stepwise else self.scatter.wide
 
     @property
     def cell_bytes(self) -> int:
-        return self.totals.dtype.size + 8 * self.scatter.counts
+        return self.held.size + 8 * self.scatter.counts
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return self.scatter.updates, *self.scatter.ends, *self.p.index_buffers
 
-    @property
-    def task_count(self) -> Value:
-        return self.p.outer.size * self.tiles
-
-    @property
-    def task_elements(self) -> Value:
-        return (self.p.positions.size + self.p.length) * self.columns
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("tiles", self.tiles))
-
-    def slot(self, row: Value, column: Value) -> Value:
-        return row * self.columns + column
-
-    @property
-    def starts_from_data(self) -> bool:
-        return self.scatter.stepwise and self.scatter.has_data
-
-    @property
-    def is_one_run(self) -> bool:
-        return self.p.inner.size == 1 and self.p.axis_stride["out"] == 1
-
 
 @dataclass(frozen=True)
-class Ranges(Totalling):
+class Ranges(_Columns):
     template: ClassVar[str] = "indexing/cpu_scatter.mako:ranges"
-    rows_ahead: ClassVar[int] = 16
+    may_total_in_out: ClassVar[bool] = True
 
     @property
     def tables(self) -> tuple[Scratch, ...]:
         cells = self.p.cells
         tables = () if self.scatter.stepwise else self.scatter.tables(cells)
-        carries = Scratch("carries", self.scatter.wide, select(self.is_long, cells, 0))
+        carries = Scratch("carries", self.scatter.wide, select(self.may_be_long, cells, 0))
         return *tables, *[carries] * self.has_carries
-
-    @property
-    def totals(self) -> Buffer:
-        return self.out if self.scatter.stepwise else self.tables[0].write
-
-    @property
-    def carries(self) -> Buffer:
-        return Buffer("carries", self.scatter.wide)
-
-    @property
-    def fetches_rows(self) -> bool:
-        return self.by_slice and (self.totals != self.out or self.is_dense("out"))
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         tables = (table.write for table in self.tables)
         return self.scatter.updates, *tables, *self.scatter.ends, *self.p.index_buffers
-
-    @property
-    def task_count(self) -> Value:
-        return self.p.outer.size * self.tiles
-
-    @property
-    def task_elements(self) -> Value:
-        return (self.p.positions.size + self.p.length) * self.columns
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("tiles", self.tiles))
 
     def slot(self, row: Value, column: Value) -> Value:
         table = let("table", self.at["outer"] * self.p.length * self.p.inner.size + self.tile.start)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.dtypes import INDEX
-from opsmith.ops.indexing.cpu_totals import Totalling
+from opsmith.ops.indexing.cpu_kernel import Spans
+from opsmith.ops.indexing.cpu_totals import Arrays, Totalling
 from opsmith.ops.launching import CORES, LINE
-from opsmith.plan.code import Piece, let
+from opsmith.plan.code import Piece
 from opsmith.plan.expr import (
     Value,
     all_of,
@@ -23,8 +23,7 @@ from opsmith.plan.expr import (
     round_up,
     select,
 )
-from opsmith.plan.model import Buffer, Scratch, private
-from opsmith.plan.walk import Walk, walk
+from opsmith.plan.model import Buffer, Scratch
 
 _LEAST_COLUMNS = 16  # a cache line of floats
 _TABLE_BYTES = 2 << 20  # beyond which most updates would miss a core's own cache
@@ -80,6 +79,7 @@ class _Split(Totalling):
 @dataclass(frozen=True)
 class Partial(_Split):
     template: ClassVar[str] = "indexing/cpu_split.mako:partial"
+    arrays: ClassVar[Arrays] = Arrays("own_totals", "own_carries", "own_hits")
     lead: ClassVar[int] = 24
     in_blocks: bool = False
 
@@ -103,43 +103,19 @@ class Partial(_Split):
         return *self.tables, *[carries] * self.has_carries
 
     @property
-    def totals(self) -> Buffer:
-        return Buffer("own_totals", self.scatter.wide)
-
-    @property
-    def carries(self) -> Buffer:
-        return Buffer("own_carries", self.scatter.wide)
-
-    @property
-    def hits(self) -> Buffer:
-        return Buffer("own_hits", INDEX)
-
-    @property
     def suits_blocks(self) -> Value:
         """A small table costs less to set aside after each block than its updates do to carry."""
         return self.has_carries and self.p.length <= (128 if self.by_slice else 512)
-
-    @property
-    def is_long(self) -> Value:
-        return self.has_carries and not self.in_blocks
-
-    @property
-    def unrolls_positions(self) -> bool:
-        """GCC runs out of registers if it unrolls a block."""
-        return super().unrolls_positions and not self.in_blocks
 
     @property
     def is_uncached(self) -> Value:
         is_large = self.pitch * self.scatter.wide.size > _CACHE
         return named("uncached", all_of(not (self.by_slice or self.in_blocks), is_large))
 
-    def soon(self, position: Value) -> Value:
-        return position + named("lead", ceil_div(32, self.columns))
-
     @property
-    def fetches_inputs(self) -> Value:
-        """The hardware does not follow a few columns down the rows."""
-        return bool(self.streams_read) and self.tiles > 1
+    def totals_lead(self) -> Value:
+        """How many positions ahead the totals are fetched, if they are not cached."""
+        return named("lead", ceil_div(32, self.columns))
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -147,24 +123,17 @@ class Partial(_Split):
         return self.scatter.updates, *tables, *self.p.index_buffers
 
     @property
-    def task_count(self) -> Value:
-        return self._tables_per_part * self.parts
+    def spans(self) -> Spans:
+        return self.p.outer, ("parts", self.parts), ("tiles", self.tiles)
 
     @property
     def task_elements(self) -> Value:
         return self.p.positions.size // self.parts * self.columns * 2
 
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("parts", self.parts), ("tiles", self.tiles))
-
     @property
     def run(self) -> Piece:
         share = named("part_size", ceil_div(self.p.positions.size, self.parts))
-        return Piece.of(("begin", "size"), self.at["parts"], share, self.p.positions.size)
-
-    def slot(self, row: Value, column: Value) -> Value:
-        return row * self.columns + column
+        return self.positions_of("parts", share)
 
 
 @dataclass(frozen=True)
@@ -176,14 +145,6 @@ class Merge(_Split):
         return *(table.read for table in self.tables), *self.scatter.ends
 
     @property
-    def totals(self) -> Buffer:
-        return private("merged", self.scatter.wide)
-
-    @property
-    def hits(self) -> Buffer:
-        return private("landed", INDEX)
-
-    @property
     def capacity(self) -> int:
         return max(capped(self.p.length * self.columns, _MERGED), 1)
 
@@ -192,32 +153,14 @@ class Merge(_Split):
         return named("band_rows", _MERGED // self.columns)
 
     @property
-    def _bands(self) -> Value:
-        return named("bands", ceil_div(self.p.length, self._height))
-
-    @property
-    def task_count(self) -> Value:
-        return self._tables_per_part * self._bands
+    def spans(self) -> Spans:
+        bands = named("bands", ceil_div(self.p.length, self._height))
+        return self.p.outer, ("bands", bands), ("tiles", self.tiles)
 
     @property
     def task_elements(self) -> Value:
         return minimum(self.p.length * self.columns, _MERGED) * self.parts
 
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("bands", self._bands), ("tiles", self.tiles))
-
     @property
     def rows(self) -> Piece:
         return Piece.of(("top", "height"), self.at["bands"], self._height, self.p.length)
-
-    @property
-    def size(self) -> Value:
-        return let("size", self.rows.size * self.columns)
-
-    def first_cell(self, part: Value) -> Value:
-        table = (self.at["outer"] * self.parts + part) * self.tiles + self.at["tiles"]
-        return let("first_cell", table * self.pitch + self.rows.start * self.columns)
-
-    def slot(self, row: Value, column: Value) -> Value:
-        return (row - self.rows.start) * self.columns + column

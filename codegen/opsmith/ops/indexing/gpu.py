@@ -14,6 +14,7 @@ from opsmith.ops.indexing.gpu_scatter import (
     Copy,
     Few,
     Finish,
+    Paired,
     Privatized,
     Reset,
     Seed,
@@ -152,7 +153,7 @@ def _atomics(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Varia
 
     if not p.general:
         slab, why = (
-            SlabScatter(*given),
+            SlabScatter(settings, p, scatter.dtype, scatter),
             "a group can hold the whole axis, so no global atomic is needed",
         )
         # Sparse updates are cheaper applied where they land, above all in place.
@@ -164,7 +165,7 @@ def _atomics(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Varia
         yield variant("privatized", own, why, fits, p.positions.size >= p.length * 32)
     if scatter.combiner.averages and scatter.wide == FLOAT32 and p.by_element and not p.general:
         why = "a float counts exactly this far, so a total and its count can share a sector"
-        yield variant("paired", Atomic(*given, is_paired=True), why, p.positions.size <= _COUNTABLE)
+        yield variant("paired", Paired(*given), why, p.positions.size <= _COUNTABLE)
     yield variant("atomic", Atomic(*given), "updates may land in any order")
 
 

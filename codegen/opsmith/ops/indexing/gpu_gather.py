@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from opsmith.dtypes import DType
@@ -11,10 +11,10 @@ from opsmith.ops.family import Settings
 from opsmith.ops.indexing.gpu_slab import SlabGather
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.launching import FlatKernel
-from opsmith.plan.code import ELEMENT, Pack
+from opsmith.plan.code import Pack
+from opsmith.plan.dims import Span
 from opsmith.plan.expr import Value, all_of
 from opsmith.plan.model import Buffer, Variant
-from opsmith.plan.walk import Walk
 
 
 @dataclass(frozen=True)
@@ -37,24 +37,12 @@ class Elements(FlatKernel):
         return super().needs_registers or self.p.has_costly_offsets
 
     @property
-    def data(self) -> Buffer:
-        return Buffer("data", self.pack.dtype)
-
-    @property
-    def out(self) -> Buffer:
-        return Buffer("out", self.pack.dtype, written=True)
-
-    @property
     def buffers(self) -> tuple[Buffer, ...]:
-        return self.data, self.out, *self.p.index_buffers
+        return self.p.gather_buffers(self.pack.dtype)
 
     @property
     def count(self) -> Value:
         return self.p.count
-
-    @property
-    def at(self) -> Walk:
-        return self.p.element(ELEMENT)
 
 
 def gathers(settings: Settings, p: Problem, bits: DType) -> Iterator[Variant]:
@@ -69,5 +57,12 @@ def gathers(settings: Settings, p: Problem, bits: DType) -> Iterator[Variant]:
     pack = Pack(bits, packed.pack_size, is_opaque=True)
     why = f"a slice is a whole number of {pack.bytes}-byte packs"
     yield p.variant("packs", packs_fit, why, Elements(settings, packed, pack).launch(packed.form))
-    launch = Elements(settings, p, Pack(bits, 1)).launch(p.label("elements"))
+    launch = Elements(settings, _in_order(p), Pack(bits, 1)).launch(p.label("elements"))
     yield p.variant("elements", True, "one output for each index read", launch)
+
+
+def _in_order(p: Problem) -> Problem:
+    """A thread needs only its elements' offsets, so it need not tell positions from the rest."""
+    if p.in_order is None:
+        return p
+    return replace(p, outer=Span.of("outer", []), positions=p.in_order, inner=Span.of("inner", []))

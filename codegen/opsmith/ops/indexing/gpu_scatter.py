@@ -1,4 +1,4 @@
-"""The contexts of templates/kernels/indexing/gpu_scatter.mako."""
+"""The contexts of templates/kernels/indexing/gpu_scatter.mako and gpu_atomic.mako."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ from opsmith.dtypes import INDEX
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.launching import FlatKernel
-from opsmith.plan.code import ELEMENT, ROW, Pack, let
+from opsmith.plan.code import Pack
 from opsmith.plan.expr import Value, capped, clamp, maximum, named
 from opsmith.plan.model import Buffer, Scratch
-from opsmith.plan.walk import Walk, walk
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,6 @@ class Scattering(FlatKernel):
     @property
     def count(self) -> Value:
         return self.p.count
-
-    @property
-    def at(self) -> Walk:
-        return self.p.element(ELEMENT)
 
 
 @dataclass(frozen=True)
@@ -52,33 +47,20 @@ class Copy(Scattering):
     def count(self) -> Value:
         return self.p.whole.size
 
-    @property
-    def at(self) -> Walk:
-        return walk(ELEMENT, self.p.whole)
-
 
 @dataclass(frozen=True)
 class Few(Scattering):
     template: ClassVar[str] = "indexing/gpu_scatter.mako:few"
-
-    @property
-    def work(self) -> int:
-        return 1
+    work = 1
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return self.scatter.updates, self.scatter.out, *self.p.index_buffers
 
-    def beside(self, tensor: str, position: Value) -> Value:
-        """The offset in this element's column, at another position."""
-        p, at = self.p, self.at
-        column = walk(at["outer"], p.outer).offset(tensor) + at["inner"] * p.inner.stride(tensor)
-        return let(f"{tensor}_column", column) + walk(position, p.positions).offset(tensor)
-
 
 @dataclass(frozen=True)
 class Store(Scattering):
-    template: ClassVar[str] = "indexing/gpu_scatter.mako:store"
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:store_updates"
     is_claimed: bool = False
 
     @property
@@ -88,11 +70,7 @@ class Store(Scattering):
     @property
     def winners(self) -> Scratch:
         """For each destination, the last position that holds its index."""
-        return Scratch("winners", INDEX, self.p.cells if self.p.by_element else self.p.length)
-
-    @property
-    def winner(self) -> Value:
-        return self.p.cell_of(self.at, ROW) if self.p.by_element else ROW
+        return Scratch("winners", INDEX, self.p.destinations)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -121,11 +99,7 @@ class Reset(Store):
 
     @property
     def count(self) -> Value:
-        return self.p.count if self.p.by_element else self.p.positions.size
-
-    @property
-    def at(self) -> Walk:
-        return super().at if self.p.by_element else walk(ELEMENT, self.p.positions)
+        return self.p.entries
 
 
 @dataclass(frozen=True)
@@ -135,21 +109,13 @@ class Claim(Reset):
 
 @dataclass(frozen=True)
 class Atomic(Scattering):
-    template: ClassVar[str] = "indexing/gpu_scatter.mako:atomic"
+    template: ClassVar[str] = "indexing/gpu_atomic.mako:apply"
     # A total and its count, as a float, lie side by side, so that one request reaches both.
     is_paired: bool = False
 
     @property
     def needs_registers(self) -> bool:
         return super().needs_registers or self.p.has_costly_offsets
-
-    @property
-    def count(self) -> Value:
-        return named("thread_count", self.p.count * 2) if self.is_paired else self.p.count
-
-    @property
-    def at(self) -> Walk:
-        return self.p.element(let("update", ELEMENT // 2) if self.is_paired else ELEMENT)
 
     @property
     def tables(self) -> tuple[Scratch, ...]:
@@ -168,9 +134,6 @@ class Atomic(Scattering):
     def buffers(self) -> tuple[Buffer, ...]:
         return self.scatter.updates, *self.targets, *self.p.index_buffers
 
-    def target(self, at: Walk, row: Value) -> Value:
-        return self.p.cell_of(at, row) if self.tables else self.p.in_row("out", at, row)
-
     @property
     def merges_neighbours(self) -> bool:
         """Whether neighbouring threads can hit one cell, and it costs much if they do."""
@@ -178,8 +141,18 @@ class Atomic(Scattering):
 
 
 @dataclass(frozen=True)
+class Paired(Atomic):
+    template: ClassVar[str] = "indexing/gpu_atomic.mako:paired"
+    is_paired: bool = True
+
+    @property
+    def count(self) -> Value:
+        return named("thread_count", self.p.count * 2)
+
+
+@dataclass(frozen=True)
 class Seed(Atomic):
-    template: ClassVar[str] = "indexing/gpu_scatter.mako:seed"
+    template: ClassVar[str] = "indexing/gpu_atomic.mako:seed"
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -196,7 +169,7 @@ class Seed(Atomic):
 
 @dataclass(frozen=True)
 class Finish(Seed):
-    template: ClassVar[str] = "indexing/gpu_scatter.mako:finish"
+    template: ClassVar[str] = "indexing/gpu_atomic.mako:finish"
 
     @property
     def count(self) -> Value:
@@ -206,14 +179,10 @@ class Finish(Seed):
     def buffers(self) -> tuple[Buffer, ...]:
         return *(table.read for table in self.tables), *self.scatter.ends
 
-    def place(self, tensor: str) -> Value:
-        at = self.p.cell(ELEMENT)
-        return self.p.in_row(tensor, at, at["length"])
-
 
 @dataclass(frozen=True)
 class Privatized(Atomic):
-    template: ClassVar[str] = "indexing/gpu_scatter.mako:privatized"
+    template: ClassVar[str] = "indexing/gpu_atomic.mako:privatized"
 
     @property
     def merges_neighbours(self) -> bool:
@@ -229,11 +198,6 @@ class Privatized(Atomic):
         return capped(self.p.cells, self.most_cells)
 
     @property
-    def own_tables(self) -> tuple[Buffer, ...]:
-        tables = self.scatter.tables(0)
-        return tuple(Buffer(f"group_{x.name}", x.dtype, True, space="local") for x in tables)
-
-    @property
     def groups(self) -> Value:
         """Each must apply many more updates than the cells that it flushes."""
         least = named("group_updates", maximum(self.p.cells * 16, self.group * self.work))
@@ -242,9 +206,3 @@ class Privatized(Atomic):
     @property
     def reach(self) -> Value:
         return self.count + self.groups * self.group * self.work
-
-    @property
-    def flushed(self) -> Value:
-        """Where cell `i` of the group's table goes."""
-        at = self.p.cell(ELEMENT)
-        return ELEMENT if self.tables else self.target(at, at["length"])

@@ -14,15 +14,13 @@ from opsmith.dtypes import DType
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.launching import SECTOR, GroupKernel
-from opsmith.plan.code import ELEMENT, TASK, let
+from opsmith.plan.code import TASK
 from opsmith.plan.expr import (
     Value,
     all_of,
-    apply,
     capped,
     ceil_div,
     clamp,
-    is_multiple,
     maximum,
     minimum,
     named,
@@ -34,23 +32,9 @@ _ENOUGH_GROUPS = 128
 
 
 @dataclass(frozen=True)
-class Place:
-    """One of a slab's cells, or one of the elements that its indices pick."""
-
-    exists: Value
-    outer: Walk
-    along: Value  # a row, or a position
-    column: Value
-    cell: Value  # in the slab, at row 0
-
-
-@dataclass(frozen=True)
 class _Slab(GroupKernel):
     p: Problem
-
-    @property
-    def dtype(self) -> DType:
-        raise NotImplementedError
+    dtype: DType
 
     @property
     def cell_bytes(self) -> int:
@@ -95,16 +79,21 @@ class _Slab(GroupKernel):
         return capped(self.cells, self._room)
 
     @property
-    def _tiles(self) -> tuple[tuple[str, Value], ...]:
-        stacks = named("stacks", ceil_div(self.p.outer.size, self.blocks))
-        return ("stacks", stacks), (
-            "tiles",
-            named("tiles", ceil_div(self.p.inner.size, self.columns)),
-        )
+    def _stacks(self) -> Value:
+        return named("stacks", ceil_div(self.p.outer.size, self.blocks))
+
+    @property
+    def _tiles(self) -> Value:
+        return named("tiles", ceil_div(self.p.inner.size, self.columns))
+
+    @property
+    def at(self) -> Walk:
+        """Which slab a group has."""
+        return walk(TASK, ("stacks", self._stacks), ("tiles", self._tiles))
 
     @property
     def groups(self) -> Value:
-        return named("groups", self._tiles[0][1] * self._tiles[1][1])
+        return named("groups", self._stacks * self._tiles)
 
     @property
     def pays(self) -> Value:
@@ -119,59 +108,20 @@ class _Slab(GroupKernel):
             + self.group * self.work
         )
 
-    def _place(self, extent: Value, count: Value) -> Place:
-        p, task = self.p, walk(TASK, *self._tiles)
-        at = walk(ELEMENT, ("blocks", self.blocks), ("steps", extent), ("inner", self.columns))
-        outer = let("own_outer", task["stacks"] * self.blocks + at["blocks"])
-        column = let("own_column", task["tiles"] * self.columns + at["inner"])
-        exists = all_of(
-            apply("lt", ELEMENT, count),
-            is_multiple(p.outer.size, self.blocks) or outer < p.outer.size,
-            is_multiple(p.inner.size, self.columns) or column < p.inner.size,
-        )
-        cell = at["blocks"] * p.length * self.columns + at["inner"]
-        return Place(let("exists", exists), walk(outer, p.outer), at["steps"], column, cell)
-
-    @cached_property
-    def cell(self) -> Place:
-        return self._place(self.p.length, self.cells)
-
-    @cached_property
-    def pick(self) -> Place:
-        return self._place(self.p.positions.size, self.picks)
-
-    def offset(self, tensor: str) -> Value:
-        """Of cell `i` in a tensor that is indexed, and of pick `i` in any other."""
-        p = self.p
-        if tensor in p.axis_stride:
-            place, along = self.cell, self.cell.along * p.axis_stride[tensor]
-        else:
-            place, along = self.pick, walk(self.pick.along, p.positions).offset(tensor)
-        return place.outer.offset(tensor) + along + place.column * p.inner.stride(tensor)
-
 
 @dataclass(frozen=True)
 class SlabGather(_Slab):
     template: ClassVar[str] = "indexing/gpu_slab.mako:gather"
-    bits: DType
-
-    @property
-    def dtype(self) -> DType:
-        return self.bits
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        return Buffer("data", self.bits), Buffer("out", self.bits, True), *self.p.index_buffers
+        return self.p.gather_buffers(self.dtype)
 
 
 @dataclass(frozen=True)
 class SlabScatter(_Slab):
     template: ClassVar[str] = "indexing/gpu_slab.mako:scatter"
     scatter: Scatter
-
-    @property
-    def dtype(self) -> DType:
-        return self.scatter.dtype
 
     @property
     def cell_bytes(self) -> int:
@@ -185,10 +135,6 @@ class SlabScatter(_Slab):
     @property
     def merges_neighbours(self) -> bool:
         return self.columns == 1 and self.scatter.retries
-
-    @property
-    def tables(self) -> tuple[Buffer, ...]:
-        return tuple(Buffer(x.name, x.dtype, True, space="local") for x in self.scatter.tables(0))
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

@@ -11,7 +11,7 @@ from opsmith.ops.indexing.gpu_sorting import Sort, Tally
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.launching import PACK_BYTES
-from opsmith.plan.code import ELEMENT, ROW, Pack, let
+from opsmith.plan.code import ELEMENT
 from opsmith.plan.expr import (
     Value,
     always,
@@ -34,22 +34,11 @@ class Label(Scattering):
     """Slices are sorted whole, and each of their columns is then summed on its own."""
 
     template: ClassVar[str] = "indexing/gpu_sorted.mako:label"
-
-    @property
-    def work(self) -> int:
-        return 1
-
-    @property
-    def entries(self) -> Value:
-        return self.p.count if self.p.by_element else self.p.positions.size
-
-    @property
-    def bad_key(self) -> Value:
-        return self.p.cells if self.p.by_element else self.p.length
+    work = 1
 
     @property
     def sort(self) -> Sort:
-        return Sort(Tally(self.settings, self.entries), self.bad_key)
+        return Sort(Tally(self.settings, self.p.entries), self.p.destinations)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -57,15 +46,7 @@ class Label(Scattering):
 
     @property
     def count(self) -> Value:
-        return self.entries
-
-    @property
-    def at(self) -> Walk:
-        return super().at if self.p.by_element else walk(ELEMENT, self.p.positions)
-
-    @property
-    def key(self) -> Value:
-        return self.p.cell_of(self.at, ROW) if self.p.by_element else ROW
+        return self.p.entries
 
 
 @dataclass(frozen=True)
@@ -76,11 +57,7 @@ class Runs(Label):
     """
 
     template: ClassVar[str] = "indexing/gpu_sorted.mako:runs"
-    depth: ClassVar[int] = 4  # entries whose loads are in flight together
-
-    @property
-    def needs_registers(self) -> bool:
-        return True
+    needs_registers = True
 
     @property
     def _columns(self) -> Value:
@@ -89,15 +66,15 @@ class Runs(Label):
     @property
     def run(self) -> Value:
         """As long as leaves enough threads. It ignores `pack`, or alignment would change sums."""
-        elements = self.entries * self._columns * self.pack.size
+        elements = self.p.entries * self._columns * self.pack.size
         usual_pack = 1 if self.p.by_element else PACK_BYTES // self.scatter.dtype.size
         wanted = power_of_two_above(elements // (_ENOUGH_THREADS * usual_pack))
-        is_short = always(self.entries <= _SHORTEST_RUN)
+        is_short = always(self.p.entries <= _SHORTEST_RUN)
         return named("run_size", clamp(1 if is_short else wanted, _SHORTEST_RUN, _LONGEST_RUN))
 
     @property
     def runs(self) -> Value:
-        return named("runs", ceil_div(self.entries, self.run))
+        return named("runs", ceil_div(self.p.entries, self.run))
 
     @property
     def count(self) -> Value:
@@ -105,7 +82,7 @@ class Runs(Label):
 
     @property
     def reach(self) -> Value:
-        return maximum(super().reach, self.entries + _LONGEST_RUN * 2)
+        return maximum(super().reach, self.p.entries + _LONGEST_RUN * 2)
 
     @property
     def ends(self) -> tuple[Scratch, ...]:
@@ -121,24 +98,6 @@ class Runs(Label):
     def at(self) -> Walk:
         p, along = self.p, ("runs", self.runs)
         return walk(ELEMENT, along) if p.by_element else walk(ELEMENT, p.outer, along, p.inner)
-
-    @property
-    def begin(self) -> Value:
-        return let("begin", self.at["runs"] * self.run)
-
-    @property
-    def sums(self) -> Pack:
-        return Pack(self.scatter.wide, self.pack.size)
-
-    def part(self, runs_on: Value = 0) -> Value:
-        """Where this column's head or tail is, so many runs on."""
-        step = 1 if self.p.by_element else self.p.inner.size
-        return (ELEMENT + runs_on * step) * self.pack.size
-
-    def target(self, key: Value) -> Value:
-        at = self.p.cell(key) if self.p.by_element else self.at
-        row = at["length"] if self.p.by_element else key
-        return let("target", self.p.in_row("out", at, row))
 
 
 @dataclass(frozen=True)

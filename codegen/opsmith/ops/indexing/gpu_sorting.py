@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from opsmith.dtypes import INDEX, INT32, UINT32
+from opsmith.dtypes import INDEX
 from opsmith.ops.launching import GroupKernel
 from opsmith.plan.expr import Value, apply, ceil_div, named, select
 from opsmith.plan.model import Buffer, Counted, Launch, Repeat, Scratch
@@ -24,8 +24,6 @@ class Tally(GroupKernel):
 
     template: ClassVar[str] = "indexing/gpu_radix.mako:tally"
     steps: ClassVar[int] = 4  # entries to a thread
-    tallies: ClassVar[Buffer] = Buffer("tallies", INT32, space="local")
-    holders: ClassVar[Buffer] = Buffer("holders", UINT32, space="local")
 
     entries: Value
 
@@ -110,11 +108,6 @@ class Place(Tally):
     template: ClassVar[str] = "indexing/gpu_radix.mako:place"
 
     @property
-    def words(self) -> int:
-        """That hold a bit for each thread."""
-        return self.group // 32
-
-    @property
     def buffers(self) -> tuple[Buffer, ...]:
         scanned = self.earlier_counts.read, self.sums.read
         return self.counts.read, *scanned, self.keys.write, self.order.write
@@ -124,7 +117,6 @@ class Place(Tally):
 class Rank(Tally):
     template: ClassVar[str] = "indexing/gpu_radix.mako:rank"
     team: ClassVar[int] = 16  # threads that share an entry
-    ranks: ClassVar[Buffer] = Buffer("ranks", INT32, space="local")
 
     @property
     def groups(self) -> Value:

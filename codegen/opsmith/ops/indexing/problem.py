@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from opsmith.dtypes import INDEX, DType
+from opsmith.dtypes import DType
 from opsmith.ops.indexing.keys import AxisKeys, GatherKeys, IndexingKeys
 from opsmith.ops.launching import PACK_BYTES, widest_pack
 from opsmith.plan.code import divide
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
-from opsmith.plan.expr import Value, all_of, always, divides, equal, factors, named, product
+from opsmith.plan.expr import Value, all_of, always, divides, equal, factors, named, product, total
 from opsmith.plan.model import (
     BAD_INDEX,
     Buffer,
@@ -25,6 +26,18 @@ from opsmith.plan.model import (
 from opsmith.plan.walk import Walk, walk
 
 
+class Place(NamedTuple):
+    """An element's offsets, in row 0 of a tensor that is indexed, and its coordinates."""
+
+    data: Value
+    out: Value
+    indices: Value
+    updates: Value
+    outer: Value
+    position: Value
+    column: Value
+
+
 @dataclass(frozen=True)
 class Tuples:
     """How several coordinates name one row."""
@@ -36,9 +49,18 @@ class Tuples:
     batch: tuple[tuple[Value, Value], ...] = ()  # for each batch dim: its indices, and its step
 
     @property
-    def counted(self) -> tuple[Value, ...]:
-        """The size, if only a call knows it."""
-        return () if isinstance(self.size, int) else (self.size,)
+    def sizes(self) -> dict[str, Value]:
+        """What a kernel locates a tuple by. Its size is among them if only a call knows it."""
+        sizes = {"apart": self.apart} | ({} if isinstance(self.size, int) else {"size": self.size})
+        sizes |= {f"length{n}": length for n, length in enumerate(self.lengths)}
+        return sizes | {f"step{n}": step for n, step in enumerate(self.steps or ())}
+
+    def first_row(self, offset: Value) -> Value:
+        """Of the batch that has the tuple at this offset in the indices."""
+        rows: Value = 0
+        for count, step in self.batch:
+            rows, offset = rows + divide(offset, count) * step, offset % count
+        return rows
 
 
 @dataclass(frozen=True)
@@ -64,6 +86,7 @@ class Problem:
     whole: Span  # all of a scatter's data and output, for copying one to the other
     tuples: Tuples | None = None
     pack_size: int = 1  # of the neighbours that `inner` and `whole` count as one element
+    in_order: Span | None = None  # the same elements as the indices hold them, if fewer sizes do
 
     def in_packs(
         self, dtype: DType, tensors: Sequence[str], most: int = PACK_BYTES
@@ -100,12 +123,15 @@ class Problem:
         """How many destinations the updates could reach."""
         return named("cells", self.outer.size * self.length * self.inner.size)
 
-    def batch_rows(self, offset: Value) -> Value:
-        """Where the batch starts that has the tuple at this offset in the indices."""
-        rows: Value = 0
-        for count, step in self.tuples.batch if self.tuples else ():
-            rows, offset = rows + divide(offset, count) * step, offset % count
-        return rows
+    @property
+    def entries(self) -> Value:
+        """How many indices are read, where each is read once."""
+        return self.count if self.by_element else self.positions.size
+
+    @property
+    def destinations(self) -> Value:
+        """How many different things they could name."""
+        return self.cells if self.by_element else self.length
 
     @property
     def has_costly_offsets(self) -> bool:
@@ -118,33 +144,40 @@ class Problem:
         return self.length // 16 > self.positions.size
 
     @property
-    def picked_dtype(self) -> DType:
-        """Of an index that has been read. Reading a tuple gives its row at once."""
-        return INDEX if self.tuples else self.index_dtype
-
-    @property
-    def indices(self) -> Buffer:
-        return Buffer("indices", self.index_dtype)
-
-    @property
     def index_buffers(self) -> tuple[Buffer, Buffer]:
-        return self.indices, BAD_INDEX
+        return Buffer("indices", self.index_dtype), BAD_INDEX
 
-    def element(self, flat: Value) -> Walk:
+    def gather_buffers(self, bits: DType) -> tuple[Buffer, ...]:
+        return Buffer("data", bits), Buffer("out", bits, written=True), *self.index_buffers
+
+    def place_of(self, at: Walk) -> Place:
+        offsets = map(at.offset, ("data", "out", "indices", "updates"))
+        return Place._make((*offsets, at["outer"], at["positions"], at[self.inner.name]))
+
+    def element(self, flat: Value) -> Place:
         """One of those that the indices pick."""
-        return walk(flat, self.outer, self.positions, self.inner)
+        return self.place_of(walk(flat, self.outer, self.positions, self.inner))
 
-    def cell(self, flat: Value) -> Walk:
-        """One of those that they could pick."""
-        return walk(flat, self.outer, ("length", self.length), self.inner)
+    def position(self, flat: Value) -> Place:
+        return self.place_of(walk(flat, self.positions))
 
-    def cell_of(self, at: Walk, row: Value) -> Value:
-        """A destination's place in a dense table of the cells."""
-        return (at["outer"] * self.length + row) * self.inner.size + at["inner"]
+    def entry(self, flat: Value) -> Place:
+        return self.element(flat) if self.by_element else self.position(flat)
 
-    def in_row(self, tensor: str, at: Walk, row: Value) -> Value:
-        """An offset in a tensor that is indexed."""
-        return at.offset(tensor) + row * self.axis_stride[tensor]
+    def place(self, outer: Value, position: Value, column: Value) -> Place:
+        walks = walk(outer, self.outer), walk(position, self.positions), walk(column, self.inner)
+        return Place._make(map(total, zip(*map(self.place_of, walks), strict=True)))
+
+    def cell(self, flat: Value) -> Place:
+        """One of those that they could pick, in its own row."""
+        rows = Span(
+            "length", (Dim(self.length, self.axis_stride),) * (self.length != 1), self.length
+        )
+        return self.place_of(walk(flat, self.outer, rows, self.inner))
+
+    def copied(self, flat: Value) -> Place:
+        """One of all that a scatter's output has."""
+        return self.place_of(walk(flat, self.whole))
 
     def label(self, name: str) -> str:
         return f"{name}_{self.form}" if self.form else name

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from opsmith.dtypes import INDEX, DType
 from opsmith.ops.combining import Combiner
@@ -27,8 +26,6 @@ class Scatter:
     combiner: Combiner
     include_self: bool = True
     has_data: bool = True  # a gradient starts from zeros
-
-    holds_offsets: ClassVar[bool] = True  # its helper takes a count
 
     @classmethod
     def of(cls, keys: IndexingKeys) -> Scatter:
@@ -80,17 +77,14 @@ class Scatter:
         return Buffer("updates" if self.has_data else "grad", self.dtype)
 
     @property
-    def data(self) -> Buffer:
-        return Buffer("data", self.dtype, aliased=True)
-
-    @property
     def out(self) -> Buffer:
         return Buffer("out", self.dtype, written=True, aliased=self.has_data)
 
     @property
     def ends(self) -> tuple[Buffer, ...]:
         """The data, if there is any, and the output, which may be the same memory."""
-        return (self.data, self.out) if self.has_data else (self.out,)
+        data = Buffer("data", self.dtype, aliased=True)
+        return (data, self.out) if self.has_data else (self.out,)
 
     def tables(self, cells: Value) -> tuple[Scratch, ...]:
         """An accumulator for each cell, and a count of its updates where that matters."""

@@ -1,0 +1,144 @@
+## A scatter in sorted order. gpu_radix.mako sorts the ENTRIES between `label` and `runs`. A thread
+## then takes one pack of columns of a RUN of them. A destination that crosses the end of a run
+## leaves a total in `tails` there, and one in `heads` where it ends, for `join`.
+#include "gpu.mako"
+#include "sums.mako"
+#include "indexing/updates.mako"
+#include "segments/bounds.mako"
+
+typedef like(pack_t, total_t) totals_t;
+#define ENTRIES ${k.p.entries}
+#define BAD_KEY ${k.p.destinations}
+#define RUN ${k.run}
+## Entries whose loads are in flight together.
+#define DEPTH 4
+## Whether a result depends on what the output held.
+#define READS_DATA ${k.scatter.reads_data}
+
+// Gives each update its destination as a key; a bad index sorts last.
+kernel label()
+{
+    <%gpu:elements>
+        const index_t row = row_at(ENTRY(i).indices);
+        if (row < 0) {
+            *bad_index = 1;
+        }
+        keys[i] = row < 0 ? BAD_KEY : key_of(ENTRY(i), row);
+        order[i] = ENTRY(i).updates;
+    </%gpu:elements>
+}
+
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+kernel runs()
+{
+    keys += ${k.sort.start};
+    order += ${k.sort.start};
+    <%gpu:elements>
+        const index_t begin = ${k.at["runs"]} * RUN, end = min(begin + RUN, ENTRIES);
+        const index_t earlier_key = begin > 0 ? keys[begin - 1] : -1;
+        totals_t totals = 0;
+        index_t hits = 0;
+        for (index_t first = begin; first < end; first += DEPTH) {
+            index_t own_keys[DEPTH + 1];
+            #pragma unroll
+            for (int n = 0; n <= DEPTH; ++n) {
+                own_keys[n] = first + n < ENTRIES ? keys[first + n] : BAD_KEY;
+            }
+            pack_t values[DEPTH], old[DEPTH];
+            #pragma unroll
+            for (int n = 0; n < DEPTH; ++n) {
+                const index_t update = order[min(first + n, ENTRIES - 1)];
+                values[n] = load(pack_t, &UPDATES[${k.at.offset("updates")} + update]);
+                const index_t key = own_keys[n];
+                const bool finishes = key != own_keys[n + 1] && key != earlier_key;
+                old[n] = READS_DATA && finishes ? load(pack_t, &out[target_of(key)]) : 0;
+            }
+            #pragma unroll
+            for (int n = 0; n < DEPTH; ++n) {
+                const index_t key = own_keys[n];
+                #pragma unroll
+                for (int m = 0; m < lanes(pack_t); ++m) {
+                    const total_t value = values[n].at[m];
+                    totals.at[m] = hits ? FOLD(totals.at[m], value) : value;
+                }
+                ++hits;
+                if (key == own_keys[n + 1]) {
+                    continue;
+                }
+                if (key == earlier_key) {
+                    store(&heads[i * lanes(pack_t)], totals);
+                } else {
+                    write_results(target_of(key), old[n], totals, hits);
+                }
+                hits = 0;
+            }
+        }
+        if (hits > 0 && end < ENTRIES) {
+            store(&tails[i * lanes(pack_t)], totals);
+        }
+    </%gpu:elements>
+}
+
+// Finishes the destination whose updates start in this run, if they go on past its end.
+kernel join()
+{
+    keys += ${k.sort.start};
+    <%gpu:elements>
+        const index_t begin = ${k.at["runs"]} * RUN, end = begin + RUN;
+        if (end >= ENTRIES) {
+            return;
+        }
+        const index_t key = keys[end - 1];
+        if (key == BAD_KEY || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+            return;
+        }
+        const index_t stop = keys_below(key + 1);
+        const index_t later_runs = (stop - end - 1) / RUN + 1;
+        const index_t step = BY_ELEMENT ? 1 : INNER;  // between one column's threads
+        totals_t totals = load(totals_t, &tails[i * lanes(pack_t)]);
+        total_t carry[lanes(pack_t)] = {0};
+        #pragma unroll min(256 / sizeof(totals_t), 8)
+        for (index_t n = 1; n < later_runs; ++n) {
+            take_part(&totals, carry, &tails[(i + n * step) * lanes(pack_t)]);
+        }
+        take_part(&totals, carry, &heads[(i + later_runs * step) * lanes(pack_t)]);
+        const index_t target = target_of(key);
+        const pack_t old = load(pack_t, &out[target]);
+        const index_t hits = stop - keys_below(key);
+        write_results(target, old, totals, hits);
+    </%gpu:elements>
+}
+
+## The offset in `out` of the thread's columns of a destination.
+inline index_t target_of(const index_t key)
+{
+    return BY_ELEMENT ? CELL(key).out : ${k.at.offset("out")} + key * OUT_STRIDE;
+}
+
+inline index_t keys_below(const index_t key)
+{
+    return bounds_below(keys, 1, ENTRIES, BAD_KEY, 0, key);
+}
+
+inline void take_part(totals_t *totals, total_t *carry, const total_t *from)
+{
+    const totals_t part = load(totals_t, from);
+    #pragma unroll
+    for (int m = 0; m < lanes(pack_t); ++m) {
+        if (${k.carries}) {
+            add_with_carry(&totals->at[m], &carry[m], part.at[m]);
+        } else {
+            totals->at[m] = FOLD(totals->at[m], part.at[m]);
+        }
+    }
+}
+
+inline void write_results(const index_t target, const pack_t old, const totals_t totals, const index_t hits)
+{
+    pack_t results;
+    #pragma unroll
+    for (int m = 0; m < lanes(pack_t); ++m) {
+        results.at[m] = result_of(old.at[m], totals.at[m], hits);
+    }
+    store(&out[target], results);
+}
