@@ -122,7 +122,7 @@ V load_strided(typename V, const lane_of(V) *from, const size_t stride)
 ## Offsets that count up from `start`, with the lanes of V.
 inline auto ramp(typename V, const index_t start)
 {
-    return start + (like(V, index_t)){LANE};
+    return (like(V, index_t))start + (like(V, index_t)){LANE};
 }
 
 V load_even(typename V, const lane_of(V) *from)

@@ -3,7 +3,7 @@
 #define COUNT ${k.count}
 
 ## A thread's elements are a group apart, so that neighbouring threads take neighbouring ones.
-inline index_t first_element()
+inline auto first_element()
 {
     return group_id * (GROUP_SIZE * WORK) + local_id;
 }
