@@ -5,37 +5,49 @@
 #include "reduce/inputs.mako"
 #include "reduce/outputs.mako"
 
+## Chains of vectors, or outputs, that are worked on together.
 #define WAYS ${k.ways}
+## An output's inputs lie in runs of RUN, STEP apart, and are summarised a BLOCK at a time.
 #define RUN ${k.p.run.size}
 #define STEP ${k.step}
+#define BLOCK ${k.block}
 #define IS_ONE_BLOCK ${k.is_one_block}
+#define PART_SIZE ${k.part_size}
+## Gives the offsets of an input: from its number in `along`, and from its offset in `streams`.
+#define SOURCE ${k.source}
 
 // Summarises a block of one output's inputs at a time.
 kernel along()
 {
     <%cpu:each_task>
-        const wide_t origin = input_at(wide_t, ${k.base}, 1);
+        const index_t output = ${k.at["outer"]} * ${k.p.width.size} + ${k.at["width"]}, part = ${k.at["parts"]};
+        const index_t begin = part * PART_SIZE, end = MAY_SPLIT ? min(begin + PART_SIZE, INPUTS) : INPUTS;
+        const wide_t origin = input_at(wide_t, SOURCE(0), 1);
         state_t state = no_inputs(wide_t);
         <%units:kept state="state">
             if (IS_ONE_BLOCK) {
-                take_block(${k.base}, 0, RUN);
+                take_block(SOURCE(0), 0, RUN);
             } else {
-                for (index_t next = ${k.begin}; next < ${k.end};) {
-                    const index_t first = next, count = ${k.count_from}(first);
+                for (index_t next = begin; next < end;) {
+                    ## A block stays within one run.
+                    const index_t first = next;
+                    const index_t count = ${k.p.rows.dims} ? min(end - first, BLOCK, RUN - first % RUN)
+                                                           : min(end - first, BLOCK);
                     next += count;
                 % if k.fetches_rows:
                     const size_t ahead = 4 * (size_t)${k.p.rows.stride("x")};
-                    fetch(&x[${k.source}(first).x] + ahead, min(count * sizeof(x[0]) + 64, 512));
+                    fetch(&x[SOURCE(first).x] + ahead, min(count * sizeof(x[0]) + 64, 512));
                 % endif
-                    take_block(${k.source}(first), first, count);
+                    take_block(SOURCE(first), first, count);
                 }
             }
         </%units:kept>
-        deliver(state, ${k.output}, ${k.at["parts"]});
+        deliver(state, output, part);
     </%cpu:each_task>
 }
 
-## Takes `count` inputs from `source` into `state`. The first is number `first` of its output.
+## Takes `count` inputs from `source` into the kernel's `state`. The first is number `first` of its
+## output.
 inline void take_block(auto source, const index_t first, const index_t count)
 {
     index_t n;
@@ -44,7 +56,7 @@ inline void take_block(auto source, const index_t first, const index_t count)
         continue;  // no need to find where it is
     }
     n = 0;
-    % if k.has_vectors:
+    % if k.longest_block >= k.lanes:
     like(vector_t, ${fold.dtype}) ${fold.name}_chains[WAYS];
     #pragma unroll
     for (int way = 0; way < WAYS; ++way) {
@@ -100,7 +112,8 @@ kernel streams()
         wide_t units[WAYS];
         #pragma unroll
         for (index_t way = 0; way < WAYS; ++way) {
-            bases[way] = ${k.p.first_input}(${k.output}(way)).x;
+            const index_t output = output_of(way);
+            bases[way] = ${k.p.first_input}(output).x;
             units[way] = 1;
         }
         #pragma unroll 2
@@ -121,12 +134,20 @@ kernel streams()
         }
         #pragma unroll
         for (index_t way = 0; way < WAYS; ++way) {
-            write_result(states[way], ${k.output}(way));
+            const index_t output = output_of(way);
+            write_result(states[way], output);
         }
     </%cpu:each_task>
 }
 
-## Summarises the inputs of each output into its place in `states`.
+## Where the outputs do not share out evenly, the last is computed more than once.
+inline index_t output_of(const index_t way)
+{
+    const bool is_even = is_multiple(OUTPUTS, WAYS);
+    return is_even ? task + ${k.tasks} * way : min(task + ${k.tasks} * way, OUTPUTS - 1);
+}
+
+## Summarises the inputs of each output into its place in `states`. It uses the kernel's variables.
 inline void take_streams()
 {
     if (!IS_ONE_BLOCK) {
@@ -135,8 +156,8 @@ inline void take_streams()
             states[way] = no_inputs(wide_t);
         }
     }
-    for (index_t first = 0; first < (IS_ONE_BLOCK ? 1 : RUN); first += ${k.block}) {
-        const index_t count = IS_ONE_BLOCK ? RUN : min(RUN - first, ${k.block});
+    for (index_t first = 0; first < (IS_ONE_BLOCK ? 1 : RUN); first += BLOCK) {
+        const index_t count = IS_ONE_BLOCK ? RUN : min(RUN - first, BLOCK);
         vector_t chains[WAYS];
         #pragma unroll
         for (int way = 0; way < WAYS; ++way) {
@@ -146,7 +167,7 @@ inline void take_streams()
             #pragma unroll
             for (int way = 0; way < WAYS; ++way) {
                 const wide_t scale = 1 / units[way];
-                const vector_t value = input_at(vector_t, ${k.source}(bases[way] + first + n), 1);
+                const vector_t value = input_at(vector_t, SOURCE(bases[way] + first + n), 1);
                 chains[way] = FOLD(chains[way], term_of(value));
             }
         }
@@ -156,7 +177,7 @@ inline void take_streams()
             if (!is_multiple(RUN, LANES)) {
                 for (index_t n = count - count % LANES; n < count; ++n) {
                     const wide_t scale = 1 / units[way];
-                    const wide_t value = input_at(wide_t, ${k.source}(bases[way] + first + n), 1);
+                    const wide_t value = input_at(wide_t, SOURCE(bases[way] + first + n), 1);
                     ${state.step(k.combiner.fold, "value")}
                 }
             }

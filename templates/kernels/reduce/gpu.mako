@@ -1,50 +1,79 @@
-## Each group takes tiles of outputs in turn, with a team of threads for each output. A team's
-## members lie NEAREST apart, within a SPAN of threads.
+## Each group takes tiles of outputs in turn, with a team of threads for each output. The group is
+## seen as rows of threads. If IS_ACROSS, a row runs across the tile's outputs and a team is a
+## column; otherwise each row is a team.
 #include "gpu.mako"
 #include "combining/state.mako"
 #include "combining/units.mako"
 #include "reduce/inputs.mako"
 #include "reduce/outputs.mako"
 
+#define IS_ACROSS ${k.is_across}
 #define TEAM_SIZE ${k.team_size}
-#define NEAREST ${k.nearest}
-#define SPAN ${k.span}
-#define SPANS_WARPS ${k.spans_warps}(WARP)
+## Teams in a group, each of which has LANES neighbouring outputs.
+#define TEAMS ${k.tile_outputs}
+#define TILES ${k.tiles}
+#define ROW (IS_ACROSS ? TEAMS : TEAM_SIZE)
+#define IS_ONE_ROW (is_baked(ROW) && ROW == GROUP_SIZE)
+#define THREAD_X (IS_ONE_ROW ? thread : thread % ROW)
+#define THREAD_Y (IS_ONE_ROW ? 0 : thread / ROW)
+## Loads that cover one output's inputs, and the inputs of one output in each.
+#define LOADS ${k.loads}
+#define ALONG ${k.along}
 
 // Each thread summarises a few loads at a time, and then its team merges.
 kernel accumulate()
 {
     shared state_t states[GROUP_SIZE];
     const int thread = local_id;
+    const index_t member = IS_ACROSS ? THREAD_Y : THREAD_X;
     for (index_t task = group_id; task < ${k.tasks}; task += ${k.groups}) {
+        const index_t part = MAY_SPLIT ? divide(task, TILES) : 0;
+        const index_t output = output_in(task - part * TILES);
         state_t own[LANES];
         #pragma unroll
         for (int lane = 0; lane < LANES; ++lane) {
             own[lane] = no_inputs(wide_t);
         }
-        if (${k.exists}) {
-            const wide_t origin = input_at(wide_t, ${k.base}, 1);
+        if (exists(output)) {
+            const wide_t origin = input_at(wide_t, ${k.source}(output, 0), 1);
             <%units:kept state="own[0]">
-                take_inputs();
+                take_inputs(own, output, part, member, origin);
             </%units:kept>
         }
         #pragma unroll
         for (index_t lane = 0; lane < LANES; ++lane) {
             state_t state = own[lane];
-            merge_team(&state);
-            if (${k.member} == 0 && ${k.exists}) {
-                deliver(state, ${k.output} + lane, ${k.at["parts"]});
+            merge_team(&state, member);
+            if (member == 0 && exists(output)) {
+                deliver(state, output + lane, part);
             }
         }
     }
 }
 
+## The first output of the thread's team, in some tile.
+inline index_t output_in(const index_t tile)
+{
+    return (tile * TEAMS + (IS_ACROSS ? THREAD_X : THREAD_Y)) * LANES;
+}
+
+inline bool exists(const index_t output)
+{
+    return is_multiple(OUTPUTS, TEAMS * LANES) || output < OUTPUTS;
+}
+
+inline bool has_load(const index_t number)
+{
+    return is_multiple(LOADS, TEAM_SIZE * WORK) || number < LOADS;
+}
+
 ## Merges the thread's share of its outputs' inputs into its `own` states. A load holds inputs of
 ## one output, or one input of each of LANES outputs.
-inline void take_inputs()
+inline void take_inputs(state_t *own, const index_t output, const index_t part, const index_t member,
+                        const wide_t origin)
 {
-    const index_t start = ${k.at["parts"]} * TEAM_SIZE * WORK + ${k.member};
-    for (index_t first = start; first < ${k.loads}; first += PARTS * TEAM_SIZE * WORK) {
+    const index_t start = part * TEAM_SIZE * WORK + member;
+    for (index_t first = start; first < LOADS; first += PARTS * TEAM_SIZE * WORK) {
         // All are read before any is widened, so that they are in flight together.
     % for array, layout in k.p.sources:
         like(pack_t, ${array.dtype}) from_${array}[WORK];
@@ -52,21 +81,24 @@ inline void take_inputs()
         #pragma unroll
         for (int n = 0; n < WORK; ++n) {
             const index_t number = first + n * TEAM_SIZE;
+            const auto source = ${k.source}(output, number);
         % for array, layout in k.p.sources:
-            from_${array}[n] = ${k.has_load}(number) ? load(typeof(from_${array}[0]), &${array}[${k.source}(number).${layout}]) : 0;
+            from_${array}[n] = has_load(number) ? load(typeof(from_${array}[0]), &${array}[source.${layout}]) : 0;
         % endfor
         }
+        ## A missing load is filled in with what changes nothing. For a plain sum, its zeros will do.
         wide_t values[WORK][lanes(pack_t)];
         int count = 0;
         #pragma unroll
         for (int n = 0; n < WORK; ++n) {
-            const bool exists = ${k.has_load}(first + n * TEAM_SIZE);
+            const bool is_there = has_load(first + n * TEAM_SIZE);
             #pragma unroll
             for (int m = 0; m < lanes(pack_t); ++m) {
                 const wide_t value = <%inputs:mapped args="array, layout">from_${array}[n].at[m]</%inputs:mapped>;
-                values[n][m] = ${k.ignores_zeros} || exists ? value : ${k.combiner.has_origin} ? origin : identity(FOLD);
+                values[n][m] = ${k.ignores_zeros} || is_there ? value
+                               : ${k.combiner.has_origin} ? origin : identity(FOLD);
             }
-            count += exists ? ${k.along} : 0;
+            count += is_there ? ALONG : 0;
         }
         #pragma unroll
         for (int lane = 0; lane < LANES; ++lane) {
@@ -75,10 +107,11 @@ inline void take_inputs()
             #pragma unroll
             for (int n = 0; n < WORK; ++n) {
                 const index_t number = first + n * TEAM_SIZE;
-                if (!${k.masks(fold)} || ${k.has_load}(number)) {
+                ## What was filled in would still change a variance or a position.
+                if (!(${loop.last} && ${k.combiner.counts_inputs or k.combiner.tracks_position}) || has_load(number)) {
                     #pragma unroll
-                    for (int m = 0; m < ${k.along}; ++m) {
-                        ${state.step(fold, "values[n][lane + m]", f"number * {k.along} + m")}
+                    for (int m = 0; m < ALONG; ++m) {
+                        ${state.step(fold, "values[n][lane + m]", "number * ALONG + m")}
                     }
                 }
             }
@@ -89,25 +122,29 @@ inline void take_inputs()
     }
 }
 
-## Merges the states of each team into its first member's: through the shared `states`, and then
+## Merges the states of each team into its first member's: through the kernel's `states`, and then
 ## by shuffles where the device has warps.
-inline void merge_team(state_t *state)
+inline void merge_team(state_t *state, const index_t member)
 {
-    if (SPANS_WARPS) {
-        for (int gap = SPAN / 2; gap >= (WARP > 1 ? max(NEAREST, WARP) : NEAREST); gap /= 2) {
+    ## A team's members lie `nearest` apart, within a `span` of threads.
+    const index_t nearest = IS_ACROSS ? TEAMS : 1, span = IS_ACROSS ? GROUP_SIZE : TEAM_SIZE;
+    const auto place = IS_ACROSS ? thread : member;
+    const bool spans_warps = ${k.spans_warps}(WARP);
+    if (spans_warps) {
+        for (int gap = span / 2; gap >= (WARP > 1 ? max(nearest, WARP) : nearest); gap /= 2) {
             states[thread] = *state;
             barrier();
-            if (${k.place} < gap) {
+            if (place < gap) {
                 join_into(state, states[thread + gap]);
             }
             barrier();
         }
     }
-    if (WARP > 1 && (!SPANS_WARPS || ${k.place} < WARP)) {
-        for (int gap = min(SPAN / 2, WARP / 2); gap >= NEAREST; gap /= 2) {
+    if (WARP > 1 && (!spans_warps || place < WARP)) {
+        for (int gap = min(span / 2, WARP / 2); gap >= nearest; gap /= 2) {
             state_t other;
-        % for member in k.combiner.fields:
-            other.${member} = shuffle_down(state->${member}, gap);
+        % for field in k.combiner.fields:
+            other.${field} = shuffle_down(state->${field}, gap);
         % endfor
             join_into(state, other);
         }
@@ -119,16 +156,18 @@ kernel merge_parts()
 {
     shared state_t states[GROUP_SIZE];
     const int thread = local_id;
+    const index_t member = IS_ACROSS ? THREAD_Y : THREAD_X;
     for (index_t task = group_id; task < ${k.tasks}; task += ${k.groups}) {
+        const index_t output = output_in(task);
         state_t state = no_inputs(wide_t);
-        if (${k.exists}) {
-            for (index_t part = ${k.member}; part < PARTS; part += TEAM_SIZE) {
-                merge_part(&state, ${k.output}, part);
+        if (exists(output)) {
+            for (index_t part = member; part < PARTS; part += TEAM_SIZE) {
+                merge_part(&state, output, part);
             }
         }
-        merge_team(&state);
-        if (${k.member} == 0 && ${k.exists}) {
-            write_result(state, ${k.output});
+        merge_team(&state, member);
+        if (member == 0 && exists(output)) {
+            write_result(state, output);
         }
     }
 }

@@ -3,7 +3,9 @@
 #include "combining/units.mako"
 
 #define OUTPUTS ${k.p.outputs}
+## Of each output's inputs, and whether there may be more than one.
 #define PARTS ${k.parts}
+#define MAY_SPLIT ${k.parts != 1}
 
 ## Stores the result for `output` at `to`.
 inline void finish_at(auto to, const S state, const index_t output, auto divisor)
@@ -16,7 +18,7 @@ inline void finish_at(auto to, const S state, const index_t output, auto divisor
     % else:
     const auto result = (${k.p.recipe.result_dtype})finish(state, divisor);
     % endif
-    if (${k.out.dtype.kind == "bool"}) {
+    if (${k.p.out.dtype.kind == "bool"}) {
         store(to, result != 0 ? (typeof(result))1 : 0);
     } else if (is_float(result) && !is_float(to[0])) {
         store(to, to_integer(typeof(to[0]), result));
@@ -31,13 +33,14 @@ inline void write_result(const S state, const index_t output)
     finish_at(&out[output], state, output, ${k.p.divisor});
 }
 
+## Writes an output, or keeps its state as one part of it.
 inline void deliver(const S state, const index_t output, const index_t part)
 {
     if (PARTS == 1) {
         write_result(state, output);
     } else {
-    % for member, array in k.part_fields.items():
-        store(&${array}[part * OUTPUTS + output], state.${member});
+    % for member in k.combiner.fields:
+        store(&part_${member}[part * OUTPUTS + output], state.${member});
     % endfor
     }
 }
@@ -45,8 +48,8 @@ inline void deliver(const S state, const index_t output, const index_t part)
 inline void merge_part(state_t *state, const index_t output, const index_t part)
 {
     const state_t summary = {
-    % for array in k.part_fields.values():
-        ${array}[part * OUTPUTS + output],
+    % for member in k.combiner.fields:
+        part_${member}[part * OUTPUTS + output],
     % endfor
     };
     join_into(state, summary);
@@ -55,8 +58,8 @@ inline void merge_part(state_t *state, const index_t output, const index_t part)
 // Truncates, and stops at the type's limits. NaN gives 0.
 like(T, W) to_integer(typename W, const T value)
 {
-    const T low = ${float(k.out.dtype.least)}, high = ${float(k.out.dtype.greatest + 1)};
+    const T low = ${float(k.p.out.dtype.least)}, high = ${float(k.p.out.dtype.greatest + 1)};
     const like(T, W) converted = value > low && value < high ? value : 0;
-    const like(T, W) raised = value <= low ? (W)${k.out.dtype.least} : converted;
-    return value >= high ? (W)${k.out.dtype.greatest} : raised;
+    const like(T, W) raised = value <= low ? (W)${k.p.out.dtype.least} : converted;
+    return value >= high ? (W)${k.p.out.dtype.greatest} : raised;
 }

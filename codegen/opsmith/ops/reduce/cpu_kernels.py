@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from opsmith.ops.launching import CORES, LINE, TaskKernel
 from opsmith.ops.reduce.kernels import Merging, Reducing
-from opsmith.plan.code import Fold, Piece, Type, let
+from opsmith.plan.code import Fold, Type
 from opsmith.plan.expr import (
     Value,
     all_of,
@@ -39,7 +39,7 @@ _MOST_WAYS = 8
 class _Tasks(Reducing, TaskKernel):
     @property
     def vector(self) -> Type:
-        return self.vector_of(self.wide.dtype)
+        return self.vector_of(self.wide)
 
     @property
     def part_size(self) -> Value:
@@ -49,20 +49,6 @@ class _Tasks(Reducing, TaskKernel):
     @property
     def longest_loop(self) -> Value:
         return maximum(self.p.inputs + (self.part_size if self.parts != 1 else 0), self.p.outputs)
-
-    @property
-    def at(self) -> Walk:
-        raise NotImplementedError
-
-    @property
-    def begin(self) -> Value:
-        """The first input of the task's part."""
-        return let("begin", self.at["parts"] * self.part_size)
-
-    @property
-    def end(self) -> Value:
-        end = let("end", minimum(self.begin + self.part_size, self.p.inputs))
-        return self.p.inputs if self.parts == 1 else end
 
     def parts_for(self, tasks: Value, task_elements: Value, at_least: Value = 1) -> Value:
         """Splits each output's inputs when there are too few tasks to keep every core busy."""
@@ -113,29 +99,30 @@ class _Sideways(_Tasks):
     """Each lane of a vector is a neighbouring output."""
 
     @property
-    def tile(self) -> Piece:
-        raise NotImplementedError
+    def columns(self) -> Value:
+        """Outputs in a task's tile, at the most."""
+        return 1024
+
+    @property
+    def tiles(self) -> Value:
+        return named("tiles", ceil_div(self.p.width.size, self.columns))
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.tiles * self.parts
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("parts", self.parts), ("tiles", self.tiles))
 
     @property
     def step(self) -> Offsets:
         return self.p.strides(self.p.width)
 
-    @property
-    def vectors(self) -> Value:
-        return ceil_div(self.tile.size, self.lanes)
-
-    def column(self, vector: Value) -> Value:
-        """The last vector may overlap the one before."""
-        column, width = self.tile.start + vector * self.lanes, self.p.width.size
-        fits = is_multiple(width, self.lanes)
-        return let("column", column if fits else minimum(column, width - self.lanes))
-
-    def source(self, vector: Value) -> Offsets:
+    def source(self, column: Value) -> Offsets:
+        """Of the first input of one of the task's outputs."""
         base = self.p.offsets(self.at).let("base")
-        return (base + self.step * self.column(vector)).let("source")
-
-    def output(self, vector: Value) -> Value:
-        return self.at["outer"] * self.p.width.size + self.column(vector)
+        return (base + self.step * column).let("source")
 
     def offset_of(self, position: Value) -> Offsets:
         return self.p.offsets(walk(position, self.p.rows, self.p.run))
@@ -150,36 +137,14 @@ class _Sideways(_Tasks):
 class Few(_Sideways):
     template: ClassVar[str] = "reduce/cpu_across.mako:few"
     knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "lookahead")
-    chunk: ClassVar[int] = 1024
-
-    @property
-    def chunks(self) -> Value:
-        return named("chunks", ceil_div(self.p.width.size, self.chunk))
-
-    @property
-    def task_count(self) -> Value:
-        return self.p.outer.size * self.chunks
 
     @property
     def task_elements(self) -> Value:
-        return minimum(self.p.width.size, self.chunk) * self.p.inputs
+        return minimum(self.p.width.size, self.columns) * self.p.inputs
 
     @property
     def streaming(self) -> Value:
-        return self.streams(self.p.outputs * self.out.dtype.size)
-
-    @property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("chunks", self.chunks))
-
-    @property
-    def tile(self) -> Piece:
-        return Piece.of(("left", "size"), self.at["chunks"], self.chunk, self.p.width.size)
-
-    @property
-    def is_short(self) -> bool:
-        """Whether the loop over an output's inputs is worth writing out."""
-        return always(self.p.inputs <= 16)
+        return self.streams(self.p.outputs * self.p.out.dtype.size)
 
     @property
     def _is_dense(self) -> bool:
@@ -214,17 +179,9 @@ class Across(_Sideways):
         whole = always(width <= 256) or always(p.outer.size >= 64) or share == most
         return named("columns", minimum(width, most) if whole else clamp(share, 256, most))
 
-    @property
-    def tiles(self) -> Value:
-        return named("tiles", ceil_div(self.p.width.size, self.columns))
-
     @cached_property
     def parts(self) -> Value:
         return self.parts_for(self.p.outer.size * self.tiles, self.p.inputs * self.columns)
-
-    @property
-    def task_count(self) -> Value:
-        return self.p.outer.size * self.tiles * self.parts
 
     @property
     def task_elements(self) -> Value:
@@ -233,18 +190,6 @@ class Across(_Sideways):
     @property
     def most_vectors(self) -> int:
         return -(-capped(self.columns, self.settings["tile_columns"]) // self.lanes)
-
-    @cached_property
-    def pass_rows(self) -> int:
-        return self.settings["pass_rows"]
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("parts", self.parts), ("tiles", self.tiles))
-
-    @property
-    def tile(self) -> Piece:
-        return Piece.of(("left", "size"), self.at["tiles"], self.columns, self.p.width.size)
 
 
 @dataclass(frozen=True)
@@ -283,25 +228,13 @@ class Along(_Tasks):
         return walk(self.task, self.p.outer, ("parts", self.parts), self.p.width)
 
     @property
-    def base(self) -> Offsets:
-        return self.p.offsets(self.at).let("base")
-
-    @property
-    def output(self) -> Value:
-        return let("output", self.at["outer"] * self.p.width.size + self.at["width"])
-
-    @property
     def is_one_block(self) -> bool:
         return self.parts == 1 and not self.p.rows.dims and always(self.p.run.size <= self.block)
 
     def source(self, first: Value) -> Offsets:
-        return (self.base + self.p.offsets(walk(first, self.p.rows, self.p.run))).let("source")
-
-    def count_from(self, first: Value) -> Value:
-        """A block stays within one run."""
-        p = self.p
-        in_run = [p.run.size - walk(first, p.rows, p.run)["run"]] if p.rows.dims else []
-        return minimum(self.end - first, self.block, *in_run)
+        """Of one of the inputs of the task's output."""
+        base = self.p.offsets(self.at).let("base")
+        return (base + self.p.offsets(walk(first, self.p.rows, self.p.run))).let("source")
 
     @property
     def fetches_rows(self) -> bool:
@@ -311,18 +244,14 @@ class Along(_Tasks):
         )
 
     @property
-    def _longest(self) -> int:
+    def longest_block(self) -> int:
         return capped(self.p.run.size, self.block)
-
-    @property
-    def has_vectors(self) -> bool:
-        return self._longest >= self.lanes
 
     @property
     def ways(self) -> int:
         """Independent chains of vectors."""
-        chains = self.unroll * (2 if self.combiner.is_costly and self._longest >= 512 else 1)
-        return max(min(chains, _MOST_WAYS, self._longest // (2 * self.lanes)), 1)
+        chains = self.unroll * (2 if self.combiner.is_costly and self.longest_block >= 512 else 1)
+        return max(min(chains, _MOST_WAYS, self.longest_block // (2 * self.lanes)), 1)
 
     def blocks_fill(self, size: int) -> bool:
         """Whether every block is a whole number of so many inputs."""
@@ -362,12 +291,6 @@ class Streams(_Tasks):
     @property
     def task_elements(self) -> Value:
         return self.p.inputs * self.ways
-
-    def output(self, way: Value) -> Value:
-        """Where the outputs do not share out evenly, the last is computed more than once."""
-        output, outputs = self.task + self.tasks * way, self.p.outputs
-        is_even = is_multiple(outputs, self.ways)
-        return let("output", output if is_even else minimum(output, outputs - 1))
 
     def source(self, offset: Value) -> Offsets:
         return Offsets({"x": offset})

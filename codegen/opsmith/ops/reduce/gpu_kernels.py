@@ -8,17 +8,15 @@ from typing import ClassVar
 
 from opsmith.ops.launching import MOST_LANES, PACK_BYTES, SECTOR, FlatKernel, GroupKernel
 from opsmith.ops.reduce.kernels import Merging, Reducing
-from opsmith.plan.code import TASK, THREAD, Fold, Pack, let
+from opsmith.plan.code import Pack
 from opsmith.plan.dims import Dim, Span
 from opsmith.plan.expr import (
     Value,
-    all_of,
     always,
     capped,
     ceil_div,
     clamp,
     even_share,
-    is_multiple,
     maximum,
     minimum,
     named,
@@ -28,7 +26,7 @@ from opsmith.plan.expr import (
     upper_bound,
 )
 from opsmith.plan.model import Buffer
-from opsmith.plan.walk import Offsets, Walk, walk
+from opsmith.plan.walk import Offsets, walk
 
 _STEPS = 4  # that a thread takes before another is worth adding to its team
 _MANY_TILES = 2048
@@ -70,10 +68,6 @@ class _Teams(Reducing, GroupKernel):
         return True
 
     @property
-    def task_parts(self) -> Value:
-        return self.parts
-
-    @property
     def lanes(self) -> int:
         """Neighbouring outputs that one team takes together. Below, they count as one."""
         return 1
@@ -96,7 +90,7 @@ class _Teams(Reducing, GroupKernel):
 
     @property
     def tasks(self) -> Value:
-        return named("tasks", self.tiles * self.task_parts)
+        return named("tasks", self.tiles * self.parts)
 
     @property
     def groups(self) -> Value:
@@ -108,47 +102,11 @@ class _Teams(Reducing, GroupKernel):
         step = self.parts * self.team_size * self.work * PACK_BYTES
         return maximum(self.p.inputs + step, self.p.outputs + self.group * self.lanes * self.groups)
 
-    @property
-    def _thread(self) -> tuple[Value, Value]:
-        """Its place in its team, and its output's place in the tile."""
-        row = self.tile_outputs if self.is_across else self.team_size
-        y, x = (0, THREAD) if row == self.group else (THREAD // row, THREAD % row)
-        return (y, x) if self.is_across else (x, y)
-
-    @property
-    def member(self) -> Value:
-        return let("member", self._thread[0])
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(TASK, ("parts", self.task_parts), ("tiles", self.tiles))
-
-    @property
-    def output(self) -> Value:
-        return let("output", (self.at["tiles"] * self.tile_outputs + self._thread[1]) * self.lanes)
-
-    @property
-    def exists(self) -> Value:
-        return is_multiple(self.outputs, self.tile_outputs) or self.output < self.p.outputs
-
-    @property
-    def nearest(self) -> Value:
-        """From one thread of a team to the next."""
-        return self.tile_outputs if self.is_across else 1
-
-    @property
-    def span(self) -> Value:
-        """Of the threads among which a team lies."""
-        return self.group if self.is_across else self.team_size
-
-    @property
-    def place(self) -> Value:
-        """Of the thread, in its span."""
-        return THREAD if self.span == self.group else self.member
-
     def spans_warps(self, warp: int) -> bool:
         """Whether a team might."""
-        return not never(all_of(self.nearest < self.span, self.span > warp))
+        if self.is_across:
+            return self.group > warp and not never(self.tile_outputs < self.group)
+        return not never(self.team_size > warp)
 
     @property
     def most_width(self) -> Value:
@@ -170,8 +128,8 @@ class Merge(Merging, _Teams):
         return self.team_across(ceil_div(self.parts, _STEPS))
 
     @property
-    def task_parts(self) -> Value:
-        return 1
+    def tasks(self) -> Value:
+        return named("tasks", self.tiles)
 
 
 @dataclass(frozen=True)
@@ -212,7 +170,7 @@ class Accumulate(_Teams):
         """Narrow loads come in greater numbers, to keep as many bytes in flight."""
         wanted = super().work * min(PACK_BYTES // self.pack.bytes, 4)
         most = (
-            _MOST_VALUES * 4 // max(self.wide.dtype.size, 4)
+            _MOST_VALUES * 4 // max(self.wide.size, 4)
             if not self.p.recipe.is_plain
             else _MOST_VALUES
         )
@@ -270,19 +228,13 @@ class Accumulate(_Teams):
         return named("parts", clamp(groups // self.tiles, 1, named("most_parts", most)))
 
     @property
-    def base(self) -> Offsets:
-        return self.p.first_input(self.output).let("base")
-
-    def has_load(self, load: Value) -> Value:
-        return is_multiple(self.loads, self.team_size * self.work) or load < self.loads
-
-    @property
     def ignores_zeros(self) -> bool:
         """Whether the zeros that stand for a missing load leave the result as it is."""
         folds = self.combiner.folds
         return len(folds) == 1 and folds[0].how == "add" and not self.p.recipe.map
 
-    def source(self, load: Value) -> Offsets:
+    def source(self, output: Value, load: Value) -> Offsets:
+        """Where one of an output's loads starts."""
         p, steps = self.p, self.p.strides(self.p.run) * self.along
         packs = Span(
             "packs",
@@ -290,9 +242,4 @@ class Accumulate(_Teams):
             self.packs,
             p.run.fused,
         )
-        return self.base + p.offsets(walk(load, p.rows, packs))
-
-    def masks(self, fold: Fold) -> bool:
-        """Whether a value that was filled in would change it."""
-        minds = self.combiner.counts_inputs or self.combiner.tracks_position
-        return minds and fold == self.combiner.answer
+        return p.first_input(output).let("base") + p.offsets(walk(load, p.rows, packs))

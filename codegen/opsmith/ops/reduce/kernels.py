@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from opsmith.dtypes import DType
 from opsmith.ops.combining import Combiner
 from opsmith.ops.launching import Launchable
 from opsmith.ops.reduce.problem import Problem
-from opsmith.plan.code import Type
 from opsmith.plan.expr import Value
 from opsmith.plan.model import Buffer, Scratch
 
@@ -21,12 +21,8 @@ class Reducing(Launchable):
         return self.p.combiner
 
     @property
-    def wide(self) -> Type:
-        return Type(self.combiner.accumulator)
-
-    @property
-    def out(self) -> Buffer:
-        return self.p.out
+    def wide(self) -> DType:
+        return self.combiner.accumulator
 
     @property
     def parts(self) -> Value:
@@ -36,10 +32,6 @@ class Reducing(Launchable):
     @property
     def partials(self) -> tuple[Scratch, ...]:
         return self.p.partials(self.parts)
-
-    @property
-    def part_fields(self) -> dict[str, Buffer]:
-        return {item.name.removeprefix("part_"): item.read for item in self.partials}
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
