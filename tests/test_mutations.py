@@ -53,7 +53,7 @@ MUTANTS = {
         r"\1 = from_float16(to_float16(\1 + \2));",
     ),
     "a NaN-dropping max": (POOL, ON_CPU, r"return (\w+) != \1 \? \1 : (\w+);", r"return \2;"),
-    "a truncating bfloat16": (BFLOAT_SUM, CUDA, r"0x7fffu \+ \(\w+ >> 16 & 1u\)", "0"),
+    "a truncating bfloat16": (BFLOAT_SUM, CUDA, r"0x7fffu \+ \(\(\w+ >> 16\) & 1u\)", "0"),
     "a dropped carry": (COLUMN_SUM, ON_CPU, r"(\w+) == \1 \? \1 : ", ""),
     "a dropped carry on a GPU": (SUM, CUDA, r"(\w+) == \1 \? \1 : ", ""),
     "a convolution's plain sum": (CONV, CUDA, *NOT_SETTLED),
