@@ -59,7 +59,7 @@ MUTANTS = {
     "a convolution's plain sum": (CONV, CUDA, *NOT_SETTLED),
     "col2im's plain sum": (OVERLAPS, ON_CPU, *NOT_SETTLED),
     "log_sum_exp clamps at -12": (LOG_SUM, ON_CPU, r"-87\.0f", "-12.0f"),
-    "a wrong streaming store": (FOLD, ON_CPU, r"STREAM\(vload8\(1,", "STREAM(vload8(0,"),
+    "a wrong streaming store": (FOLD, ON_CPU, r"(STREAM\(vload8\(0, from \+ n) \+ 8", r"\1"),
     "a wrong dim merge": (GATHER, ("opencl/k.py", "cpu"), r"if d1 == i1", "if True"),
     "an unwritten output": (POOL, OPENCL, r"out\[(\w+)\] =", r"if (\1 != 1) out[\1] ="),
     "a short workspace": (HALF_SCATTER, ("cuda/k.py", "gpu"), r"scratch\(3000,", "scratch(2900,"),

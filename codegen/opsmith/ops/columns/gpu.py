@@ -2,60 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
-from opsmith.ops.columns.kernels import ColumnKernel, Columns, FoldsPoints
+from opsmith.ops.columns.kernels import ColumnKernel, Columns
 from opsmith.ops.columns.problem import ColumnKeys
 from opsmith.ops.family import Scheduler, Settings
 from opsmith.ops.launching import GROUP_SIZE, WARP, FlatKernel, GroupKernel
-from opsmith.ops.windows.geometry import Axis
-from opsmith.ops.windows.masked import Columnar, is_small, most_hits, suits_columns, window_of_point
-from opsmith.ops.windows.ranges import Nest, is_inside, windows_of
-from opsmith.plan.code import ELEMENT, TASK, Loop, let
-from opsmith.plan.expr import Value, all_of, always, ceil_div, equal, is_multiple, named, product
+from opsmith.ops.windows.geometry import Geometry
+from opsmith.ops.windows.masked import Columnar, hit, is_small, most_hits, suits_columns
+from opsmith.ops.windows.ranges import Nest, loops_over, windows_of
+from opsmith.plan.code import TASK, Loop
+from opsmith.plan.expr import (
+    Local,
+    Value,
+    all_of,
+    always,
+    ceil_div,
+    equal,
+    is_multiple,
+    named,
+)
 from opsmith.plan.model import Signature, Variant, empty_variant
-from opsmith.plan.walk import Walk, walk
+from opsmith.plan.walk import walk
 
 
 @dataclass(frozen=True)
-class FoldPoints(FoldsPoints, FlatKernel):
-    template: ClassVar[str] = "columns/gpu.mako:fold_points"
-
+class _Elements(ColumnKernel, FlatKernel):
     @property
     def count(self) -> Value:
-        return named("count", self.p.planes.size * self.p.g.points)
-
-    @property
-    def point(self) -> Value:
-        return ELEMENT
+        return named("count", self.size)
 
 
 @dataclass(frozen=True)
-class FoldColumns(ColumnKernel, Columnar):
+class FoldPoints(_Elements):
+    template: ClassVar[str] = "columns/gpu.mako:fold_points"
+
+
+@dataclass(frozen=True)
+class FoldColumns(_Elements, Columnar):
     template: ClassVar[str] = "columns/gpu.mako:fold_columns"
+    backward: ClassVar[bool] = True
 
     @property
-    def axes(self) -> Sequence[Axis]:
-        return self.p.g.axes
+    def geometry(self) -> Geometry:
+        return self.p.g
 
     @property
-    def backward(self) -> bool:
-        return True
+    def dims(self) -> list[tuple[str, Value]]:
+        return self.column_dims
 
     def line_loads(self, height: int) -> int:
         """Points share no loads, since each tap has a row of the columns to itself."""
-        return height * most_hits(self.down)
-
-    @property
-    def count(self) -> Value:
-        return named("count", self.p.planes.size * product(extent for _, extent in self.dims))
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(ELEMENT, self.p.planes, *self.dims)
+        return height * most_hits(self.p.g.zyx[1])
 
 
 @dataclass(frozen=True)
@@ -66,70 +66,49 @@ class FoldPhases(ColumnKernel, GroupKernel):
     """
 
     template: ClassVar[str] = "columns/gpu.mako:fold_phases"
+    counter: ClassVar[Value] = TASK
     side: ClassVar[int] = WARP
-
-    @property
-    def axis(self) -> Axis:
-        return self.p.g.axes[-1]
 
     @property
     def needs_registers(self) -> bool:
         return super().needs_registers or not is_small(self.p.g.axes, backward=True)
 
     @property
-    def turns(self) -> int:
-        return self.side * self.side // self.group
-
-    @property
-    def _squares(self) -> list[tuple[str, Value]]:
-        x = self.axis
+    def dims(self) -> list[tuple[str, Value]]:
+        x = self.p.g.axes[-1]
         spans = named("spans", ceil_div(x.size, x.stride * self.side))
-        return [
-            ("spans", spans),
-            ("phase_runs", named("phase_runs", ceil_div(x.stride, self.side))),
-        ]
+        runs = named("phase_runs", ceil_div(x.stride, self.side))
+        return [*super().dims[:2], ("spans", spans), ("phase_runs", runs)]
 
     @property
     def groups(self) -> Value:
-        rows = self.p.planes.size * product(axis.size for axis in self.p.g.axes[:-1])
-        return rows * product(extent for _, extent in self._squares)
+        return self.size
 
     @property
     def reach(self) -> Value:
-        return self.axis.size + (self.axis.stride + 1) * self.side
+        x = self.p.g.axes[-1]
+        return x.size + (x.stride + 1) * self.side
 
-    @cached_property
-    def at(self) -> Walk:
-        rows = ((axis.name, axis.size) for axis in self.p.g.axes[:-1])
-        return walk(TASK, self.p.planes, *rows, *self._squares)
-
-    def _phase(self, phase: Value) -> Value:
-        return let("phase", self.at["phase_runs"] * self.side + phase)
-
-    def point(self, stride: Value, phase: Value) -> list[Value]:
-        across = let(
-            "x", (self.at["spans"] * self.side + stride) * self.axis.stride + self._phase(phase)
-        )
-        return [*(self.at[axis.name] for axis in self.p.g.axes[:-1]), across]
-
-    def has_point(self, stride: Value, phase: Value) -> Value:
-        has_phase = (
-            is_multiple(self.axis.stride, self.side) or self._phase(phase) < self.axis.stride
-        )
-        return all_of(has_phase, self.point(stride, phase)[-1] < self.axis.size)
-
-    def hits(self, stride: Value, phase: Value) -> tuple[list[Loop], Value, Value]:
-        """Loops over a point's taps, whether the one in hand exists, and its offset."""
-        axes, point = self.p.g.axes, self.point(stride, phase)
+    def hits_of(self, variable: str) -> tuple[list[Loop], Value, Value]:
+        """For a point of the row: loops over its taps, whether each exists, and its offset."""
+        axes, point = self.p.g.zyx, (self.at["z"], self.at["y"], Local(variable))
         if not is_small(axes, backward=True):
             nest = Nest.of(windows_of, axes, point)
-            return nest.loops, True, self.p.in_columns(self.plane, nest.taps, nest.places)
-        loops, places, taps, tests = zip(*map(window_of_point, axes, point), strict=True)
-        return [*loops], all_of(*tests), self.p.in_columns(self.plane, taps, places)
+            return nest.loops, True, self.in_columns(*nest.taps, *nest.places)
+        loops = loops_over(axes, [axis.most_hits for axis in axes])
+        windows, taps, tests = zip(*map(hit, axes, point, (x.counter for x in loops)), strict=True)
+        return loops, all_of(*tests), self.in_columns(*taps, *windows)
+
+
+class Tap(NamedTuple):
+    z: Value
+    y: Value
+    x: Value
+    exists: Value = True
 
 
 @dataclass(frozen=True)
-class Unfold(ColumnKernel, FlatKernel):
+class Unfold(_Elements):
     """An element is a whole small window, or else a run of a window's taps along the last axis."""
 
     template: ClassVar[str] = "columns/gpu.mako:unfold"
@@ -150,52 +129,18 @@ class Unfold(ColumnKernel, FlatKernel):
         return self.p.g.axes[-1].taps if self.runs == 1 else self.run
 
     @property
-    def _tap_dims(self) -> list[tuple[str, Value]]:
-        return [(f"tap_{axis.name}", axis.taps) for axis in self.p.g.axes]
+    def dims(self) -> list[tuple[str, Value]]:
+        taps = [] if self.is_whole else [(f"tap_{x.name}", x.taps) for x in self.p.g.zyx[:2]]
+        windows = ((f"window_{axis.name}", axis.windows) for axis in self.p.g.zyx)
+        return [*taps, ("runs", self.runs), *windows]
 
-    @property
-    def _dims(self) -> list[tuple[str, Value]]:
-        windows = ((f"window_{axis.name}", axis.windows) for axis in self.p.g.axes)
-        return [*self._tap_dims[: 0 if self.is_whole else -1], ("runs", self.runs), *windows]
-
-    @property
-    def count(self) -> Value:
-        return named("count", self.p.planes.size * product(extent for _, extent in self._dims))
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(ELEMENT, self.p.planes, *self._dims)
-
-    def _taps(self, step: Value) -> list[Value]:
+    def tap(self, step: Value) -> Tap:
         if self.is_whole:
-            return [walk(step, *self._tap_dims)[name] for name, _ in self._tap_dims]
-        return [
-            *(self.at[name] for name, _ in self._tap_dims[:-1]),
-            self.at["runs"] * self.run + step,
-        ]
-
-    @property
-    def _windows(self) -> list[Value]:
-        return [self.at[f"window_{axis.name}"] for axis in self.p.g.axes]
-
-    def _point(self, step: Value) -> list[Value]:
-        given = zip(self.p.g.axes, self._windows, self._taps(step), strict=True)
-        return [
-            let(x.name, window * x.stride + tap * x.dilation - x.before) for x, window, tap in given
-        ]
-
-    def has_tap(self, step: Value) -> Value:
-        taps = self.p.g.axes[-1].taps
-        return self.runs == 1 or is_multiple(taps, self.run) or self._taps(step)[-1] < taps
-
-    def is_inside(self, step: Value) -> Value:
-        return all_of(*map(is_inside, self.p.g.axes, self._point(step)))
-
-    def source(self, step: Value) -> Value:
-        return self.p.in_image(self.plane, self._point(step))
-
-    def target(self, step: Value) -> Value:
-        return self.p.in_columns(self.plane, self._taps(step), self._windows)
+            at = walk(step, *((f"tap_{axis.name}", axis.taps) for axis in self.p.g.zyx))
+            return Tap(at["tap_z"], at["tap_y"], at["tap_x"])
+        x, taps = self.at["runs"] * self.run + step, self.p.g.axes[-1].taps
+        exists = self.runs == 1 or is_multiple(taps, self.run) or x < taps
+        return Tap(self.at["tap_z"], self.at["tap_y"], x, exists)
 
 
 def _variants(keys: ColumnKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:

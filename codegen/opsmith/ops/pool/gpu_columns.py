@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.pool.kernels import Pooling
+from opsmith.ops.pool.masked import Columnar
 from opsmith.ops.windows.geometry import Axis
-from opsmith.ops.windows.masked import Columnar
 from opsmith.plan.code import ELEMENT, Pack, let, row_major
 from opsmith.plan.expr import Value, maximum, named, product
 from opsmith.plan.model import Buffer

@@ -62,6 +62,11 @@ class Axis:
         return named(f"most_hits_{self.name}", ceil_div(self.taps, self.steps[0]))
 
     @property
+    def pads_start(self) -> bool:
+        """Whether any tap can fall before the input."""
+        return self.before != 0
+
+    @property
     def is_padded(self) -> bool:
         """Whether any tap can fall outside the input."""
         inside = self.span_of(self.windows) <= self.size
@@ -75,6 +80,11 @@ class Geometry:
     axes: tuple[Axis, ...]
     parameters: tuple[Parameter, ...]
     requirements: tuple[Requirement, ...]
+
+    @property
+    def zyx(self) -> tuple[Axis, ...]:
+        """Three axes, of which any that are lacking have one point."""
+        return (*(Axis(name, 1, 1) for name in "zyx"[: -len(self.axes)]), *self.axes)
 
     @property
     def points(self) -> Value:

@@ -17,6 +17,7 @@ from opsmith.plan.expr import (
     maximum,
     minimum,
     named,
+    never,
     product,
 )
 
@@ -192,5 +193,7 @@ class Nest:
 
     @property
     def interior_loops(self) -> list[Loop]:
+        if never(self.is_interior):
+            return self.loops
         pairs = zip(self.loops, self._usual, strict=True)
         return [Loop(loop.name, count, count, loop.counter != 0) for loop, count in pairs]
