@@ -50,7 +50,7 @@ MUTANTS = {
         AVERAGE,
         CUDA,
         r"(\w+\[\w+\]) \+= ([^;]+);",
-        r"\1 = from_float16(to_float16(\1 + \2));",
+        r"\1 = from_float16_b2(to_float16_f32(\1 + \2));",
     ),
     "a NaN-dropping max": (POOL, ON_CPU, r"return (\w+) != \1 \? \1 : (\w+);", r"return \2;"),
     "a truncating bfloat16": (BFLOAT_SUM, CUDA, r"0x7fffu \+ \(\(\w+ >> 16\) & 1u\)", "0"),

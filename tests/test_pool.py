@@ -86,6 +86,23 @@ def test_an_adaptive_gradient_with_short_or_long_windows(size, windows):
     assert results[0].reached == ["lookups_i32"]
 
 
+@pytest.mark.parametrize("keys", [{"pads": 1}, {"pads": 4}, {"pads": 2, "dilations": 3}])
+def test_a_window_of_lowest_values_points_inside_the_input(keys, target):
+    x = np.full((1, 2, 9, 5), -np.inf, np.float32)
+    spec = {"op": "max_pool", "shape": x.shape, "kernel_shape": 3, "dtype": "float32"} | keys
+    kernel = compiled(spec | {"indices": "plane"}, target)
+    step, pad = keys.get("dilations", 1), keys["pads"]
+    rows, columns = (
+        [
+            next((n for n in range(start, start + 3 * step, step) if 0 <= n < size), None)
+            for start in range(-pad, size + pad - 2 * step)
+        ]
+        for size in x.shape[2:]
+    )
+    wanted = [[-1 if None in (y, n) else y * 5 + n for n in columns] for y in rows]
+    assert kernel(x)[1][0, 1].tolist() == wanted
+
+
 @pytest.mark.parametrize("op", ["avg_pool", "avg_pool_grad"])
 @pytest.mark.parametrize(
     "keys",

@@ -106,13 +106,12 @@ class Loop:
     name: str
     end: Value
     unroll: int | None = None  # how many times; 1 forbids it
-    is_kept: bool = False  # even if it runs once
     start: Value = 0
     step: Value = 1
 
     @property
     def counter(self) -> Value:
-        return 0 if self.end == 1 and not self.is_kept else Local(self.name)
+        return 0 if self.end == 1 else Local(self.name)
 
 
 @dataclass(frozen=True)

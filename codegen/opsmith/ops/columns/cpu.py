@@ -130,7 +130,7 @@ def _variants(keys: ColumnKeys, signature: Signature, settings: Settings) -> Ite
         return
     rows = FoldRows(settings, p)
     yield rows.variant(
-        "rows", "points a stride apart take the same taps, from adjacent windows", rows.fits
+        "rows", "points a stride apart take the same taps, from adjacent windows", rows.has_room
     )
     yield FoldPoints(settings, p).variant("points", "the stride is too long for a private row")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.family import Scheduler, Settings
@@ -16,9 +15,8 @@ from opsmith.ops.pool.kernels import Gathering
 from opsmith.ops.pool.keys import PoolKeys
 from opsmith.ops.pool.problem import Pool
 from opsmith.ops.reduce import cpu as reduce
-from opsmith.plan.code import Piece, let
+from opsmith.plan.code import Piece
 from opsmith.plan.expr import (
-    Local,
     Value,
     all_of,
     always,
@@ -29,7 +27,6 @@ from opsmith.plan.expr import (
     named,
 )
 from opsmith.plan.model import Signature, Variant, empty_variant
-from opsmith.plan.walk import Walk, walk
 
 _LONG_WINDOW = 16
 _MOST_OVERLAPS = 256  # windows over one point that may be added with no carry
@@ -42,24 +39,12 @@ class Points(Gathering, PoolTasks):
     template: ClassVar[str] = "pool/cpu.mako:points"
 
     @property
-    def task_count(self) -> Value:
-        return self.p.outputs
+    def dims(self) -> list[tuple[str, Value]]:
+        return [*self.p.output_dims, ("channels", self.p.channels)]
 
     @property
     def task_elements(self) -> Value:
         return 4
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.planes, *self.spans, ("channels", self.p.channels))
-
-    @property
-    def channel(self) -> Value:
-        return self.at["channels"]
-
-    @property
-    def output(self) -> Value:
-        return self.task
 
 
 @dataclass(frozen=True)
@@ -71,41 +56,21 @@ class Channels(Gathering, PoolTasks):
         return named("chunks", ceil_div(self.p.channels, _MOST_CHANNELS))
 
     @property
-    def stage(self) -> int:
-        return max(_MOST_CHANNELS, self.settings["stage"])
+    def dims(self) -> list[tuple[str, Value]]:
+        return [*self.p.output_dims, ("chunks", self.chunks)]
 
     @property
-    def task_count(self) -> Value:
-        return self.p.outputs // self.p.channels * self.chunks
+    def stage(self) -> int:
+        return max(_MOST_CHANNELS, self.settings["stage"])
 
     @property
     def task_elements(self) -> Value:
         return minimum(self.p.channels, _MOST_CHANNELS) * 4
 
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.planes, *self.spans, ("chunks", self.chunks))
-
     @property
     def run(self) -> Piece:
         chunk = named("chunk_size", ceil_div(self.p.channels, self.chunks))
         return Piece.of(("left", "size"), self.at["chunks"], chunk, self.p.channels)
-
-    @property
-    def start(self) -> Value:
-        return let("start", self.at.before("chunks") * self.p.channels + self.run.start)
-
-    @property
-    def in_run(self) -> Value:
-        return self.overlapping(Local("done"), self.run.size)
-
-    @property
-    def channel(self) -> Value:
-        return self.run.start + self.in_run
-
-    @property
-    def output(self) -> Value:
-        return self.start + self.in_run
 
 
 def _plain_or_carried(

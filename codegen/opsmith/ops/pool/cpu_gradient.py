@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.pool.cpu_forward import LONGEST_ROW, ROW, PoolTasks
+from opsmith.ops.pool.cpu_forward import LONGEST_ROW, ROW, InRows, PoolTasks, WindowRuns
 from opsmith.ops.windows.geometry import Axis
 from opsmith.ops.windows.phases import ByPhase
-from opsmith.ops.windows.ranges import Nest, loops_over, windows_over
+from opsmith.ops.windows.ranges import loops_over, windows_over
 from opsmith.ops.windows.sums import Summation
 from opsmith.plan.code import Loop, Piece, let, row_major
 from opsmith.plan.expr import (
@@ -27,8 +27,6 @@ from opsmith.plan.expr import (
     named,
     product,
 )
-from opsmith.plan.model import Buffer, private
-from opsmith.plan.walk import Walk, walk
 
 _BAND = 65536  # points of a gradient that one work-item holds
 _BAND_CHANNELS = 16  # the least that a task takes
@@ -70,10 +68,6 @@ class Bands(PoolTasks):
         return named("band_size", clamp(room // (self.slab * self.pitch), 1, self.cut.size))
 
     @property
-    def bands(self) -> Value:
-        return named("bands", ceil_div(self.cut.size, self.band))
-
-    @property
     def chunks(self) -> Value:
         return named("chunks", ceil_div(self.p.channels, self.pitch))
 
@@ -88,137 +82,76 @@ class Bands(PoolTasks):
         return 1 if self.p.channels != 1 else 16 if self.depth else 0
 
     @property
-    def totals(self) -> Buffer:
-        return private("totals", self.p.wide)
-
-    @property
-    def task_count(self) -> Value:
-        places = product(axis.size for axis in self.p.g.axes[: self.depth])
-        return self.p.planes.size * places * self.bands * self.chunks
-
-    @property
     def task_elements(self) -> Value:
         """Each is added on its own, which takes several times as long as in a vector."""
         return self.band * self.slab * self.pitch * 4
 
-    @cached_property
-    def at(self) -> Walk:
-        pieces = ("bands", self.bands), ("chunks", self.chunks)
-        return walk(self.task, self.p.planes, *self.spans[: self.depth], *pieces)
+    @property
+    def dims(self) -> list[tuple[str, Value]]:
+        before = self.p.output_dims[: "zyx".index(self.cut.name)]
+        bands = named("bands", ceil_div(self.cut.size, self.band))
+        return [*before, ("bands", bands), ("chunks", self.chunks)]
 
     @property
     def run(self) -> Piece:
         """Of channels."""
         return Piece.of(("left", "width"), self.at["chunks"], self.pitch, self.p.channels)
 
-    @cached_property
-    def lines(self) -> Nest:
-        return self.nest_of(self.p.g.axes[: self.depth])
-
     @property
-    def _slabs(self) -> Piece:
+    def slabs(self) -> Piece:
         return Piece.of(("top", "rows"), self.at["bands"], self.band, self.cut.size)
 
     @property
-    def points(self) -> Piece:
+    def first_slab(self) -> Value:
         """In the plane."""
-        place = [*(self.at[name] for name, _ in self.spans[: self.depth]), self._slabs.start]
-        first = row_major(place, [axis.size for axis in self.p.g.axes[: self.depth + 1]])
-        return Piece(let("start", first * self.slab), let("size", self._slabs.size * self.slab))
+        sizes = [axis.size for axis in (*self.nest.axes, self.cut)]
+        return row_major([*self.here, self.slabs.start], sizes)
 
     @property
     def windows(self) -> tuple[Value, Value]:
         """Between which lie all that can reach the band, counted over the whole tensor."""
-        axes, across = self.p.g.axes, self.p.g.axes[self.depth + 1 :]
-        counts = [0, *(axis.windows for axis in axes[: self.depth + 1])]
+        counts = [0, *(axis.windows for axis in self.nest.axes), self.cut.windows]
+        in_slab = product(axis.windows for axis in self.p.g.axes[self.depth + 1 :])
         begin, end = (
-            row_major([self.plane, *self.lines.places, edge], counts)
-            * product(axis.windows for axis in across)
-            for edge in windows_over(self.cut, self._slabs)
+            row_major([self.plane, *self.nest.places, edge], counts) * in_slab
+            for edge in windows_over(self.cut, self.slabs)
         )
         return let("begin", begin), let("end", end)
 
-    @property
-    def is_one_run(self) -> Value:
-        """Whether `totals` is a stretch of the output."""
-        return equal(self.chunks, 1)
-
-    def in_tensor(self, point: Value) -> Value:
-        """Of the task's first channel, at a point of its band."""
-        first = self.plane * self.p.g.points + self.points.start
-        return let("output", first * self.p.channels + self.run.start) + point * self.p.channels
-
 
 @dataclass(frozen=True)
-class Spread(PoolTasks, ByPhase):
-    """`row` holds the windows from `lowest` on, with zeros for those that do not exist."""
-
+class Spread(InRows, ByPhase):
     template: ClassVar[str] = "pool/cpu_gradient.mako:spread"
 
     @property
-    def _row_size(self) -> Value:
+    def row_size(self) -> Value:
         x = self.axis
-        return named(
-            "row_size", (minimum(self.chunk, x.size) + x.extent) // x.stride + 2 * self.lanes
-        )
+        windows = (minimum(self.chunk, x.size) + x.extent) // x.stride
+        return named("row_size", windows + 2 * self.lanes)
 
     @property
     def fits(self) -> Value:
-        return all_of(super().fits, at_most(self._row_size, LONGEST_ROW))
+        return all_of(self.has_room, super().fits)
 
     @property
-    def capacity(self) -> int:
-        return capped(self._row_size, LONGEST_ROW)
-
-    @property
-    def task_count(self) -> Value:
-        return self.row_count * self.chunks
+    def dims(self) -> list[tuple[str, Value]]:
+        return [*self.p.output_dims[:2], ("chunks", self.chunks)]
 
     @property
     def task_elements(self) -> Value:
         return minimum(self.chunk, self.axis.size) * 2
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.planes, *self.spans[:-1], ("chunks", self.chunks))
 
     @property
     def summation(self) -> Summation:
         """It serves only where few windows overlap."""
         return Summation.plain(self.tap_loops)
 
-    @property
-    def lowest(self) -> Value:
-        x = self.axis
-        return let("lowest", (self.run.start + x.before) // x.stride - ceil_div(x.extent, x.stride))
-
-    @property
-    def held(self) -> Value:
-        return let("held", (self.run.size + self.axis.extent) // self.axis.stride + self.lanes + 4)
-
-    @property
-    def windows(self) -> tuple[Value, Value]:
-        end = minimum(self.lowest + self.held, self.axis.windows)
-        return let("begin", maximum(self.lowest, 0)), let("end", end)
-
-    @property
-    def line(self) -> Value:
-        line = row_major([*self.lines.places, 0], [axis.windows for axis in self.p.g.axes])
-        return let("line", self.plane * self.p.g.windows + line)
-
-    def window_size(self, window: Value) -> Value:
-        return self.divisor(self.p.g.axes, [*self.lines.places, window])
-
 
 @dataclass(frozen=True)
-class Repeats(PoolTasks):
-    """A task is a run of windows, which abut."""
+class Repeats(WindowRuns):
+    """Its windows abut."""
 
     template: ClassVar[str] = "pool/cpu_gradient.mako:repeats"
-
-    @property
-    def window_size(self) -> Value:
-        return self.p.g.taps if self.p.fixed_divisor is None else self.p.fixed_divisor
 
     @property
     def _window_run(self) -> Value:
@@ -239,56 +172,19 @@ class Repeats(PoolTasks):
         return all_of(*tests, at_most(self._window_run, LONGEST_ROW))
 
     @property
-    def has_vectors(self) -> Value:
-        return self.p.channels >= self.lanes
-
-    @property
     def chunk(self) -> Value:
         most = named("most_windows", maximum(ROW // 4 // self._window_run, 1))
         return named("chunk_size", even_share(self.axis.windows, most))
 
     @property
-    def chunks(self) -> Value:
-        return named("chunks", ceil_div(self.axis.windows, self.chunk))
-
-    @property
-    def capacity(self) -> int:
-        return capped(self.chunk * self._window_run, LONGEST_ROW)
-
-    @property
-    def task_count(self) -> Value:
-        return self.p.planes.size * product(axis.windows for axis in self.leading) * self.chunks
+    def row_size(self) -> Value:
+        return self.chunk * self._window_run
 
     @property
     def task_elements(self) -> Value:
         return self.chunk * self.p.channels * self.p.g.taps
 
-    @cached_property
-    def at(self) -> Walk:
-        rows = ((f"window_{axis.name}", axis.windows) for axis in self.leading)
-        return walk(self.task, self.p.planes, *rows, ("chunks", self.chunks))
-
-    @property
-    def run(self) -> Piece:
-        return Piece.of(("left", "size"), self.at["chunks"], self.chunk, self.axis.windows)
-
-    @property
-    def _first_window(self) -> list[Value]:
-        return [*(self.at[f"window_{axis.name}"] for axis in self.leading), self.run.start]
-
-    @property
-    def first_input(self) -> Value:
-        window = row_major(
-            [self.plane, *self._first_window], [0, *(x.windows for x in self.p.g.axes)]
-        )
-        return let("source", window * self.p.channels)
-
     @property
     def tap_loops(self) -> list[Loop]:
-        return loops_over(self.leading, [axis.taps for axis in self.leading])
-
-    @property
-    def target(self) -> Value:
-        axes, taps = self.p.g.axes, [*(loop.counter for loop in self.tap_loops), 0]
-        point = [n * x.taps + tap for n, x, tap in zip(self._first_window, axes, taps, strict=True)]
-        return row_major([self.plane, *point], [0, *(axis.size for axis in axes)]) * self.p.channels
+        leading = self.p.g.zyx[:2]
+        return loops_over(leading, [axis.taps for axis in leading])

@@ -7,10 +7,9 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.pool.cpu_forward import PoolTasks
-from opsmith.ops.windows.ranges import Steps, points_of, windows_over
-from opsmith.plan.code import Piece, let, row_major
-from opsmith.plan.expr import Value, all_of, capped, ceil_div, equal, maximum, minimum, named
-from opsmith.plan.walk import Walk, walk
+from opsmith.ops.windows.ranges import windows_over
+from opsmith.plan.code import Piece, let
+from opsmith.plan.expr import Value, all_of, capped, ceil_div, equal, minimum, named
 
 _CHUNK = 2048  # points in a task
 
@@ -43,10 +42,6 @@ class _Chunked(PoolTasks):
     def run(self) -> Piece:
         return Piece.of(("left", "size"), self.at["chunks"], _CHUNK, self.length)
 
-    @property
-    def output(self) -> Value:
-        return self.at.before("chunks") * self.length + self.run.start
-
 
 @dataclass(frozen=True)
 class Whole(_Chunked):
@@ -65,16 +60,8 @@ class Whole(_Chunked):
         return self.p.g.points
 
     @property
-    def window_size(self) -> Value:
-        return self.length if self.p.fixed_divisor is None else self.p.fixed_divisor
-
-    @property
-    def task_count(self) -> Value:
-        return self.p.planes.size * self.chunks
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.planes, ("chunks", self.chunks))
+    def dims(self) -> list[tuple[str, Value]]:
+        return [("chunks", self.chunks)]
 
 
 @dataclass(frozen=True)
@@ -93,12 +80,8 @@ class Lookups(_Chunked):
         return self.axis.size
 
     @property
-    def task_count(self) -> Value:
-        return self.row_count * self.chunks
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.planes, *self.spans[:-1], ("chunks", self.chunks))
+    def dims(self) -> list[tuple[str, Value]]:
+        return [*self.p.output_dims[:2], ("chunks", self.chunks)]
 
     @property
     def windows(self) -> tuple[Value, Value]:
@@ -110,34 +93,3 @@ class Lookups(_Chunked):
     def is_listed(self) -> Value:
         """Whether each point looks its windows up. Long windows are quicker to add as runs."""
         return all_of(equal(self.chunks, 1), self.axis.size // self.lanes <= self.axis.windows)
-
-    def points_in(self, window: Value) -> Steps:
-        return points_of(self.axis, window)
-
-    def first_step(self, along: Steps) -> Value:
-        """Of a window's points, the first that is in the chunk."""
-        early = ceil_div(maximum(self.run.start - along.first, 0), along.step)
-        return 0 if self.chunks == 1 else early
-
-    def end_step(self, along: Steps) -> Value:
-        room = ceil_div(maximum(self.run.end - along.first, 0), along.step)
-        return along.count if self.chunks == 1 else minimum(along.count, room)
-
-    @property
-    def line(self) -> Value:
-        line = row_major([*self.lines.places, 0], [axis.windows for axis in self.p.g.axes])
-        return let("line", self.plane * self.p.g.windows + line)
-
-    def window_size(self, window: Value) -> Value:
-        return self.divisor(self.p.g.axes, [*self.lines.places, window])
-
-    @property
-    def sources(self) -> dict[str, Value]:
-        """All that a row's values depend on. The rows of one window share them."""
-        found = {"plane": self.plane, "left": self.run.start}
-        for axis, steps in zip(self.leading, self.lines.ranges, strict=True):
-            found |= {f"first_{axis.name}": steps.first, f"count_{axis.name}": steps.count}
-        varying: dict[str, Value] = {
-            name: value for name, value in found.items() if not isinstance(value, int)
-        }
-        return {f"held_{name}": value for name, value in (varying or {"left": 0}).items()}

@@ -1,20 +1,21 @@
-"""What the kernels of both schedules know of a pool, and of one of its outputs."""
+"""What the kernels of both schedules know of a pool: templates/kernels/pool/common.mako."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
+from typing import ClassVar
 
-from opsmith.dtypes import INT64
+from opsmith.dtypes import DType
 from opsmith.ops.combining import Combiner
-from opsmith.ops.launching import Launchable
+from opsmith.ops.launching import FlatKernel, Launchable
 from opsmith.ops.pool.problem import Pool
-from opsmith.ops.windows.geometry import Axis
-from opsmith.ops.windows.ranges import Nest, loops_over, padded_count, points_of, windows_of
-from opsmith.plan.code import Fold, Loop, Type, let, row_major
-from opsmith.plan.expr import Value, always, maximum, minimum, product
-from opsmith.plan.model import Buffer, Variant
+from opsmith.ops.windows.ranges import Nest, points_of, windows_of
+from opsmith.plan.code import ELEMENT, Pack, let, row_major
+from opsmith.plan.expr import Value, always, maximum, named, product
+from opsmith.plan.model import Buffer, Variant, buffers_of
 from opsmith.plan.walk import Walk, walk
 
 
@@ -22,151 +23,94 @@ from opsmith.plan.walk import Walk, walk
 class Pooling(Launchable):
     p: Pool
 
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return self.p.buffers
+    counter: ClassVar[Value] = ELEMENT
+    points_of = staticmethod(points_of)
 
     @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return buffers_of(*self.p.tensors)
+
+    @cached_property
     def combiner(self) -> Combiner:
         return self.p.combiner
 
     @property
-    def fold(self) -> Fold:
-        return self.combiner.fold
+    def wide(self) -> DType:
+        return self.combiner.accumulator
 
     @property
-    def wide(self) -> Type:
-        return Type(self.p.wide)
+    @abstractmethod
+    def dims(self) -> list[tuple[str, Value]]:
+        """What `counter` counts within a plane."""
 
-    @property
-    def source(self) -> Buffer:
-        """The input of a pool, or the gradient that comes in."""
-        return self.buffers[0]
-
-    @property
-    def out(self) -> Buffer:
-        return Buffer("out", self.p.dtype, written=True)
-
-    @property
-    def indices(self) -> Buffer:
-        return Buffer("indices", INT64)
-
-    def forward(self, name: str) -> Buffer:
-        """A tensor of the forward pass."""
-        return Buffer(name, self.p.dtype)
-
-    @property
+    @cached_property
     def at(self) -> Walk:
-        """The coordinates of a task or of a thread."""
-        raise NotImplementedError
+        return walk(self.counter, self.p.planes, *self.dims)
+
+    @property
+    def size(self) -> Value:
+        """Where `counter` ends."""
+        return self.p.planes.size * product(extent for _, extent in self.dims)
 
     @property
     def plane(self) -> Value:
         return let("plane_number", self.at.offset("plane"))
 
-    @property
-    def spans(self) -> list[tuple[str, Value]]:
-        """The output's spatial dims."""
-        if self.p.is_gradient:
-            return [(axis.name, axis.size) for axis in self.p.g.axes]
-        return [(f"window_{axis.name}", axis.windows) for axis in self.p.g.axes]
+    @cached_property
+    def here(self) -> list[Value]:
+        """The output's coordinates from z on, as far as `dims` has them."""
+        own = (name for name, _ in self.p.output_dims)
+        return [self.at[name] for name in takewhile(dict(self.dims).__contains__, own)]
 
-    def nest_of(self, axes: Sequence[Axis]) -> Nest:
-        """What this output gathers along its first axes."""
-        here = [self.at[name] for name, _ in self.spans[: len(axes)]]
-        return Nest.of(windows_of if self.p.is_gradient else points_of, axes, here)
-
-    def divisor(self, axes: Sequence[Axis], windows: Sequence[Value]) -> Value:
-        """How many of a window's points an average divides by."""
-        if self.p.fixed_divisor is not None:
-            return self.p.fixed_divisor
-
-        def along(axis: Axis, window: Value) -> Value:
-            if self.p.counts_padding and not axis.adaptive:
-                return padded_count(axis, window)
-            count = points_of(axis, window).count
-            return maximum(count, 1) if axis.is_padded and not axis.adaptive else count
-
-        return product(map(along, axes, windows)) if self.p.averages else 1
-
-    def window_at(self, output: Value) -> tuple[list[Loop], Value]:
-        """Rolled loops over the points of any output's window, and where they are in the input."""
-        p, axes = self.p, self.p.g.axes
-        spans = ("planes", p.planes.size), *self.spans, ("channels", p.channels)
-        at = walk(let("mended", minimum(output, p.outputs - 1)), *spans)
-        nest = Nest.of(points_of, axes, [at[name] for name, _ in self.spans])
-        point = row_major([at["planes"], *nest.places], [0, *(axis.size for axis in axes)])
-        return loops_over(axes, [x.count for x in nest.ranges], 0), point * p.channels + at[
-            "channels"
-        ]
-
-    def channel_of(self, channel: Value) -> Value:
-        """Among all of a sample's, as post-ops count them."""
-        return self.plane % self.p.groups * self.p.channels + channel
+    @cached_property
+    def nest(self) -> Nest:
+        """What the output takes in along those axes: a window's points, or a point's windows."""
+        find = windows_of if self.p.is_gradient else points_of
+        return Nest.of(find, self.p.g.zyx[: len(self.here)], self.here)
 
     @property
-    def has_flat_indices(self) -> bool:
-        return getattr(self.p.keys, "indices", None) == "flat"
+    def place(self) -> Value:
+        extents = [x.windows if self.p.is_gradient else x.size for x in self.nest.axes]
+        return row_major(self.nest.places, extents)
 
-    def flat_index(self, place: Value, channel: Value) -> Value:
-        """Of a place in this plane."""
-        if getattr(self.p.keys, "storage_order", 0):
-            sizes = [axis.size for axis in self.p.g.axes]
-            above = [place // product(sizes[n + 1 :]) for n in range(len(sizes))]
-            coordinates = [
-                above[0],
-                *(x % size for x, size in zip(above[1:], sizes[1:], strict=True)),
-            ]
-            place = row_major(reversed(coordinates), reversed(sizes))
-        return (self.plane * self.p.channels + channel) * self.p.g.points + place
+    def divisor(self, *last: Value) -> Value:
+        """Of the window in hand, over the axes of `nest` or else of its `last` coordinates."""
+        known = self.nest.places if self.p.is_gradient else self.here
+        window = [*known[: 3 - len(last)], *last]
+        return self.p.divisor_or(product(map(self.p.count_along, self.p.g.zyx, window)))
 
     def variant(
         self, name: str, why: str, serves: Value = True, preferred: Value = True
     ) -> Variant:
-        return self.p.variant(self.launch(name), why, serves, preferred)
+        p, launch = self.p, self.launch(name)
+        channels = p.channels if isinstance(p.channels, int) else "channels"
+        dims = f"{p.planes.describe()} x {p.g.describe()} x channels [{channels}]"
+        if p.fixed_divisor is not None:
+            launch = replace(launch, reach=maximum(launch.reach, p.fixed_divisor))
+        return p.g.variant(launch, why, dims, serves, preferred)
 
 
 @dataclass(frozen=True)
 class Gathering(Pooling):
-    """Loops over all that one output takes in: a window's points, or a point's windows."""
-
-    @property
-    def channel(self) -> Value:
-        raise NotImplementedError
-
-    @property
-    def output(self) -> Value:
-        raise NotImplementedError
-
-    @cached_property
-    def nest(self) -> Nest:
-        return self.nest_of(self.p.g.axes)
+    """Loops over all that one output takes in."""
 
     @property
     def carries(self) -> bool:
         return not always(self.p.is_short(self.p.g.axes))
 
-    @property
-    def _here(self) -> list[Value]:
-        return [self.at[name] for name, _ in self.spans]
+
+@dataclass(frozen=True)
+class InPacks(Pooling, FlatKernel):
+    """On a GPU. An element has a pack of neighbouring channels, which may be of one."""
+
+    pack: Pack
 
     @property
-    def own_place(self) -> Value:
-        """In the output's plane."""
-        return let("point", row_major(self._here, [extent for _, extent in self.spans]))
+    def packs(self) -> tuple[str, Value]:
+        """The last of `dims`."""
+        channels, size = self.p.channels, self.pack.size
+        return "channels", channels if size == 1 else named("packs", channels // size)
 
     @property
-    def place(self) -> Value:
-        """Of the loops, in the source's plane."""
-        extents = [x.windows if self.p.is_gradient else x.size for x in self.p.g.axes]
-        return let("place", row_major(self.nest.places, extents))
-
-    @property
-    def offset(self) -> Value:
-        size = self.p.g.windows if self.p.is_gradient else self.p.g.points
-        return (self.plane * size + self.place) * self.p.channels + self.channel
-
-    @property
-    def window_size(self) -> Value:
-        """The divisor of the window in hand."""
-        return self.divisor(self.p.g.axes, self.nest.places if self.p.is_gradient else self._here)
+    def count(self) -> Value:
+        return named("count", self.size)

@@ -13,18 +13,27 @@ from opsmith.ops.reduce import problem as reduce
 from opsmith.ops.reduce.recipe import Recipe
 from opsmith.ops.reduce.reductions import REDUCTIONS
 from opsmith.ops.windows.geometry import Axis, Geometry, adaptive, parameters_in, planes_of, sliding
+from opsmith.ops.windows.ranges import Nest, loops_over, padded_count, points_of
+from opsmith.plan.code import Loop, let, row_major
 from opsmith.plan.dims import Dim, Span, coalesce
-from opsmith.plan.expr import Value, at_most, ceil_div, equal, maximum, named, product
+from opsmith.plan.expr import (
+    Local,
+    Value,
+    at_most,
+    ceil_div,
+    equal,
+    maximum,
+    minimum,
+    named,
+    product,
+)
 from opsmith.plan.model import (
-    Buffer,
-    Launch,
     Requirement,
     Signature,
     Tensor,
-    Variant,
-    buffers_of,
     size_of,
 )
+from opsmith.plan.walk import walk
 
 _LONGEST_PLAIN_SUM = 64
 
@@ -32,6 +41,7 @@ _LONGEST_PLAIN_SUM = 64
 @dataclass(frozen=True)
 class Pool:
     keys: PoolKeys
+    dtype: DType
     g: Geometry
     planes: Span
     channels: Value  # that lie together at each point
@@ -54,7 +64,8 @@ class Pool:
         pooled = (*shape[: dims.start], *counts, *shape[dims.stop :])
         steps = keys.post_ops if isinstance(keys, ForwardKeys) else ()
         post_ops = PostOps(steps, keys.dtype, groups * channels, pooled)
-        return cls(keys, g, planes_of(keys, shape[: dims.start]), channels, groups, post_ops)
+        planes = planes_of(keys, shape[: dims.start])
+        return cls(keys, keys.dtype, g, planes, channels, groups, post_ops)
 
     @property
     def averages(self) -> bool:
@@ -65,6 +76,16 @@ class Pool:
         """Of every window, in place of its own count."""
         given = getattr(self.keys, "divisor", None)
         return None if given is None else named("divisor", size_of(given))
+
+    def divisor_or(self, count: Value) -> Value:
+        return count if self.fixed_divisor is None else self.fixed_divisor
+
+    def count_along(self, axis: Axis, window: Value) -> Value:
+        """How many of a window's taps an average counts."""
+        if self.counts_padding and not axis.adaptive:
+            return padded_count(axis, window)
+        count = points_of(axis, window).count
+        return maximum(count, 1) if axis.is_padded and not axis.adaptive else count
 
     @property
     def counts_padding(self) -> bool:
@@ -83,6 +104,19 @@ class Pool:
     def tracks(self) -> bool:
         """Whether it reads or writes the place of each maximum."""
         return getattr(self.keys, "indices", "none") != "none"
+
+    @property
+    def has_flat_indices(self) -> bool:
+        return getattr(self.keys, "indices", None) == "flat"
+
+    def as_stored(self, point: Value) -> Value:
+        """A point's number in its plane, as flat indices count it."""
+        if not getattr(self.keys, "storage_order", 0):
+            return point
+        sizes = [axis.size for axis in self.g.axes]
+        first, *above = (point // product(sizes[n + 1 :]) for n in range(len(sizes)))
+        coordinates = [first, *(x % size for x, size in zip(above, sizes[1:], strict=True))]
+        return row_major(reversed(coordinates), reversed(sizes))
 
     @property
     def combiner(self) -> Combiner:
@@ -128,18 +162,13 @@ class Pool:
         return ceil_div(axis.taps, axis.stride) if overlaps else axis.taps
 
     @property
-    def dtype(self) -> DType:
-        return self.keys.dtype
-
-    @property
-    def wide(self) -> DType:
-        return self.combiner.accumulator
-
-    @property
     def tensors(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
         """The inputs and the outputs."""
         full, pooled = tuple(map(size_of, self.keys.extents)), self.post_ops.shape
-        x, indices = Tensor("x", self.dtype, full), [Tensor("indices", INT64, pooled)] * self.tracks
+        x, indices = (
+            Tensor("x", self.dtype, full),
+            [Tensor("indices", INT64, pooled)] * self.tracks,
+        )
         if not self.is_gradient:
             return (x, *self.post_ops.tensors), (Tensor("out", self.dtype, pooled), *indices)
         forward = (
@@ -150,13 +179,28 @@ class Pool:
         return (Tensor("grad", self.dtype, pooled), *forward), (Tensor("out", self.dtype, full),)
 
     @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return buffers_of(*self.tensors)
-
-    @property
     def outputs(self) -> Value:
         places = self.g.points if self.is_gradient else self.g.windows
         return named("output_count", self.planes.size * places * self.channels)
+
+    @property
+    def window_dims(self) -> list[tuple[str, Value]]:
+        return [(f"window_{axis.name}", axis.windows) for axis in self.g.zyx]
+
+    @property
+    def output_dims(self) -> list[tuple[str, Value]]:
+        """The spatial ones."""
+        return [(x.name, x.size) for x in self.g.zyx] if self.is_gradient else self.window_dims
+
+    def window_of(self, variable: str) -> tuple[list[Loop], Value]:
+        """Rolled loops over the points of any output's window, and where they are in the input."""
+        axes, output = self.g.zyx, let("mended", minimum(Local(variable), self.outputs - 1))
+        dims = ("planes", self.planes.size), *self.window_dims, ("channels", self.channels)
+        at = walk(output, *dims)
+        nest = Nest.of(points_of, axes, [at[name] for name, _ in self.window_dims])
+        point = row_major([at["planes"], *nest.places], [0, *(axis.size for axis in axes)])
+        loops = loops_over(axes, [steps.count for steps in nest.ranges], 0)
+        return loops, point * self.channels + at["channels"]
 
     def as_reduction(self) -> reduce.Problem | None:
         """Global pooling is a reduction over the points."""
@@ -183,13 +227,6 @@ class Pool:
             post_ops=self.post_ops,
             needs_inputs=True,
         )
-
-    def variant(self, launch: Launch, why: str, serves: Value, preferred: Value) -> Variant:
-        channels = self.channels if isinstance(self.channels, int) else "channels"
-        dims = f"{self.planes.describe()} x {self.g.describe()} x channels [{channels}]"
-        if self.fixed_divisor is not None:
-            launch = replace(launch, reach=maximum(launch.reach, self.fixed_divisor))
-        return self.g.variant(launch, why, dims, serves, preferred)
 
 
 def signature(keys: PoolKeys) -> Signature:

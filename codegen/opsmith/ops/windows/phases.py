@@ -1,6 +1,7 @@
 """Taking the points of a row by phase, on the `cpu` schedule.
 
-Points a stride apart take the same taps from adjacent windows, so a vector holds those.
+Points a stride apart take the same taps from adjacent windows, so a vector holds those. The loops
+are in templates/kernels/phases.mako.
 """
 
 from __future__ import annotations
@@ -58,7 +59,7 @@ class ByPhase(TaskKernel):
         raise NotImplementedError
 
     @property
-    def fits(self) -> Value:
+    def has_room(self) -> Value:
         return self.axis.stride * self.lanes <= _MOST
 
     @cached_property
@@ -81,10 +82,6 @@ class ByPhase(TaskKernel):
     @property
     def run(self) -> Piece:
         return Piece.of(("left", "size"), self.at["chunks"], self.chunk, self.axis.size)
-
-    @property
-    def steps(self) -> Value:
-        return let("steps", ceil_div(self.run.size, self.axis.stride))
 
     @property
     def sums(self) -> int:

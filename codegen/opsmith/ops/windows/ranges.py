@@ -196,4 +196,4 @@ class Nest:
         if never(self.is_interior):
             return self.loops
         pairs = zip(self.loops, self._usual, strict=True)
-        return [Loop(loop.name, count, count, loop.counter != 0) for loop, count in pairs]
+        return [Loop(loop.name, count, count) for loop, count in pairs]
