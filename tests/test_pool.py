@@ -50,17 +50,24 @@ def test_random_specs_conform(spec):
     assert_conforms(spec)
 
 
-@pytest.mark.parametrize(("op", "layout"), [("max_pool", "nchw"), ("avg_pool", "nhwc")])
-def test_long_windows_take_the_sharing_schedules(op, layout):
+@pytest.mark.parametrize(
+    ("op", "layout", "taps", "on_gpu"),
+    [
+        ("max_pool", "nchw", 65, "points_i32"),
+        ("avg_pool", "nhwc", 64, "points_i32"),
+        ("avg_pool", "nhwc", 65, "sliding_i32"),
+    ],
+)
+def test_long_windows_take_the_sharing_schedules(op, layout, taps, on_gpu):
     spec = {
         "op": op,
         "layout": layout,
-        "kernel_shape": [2, 37],
+        "kernel_shape": [2, taps],
         "pads": [0, 18],
         "dtype": "float32",
     }
     results = assert_conforms(spec | {"shape": laid_out(layout, 1, 3, [3, 4500])})
-    wanted = {"cpu": ["long_rows_i32"], "gpu": ["sliding_i32"]}
+    wanted = {"cpu": ["long_rows_i32"], "gpu": [on_gpu]}
     assert [result.reached for result in results] == [wanted[x.schedule] for x in TARGETS]
 
 

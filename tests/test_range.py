@@ -81,7 +81,7 @@ def test_lp_pools_of_any_size(window, p, dtype, target):
     [
         {"shape": [2, 3, 40, 50], "kernel_shape": 9, "pads": 4, "p": 2},
         {"shape": [2, 9, 10, 24], "kernel_shape": 3, "strides": 2, "layout": "nhwc", "p": 30},
-        {"shape": [2, 3, 200], "kernel_shape": 40, "p": 2, "dtype": "float64"},
+        {"shape": [2, 3, 200], "kernel_shape": 70, "p": 2, "dtype": "float64"},
         {"shape": [2, 3, 17, 30], "output_shape": [3, 4], "p": 1.5},
         {"shape": ["n", "h", "c"], "output_shape": 1, "layout": "nhwc", "p": 7},
     ],

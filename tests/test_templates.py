@@ -70,6 +70,7 @@ def test_other_vector_widths(spec, vector_bytes):
         {"op": "gather_elements", "shape": [90, 4], "indices_shape": [2, 4]},
         {"op": "reduce", "reduction": "sum", "shape": [9, 20], "axes": [1]},
         {"op": "avg_pool", "shape": [1, 1, 3, 9], "kernel_shape": 2},
+        {"op": "max_pool", "shape": [1, 2, 3, 70], "kernel_shape": [2, 37], "pads": [0, 18]},
         {"op": "col2im", "shape": [1, 1, 3, 9], "kernel_shape": 2},
     ],
     ids=lambda spec: spec["op"],

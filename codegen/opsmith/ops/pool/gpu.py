@@ -26,6 +26,8 @@ from opsmith.plan.expr import (
 )
 from opsmith.plan.model import Signature, Variant, empty_variant
 
+_LONG_SUM = 64  # taps along a row; sharing slows shorter sums, and maxima
+
 
 @dataclass(frozen=True)
 class Forward(Gathering, InPacks):
@@ -72,7 +74,8 @@ def _variants(keys: PoolKeys, signature: Signature, settings: Settings) -> Itera
             equal(last.stride, 1), equal(last.dilation, 1), last.taps >= 2 * Sliding.slide
         )
         why = "long windows a step apart share most of their points"
-        yield Sliding(settings, p, single).variant("sliding", why, serves)
+        pays = p.combiner.how == "add" and last.taps > _LONG_SUM
+        yield Sliding(settings, p, single).variant("sliding", why, serves, pays)
     pack, packs_fit = widest_pack(keys.dtype, p.channels, most=4 if p.tracks else MOST_LANES)
     in_packs = f"channels load {pack.size} at a time"
     is_plain = p.fixed_divisor is None and not (p.is_gradient and p.power)
