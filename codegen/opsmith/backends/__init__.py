@@ -1,4 +1,4 @@
-"""The backends. A new one is a module here, a line below, and a file in templates/backends."""
+"""The backends. A new one is a module here, a line below, a printer and templates/backends."""
 
 from opsmith.backends.backend import Backend
 from opsmith.backends.cuda import Cuda, CudaEmulator

@@ -16,7 +16,6 @@ from opsmith.emit.c.printer import Definition, Needs, Printer
 from opsmith.emit.c.scope import Setting
 from opsmith.emit.c.sharing import shared_text
 from opsmith.emit.c.tree import Function
-from opsmith.paths import TEMPLATES
 from opsmith.plan.expr import Expr
 from opsmith.plan.model import Kernel, Plan, Schedule
 
@@ -177,10 +176,6 @@ def render_source(
     fallback = plan.fallback if dialect.has_fallback and "gpu" in wanted else None
     every = (*schedules, *filter(None, [fallback]))
     used = sorted({x.context.template.partition(":")[0] for item in every for x in item.kernels})
-    if not all((TEMPLATES / "kernels" / file).exists() for file in used):
-        from opsmith.emit.old import source
-
-        return source.render_source(plan, dialect, only, prefix)
     sections = {name: Section(plan, dialect, name) for name in wanted}
     entries = {
         (schedule.name, entry.kernel.name): entry

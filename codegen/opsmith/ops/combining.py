@@ -2,7 +2,8 @@
 
 A block of inputs is summarised by the `folds`, each of which starts and then steps over it. The
 summaries are states with some `fields`, which `merge`; the last one is turned into the result by
-`finish`. Names of templates are defs in templates/kernels/combining.
+`finish`. The names of terms, merges and results are those of functions in
+templates/kernels/combining.
 """
 
 from __future__ import annotations

@@ -126,10 +126,6 @@ class PostOps:
     def channel_count(self) -> Value:
         return named("channel_count", self.channels)
 
-    def channels_from(self, output: Value, count: int) -> list[Value]:
-        """Of neighbouring outputs, where a plane has only one."""
-        return [(output + n) % named("channel_count", self.channels) for n in range(count)]
-
     @property
     def reads_every_output(self) -> bool:
         return any(step.operand == "full" for step in self.steps)

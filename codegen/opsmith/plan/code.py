@@ -29,7 +29,7 @@ How: TypeAlias = Literal["add", "mul", "min", "max", "last", "own"]
 class Context:
     """All that a kernel's template knows, as `k`. Each kernel has a subclass."""
 
-    template: ClassVar[str]  # "family/file.mako:def"
+    template: ClassVar[str]  # "family/file.mako:kernel"
     knobs: ClassVar[tuple[str, ...]] = ()  # the ones that change it
 
     @property
@@ -40,7 +40,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Derived(Local):
-    """A constant in a kernel. The writer declares it wherever it is used."""
+    """A constant in a kernel. It is declared before its first use."""
 
     value: Expr
 
@@ -51,9 +51,9 @@ class Derived(Local):
 
 @dataclass(frozen=True)
 class Call(Expr):
-    """Of a helper function that takes and gives offsets."""
+    """Of a template's function that takes and gives offsets."""
 
-    helper: str  # "file:def"
+    helper: str
     arguments: tuple[Value, ...]
 
 
@@ -170,7 +170,7 @@ class Fold:
     how: How
     dtype: DType  # that it is held in
     stored: DType | None = None  # whose limits start a minimum or a maximum, if not `dtype`'s
-    term: str = "itself"  # a def of combining/terms.mako
+    term: str = "itself"  # a function of combining/terms.mako
     label: str = ""
     power: float = 1  # for the term that takes one
     identity: float | None = None  # where it starts, if `how` does not say

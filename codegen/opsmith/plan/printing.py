@@ -1,9 +1,8 @@
-"""Expressions as Python, as overflow-checked host C, and as kernel C."""
+"""Expressions as Python, and as the hosts' C."""
 
 from __future__ import annotations
 
 from collections.abc import Container
-from functools import reduce
 from itertools import count
 from typing import ClassVar
 
@@ -97,31 +96,3 @@ class CPrinter(Printer):
 
     def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
         raise NotImplementedError
-
-
-class KernelPrinter(CPrinter):
-    """Prints kernel C, where nothing that is divided is negative."""
-
-    infix: ClassVar[dict[str, tuple[str, int]]] = {
-        **COMPARISONS,
-        **_ARITHMETIC,
-        "div": ("/", PRODUCT),
-        "and": ("&&", AND),
-        "or": ("||", OR),
-    }
-
-    def __init__(self, suffix: str = "") -> None:
-        self.suffix = suffix  # min and max are overloaded, so their literals need the index type
-
-    def _print(self, value: Value) -> tuple[str, int]:
-        if isinstance(value, Apply) and value.operator == "sub" and value.operands[0] == 0:
-            return f"-{self(value.operands[1], ATOM)}", SUM
-        return super()._print(value)
-
-    def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
-        if name == "ceil_div":
-            a, b = operands
-            return self._print((a + (b - 1)) // b)
-        assert name in ("min", "max"), f"{name} is computed on the host: give it a name"
-        parts = [self(item) + (self.suffix if isinstance(item, int) else "") for item in operands]
-        return reduce(lambda a, b: f"{name}({a}, {b})", parts), ATOM

@@ -61,9 +61,7 @@ def _of_expression(scope: Scope, value: Expr) -> Term:
     if isinstance(value, _Argument):
         return value.term
     if isinstance(value, Call):
-        return scope.call(
-            value.helper.rpartition(":")[2], *(term_of(scope, x) for x in value.arguments)
-        )
+        return scope.call(value.helper, *(term_of(scope, x) for x in value.arguments))
     assert isinstance(value, Symbol | Named)
     if not scope.frame.is_kernel:
         raise MisuseError(f"only a kernel is given {value.name}: pass it as an argument")

@@ -86,7 +86,7 @@ def phase_of(axis: Axis, point: Value) -> Steps:
         common = named(f"common_{name}", apply("gcd", axis.stride, axis.dilation))
         inverse = named(f"inverse_{name}", apply("inverse", window_step, tap_step))
         arguments = (padded, common, tap_step, inverse, axis.taps)
-        tap = let(f"phase_{name}", Call("windows:first_tap", arguments))
+        tap = let(f"phase_{name}", Call("first_tap", arguments))
         window = let(f"last_{name}", (padded - tap * axis.dilation) // axis.stride)
     regular = (
         1 in (axis.stride, axis.dilation)

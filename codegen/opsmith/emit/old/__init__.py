@@ -1,1 +1,0 @@
-"""The writer of the templates that are not yet in plain C."""
