@@ -1,4 +1,4 @@
-"""Reading a tree's manifest.json."""
+"""Reading and writing a tree's manifest.json."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from opsmith.errors import UsageError
 
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
+_SHORT = 84  # columns, which leave room for a key
 
 _Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _Backend = Literal["opencl", "cuda", "native"]
@@ -44,6 +45,20 @@ class _Manifest(BaseModel):
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def manifest_text(value: object, margin: str = "") -> str:
+    """JSON in which whatever is short, such as a tensor, keeps to one line."""
+    flat, inner = json.dumps(value), f"{margin} "
+    if not isinstance(value, dict | list) or len(margin + flat) <= _SHORT:
+        return flat
+    if isinstance(value, list):
+        items, brackets = [manifest_text(item, inner) for item in value], "[]"
+    else:
+        items = [f"{json.dumps(key)}: {manifest_text(item, inner)}" for key, item in value.items()]
+        brackets = "{}"
+    listed = ",\n".join(inner + item for item in items)
+    return f"{brackets[0]}\n{listed}\n{margin}{brackets[1]}"
 
 
 def read_manifest(directory: Path) -> dict[str, Any] | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from opsmith.emit import templates
 from opsmith.emit.host import Stub
 from opsmith.emit.host_c import source_digest
 from opsmith.emit.limits import check_limits
-from opsmith.emit.manifest import MANIFEST, MANIFEST_FORMAT, digest
+from opsmith.emit.manifest import MANIFEST, MANIFEST_FORMAT, digest, manifest_text
 from opsmith.emit.source import Source, render_source
 from opsmith.errors import SpecError
 from opsmith.paths import C_SUPPORT, LICENSE_FILE, PYTHON_SUPPORT
@@ -143,7 +142,7 @@ def assemble(
         "files": sorted(files),
         "digests": {name: digest(files[name].encode()) for name in sorted(files)},
     }
-    return {**files, MANIFEST: json.dumps(manifest, indent=1) + "\n"}
+    return {**files, MANIFEST: manifest_text(manifest) + "\n"}
 
 
 def _manifest_entry(plan: Plan, sources: dict[str, Source]) -> dict[str, Any]:
