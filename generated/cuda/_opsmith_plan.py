@@ -62,6 +62,11 @@ class Function(NamedTuple):
     extension: str | None = None
 
 
+def twins(stem: str, group_size: int) -> dict[int, Function]:
+    """A kernel's functions, by the width of their offsets."""
+    return {width: Function(f"{stem}_i{width}", group_size, width) for width in (32, 64)}
+
+
 class Launch(NamedTuple):
     function: Function
     groups: int
@@ -83,6 +88,7 @@ class Call:
 
     # Filled in by the stub.
     variant: str = ""
+    width: int = 0  # of the variant's offsets, in bits
     views: dict[int, Shape] = field(default_factory=dict)
     output_shapes: list[Shape] = field(default_factory=list)
     workspace_bytes: int = 0
@@ -133,19 +139,33 @@ class Call:
     def limit(self, slot: int, lengths: Shape, are_offsets: bool = False) -> None:
         self.index_limits.append((slot, lengths, are_offsets))
 
+    def choose(self, variant: str, reach: int) -> None:
+        """At 32 bits if `reach`, the variant's largest offset or counter, fits them."""
+        self.choose_at(variant, 32 if reach <= self.narrow_limit else 64)
+
+    def choose_at(self, variant: str, width: int) -> None:
+        self.variant, self.width = variant + ("_i32" if width == 32 else "_i64"), width
+
+    def scratch_offsets(self, count: int) -> Place:
+        return self.scratch(count, self.width // 8)
+
     def scratch(self, count: int, size: int) -> Place:
         place = Place(WORKSPACE, self.workspace_bytes, size)
         self.workspace_bytes += ceil_div(count * size, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT
         return place
 
     def launch(
-        self, function: Function, groups: int, buffers: Sequence[int | Place], sizes: Shape = ()
+        self,
+        kernel: Mapping[int, Function],
+        groups: int,
+        buffers: Sequence[int | Place],
+        sizes: Shape = (),
     ) -> None:
         if max((groups, *sizes)) >= 2**63:
             raise ValueError("a size is over the limit of 2^63")
         if groups > 0:
-            places = tuple(self._place(buffer) for buffer in buffers)
-            self.launches.append(Launch(function, groups, places, tuple(map(int, sizes))))
+            places = tuple(map(self._place, buffers))
+            self.launches.append(Launch(kernel[self.width], groups, places, tuple(map(int, sizes))))
 
     def _place(self, buffer: int | Place) -> Place:
         if isinstance(buffer, Place):

@@ -14,65 +14,35 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-static const char *const value_table[] = {
-    "height",
-    "width",
-};
+static const char *const value_table[] = { "height", "width" };
 
-enum {
-    POINTS_I32,
-    POINTS_I64,
-};
+enum { GPU_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"adaptive_avg_pool_grad_points_i32", 256, 32, NULL},
-    {"adaptive_avg_pool_grad_points_i64", 256, 64, NULL},
+    TWINS(GPU_POINTS, "adaptive_avg_pool_grad_points", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[GRAD].rank != 4) {
-        return opsmith_wrong_rank(call, GRAD, 4);
-    }
-    const int64_t batch_ = call->shapes[GRAD].extents[0];
-    const int64_t channels_ = call->shapes[GRAD].extents[1];
-    const int64_t out_height_ = call->shapes[GRAD].extents[2];
-    const int64_t out_width_ = call->shapes[GRAD].extents[3];
+    REQUIRE_RANK(GRAD, 4);
+    const int64_t batch_ = EXTENT(GRAD, 0), channels_ = EXTENT(GRAD, 1),
+            out_height_ = EXTENT(GRAD, 2), out_width_ = EXTENT(GRAD, 3);
     const int64_t height_ = call->values[0];
     const int64_t width_ = call->values[1];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (!(out_height_ >= 1 && out_height_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "out_height must be at least 1 and at most 2^48, not %" PRId64, out_height_);
-    }
-    if (!(out_width_ >= 1 && out_width_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "out_width must be at least 1 and at most 2^48, not %" PRId64, out_width_);
-    }
-    if (height_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "height must be at least 0, not %" PRId64,
-                height_);
-    }
-    if (width_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "width must be at least 0, not %" PRId64,
-                width_);
-    }
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, channels_, height_, width_);
+    REQUIRE(out_height_ >= 1 && out_height_ <= 281474976710656, VALUE,
+            "out_height must be at least 1 and at most 2^48, not %" PRId64, out_height_);
+    REQUIRE(out_width_ >= 1 && out_width_ <= 281474976710656, VALUE,
+            "out_width must be at least 1 and at most 2^48, not %" PRId64, out_width_);
+    REQUIRE(height_ >= 0, VALUE, "height must be at least 0, not %" PRId64, height_);
+    REQUIRE(width_ >= 0, VALUE, "width must be at least 0, not %" PRId64, width_);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
+    call->shapes[OUT] = SHAPE(4, batch_, channels_, height_, width_);
 
     const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t points = PRODUCT(height_, width_);
     const int64_t output_count = PRODUCT(planes, points);
-
     /* There is nothing to write. */
     if (output_count == 0) {
         call->variant = "empty";
@@ -83,30 +53,21 @@ static int plan(opsmith_call *call)
     const int64_t grad_count = PRODUCT(batch_, channels_, out_height_, out_width_);
     const int64_t out_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t largest_tensor = MOST(grad_count, out_count);
+    const int64_t count = PRODUCT(planes, height_, width_);
     const int64_t window_reach =
             MOST(PRODUCT(SUM(height_, 1), SUM(out_height_, 1)),
             PRODUCT(SUM(width_, 1), SUM(out_width_, 1)));
-    const int64_t reach = MOST(largest_tensor, SUM(output_count, 512), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
+    CHOOSE("points", MOST(largest_tensor, SUM(count, 512), window_reach));
     const int64_t windows = PRODUCT(out_height_, out_width_);
-    if (narrow) {
-        opsmith_add_launch(call, POINTS_I32, CEIL_DIV(output_count, 512),
-                OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(output_count, windows, height_, DIVISOR(height_), width_,
-                DIVISOR(width_), out_width_, DIVISOR(out_width_), out_height_,
-                DIVISOR(out_height_)));
-    } else {
-        opsmith_add_launch(call, POINTS_I64, CEIL_DIV(output_count, 512),
-                OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(output_count, height_, width_, windows, out_width_, out_height_));
-    }
+    LAUNCH(GPU_POINTS, CEIL_DIV(count, 512), (GRAD, OUT),
+            (count, windows, DIVISOR(height_), DIVISOR(width_), DIVISOR(out_width_),
+            DIVISOR(out_height_)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "adaptive_avg_pool_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x3fd18eb953f834a
+#if SOURCE_DIGEST != 0xd44de6dea3cc160
 #error "adaptive_avg_pool_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -116,16 +77,13 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "avg_pool_grad",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 1,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 2,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 2,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -9,6 +9,19 @@
 //   kernels/pool/gpu.mako
 // SPDX-License-Identifier: MIT
 
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
+{
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
+}
+
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
 static __device__ __forceinline__ void add_with_carry_f32(float *total, float *carry,
         const float term)
@@ -19,52 +32,49 @@ static __device__ __forceinline__ void add_with_carry_f32(float *total, float *c
     *total = sum;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-// Sums the windows that hold each point.
-extern "C" __global__ __launch_bounds__(256, 4)
-void adaptive_avg_pool_grad_points_i32(
+// Sums the windows that hold one point.
+template <typename index_t>
+static __device__ __forceinline__
+void adaptive_avg_pool_grad_points(
     const float *__restrict__ grad,
     float *__restrict__ out,
-    const int count, const int windows, const int height, const int height_magic,
-    const int height_shift, const int width, const int width_magic, const int width_shift,
-    const int windows_x, const int windows_x_magic, const int windows_x_shift, const int windows_y,
-    const int windows_y_magic, const int windows_y_shift)
+    const index_t count, const index_t windows, const index_t height, const index_t height_magic,
+    const index_t width, const index_t width_magic, const index_t windows_x,
+    const index_t windows_x_magic, const index_t windows_y, const index_t windows_y_magic)
 {
-    const int first = (int)blockIdx.x * 512 + threadIdx.x;
+    const index_t first = (index_t)blockIdx.x * 512 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
-            float total = 0, carry = 0;
-            const int y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(y_flat, height_magic, height_shift);
-            const int y = y_flat - plane * height;
-            const int first_y = divide(y * windows_y, height_magic, height_shift);
-            const int count_y = divide((y + 1) * windows_y + (height - 1), height_magic,
-                    height_shift) - first_y;
-            const int x = i - y_flat * width;
-            const int first_x = divide(x * windows_x, width_magic, width_shift);
-            const int count_x = divide((x + 1) * windows_x + (width - 1), width_magic, width_shift)
+            float total = 0.0f, carry = 0.0f;
+            const index_t y_flat = divide_by<index_t>(i, width, width_magic);
+            const index_t plane = divide_by<index_t>(y_flat, height, height_magic);
+            const index_t y = y_flat - plane * height;
+            const index_t first_y = divide_by<index_t>(y * windows_y, height, height_magic);
+            const index_t count_y =
+                    divide_by<index_t>((y + 1) * windows_y + height - 1, height, height_magic)
+                    - first_y;
+            const index_t x = i - y_flat * width;
+            const index_t first_x = divide_by<index_t>(x * windows_x, width, width_magic);
+            const index_t count_x =
+                    divide_by<index_t>((x + 1) * windows_x + width - 1, width, width_magic)
                     - first_x;
-            for (int ny = 0; ny < count_y; ++ny) {
-                const int first_y2 =
-                        divide((first_y + ny) * height, windows_y_magic, windows_y_shift);
-                const int count_y2 =
-                        divide((first_y + ny + 1) * height + (windows_y - 1), windows_y_magic,
-                        windows_y_shift) - first_y2;
-                for (int nx = 0; nx < count_x; ++nx) {
-                    const int place = (first_y + ny) * windows_x + first_x + nx;
-                    const float value = grad[plane * windows + place];
-                    const int first_x2 =
-                            divide((first_x + nx) * width, windows_x_magic, windows_x_shift);
-                    const int count_x2 =
-                            divide((first_x + nx + 1) * width + (windows_x - 1), windows_x_magic,
-                            windows_x_shift) - first_x2;
+            for (index_t ny = 0; ny < count_y; ++ny) {
+                const index_t first_y2 =
+                        divide_by<index_t>((first_y + ny) * height, windows_y, windows_y_magic);
+                const index_t count_y2 =
+                        divide_by<index_t>((first_y + ny + 1) * height + windows_y - 1, windows_y,
+                        windows_y_magic) - first_y2;
+                for (index_t nx = 0; nx < count_x; ++nx) {
+                    const index_t offset =
+                            plane * windows + (first_y + ny) * windows_x + first_x + nx;
+                    const float value = grad[offset];
+                    const index_t first_x2 =
+                            divide_by<index_t>((first_x + nx) * width, windows_x, windows_x_magic);
+                    const index_t count_x2 =
+                            divide_by<index_t>((first_x + nx + 1) * width + windows_x - 1,
+                            windows_x, windows_x_magic) - first_x2;
                     add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
                 }
             }
@@ -73,42 +83,21 @@ void adaptive_avg_pool_grad_points_i32(
     }
 }
 
-// Sums the windows that hold each point.
-extern "C" __global__ __launch_bounds__(256, 2)
-void adaptive_avg_pool_grad_points_i64(
-    const float *__restrict__ grad,
-    float *__restrict__ out,
-    const long long count, const long long height, const long long width, const long long windows,
-    const long long windows_x, const long long windows_y)
+extern "C" __global__ __launch_bounds__(256, 4)
+void adaptive_avg_pool_grad_points_i32(const float *__restrict__ grad, float *__restrict__ out,
+        int count, int windows, int height, int height_magic, int width, int width_magic,
+        int windows_x, int windows_x_magic, int windows_y, int windows_y_magic)
 {
-    const long long first = (long long)blockIdx.x * 512 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            float total = 0, carry = 0;
-            const long long y_flat = i / width;
-            const long long plane = y_flat / height;
-            const long long y = y_flat - plane * height;
-            const long long first_y = y * windows_y / height;
-            const long long count_y = ((y + 1) * windows_y + (height - 1)) / height - first_y;
-            const long long x = i - y_flat * width;
-            const long long first_x = x * windows_x / width;
-            const long long count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;
-            for (long long ny = 0; ny < count_y; ++ny) {
-                const long long first_y2 = (first_y + ny) * height / windows_y;
-                const long long count_y2 =
-                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;
-                for (long long nx = 0; nx < count_x; ++nx) {
-                    const long long place = (first_y + ny) * windows_x + first_x + nx;
-                    const float value = grad[plane * windows + place];
-                    const long long first_x2 = (first_x + nx) * width / windows_x;
-                    const long long count_x2 =
-                            ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;
-                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
-                }
-            }
-            out[i] = total;
-        }
-    }
+    adaptive_avg_pool_grad_points<int>(grad, out, count, windows, height, height_magic, width,
+            width_magic, windows_x, windows_x_magic, windows_y, windows_y_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void adaptive_avg_pool_grad_points_i64(const float *__restrict__ grad, float *__restrict__ out,
+        long long count, long long windows, long long height, long long height_magic,
+        long long width, long long width_magic, long long windows_x, long long windows_x_magic,
+        long long windows_y, long long windows_y_magic)
+{
+    adaptive_avg_pool_grad_points<long long>(grad, out, count, windows, height, height_magic,
+            width, width_magic, windows_x, windows_x_magic, windows_y, windows_y_magic);
 }

@@ -12,33 +12,22 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="adaptive_avg_pool_grad",
     summary="avg_pool_grad in nchw, adaptive to out_heightxout_width",
     schedules=("gpu",),
-    inputs=(
-        Tensor("grad", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("grad", "float32", 4),),
+    outputs=(Tensor("out", "float32", 4),),
     values=("height", "width"),
-    extents={
-        "batch": (0, 0),
-        "channels": (0, 1),
-        "out_height": (0, 2),
-        "out_width": (0, 3),
-        "height": (1, 2),
-        "width": (1, 3),
-    },
+    extents={"batch": (0, 0), "channels": (0, 1), "out_height": (0, 2), "out_width": (0, 3),
+            "height": (1, 2), "width": (1, 3)},
 )
 GRAD, OUT = range(2)
 
-POINTS_I32 = Function("adaptive_avg_pool_grad_points_i32", 256, 32)
-POINTS_I64 = Function("adaptive_avg_pool_grad_points_i64", 256, 64)
+GPU_POINTS = twins("adaptive_avg_pool_grad_points", group_size=256)
 
 
 def plan(call):
@@ -46,7 +35,6 @@ def plan(call):
     batch_, channels_, out_height_, out_width_ = call.extents(GRAD, rank=4)
     height_ = call.integer("height")
     width_ = call.integer("width")
-    narrow_limit = call.narrow_limit
     if not (out_height_ >= 1 and out_height_ <= 281474976710656):
         raise ValueError(f"out_height must be at least 1 and at most 2^48, not {out_height_}")
     if not (out_width_ >= 1 and out_width_ <= 281474976710656):
@@ -64,7 +52,6 @@ def plan(call):
     planes = batch_ * channels_
     points = height_ * width_
     output_count = planes * points
-
     # There is nothing to write.
     if output_count == 0:
         call.variant = "empty"
@@ -74,27 +61,13 @@ def plan(call):
     grad_count = batch_ * channels_ * out_height_ * out_width_
     out_count = batch_ * channels_ * height_ * width_
     largest_tensor = max(grad_count, out_count)
+    count = planes * height_ * width_
     window_reach = max((height_ + 1) * (out_height_ + 1), (width_ + 1) * (out_width_ + 1))
-    reach = max(largest_tensor, output_count + 512, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
+    call.choose("points", reach=max(largest_tensor, count + 512, window_reach))
     windows = out_height_ * out_width_
-    if narrow:
-        call.launch(
-            POINTS_I32,
-            ceil_div(output_count, 512),
-            (GRAD, OUT),
-            (output_count, windows, height_, *divisor_constants(height_), width_,
-                    *divisor_constants(width_), out_width_, *divisor_constants(out_width_),
-                    out_height_, *divisor_constants(out_height_)),
-        )
-    else:
-        call.launch(
-            POINTS_I64,
-            ceil_div(output_count, 512),
-            (GRAD, OUT),
-            (output_count, height_, width_, windows, out_width_, out_height_),
-        )
+    call.launch(GPU_POINTS, ceil_div(count, 512), (GRAD, OUT),
+            (count, windows, *as_divisor(height_), *as_divisor(width_), *as_divisor(out_width_),
+            *as_divisor(out_height_)))
 
 
 def load(driver=None, source=None):

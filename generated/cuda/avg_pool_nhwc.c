@@ -15,62 +15,34 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "bfloat16", 4},
 };
 
-enum {
-    PACK_COLUMNS_I32,
-    PACK_COLUMNS_I64,
-    COLUMNS_I32,
-    COLUMNS_I64,
-};
+enum { GPU_PACK_COLUMNS, GPU_COLUMNS };
 
 static const opsmith_function function_table[] = {
-    {"avg_pool_nhwc_pack_columns_i32", 256, 32, NULL},
-    {"avg_pool_nhwc_pack_columns_i64", 256, 64, NULL},
-    {"avg_pool_nhwc_columns_i32", 256, 32, NULL},
-    {"avg_pool_nhwc_columns_i64", 256, 64, NULL},
+    TWINS(GPU_PACK_COLUMNS, "avg_pool_nhwc_pack_columns", GPU, 256),
+    TWINS(GPU_COLUMNS, "avg_pool_nhwc_columns", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t height_ = call->shapes[X].extents[1];
-    const int64_t width_ = call->shapes[X].extents[2];
-    const int64_t channels_ = call->shapes[X].extents[3];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), height_ = EXTENT(X, 1), width_ = EXTENT(X, 2),
+            channels_ = EXTENT(X, 3);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
     const int64_t windows_y = SUM(DIV(MINUS(height_, 2), 2), 1);
-    if (windows_y <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans 2, which is larger than the padded height of %" PRId64 ": "
-                "the input's shape must be at least that of one window", height_);
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
+    REQUIRE(windows_y > 0, SHAPE,
+            "a window spans 2, which is larger than the padded height of %" PRId64 ": "
+            "the input's shape must be at least that of one window", height_);
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
     const int64_t windows_x = SUM(DIV(MINUS(width_, 2), 2), 1);
-    if (windows_x <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans 2, which is larger than the padded width of %" PRId64 ": "
-                "the input's shape must be at least that of one window", width_);
-    }
-    if ((status = opsmith_expect(call, OPERAND0, call->shapes[OPERAND0],
-            OPSMITH_SHAPE(1, channels_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, windows_y, windows_x, channels_);
+    REQUIRE(windows_x > 0, SHAPE,
+            "a window spans 2, which is larger than the padded width of %" PRId64 ": "
+            "the input's shape must be at least that of one window", width_);
+    REQUIRE_SHAPE(OPERAND0, SHAPE(1, channels_));
+    call->shapes[OUT] = SHAPE(4, batch_, windows_y, windows_x, channels_);
 
-    const int64_t windows = PRODUCT(windows_y, windows_x);
     const int64_t points = PRODUCT(height_, width_);
+    const int64_t windows = PRODUCT(windows_y, windows_x);
     const int64_t x_count = PRODUCT(batch_, height_, width_, channels_);
     const int64_t out_count = PRODUCT(batch_, windows_y, windows_x, channels_);
     const int64_t largest_tensor = MOST(x_count, channels_, out_count);
@@ -84,50 +56,30 @@ static int plan(opsmith_call *call)
     }
 
     /* Channels load 8 at a time. */
-    if (aligned && MOD(channels_, 8) == 0) {
+    if (call->aligned && MOD(channels_, 8) == 0) {
         const int64_t bands = CEIL_DIV(windows_y, 2);
         const int64_t packs = DIV(channels_, 8);
         const int64_t count = PRODUCT(batch_, bands, windows_x, packs);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "pack_columns_i32" : "pack_columns_i64";
-        if (narrow) {
-            opsmith_add_launch(call, PACK_COLUMNS_I32, CEIL_DIV(count, 256),
-                    OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, count, height_, points, width_, windows, windows_y,
-                    bands, DIVISOR(bands), packs, DIVISOR(packs), windows_x, DIVISOR(windows_x)));
-        } else {
-            opsmith_add_launch(call, PACK_COLUMNS_I64, CEIL_DIV(count, 256),
-                    OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(bands, channels_, count, height_, packs, points, width_, windows,
-                    windows_x, windows_y));
-        }
+        CHOOSE("pack_columns", MOST(largest_tensor, SUM(count, 256), window_reach));
+        LAUNCH(GPU_PACK_COLUMNS, CEIL_DIV(count, 256), (X, OPERAND0, OUT),
+                (channels_, count, height_, points, width_, windows, windows_y, DIVISOR(bands),
+                DIVISOR(packs), DIVISOR(windows_x)));
         return OPSMITH_OK;
     }
 
     /* The taps are few enough to write out. */
     const int64_t bands = CEIL_DIV(windows_y, 8);
     const int64_t count = PRODUCT(batch_, bands, windows_x, channels_);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "columns_i32" : "columns_i64";
-    if (narrow) {
-        opsmith_add_launch(call, COLUMNS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(count, height_, points, width_, windows, windows_y, bands,
-                DIVISOR(bands), channels_, DIVISOR(channels_), windows_x, DIVISOR(windows_x)));
-    } else {
-        opsmith_add_launch(call, COLUMNS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(bands, channels_, count, height_, points, width_, windows, windows_x,
-                windows_y));
-    }
+    CHOOSE("columns", MOST(largest_tensor, SUM(count, 256), window_reach));
+    LAUNCH(GPU_COLUMNS, CEIL_DIV(count, 256), (X, OPERAND0, OUT),
+            (count, height_, points, width_, windows, windows_y, DIVISOR(bands),
+            DIVISOR(channels_), DIVISOR(windows_x)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "avg_pool_nhwc.cubins.inc"
-#if SOURCE_DIGEST != 0xf87be243c70fb61
+#if SOURCE_DIGEST != 0x7d67a26a7071ef2
 #error "avg_pool_nhwc.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -139,13 +91,9 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 4,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -8,6 +8,19 @@
 //   kernels/pool/gpu_columns.mako
 // SPDX-License-Identifier: MIT
 
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
+{
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
+}
+
 struct __align__(16) pack_bf16x8 {
     unsigned short at[8];
 };
@@ -23,12 +36,12 @@ static __device__ __forceinline__ pack_bf16x8 zero_pack_bf16x8(void)
     return zeros;
 }
 
-static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
+static __device__ __forceinline__ float from_bfloat16_b2(const unsigned short bits)
 {
     return __uint_as_float((unsigned)bits << 16);
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static __device__ __forceinline__ float extreme_max_f32(const float a, const float b)
 {
 #if __CUDA_ARCH__ >= 800
@@ -42,15 +55,16 @@ static __device__ __forceinline__ float extreme_max_f32(const float a, const flo
 }
 
 // Rounds to nearest, ties to even.
-static __device__ __forceinline__ unsigned short to_bfloat16(const float value)
+static __device__ __forceinline__ unsigned short to_bfloat16_f32(const float value)
 {
 #if __CUDA_ARCH__ >= 800
-    unsigned short rounded;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
-    return rounded;
+    unsigned short nearest;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(nearest) : "f"(value));
+    return nearest;
 #else
     const unsigned bits = __float_as_uint(value);
-    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+    const unsigned rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return (unsigned short)(value != value ? 0x7fc0u : rounded);
 #endif
 }
 
@@ -60,284 +74,192 @@ static __device__ __forceinline__ void store_pack_bf16x8(unsigned short *to,
     *(pack_bf16x8 *)to = values;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
 // Pools a column of 2 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256, 4)
-void avg_pool_nhwc_pack_columns_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void avg_pool_nhwc_pack_columns(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,
     unsigned short *__restrict__ out,
-    const int channels, const int count, const int height, const int points, const int width,
-    const int windows, const int windows_y, const int bands, const int bands_magic,
-    const int bands_shift, const int packs, const int packs_magic, const int packs_shift,
-    const int windows_x, const int windows_x_magic, const int windows_x_shift)
+    const index_t channels, const index_t count, const index_t height, const index_t points,
+    const index_t width, const index_t windows, const index_t windows_y, const index_t bands,
+    const index_t bands_magic, const index_t packs, const index_t packs_magic,
+    const index_t windows_x, const index_t windows_x_magic)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= count) {
         return;
     }
-    float total[16];
+    float pooled[2][8];
     #pragma unroll
-    for (int j = 0; j < 16; ++j) {
-        total[j] = 0.0f;
+    for (int row = 0; row < 2; ++row) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            pooled[row][m] = 0.0f;
+        }
     }
-    const int window_x_flat = divide(i, packs_magic, packs_shift);
-    const int band_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
-    const int plane = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - plane * bands;
-    const int first_line = band * 4;
-    const int window_x = window_x_flat - band_flat * windows_x;
-    const int start_x = window_x * 2;
-    const int channel = i - window_x_flat * packs;
+    const index_t window_x_flat = divide_by<index_t>(i, packs, packs_magic);
+    const index_t band_flat = divide_by<index_t>(window_x_flat, windows_x, windows_x_magic);
+    const index_t plane = divide_by<index_t>(band_flat, bands, bands_magic);
+    const index_t band = band_flat - plane * bands;
+    const index_t top = band * 2;
+    const index_t window_x = window_x_flat - band_flat * windows_x;
+    const index_t channel = i - window_x_flat * packs;
     #pragma unroll
     for (int line = 0; line < 4; ++line) {
-        float in_line[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
-        const int line_y = first_line + line;
-        const bool exists = line_y < height;
+        const index_t point_y = top * 2 + line;
+        float in_line[8];
         #pragma unroll
-        for (int nx = 0; nx < 2; ++nx) {
-            const int point_x = start_x + nx;
-            const pack_bf16x8 values = exists
-                    ? load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
+        for (int m = 0; m < 8; ++m) {
+            in_line[m] = 0.0f;
+        }
+        #pragma unroll
+        for (index_t tap_x = 0; tap_x < 2; ++tap_x) {
+            const index_t point_x = window_x * 2 + tap_x;
+            const bool exists = point_y < height;
+            float value[8];
+            const pack_bf16x8 loaded = exists
+                    ? load_pack_bf16x8(&x[(plane * points + point_y * width + point_x) * channels
                     + channel * 8]) : zero_pack_bf16x8();
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
-                const float value = from_bfloat16(values.at[m]);
-                in_line[m] += value;
+                value[m] = from_bfloat16_b2(loaded.at[m]);
+            }
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                in_line[m] += value[m];
             }
         }
         #pragma unroll
         for (int row = 0; row < 2; ++row) {
-            const int reach = line - row * 2;
-            if (reach >= 0 && reach < 2) {
+            const int gap = line - row * 2;
+            if (gap >= 0 && gap < 2) {
                 #pragma unroll
                 for (int m = 0; m < 8; ++m) {
-                    total[row * 8 + m] += in_line[m];
+                    pooled[row][m] += in_line[m];
                 }
             }
         }
     }
-    const int top = band * 2;
     #pragma unroll
     for (int row = 0; row < 2; ++row) {
         if (top + row < windows_y) {
+            const index_t output =
+                    (plane * windows + (top + row) * windows_x + window_x) * channels + channel * 8;
             pack_bf16x8 results;
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
-                total[row * 8 + m] *= 0.5f * 0.5f;
-                float result = total[row * 8 + m];
-                result = result + from_bfloat16(operand0[channel * 8 + m]);
+                pooled[row][m] *= 1.0f / 2 * (1.0f / 2);
+                float result = pooled[row][m];
+                result += from_bfloat16_b2(operand0[channel * 8 + m]);
                 result = extreme_max_f32(result, 0.0f);
-                results.at[m] = to_bfloat16(result);
+                results.at[m] = to_bfloat16_f32(result);
             }
-            const int output = (plane * windows + (top + row) * windows_x + window_x) * channels
-                    + channel * 8;
             store_pack_bf16x8(&out[output], results);
         }
     }
 }
 
-// Pools a column of 2 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256, 2)
-void avg_pool_nhwc_pack_columns_i64(
-    const unsigned short *__restrict__ x,
-    const unsigned short *__restrict__ operand0,
-    unsigned short *__restrict__ out,
-    const long long bands, const long long channels, const long long count, const long long height,
-    const long long packs, const long long points, const long long width, const long long windows,
-    const long long windows_x, const long long windows_y)
+extern "C" __global__ __launch_bounds__(256, 4)
+void avg_pool_nhwc_pack_columns_i32(const unsigned short *__restrict__ x,
+        const unsigned short *__restrict__ operand0, unsigned short *__restrict__ out,
+        int channels, int count, int height, int points, int width, int windows, int windows_y,
+        int bands, int bands_magic, int packs, int packs_magic, int windows_x, int windows_x_magic)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    float total[16];
-    #pragma unroll
-    for (long long j = 0; j < 16; ++j) {
-        total[j] = 0.0f;
-    }
-    const long long window_x_flat = i / packs;
-    const long long band_flat = window_x_flat / windows_x;
-    const long long plane = band_flat / bands;
-    const long long band = band_flat - plane * bands;
-    const long long first_line = band * 4;
-    const long long window_x = window_x_flat - band_flat * windows_x;
-    const long long start_x = window_x * 2;
-    const long long channel = i - window_x_flat * packs;
-    #pragma unroll
-    for (long long line = 0; line < 4; ++line) {
-        float in_line[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
-        const long long line_y = first_line + line;
-        const bool exists = line_y < height;
-        #pragma unroll
-        for (long long nx = 0; nx < 2; ++nx) {
-            const long long point_x = start_x + nx;
-            const pack_bf16x8 values = exists
-                    ? load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
-                    + channel * 8]) : zero_pack_bf16x8();
-            #pragma unroll
-            for (long long m = 0; m < 8; ++m) {
-                const float value = from_bfloat16(values.at[m]);
-                in_line[m] += value;
-            }
-        }
-        #pragma unroll
-        for (long long row = 0; row < 2; ++row) {
-            const long long reach = line - row * 2;
-            if (reach >= 0 && reach < 2) {
-                #pragma unroll
-                for (long long m = 0; m < 8; ++m) {
-                    total[row * 8 + m] += in_line[m];
-                }
-            }
-        }
-    }
-    const long long top = band * 2;
-    #pragma unroll
-    for (long long row = 0; row < 2; ++row) {
-        if (top + row < windows_y) {
-            pack_bf16x8 results;
-            #pragma unroll
-            for (long long m = 0; m < 8; ++m) {
-                total[row * 8 + m] *= 0.5f * 0.5f;
-                float result = total[row * 8 + m];
-                result = result + from_bfloat16(operand0[channel * 8 + m]);
-                result = extreme_max_f32(result, 0.0f);
-                results.at[m] = to_bfloat16(result);
-            }
-            const long long output =
-                    (plane * windows + (top + row) * windows_x + window_x) * channels + channel * 8;
-            store_pack_bf16x8(&out[output], results);
-        }
-    }
+    avg_pool_nhwc_pack_columns<int>(x, operand0, out, channels, count, height, points, width,
+            windows, windows_y, bands, bands_magic, packs, packs_magic, windows_x, windows_x_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void avg_pool_nhwc_pack_columns_i64(const unsigned short *__restrict__ x,
+        const unsigned short *__restrict__ operand0, unsigned short *__restrict__ out,
+        long long channels, long long count, long long height, long long points, long long width,
+        long long windows, long long windows_y, long long bands, long long bands_magic,
+        long long packs, long long packs_magic, long long windows_x, long long windows_x_magic)
+{
+    avg_pool_nhwc_pack_columns<long long>(x, operand0, out, channels, count, height, points, width,
+            windows, windows_y, bands, bands_magic, packs, packs_magic, windows_x, windows_x_magic);
 }
 
 // Pools a column of 8 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256, 2)
-void avg_pool_nhwc_columns_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void avg_pool_nhwc_columns(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,
     unsigned short *__restrict__ out,
-    const int count, const int height, const int points, const int width, const int windows,
-    const int windows_y, const int bands, const int bands_magic, const int bands_shift,
-    const int channels, const int channels_magic, const int channels_shift, const int windows_x,
-    const int windows_x_magic, const int windows_x_shift)
+    const index_t count, const index_t height, const index_t points, const index_t width,
+    const index_t windows, const index_t windows_y, const index_t bands, const index_t bands_magic,
+    const index_t channels, const index_t channels_magic, const index_t windows_x,
+    const index_t windows_x_magic)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= count) {
         return;
     }
-    float total[8];
+    float pooled[8];
     #pragma unroll
-    for (int j = 0; j < 8; ++j) {
-        total[j] = 0.0f;
+    for (int row = 0; row < 8; ++row) {
+        pooled[row] = 0.0f;
     }
-    const int window_x_flat = divide(i, channels_magic, channels_shift);
-    const int band_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
-    const int plane = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - plane * bands;
-    const int first_line = band * 16;
-    const int window_x = window_x_flat - band_flat * windows_x;
-    const int start_x = window_x * 2;
-    const int channel = i - window_x_flat * channels;
+    const index_t window_x_flat = divide_by<index_t>(i, channels, channels_magic);
+    const index_t band_flat = divide_by<index_t>(window_x_flat, windows_x, windows_x_magic);
+    const index_t plane = divide_by<index_t>(band_flat, bands, bands_magic);
+    const index_t band = band_flat - plane * bands;
+    const index_t top = band * 8;
+    const index_t window_x = window_x_flat - band_flat * windows_x;
+    const index_t channel = i - window_x_flat * channels;
     #pragma unroll
     for (int line = 0; line < 16; ++line) {
-        float in_line[1] = {0.0f};
-        const int line_y = first_line + line;
-        const bool exists = line_y < height;
+        const index_t point_y = top * 2 + line;
+        float in_line = 0.0f;
         #pragma unroll
-        for (int nx = 0; nx < 2; ++nx) {
-            const int point_x = start_x + nx;
-            const float value = from_bfloat16(exists
-                    ? x[(plane * points + line_y * width + point_x) * channels + channel] : 0);
-            in_line[0] += value;
+        for (index_t tap_x = 0; tap_x < 2; ++tap_x) {
+            const index_t point_x = window_x * 2 + tap_x;
+            const bool exists = point_y < height;
+            float value = from_bfloat16_b2(exists
+                    ? x[(plane * points + point_y * width + point_x) * channels + channel] : 0);
+            in_line += value;
         }
         #pragma unroll
         for (int row = 0; row < 8; ++row) {
-            const int reach = line - row * 2;
-            if (reach >= 0 && reach < 2) {
-                total[row] += in_line[0];
+            const int gap = line - row * 2;
+            if (gap >= 0 && gap < 2) {
+                pooled[row] += in_line;
             }
         }
     }
-    const int top = band * 8;
     #pragma unroll
     for (int row = 0; row < 8; ++row) {
         if (top + row < windows_y) {
-            total[row] *= 0.5f * 0.5f;
-            float result = total[row];
-            result = result + from_bfloat16(operand0[channel]);
+            const index_t output =
+                    (plane * windows + (top + row) * windows_x + window_x) * channels + channel;
+            pooled[row] *= 1.0f / 2 * (1.0f / 2);
+            float result = pooled[row];
+            result += from_bfloat16_b2(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
-            const int output = (plane * windows + (top + row) * windows_x + window_x) * channels
-                    + channel;
-            out[output] = to_bfloat16(result);
+            out[output] = to_bfloat16_f32(result);
         }
     }
 }
 
-// Pools a column of 8 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256, 1)
-void avg_pool_nhwc_columns_i64(
-    const unsigned short *__restrict__ x,
-    const unsigned short *__restrict__ operand0,
-    unsigned short *__restrict__ out,
-    const long long bands, const long long channels, const long long count, const long long height,
-    const long long points, const long long width, const long long windows,
-    const long long windows_x, const long long windows_y)
+extern "C" __global__ __launch_bounds__(256, 2)
+void avg_pool_nhwc_columns_i32(const unsigned short *__restrict__ x,
+        const unsigned short *__restrict__ operand0, unsigned short *__restrict__ out, int count,
+        int height, int points, int width, int windows, int windows_y, int bands, int bands_magic,
+        int channels, int channels_magic, int windows_x, int windows_x_magic)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    float total[8];
-    #pragma unroll
-    for (long long j = 0; j < 8; ++j) {
-        total[j] = 0.0f;
-    }
-    const long long window_x_flat = i / channels;
-    const long long band_flat = window_x_flat / windows_x;
-    const long long plane = band_flat / bands;
-    const long long band = band_flat - plane * bands;
-    const long long first_line = band * 16;
-    const long long window_x = window_x_flat - band_flat * windows_x;
-    const long long start_x = window_x * 2;
-    const long long channel = i - window_x_flat * channels;
-    #pragma unroll
-    for (long long line = 0; line < 16; ++line) {
-        float in_line[1] = {0.0f};
-        const long long line_y = first_line + line;
-        const bool exists = line_y < height;
-        #pragma unroll
-        for (long long nx = 0; nx < 2; ++nx) {
-            const long long point_x = start_x + nx;
-            const float value = from_bfloat16(exists
-                    ? x[(plane * points + line_y * width + point_x) * channels + channel] : 0);
-            in_line[0] += value;
-        }
-        #pragma unroll
-        for (long long row = 0; row < 8; ++row) {
-            const long long reach = line - row * 2;
-            if (reach >= 0 && reach < 2) {
-                total[row] += in_line[0];
-            }
-        }
-    }
-    const long long top = band * 8;
-    #pragma unroll
-    for (long long row = 0; row < 8; ++row) {
-        if (top + row < windows_y) {
-            total[row] *= 0.5f * 0.5f;
-            float result = total[row];
-            result = result + from_bfloat16(operand0[channel]);
-            result = extreme_max_f32(result, 0.0f);
-            const long long output =
-                    (plane * windows + (top + row) * windows_x + window_x) * channels + channel;
-            out[output] = to_bfloat16(result);
-        }
-    }
+    avg_pool_nhwc_columns<int>(x, operand0, out, count, height, points, width, windows, windows_y,
+            bands, bands_magic, channels, channels_magic, windows_x, windows_x_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void avg_pool_nhwc_columns_i64(const unsigned short *__restrict__ x,
+        const unsigned short *__restrict__ operand0, unsigned short *__restrict__ out,
+        long long count, long long height, long long points, long long width, long long windows,
+        long long windows_y, long long bands, long long bands_magic, long long channels,
+        long long channels_magic, long long windows_x, long long windows_x_magic)
+{
+    avg_pool_nhwc_columns<long long>(x, operand0, out, count, height, points, width, windows,
+            windows_y, bands, bands_magic, channels, channels_magic, windows_x, windows_x_magic);
 }

@@ -11,35 +11,26 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="avg_pool_nhwc",
     summary="avg_pool in nhwc, 2x2 window, strides 2x2, then add, then relu",
     schedules=("gpu",),
-    inputs=(
-        Tensor("x", "bfloat16", 2),
-        Tensor("operand0", "bfloat16", 2),
-    ),
-    outputs=(
-        Tensor("out", "bfloat16", 2),
-    ),
+    inputs=(Tensor("x", "bfloat16", 2), Tensor("operand0", "bfloat16", 2)),
+    outputs=(Tensor("out", "bfloat16", 2),),
     extents={"batch": (0, 0), "height": (0, 1), "width": (0, 2), "channels": (0, 3)},
 )
 X, OPERAND0, OUT = range(3)
 
-PACK_COLUMNS_I32 = Function("avg_pool_nhwc_pack_columns_i32", 256, 32)
-PACK_COLUMNS_I64 = Function("avg_pool_nhwc_pack_columns_i64", 256, 64)
-COLUMNS_I32 = Function("avg_pool_nhwc_columns_i32", 256, 32)
-COLUMNS_I64 = Function("avg_pool_nhwc_columns_i64", 256, 64)
+GPU_PACK_COLUMNS = twins("avg_pool_nhwc_pack_columns", group_size=256)
+GPU_COLUMNS = twins("avg_pool_nhwc_columns", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, height_, width_, channels_ = call.extents(X, rank=4)
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     windows_y = (height_ - 2) // 2 + 1
@@ -59,8 +50,8 @@ def plan(call):
     call.expect(OPERAND0, (channels_,))
     call.output((batch_, windows_y, windows_x, channels_))
 
-    windows = windows_y * windows_x
     points = height_ * width_
+    windows = windows_y * windows_x
     x_count = batch_ * height_ * width_ * channels_
     out_count = batch_ * windows_y * windows_x * channels_
     largest_tensor = max(x_count, channels_, out_count)
@@ -73,54 +64,23 @@ def plan(call):
         return
 
     # Channels load 8 at a time.
-    if aligned and channels_ % 8 == 0:
+    if call.aligned and channels_ % 8 == 0:
         bands = ceil_div(windows_y, 2)
         packs = channels_ // 8
         count = batch_ * bands * windows_x * packs
-        reach = max(largest_tensor, count + 256, window_reach)
-        narrow = reach <= narrow_limit
-        call.variant = "pack_columns_i32" if narrow else "pack_columns_i64"
-        if narrow:
-            call.launch(
-                PACK_COLUMNS_I32,
-                ceil_div(count, 256),
-                (X, OPERAND0, OUT),
-                (channels_, count, height_, points, width_, windows, windows_y, bands,
-                        *divisor_constants(bands), packs, *divisor_constants(packs), windows_x,
-                        *divisor_constants(windows_x)),
-            )
-        else:
-            call.launch(
-                PACK_COLUMNS_I64,
-                ceil_div(count, 256),
-                (X, OPERAND0, OUT),
-                (bands, channels_, count, height_, packs, points, width_, windows, windows_x,
-                        windows_y),
-            )
+        call.choose("pack_columns", reach=max(largest_tensor, count + 256, window_reach))
+        call.launch(GPU_PACK_COLUMNS, ceil_div(count, 256), (X, OPERAND0, OUT),
+                (channels_, count, height_, points, width_, windows, windows_y, *as_divisor(bands),
+                *as_divisor(packs), *as_divisor(windows_x)))
         return
 
     # The taps are few enough to write out.
     bands = ceil_div(windows_y, 8)
     count = batch_ * bands * windows_x * channels_
-    reach = max(largest_tensor, count + 256, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "columns_i32" if narrow else "columns_i64"
-    if narrow:
-        call.launch(
-            COLUMNS_I32,
-            ceil_div(count, 256),
-            (X, OPERAND0, OUT),
-            (count, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
-                    channels_, *divisor_constants(channels_), windows_x,
-                    *divisor_constants(windows_x)),
-        )
-    else:
-        call.launch(
-            COLUMNS_I64,
-            ceil_div(count, 256),
-            (X, OPERAND0, OUT),
-            (bands, channels_, count, height_, points, width_, windows, windows_x, windows_y),
-        )
+    call.choose("columns", reach=max(largest_tensor, count + 256, window_reach))
+    call.launch(GPU_COLUMNS, ceil_div(count, 256), (X, OPERAND0, OUT),
+            (count, height_, points, width_, windows, windows_y, *as_divisor(bands),
+            *as_divisor(channels_), *as_divisor(windows_x)))
 
 
 def load(driver=None, source=None):

@@ -14,45 +14,25 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "bfloat16", 2},
 };
 
-enum {
-    IDENTITY_I32,
-    IDENTITY_I64,
-    ACROSS_PACKS_I32,
-    ACROSS_PACKS_MERGE_I32,
-    ACROSS_PACKS_I64,
-    ACROSS_PACKS_MERGE_I64,
-    ACROSS_I32,
-    ACROSS_I64,
-};
+enum { GPU_IDENTITY, GPU_ACROSS_PACKS, GPU_ACROSS_PACKS_MERGE, GPU_ACROSS };
 
 static const opsmith_function function_table[] = {
-    {"bias_grad_bfloat16_identity_i32", 256, 32, NULL},
-    {"bias_grad_bfloat16_identity_i64", 256, 64, NULL},
-    {"bias_grad_bfloat16_across_packs_i32", 256, 32, NULL},
-    {"bias_grad_bfloat16_across_packs_merge_i32", 256, 32, NULL},
-    {"bias_grad_bfloat16_across_packs_i64", 256, 64, NULL},
-    {"bias_grad_bfloat16_across_packs_merge_i64", 256, 64, NULL},
-    {"bias_grad_bfloat16_across_i32", 256, 32, NULL},
-    {"bias_grad_bfloat16_across_i64", 256, 64, NULL},
+    TWINS(GPU_IDENTITY, "bias_grad_bfloat16_identity", GPU, 256),
+    TWINS(GPU_ACROSS_PACKS, "bias_grad_bfloat16_across_packs", GPU, 256),
+    TWINS(GPU_ACROSS_PACKS_MERGE, "bias_grad_bfloat16_across_packs_merge", GPU, 256),
+    TWINS(GPU_ACROSS, "bias_grad_bfloat16_across", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[X].rank != 2) {
-        return opsmith_wrong_rank(call, X, 2);
-    }
-    const int64_t rows_ = call->shapes[X].extents[0];
-    const int64_t features_ = call->shapes[X].extents[1];
-    const int64_t units = call->units;
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    call->shapes[OUT] = OPSMITH_SHAPE(2, 1, features_);
+    REQUIRE_RANK(X, 2);
+    const int64_t rows_ = EXTENT(X, 0), features_ = EXTENT(X, 1);
+    call->shapes[OUT] = SHAPE(2, 1, features_);
 
     const int64_t x_count = PRODUCT(rows_, features_);
     const int64_t largest_tensor = MOST(x_count, features_);
-    const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(features_)), 32);
+    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(features_)), 32);
 
     /* There is nothing to write. */
     if (features_ == 0) {
@@ -62,61 +42,45 @@ static int plan(opsmith_call *call)
 
     /* A reduced axis is empty. */
     if (rows_ == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(features_, 256));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-        opsmith_add_launch(call, narrow ? IDENTITY_I32 : IDENTITY_I64, CEIL_DIV(features_, 256),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(features_));
+        CHOOSE("no_inputs", MOST(largest_tensor, SUM(features_, 256)));
+        LAUNCH(GPU_IDENTITY, CEIL_DIV(features_, 256), (OUT), (features_));
         return OPSMITH_OK;
     }
 
     /* Outputs lie together, so a 2-D group has x across them and y sharing each, 4 outputs to a thread. */
-    if (aligned && MOD(features_, 4) == 0) {
+    if (call->aligned && MOD(features_, 4) == 0) {
         const int64_t output_packs = DIV(features_, 4);
         const int64_t steps = CEIL_DIV(rows_, 8);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, output_packs), steps);
         const int64_t group_width2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(output_packs)),
+                LEAST(POWER_OF_TWO(CEIL_LOG2(output_packs)),
                 PRODUCT(features_, rows_) <= 1048576 ? 4 : 32, 256);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
-                CEIL_DIV(steps, 16)))), DIV(256, group_width2));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16)))),
+                DIV(256, group_width2));
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(output_packs, tile_outputs);
         const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 8));
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(256, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(features_, tile_outputs2);
-        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
-        const int64_t reach =
+        CHOOSE("across_packs",
                 MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 128)),
                 SUM(features_, PRODUCT(groups, 1024)), SUM(rows_, PRODUCT(parts, team_size2, 64)),
-                SUM(features_, PRODUCT(groups2, 256)), partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "across_packs_i32" : "across_packs_i64";
-        const int part_total_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
-        if (narrow) {
-            opsmith_add_launch(call, ACROSS_PACKS_I32, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
-                    tiles, DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, ACROSS_PACKS_I64, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
-                    tiles));
-        }
-        opsmith_add_launch(call, narrow ? ACROSS_PACKS_MERGE_I32 : ACROSS_PACKS_MERGE_I64,
-                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups2, features_, parts, tiles2, team_size2, tile_outputs2));
+                SUM(features_, PRODUCT(groups2, 256)), partials));
+        const int part_total = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
+        LAUNCH(GPU_ACROSS_PACKS, groups, (X, part_total, part_carry, OUT),
+                (groups, rows_, features_, parts, tasks, team_size, tile_outputs, DIVISOR(tiles)));
+        LAUNCH(GPU_ACROSS_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+                (groups2, features_, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
@@ -124,53 +88,39 @@ static int plan(opsmith_call *call)
     const int64_t steps = CEIL_DIV(rows_, 16);
     const int64_t filling_team = LEAST(CEIL_DIV(131072, features_), steps);
     const int64_t group_width2 =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(features_)),
+            LEAST(POWER_OF_TWO(CEIL_LOG2(features_)),
             PRODUCT(features_, rows_) <= 1048576 ? 16 : 32, 256);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16)))),
+            LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16)))),
             DIV(256, group_width2));
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(features_, tile_outputs);
     const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 16));
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
-    const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+    const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
     const int64_t team_size2 =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-            DIV(256, group_width));
+            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(features_, tile_outputs2);
-    const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+    const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
-    const int64_t reach =
-            MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 256)),
+    CHOOSE("across", MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 256)),
             SUM(features_, PRODUCT(groups, 256)), SUM(rows_, PRODUCT(parts, team_size2, 64)),
-            SUM(features_, PRODUCT(groups2, 256)), partials);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "across_i32" : "across_i64";
-    const int part_total_array = opsmith_scratch(call, partials, 4);
-    const int part_carry_array = opsmith_scratch(call, partials, 4);
-    if (narrow) {
-        opsmith_add_launch(call, ACROSS_I32, groups,
-                OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
-                tiles, DIVISOR(tiles)));
-    } else {
-        opsmith_add_launch(call, ACROSS_I64, groups,
-                OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
-                tiles));
-    }
-    opsmith_add_launch(call, narrow ? ACROSS_PACKS_MERGE_I32 : ACROSS_PACKS_MERGE_I64,
-            parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-            OPSMITH_SIZES(groups2, features_, parts, tiles2, team_size2, tile_outputs2));
+            SUM(features_, PRODUCT(groups2, 256)), partials));
+    const int part_total = SCRATCH(partials, 4);
+    const int part_carry = SCRATCH(partials, 4);
+    LAUNCH(GPU_ACROSS, groups, (X, part_total, part_carry, OUT),
+            (groups, rows_, features_, parts, tasks, team_size, tile_outputs, DIVISOR(tiles)));
+    LAUNCH(GPU_ACROSS_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+            (groups2, features_, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "bias_grad_bfloat16.cubins.inc"
-#if SOURCE_DIGEST != 0xfa01f6af5260287
+#if SOURCE_DIGEST != 0x1c69340fbb67f78
 #error "bias_grad_bfloat16.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -182,13 +132,9 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 8,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -7,10 +7,10 @@
 //   kernels/reduce/gpu.mako
 // SPDX-License-Identifier: MIT
 
-typedef struct {
+struct partial_f32 {
     float total;
     float carry;
-} partial_f32;
+};
 
 static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 {
@@ -21,16 +21,30 @@ static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 }
 
 // Rounds to nearest, ties to even.
-static __device__ __forceinline__ unsigned short to_bfloat16(const float value)
+static __device__ __forceinline__ unsigned short to_bfloat16_f32(const float value)
 {
 #if __CUDA_ARCH__ >= 800
-    unsigned short rounded;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
-    return rounded;
+    unsigned short nearest;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(nearest) : "f"(value));
+    return nearest;
 #else
     const unsigned bits = __float_as_uint(value);
-    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+    const unsigned rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return (unsigned short)(value != value ? 0x7fc0u : rounded);
 #endif
+}
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
+{
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
 struct __align__(8) pack_bf16x4 {
@@ -48,7 +62,7 @@ static __device__ __forceinline__ pack_bf16x4 zero_pack_bf16x4(void)
     return zeros;
 }
 
-static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
+static __device__ __forceinline__ float from_bfloat16_b2(const unsigned short bits)
 {
     return __uint_as_float((unsigned)bits << 16);
 }
@@ -60,8 +74,7 @@ static __device__ __forceinline__ void add_exactly_f32(float *total, float *carr
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -73,77 +86,74 @@ static __device__ __forceinline__ partial_f32 merge_f32(partial_f32 a, const par
     return a;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+// Writes the result over no inputs.
+template <typename index_t>
+static __device__ __forceinline__
+void bias_grad_bfloat16_identity(
+    unsigned short *__restrict__ out,
+    const index_t outputs)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
+    if (i >= outputs) {
+        return;
+    }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = to_bfloat16_f32(state.total);
 }
 
-// Writes the result over no inputs.
 extern "C" __global__ __launch_bounds__(256, 4)
-void bias_grad_bfloat16_identity_i32(
-    unsigned short *__restrict__ out,
-    const int outputs)
+void bias_grad_bfloat16_identity_i32(unsigned short *__restrict__ out, int outputs)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = to_bfloat16(state.total);
+    bias_grad_bfloat16_identity<int>(out, outputs);
 }
 
-// Writes the result over no inputs.
 extern "C" __global__ __launch_bounds__(256, 2)
-void bias_grad_bfloat16_identity_i64(
-    unsigned short *__restrict__ out,
-    const long long outputs)
+void bias_grad_bfloat16_identity_i64(unsigned short *__restrict__ out, long long outputs)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = to_bfloat16(state.total);
+    bias_grad_bfloat16_identity<long long>(out, outputs);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 4)
-void bias_grad_bfloat16_across_packs_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void bias_grad_bfloat16_across_packs(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
+    const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread / tile_outputs;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 lane_states[4] = {no_inputs_f32(), no_inputs_f32(), no_inputs_f32(),
-                no_inputs_f32()};
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = (tile * tile_outputs + thread % tile_outputs) * 4;
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = ((task - part * tiles) * tile_outputs + thread % tile_outputs) * 4;
+        partial_f32 own[4];
+        #pragma unroll
+        for (int lane = 0; lane < 4; ++lane) {
+            own[lane] = no_inputs_f32();
+        }
         if (output < outputs) {
-            for (int first = part * team_size * 8 + member; first < loads;
-                    first += parts * team_size * 8) {
+            const index_t start = part * team_size * 8 + member;
+            for (index_t first = start; first < loads; first += parts * team_size * 8) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_bf16x4 from_x[8];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_bf16x4(&x[output + load * outputs]) : zero_pack_bf16x4();
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads
+                            ? load_pack_bf16x4(&x[output + number * outputs]) : zero_pack_bf16x4();
                 }
                 float values[8][4];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = from_bfloat16(from_x[n].at[m]);
+                        const float value = from_bfloat16_b2(from_x[n].at[m]);
+                        values[n][m] = value;
                     }
                 }
                 #pragma unroll
@@ -154,14 +164,14 @@ void bias_grad_bfloat16_across_packs_i32(
                         total += values[n][lane];
                     }
                     const partial_f32 summary = {total, 0.0f};
-                    lane_states[lane] = merge_f32(lane_states[lane], summary);
+                    own[lane] = merge_f32(own[lane], summary);
                 }
             }
         }
         #pragma unroll
-        for (int lane = 0; lane < 4; ++lane) {
-            partial_f32 state = lane_states[lane];
-            for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+        for (index_t lane = 0; lane < 4; ++lane) {
+            partial_f32 state = own[lane];
+            for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
                 states[thread] = state;
                 __syncthreads();
                 if (thread < gap) {
@@ -179,7 +189,7 @@ void bias_grad_bfloat16_across_packs_i32(
             }
             if (member == 0 && output < outputs) {
                 if (parts == 1) {
-                    out[output + lane] = to_bfloat16(state.total);
+                    out[output + lane] = to_bfloat16_f32(state.total);
                 } else {
                     part_total[part * outputs + output + lane] = state.total;
                     part_carry[part * outputs + output + lane] = state.carry;
@@ -189,29 +199,51 @@ void bias_grad_bfloat16_across_packs_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
 extern "C" __global__ __launch_bounds__(256, 4)
-void bias_grad_bfloat16_across_packs_merge_i32(
+void bias_grad_bfloat16_across_packs_i32(const unsigned short *__restrict__ x,
+        float *__restrict__ part_total, float *__restrict__ part_carry,
+        unsigned short *__restrict__ out, int groups, int loads, int outputs, int parts, int tasks,
+        int team_size, int tile_outputs, int tiles, int tiles_magic)
+{
+    bias_grad_bfloat16_across_packs<int>(x, part_total, part_carry, out, groups, loads, outputs,
+            parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void bias_grad_bfloat16_across_packs_i64(const unsigned short *__restrict__ x,
+        float *__restrict__ part_total, float *__restrict__ part_carry,
+        unsigned short *__restrict__ out, long long groups, long long loads, long long outputs,
+        long long parts, long long tasks, long long team_size, long long tile_outputs,
+        long long tiles, long long tiles_magic)
+{
+    bias_grad_bfloat16_across_packs<long long>(x, part_total, part_carry, out, groups, loads,
+            outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+}
+
+// Merges each output's parts, always in the same order.
+template <typename index_t>
+static __device__ __forceinline__
+void bias_grad_bfloat16_across_packs_merge(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
+    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread / tile_outputs;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
         partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32 summary = {part_total[part * outputs + output],
+                        part_carry[part * outputs + output]};
                 state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (thread < gap) {
@@ -228,181 +260,76 @@ void bias_grad_bfloat16_across_packs_merge_i32(
             }
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(state.total);
+            out[output] = to_bfloat16_f32(state.total);
         }
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void bias_grad_bfloat16_across_packs_i64(
-    const unsigned short *__restrict__ x,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    unsigned short *__restrict__ out,
-    const long long groups, const long long loads, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs,
-    const long long tiles)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread / tile_outputs;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 lane_states[4] = {no_inputs_f32(), no_inputs_f32(), no_inputs_f32(),
-                no_inputs_f32()};
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = (tile * tile_outputs + thread % tile_outputs) * 4;
-        if (output < outputs) {
-            for (long long first = part * team_size * 8 + member; first < loads;
-                    first += parts * team_size * 8) {
-                // All are read before any is widened, so that they are in flight together.
-                pack_bf16x4 from_x[8];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const long long load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_bf16x4(&x[output + load * outputs]) : zero_pack_bf16x4();
-                }
-                float values[8][4];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    #pragma unroll
-                    for (long long m = 0; m < 4; ++m) {
-                        values[n][m] = from_bfloat16(from_x[n].at[m]);
-                    }
-                }
-                #pragma unroll
-                for (long long lane = 0; lane < 4; ++lane) {
-                    float total = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 8; ++n) {
-                        total += values[n][lane];
-                    }
-                    const partial_f32 summary = {total, 0.0f};
-                    lane_states[lane] = merge_f32(lane_states[lane], summary);
-                }
-            }
-        }
-        #pragma unroll
-        for (long long lane = 0; lane < 4; ++lane) {
-            partial_f32 state = lane_states[lane];
-            for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
-                states[thread] = state;
-                __syncthreads();
-                if (thread < gap) {
-                    state = merge_f32(state, states[thread + gap]);
-                }
-                __syncthreads();
-            }
-            if (thread < 32) {
-                for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                    partial_f32 other;
-                    other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                    other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                    state = merge_f32(state, other);
-                }
-            }
-            if (member == 0 && output < outputs) {
-                if (parts == 1) {
-                    out[output + lane] = to_bfloat16(state.total);
-                } else {
-                    part_total[part * outputs + output + lane] = state.total;
-                    part_carry[part * outputs + output + lane] = state.carry;
-                }
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void bias_grad_bfloat16_across_packs_merge_i64(
-    const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
-    unsigned short *__restrict__ out,
-    const long long groups, const long long outputs, const long long parts, const long long tasks,
-    const long long team_size, const long long tile_outputs)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread / tile_outputs;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(state.total);
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 4)
-void bias_grad_bfloat16_across_i32(
+void bias_grad_bfloat16_across_packs_merge_i32(const float *__restrict__ part_total,
+        const float *__restrict__ part_carry, unsigned short *__restrict__ out, int groups,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs)
+{
+    bias_grad_bfloat16_across_packs_merge<int>(part_total, part_carry, out, groups, outputs, parts,
+            tasks, team_size, tile_outputs);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void bias_grad_bfloat16_across_packs_merge_i64(const float *__restrict__ part_total,
+        const float *__restrict__ part_carry, unsigned short *__restrict__ out, long long groups,
+        long long outputs, long long parts, long long tasks, long long team_size,
+        long long tile_outputs)
+{
+    bias_grad_bfloat16_across_packs_merge<long long>(part_total, part_carry, out, groups, outputs,
+            parts, tasks, team_size, tile_outputs);
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+template <typename index_t>
+static __device__ __forceinline__
+void bias_grad_bfloat16_across(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
+    const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread / tile_outputs;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread % tile_outputs;
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread % tile_outputs;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
+            const index_t start = part * team_size * 16 + member;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
                 // All are read before any is widened, so that they are in flight together.
                 unsigned short from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads ? x[output + number * outputs] : 0;
                 }
-                float values[16][1];
+                float values[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_bfloat16(from_x[n]);
+                    const float value = from_bfloat16_b2(from_x[n]);
+                    values[n] = value;
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
+                    total += values[n];
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+        partial_f32 state = own;
+        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (thread < gap) {
@@ -420,7 +347,7 @@ void bias_grad_bfloat16_across_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_bfloat16(state.total);
+                out[output] = to_bfloat16_f32(state.total);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -429,72 +356,23 @@ void bias_grad_bfloat16_across_i32(
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void bias_grad_bfloat16_across_i64(
-    const unsigned short *__restrict__ x,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    unsigned short *__restrict__ out,
-    const long long groups, const long long loads, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs,
-    const long long tiles)
+extern "C" __global__ __launch_bounds__(256, 4)
+void bias_grad_bfloat16_across_i32(const unsigned short *__restrict__ x,
+        float *__restrict__ part_total, float *__restrict__ part_carry,
+        unsigned short *__restrict__ out, int groups, int loads, int outputs, int parts, int tasks,
+        int team_size, int tile_outputs, int tiles, int tiles_magic)
 {
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread / tile_outputs;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                unsigned short from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_bfloat16(from_x[n]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_bfloat16(state.total);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
+    bias_grad_bfloat16_across<int>(x, part_total, part_carry, out, groups, loads, outputs, parts,
+            tasks, team_size, tile_outputs, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void bias_grad_bfloat16_across_i64(const unsigned short *__restrict__ x,
+        float *__restrict__ part_total, float *__restrict__ part_carry,
+        unsigned short *__restrict__ out, long long groups, long long loads, long long outputs,
+        long long parts, long long tasks, long long team_size, long long tile_outputs,
+        long long tiles, long long tiles_magic)
+{
+    bias_grad_bfloat16_across<long long>(x, part_total, part_carry, out, groups, loads, outputs,
+            parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
 }

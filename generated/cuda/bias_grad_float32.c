@@ -14,36 +14,20 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 2},
 };
 
-enum {
-    IDENTITY_I32,
-    IDENTITY_I64,
-    ACROSS_I32,
-    ACROSS_MERGE_I32,
-    ACROSS_I64,
-    ACROSS_MERGE_I64,
-};
+enum { GPU_IDENTITY, GPU_ACROSS, GPU_ACROSS_MERGE };
 
 static const opsmith_function function_table[] = {
-    {"bias_grad_float32_identity_i32", 256, 32, NULL},
-    {"bias_grad_float32_identity_i64", 256, 64, NULL},
-    {"bias_grad_float32_across_i32", 256, 32, NULL},
-    {"bias_grad_float32_across_merge_i32", 256, 32, NULL},
-    {"bias_grad_float32_across_i64", 256, 64, NULL},
-    {"bias_grad_float32_across_merge_i64", 256, 64, NULL},
+    TWINS(GPU_IDENTITY, "bias_grad_float32_identity", GPU, 256),
+    TWINS(GPU_ACROSS, "bias_grad_float32_across", GPU, 256),
+    TWINS(GPU_ACROSS_MERGE, "bias_grad_float32_across_merge", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[X].rank != 2) {
-        return opsmith_wrong_rank(call, X, 2);
-    }
-    const int64_t rows_ = call->shapes[X].extents[0];
-    const int64_t features_ = call->shapes[X].extents[1];
-    const int64_t units = call->units;
-    const int64_t narrow_limit = call->narrow_limit;
-    call->shapes[OUT] = OPSMITH_SHAPE(2, 1, features_);
+    REQUIRE_RANK(X, 2);
+    const int64_t rows_ = EXTENT(X, 0), features_ = EXTENT(X, 1);
+    call->shapes[OUT] = SHAPE(2, 1, features_);
 
     const int64_t x_count = PRODUCT(rows_, features_);
     const int64_t largest_tensor = MOST(x_count, features_);
@@ -56,11 +40,8 @@ static int plan(opsmith_call *call)
 
     /* A reduced axis is empty. */
     if (rows_ == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(features_, 256));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-        opsmith_add_launch(call, narrow ? IDENTITY_I32 : IDENTITY_I64, CEIL_DIV(features_, 256),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(features_));
+        CHOOSE("no_inputs", MOST(largest_tensor, SUM(features_, 256)));
+        LAUNCH(GPU_IDENTITY, CEIL_DIV(features_, 256), (OUT), (features_));
         return OPSMITH_OK;
     }
 
@@ -68,54 +49,40 @@ static int plan(opsmith_call *call)
     const int64_t steps = CEIL_DIV(rows_, 16);
     const int64_t filling_team = LEAST(CEIL_DIV(131072, features_), steps);
     const int64_t group_width =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(features_)),
+            LEAST(POWER_OF_TWO(CEIL_LOG2(features_)),
             PRODUCT(features_, rows_) <= 1048576 ? 8 : 32, 256);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16)))),
+            LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16)))),
             DIV(256, group_width));
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(features_, tile_outputs);
     const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 16));
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
-    const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
-    const int64_t group_width2 = LEAST(opsmith_power_of_two(opsmith_ceil_log2(features_)), 32);
+    const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
+    const int64_t group_width2 = LEAST(POWER_OF_TWO(CEIL_LOG2(features_)), 32);
     const int64_t team_size2 =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-            DIV(256, group_width2));
+            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width2));
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(features_, tile_outputs2);
-    const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+    const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
-    const int64_t reach =
-            MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 256)),
+    CHOOSE("across", MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 256)),
             SUM(features_, PRODUCT(groups, 256)), SUM(rows_, PRODUCT(parts, team_size2, 64)),
-            SUM(features_, PRODUCT(groups2, 256)), partials);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "across_i32" : "across_i64";
-    const int part_total_array = opsmith_scratch(call, partials, 4);
-    const int part_carry_array = opsmith_scratch(call, partials, 4);
-    if (narrow) {
-        opsmith_add_launch(call, ACROSS_I32, groups,
-                OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
-                tiles, DIVISOR(tiles)));
-    } else {
-        opsmith_add_launch(call, ACROSS_I64, groups,
-                OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
-                tiles));
-    }
-    opsmith_add_launch(call, narrow ? ACROSS_MERGE_I32 : ACROSS_MERGE_I64,
-            parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-            OPSMITH_SIZES(groups2, features_, parts, tiles2, team_size2, tile_outputs2));
+            SUM(features_, PRODUCT(groups2, 256)), partials));
+    const int part_total = SCRATCH(partials, 4);
+    const int part_carry = SCRATCH(partials, 4);
+    LAUNCH(GPU_ACROSS, groups, (X, part_total, part_carry, OUT),
+            (groups, rows_, features_, parts, tasks, team_size, tile_outputs, DIVISOR(tiles)));
+    LAUNCH(GPU_ACROSS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+            (groups2, features_, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "bias_grad_float32.cubins.inc"
-#if SOURCE_DIGEST != 0xd82076ca4ce9578
+#if SOURCE_DIGEST != 0x1b7b2cffafc4512
 #error "bias_grad_float32.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -127,13 +94,9 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -10,36 +10,27 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="bias_grad_float32",
     summary="sum over axes [0]",
     schedules=("gpu",),
-    inputs=(
-        Tensor("x", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("x", "float32", 4),),
+    outputs=(Tensor("out", "float32", 4),),
     extents={"rows": (0, 0), "features": (0, 1)},
 )
 X, OUT = range(2)
 
-IDENTITY_I32 = Function("bias_grad_float32_identity_i32", 256, 32)
-IDENTITY_I64 = Function("bias_grad_float32_identity_i64", 256, 64)
-ACROSS_I32 = Function("bias_grad_float32_across_i32", 256, 32)
-ACROSS_MERGE_I32 = Function("bias_grad_float32_across_merge_i32", 256, 32)
-ACROSS_I64 = Function("bias_grad_float32_across_i64", 256, 64)
-ACROSS_MERGE_I64 = Function("bias_grad_float32_across_merge_i64", 256, 64)
+GPU_IDENTITY = twins("bias_grad_float32_identity", group_size=256)
+GPU_ACROSS = twins("bias_grad_float32_across", group_size=256)
+GPU_ACROSS_MERGE = twins("bias_grad_float32_across_merge", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     rows_, features_ = call.extents(X, rank=2)
-    units = call.units
-    narrow_limit = call.narrow_limit
     call.output((1, features_))
 
     x_count = rows_ * features_
@@ -52,65 +43,39 @@ def plan(call):
 
     # A reduced axis is empty.
     if rows_ == 0:
-        reach = max(largest_tensor, features_ + 256)
-        narrow = reach <= narrow_limit
-        call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-        call.launch(
-            IDENTITY_I32 if narrow else IDENTITY_I64, ceil_div(features_, 256), (OUT,), (features_,)
-        )
+        call.choose("no_inputs", reach=max(largest_tensor, features_ + 256))
+        call.launch(GPU_IDENTITY, ceil_div(features_, 256), (OUT,), (features_,))
         return
 
     # Outputs lie together, so a 2-D group has x across them and y sharing each.
     steps = ceil_div(rows_, 16)
     filling_team = min(ceil_div(131072, features_), steps)
-    group_width = (
-        min(power_of_two(ceil_log2(features_)), 8 if features_ * rows_ <= 1048576 else 32, 256)
-    )
-    team_size = (
-        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))), 256 // group_width)
-    )
+    group_width = min(power_of_two(ceil_log2(features_)),
+            8 if features_ * rows_ <= 1048576 else 32, 256)
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))),
+            256 // group_width)
     tile_outputs = 256 // team_size
     tiles = ceil_div(features_, tile_outputs)
     team_steps = rows_ // (team_size * 16)
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(units * 8 // tiles, most_parts), 1)
+    parts = max(min(call.units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
-    groups = min(tasks, units * 32)
+    groups = min(tasks, call.units * 32)
     group_width2 = min(power_of_two(ceil_log2(features_)), 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(features_, tile_outputs2)
-    groups2 = min(tiles2, units * 32)
+    groups2 = min(tiles2, call.units * 32)
     partials = parts * features_ if parts > 1 else 0
-    reach = (
-        max(largest_tensor, rows_ + parts * team_size * 256, features_ + groups * 256,
-                rows_ + parts * team_size2 * 64, features_ + groups2 * 256, partials)
-    )
-    narrow = reach <= narrow_limit
-    call.variant = "across_i32" if narrow else "across_i64"
-    part_total_array = call.scratch(partials, 4)
-    part_carry_array = call.scratch(partials, 4)
-    if narrow:
-        call.launch(
-            ACROSS_I32,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
-            (groups, rows_, features_, parts, tasks, team_size, tile_outputs, tiles,
-                    *divisor_constants(tiles)),
-        )
-    else:
-        call.launch(
-            ACROSS_I64,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
-            (groups, rows_, features_, parts, tasks, team_size, tile_outputs, tiles),
-        )
-    call.launch(
-        ACROSS_MERGE_I32 if narrow else ACROSS_MERGE_I64,
-        0 if parts == 1 else groups2,
-        (part_total_array, part_carry_array, OUT),
-        (groups2, features_, parts, tiles2, team_size2, tile_outputs2),
-    )
+    call.choose("across",
+            reach=max(largest_tensor, rows_ + parts * team_size * 256, features_ + groups * 256,
+            rows_ + parts * team_size2 * 64, features_ + groups2 * 256, partials))
+    part_total = call.scratch(partials, 4)
+    part_carry = call.scratch(partials, 4)
+    call.launch(GPU_ACROSS, groups, (X, part_total, part_carry, OUT),
+            (groups, rows_, features_, parts, tasks, team_size, tile_outputs, *as_divisor(tiles)))
+    call.launch(GPU_ACROSS_MERGE, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
+            (groups2, features_, parts, tiles2, team_size2, tile_outputs2))
 
 
 def load(driver=None, source=None):

@@ -14,50 +14,28 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-enum {
-    IDENTITY_I32,
-    IDENTITY_I64,
-    PACKS_I32,
-    PACKS_MERGE_I32,
-    PACKS_I64,
-    PACKS_MERGE_I64,
-    ALONG_I32,
-    ALONG_I64,
-};
+enum { GPU_IDENTITY, GPU_PACKS, GPU_PACKS_MERGE, GPU_ALONG };
 
 static const opsmith_function function_table[] = {
-    {"channel_variance_identity_i32", 256, 32, NULL},
-    {"channel_variance_identity_i64", 256, 64, NULL},
-    {"channel_variance_packs_i32", 256, 32, NULL},
-    {"channel_variance_packs_merge_i32", 256, 32, NULL},
-    {"channel_variance_packs_i64", 256, 64, NULL},
-    {"channel_variance_packs_merge_i64", 256, 64, NULL},
-    {"channel_variance_along_i32", 256, 32, NULL},
-    {"channel_variance_along_i64", 256, 64, NULL},
+    TWINS(GPU_IDENTITY, "channel_variance_identity", GPU, 256),
+    TWINS(GPU_PACKS, "channel_variance_packs", GPU, 256),
+    TWINS(GPU_PACKS_MERGE, "channel_variance_packs_merge", GPU, 256),
+    TWINS(GPU_ALONG, "channel_variance_along", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t d0 = call->shapes[X].extents[0];
-    const int64_t d1 = call->shapes[X].extents[1];
-    const int64_t d2 = call->shapes[X].extents[2];
-    const int64_t d3 = call->shapes[X].extents[3];
-    const int64_t units = call->units;
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    call->shapes[OUT] = OPSMITH_SHAPE(4, 1, d1, 1, 1);
+    REQUIRE_RANK(X, 4);
+    const int64_t d0 = EXTENT(X, 0), d1 = EXTENT(X, 1), d2 = EXTENT(X, 2), d3 = EXTENT(X, 3);
+    call->shapes[OUT] = SHAPE(4, 1, d1, 1, 1);
 
     const int64_t run = PRODUCT(d2, d3);
     const int64_t inputs = PRODUCT(d0, run);
     const int64_t x_count = PRODUCT(d0, d1, d2, d3);
     const int64_t largest_tensor = MOST(x_count, d1);
     const int64_t x_rows_stride = PRODUCT(d1, d2, d3);
-    const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(d1)), 32);
+    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(d1)), 32);
 
     /* There is nothing to write. */
     if (d1 == 0) {
@@ -67,67 +45,49 @@ static int plan(opsmith_call *call)
 
     /* A reduced axis is empty. */
     if (inputs == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(d1, 256));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-        opsmith_add_launch(call, narrow ? IDENTITY_I32 : IDENTITY_I64, CEIL_DIV(d1, 256),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(d1));
+        CHOOSE("no_inputs", MOST(largest_tensor, SUM(d1, 256)));
+        LAUNCH(GPU_IDENTITY, CEIL_DIV(d1, 256), (OUT), (d1));
         return OPSMITH_OK;
     }
 
     /* A team runs along each output's inputs, 4 to a load. */
-    if (aligned && MOD(run, 4) == 0) {
+    if (call->aligned && MOD(run, 4) == 0) {
         const int64_t packs = DIV(run, 4);
         const int64_t loads = PRODUCT(d0, packs);
         const int64_t steps = CEIL_DIV(loads, 4);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, d1), steps);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
-                CEIL_DIV(steps, 16), LEAST(loads, 2)))), 256);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
+                LEAST(loads, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(d1, tile_outputs);
         const int64_t team_steps = DIV(loads, 1024);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 4), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(256, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(d1, tile_outputs2);
-        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
-        const int64_t reach =
-                MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 64)),
+        CHOOSE("packs", MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 64)),
                 SUM(d1, PRODUCT(groups, 256)), SUM(inputs, PRODUCT(parts, team_size2, 64)),
-                SUM(d1, PRODUCT(groups2, 256)), partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        const int part_mean_array = opsmith_scratch(call, partials, 4);
-        const int part_mean_carry_array = opsmith_scratch(call, partials, 4);
-        const int part_squares_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
-        const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
-        const int part_unit_array = opsmith_scratch(call, partials, 4);
-        if (narrow) {
-            opsmith_add_launch(call, PACKS_I32, groups,
-                    OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs,
-                    x_rows_stride, run, packs, DIVISOR(packs), tiles, DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, PACKS_I64, groups,
-                    OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, loads, d1, packs, parts, tasks, team_size,
-                    tile_outputs, tiles, x_rows_stride, run));
-        }
-        opsmith_add_launch(call, narrow ? PACKS_MERGE_I32 : PACKS_MERGE_I64,
-                parts == 1 ? 0 : groups2,
-                OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
+                SUM(d1, PRODUCT(groups2, 256)), partials));
+        const int part_mean = SCRATCH(partials, 4);
+        const int part_mean_carry = SCRATCH(partials, 4);
+        const int part_squares = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
+        const int part_count = SCRATCH_OFFSETS(partials);
+        const int part_unit = SCRATCH(partials, 4);
+        LAUNCH(GPU_PACKS, groups,
+                (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
+                OUT), (groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs,
+                x_rows_stride, run, DIVISOR(packs), DIVISOR(tiles)));
+        LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2,
+                (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+                (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
@@ -135,57 +95,43 @@ static int plan(opsmith_call *call)
     const int64_t steps = CEIL_DIV(inputs, 16);
     const int64_t filling_team = LEAST(CEIL_DIV(131072, d1), steps);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16),
+            LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
             LEAST(inputs, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(d1, tile_outputs);
     const int64_t team_steps = DIV(inputs, 4096);
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
-    const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+    const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
     const int64_t team_size2 =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-            DIV(256, group_width));
+            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(d1, tile_outputs2);
-    const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+    const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
-    const int64_t reach =
-            MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 256)),
+    CHOOSE("along", MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 256)),
             SUM(d1, PRODUCT(groups, 256)), SUM(inputs, PRODUCT(parts, team_size2, 64)),
-            SUM(d1, PRODUCT(groups2, 256)), partials);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "along_i32" : "along_i64";
-    const int part_mean_array = opsmith_scratch(call, partials, 4);
-    const int part_mean_carry_array = opsmith_scratch(call, partials, 4);
-    const int part_squares_array = opsmith_scratch(call, partials, 4);
-    const int part_carry_array = opsmith_scratch(call, partials, 4);
-    const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
-    const int part_unit_array = opsmith_scratch(call, partials, 4);
-    if (narrow) {
-        opsmith_add_launch(call, ALONG_I32, groups,
-                OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs,
-                x_rows_stride, tiles, DIVISOR(tiles), run, DIVISOR(run)));
-    } else {
-        opsmith_add_launch(call, ALONG_I64, groups,
-                OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs,
-                tiles, x_rows_stride, run));
-    }
-    opsmith_add_launch(call, narrow ? PACKS_MERGE_I32 : PACKS_MERGE_I64, parts == 1 ? 0 : groups2,
-            OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-            part_carry_array, part_count_array, part_unit_array, OUT),
-            OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
+            SUM(d1, PRODUCT(groups2, 256)), partials));
+    const int part_mean = SCRATCH(partials, 4);
+    const int part_mean_carry = SCRATCH(partials, 4);
+    const int part_squares = SCRATCH(partials, 4);
+    const int part_carry = SCRATCH(partials, 4);
+    const int part_count = SCRATCH_OFFSETS(partials);
+    const int part_unit = SCRATCH(partials, 4);
+    LAUNCH(GPU_ALONG, groups,
+            (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+            (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
+            DIVISOR(run), DIVISOR(tiles)));
+    LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2,
+            (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+            (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "channel_variance.cubins.inc"
-#if SOURCE_DIGEST != 0x126ae5d6f89c7d6
+#if SOURCE_DIGEST != 0x30f968c7821b753
 #error "channel_variance.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -197,13 +143,9 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 8,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -7,18 +7,20 @@
 //   kernels/reduce/gpu.mako
 // SPDX-License-Identifier: MIT
 
-typedef struct {
+template <typename index_t>
+struct partial_f32 {
     float mean;
     float mean_carry;
     float squares;
     float carry;
-    int count;
+    index_t count;
     float unit;
-} partial_i32_f32;
+};
 
-static __device__ __forceinline__ partial_i32_f32 no_inputs_i32_f32(void)
+template <typename index_t>
+static __device__ __forceinline__ partial_f32<index_t> no_inputs_f32(void)
 {
-    partial_i32_f32 none;
+    partial_f32<index_t> none;
     none.mean = 0.0f;
     none.mean_carry = 0.0f;
     none.squares = 0.0f;
@@ -33,25 +35,17 @@ static __device__ __forceinline__ float average_f32(const float total, const lon
     return total / (float)count;
 }
 
-typedef struct {
-    float mean;
-    float mean_carry;
-    float squares;
-    float carry;
-    long long count;
-    float unit;
-} partial_i64_f32;
-
-static __device__ __forceinline__ partial_i64_f32 no_inputs_i64_f32(void)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    partial_i64_f32 none;
-    none.mean = 0.0f;
-    none.mean_carry = 0.0f;
-    none.squares = 0.0f;
-    none.carry = 0.0f;
-    none.count = 0LL;
-    none.unit = 0.0f;
-    return none;
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
 struct __align__(16) pack_f32x4 {
@@ -81,17 +75,17 @@ static __device__ __forceinline__ void add_exactly_f32(float *total, float *carr
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
 }
 
-static __device__ __forceinline__ partial_i32_f32 merge_i32_f32(partial_i32_f32 a,
-        const partial_i32_f32 b)
+template <typename index_t>
+static __device__ __forceinline__ partial_f32<index_t> merge_f32(partial_f32<index_t> a,
+        const partial_f32<index_t> b)
 {
-    const int count = max(a.count + b.count, 1);
+    const index_t count = max(a.count + b.count, (index_t)1);
     const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
     const float squares = b.squares + gap * share * gap * (float)a.count;
@@ -102,14 +96,16 @@ static __device__ __forceinline__ partial_i32_f32 merge_i32_f32(partial_i32_f32 
 }
 
 // 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
-static __device__ __forceinline__ float better_unit_i32_f32(const partial_i32_f32 state)
+template <typename index_t>
+static __device__ __forceinline__ float better_unit_f32(const partial_f32<index_t> state)
 {
     const float size = state.squares + state.mean * state.mean;
     const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
     return size < 8.271806125530277e-25f ? 2.5849394142282115e-26f : unless_small;
 }
 
-static __device__ __forceinline__ partial_i32_f32 in_unit_i32_f32(partial_i32_f32 state,
+template <typename index_t>
+static __device__ __forceinline__ partial_f32<index_t> in_unit_f32(partial_f32<index_t> state,
         const float unit)
 {
     const float ratio = state.unit / unit;
@@ -122,136 +118,87 @@ static __device__ __forceinline__ partial_i32_f32 in_unit_i32_f32(partial_i32_f3
 }
 
 // Merges two states in the larger of their units.
-static __device__ __forceinline__ partial_i32_f32 join_i32_f32(partial_i32_f32 a, partial_i32_f32 b)
+template <typename index_t>
+static __device__ __forceinline__ partial_f32<index_t> join_f32(partial_f32<index_t> a,
+        partial_f32<index_t> b)
 {
     if (a.unit < b.unit) {
-        a = in_unit_i32_f32(a, b.unit);
+        a = in_unit_f32<index_t>(a, b.unit);
     } else if (b.unit < a.unit) {
-        b = in_unit_i32_f32(b, a.unit);
+        b = in_unit_f32<index_t>(b, a.unit);
     }
-    return merge_i32_f32(a, b);
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-static __device__ __forceinline__ partial_i64_f32 merge_i64_f32(partial_i64_f32 a,
-        const partial_i64_f32 b)
-{
-    const long long count = max(a.count + b.count, 1LL);
-    const float share = (float)b.count / (float)count;
-    const float gap = b.mean - a.mean;
-    const float squares = b.squares + gap * share * gap * (float)a.count;
-    add_exactly_f32(&a.squares, &a.carry, squares, b.carry);
-    add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
-    a.count += b.count;
-    return a;
-}
-
-// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
-static __device__ __forceinline__ float better_unit_i64_f32(const partial_i64_f32 state)
-{
-    const float size = state.squares + state.mean * state.mean;
-    const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
-    return size < 8.271806125530277e-25f ? 2.5849394142282115e-26f : unless_small;
-}
-
-static __device__ __forceinline__ partial_i64_f32 in_unit_i64_f32(partial_i64_f32 state,
-        const float unit)
-{
-    const float ratio = state.unit / unit;
-    state.squares = state.squares * ratio * ratio;
-    state.carry = state.carry * ratio * ratio;
-    state.mean *= ratio;
-    state.mean_carry *= ratio;
-    state.unit = unit;
-    return state;
-}
-
-// Merges two states in the larger of their units.
-static __device__ __forceinline__ partial_i64_f32 join_i64_f32(partial_i64_f32 a, partial_i64_f32 b)
-{
-    if (a.unit < b.unit) {
-        a = in_unit_i64_f32(a, b.unit);
-    } else if (b.unit < a.unit) {
-        b = in_unit_i64_f32(b, a.unit);
-    }
-    return merge_i64_f32(a, b);
+    return merge_f32<index_t>(a, b);
 }
 
 // Writes the result over no inputs.
+template <typename index_t>
+static __device__ __forceinline__
+void channel_variance_identity(
+    float *__restrict__ out,
+    const index_t outputs)
+{
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
+    if (i >= outputs) {
+        return;
+    }
+    const partial_f32<index_t> state = no_inputs_f32<index_t>();
+    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
+}
+
 extern "C" __global__ __launch_bounds__(256, 4)
-void channel_variance_identity_i32(
-    float *__restrict__ out,
-    const int outputs)
+void channel_variance_identity_i32(float *__restrict__ out, int outputs)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i >= outputs) {
-        return;
-    }
-    const partial_i32_f32 state = no_inputs_i32_f32();
-    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
+    channel_variance_identity<int>(out, outputs);
 }
 
-// Writes the result over no inputs.
 extern "C" __global__ __launch_bounds__(256, 2)
-void channel_variance_identity_i64(
-    float *__restrict__ out,
-    const long long outputs)
+void channel_variance_identity_i64(float *__restrict__ out, long long outputs)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= outputs) {
-        return;
-    }
-    const partial_i64_f32 state = no_inputs_i64_f32();
-    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
+    channel_variance_identity<long long>(out, outputs);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 4)
-void channel_variance_packs_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void channel_variance_packs(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
     float *__restrict__ part_mean_carry,
     float *__restrict__ part_squares,
     float *__restrict__ part_carry,
-    int *__restrict__ part_count,
+    index_t *__restrict__ part_count,
     float *__restrict__ part_unit,
     float *__restrict__ out,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
-    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
-    const int tiles, const int tiles_magic, const int tiles_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
+    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
 {
-    __shared__ partial_i32_f32 states[256];
+    __shared__ partial_f32<index_t> states[256];
     const int thread = threadIdx.x;
-    const int member = thread % team_size;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32<index_t> own = no_inputs_f32<index_t>();
         if (output < outputs) {
-            const int base = output * x_width_stride;
+            const index_t base = output * x_width_stride;
             const float origin = x[base];
             float unit = 1.0f;
-            #pragma unroll 2
+            #pragma unroll
             for (int attempt = 0; attempt < 2; ++attempt) {
                 const float scale = 1 / unit;
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-                for (int first = part * team_size * 4 + member; first < loads;
-                        first += parts * team_size * 4) {
+                const index_t start = part * team_size * 4 + member;
+                for (index_t first = start; first < loads; first += parts * team_size * 4) {
                     // All are read before any is widened, so that they are in flight together.
                     pack_f32x4 from_x[4];
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
-                        const int load = first + n * team_size;
-                        const int line = divide(load, packs_magic, packs_shift);
-                        const int pack = load - line * packs;
-                        from_x[n] = load < loads
+                        const index_t number = first + n * team_size;
+                        const index_t line = divide_by<index_t>(number, packs, packs_magic);
+                        const index_t pack = number - line * packs;
+                        from_x[n] = number < loads
                                 ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                                 : zero_pack_f32x4();
                     }
@@ -259,12 +206,13 @@ void channel_variance_packs_i32(
                     int count = 0;
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
-                        const int load = first + n * team_size;
+                        const bool is_there = first + n * team_size < loads;
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
-                            values[n][m] = load < loads ? from_x[n].at[m] : origin;
+                            const float value = from_x[n].at[m];
+                            values[n][m] = is_there ? value : origin;
                         }
-                        count += load < loads ? 4 : 0;
+                        count += is_there ? 4 : 0;
                     }
                     float total = 0.0f;
                     #pragma unroll
@@ -278,8 +226,8 @@ void channel_variance_packs_i32(
                     float squares = 0.0f;
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
-                        const int load = first + n * team_size;
-                        if (load < loads) {
+                        const index_t number = first + n * team_size;
+                        if (number < loads) {
                             #pragma unroll
                             for (int m = 0; m < 4; ++m) {
                                 squares += squared_f32((values[n][m] * shrink
@@ -287,35 +235,37 @@ void channel_variance_packs_i32(
                             }
                         }
                     }
-                    const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                    state = merge_i32_f32(state, summary);
+                    const partial_f32<index_t> summary = {mean, 0.0f, squares, 0.0f,
+                            (index_t)count, 0.0f};
+                    own = merge_f32<index_t>(own, summary);
                 }
-                state.unit = unit;
-                unit = better_unit_i32_f32(state);
+                own.unit = unit;
+                unit = better_unit_f32<index_t>(own);
                 if (attempt == 1 || !(unit != 1)) {
                     break;
                 }
-                state = no_inputs_i32_f32();
+                own = no_inputs_f32<index_t>();
             }
         }
+        partial_f32<index_t> state = own;
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (member < gap) {
-                state = join_i32_f32(state, states[thread + gap]);
+                state = join_f32<index_t>(state, states[thread + gap]);
             }
             __syncthreads();
         }
         if (member < 32) {
-            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-                partial_i32_f32 other;
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
+                partial_f32<index_t> other;
                 other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
                 other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
                 other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
                 other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
                 other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
                 other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-                state = join_i32_f32(state, other);
+                state = join_f32<index_t>(state, other);
             }
         }
         if (member == 0 && output < outputs) {
@@ -333,52 +283,80 @@ void channel_variance_packs_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
 extern "C" __global__ __launch_bounds__(256, 4)
-void channel_variance_packs_merge_i32(
+void channel_variance_packs_i32(const float *__restrict__ x, float *__restrict__ part_mean,
+        float *__restrict__ part_mean_carry, float *__restrict__ part_squares,
+        float *__restrict__ part_carry, int *__restrict__ part_count,
+        float *__restrict__ part_unit, float *__restrict__ out, int groups, int inputs, int loads,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_rows_stride,
+        int x_width_stride, int packs, int packs_magic, int tiles, int tiles_magic)
+{
+    channel_variance_packs<int>(x, part_mean, part_mean_carry, part_squares, part_carry,
+            part_count, part_unit, out, groups, inputs, loads, outputs, parts, tasks, team_size,
+            tile_outputs, x_rows_stride, x_width_stride, packs, packs_magic, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void channel_variance_packs_i64(const float *__restrict__ x, float *__restrict__ part_mean,
+        float *__restrict__ part_mean_carry, float *__restrict__ part_squares,
+        float *__restrict__ part_carry, long long *__restrict__ part_count,
+        float *__restrict__ part_unit, float *__restrict__ out, long long groups, long long inputs,
+        long long loads, long long outputs, long long parts, long long tasks, long long team_size,
+        long long tile_outputs, long long x_rows_stride, long long x_width_stride, long long packs,
+        long long packs_magic, long long tiles, long long tiles_magic)
+{
+    channel_variance_packs<long long>(x, part_mean, part_mean_carry, part_squares, part_carry,
+            part_count, part_unit, out, groups, inputs, loads, outputs, parts, tasks, team_size,
+            tile_outputs, x_rows_stride, x_width_stride, packs, packs_magic, tiles, tiles_magic);
+}
+
+// Merges each output's parts, always in the same order.
+template <typename index_t>
+static __device__ __forceinline__
+void channel_variance_packs_merge(
     const float *__restrict__ part_mean,
     const float *__restrict__ part_mean_carry,
     const float *__restrict__ part_squares,
     const float *__restrict__ part_carry,
-    const int *__restrict__ part_count,
+    const index_t *__restrict__ part_count,
     const float *__restrict__ part_unit,
     float *__restrict__ out,
-    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs)
 {
-    __shared__ partial_i32_f32 states[256];
+    __shared__ partial_f32<index_t> states[256];
     const int thread = threadIdx.x;
-    const int member = thread / tile_outputs;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
+        partial_f32<index_t> state = no_inputs_f32<index_t>();
         if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_i32_f32 summary = {part_mean[n * outputs + output],
-                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output],
-                        part_unit[n * outputs + output]};
-                state = join_i32_f32(state, summary);
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32<index_t> summary = {part_mean[part * outputs + output],
+                        part_mean_carry[part * outputs + output],
+                        part_squares[part * outputs + output], part_carry[part * outputs + output],
+                        part_count[part * outputs + output], part_unit[part * outputs + output]};
+                state = join_f32<index_t>(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (thread < gap) {
-                state = join_i32_f32(state, states[thread + gap]);
+                state = join_f32<index_t>(state, states[thread + gap]);
             }
             __syncthreads();
         }
         if (thread < 32) {
             for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_i32_f32 other;
+                partial_f32<index_t> other;
                 other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
                 other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
                 other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
                 other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
                 other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
                 other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-                state = join_i32_f32(state, other);
+                state = join_f32<index_t>(state, other);
             }
         }
         if (member == 0 && output < outputs) {
@@ -387,278 +365,129 @@ void channel_variance_packs_merge_i32(
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void channel_variance_packs_i64(
-    const float *__restrict__ x,
-    float *__restrict__ part_mean,
-    float *__restrict__ part_mean_carry,
-    float *__restrict__ part_squares,
-    float *__restrict__ part_carry,
-    long long *__restrict__ part_count,
-    float *__restrict__ part_unit,
-    float *__restrict__ out,
-    const long long groups, const long long inputs, const long long loads, const long long outputs,
-    const long long packs, const long long parts, const long long tasks, const long long team_size,
-    const long long tile_outputs, const long long tiles, const long long x_rows_stride,
-    const long long x_width_stride)
-{
-    __shared__ partial_i64_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread % team_size;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long long base = output * x_width_stride;
-            const float origin = x[base];
-            float unit = 1.0f;
-            #pragma unroll 2
-            for (int attempt = 0; attempt < 2; ++attempt) {
-                const float scale = 1 / unit;
-                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-                for (long long first = part * team_size * 4 + member; first < loads;
-                        first += parts * team_size * 4) {
-                    // All are read before any is widened, so that they are in flight together.
-                    pack_f32x4 from_x[4];
-                    #pragma unroll
-                    for (int n = 0; n < 4; ++n) {
-                        const long long load = first + n * team_size;
-                        const long long line = load / packs;
-                        const long long pack = load - line * packs;
-                        from_x[n] = load < loads
-                                ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
-                                : zero_pack_f32x4();
-                    }
-                    float values[4][4];
-                    int count = 0;
-                    #pragma unroll
-                    for (int n = 0; n < 4; ++n) {
-                        const long long load = first + n * team_size;
-                        #pragma unroll
-                        for (long long m = 0; m < 4; ++m) {
-                            values[n][m] = load < loads ? from_x[n].at[m] : origin;
-                        }
-                        count += load < loads ? 4 : 0;
-                    }
-                    float total = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 4; ++n) {
-                        #pragma unroll
-                        for (long long m = 0; m < 4; ++m) {
-                            total += (values[n][m] * shrink - origin * shrink) * grow;
-                        }
-                    }
-                    const float mean = total / (float)count;
-                    float squares = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 4; ++n) {
-                        const long long load = first + n * team_size;
-                        if (load < loads) {
-                            #pragma unroll
-                            for (long long m = 0; m < 4; ++m) {
-                                squares += squared_f32((values[n][m] * shrink
-                                        - origin * shrink) * grow - mean);
-                            }
-                        }
-                    }
-                    const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                    state = merge_i64_f32(state, summary);
-                }
-                state.unit = unit;
-                unit = better_unit_i64_f32(state);
-                if (attempt == 1 || !(unit != 1)) {
-                    break;
-                }
-                state = no_inputs_i64_f32();
-            }
-        }
-        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (member < gap) {
-                state = join_i64_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (member < 32) {
-            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-                partial_i64_f32 other;
-                other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
-                other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
-                other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-                other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-                state = join_i64_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
-            } else {
-                part_mean[part * outputs + output] = state.mean;
-                part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_squares[part * outputs + output] = state.squares;
-                part_carry[part * outputs + output] = state.carry;
-                part_count[part * outputs + output] = state.count;
-                part_unit[part * outputs + output] = state.unit;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void channel_variance_packs_merge_i64(
-    const float *__restrict__ part_mean,
-    const float *__restrict__ part_mean_carry,
-    const float *__restrict__ part_squares,
-    const float *__restrict__ part_carry,
-    const long long *__restrict__ part_count,
-    const float *__restrict__ part_unit,
-    float *__restrict__ out,
-    const long long groups, const long long inputs, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs)
-{
-    __shared__ partial_i64_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread / tile_outputs;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long long n = member; n < parts; n += team_size) {
-                const partial_i64_f32 summary = {part_mean[n * outputs + output],
-                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output],
-                        part_unit[n * outputs + output]};
-                state = join_i64_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = join_i64_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_i64_f32 other;
-                other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
-                other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
-                other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-                other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-                state = join_i64_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 4)
-void channel_variance_along_i32(
+void channel_variance_packs_merge_i32(const float *__restrict__ part_mean,
+        const float *__restrict__ part_mean_carry, const float *__restrict__ part_squares,
+        const float *__restrict__ part_carry, const int *__restrict__ part_count,
+        const float *__restrict__ part_unit, float *__restrict__ out, int groups, int inputs,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs)
+{
+    channel_variance_packs_merge<int>(part_mean, part_mean_carry, part_squares, part_carry,
+            part_count, part_unit, out, groups, inputs, outputs, parts, tasks, team_size,
+            tile_outputs);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void channel_variance_packs_merge_i64(const float *__restrict__ part_mean,
+        const float *__restrict__ part_mean_carry, const float *__restrict__ part_squares,
+        const float *__restrict__ part_carry, const long long *__restrict__ part_count,
+        const float *__restrict__ part_unit, float *__restrict__ out, long long groups,
+        long long inputs, long long outputs, long long parts, long long tasks, long long team_size,
+        long long tile_outputs)
+{
+    channel_variance_packs_merge<long long>(part_mean, part_mean_carry, part_squares, part_carry,
+            part_count, part_unit, out, groups, inputs, outputs, parts, tasks, team_size,
+            tile_outputs);
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+template <typename index_t>
+static __device__ __forceinline__
+void channel_variance_along(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
     float *__restrict__ part_mean_carry,
     float *__restrict__ part_squares,
     float *__restrict__ part_carry,
-    int *__restrict__ part_count,
+    index_t *__restrict__ part_count,
     float *__restrict__ part_unit,
     float *__restrict__ out,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
-    const int tiles, const int tiles_magic, const int tiles_shift, const int x_width_stride,
-    const int x_width_stride_magic, const int x_width_stride_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_rows_stride, const index_t packs, const index_t packs_magic,
+    const index_t tiles, const index_t tiles_magic)
 {
-    __shared__ partial_i32_f32 states[256];
+    __shared__ partial_f32<index_t> states[256];
     const int thread = threadIdx.x;
-    const int member = thread % team_size;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32<index_t> own = no_inputs_f32<index_t>();
         if (output < outputs) {
-            const int base = output * x_width_stride;
+            const index_t base = output * packs;
             const float origin = x[base];
             float unit = 1.0f;
-            #pragma unroll 2
+            #pragma unroll
             for (int attempt = 0; attempt < 2; ++attempt) {
                 const float scale = 1 / unit;
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-                for (int first = part * team_size * 16 + member; first < loads;
-                        first += parts * team_size * 16) {
+                const index_t start = part * team_size * 16 + member;
+                for (index_t first = start; first < loads; first += parts * team_size * 16) {
                     // All are read before any is widened, so that they are in flight together.
                     float from_x[16];
                     #pragma unroll
                     for (int n = 0; n < 16; ++n) {
-                        const int load = first + n * team_size;
-                        const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
-                        const int pack = load - line * x_width_stride;
-                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                        const index_t number = first + n * team_size;
+                        const index_t line = divide_by<index_t>(number, packs, packs_magic);
+                        const index_t pack = number - line * packs;
+                        from_x[n] = number < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
                     }
-                    float values[16][1];
+                    float values[16];
                     int count = 0;
                     #pragma unroll
                     for (int n = 0; n < 16; ++n) {
-                        const int load = first + n * team_size;
-                        values[n][0] = load < loads ? from_x[n] : origin;
-                        count += load < loads ? 1 : 0;
+                        const bool is_there = first + n * team_size < loads;
+                        const float value = from_x[n];
+                        values[n] = is_there ? value : origin;
+                        count += is_there ? 1 : 0;
                     }
                     float total = 0.0f;
                     #pragma unroll
                     for (int n = 0; n < 16; ++n) {
-                        total += (values[n][0] * shrink - origin * shrink) * grow;
+                        total += (values[n] * shrink - origin * shrink) * grow;
                     }
                     const float mean = total / (float)count;
                     float squares = 0.0f;
                     #pragma unroll
                     for (int n = 0; n < 16; ++n) {
-                        const int load = first + n * team_size;
-                        if (load < loads) {
-                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
+                        const index_t number = first + n * team_size;
+                        if (number < loads) {
+                            squares += squared_f32((values[n] * shrink - origin * shrink) * grow
                                     - mean);
                         }
                     }
-                    const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                    state = merge_i32_f32(state, summary);
+                    const partial_f32<index_t> summary = {mean, 0.0f, squares, 0.0f,
+                            (index_t)count, 0.0f};
+                    own = merge_f32<index_t>(own, summary);
                 }
-                state.unit = unit;
-                unit = better_unit_i32_f32(state);
+                own.unit = unit;
+                unit = better_unit_f32<index_t>(own);
                 if (attempt == 1 || !(unit != 1)) {
                     break;
                 }
-                state = no_inputs_i32_f32();
+                own = no_inputs_f32<index_t>();
             }
         }
+        partial_f32<index_t> state = own;
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (member < gap) {
-                state = join_i32_f32(state, states[thread + gap]);
+                state = join_f32<index_t>(state, states[thread + gap]);
             }
             __syncthreads();
         }
         if (member < 32) {
-            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-                partial_i32_f32 other;
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
+                partial_f32<index_t> other;
                 other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
                 other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
                 other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
                 other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
                 other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
                 other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-                state = join_i32_f32(state, other);
+                state = join_f32<index_t>(state, other);
             }
         }
         if (member == 0 && output < outputs) {
@@ -676,114 +505,29 @@ void channel_variance_along_i32(
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void channel_variance_along_i64(
-    const float *__restrict__ x,
-    float *__restrict__ part_mean,
-    float *__restrict__ part_mean_carry,
-    float *__restrict__ part_squares,
-    float *__restrict__ part_carry,
-    long long *__restrict__ part_count,
-    float *__restrict__ part_unit,
-    float *__restrict__ out,
-    const long long groups, const long long inputs, const long long loads, const long long outputs,
-    const long long parts, const long long tasks, const long long team_size,
-    const long long tile_outputs, const long long tiles, const long long x_rows_stride,
-    const long long x_width_stride)
+extern "C" __global__ __launch_bounds__(256, 4)
+void channel_variance_along_i32(const float *__restrict__ x, float *__restrict__ part_mean,
+        float *__restrict__ part_mean_carry, float *__restrict__ part_squares,
+        float *__restrict__ part_carry, int *__restrict__ part_count,
+        float *__restrict__ part_unit, float *__restrict__ out, int groups, int inputs, int loads,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_rows_stride,
+        int packs, int packs_magic, int tiles, int tiles_magic)
 {
-    __shared__ partial_i64_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread % team_size;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long long base = output * x_width_stride;
-            const float origin = x[base];
-            float unit = 1.0f;
-            #pragma unroll 2
-            for (int attempt = 0; attempt < 2; ++attempt) {
-                const float scale = 1 / unit;
-                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-                for (long long first = part * team_size * 16 + member; first < loads;
-                        first += parts * team_size * 16) {
-                    // All are read before any is widened, so that they are in flight together.
-                    float from_x[16];
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const long long load = first + n * team_size;
-                        const long long line = load / x_width_stride;
-                        const long long pack = load - line * x_width_stride;
-                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
-                    }
-                    float values[16][1];
-                    int count = 0;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const long long load = first + n * team_size;
-                        values[n][0] = load < loads ? from_x[n] : origin;
-                        count += load < loads ? 1 : 0;
-                    }
-                    float total = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        total += (values[n][0] * shrink - origin * shrink) * grow;
-                    }
-                    const float mean = total / (float)count;
-                    float squares = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const long long load = first + n * team_size;
-                        if (load < loads) {
-                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
-                                    - mean);
-                        }
-                    }
-                    const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                    state = merge_i64_f32(state, summary);
-                }
-                state.unit = unit;
-                unit = better_unit_i64_f32(state);
-                if (attempt == 1 || !(unit != 1)) {
-                    break;
-                }
-                state = no_inputs_i64_f32();
-            }
-        }
-        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (member < gap) {
-                state = join_i64_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (member < 32) {
-            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-                partial_i64_f32 other;
-                other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
-                other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
-                other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-                other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
-                state = join_i64_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
-            } else {
-                part_mean[part * outputs + output] = state.mean;
-                part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_squares[part * outputs + output] = state.squares;
-                part_carry[part * outputs + output] = state.carry;
-                part_count[part * outputs + output] = state.count;
-                part_unit[part * outputs + output] = state.unit;
-            }
-        }
-    }
+    channel_variance_along<int>(x, part_mean, part_mean_carry, part_squares, part_carry,
+            part_count, part_unit, out, groups, inputs, loads, outputs, parts, tasks, team_size,
+            tile_outputs, x_rows_stride, packs, packs_magic, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void channel_variance_along_i64(const float *__restrict__ x, float *__restrict__ part_mean,
+        float *__restrict__ part_mean_carry, float *__restrict__ part_squares,
+        float *__restrict__ part_carry, long long *__restrict__ part_count,
+        float *__restrict__ part_unit, float *__restrict__ out, long long groups, long long inputs,
+        long long loads, long long outputs, long long parts, long long tasks, long long team_size,
+        long long tile_outputs, long long x_rows_stride, long long packs, long long packs_magic,
+        long long tiles, long long tiles_magic)
+{
+    channel_variance_along<long long>(x, part_mean, part_mean_carry, part_squares, part_carry,
+            part_count, part_unit, out, groups, inputs, loads, outputs, parts, tasks, team_size,
+            tile_outputs, x_rows_stride, packs, packs_magic, tiles, tiles_magic);
 }

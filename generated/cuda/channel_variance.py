@@ -10,39 +10,28 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="channel_variance",
     summary="var over axes [0, 2, 3]",
     schedules=("gpu",),
-    inputs=(
-        Tensor("x", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("x", "float32", 4),),
+    outputs=(Tensor("out", "float32", 4),),
     extents={"d0": (0, 0), "d1": (0, 1), "d2": (0, 2), "d3": (0, 3)},
 )
 X, OUT = range(2)
 
-IDENTITY_I32 = Function("channel_variance_identity_i32", 256, 32)
-IDENTITY_I64 = Function("channel_variance_identity_i64", 256, 64)
-PACKS_I32 = Function("channel_variance_packs_i32", 256, 32)
-PACKS_MERGE_I32 = Function("channel_variance_packs_merge_i32", 256, 32)
-PACKS_I64 = Function("channel_variance_packs_i64", 256, 64)
-PACKS_MERGE_I64 = Function("channel_variance_packs_merge_i64", 256, 64)
-ALONG_I32 = Function("channel_variance_along_i32", 256, 32)
-ALONG_I64 = Function("channel_variance_along_i64", 256, 64)
+GPU_IDENTITY = twins("channel_variance_identity", group_size=256)
+GPU_PACKS = twins("channel_variance_packs", group_size=256)
+GPU_PACKS_MERGE = twins("channel_variance_packs_merge", group_size=256)
+GPU_ALONG = twins("channel_variance_along", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2, d3 = call.extents(X, rank=4)
-    units = call.units
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     call.output((1, d1, 1, 1))
 
     run = d2 * d3
@@ -59,127 +48,81 @@ def plan(call):
 
     # A reduced axis is empty.
     if inputs == 0:
-        reach = max(largest_tensor, d1 + 256)
-        narrow = reach <= narrow_limit
-        call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-        call.launch(IDENTITY_I32 if narrow else IDENTITY_I64, ceil_div(d1, 256), (OUT,), (d1,))
+        call.choose("no_inputs", reach=max(largest_tensor, d1 + 256))
+        call.launch(GPU_IDENTITY, ceil_div(d1, 256), (OUT,), (d1,))
         return
 
     # A team runs along each output's inputs, 4 to a load.
-    if aligned and run % 4 == 0:
+    if call.aligned and run % 4 == 0:
         packs = run // 4
         loads = d0 * packs
         steps = ceil_div(loads, 4)
         filling_team = min(ceil_div(131072, d1), steps)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(loads, 2)))), 256)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+                min(loads, 2)))), 256)
         tile_outputs = 256 // team_size
         tiles = ceil_div(d1, tile_outputs)
         team_steps = loads // 1024
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 4 // tiles, most_parts), 1)
+        parts = max(min(call.units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        groups = min(tasks, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(d1, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * d1 if parts > 1 else 0
-        reach = (
-            max(largest_tensor, inputs + parts * team_size * 64, d1 + groups * 256,
-                    inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        part_mean_array = call.scratch(partials, 4)
-        part_mean_carry_array = call.scratch(partials, 4)
-        part_squares_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        part_count_array = call.scratch(partials, 4 if narrow else 8)
-        part_unit_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                PACKS_I32,
-                groups,
-                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, part_unit_array, OUT),
-                (groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
-                        run, packs, *divisor_constants(packs), tiles, *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                PACKS_I64,
-                groups,
-                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, part_unit_array, OUT),
-                (groups, inputs, loads, d1, packs, parts, tasks, team_size, tile_outputs, tiles,
-                        x_rows_stride, run),
-            )
-        call.launch(
-            PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
-            0 if parts == 1 else groups2,
-            (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, part_unit_array, OUT),
-            (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
-        )
+        call.choose("packs",
+                reach=max(largest_tensor, inputs + parts * team_size * 64, d1 + groups * 256,
+                inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials))
+        part_mean = call.scratch(partials, 4)
+        part_mean_carry = call.scratch(partials, 4)
+        part_squares = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        part_count = call.scratch_offsets(partials)
+        part_unit = call.scratch(partials, 4)
+        call.launch(GPU_PACKS, groups,
+                (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
+                OUT), (groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs,
+                x_rows_stride, run, *as_divisor(packs), *as_divisor(tiles)))
+        call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2,
+                (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+                (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     steps = ceil_div(inputs, 16)
     filling_team = min(ceil_div(131072, d1), steps)
-    team_size = (
-        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 256)
-    )
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+            min(inputs, 8)))), 256)
     tile_outputs = 256 // team_size
     tiles = ceil_div(d1, tile_outputs)
     team_steps = inputs // 4096
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(units * 8 // tiles, most_parts), 1)
+    parts = max(min(call.units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
-    groups = min(tasks, units * 32)
+    groups = min(tasks, call.units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(d1, tile_outputs2)
-    groups2 = min(tiles2, units * 32)
+    groups2 = min(tiles2, call.units * 32)
     partials = parts * d1 if parts > 1 else 0
-    reach = (
-        max(largest_tensor, inputs + parts * team_size * 256, d1 + groups * 256,
-                inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials)
-    )
-    narrow = reach <= narrow_limit
-    call.variant = "along_i32" if narrow else "along_i64"
-    part_mean_array = call.scratch(partials, 4)
-    part_mean_carry_array = call.scratch(partials, 4)
-    part_squares_array = call.scratch(partials, 4)
-    part_carry_array = call.scratch(partials, 4)
-    part_count_array = call.scratch(partials, 4 if narrow else 8)
-    part_unit_array = call.scratch(partials, 4)
-    if narrow:
-        call.launch(
-            ALONG_I32,
-            groups,
-            (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, part_unit_array, OUT),
+    call.choose("along",
+            reach=max(largest_tensor, inputs + parts * team_size * 256, d1 + groups * 256,
+            inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials))
+    part_mean = call.scratch(partials, 4)
+    part_mean_carry = call.scratch(partials, 4)
+    part_squares = call.scratch(partials, 4)
+    part_carry = call.scratch(partials, 4)
+    part_count = call.scratch_offsets(partials)
+    part_unit = call.scratch(partials, 4)
+    call.launch(GPU_ALONG, groups,
+            (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
             (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
-                    tiles, *divisor_constants(tiles), run, *divisor_constants(run)),
-        )
-    else:
-        call.launch(
-            ALONG_I64,
-            groups,
-            (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, part_unit_array, OUT),
-            (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, tiles,
-                    x_rows_stride, run),
-        )
-    call.launch(
-        PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
-        0 if parts == 1 else groups2,
-        (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                part_count_array, part_unit_array, OUT),
-        (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
-    )
+            *as_divisor(run), *as_divisor(tiles)))
+    call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2,
+            (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+            (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2))
 
 
 def load(driver=None, source=None):

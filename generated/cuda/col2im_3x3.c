@@ -14,59 +14,31 @@ static const opsmith_tensor_info tensor_table[] = {
     {"image", 4, "float32", 4},
 };
 
-static const char *const value_table[] = {
-    "height",
-    "width",
-};
+static const char *const value_table[] = { "height", "width" };
 
-enum {
-    COLUMNS_I32,
-    COLUMNS_I64,
-};
+enum { GPU_COLUMNS };
 
 static const opsmith_function function_table[] = {
-    {"col2im_3x3_columns_i32", 256, 32, NULL},
-    {"col2im_3x3_columns_i64", 256, 64, NULL},
+    TWINS(GPU_COLUMNS, "col2im_3x3_columns", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[COLUMNS].rank != 3) {
-        return opsmith_wrong_rank(call, COLUMNS, 3);
-    }
-    const int64_t batch_ = call->shapes[COLUMNS].extents[0];
+    REQUIRE_RANK(COLUMNS, 3);
+    const int64_t batch_ = EXTENT(COLUMNS, 0);
     const int64_t height_ = call->values[0];
     const int64_t width_ = call->values[1];
-    const int64_t channels_ = call->shapes[COLUMNS].extents[1] / 9;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "height must be at least 0, not %" PRId64,
-                height_);
-    }
-    if (width_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "width must be at least 0, not %" PRId64,
-                width_);
-    }
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
+    const int64_t channels_ = EXTENT(COLUMNS, 1) / 9;
+    REQUIRE(height_ >= 0, VALUE, "height must be at least 0, not %" PRId64, height_);
+    REQUIRE(width_ >= 0, VALUE, "width must be at least 0, not %" PRId64, width_);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
     const int64_t windows = PRODUCT(height_, width_);
-    if ((status = opsmith_expect(call, COLUMNS, call->shapes[COLUMNS],
-            OPSMITH_SHAPE(3, batch_, PRODUCT(channels_, 9), windows))) != 0) {
-        return status;
-    }
-    call->shapes[IMAGE] = OPSMITH_SHAPE(4, batch_, channels_, height_, width_);
+    REQUIRE_SHAPE(COLUMNS, SHAPE(3, batch_, PRODUCT(channels_, 9), windows));
+    call->shapes[IMAGE] = SHAPE(4, batch_, channels_, height_, width_);
 
     const int64_t planes = PRODUCT(batch_, channels_);
-
     /* There is nothing to write. */
     if (planes == 0) {
         call->variant = "empty";
@@ -75,30 +47,18 @@ static int plan(opsmith_call *call)
 
     /* The taps are few enough to write out. */
     const int64_t columns_count = PRODUCT(batch_, channels_, windows, 9);
-    const int64_t image_count = PRODUCT(batch_, channels_, height_, width_);
-    const int64_t largest_tensor = MOST(columns_count, image_count);
     const int64_t bands = CEIL_DIV(height_, 5);
     const int64_t count = PRODUCT(planes, bands, width_);
     const int64_t window_reach = MOST(SUM(height_, 34), SUM(width_, 34));
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "columns_i32" : "columns_i64";
-    if (narrow) {
-        opsmith_add_launch(call, COLUMNS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, height_, windows, windows, bands, DIVISOR(bands), width_,
-                DIVISOR(width_)));
-    } else {
-        opsmith_add_launch(call, COLUMNS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(bands, count, height_, windows, windows, width_));
-    }
+    CHOOSE("columns", MOST(columns_count, SUM(count, 256), window_reach));
+    LAUNCH(GPU_COLUMNS, CEIL_DIV(count, 256), (COLUMNS, IMAGE),
+            (count, windows, windows, height_, DIVISOR(bands), DIVISOR(width_)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "col2im_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x1d96352585227c9
+#if SOURCE_DIGEST != 0x35c59eb1dea0376
 #error "col2im_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -108,16 +68,13 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "col2im",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 1,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 2,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 2,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

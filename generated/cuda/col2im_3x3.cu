@@ -9,101 +9,79 @@
 //   kernels/columns/gpu.mako
 // SPDX-License-Identifier: MIT
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
 // Sums the taps that hit a column of 5 points. Those with no window are masked.
-extern "C" __global__ __launch_bounds__(256, 4)
-void col2im_3x3_columns_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void col2im_3x3_columns(
     const float *__restrict__ columns,
     float *__restrict__ image,
-    const int count, const int height, const int points, const int windows, const int bands,
-    const int bands_magic, const int bands_shift, const int windows_x, const int windows_x_magic,
-    const int windows_x_shift)
+    const index_t count, const index_t points, const index_t windows, const index_t windows_y,
+    const index_t bands, const index_t bands_magic, const index_t width, const index_t width_magic)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= count) {
         return;
     }
     float sums[5] = {0};
-    const int band_flat = divide(i, windows_x_magic, windows_x_shift);
-    const int plane = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - plane * bands;
-    const int first_line = band * 5 - 1;
-    const int x = i - band_flat * windows_x;
-    const int padded_x = x + 1;
+    const index_t band_flat = divide_by<index_t>(i, width, width_magic);
+    const index_t plane = divide_by<index_t>(band_flat, bands, bands_magic);
+    const index_t band = band_flat - plane * bands;
+    const index_t x = i - band_flat * width;
+    const index_t padded_x = x + 1;
     #pragma unroll
     for (int line = 0; line < 7; ++line) {
-        const int line_y = first_line + line;
+        const index_t window_y = band * 5 - 1 + line;
         #pragma unroll
-        for (int nx = 0; nx < 3; ++nx) {
-            const int window_x = padded_x - nx;
-            const bool exists = line_y >= 0 && line_y < height && window_x >= 0
-                    && window_x < windows_x;
+        for (index_t nx = 0; nx < 3; ++nx) {
+            const index_t window_x = padded_x - nx;
+            const bool exists = window_y >= 0 && window_y < windows_y && window_x >= 0
+                    && window_x < width;
             #pragma unroll
             for (int row = 0; row < 5; ++row) {
-                const int reach = row - (line - 1) + 1;
-                if (reach >= 0 && reach < 3) {
-                    sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
-                            + line_y * windows_x + window_x] : 0;
+                const index_t gap = row - line + 2;
+                if (gap >= 0 && gap < 3) {
+                    sums[row] += exists ? columns[(plane * 9 + gap * 3 + nx) * windows
+                            + window_y * width + window_x] : 0.0f;
                 }
             }
         }
     }
-    const int top = band * 5;
+    const index_t top = band * 5;
     #pragma unroll
     for (int row = 0; row < 5; ++row) {
-        if (top + row < height) {
-            image[plane * points + (top + row) * windows_x + x] = sums[row];
+        if (top + row < windows_y) {
+            image[plane * points + (top + row) * width + x] = sums[row];
         }
     }
 }
 
-// Sums the taps that hit a column of 5 points. Those with no window are masked.
-extern "C" __global__ __launch_bounds__(256, 2)
-void col2im_3x3_columns_i64(
-    const float *__restrict__ columns,
-    float *__restrict__ image,
-    const long long bands, const long long count, const long long height, const long long points,
-    const long long windows, const long long windows_x)
+extern "C" __global__ __launch_bounds__(256, 4)
+void col2im_3x3_columns_i32(const float *__restrict__ columns, float *__restrict__ image,
+        int count, int points, int windows, int windows_y, int bands, int bands_magic, int width,
+        int width_magic)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    float sums[5] = {0};
-    const long long band_flat = i / windows_x;
-    const long long plane = band_flat / bands;
-    const long long band = band_flat - plane * bands;
-    const long long first_line = band * 5 - 1;
-    const long long x = i - band_flat * windows_x;
-    const long long padded_x = x + 1;
-    #pragma unroll
-    for (long long line = 0; line < 7; ++line) {
-        const long long line_y = first_line + line;
-        #pragma unroll
-        for (long long nx = 0; nx < 3; ++nx) {
-            const long long window_x = padded_x - nx;
-            const bool exists = line_y >= 0 && line_y < height && window_x >= 0
-                    && window_x < windows_x;
-            #pragma unroll
-            for (long long row = 0; row < 5; ++row) {
-                const long long reach = row - (line - 1) + 1;
-                if (reach >= 0 && reach < 3) {
-                    sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
-                            + line_y * windows_x + window_x] : 0;
-                }
-            }
-        }
-    }
-    const long long top = band * 5;
-    #pragma unroll
-    for (long long row = 0; row < 5; ++row) {
-        if (top + row < height) {
-            image[plane * points + (top + row) * windows_x + x] = sums[row];
-        }
-    }
+    col2im_3x3_columns<int>(columns, image, count, points, windows, windows_y, bands, bands_magic,
+            width, width_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void col2im_3x3_columns_i64(const float *__restrict__ columns, float *__restrict__ image,
+        long long count, long long points, long long windows, long long windows_y, long long bands,
+        long long bands_magic, long long width, long long width_magic)
+{
+    col2im_3x3_columns<long long>(columns, image, count, points, windows, windows_y, bands,
+            bands_magic, width, width_magic);
 }

@@ -12,26 +12,21 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="col2im_3x3",
     summary="col2im, 3x3 window, pads 1",
     schedules=("gpu",),
-    inputs=(
-        Tensor("columns", "float32", 4),
-    ),
-    outputs=(
-        Tensor("image", "float32", 4),
-    ),
+    inputs=(Tensor("columns", "float32", 4),),
+    outputs=(Tensor("image", "float32", 4),),
     values=("height", "width"),
     extents={"batch": (0, 0), "channels": (1, 1), "height": (1, 2), "width": (1, 3)},
 )
 COLUMNS, IMAGE = range(2)
 
-COLUMNS_I32 = Function("col2im_3x3_columns_i32", 256, 32)
-COLUMNS_I64 = Function("col2im_3x3_columns_i64", 256, 64)
+GPU_COLUMNS = twins("col2im_3x3_columns", group_size=256)
 
 
 def plan(call):
@@ -40,7 +35,6 @@ def plan(call):
     height_ = call.integer("height")
     width_ = call.integer("width")
     channels_ = call.shapes[COLUMNS][1] // 9
-    narrow_limit = call.narrow_limit
     if height_ < 0:
         raise ValueError(f"height must be at least 0, not {height_}")
     if width_ < 0:
@@ -54,7 +48,6 @@ def plan(call):
     call.output((batch_, channels_, height_, width_))
 
     planes = batch_ * channels_
-
     # There is nothing to write.
     if planes == 0:
         call.variant = "empty"
@@ -62,29 +55,12 @@ def plan(call):
 
     # The taps are few enough to write out.
     columns_count = batch_ * channels_ * windows * 9
-    image_count = batch_ * channels_ * height_ * width_
-    largest_tensor = max(columns_count, image_count)
     bands = ceil_div(height_, 5)
     count = planes * bands * width_
     window_reach = max(height_ + 34, width_ + 34)
-    reach = max(largest_tensor, count + 256, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "columns_i32" if narrow else "columns_i64"
-    if narrow:
-        call.launch(
-            COLUMNS_I32,
-            ceil_div(count, 256),
-            (COLUMNS, IMAGE),
-            (count, height_, windows, windows, bands, *divisor_constants(bands), width_,
-                    *divisor_constants(width_)),
-        )
-    else:
-        call.launch(
-            COLUMNS_I64,
-            ceil_div(count, 256),
-            (COLUMNS, IMAGE),
-            (bands, count, height_, windows, windows, width_),
-        )
+    call.choose("columns", reach=max(columns_count, count + 256, window_reach))
+    call.launch(GPU_COLUMNS, ceil_div(count, 256), (COLUMNS, IMAGE),
+            (count, windows, windows, height_, *as_divisor(bands), *as_divisor(width_)))
 
 
 def load(driver=None, source=None):

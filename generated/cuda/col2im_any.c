@@ -15,43 +15,22 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 static const char *const value_table[] = {
-    "kernel_h",
-    "kernel_w",
-    "stride_h",
-    "stride_w",
-    "dilation_h",
-    "dilation_w",
-    "top",
-    "left",
-    "bottom",
-    "right",
-    "height",
-    "width",
+    "kernel_h", "kernel_w", "stride_h", "stride_w", "dilation_h", "dilation_w", "top", "left",
+    "bottom", "right", "height", "width",
 };
 
-enum {
-    PHASES_I32,
-    PHASES_I64,
-    POINTS_I32,
-    POINTS_I64,
-};
+enum { GPU_PHASES, GPU_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"col2im_any_phases_i32", 256, 32, NULL},
-    {"col2im_any_phases_i64", 256, 64, NULL},
-    {"col2im_any_points_i32", 256, 32, NULL},
-    {"col2im_any_points_i64", 256, 64, NULL},
+    TWINS(GPU_PHASES, "col2im_any_phases", GPU, 256),
+    TWINS(GPU_POINTS, "col2im_any_points", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[COLUMNS].rank != 3) {
-        return opsmith_wrong_rank(call, COLUMNS, 3);
-    }
-    const int64_t batch_ = call->shapes[COLUMNS].extents[0];
+    REQUIRE_RANK(COLUMNS, 3);
+    const int64_t batch_ = EXTENT(COLUMNS, 0);
     const int64_t kernel_h_ = call->values[0];
     const int64_t kernel_w_ = call->values[1];
     const int64_t stride_h_ = call->values[2];
@@ -65,96 +44,55 @@ static int plan(opsmith_call *call)
     const int64_t height_ = call->values[10];
     const int64_t width_ = call->values[11];
     const int64_t taps = PRODUCT(kernel_h_, kernel_w_);
-    const int64_t channels_ = call->shapes[COLUMNS].extents[1] / MOST(taps, 1);
-    const int64_t narrow_limit = call->narrow_limit;
-    if (!(kernel_h_ >= 1 && kernel_h_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "kernel_h must be at least 1 and at most 2^48, not %" PRId64, kernel_h_);
-    }
-    if (!(kernel_w_ >= 1 && kernel_w_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "kernel_w must be at least 1 and at most 2^48, not %" PRId64, kernel_w_);
-    }
-    if (!(stride_h_ >= 1 && stride_h_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "stride_h must be at least 1 and at most 2^48, not %" PRId64, stride_h_);
-    }
-    if (!(stride_w_ >= 1 && stride_w_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "stride_w must be at least 1 and at most 2^48, not %" PRId64, stride_w_);
-    }
-    if (!(dilation_h_ >= 1 && dilation_h_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "dilation_h must be at least 1 and at most 2^48, not %" PRId64, dilation_h_);
-    }
-    if (!(dilation_w_ >= 1 && dilation_w_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "dilation_w must be at least 1 and at most 2^48, not %" PRId64, dilation_w_);
-    }
-    if (!(top_ >= 0 && top_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "top must be at least 0 and at most 2^48, not %" PRId64, top_);
-    }
-    if (!(left_ >= 0 && left_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "left must be at least 0 and at most 2^48, not %" PRId64, left_);
-    }
-    if (!(bottom_ >= 0 && bottom_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "bottom must be at least 0 and at most 2^48, not %" PRId64, bottom_);
-    }
-    if (!(right_ >= 0 && right_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "right must be at least 0 and at most 2^48, not %" PRId64, right_);
-    }
-    if (height_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "height must be at least 0, not %" PRId64,
-                height_);
-    }
-    if (width_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "width must be at least 0, not %" PRId64,
-                width_);
-    }
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
+    const int64_t channels_ = EXTENT(COLUMNS, 1) / MOST(taps, 1);
+    REQUIRE(kernel_h_ >= 1 && kernel_h_ <= 281474976710656, VALUE,
+            "kernel_h must be at least 1 and at most 2^48, not %" PRId64, kernel_h_);
+    REQUIRE(kernel_w_ >= 1 && kernel_w_ <= 281474976710656, VALUE,
+            "kernel_w must be at least 1 and at most 2^48, not %" PRId64, kernel_w_);
+    REQUIRE(stride_h_ >= 1 && stride_h_ <= 281474976710656, VALUE,
+            "stride_h must be at least 1 and at most 2^48, not %" PRId64, stride_h_);
+    REQUIRE(stride_w_ >= 1 && stride_w_ <= 281474976710656, VALUE,
+            "stride_w must be at least 1 and at most 2^48, not %" PRId64, stride_w_);
+    REQUIRE(dilation_h_ >= 1 && dilation_h_ <= 281474976710656, VALUE,
+            "dilation_h must be at least 1 and at most 2^48, not %" PRId64, dilation_h_);
+    REQUIRE(dilation_w_ >= 1 && dilation_w_ <= 281474976710656, VALUE,
+            "dilation_w must be at least 1 and at most 2^48, not %" PRId64, dilation_w_);
+    REQUIRE(top_ >= 0 && top_ <= 281474976710656, VALUE,
+            "top must be at least 0 and at most 2^48, not %" PRId64, top_);
+    REQUIRE(left_ >= 0 && left_ <= 281474976710656, VALUE,
+            "left must be at least 0 and at most 2^48, not %" PRId64, left_);
+    REQUIRE(bottom_ >= 0 && bottom_ <= 281474976710656, VALUE,
+            "bottom must be at least 0 and at most 2^48, not %" PRId64, bottom_);
+    REQUIRE(right_ >= 0 && right_ <= 281474976710656, VALUE,
+            "right must be at least 0 and at most 2^48, not %" PRId64, right_);
+    REQUIRE(height_ >= 0, VALUE, "height must be at least 0, not %" PRId64, height_);
+    REQUIRE(width_ >= 0, VALUE, "width must be at least 0, not %" PRId64, width_);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
     const int64_t windows_y =
             SUM(DIV(MINUS(SUM(height_, top_, bottom_),
             SUM(PRODUCT(MINUS(kernel_h_, 1), dilation_h_), 1)), stride_h_), 1);
-    if (windows_y <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans %" PRId64 ", which is larger than the padded height of %" PRId64 ":"
-                " the input's shape must be at least that of one window",
-                SUM(PRODUCT(MINUS(kernel_h_, 1), dilation_h_), 1), SUM(height_, top_, bottom_));
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
+    REQUIRE(windows_y > 0, SHAPE,
+            "a window spans %" PRId64 ", which is larger than the padded height of %" PRId64 ":"
+            " the input's shape must be at least that of one window",
+            SUM(PRODUCT(MINUS(kernel_h_, 1), dilation_h_), 1), SUM(height_, top_, bottom_));
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
     const int64_t windows_x =
             SUM(DIV(MINUS(SUM(width_, left_, right_),
             SUM(PRODUCT(MINUS(kernel_w_, 1), dilation_w_), 1)), stride_w_), 1);
-    if (windows_x <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans %" PRId64 ", which is larger than the padded width of %" PRId64 ": "
-                "the input's shape must be at least that of one window",
-                SUM(PRODUCT(MINUS(kernel_w_, 1), dilation_w_), 1), SUM(width_, left_, right_));
-    }
+    REQUIRE(windows_x > 0, SHAPE,
+            "a window spans %" PRId64 ", which is larger than the padded width of %" PRId64 ": "
+            "the input's shape must be at least that of one window",
+            SUM(PRODUCT(MINUS(kernel_w_, 1), dilation_w_), 1), SUM(width_, left_, right_));
     const int64_t windows = PRODUCT(windows_y, windows_x);
-    if ((status = opsmith_expect(call, COLUMNS, call->shapes[COLUMNS],
-            OPSMITH_SHAPE(3, batch_, PRODUCT(channels_, taps), windows))) != 0) {
-        return status;
-    }
-    call->shapes[IMAGE] = OPSMITH_SHAPE(4, batch_, channels_, height_, width_);
+    REQUIRE_SHAPE(COLUMNS, SHAPE(3, batch_, PRODUCT(channels_, taps), windows));
+    call->shapes[IMAGE] = SHAPE(4, batch_, channels_, height_, width_);
 
-    const int64_t planes = PRODUCT(batch_, channels_);
-    const int64_t common_x = opsmith_gcd(stride_w_, dilation_w_);
-    const int64_t common_y = opsmith_gcd(stride_h_, dilation_h_);
-    const int64_t points = PRODUCT(height_, width_);
+    const int64_t common_x = GCD(stride_w_, dilation_w_);
+    const int64_t common_y = GCD(stride_h_, dilation_h_);
     const int64_t window_reach =
             MOST(SUM(height_, top_, bottom_, PRODUCT(SUM(stride_h_, dilation_h_), 16)),
             SUM(width_, left_, right_, PRODUCT(SUM(stride_w_, dilation_w_), 16)));
+    const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t image_count = PRODUCT(batch_, channels_, height_, width_);
 
     /* There is nothing to write. */
@@ -167,87 +105,60 @@ static int plan(opsmith_call *call)
     if (stride_w_ >= 8 && windows_x >= 32) {
         const int64_t columns_count = PRODUCT(batch_, channels_, taps, windows);
         const int64_t largest_tensor = MOST(columns_count, image_count);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(width_, PRODUCT(SUM(stride_w_, 1), 32)), SUM(taps, 512),
-                window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "phases_i32" : "phases_i64";
+        CHOOSE("phases", MOST(largest_tensor, SUM(width_, PRODUCT(SUM(stride_w_, 1), 32)),
+                SUM(taps, 512), window_reach));
         const int64_t spans = CEIL_DIV(width_, PRODUCT(stride_w_, 32));
         const int64_t phase_runs = CEIL_DIV(stride_w_, 32);
-        const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
-        const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
-        const int64_t inverse_x = opsmith_inverse(window_step_x, tap_step_x);
-        const int64_t window_step_y = DIV(dilation_h_, opsmith_gcd(stride_h_, dilation_h_));
-        const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
-        const int64_t inverse_y = opsmith_inverse(window_step_y, tap_step_y);
+        const int64_t window_step_x = DIV(dilation_w_, GCD(stride_w_, dilation_w_));
+        const int64_t tap_step_x = DIV(stride_w_, GCD(stride_w_, dilation_w_));
+        const int64_t inverse_x = INVERSE(window_step_x, tap_step_x);
+        const int64_t window_step_y = DIV(dilation_h_, GCD(stride_h_, dilation_h_));
+        const int64_t tap_step_y = DIV(stride_h_, GCD(stride_h_, dilation_h_));
+        const int64_t inverse_y = INVERSE(window_step_y, tap_step_y);
         const int64_t most_hits_x = CEIL_DIV(kernel_w_, tap_step_x);
         const int64_t overlaps_x = LEAST(most_hits_x, windows_x);
         const int64_t block_terms = MOST(LEAST(overlaps_x, 512), 1);
         const int64_t ny_block = DIV(512, block_terms);
         const int64_t most_hits_y = CEIL_DIV(kernel_h_, tap_step_y);
         const int64_t overlaps_y = LEAST(most_hits_y, windows_y);
-        if (narrow) {
-            opsmith_add_launch(call, PHASES_I32, PRODUCT(planes, height_, spans, phase_runs),
-                    OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(common_x, common_y, dilation_w_, dilation_h_, inverse_x,
-                    inverse_y, ny_block, overlaps_x, overlaps_y, left_, top_, points, stride_w_,
-                    stride_h_, taps, kernel_w_, kernel_h_, width_, windows, windows_x, windows_y,
-                    height_, DIVISOR(height_), phase_runs, DIVISOR(phase_runs), spans,
-                    DIVISOR(spans), tap_step_x, DIVISOR(tap_step_x), tap_step_y,
-                    DIVISOR(tap_step_y), window_step_x, DIVISOR(window_step_x), window_step_y,
-                    DIVISOR(window_step_y)));
-        } else {
-            opsmith_add_launch(call, PHASES_I64, PRODUCT(planes, height_, spans, phase_runs),
-                    OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(common_x, common_y, dilation_w_, dilation_h_, height_, inverse_x,
-                    inverse_y, ny_block, overlaps_x, overlaps_y, left_, top_, phase_runs, points,
-                    spans, stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_,
-                    kernel_h_, width_, window_step_x, window_step_y, windows, windows_x,
-                    windows_y));
-        }
+        const int64_t points = PRODUCT(height_, width_);
+        LAUNCH(GPU_PHASES, PRODUCT(planes, height_, spans, phase_runs), (COLUMNS, IMAGE),
+                (common_x, common_y, dilation_w_, dilation_h_, inverse_x, inverse_y, ny_block,
+                overlaps_x, overlaps_y, left_, top_, points, stride_w_, stride_h_, taps, kernel_w_,
+                kernel_h_, width_, windows, windows_x, windows_y, DIVISOR(height_),
+                DIVISOR(phase_runs), DIVISOR(spans), DIVISOR(tap_step_x), DIVISOR(tap_step_y),
+                DIVISOR(window_step_x), DIVISOR(window_step_y)));
         return OPSMITH_OK;
     }
 
     /* Each thread gathers whole sums. */
     const int64_t columns_count = PRODUCT(batch_, channels_, taps, windows);
     const int64_t largest_tensor = MOST(columns_count, image_count);
-    const int64_t count = PRODUCT(planes, points);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 512), SUM(taps, 512), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
-    const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
-    const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
-    const int64_t inverse_x = opsmith_inverse(window_step_x, tap_step_x);
-    const int64_t window_step_y = DIV(dilation_h_, opsmith_gcd(stride_h_, dilation_h_));
-    const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
-    const int64_t inverse_y = opsmith_inverse(window_step_y, tap_step_y);
+    const int64_t count = PRODUCT(planes, height_, width_);
+    CHOOSE("points", MOST(largest_tensor, SUM(count, 512), SUM(taps, 512), window_reach));
+    const int64_t window_step_x = DIV(dilation_w_, GCD(stride_w_, dilation_w_));
+    const int64_t tap_step_x = DIV(stride_w_, GCD(stride_w_, dilation_w_));
+    const int64_t inverse_x = INVERSE(window_step_x, tap_step_x);
+    const int64_t window_step_y = DIV(dilation_h_, GCD(stride_h_, dilation_h_));
+    const int64_t tap_step_y = DIV(stride_h_, GCD(stride_h_, dilation_h_));
+    const int64_t inverse_y = INVERSE(window_step_y, tap_step_y);
     const int64_t most_hits_x = CEIL_DIV(kernel_w_, tap_step_x);
     const int64_t overlaps_x = LEAST(most_hits_x, windows_x);
     const int64_t block_terms = MOST(LEAST(overlaps_x, 512), 1);
     const int64_t ny_block = DIV(512, block_terms);
     const int64_t most_hits_y = CEIL_DIV(kernel_h_, tap_step_y);
     const int64_t overlaps_y = LEAST(most_hits_y, windows_y);
-    if (narrow) {
-        opsmith_add_launch(call, POINTS_I32, CEIL_DIV(count, 512), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(common_x, common_y, count, dilation_w_, dilation_h_, inverse_x,
-                inverse_y, ny_block, overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_,
-                taps, kernel_w_, kernel_h_, windows, windows_x, windows_y, height_,
-                DIVISOR(height_), tap_step_x, DIVISOR(tap_step_x), tap_step_y, DIVISOR(tap_step_y),
-                width_, DIVISOR(width_), window_step_x, DIVISOR(window_step_x), window_step_y,
-                DIVISOR(window_step_y)));
-    } else {
-        opsmith_add_launch(call, POINTS_I64, CEIL_DIV(count, 512), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(common_x, common_y, count, dilation_w_, dilation_h_, height_,
-                inverse_x, inverse_y, ny_block, overlaps_x, overlaps_y, left_, top_, stride_w_,
-                stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_,
-                window_step_x, window_step_y, windows, windows_x, windows_y));
-    }
+    LAUNCH(GPU_POINTS, CEIL_DIV(count, 512), (COLUMNS, IMAGE),
+            (common_x, common_y, count, dilation_w_, dilation_h_, inverse_x, inverse_y, ny_block,
+            overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_,
+            windows, windows_x, windows_y, DIVISOR(height_), DIVISOR(tap_step_x),
+            DIVISOR(tap_step_y), DIVISOR(width_), DIVISOR(window_step_x), DIVISOR(window_step_y)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "col2im_any.cubins.inc"
-#if SOURCE_DIGEST != 0xa9090dd2ff5cc55
+#if SOURCE_DIGEST != 0xc7610ed2b4189e4
 #error "col2im_any.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -257,16 +168,13 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "col2im",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 1,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 12,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 4,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -19,7 +19,38 @@
 //   kernels/columns/gpu.mako
 // SPDX-License-Identifier: MIT
 
-static __device__ __forceinline__ float from_float16(const unsigned short bits)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
+{
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
+}
+
+// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
+// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
+template <typename index_t>
+static __device__ __forceinline__ index_t first_tap(const index_t padded, const index_t common,
+        const index_t period, index_t inverse, const index_t taps)
+{
+    if (padded % common != 0) {
+        return taps;
+    }
+    // Multiplies by doubling, which cannot overflow.
+    index_t tap = 0;
+    for (index_t term = padded / common % period; inverse > 0; inverse >>= 1) {
+        tap = inverse & 1 ? (tap + term) % period : tap;
+        term = term * 2 % period;
+    }
+    return min(tap, taps);
+}
+
+static __device__ __forceinline__ float from_float16_b2(const unsigned short bits)
 {
 #ifdef __CUDA_ARCH__
     float value;
@@ -42,7 +73,7 @@ static __device__ __forceinline__ void settle_f32(float *total, float *running)
     *total = sum;
 }
 
-static __device__ __forceinline__ unsigned short to_float16(const float value)
+static __device__ __forceinline__ unsigned short to_float16_f32(const float value)
 {
 #ifdef __CUDA_ARCH__
     unsigned short bits;
@@ -61,378 +92,257 @@ static __device__ __forceinline__ unsigned short to_float16(const float value)
 #endif
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
-// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
-static __device__ __forceinline__ int first_tap_i32(const int padded, const int common,
-        const int period, int inverse, const int taps)
-{
-    if (padded % common != 0) {
-        return taps;
-    }
-    // Multiplies by doubling, which cannot overflow.
-    int tap = 0;
-    for (int term = padded / common % period; inverse > 0; inverse >>= 1) {
-        tap = inverse & 1 ? (tap + term) % period : tap;
-        term = term * 2 % period;
-    }
-    return min(tap, taps);
-}
-
-// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
-// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
-static __device__ __forceinline__ long long first_tap_i64(const long long padded,
-        const long long common, const long long period, long long inverse, const long long taps)
-{
-    if (padded % common != 0) {
-        return taps;
-    }
-    // Multiplies by doubling, which cannot overflow.
-    long long tap = 0;
-    for (long long term = padded / common % period; inverse > 0; inverse >>= 1) {
-        tap = inverse & 1 ? (tap + term) % period : tap;
-        term = term * 2 % period;
-    }
-    return min(tap, taps);
-}
-
 // Sums points a stride apart, which read adjacent windows, and turns them to write in order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void col2im_any_phases_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void col2im_any_phases(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,
-    const int common_x, const int common_y, const int dilation_x, const int dilation_y,
-    const int inverse_x, const int inverse_y, const int ny_block, const int overlaps_x,
-    const int overlaps_y, const int pad_x, const int pad_y, const int points, const int stride_x,
-    const int stride_y, const int taps, const int taps_x, const int taps_y, const int width,
-    const int windows, const int windows_x, const int windows_y, const int height,
-    const int height_magic, const int height_shift, const int phase_runs,
-    const int phase_runs_magic, const int phase_runs_shift, const int spans, const int spans_magic,
-    const int spans_shift, const int tap_step_x, const int tap_step_x_magic,
-    const int tap_step_x_shift, const int tap_step_y, const int tap_step_y_magic,
-    const int tap_step_y_shift, const int window_step_x, const int window_step_x_magic,
-    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,
-    const int window_step_y_shift)
+    const index_t common_x, const index_t common_y, const index_t dilation_x,
+    const index_t dilation_y, const index_t inverse_x, const index_t inverse_y,
+    const index_t ny_block, const index_t overlaps_x, const index_t overlaps_y, const index_t pad_x,
+    const index_t pad_y, const index_t points, const index_t stride_x, const index_t stride_y,
+    const index_t taps, const index_t taps_x, const index_t taps_y, const index_t width,
+    const index_t windows, const index_t windows_x, const index_t windows_y, const index_t height,
+    const index_t height_magic, const index_t phase_runs, const index_t phase_runs_magic,
+    const index_t spans, const index_t spans_magic, const index_t tap_step_x,
+    const index_t tap_step_x_magic, const index_t tap_step_y, const index_t tap_step_y_magic,
+    const index_t window_step_x, const index_t window_step_x_magic, const index_t window_step_y,
+    const index_t window_step_y_magic)
 {
-    __shared__ float square[32][32 + 1];  // padded against bank conflicts
-    const int task = blockIdx.x;
+    __shared__ float square[32][33];  // padded against bank conflicts
+    const index_t task = (index_t)blockIdx.x;
     const int thread = threadIdx.x;
     const int along = thread % 32;
+    const index_t span_flat = divide_by<index_t>(task, phase_runs, phase_runs_magic);
+    const index_t y_flat = divide_by<index_t>(span_flat, spans, spans_magic);
+    const index_t span = span_flat - y_flat * spans;
+    const index_t phase_run = task - span_flat * phase_runs;
+    const index_t first_stride = span * 32, first_phase = phase_run * 32;
     float sums[4] = {0};
-    const int span_flat = divide(task, phase_runs_magic, phase_runs_shift);
-    const int y_flat = divide(span_flat, spans_magic, spans_shift);
-    const int plane = divide(y_flat, height_magic, height_shift);
-    const int y = y_flat - plane * height;
-    const int padded_y = y + pad_y;
-    const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-    const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
-    const int skipped_y =
-            divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1), window_step_y_magic,
-            window_step_y_shift);
-    const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
-            tap_step_y_shift);
-    const int count_y = min(hits_y,
-            divide(max(last_y + window_step_y, 0), window_step_y_magic, window_step_y_shift))
-            - skipped_y;
-    const int first_y = last_y - skipped_y * window_step_y;
-    const int tap_y = phase_y + skipped_y * tap_step_y;
-    const int span = span_flat - y_flat * spans;
-    const int phase_run = task - span_flat * phase_runs;
+    const index_t plane = divide_by<index_t>(y_flat, height, height_magic);
+    const index_t y = y_flat - plane * height;
+    const index_t padded_y = y + pad_y;
+    const index_t phase_y = first_tap<index_t>(padded_y, common_y, tap_step_y, inverse_y, taps_y);
+    const index_t hits_y =
+            divide_by<index_t>(taps_y - phase_y + tap_step_y - 1, tap_step_y, tap_step_y_magic);
+    const index_t last_y = (padded_y - phase_y * dilation_y) / stride_y;
+    const index_t skipped_y =
+            divide_by<index_t>(max(last_y - (windows_y - 1), (index_t)0) + window_step_y - 1,
+            window_step_y, window_step_y_magic);
+    const index_t count_y =
+            min(hits_y, divide_by<index_t>(max(last_y + window_step_y, (index_t)0), window_step_y,
+            window_step_y_magic)) - skipped_y;
+    const index_t tap_y = phase_y + skipped_y * tap_step_y;
+    const index_t first_y = last_y - skipped_y * window_step_y;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int down = thread / 32 + n * 8;
-        float settled = 0.0f;
-        const int phase2 = phase_run * 32 + down;
-        const int x = (span * 32 + along) * stride_x + phase2;
-        const int padded_x = x + pad_x;
-        const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-        const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
-        const int skipped_x =
-                divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1), window_step_x_magic,
-                window_step_x_shift);
-        const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
-                tap_step_x_shift);
-        const int count_x = min(hits_x,
-                divide(max(last_x + window_step_x, 0), window_step_x_magic, window_step_x_shift))
-                - skipped_x;
-        const int first_x = last_x - skipped_x * window_step_x;
-        const int tap_x = phase_x + skipped_x * tap_step_x;
+        const index_t x = (first_stride + along) * stride_x + first_phase + down;
+        float sum = 0.0f;
+        float settled_sum = 0.0f;
+        const index_t padded_x = x + pad_x;
+        const index_t phase_x =
+                first_tap<index_t>(padded_x, common_x, tap_step_x, inverse_x, taps_x);
+        const index_t hits_x =
+                divide_by<index_t>(taps_x - phase_x + tap_step_x - 1, tap_step_x, tap_step_x_magic);
+        const index_t last_x = (padded_x - phase_x * dilation_x) / stride_x;
+        const index_t skipped_x =
+                divide_by<index_t>(max(last_x - (windows_x - 1), (index_t)0) + window_step_x - 1,
+                window_step_x, window_step_x_magic);
+        const index_t count_x =
+                min(hits_x, divide_by<index_t>(max(last_x + window_step_x, (index_t)0),
+                window_step_x, window_step_x_magic)) - skipped_x;
+        const index_t tap_x = phase_x + skipped_x * tap_step_x;
+        const index_t first_x = last_x - skipped_x * window_step_x;
         #pragma unroll 1
-        for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-            const int end_ny = min(from_ny + ny_block, count_y);
+        for (index_t from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+            const index_t end_ny = min(from_ny + ny_block, count_y);
             #pragma unroll 1
-            for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                const int end_nx = min(from_nx + 512, count_x);
-                for (int ny = from_ny; ny < end_ny; ++ny) {
-                    for (int nx = from_nx; nx < end_nx; ++nx) {
-                        sums[n] += from_float16(columns[(plane * taps
+            for (index_t from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                const index_t end_nx = min(from_nx + 512, count_x);
+                for (index_t ny = from_ny; ny < end_ny; ++ny) {
+                    for (index_t nx = from_nx; nx < end_nx; ++nx) {
+                        sum += from_float16_b2(columns[(plane * taps
                                 + (tap_y + ny * tap_step_y) * taps_x + tap_x
                                 + nx * tap_step_x) * windows
                                 + (first_y - ny * window_step_y) * windows_x
-                                + (first_x - nx * window_step_x)]);
+                                + first_x - nx * window_step_x]);
                     }
                 }
-                settle_f32(&settled, &sums[n]);
+                settle_f32(&settled_sum, &sum);
             }
         }
-        sums[n] += settled;
+        sum += settled_sum;
+        sums[n] = sum;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         square[along][thread / 32 + n * 8] = sums[n];
     }
     __syncthreads();
-    const int phase = phase_run * 32 + along;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int down = thread / 32 + n * 8;
-        const int x = (span * 32 + down) * stride_x + phase;
+        const index_t phase = first_phase + along, x = (first_stride + down) * stride_x + phase;
         if (phase < stride_x && x < width) {
-            image[plane * points + y * width + x] = to_float16(square[down][along]);
+            image[plane * points + y * width + x] = to_float16_f32(square[down][along]);
         }
     }
 }
 
-// Sums points a stride apart, which read adjacent windows, and turns them to write in order.
+extern "C" __global__ __launch_bounds__(256, 2)
+void col2im_any_phases_i32(const unsigned short *__restrict__ columns,
+        unsigned short *__restrict__ image, int common_x, int common_y, int dilation_x,
+        int dilation_y, int inverse_x, int inverse_y, int ny_block, int overlaps_x, int overlaps_y,
+        int pad_x, int pad_y, int points, int stride_x, int stride_y, int taps, int taps_x,
+        int taps_y, int width, int windows, int windows_x, int windows_y, int height,
+        int height_magic, int phase_runs, int phase_runs_magic, int spans, int spans_magic,
+        int tap_step_x, int tap_step_x_magic, int tap_step_y, int tap_step_y_magic,
+        int window_step_x, int window_step_x_magic, int window_step_y, int window_step_y_magic)
+{
+    col2im_any_phases<int>(columns, image, common_x, common_y, dilation_x, dilation_y, inverse_x,
+            inverse_y, ny_block, overlaps_x, overlaps_y, pad_x, pad_y, points, stride_x, stride_y,
+            taps, taps_x, taps_y, width, windows, windows_x, windows_y, height, height_magic,
+            phase_runs, phase_runs_magic, spans, spans_magic, tap_step_x, tap_step_x_magic,
+            tap_step_y, tap_step_y_magic, window_step_x, window_step_x_magic, window_step_y,
+            window_step_y_magic);
+}
+
 extern "C" __global__ __launch_bounds__(256, 1)
-void col2im_any_phases_i64(
+void col2im_any_phases_i64(const unsigned short *__restrict__ columns,
+        unsigned short *__restrict__ image, long long common_x, long long common_y,
+        long long dilation_x, long long dilation_y, long long inverse_x, long long inverse_y,
+        long long ny_block, long long overlaps_x, long long overlaps_y, long long pad_x,
+        long long pad_y, long long points, long long stride_x, long long stride_y, long long taps,
+        long long taps_x, long long taps_y, long long width, long long windows,
+        long long windows_x, long long windows_y, long long height, long long height_magic,
+        long long phase_runs, long long phase_runs_magic, long long spans, long long spans_magic,
+        long long tap_step_x, long long tap_step_x_magic, long long tap_step_y,
+        long long tap_step_y_magic, long long window_step_x, long long window_step_x_magic,
+        long long window_step_y, long long window_step_y_magic)
+{
+    col2im_any_phases<long long>(columns, image, common_x, common_y, dilation_x, dilation_y,
+            inverse_x, inverse_y, ny_block, overlaps_x, overlaps_y, pad_x, pad_y, points, stride_x,
+            stride_y, taps, taps_x, taps_y, width, windows, windows_x, windows_y, height,
+            height_magic, phase_runs, phase_runs_magic, spans, spans_magic, tap_step_x,
+            tap_step_x_magic, tap_step_y, tap_step_y_magic, window_step_x, window_step_x_magic,
+            window_step_y, window_step_y_magic);
+}
+
+// Sums the taps that hit each point.
+template <typename index_t>
+static __device__ __forceinline__
+void col2im_any_points(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,
-    const long long common_x, const long long common_y, const long long dilation_x,
-    const long long dilation_y, const long long height, const long long inverse_x,
-    const long long inverse_y, const long long ny_block, const long long overlaps_x,
-    const long long overlaps_y, const long long pad_x, const long long pad_y,
-    const long long phase_runs, const long long points, const long long spans,
-    const long long stride_x, const long long stride_y, const long long tap_step_x,
-    const long long tap_step_y, const long long taps, const long long taps_x,
-    const long long taps_y, const long long width, const long long window_step_x,
-    const long long window_step_y, const long long windows, const long long windows_x,
-    const long long windows_y)
+    const index_t common_x, const index_t common_y, const index_t count, const index_t dilation_x,
+    const index_t dilation_y, const index_t inverse_x, const index_t inverse_y,
+    const index_t ny_block, const index_t overlaps_x, const index_t overlaps_y, const index_t pad_x,
+    const index_t pad_y, const index_t stride_x, const index_t stride_y, const index_t taps,
+    const index_t taps_x, const index_t taps_y, const index_t windows, const index_t windows_x,
+    const index_t windows_y, const index_t height, const index_t height_magic,
+    const index_t tap_step_x, const index_t tap_step_x_magic, const index_t tap_step_y,
+    const index_t tap_step_y_magic, const index_t width, const index_t width_magic,
+    const index_t window_step_x, const index_t window_step_x_magic, const index_t window_step_y,
+    const index_t window_step_y_magic)
 {
-    __shared__ float square[32][32 + 1];  // padded against bank conflicts
-    const long long task = blockIdx.x;
-    const int thread = threadIdx.x;
-    const int along = thread % 32;
-    float sums[4] = {0};
-    const long long span_flat = task / phase_runs;
-    const long long y_flat = span_flat / spans;
-    const long long plane = y_flat / height;
-    const long long y = y_flat - plane * height;
-    const long long padded_y = y + pad_y;
-    const long long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-    const long long last_y = (padded_y - phase_y * dilation_y) / stride_y;
-    const long long skipped_y =
-            (max(last_y - (windows_y - 1), 0LL) + (window_step_y - 1)) / window_step_y;
-    const long long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-    const long long count_y =
-            min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;
-    const long long first_y = last_y - skipped_y * window_step_y;
-    const long long tap_y = phase_y + skipped_y * tap_step_y;
-    const long long span = span_flat - y_flat * spans;
-    const long long phase_run = task - span_flat * phase_runs;
+    const index_t first = (index_t)blockIdx.x * 512 + threadIdx.x;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int down = thread / 32 + n * 8;
-        float settled = 0.0f;
-        const long long phase2 = phase_run * 32 + down;
-        const long long x = (span * 32 + along) * stride_x + phase2;
-        const long long padded_x = x + pad_x;
-        const long long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-        const long long last_x = (padded_x - phase_x * dilation_x) / stride_x;
-        const long long skipped_x =
-                (max(last_x - (windows_x - 1), 0LL) + (window_step_x - 1)) / window_step_x;
-        const long long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
-        const long long count_x =
-                min(hits_x, max(last_x + window_step_x, 0LL) / window_step_x) - skipped_x;
-        const long long first_x = last_x - skipped_x * window_step_x;
-        const long long tap_x = phase_x + skipped_x * tap_step_x;
-        #pragma unroll 1
-        for (long long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-            const long long end_ny = min(from_ny + ny_block, count_y);
+    for (int n = 0; n < 2; ++n) {
+        const index_t i = first + n * 256;
+        if (i < count) {
+            float sum = 0.0f;
+            float settled_sum = 0.0f;
+            const index_t y_flat = divide_by<index_t>(i, width, width_magic);
+            const index_t plane = divide_by<index_t>(y_flat, height, height_magic);
+            const index_t y = y_flat - plane * height;
+            const index_t padded_y = y + pad_y;
+            const index_t phase_y =
+                    first_tap<index_t>(padded_y, common_y, tap_step_y, inverse_y, taps_y);
+            const index_t hits_y =
+                    divide_by<index_t>(taps_y - phase_y + tap_step_y - 1, tap_step_y,
+                    tap_step_y_magic);
+            const index_t last_y = (padded_y - phase_y * dilation_y) / stride_y;
+            const index_t skipped_y =
+                    divide_by<index_t>(max(last_y - (windows_y - 1), (index_t)0)
+                    + window_step_y - 1, window_step_y, window_step_y_magic);
+            const index_t count_y =
+                    min(hits_y, divide_by<index_t>(max(last_y + window_step_y, (index_t)0),
+                    window_step_y, window_step_y_magic)) - skipped_y;
+            const index_t x = i - y_flat * width;
+            const index_t padded_x = x + pad_x;
+            const index_t phase_x =
+                    first_tap<index_t>(padded_x, common_x, tap_step_x, inverse_x, taps_x);
+            const index_t hits_x =
+                    divide_by<index_t>(taps_x - phase_x + tap_step_x - 1, tap_step_x,
+                    tap_step_x_magic);
+            const index_t last_x = (padded_x - phase_x * dilation_x) / stride_x;
+            const index_t skipped_x =
+                    divide_by<index_t>(max(last_x - (windows_x - 1), (index_t)0)
+                    + window_step_x - 1, window_step_x, window_step_x_magic);
+            const index_t count_x =
+                    min(hits_x, divide_by<index_t>(max(last_x + window_step_x, (index_t)0),
+                    window_step_x, window_step_x_magic)) - skipped_x;
+            const index_t tap_y = phase_y + skipped_y * tap_step_y;
+            const index_t tap_x = phase_x + skipped_x * tap_step_x;
+            const index_t first_y = last_y - skipped_y * window_step_y;
+            const index_t first_x = last_x - skipped_x * window_step_x;
             #pragma unroll 1
-            for (long long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                const long long end_nx = min(from_nx + 512, count_x);
-                for (long long ny = from_ny; ny < end_ny; ++ny) {
-                    for (long long nx = from_nx; nx < end_nx; ++nx) {
-                        sums[n] += from_float16(columns[(plane * taps
-                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                + nx * tap_step_x) * windows
-                                + (first_y - ny * window_step_y) * windows_x
-                                + (first_x - nx * window_step_x)]);
+            for (index_t from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                const index_t end_ny = min(from_ny + ny_block, count_y);
+                #pragma unroll 1
+                for (index_t from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                    const index_t end_nx = min(from_nx + 512, count_x);
+                    for (index_t ny = from_ny; ny < end_ny; ++ny) {
+                        for (index_t nx = from_nx; nx < end_nx; ++nx) {
+                            sum += from_float16_b2(columns[(plane * taps
+                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                    + nx * tap_step_x) * windows
+                                    + (first_y - ny * window_step_y) * windows_x
+                                    + first_x - nx * window_step_x]);
+                        }
                     }
+                    settle_f32(&settled_sum, &sum);
                 }
-                settle_f32(&settled, &sums[n]);
             }
-        }
-        sums[n] += settled;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        square[along][thread / 32 + n * 8] = sums[n];
-    }
-    __syncthreads();
-    const long long phase = phase_run * 32 + along;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int down = thread / 32 + n * 8;
-        const long long x = (span * 32 + down) * stride_x + phase;
-        if (phase < stride_x && x < width) {
-            image[plane * points + y * width + x] = to_float16(square[down][along]);
+            sum += settled_sum;
+            image[i] = to_float16_f32(sum);
         }
     }
 }
 
-// Sums the taps that hit each point.
 extern "C" __global__ __launch_bounds__(256, 4)
-void col2im_any_points_i32(
-    const unsigned short *__restrict__ columns,
-    unsigned short *__restrict__ image,
-    const int common_x, const int common_y, const int count, const int dilation_x,
-    const int dilation_y, const int inverse_x, const int inverse_y, const int ny_block,
-    const int overlaps_x, const int overlaps_y, const int pad_x, const int pad_y,
-    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
-    const int windows, const int windows_x, const int windows_y, const int height,
-    const int height_magic, const int height_shift, const int tap_step_x,
-    const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,
-    const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,
-    const int width_shift, const int window_step_x, const int window_step_x_magic,
-    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,
-    const int window_step_y_shift)
+void col2im_any_points_i32(const unsigned short *__restrict__ columns,
+        unsigned short *__restrict__ image, int common_x, int common_y, int count, int dilation_x,
+        int dilation_y, int inverse_x, int inverse_y, int ny_block, int overlaps_x, int overlaps_y,
+        int pad_x, int pad_y, int stride_x, int stride_y, int taps, int taps_x, int taps_y,
+        int windows, int windows_x, int windows_y, int height, int height_magic, int tap_step_x,
+        int tap_step_x_magic, int tap_step_y, int tap_step_y_magic, int width, int width_magic,
+        int window_step_x, int window_step_x_magic, int window_step_y, int window_step_y_magic)
 {
-    const int first = (int)blockIdx.x * 512 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            float sum = 0;
-            float settled = 0.0f;
-            const int y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(y_flat, height_magic, height_shift);
-            const int y = y_flat - plane * height;
-            const int padded_y = y + pad_y;
-            const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-            const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
-            const int skipped_y =
-                    divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
-                    window_step_y_magic, window_step_y_shift);
-            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
-                    tap_step_y_shift);
-            const int count_y = min(hits_y,
-                    divide(max(last_y + window_step_y, 0), window_step_y_magic,
-                    window_step_y_shift)) - skipped_y;
-            const int first_y = last_y - skipped_y * window_step_y;
-            const int tap_y = phase_y + skipped_y * tap_step_y;
-            const int x = i - y_flat * width;
-            const int padded_x = x + pad_x;
-            const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-            const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
-            const int skipped_x =
-                    divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
-                    window_step_x_magic, window_step_x_shift);
-            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
-                    tap_step_x_shift);
-            const int count_x = min(hits_x,
-                    divide(max(last_x + window_step_x, 0), window_step_x_magic,
-                    window_step_x_shift)) - skipped_x;
-            const int first_x = last_x - skipped_x * window_step_x;
-            const int tap_x = phase_x + skipped_x * tap_step_x;
-            #pragma unroll 1
-            for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-                const int end_ny = min(from_ny + ny_block, count_y);
-                #pragma unroll 1
-                for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                    const int end_nx = min(from_nx + 512, count_x);
-                    for (int ny = from_ny; ny < end_ny; ++ny) {
-                        for (int nx = from_nx; nx < end_nx; ++nx) {
-                            sum += from_float16(columns[(plane * taps
-                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                    + nx * tap_step_x) * windows
-                                    + (first_y - ny * window_step_y) * windows_x
-                                    + (first_x - nx * window_step_x)]);
-                        }
-                    }
-                    settle_f32(&settled, &sum);
-                }
-            }
-            sum += settled;
-            image[i] = to_float16(sum);
-        }
-    }
+    col2im_any_points<int>(columns, image, common_x, common_y, count, dilation_x, dilation_y,
+            inverse_x, inverse_y, ny_block, overlaps_x, overlaps_y, pad_x, pad_y, stride_x,
+            stride_y, taps, taps_x, taps_y, windows, windows_x, windows_y, height, height_magic,
+            tap_step_x, tap_step_x_magic, tap_step_y, tap_step_y_magic, width, width_magic,
+            window_step_x, window_step_x_magic, window_step_y, window_step_y_magic);
 }
 
-// Sums the taps that hit each point.
 extern "C" __global__ __launch_bounds__(256, 2)
-void col2im_any_points_i64(
-    const unsigned short *__restrict__ columns,
-    unsigned short *__restrict__ image,
-    const long long common_x, const long long common_y, const long long count,
-    const long long dilation_x, const long long dilation_y, const long long height,
-    const long long inverse_x, const long long inverse_y, const long long ny_block,
-    const long long overlaps_x, const long long overlaps_y, const long long pad_x,
-    const long long pad_y, const long long stride_x, const long long stride_y,
-    const long long tap_step_x, const long long tap_step_y, const long long taps,
-    const long long taps_x, const long long taps_y, const long long width,
-    const long long window_step_x, const long long window_step_y, const long long windows,
-    const long long windows_x, const long long windows_y)
+void col2im_any_points_i64(const unsigned short *__restrict__ columns,
+        unsigned short *__restrict__ image, long long common_x, long long common_y,
+        long long count, long long dilation_x, long long dilation_y, long long inverse_x,
+        long long inverse_y, long long ny_block, long long overlaps_x, long long overlaps_y,
+        long long pad_x, long long pad_y, long long stride_x, long long stride_y, long long taps,
+        long long taps_x, long long taps_y, long long windows, long long windows_x,
+        long long windows_y, long long height, long long height_magic, long long tap_step_x,
+        long long tap_step_x_magic, long long tap_step_y, long long tap_step_y_magic,
+        long long width, long long width_magic, long long window_step_x,
+        long long window_step_x_magic, long long window_step_y, long long window_step_y_magic)
 {
-    const long long first = (long long)blockIdx.x * 512 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            float sum = 0;
-            float settled = 0.0f;
-            const long long y_flat = i / width;
-            const long long plane = y_flat / height;
-            const long long y = y_flat - plane * height;
-            const long long padded_y = y + pad_y;
-            const long long phase_y =
-                    first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-            const long long last_y = (padded_y - phase_y * dilation_y) / stride_y;
-            const long long skipped_y =
-                    (max(last_y - (windows_y - 1), 0LL) + (window_step_y - 1)) / window_step_y;
-            const long long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-            const long long count_y =
-                    min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;
-            const long long first_y = last_y - skipped_y * window_step_y;
-            const long long tap_y = phase_y + skipped_y * tap_step_y;
-            const long long x = i - y_flat * width;
-            const long long padded_x = x + pad_x;
-            const long long phase_x =
-                    first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-            const long long last_x = (padded_x - phase_x * dilation_x) / stride_x;
-            const long long skipped_x =
-                    (max(last_x - (windows_x - 1), 0LL) + (window_step_x - 1)) / window_step_x;
-            const long long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
-            const long long count_x =
-                    min(hits_x, max(last_x + window_step_x, 0LL) / window_step_x) - skipped_x;
-            const long long first_x = last_x - skipped_x * window_step_x;
-            const long long tap_x = phase_x + skipped_x * tap_step_x;
-            #pragma unroll 1
-            for (long long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-                const long long end_ny = min(from_ny + ny_block, count_y);
-                #pragma unroll 1
-                for (long long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                    const long long end_nx = min(from_nx + 512, count_x);
-                    for (long long ny = from_ny; ny < end_ny; ++ny) {
-                        for (long long nx = from_nx; nx < end_nx; ++nx) {
-                            sum += from_float16(columns[(plane * taps
-                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                    + nx * tap_step_x) * windows
-                                    + (first_y - ny * window_step_y) * windows_x
-                                    + (first_x - nx * window_step_x)]);
-                        }
-                    }
-                    settle_f32(&settled, &sum);
-                }
-            }
-            sum += settled;
-            image[i] = to_float16(sum);
-        }
-    }
+    col2im_any_points<long long>(columns, image, common_x, common_y, count, dilation_x, dilation_y,
+            inverse_x, inverse_y, ny_block, overlaps_x, overlaps_y, pad_x, pad_y, stride_x,
+            stride_y, taps, taps_x, taps_y, windows, windows_x, windows_y, height, height_magic,
+            tap_step_x, tap_step_x_magic, tap_step_y, tap_step_y_magic, width, width_magic,
+            window_step_x, window_step_x_magic, window_step_y, window_step_y_magic);
 }

@@ -22,41 +22,23 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants, gcd, inverse
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, gcd, inverse
 
 SIGNATURE = Signature(
     name="col2im_any",
     summary="col2im, kernel_hxkernel_w window, strides stride_hxstride_w, dilations dilation_hxdilation_w, pads top left bottom right",
     schedules=("gpu",),
-    inputs=(
-        Tensor("columns", "float16", 2),
-    ),
-    outputs=(
-        Tensor("image", "float16", 2),
-    ),
-    values=(
-        "kernel_h",
-        "kernel_w",
-        "stride_h",
-        "stride_w",
-        "dilation_h",
-        "dilation_w",
-        "top",
-        "left",
-        "bottom",
-        "right",
-        "height",
-        "width",
-    ),
+    inputs=(Tensor("columns", "float16", 2),),
+    outputs=(Tensor("image", "float16", 2),),
+    values=("kernel_h", "kernel_w", "stride_h", "stride_w", "dilation_h", "dilation_w", "top",
+            "left", "bottom", "right", "height", "width"),
     extents={"batch": (0, 0), "channels": (1, 1), "height": (1, 2), "width": (1, 3)},
 )
 COLUMNS, IMAGE = range(2)
 
-PHASES_I32 = Function("col2im_any_phases_i32", 256, 32)
-PHASES_I64 = Function("col2im_any_phases_i64", 256, 64)
-POINTS_I32 = Function("col2im_any_points_i32", 256, 32)
-POINTS_I64 = Function("col2im_any_points_i64", 256, 64)
+GPU_PHASES = twins("col2im_any_phases", group_size=256)
+GPU_POINTS = twins("col2im_any_points", group_size=256)
 
 
 def plan(call):
@@ -76,7 +58,6 @@ def plan(call):
     width_ = call.integer("width")
     taps = kernel_h_ * kernel_w_
     channels_ = call.shapes[COLUMNS][1] // max(taps, 1)
-    narrow_limit = call.narrow_limit
     if not (kernel_h_ >= 1 and kernel_h_ <= 281474976710656):
         raise ValueError(f"kernel_h must be at least 1 and at most 2^48, not {kernel_h_}")
     if not (kernel_w_ >= 1 and kernel_w_ <= 281474976710656):
@@ -121,14 +102,11 @@ def plan(call):
     call.expect(COLUMNS, (batch_, channels_ * taps, windows))
     call.output((batch_, channels_, height_, width_))
 
-    planes = batch_ * channels_
     common_x = gcd(stride_w_, dilation_w_)
     common_y = gcd(stride_h_, dilation_h_)
-    points = height_ * width_
-    window_reach = (
-        max(height_ + top_ + bottom_ + (stride_h_ + dilation_h_) * 16,
-                width_ + left_ + right_ + (stride_w_ + dilation_w_) * 16)
-    )
+    window_reach = max(height_ + top_ + bottom_ + (stride_h_ + dilation_h_) * 16,
+            width_ + left_ + right_ + (stride_w_ + dilation_w_) * 16)
+    planes = batch_ * channels_
     image_count = batch_ * channels_ * height_ * width_
 
     # There is nothing to write.
@@ -140,9 +118,8 @@ def plan(call):
     if stride_w_ >= 8 and windows_x >= 32:
         columns_count = batch_ * channels_ * taps * windows
         largest_tensor = max(columns_count, image_count)
-        reach = max(largest_tensor, width_ + (stride_w_ + 1) * 32, taps + 512, window_reach)
-        narrow = reach <= narrow_limit
-        call.variant = "phases_i32" if narrow else "phases_i64"
+        call.choose("phases",
+                reach=max(largest_tensor, width_ + (stride_w_ + 1) * 32, taps + 512, window_reach))
         spans = ceil_div(width_, stride_w_ * 32)
         phase_runs = ceil_div(stride_w_, 32)
         window_step_x = dilation_w_ // gcd(stride_w_, dilation_w_)
@@ -157,39 +134,20 @@ def plan(call):
         ny_block = 512 // block_terms
         most_hits_y = ceil_div(kernel_h_, tap_step_y)
         overlaps_y = min(most_hits_y, windows_y)
-        if narrow:
-            call.launch(
-                PHASES_I32,
-                planes * height_ * spans * phase_runs,
-                (COLUMNS, IMAGE),
+        points = height_ * width_
+        call.launch(GPU_PHASES, planes * height_ * spans * phase_runs, (COLUMNS, IMAGE),
                 (common_x, common_y, dilation_w_, dilation_h_, inverse_x, inverse_y, ny_block,
-                        overlaps_x, overlaps_y, left_, top_, points, stride_w_, stride_h_, taps,
-                        kernel_w_, kernel_h_, width_, windows, windows_x, windows_y, height_,
-                        *divisor_constants(height_), phase_runs, *divisor_constants(phase_runs),
-                        spans, *divisor_constants(spans), tap_step_x,
-                        *divisor_constants(tap_step_x), tap_step_y, *divisor_constants(tap_step_y),
-                        window_step_x, *divisor_constants(window_step_x), window_step_y,
-                        *divisor_constants(window_step_y)),
-            )
-        else:
-            call.launch(
-                PHASES_I64,
-                planes * height_ * spans * phase_runs,
-                (COLUMNS, IMAGE),
-                (common_x, common_y, dilation_w_, dilation_h_, height_, inverse_x, inverse_y,
-                        ny_block, overlaps_x, overlaps_y, left_, top_, phase_runs, points, spans,
-                        stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_,
-                        width_, window_step_x, window_step_y, windows, windows_x, windows_y),
-            )
+                overlaps_x, overlaps_y, left_, top_, points, stride_w_, stride_h_, taps, kernel_w_,
+                kernel_h_, width_, windows, windows_x, windows_y, *as_divisor(height_),
+                *as_divisor(phase_runs), *as_divisor(spans), *as_divisor(tap_step_x),
+                *as_divisor(tap_step_y), *as_divisor(window_step_x), *as_divisor(window_step_y)))
         return
 
     # Each thread gathers whole sums.
     columns_count = batch_ * channels_ * taps * windows
     largest_tensor = max(columns_count, image_count)
-    count = planes * points
-    reach = max(largest_tensor, count + 512, taps + 512, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
+    count = planes * height_ * width_
+    call.choose("points", reach=max(largest_tensor, count + 512, taps + 512, window_reach))
     window_step_x = dilation_w_ // gcd(stride_w_, dilation_w_)
     tap_step_x = stride_w_ // gcd(stride_w_, dilation_w_)
     inverse_x = inverse(window_step_x, tap_step_x)
@@ -202,29 +160,12 @@ def plan(call):
     ny_block = 512 // block_terms
     most_hits_y = ceil_div(kernel_h_, tap_step_y)
     overlaps_y = min(most_hits_y, windows_y)
-    if narrow:
-        call.launch(
-            POINTS_I32,
-            ceil_div(count, 512),
-            (COLUMNS, IMAGE),
+    call.launch(GPU_POINTS, ceil_div(count, 512), (COLUMNS, IMAGE),
             (common_x, common_y, count, dilation_w_, dilation_h_, inverse_x, inverse_y, ny_block,
-                    overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_, taps, kernel_w_,
-                    kernel_h_, windows, windows_x, windows_y, height_, *divisor_constants(height_),
-                    tap_step_x, *divisor_constants(tap_step_x), tap_step_y,
-                    *divisor_constants(tap_step_y), width_, *divisor_constants(width_),
-                    window_step_x, *divisor_constants(window_step_x), window_step_y,
-                    *divisor_constants(window_step_y)),
-        )
-    else:
-        call.launch(
-            POINTS_I64,
-            ceil_div(count, 512),
-            (COLUMNS, IMAGE),
-            (common_x, common_y, count, dilation_w_, dilation_h_, height_, inverse_x, inverse_y,
-                    ny_block, overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_,
-                    tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_, window_step_x,
-                    window_step_y, windows, windows_x, windows_y),
-        )
+            overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_,
+            windows, windows_x, windows_y, *as_divisor(height_), *as_divisor(tap_step_x),
+            *as_divisor(tap_step_y), *as_divisor(width_), *as_divisor(window_step_x),
+            *as_divisor(window_step_y)))
 
 
 def load(driver=None, source=None):

@@ -16,60 +16,32 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "bfloat16", 4},
 };
 
-enum {
-    POINTWISE_I32,
-    POINTWISE_I64,
-    POINTS_I32,
-    POINTS_I64,
-};
+enum { GPU_POINTWISE, GPU_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"conv_1x1_residual_pointwise_i32", 256, 32, NULL},
-    {"conv_1x1_residual_pointwise_i64", 256, 64, NULL},
-    {"conv_1x1_residual_points_i32", 256, 32, NULL},
-    {"conv_1x1_residual_points_i64", 256, 64, NULL},
+    TWINS(GPU_POINTWISE, "conv_1x1_residual_pointwise", GPU, 256),
+    TWINS(GPU_POINTS, "conv_1x1_residual_points", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t channels_ = call->shapes[X].extents[1];
-    const int64_t height_ = call->shapes[X].extents[2];
-    const int64_t width_ = call->shapes[X].extents[3];
-    if (call->shapes[WEIGHTS].rank != 4) {
-        return opsmith_wrong_rank(call, WEIGHTS, 4);
-    }
-    const int64_t filters_ = call->shapes[WEIGHTS].extents[0];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
-    if ((status = opsmith_expect(call, WEIGHTS, call->shapes[WEIGHTS],
-            OPSMITH_SHAPE(4, filters_, channels_, 1, 1))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, OPERAND0, call->shapes[OPERAND0],
-            OPSMITH_SHAPE(4, batch_, filters_, height_, width_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, filters_, height_, width_);
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), channels_ = EXTENT(X, 1), height_ = EXTENT(X, 2),
+            width_ = EXTENT(X, 3);
+    REQUIRE_RANK(WEIGHTS, 4);
+    const int64_t filters_ = EXTENT(WEIGHTS, 0);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
+    REQUIRE_SHAPE(WEIGHTS, SHAPE(4, filters_, channels_, 1, 1));
+    REQUIRE_SHAPE(OPERAND0, SHAPE(4, batch_, filters_, height_, width_));
+    call->shapes[OUT] = SHAPE(4, batch_, filters_, height_, width_);
 
     const int64_t merged_points = PRODUCT(height_, width_);
     const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t weights_count = PRODUCT(filters_, channels_);
     const int64_t operand0_count = PRODUCT(batch_, filters_, height_, width_);
-    const int64_t largest_tensor = MOST(x_count, weights_count, operand0_count, operand0_count);
+    const int64_t largest_tensor = MOST(x_count, weights_count, operand0_count);
     const int64_t window_reach = SUM(merged_points, 32);
 
     /* There is nothing to write. */
@@ -81,59 +53,35 @@ static int plan(opsmith_call *call)
     /* A window is one point, so no two share an input. */
     if (channels_ > 0) {
         const int64_t count = PRODUCT(batch_, merged_points);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(filters_, 2048), SUM(count, 1024), window_reach,
-                SUM(channels_, 512));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "pointwise_i32" : "pointwise_i64";
-        const int64_t useful_team =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(count, 4))), 64);
+        CHOOSE("pointwise", MOST(largest_tensor, SUM(filters_, 2048), SUM(count, 1024),
+                window_reach, SUM(channels_, 512)));
+        const int64_t useful_team = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(count, 4))), 64);
         const int64_t teams =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(filters_, 8))),
-                DIV(256, useful_team), 16);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(filters_, 8))), DIV(256, useful_team), 16);
         const int64_t team_size = DIV(256, teams);
         const int64_t tiles = CEIL_DIV(count, PRODUCT(team_size, 4));
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
         const int64_t most_slices = MOST(LEAST(DIV(8192, PRODUCT(teams, 8)), 256), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
         const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
-        if (narrow) {
-            opsmith_add_launch(call, POINTWISE_I32, PRODUCT(tiles, chunks),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(count, filters_, channels_, plain_slices, teams, chunks,
-                    DIVISOR(chunks), merged_points, DIVISOR(merged_points), slice_step,
-                    DIVISOR(slice_step), team_size, DIVISOR(team_size)));
-        } else {
-            opsmith_add_launch(call, POINTWISE_I64, PRODUCT(tiles, chunks),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(chunks, count, filters_, channels_, merged_points, plain_slices,
-                    slice_step, team_size, teams));
-        }
+        LAUNCH(GPU_POINTWISE, PRODUCT(tiles, chunks), (X, WEIGHTS, OPERAND0, OUT),
+                (count, filters_, channels_, plain_slices, teams, DIVISOR(chunks),
+                DIVISOR(merged_points), DIVISOR(slice_step), DIVISOR(team_size)));
         return OPSMITH_OK;
     }
 
     /* Inputs are read through the cache, with nothing staged. */
     const int64_t blocks = CEIL_DIV(filters_, 8);
     const int64_t count = PRODUCT(batch_, blocks, merged_points);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach, SUM(channels_, 512));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
-    if (narrow) {
-        opsmith_add_launch(call, POINTS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                OPSMITH_SIZES(count, filters_, channels_, blocks, DIVISOR(blocks), merged_points,
-                DIVISOR(merged_points)));
-    } else {
-        opsmith_add_launch(call, POINTS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                OPSMITH_SIZES(blocks, count, filters_, channels_, merged_points));
-    }
+    CHOOSE("points", MOST(largest_tensor, SUM(count, 256), window_reach, SUM(channels_, 512)));
+    LAUNCH(GPU_POINTS, CEIL_DIV(count, 256), (X, WEIGHTS, OPERAND0, OUT),
+            (count, filters_, channels_, DIVISOR(blocks), DIVISOR(merged_points)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_1x1_residual.cubins.inc"
-#if SOURCE_DIGEST != 0x5f5324a60886176
+#if SOURCE_DIGEST != 0xcd99dfb86533022
 #error "conv_1x1_residual.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -145,13 +93,9 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 4,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

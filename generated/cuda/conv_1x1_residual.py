@@ -12,38 +12,29 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="conv_1x1_residual",
     summary="conv, 1x1 window, then add",
     schedules=("gpu",),
-    inputs=(
-        Tensor("x", "bfloat16", 2),
-        Tensor("weights", "bfloat16", 2),
-        Tensor("operand0", "bfloat16", 2),
-    ),
-    outputs=(
-        Tensor("out", "bfloat16", 2),
-    ),
-    extents={
-        "batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3), "filters": (1, 0)
-    },
+    inputs=(Tensor("x", "bfloat16", 2), Tensor("weights", "bfloat16", 2),
+            Tensor("operand0", "bfloat16", 2)),
+    outputs=(Tensor("out", "bfloat16", 2),),
+    extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3),
+            "filters": (1, 0)},
 )
 X, WEIGHTS, OPERAND0, OUT = range(4)
 
-POINTWISE_I32 = Function("conv_1x1_residual_pointwise_i32", 256, 32)
-POINTWISE_I64 = Function("conv_1x1_residual_pointwise_i64", 256, 64)
-POINTS_I32 = Function("conv_1x1_residual_points_i32", 256, 32)
-POINTS_I64 = Function("conv_1x1_residual_points_i64", 256, 64)
+GPU_POINTWISE = twins("conv_1x1_residual_pointwise", group_size=256)
+GPU_POINTS = twins("conv_1x1_residual_points", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
     filters_, _, _, _ = call.extents(WEIGHTS, rank=4)
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if width_ <= 0:
@@ -56,7 +47,7 @@ def plan(call):
     x_count = batch_ * channels_ * height_ * width_
     weights_count = filters_ * channels_
     operand0_count = batch_ * filters_ * height_ * width_
-    largest_tensor = max(x_count, weights_count, operand0_count, operand0_count)
+    largest_tensor = max(x_count, weights_count, operand0_count)
     window_reach = merged_points + 32
 
     # There is nothing to write.
@@ -67,9 +58,9 @@ def plan(call):
     # A window is one point, so no two share an input.
     if channels_ > 0:
         count = batch_ * merged_points
-        reach = max(largest_tensor, filters_ + 2048, count + 1024, window_reach, channels_ + 512)
-        narrow = reach <= narrow_limit
-        call.variant = "pointwise_i32" if narrow else "pointwise_i64"
+        call.choose("pointwise",
+                reach=max(largest_tensor, filters_ + 2048, count + 1024, window_reach,
+                channels_ + 512))
         useful_team = min(power_of_two(ceil_log2(ceil_div(count, 4))), 64)
         teams = min(power_of_two(ceil_log2(ceil_div(filters_, 8))), 256 // useful_team, 16)
         team_size = 256 // teams
@@ -78,47 +69,17 @@ def plan(call):
         most_slices = max(min(8192 // (teams * 8), 256), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
         plain_slices = max(512 // slice_step, 1) * slice_step
-        if narrow:
-            call.launch(
-                POINTWISE_I32,
-                tiles * chunks,
-                (X, WEIGHTS, OPERAND0, OUT),
-                (count, filters_, channels_, plain_slices, teams, chunks,
-                        *divisor_constants(chunks), merged_points,
-                        *divisor_constants(merged_points), slice_step,
-                        *divisor_constants(slice_step), team_size, *divisor_constants(team_size)),
-            )
-        else:
-            call.launch(
-                POINTWISE_I64,
-                tiles * chunks,
-                (X, WEIGHTS, OPERAND0, OUT),
-                (chunks, count, filters_, channels_, merged_points, plain_slices, slice_step,
-                        team_size, teams),
-            )
+        call.launch(GPU_POINTWISE, tiles * chunks, (X, WEIGHTS, OPERAND0, OUT),
+                (count, filters_, channels_, plain_slices, teams, *as_divisor(chunks),
+                *as_divisor(merged_points), *as_divisor(slice_step), *as_divisor(team_size)))
         return
 
     # Inputs are read through the cache, with nothing staged.
     blocks = ceil_div(filters_, 8)
     count = batch_ * blocks * merged_points
-    reach = max(largest_tensor, count + 256, window_reach, channels_ + 512)
-    narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
-    if narrow:
-        call.launch(
-            POINTS_I32,
-            ceil_div(count, 256),
-            (X, WEIGHTS, OPERAND0, OUT),
-            (count, filters_, channels_, blocks, *divisor_constants(blocks), merged_points,
-                    *divisor_constants(merged_points)),
-        )
-    else:
-        call.launch(
-            POINTS_I64,
-            ceil_div(count, 256),
-            (X, WEIGHTS, OPERAND0, OUT),
-            (blocks, count, filters_, channels_, merged_points),
-        )
+    call.choose("points", reach=max(largest_tensor, count + 256, window_reach, channels_ + 512))
+    call.launch(GPU_POINTS, ceil_div(count, 256), (X, WEIGHTS, OPERAND0, OUT),
+            (count, filters_, channels_, *as_divisor(blocks), *as_divisor(merged_points)))
 
 
 def load(driver=None, source=None):

@@ -16,54 +16,26 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-enum {
-    TILES_I32,
-    TILES_I64,
-    POINTS_I32,
-    POINTS_I64,
-};
+enum { GPU_TILES, GPU_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"conv_3x3_relu_tiles_i32", 256, 32, NULL},
-    {"conv_3x3_relu_tiles_i64", 256, 64, NULL},
-    {"conv_3x3_relu_points_i32", 256, 32, NULL},
-    {"conv_3x3_relu_points_i64", 256, 64, NULL},
+    TWINS(GPU_TILES, "conv_3x3_relu_tiles", GPU, 256),
+    TWINS(GPU_POINTS, "conv_3x3_relu_points", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t channels_ = call->shapes[X].extents[1];
-    const int64_t height_ = call->shapes[X].extents[2];
-    const int64_t width_ = call->shapes[X].extents[3];
-    if (call->shapes[WEIGHTS].rank != 4) {
-        return opsmith_wrong_rank(call, WEIGHTS, 4);
-    }
-    const int64_t filters_ = call->shapes[WEIGHTS].extents[0];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
-    if ((status = opsmith_expect(call, WEIGHTS, call->shapes[WEIGHTS],
-            OPSMITH_SHAPE(4, filters_, channels_, 3, 3))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, BIAS, call->shapes[BIAS],
-            OPSMITH_SHAPE(1, filters_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, filters_, height_, width_);
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), channels_ = EXTENT(X, 1), height_ = EXTENT(X, 2),
+            width_ = EXTENT(X, 3);
+    REQUIRE_RANK(WEIGHTS, 4);
+    const int64_t filters_ = EXTENT(WEIGHTS, 0);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
+    REQUIRE_SHAPE(WEIGHTS, SHAPE(4, filters_, channels_, 3, 3));
+    REQUIRE_SHAPE(BIAS, SHAPE(1, filters_));
+    call->shapes[OUT] = SHAPE(4, batch_, filters_, height_, width_);
 
     const int64_t filter_size = PRODUCT(channels_, 9);
     const int64_t windows = PRODUCT(height_, width_);
@@ -82,11 +54,9 @@ static int plan(opsmith_call *call)
     /* Neighbouring windows and filters share their inputs. */
     if (channels_ > 0) {
         const int64_t useful_team =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(PRODUCT(height_, width_),
-                4))), 64);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(PRODUCT(height_, width_), 4))), 64);
         const int64_t teams =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(filters_, 8))),
-                DIV(256, useful_team), 16);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(filters_, 8))), DIV(256, useful_team), 16);
         const int64_t team_size = DIV(256, teams);
         const int64_t most_columns =
                 MOST(LEAST(MOST(DIV(PRODUCT(team_size, 4), height_), 64), PRODUCT(team_size, 4),
@@ -97,11 +67,8 @@ static int plan(opsmith_call *call)
         const int64_t most_rows =
                 MOST(LEAST(DIV(PRODUCT(team_size, 4), tile_columns), fitting_rows), 1);
         const int64_t tile_rows = CEIL_DIV(height_, CEIL_DIV(height_, most_rows));
-        const int64_t reach =
-                MOST(largest_tensor, SUM(filters_, 2048), SUM(window_reach, tile_rows, 8192),
-                window_reach, SUM(filter_size, 512));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "tiles_i32" : "tiles_i64";
+        CHOOSE("tiles", MOST(largest_tensor, SUM(filters_, 2048),
+                SUM(window_reach, tile_rows, 8192), window_reach, SUM(filter_size, 512)));
         const int64_t bands = CEIL_DIV(height_, tile_rows);
         const int64_t spans = CEIL_DIV(width_, tile_columns);
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
@@ -112,47 +79,27 @@ static int plan(opsmith_call *call)
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
         const int64_t step_taps = PRODUCT(slice_step, 9);
         const int64_t plain_slices = PRODUCT(MOST(DIV(512, step_taps), 1), slice_step);
-        if (narrow) {
-            opsmith_add_launch(call, TILES_I32, PRODUCT(batch_, bands, spans, chunks),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(filter_size, filters_, height_, plain_slices, slice_size,
-                    slice_step, channels_, teams, tile_rows, width_, windows, bands,
-                    DIVISOR(bands), chunks, DIVISOR(chunks), line_size, DIVISOR(line_size), spans,
-                    DIVISOR(spans), step_taps, DIVISOR(step_taps), team_size, DIVISOR(team_size),
-                    tile_columns, DIVISOR(tile_columns), tile_lines, DIVISOR(tile_lines)));
-        } else {
-            opsmith_add_launch(call, TILES_I64, PRODUCT(batch_, bands, spans, chunks),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(bands, chunks, filter_size, filters_, height_, line_size,
-                    plain_slices, slice_size, slice_step, channels_, spans, step_taps, team_size,
-                    teams, tile_columns, tile_lines, tile_rows, width_, windows));
-        }
+        LAUNCH(GPU_TILES, PRODUCT(batch_, bands, spans, chunks), (X, WEIGHTS, BIAS, OUT),
+                (filter_size, filters_, plain_slices, slice_size, slice_step, channels_, teams,
+                tile_rows, width_, windows, height_, DIVISOR(bands), DIVISOR(chunks),
+                DIVISOR(line_size), DIVISOR(spans), DIVISOR(step_taps), DIVISOR(team_size),
+                DIVISOR(tile_columns), DIVISOR(tile_lines)));
         return OPSMITH_OK;
     }
 
     /* Inputs are read through the cache, with nothing staged. */
     const int64_t blocks = CEIL_DIV(filters_, 8);
     const int64_t count = PRODUCT(batch_, blocks, windows);
-    const int64_t reach =
-            MOST(largest_tensor, SUM(count, 256), window_reach, SUM(filter_size, 512));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
-    if (narrow) {
-        opsmith_add_launch(call, POINTS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(count, filter_size, filters_, channels_, blocks, DIVISOR(blocks),
-                height_, DIVISOR(height_), width_, DIVISOR(width_)));
-    } else {
-        opsmith_add_launch(call, POINTS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(blocks, count, filter_size, filters_, height_, channels_, width_));
-    }
+    CHOOSE("points", MOST(largest_tensor, SUM(count, 256), window_reach, SUM(filter_size, 512)));
+    LAUNCH(GPU_POINTS, CEIL_DIV(count, 256), (X, WEIGHTS, BIAS, OUT),
+            (count, filter_size, filters_, channels_, DIVISOR(blocks), DIVISOR(width_),
+            DIVISOR(height_)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_3x3_relu.cubins.inc"
-#if SOURCE_DIGEST != 0xc0ab7edd5255963
+#if SOURCE_DIGEST != 0x0e2cb0cad03495d
 #error "conv_3x3_relu.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -164,13 +111,9 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 4,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -12,38 +12,29 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="conv_3x3_relu",
     summary="conv, 3x3 window, pads 1, with a bias, then relu",
     schedules=("gpu",),
-    inputs=(
-        Tensor("x", "float32", 4),
-        Tensor("weights", "float32", 4),
-        Tensor("bias", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
-    extents={
-        "batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3), "filters": (1, 0)
-    },
+    inputs=(Tensor("x", "float32", 4), Tensor("weights", "float32", 4),
+            Tensor("bias", "float32", 4)),
+    outputs=(Tensor("out", "float32", 4),),
+    extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3),
+            "filters": (1, 0)},
 )
 X, WEIGHTS, BIAS, OUT = range(4)
 
-TILES_I32 = Function("conv_3x3_relu_tiles_i32", 256, 32)
-TILES_I64 = Function("conv_3x3_relu_tiles_i64", 256, 64)
-POINTS_I32 = Function("conv_3x3_relu_points_i32", 256, 32)
-POINTS_I64 = Function("conv_3x3_relu_points_i64", 256, 64)
+GPU_TILES = twins("conv_3x3_relu_tiles", group_size=256)
+GPU_POINTS = twins("conv_3x3_relu_points", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
     filters_, _, _, _ = call.extents(WEIGHTS, rank=4)
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if width_ <= 0:
@@ -76,12 +67,9 @@ def plan(call):
         fitting_rows = 4096 // line_size - 2
         most_rows = max(min(team_size * 4 // tile_columns, fitting_rows), 1)
         tile_rows = ceil_div(height_, ceil_div(height_, most_rows))
-        reach = (
-            max(largest_tensor, filters_ + 2048, window_reach + tile_rows + 8192, window_reach,
-                    filter_size + 512)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "tiles_i32" if narrow else "tiles_i64"
+        call.choose("tiles",
+                reach=max(largest_tensor, filters_ + 2048, window_reach + tile_rows + 8192,
+                window_reach, filter_size + 512))
         bands = ceil_div(height_, tile_rows)
         spans = ceil_div(width_, tile_columns)
         chunks = ceil_div(filters_, teams * 8)
@@ -91,51 +79,20 @@ def plan(call):
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
         step_taps = slice_step * 9
         plain_slices = max(512 // step_taps, 1) * slice_step
-        if narrow:
-            call.launch(
-                TILES_I32,
-                batch_ * bands * spans * chunks,
-                (X, WEIGHTS, BIAS, OUT),
-                (filter_size, filters_, height_, plain_slices, slice_size, slice_step, channels_,
-                        teams, tile_rows, width_, windows, bands, *divisor_constants(bands),
-                        chunks, *divisor_constants(chunks), line_size,
-                        *divisor_constants(line_size), spans, *divisor_constants(spans), step_taps,
-                        *divisor_constants(step_taps), team_size, *divisor_constants(team_size),
-                        tile_columns, *divisor_constants(tile_columns), tile_lines,
-                        *divisor_constants(tile_lines)),
-            )
-        else:
-            call.launch(
-                TILES_I64,
-                batch_ * bands * spans * chunks,
-                (X, WEIGHTS, BIAS, OUT),
-                (bands, chunks, filter_size, filters_, height_, line_size, plain_slices,
-                        slice_size, slice_step, channels_, spans, step_taps, team_size, teams,
-                        tile_columns, tile_lines, tile_rows, width_, windows),
-            )
+        call.launch(GPU_TILES, batch_ * bands * spans * chunks, (X, WEIGHTS, BIAS, OUT),
+                (filter_size, filters_, plain_slices, slice_size, slice_step, channels_, teams,
+                tile_rows, width_, windows, height_, *as_divisor(bands), *as_divisor(chunks),
+                *as_divisor(line_size), *as_divisor(spans), *as_divisor(step_taps),
+                *as_divisor(team_size), *as_divisor(tile_columns), *as_divisor(tile_lines)))
         return
 
     # Inputs are read through the cache, with nothing staged.
     blocks = ceil_div(filters_, 8)
     count = batch_ * blocks * windows
-    reach = max(largest_tensor, count + 256, window_reach, filter_size + 512)
-    narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
-    if narrow:
-        call.launch(
-            POINTS_I32,
-            ceil_div(count, 256),
-            (X, WEIGHTS, BIAS, OUT),
-            (count, filter_size, filters_, channels_, blocks, *divisor_constants(blocks), height_,
-                    *divisor_constants(height_), width_, *divisor_constants(width_)),
-        )
-    else:
-        call.launch(
-            POINTS_I64,
-            ceil_div(count, 256),
-            (X, WEIGHTS, BIAS, OUT),
-            (blocks, count, filter_size, filters_, height_, channels_, width_),
-        )
+    call.choose("points", reach=max(largest_tensor, count + 256, window_reach, filter_size + 512))
+    call.launch(GPU_POINTS, ceil_div(count, 256), (X, WEIGHTS, BIAS, OUT),
+            (count, filter_size, filters_, channels_, *as_divisor(blocks), *as_divisor(width_),
+            *as_divisor(height_)))
 
 
 def load(driver=None, source=None):

@@ -15,53 +15,26 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "float16", 4},
 };
 
-enum {
-    ROWS_I32,
-    ROWS_I64,
-    DEPTHWISE_I32,
-    DEPTHWISE_I64,
-};
+enum { GPU_ROWS, GPU_DEPTHWISE };
 
 static const opsmith_function function_table[] = {
-    {"conv_depthwise_3x3_rows_i32", 256, 32, NULL},
-    {"conv_depthwise_3x3_rows_i64", 256, 64, NULL},
-    {"conv_depthwise_3x3_depthwise_i32", 256, 32, NULL},
-    {"conv_depthwise_3x3_depthwise_i64", 256, 64, NULL},
+    TWINS(GPU_ROWS, "conv_depthwise_3x3_rows", GPU, 256),
+    TWINS(GPU_DEPTHWISE, "conv_depthwise_3x3_depthwise", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t channels_ = call->shapes[X].extents[1];
-    const int64_t height_ = call->shapes[X].extents[2];
-    const int64_t width_ = call->shapes[X].extents[3];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (channels_ < 1) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "channels must be at least 1, not %" PRId64, channels_);
-    }
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
-    if ((status = opsmith_expect(call, WEIGHTS, call->shapes[WEIGHTS],
-            OPSMITH_SHAPE(4, channels_, 1, 3, 3))) != 0) {
-        return status;
-    }
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), channels_ = EXTENT(X, 1), height_ = EXTENT(X, 2),
+            width_ = EXTENT(X, 3);
+    REQUIRE(channels_ >= 1, VALUE, "channels must be at least 1, not %" PRId64, channels_);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
+    REQUIRE_SHAPE(WEIGHTS, SHAPE(4, channels_, 1, 3, 3));
     const int64_t windows_y = SUM(DIV(MINUS(height_, 1), 2), 1);
     const int64_t windows_x = SUM(DIV(MINUS(width_, 1), 2), 1);
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x);
+    call->shapes[OUT] = SHAPE(4, batch_, channels_, windows_y, windows_x);
 
     const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t weights_count = PRODUCT(channels_, 9);
@@ -76,47 +49,28 @@ static int plan(opsmith_call *call)
     }
 
     /* A filter reads one channel, whose rows are whole 16-byte packs. */
-    if (aligned && MOD(width_, 8) == 0 && MOD(windows_x, 8) == 0) {
+    if (call->aligned && MOD(width_, 8) == 0 && MOD(windows_x, 8) == 0) {
         const int64_t runs = DIV(windows_x, 8);
         const int64_t count = PRODUCT(batch_, channels_, windows_y, runs);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "rows_i32" : "rows_i64";
-        if (narrow) {
-            opsmith_add_launch(call, ROWS_I32, CEIL_DIV(count, 256),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                    OPSMITH_SIZES(count, height_, width_, channels_, DIVISOR(channels_), runs,
-                    DIVISOR(runs), windows_y, DIVISOR(windows_y)));
-        } else {
-            opsmith_add_launch(call, ROWS_I64, CEIL_DIV(count, 256),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                    OPSMITH_SIZES(channels_, count, height_, runs, width_, windows_y));
-        }
+        CHOOSE("rows", MOST(largest_tensor, SUM(count, 512), window_reach));
+        LAUNCH(GPU_ROWS, CEIL_DIV(count, 256), (X, WEIGHTS, OUT),
+                (count, height_, width_, DIVISOR(channels_), DIVISOR(runs), DIVISOR(windows_y)));
         return OPSMITH_OK;
     }
 
     /* A filter reads one channel, so there is little to stage. */
     const int64_t bands = CEIL_DIV(windows_y, 4);
     const int64_t count = PRODUCT(batch_, channels_, bands, windows_x);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "depthwise_i32" : "depthwise_i64";
-    if (narrow) {
-        opsmith_add_launch(call, DEPTHWISE_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                OPSMITH_SIZES(count, height_, width_, windows_y, bands, DIVISOR(bands), channels_,
-                DIVISOR(channels_), windows_x, DIVISOR(windows_x)));
-    } else {
-        opsmith_add_launch(call, DEPTHWISE_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                OPSMITH_SIZES(bands, channels_, count, height_, width_, windows_x, windows_y));
-    }
+    CHOOSE("depthwise", MOST(largest_tensor, SUM(count, 256), window_reach));
+    LAUNCH(GPU_DEPTHWISE, CEIL_DIV(count, 256), (X, WEIGHTS, OUT),
+            (count, height_, width_, windows_y, DIVISOR(bands), DIVISOR(channels_),
+            DIVISOR(windows_x)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_depthwise_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x10092b16f1fc655
+#if SOURCE_DIGEST != 0xdf2676a4a6f4540
 #error "conv_depthwise_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -128,13 +82,9 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 4,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

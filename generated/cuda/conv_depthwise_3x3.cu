@@ -9,6 +9,19 @@
 //   kernels/conv/gpu_rows.mako
 // SPDX-License-Identifier: MIT
 
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
+{
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
+}
+
 struct __align__(16) pack_f16x8 {
     unsigned short at[8];
 };
@@ -24,7 +37,7 @@ static __device__ __forceinline__ pack_f16x8 zero_pack_f16x8(void)
     return zeros;
 }
 
-static __device__ __forceinline__ float from_float16(const unsigned short bits)
+static __device__ __forceinline__ float from_float16_b2(const unsigned short bits)
 {
 #ifdef __CUDA_ARCH__
     float value;
@@ -38,7 +51,7 @@ static __device__ __forceinline__ float from_float16(const unsigned short bits)
 #endif
 }
 
-static __device__ __forceinline__ unsigned short to_float16(const float value)
+static __device__ __forceinline__ unsigned short to_float16_f32(const float value)
 {
 #ifdef __CUDA_ARCH__
     unsigned short bits;
@@ -62,211 +75,148 @@ static __device__ __forceinline__ void store_pack_f16x8(unsigned short *to, cons
     *(pack_f16x8 *)to = values;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
 // Sums 8 neighbouring outputs, from packs of the inputs that they share.
-extern "C" __global__ __launch_bounds__(256, 2)
-void conv_depthwise_3x3_rows_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void conv_depthwise_3x3_rows(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ weights,
     unsigned short *__restrict__ out,
-    const int count, const int height, const int width, const int channel_groups,
-    const int channel_groups_magic, const int channel_groups_shift, const int runs,
-    const int runs_magic, const int runs_shift, const int windows_y, const int windows_y_magic,
-    const int windows_y_shift)
+    const index_t count, const index_t height, const index_t width, const index_t channel_groups,
+    const index_t channel_groups_magic, const index_t runs, const index_t runs_magic,
+    const index_t windows_y, const index_t windows_y_magic)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= count) {
         return;
     }
     float sums[8] = {0};
-    const int y_flat = divide(i, runs_magic, runs_shift);
-    const int group_flat = divide(y_flat, windows_y_magic, windows_y_shift);
-    const int sample = divide(group_flat, channel_groups_magic, channel_groups_shift);
-    const int group = group_flat - sample * channel_groups;
-    const int y = y_flat - group_flat * windows_y;
-    const int run = i - y_flat * runs;
+    const index_t window_y_flat = divide_by<index_t>(i, runs, runs_magic);
+    const index_t group_flat = divide_by<index_t>(window_y_flat, windows_y, windows_y_magic);
+    const index_t window_y = window_y_flat - group_flat * windows_y;
+    const index_t run = i - window_y_flat * runs;
+    const index_t sample = divide_by<index_t>(group_flat, channel_groups, channel_groups_magic);
+    const index_t group = group_flat - sample * channel_groups;
     #pragma unroll
-    for (int ny = 0; ny < 3; ++ny) {
+    for (index_t ny = 0; ny < 3; ++ny) {
+        const index_t point_y = window_y * 2 - 1 + ny;
         pack_f16x8 packs[3];
-        const int point_y = y * 2 + ny - 1;
         #pragma unroll
         for (int n = 0; n < 3; ++n) {
-            const int point_x = run * 16 + n * 8 - 8;
+            const index_t point_x = run * 16 + n * 8 - 8;
             packs[n] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width
                     ? load_pack_f16x8(&x[(group_flat * height + point_y) * width + point_x])
                     : zero_pack_f16x8();
         }
         #pragma unroll
-        for (int tap = 0; tap < 3; ++tap) {
-            const float weight = from_float16(weights[(group * 3 + ny) * 3 + tap]);
+        for (int tx = 0; tx < 3; ++tx) {
+            const float weight = from_float16_b2(weights[(group * 3 + ny) * 3 + tx]);
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
-                const int input = m * 2 + tap + 7;
-                sums[m] += weight * from_float16(packs[input / 8].at[input % 8]);
+                const int input = m * 2 + tx + 7;
+                sums[m] += weight * from_float16_b2(packs[input / 8].at[input % 8]);
             }
         }
     }
+    const index_t output = i * 8;
     pack_f16x8 results;
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
-        results.at[m] = to_float16(sums[m]);
+        results.at[m] = to_float16_f32(sums[m]);
     }
-    const int output = i * 8;
     store_pack_f16x8(&out[output], results);
 }
 
-// Sums 8 neighbouring outputs, from packs of the inputs that they share.
-extern "C" __global__ __launch_bounds__(256, 1)
-void conv_depthwise_3x3_rows_i64(
-    const unsigned short *__restrict__ x,
-    const unsigned short *__restrict__ weights,
-    unsigned short *__restrict__ out,
-    const long long channel_groups, const long long count, const long long height,
-    const long long runs, const long long width, const long long windows_y)
-{
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    float sums[8] = {0};
-    const long long y_flat = i / runs;
-    const long long group_flat = y_flat / windows_y;
-    const long long sample = group_flat / channel_groups;
-    const long long group = group_flat - sample * channel_groups;
-    const long long y = y_flat - group_flat * windows_y;
-    const long long run = i - y_flat * runs;
-    #pragma unroll
-    for (long long ny = 0; ny < 3; ++ny) {
-        pack_f16x8 packs[3];
-        const long long point_y = y * 2 + ny - 1;
-        #pragma unroll
-        for (int n = 0; n < 3; ++n) {
-            const long long point_x = run * 16 + n * 8 - 8;
-            packs[n] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width
-                    ? load_pack_f16x8(&x[(group_flat * height + point_y) * width + point_x])
-                    : zero_pack_f16x8();
-        }
-        #pragma unroll
-        for (int tap = 0; tap < 3; ++tap) {
-            const float weight = from_float16(weights[(group * 3 + ny) * 3 + tap]);
-            #pragma unroll
-            for (int m = 0; m < 8; ++m) {
-                const int input = m * 2 + tap + 7;
-                sums[m] += weight * from_float16(packs[input / 8].at[input % 8]);
-            }
-        }
-    }
-    pack_f16x8 results;
-    #pragma unroll
-    for (int m = 0; m < 8; ++m) {
-        results.at[m] = to_float16(sums[m]);
-    }
-    const long long output = i * 8;
-    store_pack_f16x8(&out[output], results);
-}
-
-// Sums a column of 4 windows, reading each point that they share once.
 extern "C" __global__ __launch_bounds__(256, 2)
-void conv_depthwise_3x3_depthwise_i32(
+void conv_depthwise_3x3_rows_i32(const unsigned short *__restrict__ x,
+        const unsigned short *__restrict__ weights, unsigned short *__restrict__ out, int count,
+        int height, int width, int channel_groups, int channel_groups_magic, int runs,
+        int runs_magic, int windows_y, int windows_y_magic)
+{
+    conv_depthwise_3x3_rows<int>(x, weights, out, count, height, width, channel_groups,
+            channel_groups_magic, runs, runs_magic, windows_y, windows_y_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void conv_depthwise_3x3_rows_i64(const unsigned short *__restrict__ x,
+        const unsigned short *__restrict__ weights, unsigned short *__restrict__ out,
+        long long count, long long height, long long width, long long channel_groups,
+        long long channel_groups_magic, long long runs, long long runs_magic, long long windows_y,
+        long long windows_y_magic)
+{
+    conv_depthwise_3x3_rows<long long>(x, weights, out, count, height, width, channel_groups,
+            channel_groups_magic, runs, runs_magic, windows_y, windows_y_magic);
+}
+
+// Sums a column of 4 windows, reading each point that they share once.
+template <typename index_t>
+static __device__ __forceinline__
+void conv_depthwise_3x3_depthwise(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ weights,
     unsigned short *__restrict__ out,
-    const int count, const int height, const int width, const int windows_y, const int bands,
-    const int bands_magic, const int bands_shift, const int channel_groups,
-    const int channel_groups_magic, const int channel_groups_shift, const int windows_x,
-    const int windows_x_magic, const int windows_x_shift)
+    const index_t count, const index_t height, const index_t width, const index_t windows_y,
+    const index_t bands, const index_t bands_magic, const index_t channel_groups,
+    const index_t channel_groups_magic, const index_t windows_x, const index_t windows_x_magic)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= count) {
         return;
     }
+    const index_t band_flat = divide_by<index_t>(i, windows_x, windows_x_magic);
+    const index_t group_flat = divide_by<index_t>(band_flat, bands, bands_magic);
+    const index_t band = band_flat - group_flat * bands;
+    const index_t top = band * 4;
     float sums[4] = {0};
-    const int band_flat = divide(i, windows_x_magic, windows_x_shift);
-    const int group_flat = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - group_flat * bands;
-    const int top = band * 4;
-    const int sample = divide(group_flat, channel_groups_magic, channel_groups_shift);
-    const int group = group_flat - sample * channel_groups;
-    const int window_x = i - band_flat * windows_x;
+    const index_t window_x = i - band_flat * windows_x;
+    const index_t sample = divide_by<index_t>(group_flat, channel_groups, channel_groups_magic);
+    const index_t group = group_flat - sample * channel_groups;
     #pragma unroll
-    for (int tx = 0; tx < 3; ++tx) {
+    for (index_t tx = 0; tx < 3; ++tx) {
+        const index_t point_x = window_x * 2 + tx - 1;
         float column[9];
-        const int point_x = window_x * 2 + tx - 1;
         #pragma unroll
-        for (int line = 0; line < 9; ++line) {
-            const int point_y = top * 2 + line - 1;
-            column[line] = from_float16(point_x >= 0 && point_x < width && point_y >= 0
+        for (index_t line = 0; line < 9; ++line) {
+            const index_t point_y = top * 2 + line - 1;
+            column[line] = from_float16_b2(point_x >= 0 && point_x < width && point_y >= 0
                     && point_y < height ? x[(group_flat * height + point_y) * width + point_x] : 0);
         }
         #pragma unroll
-        for (int ty = 0; ty < 3; ++ty) {
-            const float weight = from_float16(weights[(group * 3 + ty) * 3 + tx]);
+        for (index_t ty = 0; ty < 3; ++ty) {
+            const float weight = from_float16_b2(weights[(group * 3 + ty) * 3 + tx]);
             #pragma unroll
-            for (int n = 0; n < 4; ++n) {
+            for (index_t n = 0; n < 4; ++n) {
                 sums[n] += weight * column[n * 2 + ty];
             }
         }
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (index_t n = 0; n < 4; ++n) {
         if (top + n < windows_y) {
-            const int output = (group_flat * windows_y + top + n) * windows_x + window_x;
-            out[output] = to_float16(sums[n]);
+            const index_t row = group_flat * windows_y + top + n;
+            const index_t output = row * windows_x + window_x;
+            out[output] = to_float16_f32(sums[n]);
         }
     }
 }
 
-// Sums a column of 4 windows, reading each point that they share once.
-extern "C" __global__ __launch_bounds__(256, 1)
-void conv_depthwise_3x3_depthwise_i64(
-    const unsigned short *__restrict__ x,
-    const unsigned short *__restrict__ weights,
-    unsigned short *__restrict__ out,
-    const long long bands, const long long channel_groups, const long long count,
-    const long long height, const long long width, const long long windows_x,
-    const long long windows_y)
+extern "C" __global__ __launch_bounds__(256, 2)
+void conv_depthwise_3x3_depthwise_i32(const unsigned short *__restrict__ x,
+        const unsigned short *__restrict__ weights, unsigned short *__restrict__ out, int count,
+        int height, int width, int windows_y, int bands, int bands_magic, int channel_groups,
+        int channel_groups_magic, int windows_x, int windows_x_magic)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    float sums[4] = {0};
-    const long long band_flat = i / windows_x;
-    const long long group_flat = band_flat / bands;
-    const long long band = band_flat - group_flat * bands;
-    const long long top = band * 4;
-    const long long sample = group_flat / channel_groups;
-    const long long group = group_flat - sample * channel_groups;
-    const long long window_x = i - band_flat * windows_x;
-    #pragma unroll
-    for (long long tx = 0; tx < 3; ++tx) {
-        float column[9];
-        const long long point_x = window_x * 2 + tx - 1;
-        #pragma unroll
-        for (long long line = 0; line < 9; ++line) {
-            const long long point_y = top * 2 + line - 1;
-            column[line] = from_float16(point_x >= 0 && point_x < width && point_y >= 0
-                    && point_y < height ? x[(group_flat * height + point_y) * width + point_x] : 0);
-        }
-        #pragma unroll
-        for (long long ty = 0; ty < 3; ++ty) {
-            const float weight = from_float16(weights[(group * 3 + ty) * 3 + tx]);
-            #pragma unroll
-            for (long long n = 0; n < 4; ++n) {
-                sums[n] += weight * column[n * 2 + ty];
-            }
-        }
-    }
-    #pragma unroll
-    for (long long n = 0; n < 4; ++n) {
-        if (top + n < windows_y) {
-            const long long output = (group_flat * windows_y + top + n) * windows_x + window_x;
-            out[output] = to_float16(sums[n]);
-        }
-    }
+    conv_depthwise_3x3_depthwise<int>(x, weights, out, count, height, width, windows_y, bands,
+            bands_magic, channel_groups, channel_groups_magic, windows_x, windows_x_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void conv_depthwise_3x3_depthwise_i64(const unsigned short *__restrict__ x,
+        const unsigned short *__restrict__ weights, unsigned short *__restrict__ out,
+        long long count, long long height, long long width, long long windows_y, long long bands,
+        long long bands_magic, long long channel_groups, long long channel_groups_magic,
+        long long windows_x, long long windows_x_magic)
+{
+    conv_depthwise_3x3_depthwise<long long>(x, weights, out, count, height, width, windows_y,
+            bands, bands_magic, channel_groups, channel_groups_magic, windows_x, windows_x_magic);
 }

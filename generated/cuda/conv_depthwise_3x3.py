@@ -11,35 +11,26 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="conv_depthwise_3x3",
     summary="conv in channels groups, 3x3 window, strides 2x2, pads 1",
     schedules=("gpu",),
-    inputs=(
-        Tensor("x", "float16", 2),
-        Tensor("weights", "float16", 2),
-    ),
-    outputs=(
-        Tensor("out", "float16", 2),
-    ),
+    inputs=(Tensor("x", "float16", 2), Tensor("weights", "float16", 2)),
+    outputs=(Tensor("out", "float16", 2),),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3)},
 )
 X, WEIGHTS, OUT = range(3)
 
-ROWS_I32 = Function("conv_depthwise_3x3_rows_i32", 256, 32)
-ROWS_I64 = Function("conv_depthwise_3x3_rows_i64", 256, 64)
-DEPTHWISE_I32 = Function("conv_depthwise_3x3_depthwise_i32", 256, 32)
-DEPTHWISE_I64 = Function("conv_depthwise_3x3_depthwise_i64", 256, 64)
+GPU_ROWS = twins("conv_depthwise_3x3_rows", group_size=256)
+GPU_DEPTHWISE = twins("conv_depthwise_3x3_depthwise", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if channels_ < 1:
         raise ValueError(f"channels must be at least 1, not {channels_}")
     if height_ <= 0:
@@ -63,50 +54,22 @@ def plan(call):
         return
 
     # A filter reads one channel, whose rows are whole 16-byte packs.
-    if aligned and width_ % 8 == 0 and windows_x % 8 == 0:
+    if call.aligned and width_ % 8 == 0 and windows_x % 8 == 0:
         runs = windows_x // 8
         count = batch_ * channels_ * windows_y * runs
-        reach = max(largest_tensor, count + 512, window_reach)
-        narrow = reach <= narrow_limit
-        call.variant = "rows_i32" if narrow else "rows_i64"
-        if narrow:
-            call.launch(
-                ROWS_I32,
-                ceil_div(count, 256),
-                (X, WEIGHTS, OUT),
-                (count, height_, width_, channels_, *divisor_constants(channels_), runs,
-                        *divisor_constants(runs), windows_y, *divisor_constants(windows_y)),
-            )
-        else:
-            call.launch(
-                ROWS_I64,
-                ceil_div(count, 256),
-                (X, WEIGHTS, OUT),
-                (channels_, count, height_, runs, width_, windows_y),
-            )
+        call.choose("rows", reach=max(largest_tensor, count + 512, window_reach))
+        call.launch(GPU_ROWS, ceil_div(count, 256), (X, WEIGHTS, OUT),
+                (count, height_, width_, *as_divisor(channels_), *as_divisor(runs),
+                *as_divisor(windows_y)))
         return
 
     # A filter reads one channel, so there is little to stage.
     bands = ceil_div(windows_y, 4)
     count = batch_ * channels_ * bands * windows_x
-    reach = max(largest_tensor, count + 256, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "depthwise_i32" if narrow else "depthwise_i64"
-    if narrow:
-        call.launch(
-            DEPTHWISE_I32,
-            ceil_div(count, 256),
-            (X, WEIGHTS, OUT),
-            (count, height_, width_, windows_y, bands, *divisor_constants(bands), channels_,
-                    *divisor_constants(channels_), windows_x, *divisor_constants(windows_x)),
-        )
-    else:
-        call.launch(
-            DEPTHWISE_I64,
-            ceil_div(count, 256),
-            (X, WEIGHTS, OUT),
-            (bands, channels_, count, height_, width_, windows_x, windows_y),
-        )
+    call.choose("depthwise", reach=max(largest_tensor, count + 256, window_reach))
+    call.launch(GPU_DEPTHWISE, ceil_div(count, 256), (X, WEIGHTS, OUT),
+            (count, height_, width_, windows_y, *as_divisor(bands), *as_divisor(channels_),
+            *as_divisor(windows_x)))
 
 
 def load(driver=None, source=None):

@@ -16,56 +16,28 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-enum {
-    PHASES_I32,
-    PHASES_I64,
-    POINTS_I32,
-    POINTS_I64,
-};
+enum { GPU_PHASES, GPU_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"conv_transpose_2x2_phases_i32", 256, 32, NULL},
-    {"conv_transpose_2x2_phases_i64", 256, 64, NULL},
-    {"conv_transpose_2x2_points_i32", 256, 32, NULL},
-    {"conv_transpose_2x2_points_i64", 256, 64, NULL},
+    TWINS(GPU_PHASES, "conv_transpose_2x2_phases", GPU, 256),
+    TWINS(GPU_POINTS, "conv_transpose_2x2_points", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t channels_ = call->shapes[X].extents[1];
-    const int64_t height_ = call->shapes[X].extents[2];
-    const int64_t width_ = call->shapes[X].extents[3];
-    if (call->shapes[WEIGHTS].rank != 4) {
-        return opsmith_wrong_rank(call, WEIGHTS, 4);
-    }
-    const int64_t filters_ = call->shapes[WEIGHTS].extents[1];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
-    if ((status = opsmith_expect(call, WEIGHTS, call->shapes[WEIGHTS],
-            OPSMITH_SHAPE(4, channels_, filters_, 2, 2))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, BIAS, call->shapes[BIAS],
-            OPSMITH_SHAPE(1, filters_))) != 0) {
-        return status;
-    }
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), channels_ = EXTENT(X, 1), height_ = EXTENT(X, 2),
+            width_ = EXTENT(X, 3);
+    REQUIRE_RANK(WEIGHTS, 4);
+    const int64_t filters_ = EXTENT(WEIGHTS, 1);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
+    REQUIRE_SHAPE(WEIGHTS, SHAPE(4, channels_, filters_, 2, 2));
+    REQUIRE_SHAPE(BIAS, SHAPE(1, filters_));
     const int64_t full_y = SUM(PRODUCT(MINUS(height_, 1), 2), 2);
     const int64_t full_x = SUM(PRODUCT(MINUS(width_, 1), 2), 2);
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, filters_, full_y, full_x);
+    call->shapes[OUT] = SHAPE(4, batch_, filters_, full_y, full_x);
 
     const int64_t plane_outputs = PRODUCT(full_y, full_x);
     const int64_t windows_x = CEIL_DIV(full_x, 2);
@@ -86,11 +58,9 @@ static int plan(opsmith_call *call)
     /* Each phase of the stride is a plain convolution. */
     if (channels_ > 0) {
         const int64_t useful_team =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(PRODUCT(windows_y,
-                windows_x), 4))), 64);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(PRODUCT(windows_y, windows_x), 4))), 64);
         const int64_t teams =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(filters_, 8))),
-                DIV(256, useful_team), 16);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(filters_, 8))), DIV(256, useful_team), 16);
         const int64_t team_size = DIV(256, teams);
         const int64_t most_columns =
                 MOST(LEAST(MOST(DIV(PRODUCT(team_size, 4), windows_y), 64), PRODUCT(team_size, 4),
@@ -100,11 +70,9 @@ static int plan(opsmith_call *call)
         const int64_t most_rows =
                 MOST(LEAST(DIV(PRODUCT(team_size, 4), tile_columns), fitting_rows), 1);
         const int64_t tile_rows = CEIL_DIV(windows_y, CEIL_DIV(windows_y, most_rows));
-        const int64_t reach =
-                MOST(largest_tensor, SUM(filters_, 2048), SUM(padded_reach, tile_rows, 8192),
-                padded_reach, SUM(channels_, 512), window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "phases_i32" : "phases_i64";
+        CHOOSE("phases", MOST(largest_tensor, SUM(filters_, 2048),
+                SUM(padded_reach, tile_rows, 8192), padded_reach, SUM(channels_, 512),
+                window_reach));
         const int64_t bands = CEIL_DIV(windows_y, tile_rows);
         const int64_t spans = CEIL_DIV(windows_x, tile_columns);
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
@@ -113,47 +81,28 @@ static int plan(opsmith_call *call)
                 MOST(LEAST(DIV(4096, PRODUCT(teams, 8)), DIV(4096, slice_size), 16), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
         const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
-        if (narrow) {
-            opsmith_add_launch(call, PHASES_I32, PRODUCT(batch_, bands, spans, chunks, 4),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(filters_, height_, full_x, full_y, plain_slices, plane_outputs,
-                    slice_size, channels_, teams, width_, windows_x, windows_y, bands,
-                    DIVISOR(bands), chunks, DIVISOR(chunks), tile_columns, DIVISOR(tile_columns),
-                    slice_step, DIVISOR(slice_step), spans, DIVISOR(spans), team_size,
-                    DIVISOR(team_size), tile_rows, DIVISOR(tile_rows)));
-        } else {
-            opsmith_add_launch(call, PHASES_I64, PRODUCT(batch_, bands, spans, chunks, 4),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(bands, chunks, filters_, height_, tile_columns, full_x, full_y,
-                    plain_slices, plane_outputs, slice_size, slice_step, channels_, spans,
-                    team_size, teams, tile_rows, width_, windows_x, windows_y));
-        }
+        LAUNCH(GPU_PHASES, PRODUCT(batch_, bands, spans, chunks, 4), (X, WEIGHTS, BIAS, OUT),
+                (filters_, height_, full_x, full_y, plain_slices, plane_outputs, slice_size,
+                channels_, teams, width_, windows_x, windows_y, DIVISOR(bands), DIVISOR(chunks),
+                DIVISOR(slice_step), DIVISOR(spans), DIVISOR(team_size), DIVISOR(tile_columns),
+                DIVISOR(tile_rows)));
         return OPSMITH_OK;
     }
 
     /* Inputs are read through the cache, with nothing staged. */
     const int64_t blocks = CEIL_DIV(filters_, 8);
     const int64_t count = PRODUCT(batch_, blocks, plane_outputs);
-    const int64_t reach =
-            MOST(largest_tensor, SUM(count, 256), padded_reach, SUM(channels_, 512), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
-    if (narrow) {
-        opsmith_add_launch(call, POINTS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(count, filters_, height_, channels_, width_, blocks, DIVISOR(blocks),
-                full_x, DIVISOR(full_x), full_y, DIVISOR(full_y)));
-    } else {
-        opsmith_add_launch(call, POINTS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(blocks, count, filters_, height_, channels_, full_x, full_y, width_));
-    }
+    CHOOSE("points", MOST(largest_tensor, SUM(count, 256), padded_reach, SUM(channels_, 512),
+            window_reach));
+    LAUNCH(GPU_POINTS, CEIL_DIV(count, 256), (X, WEIGHTS, BIAS, OUT),
+            (count, filters_, height_, channels_, width_, DIVISOR(blocks), DIVISOR(full_x),
+            DIVISOR(full_y)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_transpose_2x2.cubins.inc"
-#if SOURCE_DIGEST != 0x638320cd6b72838
+#if SOURCE_DIGEST != 0x8fa3bf748db2900
 #error "conv_transpose_2x2.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -165,13 +114,9 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 4,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

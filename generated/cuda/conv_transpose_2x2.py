@@ -12,38 +12,29 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="conv_transpose_2x2",
     summary="conv_transpose, 2x2 window, strides 2x2, with a bias",
     schedules=("gpu",),
-    inputs=(
-        Tensor("x", "float32", 4),
-        Tensor("weights", "float32", 4),
-        Tensor("bias", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
-    extents={
-        "batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3), "filters": (1, 1)
-    },
+    inputs=(Tensor("x", "float32", 4), Tensor("weights", "float32", 4),
+            Tensor("bias", "float32", 4)),
+    outputs=(Tensor("out", "float32", 4),),
+    extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3),
+            "filters": (1, 1)},
 )
 X, WEIGHTS, BIAS, OUT = range(4)
 
-PHASES_I32 = Function("conv_transpose_2x2_phases_i32", 256, 32)
-PHASES_I64 = Function("conv_transpose_2x2_phases_i64", 256, 64)
-POINTS_I32 = Function("conv_transpose_2x2_points_i32", 256, 32)
-POINTS_I64 = Function("conv_transpose_2x2_points_i64", 256, 64)
+GPU_PHASES = twins("conv_transpose_2x2_phases", group_size=256)
+GPU_POINTS = twins("conv_transpose_2x2_points", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
     _, filters_, _, _ = call.extents(WEIGHTS, rank=4)
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if width_ <= 0:
@@ -79,12 +70,9 @@ def plan(call):
         fitting_rows = 4096 // tile_columns
         most_rows = max(min(team_size * 4 // tile_columns, fitting_rows), 1)
         tile_rows = ceil_div(windows_y, ceil_div(windows_y, most_rows))
-        reach = (
-            max(largest_tensor, filters_ + 2048, padded_reach + tile_rows + 8192, padded_reach,
-                    channels_ + 512, window_reach)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "phases_i32" if narrow else "phases_i64"
+        call.choose("phases",
+                reach=max(largest_tensor, filters_ + 2048, padded_reach + tile_rows + 8192,
+                padded_reach, channels_ + 512, window_reach))
         bands = ceil_div(windows_y, tile_rows)
         spans = ceil_div(windows_x, tile_columns)
         chunks = ceil_div(filters_, teams * 8)
@@ -92,51 +80,21 @@ def plan(call):
         most_slices = max(min(4096 // (teams * 8), 4096 // slice_size, 16), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
         plain_slices = max(512 // slice_step, 1) * slice_step
-        if narrow:
-            call.launch(
-                PHASES_I32,
-                batch_ * bands * spans * chunks * 4,
-                (X, WEIGHTS, BIAS, OUT),
+        call.launch(GPU_PHASES, batch_ * bands * spans * chunks * 4, (X, WEIGHTS, BIAS, OUT),
                 (filters_, height_, full_x, full_y, plain_slices, plane_outputs, slice_size,
-                        channels_, teams, width_, windows_x, windows_y, bands,
-                        *divisor_constants(bands), chunks, *divisor_constants(chunks),
-                        tile_columns, *divisor_constants(tile_columns), slice_step,
-                        *divisor_constants(slice_step), spans, *divisor_constants(spans),
-                        team_size, *divisor_constants(team_size), tile_rows,
-                        *divisor_constants(tile_rows)),
-            )
-        else:
-            call.launch(
-                PHASES_I64,
-                batch_ * bands * spans * chunks * 4,
-                (X, WEIGHTS, BIAS, OUT),
-                (bands, chunks, filters_, height_, tile_columns, full_x, full_y, plain_slices,
-                        plane_outputs, slice_size, slice_step, channels_, spans, team_size, teams,
-                        tile_rows, width_, windows_x, windows_y),
-            )
+                channels_, teams, width_, windows_x, windows_y, *as_divisor(bands),
+                *as_divisor(chunks), *as_divisor(slice_step), *as_divisor(spans),
+                *as_divisor(team_size), *as_divisor(tile_columns), *as_divisor(tile_rows)))
         return
 
     # Inputs are read through the cache, with nothing staged.
     blocks = ceil_div(filters_, 8)
     count = batch_ * blocks * plane_outputs
-    reach = max(largest_tensor, count + 256, padded_reach, channels_ + 512, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
-    if narrow:
-        call.launch(
-            POINTS_I32,
-            ceil_div(count, 256),
-            (X, WEIGHTS, BIAS, OUT),
-            (count, filters_, height_, channels_, width_, blocks, *divisor_constants(blocks),
-                    full_x, *divisor_constants(full_x), full_y, *divisor_constants(full_y)),
-        )
-    else:
-        call.launch(
-            POINTS_I64,
-            ceil_div(count, 256),
-            (X, WEIGHTS, BIAS, OUT),
-            (blocks, count, filters_, height_, channels_, full_x, full_y, width_),
-        )
+    call.choose("points",
+            reach=max(largest_tensor, count + 256, padded_reach, channels_ + 512, window_reach))
+    call.launch(GPU_POINTS, ceil_div(count, 256), (X, WEIGHTS, BIAS, OUT),
+            (count, filters_, height_, channels_, width_, *as_divisor(blocks), *as_divisor(full_x),
+            *as_divisor(full_y)))
 
 
 def load(driver=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 2, "b2", 2},
@@ -15,36 +15,21 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "b2", 2},
 };
 
-enum {
-    PACKS_I32,
-    PACKS_I64,
-    ELEMENTS_I32,
-    ELEMENTS_I64,
-};
+enum { GPU_PACKS, GPU_ELEMENTS };
 
 static const opsmith_function function_table[] = {
-    {"embedding_packs_i32", 256, 32, NULL},
-    {"embedding_packs_i64", 256, 64, NULL},
-    {"embedding_elements_i32", 256, 32, NULL},
-    {"embedding_elements_i64", 256, 64, NULL},
+    TWINS(GPU_PACKS, "embedding_packs", GPU, 256),
+    TWINS(GPU_ELEMENTS, "embedding_elements", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[DATA].rank != 2) {
-        return opsmith_wrong_rank(call, DATA, 2);
-    }
-    const int64_t vocabulary_ = call->shapes[DATA].extents[0];
-    const int64_t features_ = call->shapes[DATA].extents[1];
-    if (call->shapes[INDICES].rank != 1) {
-        return opsmith_wrong_rank(call, INDICES, 1);
-    }
-    const int64_t tokens_ = call->shapes[INDICES].extents[0];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    call->shapes[OUT] = OPSMITH_SHAPE(2, tokens_, features_);
+    REQUIRE_RANK(DATA, 2);
+    const int64_t vocabulary_ = EXTENT(DATA, 0), features_ = EXTENT(DATA, 1);
+    REQUIRE_RANK(INDICES, 1);
+    const int64_t tokens_ = EXTENT(INDICES, 0);
+    call->shapes[OUT] = SHAPE(2, tokens_, features_);
 
     const int64_t data_count = PRODUCT(vocabulary_, features_);
     const int64_t out_count = PRODUCT(tokens_, features_);
@@ -57,43 +42,25 @@ static int plan(opsmith_call *call)
     }
 
     /* A slice is a whole number of 16-byte packs. */
-    if (aligned && MOD(features_, 8) == 0) {
+    if (call->aligned && MOD(features_, 8) == 0) {
         const int64_t packs = DIV(features_, 8);
         const int64_t count = PRODUCT(tokens_, packs);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        if (narrow) {
-            opsmith_add_launch(call, PACKS_I32, CEIL_DIV(count, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, features_, vocabulary_, packs, DIVISOR(packs)));
-        } else {
-            opsmith_add_launch(call, PACKS_I64, CEIL_DIV(count, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, features_, vocabulary_, packs));
-        }
+        CHOOSE("packs", MOST(largest_tensor, SUM(count, 1024)));
+        LAUNCH(GPU_PACKS, CEIL_DIV(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, features_, vocabulary_, DIVISOR(packs)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t reach = MOST(largest_tensor, SUM(out_count, 2048));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "elements_i32" : "elements_i64";
-    if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(out_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(out_count, vocabulary_, features_, DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(out_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(out_count, features_, vocabulary_));
-    }
+    CHOOSE("elements", MOST(largest_tensor, SUM(out_count, 2048)));
+    LAUNCH(GPU_ELEMENTS, CEIL_DIV(out_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (out_count, vocabulary_, DIVISOR(features_)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding.cubins.inc"
-#if SOURCE_DIGEST != 0xb2946febf42e980
+#if SOURCE_DIGEST != 0x3292ec4f1e87e6f
 #error "embedding.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -105,13 +72,10 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 4,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

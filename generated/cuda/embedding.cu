@@ -8,82 +8,83 @@
 //   kernels/indexing/gpu_gather.mako
 // SPDX-License-Identifier: MIT
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
-struct __align__(16) pack_b2x8 {
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+template <typename index_t>
+static __device__ __forceinline__ index_t resolve_i64(const long long index, const index_t length)
+{
+    const long long row = index + (index < 0 ? length : 0);
+    return (unsigned long long)row < (unsigned long long)length ? (index_t)row : -1;
+}
+
+struct __align__(16) pack_u32x4 {
     unsigned at[4];
 };
 
-static __device__ __forceinline__ pack_b2x8 load_pack_b2x8(const unsigned short *from)
+static __device__ __forceinline__ pack_u32x4 load_pack_b2x8(const unsigned short *from)
 {
-    return *(const pack_b2x8 *)from;
+    return *(const pack_u32x4 *)from;
 }
 
-static __device__ __forceinline__ pack_b2x8 zero_pack_b2x8(void)
+static __device__ __forceinline__ pack_u32x4 zero_pack_b2x8(void)
 {
-    const pack_b2x8 zeros = {{0}};
+    const pack_u32x4 zeros = {{0}};
     return zeros;
 }
 
-static __device__ __forceinline__ void store_pack_b2x8(unsigned short *to, const pack_b2x8 values)
+static __device__ __forceinline__ void store_pack_b2x8(unsigned short *to, const pack_u32x4 values)
 {
-    *(pack_b2x8 *)to = values;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ long long resolve_i64_i64(const long long index,
-        const long long length)
-{
-    const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? row : -1;
+    *(pack_u32x4 *)to = values;
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_packs_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_packs(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int data_axis_stride, const int length, const int packs,
-    const int packs_magic, const int packs_shift)
+    const index_t count, const index_t data_axis_stride, const index_t length, const index_t packs,
+    const index_t packs_magic)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    int rows[4];
+    const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
+    index_t rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, packs_magic, packs_shift);
-        rows[n] = resolve_i64_i32(indices[position], length);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by<index_t>(i, packs, packs_magic);
+        rows[n] = resolve_i64<index_t>(indices[position], length);
         bad |= rows[n] < 0;
     }
-    pack_b2x8 values[4];
+    pack_u32x4 values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, packs_magic, packs_shift);
-        const int pack = i - position * packs;
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by<index_t>(i, packs, packs_magic);
+        const index_t pack = i - position * packs;
         values[n] = rows[n] >= 0
                 ? load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]) : zero_pack_b2x8();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
-            const int position = divide(i, packs_magic, packs_shift);
-            const int pack = i - position * packs;
+            const index_t position = divide_by<index_t>(i, packs, packs_magic);
+            const index_t pack = i - position * packs;
             store_pack_b2x8(&out[position * data_axis_stride + pack * 8], values[n]);
         }
     }
@@ -92,80 +93,55 @@ void embedding_packs_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256, 4)
+void embedding_packs_i32(const unsigned short *__restrict__ data, unsigned short *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int count,
+        int data_axis_stride, int length, int packs, int packs_magic)
+{
+    embedding_packs<int>(data, out, indices, bad_index, count, data_axis_stride, length, packs,
+            packs_magic);
+}
+
 extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_packs_i64(
-    const unsigned short *__restrict__ data,
-    unsigned short *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long count, const long long data_axis_stride, const long long length,
-    const long long packs)
+void embedding_packs_i64(const unsigned short *__restrict__ data, unsigned short *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long count,
+        long long data_axis_stride, long long length, long long packs, long long packs_magic)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    long long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position = i / packs;
-        rows[n] = resolve_i64_i64(indices[position], length);
-        bad |= rows[n] < 0;
-    }
-    pack_b2x8 values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position = i / packs;
-        const long long pack = i - position * packs;
-        values[n] = rows[n] >= 0
-                ? load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]) : zero_pack_b2x8();
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            const long long position = i / packs;
-            const long long pack = i - position * packs;
-            store_pack_b2x8(&out[position * data_axis_stride + pack * 8], values[n]);
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    embedding_packs<long long>(data, out, indices, bad_index, count, data_axis_stride, length,
+            packs, packs_magic);
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_elements_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_elements(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int length, const int data_axis_stride, const int data_axis_stride_magic,
-    const int data_axis_stride_shift)
+    const index_t count, const index_t length, const index_t inner, const index_t inner_magic)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
-    int rows[8];
+    const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
+    index_t rows[8];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-        rows[n] = resolve_i64_i32(indices[position], length);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by<index_t>(i, inner, inner_magic);
+        rows[n] = resolve_i64<index_t>(indices[position], length);
         bad |= rows[n] < 0;
     }
     unsigned short values[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-        const int column = i - position * data_axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by<index_t>(i, inner, inner_magic);
+        const index_t column = i - position * inner;
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * inner] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
         }
@@ -175,41 +151,19 @@ void embedding_elements_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_elements_i64(
-    const unsigned short *__restrict__ data,
-    unsigned short *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long count, const long long data_axis_stride, const long long length)
+extern "C" __global__ __launch_bounds__(256, 4)
+void embedding_elements_i32(const unsigned short *__restrict__ data,
+        unsigned short *__restrict__ out, const long long *__restrict__ indices,
+        int *__restrict__ bad_index, int count, int length, int inner, int inner_magic)
 {
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    long long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position = i / data_axis_stride;
-        rows[n] = resolve_i64_i64(indices[position], length);
-        bad |= rows[n] < 0;
-    }
-    unsigned short values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position = i / data_axis_stride;
-        const long long column = i - position * data_axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    embedding_elements<int>(data, out, indices, bad_index, count, length, inner, inner_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void embedding_elements_i64(const unsigned short *__restrict__ data,
+        unsigned short *__restrict__ out, const long long *__restrict__ indices,
+        int *__restrict__ bad_index, long long count, long long length, long long inner,
+        long long inner_magic)
+{
+    embedding_elements<long long>(data, out, indices, bad_index, count, length, inner, inner_magic);
 }

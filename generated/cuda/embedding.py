@@ -11,37 +11,28 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="embedding",
     summary="gather along axis 0",
     schedules=("gpu",),
-    inputs=(
-        Tensor("data", "b2", 2),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "b2", 2),
-    ),
+    inputs=(Tensor("data", "b2", 2), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "b2", 2),),
     extents={"vocabulary": (0, 0), "features": (0, 1), "tokens": (1, 0)},
     checks_indices=True,
 )
 DATA, INDICES, OUT = range(3)
 
-PACKS_I32 = Function("embedding_packs_i32", 256, 32)
-PACKS_I64 = Function("embedding_packs_i64", 256, 64)
-ELEMENTS_I32 = Function("embedding_elements_i32", 256, 32)
-ELEMENTS_I64 = Function("embedding_elements_i64", 256, 64)
+GPU_PACKS = twins("embedding_packs", group_size=256)
+GPU_ELEMENTS = twins("embedding_elements", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     vocabulary_, features_ = call.extents(DATA, rank=2)
     tokens_, = call.extents(INDICES, rank=1)
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     call.output((tokens_, features_))
     call.limit(INDICES, (vocabulary_,))
 
@@ -55,46 +46,18 @@ def plan(call):
         return
 
     # A slice is a whole number of 16-byte packs.
-    if aligned and features_ % 8 == 0:
+    if call.aligned and features_ % 8 == 0:
         packs = features_ // 8
         count = tokens_ * packs
-        reach = max(largest_tensor, count + 1024)
-        narrow = reach <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        if narrow:
-            call.launch(
-                PACKS_I32,
-                ceil_div(count, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (count, features_, vocabulary_, packs, *divisor_constants(packs)),
-            )
-        else:
-            call.launch(
-                PACKS_I64,
-                ceil_div(count, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (count, features_, vocabulary_, packs),
-            )
+        call.choose("packs", reach=max(largest_tensor, count + 1024))
+        call.launch(GPU_PACKS, ceil_div(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, features_, vocabulary_, *as_divisor(packs)))
         return
 
     # One output for each index read.
-    reach = max(largest_tensor, out_count + 2048)
-    narrow = reach <= narrow_limit
-    call.variant = "elements_i32" if narrow else "elements_i64"
-    if narrow:
-        call.launch(
-            ELEMENTS_I32,
-            ceil_div(out_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (out_count, vocabulary_, features_, *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            ELEMENTS_I64,
-            ceil_div(out_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (out_count, features_, vocabulary_),
-        )
+    call.choose("elements", reach=max(largest_tensor, out_count + 2048))
+    call.launch(GPU_ELEMENTS, ceil_div(out_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (out_count, vocabulary_, *as_divisor(features_)))
 
 
 def load(driver=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, OFFSETS, INDICES, WEIGHTS, OUT };
+enum { DATA, OFFSETS, INDICES, WEIGHTS, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "float32", 2},
@@ -17,67 +17,30 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 2},
 };
 
-enum {
-    PACKS_PIECES_I32,
-    BUNDLES_I32,
-    PACKS_I32,
-    PACKS_PIECES_I64,
-    BUNDLES_I64,
-    PACKS_I64,
-    COLUMNS_PIECES_I32,
-    COLUMNS_I32,
-    COLUMNS_PIECES_I64,
-    COLUMNS_I64,
-};
+enum { GPU_PACKS_PIECES, GPU_BUNDLES, GPU_PACKS, GPU_COLUMNS_PIECES, GPU_COLUMNS };
 
 static const opsmith_function function_table[] = {
-    {"embedding_bag_packs_pieces_i32", 128, 32, NULL},
-    {"embedding_bag_bundles_i32", 128, 32, NULL},
-    {"embedding_bag_packs_i32", 128, 32, NULL},
-    {"embedding_bag_packs_pieces_i64", 128, 64, NULL},
-    {"embedding_bag_bundles_i64", 128, 64, NULL},
-    {"embedding_bag_packs_i64", 128, 64, NULL},
-    {"embedding_bag_columns_pieces_i32", 128, 32, NULL},
-    {"embedding_bag_columns_i32", 128, 32, NULL},
-    {"embedding_bag_columns_pieces_i64", 128, 64, NULL},
-    {"embedding_bag_columns_i64", 128, 64, NULL},
+    TWINS(GPU_PACKS_PIECES, "embedding_bag_packs_pieces", GPU, 128),
+    TWINS(GPU_BUNDLES, "embedding_bag_bundles", GPU, 128),
+    TWINS(GPU_PACKS, "embedding_bag_packs", GPU, 128),
+    TWINS(GPU_COLUMNS_PIECES, "embedding_bag_columns_pieces", GPU, 128),
+    TWINS(GPU_COLUMNS, "embedding_bag_columns", GPU, 128),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[DATA].rank != 2) {
-        return opsmith_wrong_rank(call, DATA, 2);
-    }
-    const int64_t rows_ = call->shapes[DATA].extents[0];
-    if (call->shapes[OFFSETS].rank != 1) {
-        return opsmith_wrong_rank(call, OFFSETS, 1);
-    }
-    if (call->shapes[INDICES].rank != 1) {
-        return opsmith_wrong_rank(call, INDICES, 1);
-    }
-    const int64_t entries_ = call->shapes[INDICES].extents[0];
-    const int64_t segments_ = call->shapes[OFFSETS].extents[0] - 1;
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (segments_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE, "offsets is empty, but needs a start");
-    }
-    if ((status = opsmith_expect(call, DATA, call->shapes[DATA],
-            OPSMITH_SHAPE(2, rows_, 128))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, OFFSETS, call->shapes[OFFSETS],
-            OPSMITH_SHAPE(1, SUM(segments_, 1)))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, WEIGHTS, call->shapes[WEIGHTS],
-            OPSMITH_SHAPE(1, entries_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, segments_, 128);
+    REQUIRE_RANK(DATA, 2);
+    const int64_t rows_ = EXTENT(DATA, 0);
+    REQUIRE_RANK(OFFSETS, 1);
+    REQUIRE_RANK(INDICES, 1);
+    const int64_t entries_ = EXTENT(INDICES, 0);
+    const int64_t segments_ = EXTENT(OFFSETS, 0) - 1;
+    REQUIRE(segments_ >= 0, SHAPE, "offsets is empty, but needs a start");
+    REQUIRE_SHAPE(DATA, SHAPE(2, rows_, 128));
+    REQUIRE_SHAPE(OFFSETS, SHAPE(1, SUM(segments_, 1)));
+    REQUIRE_SHAPE(WEIGHTS, SHAPE(1, entries_));
+    call->shapes[OUT] = SHAPE(2, segments_, 128);
 
     const int64_t pieces = DIV(entries_, 32);
     const int64_t bundles = DIV(pieces, 32);
@@ -86,7 +49,7 @@ static int plan(opsmith_call *call)
     const int64_t data_count = PRODUCT(rows_, 128);
     const int64_t offsets_count = SUM(segments_, 1);
     const int64_t out_count = PRODUCT(segments_, 128);
-    const int64_t largest_tensor = MOST(data_count, offsets_count, entries_, entries_, out_count);
+    const int64_t largest_tensor = MOST(data_count, offsets_count, entries_, out_count);
 
     /* There is nothing to write. */
     if (PRODUCT(segments_, 128) == 0) {
@@ -95,52 +58,42 @@ static int plan(opsmith_call *call)
     }
 
     /* A row is a whole number of 16-byte packs. */
-    if (aligned) {
+    if (call->aligned) {
         const int64_t count2 = PRODUCT(pieces, 32);
         const int64_t count3 = PRODUCT(segments_, 32);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(count2, 128), SUM(entries_, 1024), SUM(count, 128),
-                SUM(count3, 128), pieces, partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
-        const int part_total_array = opsmith_scratch(call, partials, 4);
-        opsmith_add_launch(call, narrow ? PACKS_PIECES_I32 : PACKS_PIECES_I64,
-                CEIL_DIV(count2, 128),
-                OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array), OPSMITH_SIZES(count2, entries_, rows_, segments_));
-        opsmith_add_launch(call, narrow ? BUNDLES_I32 : BUNDLES_I64, CEIL_DIV(count, 128),
-                OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count, pieces));
-        opsmith_add_launch(call, narrow ? PACKS_I32 : PACKS_I64, CEIL_DIV(count3, 128),
-                OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array, OUT), OPSMITH_SIZES(count3, entries_, pieces, rows_));
+        CHOOSE("packs", MOST(largest_tensor, SUM(count2, 128), SUM(entries_, 1024),
+                SUM(count, 128), SUM(count3, 128), partials));
+        const int holders = SCRATCH_OFFSETS(pieces);
+        const int part_total = SCRATCH(partials, 4);
+        LAUNCH(GPU_PACKS_PIECES, CEIL_DIV(count2, 128),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
+                (count2, entries_, rows_, segments_));
+        LAUNCH(GPU_BUNDLES, CEIL_DIV(count, 128), (holders, part_total), (count, pieces));
+        LAUNCH(GPU_PACKS, CEIL_DIV(count3, 128),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (count3, entries_, pieces, rows_));
         return OPSMITH_OK;
     }
 
     /* A thread takes one column. */
     const int64_t count2 = PRODUCT(pieces, 128);
-    const int64_t reach =
-            MOST(largest_tensor, SUM(count2, 128), SUM(entries_, 1024), SUM(count, 128),
-            SUM(out_count, 128), pieces, partials);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "columns_i32" : "columns_i64";
-    const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
-    const int part_total_array = opsmith_scratch(call, partials, 4);
-    opsmith_add_launch(call, narrow ? COLUMNS_PIECES_I32 : COLUMNS_PIECES_I64,
-            CEIL_DIV(count2, 128),
-            OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-            part_total_array), OPSMITH_SIZES(count2, entries_, rows_, segments_));
-    opsmith_add_launch(call, narrow ? BUNDLES_I32 : BUNDLES_I64, CEIL_DIV(count, 128),
-            OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count, pieces));
-    opsmith_add_launch(call, narrow ? COLUMNS_I32 : COLUMNS_I64, CEIL_DIV(out_count, 128),
-            OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-            part_total_array, OUT), OPSMITH_SIZES(out_count, entries_, pieces, rows_));
+    CHOOSE("columns", MOST(largest_tensor, SUM(count2, 128), SUM(entries_, 1024), SUM(count, 128),
+            SUM(out_count, 128), partials));
+    const int holders = SCRATCH_OFFSETS(pieces);
+    const int part_total = SCRATCH(partials, 4);
+    LAUNCH(GPU_COLUMNS_PIECES, CEIL_DIV(count2, 128),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
+            (count2, entries_, rows_, segments_));
+    LAUNCH(GPU_BUNDLES, CEIL_DIV(count, 128), (holders, part_total), (count, pieces));
+    LAUNCH(GPU_COLUMNS, CEIL_DIV(out_count, 128),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+            (out_count, entries_, pieces, rows_));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_bag.cubins.inc"
-#if SOURCE_DIGEST != 0x71f2febff0bca89
+#if SOURCE_DIGEST != 0x889510902fe640c
 #error "embedding_bag.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -152,13 +105,10 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 4,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 10,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

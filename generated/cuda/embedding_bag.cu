@@ -11,24 +11,28 @@
 // SPDX-License-Identifier: MIT
 
 // An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static __device__ __forceinline__ int bound_of_i64_i32(const long long offset, const int entries)
+template <typename index_t>
+static __device__ __forceinline__ index_t bound_of_i64(const long long offset,
+        const index_t entries)
 {
-    return (unsigned long long)offset <= (unsigned long long)entries ? (int)offset : -1;
+    return (unsigned long long)offset <= (unsigned long long)entries ? (index_t)offset : -1;
 }
 
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static __device__ __forceinline__ int bounds_below_i64_i32(const long long *offsets,
-        const int step, int count, const int entries, const int slope, const int target)
+// How many of `count` offsets are below `target`, once `slope` times its number is added to each.
+// The answer never falls as `target` rises, even if the offsets are out of order.
+template <typename index_t>
+static __device__ __forceinline__ index_t bounds_below_i64(const long long *offsets,
+        const index_t step, index_t count, const index_t entries, const index_t slope,
+        const index_t target)
 {
-    int below = 0;
+    index_t below = 0;
     while (count > 0) {
-        const int gap = count / 8 + 1, end = below + count;
-        int passed = 0;
+        const index_t gap = count / 8 + 1, end = below + count;
+        index_t passed = 0;
         #pragma unroll
         for (int n = 1; n < 8; ++n) {
-            const int last = below + min(n * gap, count) - 1;
-            const int bound = bound_of_i64_i32(offsets[last * step], entries);
+            const index_t last = below + min(n * gap, count) - 1;
+            const index_t bound = bound_of_i64<index_t>(offsets[last * step], entries);
             passed += (bound < 0 ? 0 : bound) + last * slope < target;
         }
         below += min(passed * gap, count);
@@ -37,10 +41,10 @@ static __device__ __forceinline__ int bounds_below_i64_i32(const long long *offs
     return below;
 }
 
-typedef struct {
+struct partial_f32 {
     float total;
     float carry;
-} partial_f32;
+};
 
 static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 {
@@ -51,10 +55,11 @@ static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
+template <typename index_t>
+static __device__ __forceinline__ index_t resolve_i64(const long long index, const index_t length)
 {
     const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
+    return (unsigned long long)row < (unsigned long long)length ? (index_t)row : -1;
 }
 
 struct __align__(16) pack_f32x4 {
@@ -79,8 +84,7 @@ static __device__ __forceinline__ void add_exactly_f32(float *total, float *carr
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -97,729 +101,441 @@ static __device__ __forceinline__ void store_pack_f32x4(float *to, const pack_f3
     *(pack_f32x4 *)to = values;
 }
 
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static __device__ __forceinline__ long long bound_of_i64_i64(const long long offset,
-        const long long entries)
-{
-    return (unsigned long long)offset <= (unsigned long long)entries ? (long long)offset : -1;
-}
-
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static __device__ __forceinline__ long long bounds_below_i64_i64(const long long *offsets,
-        const long long step, long long count, const long long entries, const long long slope,
-        const long long target)
-{
-    long long below = 0;
-    while (count > 0) {
-        const long long gap = count / 8 + 1, end = below + count;
-        long long passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 8; ++n) {
-            const long long last = below + min(n * gap, count) - 1;
-            const long long bound = bound_of_i64_i64(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
-    }
-    return below;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ long long resolve_i64_i64(const long long index,
-        const long long length)
-{
-    const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? row : -1;
-}
-
 // Summarises each piece of 32 entries that lies inside one run.
-extern "C" __global__ __launch_bounds__(128, 4)
-void embedding_bag_packs_pieces_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_bag_packs_pieces(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
     const long long *__restrict__ indices,
     const float *__restrict__ weights,
     int *__restrict__ bad_index,
-    int *__restrict__ holders,
+    index_t *__restrict__ holders,
     float *__restrict__ part_total,
-    const int count, const int entries, const int rows, const int segments)
+    const index_t count, const index_t entries, const index_t rows, const index_t segments)
 {
-    const int i = (int)blockIdx.x * 128 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
-    const int line = i / 32;
-    const int start = line * 32;
-    const int run = bounds_below_i64_i32(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 32;
-    const int pack = i % 32;
+    const index_t piece = i / 32, pack = i - piece * 32, column = pack * 4;
+    const index_t begin = piece * 32;
+    const index_t run = bounds_below_i64<index_t>(offsets, 1, segments, entries, 0, begin + 1) - 1;
+    const bool is_inside = run >= 0
+            && bound_of_i64<index_t>(offsets[run + 1], entries) >= begin + 32;
     if (pack == 0) {
-        holders[line] = is_inside ? run : -1;
+        holders[piece] = is_inside ? run : -1;
     }
     if (!is_inside) {
         return;
     }
+
     partial_f32 states[4];
     #pragma unroll
     for (int m = 0; m < 4; ++m) {
         states[m] = no_inputs_f32();
     }
-    bool bad = false;
-    const int column = pack * 4;
+    bool has_bad_row = false;
     #pragma unroll 1
-    for (int first = 0; first < 32; first += 8) {
-        int picked[8];
-        float factors[8];
+    for (index_t first = 0; first < 32; first += 8) {
+        index_t row[8];
+        float weight[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int j = start + first + n;
-            const int row = resolve_i64_i32(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
+            const index_t place = begin + (first + n);
+            row[n] = resolve_i64<index_t>(indices[place], rows);
+            weight[n] = weights[place];
+            has_bad_row |= row[n] < 0;
         }
+
         pack_f32x4 values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            values[n] = picked[n] >= 0
-                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
+            values[n] = row[n] >= 0
+                    ? load_pack_f32x4(&data[row[n] * 128 + column]) : zero_pack_f32x4();
         }
+
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
             #pragma unroll
             for (int m = 0; m < 4; ++m) {
-                const float weight = factors[n];
-                const float term = weight * values[n].at[m];
+                float term = weight[n] * values[n].at[m];
                 states[m].total += term;
             }
         }
     }
-    if (bad) {
+    if (has_bad_row) {
         *bad_index = 1;
     }
     #pragma unroll
-    for (int m = 0; m < 4; ++m) {
-        part_total[line * 128 + m * 32 + pack] = states[m].total;
+    for (index_t m = 0; m < 4; ++m) {
+        part_total[piece * 128 + m * 32 + pack] = states[m].total;
     }
 }
 
-// Merges each 32 pieces that one run holds.
 extern "C" __global__ __launch_bounds__(128, 4)
-void embedding_bag_bundles_i32(
-    const int *__restrict__ holders,
-    float *__restrict__ part_total,
-    const int count, const int pieces)
+void embedding_bag_packs_pieces_i32(const float *__restrict__ data,
+        const long long *__restrict__ offsets, const long long *__restrict__ indices,
+        const float *__restrict__ weights, int *__restrict__ bad_index, int *__restrict__ holders,
+        float *__restrict__ part_total, int count, int entries, int rows, int segments)
 {
-    const int i = (int)blockIdx.x * 128 + threadIdx.x;
+    embedding_bag_packs_pieces<int>(data, offsets, indices, weights, bad_index, holders,
+            part_total, count, entries, rows, segments);
+}
+
+extern "C" __global__ __launch_bounds__(128, 2)
+void embedding_bag_packs_pieces_i64(const float *__restrict__ data,
+        const long long *__restrict__ offsets, const long long *__restrict__ indices,
+        const float *__restrict__ weights, int *__restrict__ bad_index,
+        long long *__restrict__ holders, float *__restrict__ part_total, long long count,
+        long long entries, long long rows, long long segments)
+{
+    embedding_bag_packs_pieces<long long>(data, offsets, indices, weights, bad_index, holders,
+            part_total, count, entries, rows, segments);
+}
+
+// Merges each 32 pieces that one run holds. A thread has one column.
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_bag_bundles(
+    const index_t *__restrict__ holders,
+    float *__restrict__ part_total,
+    const index_t count, const index_t pieces)
+{
+    const index_t i = (index_t)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
-    const int line = i / 128;
-    const int run = holders[line * 32];
-    if (run < 0 || holders[line * 32 + 31] != run) {
+    const index_t bundle = i / 128, column = i - bundle * 128;
+    const index_t first_piece = bundle * 32, run = holders[first_piece];
+    if (run < 0 || holders[first_piece + 31] != run) {
         return;
     }
     partial_f32 state = no_inputs_f32();
-    const int pack = i % 128;
     #pragma unroll 16
     for (int n = 0; n < 32; ++n) {
-        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
+        const partial_f32 summary = {part_total[(first_piece + n) * 128 + column], 0.0f};
         state = merge_f32(state, summary);
     }
-    part_total[(pieces + line) * 128 + pack] = state.total;
+    part_total[(pieces + bundle) * 128 + column] = state.total;
+}
+
+extern "C" __global__ __launch_bounds__(128, 4)
+void embedding_bag_bundles_i32(const int *__restrict__ holders, float *__restrict__ part_total,
+        int count, int pieces)
+{
+    embedding_bag_bundles<int>(holders, part_total, count, pieces);
+}
+
+extern "C" __global__ __launch_bounds__(128, 2)
+void embedding_bag_bundles_i64(const long long *__restrict__ holders,
+        float *__restrict__ part_total, long long count, long long pieces)
+{
+    embedding_bag_bundles<long long>(holders, part_total, count, pieces);
 }
 
 // Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-extern "C" __global__ __launch_bounds__(128, 4)
-void embedding_bag_packs_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_bag_packs(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
     const long long *__restrict__ indices,
     const float *__restrict__ weights,
     int *__restrict__ bad_index,
-    const int *__restrict__ holders,
+    const index_t *__restrict__ holders,
     const float *__restrict__ part_total,
     float *__restrict__ out,
-    const int count, const int entries, const int pieces, const int rows)
+    const index_t count, const index_t entries, const index_t pieces, const index_t rows)
 {
-    const int i = (int)blockIdx.x * 128 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
-    const int line = i / 32;
-    const int begin = bound_of_i64_i32(offsets[line], entries),
-            given_end = bound_of_i64_i32(offsets[line + 1], entries);
+    const index_t run = i / 32, pack = i - run * 32, column = pack * 4;
+    const index_t begin = bound_of_i64<index_t>(offsets[run], entries),
+            given_end = bound_of_i64<index_t>(offsets[run + 1], entries);
     const bool is_bad = begin < 0 || given_end < begin;
-    const int end = is_bad ? begin : given_end;
+    const index_t end = is_bad ? begin : given_end, length = end - begin;
     if (is_bad) {
         *bad_index = 1;
     }
-    const int first_piece = (begin + 31) / 32;
-    const int whole = max(end / 32 - first_piece, 0);
-    const int loose = end - begin - whole * 32;
+    const index_t first_piece = (begin + 31) / 32;
+    const index_t whole = max(end / 32 - first_piece, (index_t)0);
+    const index_t loose = length - whole * 32;
+
     partial_f32 states[4];
     #pragma unroll
     for (int m = 0; m < 4; ++m) {
         states[m] = no_inputs_f32();
     }
-    bool bad = false;
-    const int pack = i % 32;
-    const int column = pack * 4;
+    bool has_bad_row = false;
     #pragma unroll 1
-    for (int first = 0; first < loose; first += 4) {
-        int picked[4];
-        float factors[4];
+    for (index_t first = 0; first < loose; first += 4) {
+        index_t row[4];
+        float weight[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int unskipped = begin + min(first + n, loose - 1);
-            const int place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
-            const int j = place;
-            const int row = resolve_i64_i32(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
+            const index_t place = begin + min(first + n, loose - 1);
+            const index_t j = place + (place >= first_piece * 32 ? whole * 32 : 0);
+            row[n] = resolve_i64<index_t>(indices[j], rows);
+            weight[n] = weights[j];
+            has_bad_row |= row[n] < 0;
         }
+
         pack_f32x4 values[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            values[n] = picked[n] >= 0
-                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
+            values[n] = row[n] >= 0
+                    ? load_pack_f32x4(&data[row[n] * 128 + column]) : zero_pack_f32x4();
         }
+
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             if (first + n < loose) {
                 #pragma unroll
                 for (int m = 0; m < 4; ++m) {
-                    const float weight = factors[n];
-                    const float term = weight * values[n].at[m];
+                    float term = weight[n] * values[n].at[m];
                     states[m].total += term;
                 }
             }
         }
     }
-    if (bad) {
+    if (has_bad_row) {
         *bad_index = 1;
     }
     // If the offsets are out of order, a piece may have been summarised for another run.
-    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
-        const int first_bundle = (first_piece + 31) / 32;
-        const int bundled = max((first_piece + whole) / 32 - first_bundle, 0);
-        const int leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+    if (whole > 0 && holders[first_piece] == run && holders[first_piece + whole - 1] == run) {
+        const index_t first_bundle = (first_piece + 31) / 32;
+        const index_t bundled = max((first_piece + whole) / 32 - first_bundle, (index_t)0);
+        const index_t leading = first_bundle * 32 - first_piece, saved = bundled * 31;
         #pragma unroll 4
-        for (int n = 0; n < whole - skipped; ++n) {
+        for (index_t n = 0; n < whole - saved; ++n) {
             const bool is_bundle = n >= leading && n < leading + bundled;
-            const int piece = first_piece + n + (n < leading ? 0 : skipped);
-            const int part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            const index_t piece = first_piece + n + (n < leading ? 0 : saved);
+            const index_t part = is_bundle ? pieces + first_bundle + n - leading : piece;
             #pragma unroll
-            for (int m = 0; m < 4; ++m) {
+            for (index_t m = 0; m < 4; ++m) {
                 const partial_f32 summary = {part_total[part * 128 + m * 32 + pack], 0.0f};
                 states[m] = merge_f32(states[m], summary);
             }
         }
     }
 
-    pack_f32x4 results;
+    const index_t output = run * 128 + column;
+    pack_f32x4 answers;
     #pragma unroll
     for (int m = 0; m < 4; ++m) {
-        const float answer = states[m].total;
-        results.at[m] = answer;
+        answers.at[m] = states[m].total;
     }
-    const int output = line * 128 + column;
-    store_pack_f32x4(&out[output], results);
+    store_pack_f32x4(&out[output], answers);
 }
 
-// Summarises each piece of 32 entries that lies inside one run.
-extern "C" __global__ __launch_bounds__(128, 2)
-void embedding_bag_packs_pieces_i64(
-    const float *__restrict__ data,
-    const long long *__restrict__ offsets,
-    const long long *__restrict__ indices,
-    const float *__restrict__ weights,
-    int *__restrict__ bad_index,
-    long long *__restrict__ holders,
-    float *__restrict__ part_total,
-    const long long count, const long long entries, const long long rows, const long long segments)
-{
-    const long long i = (long long)blockIdx.x * 128 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    const long long line = i / 32;
-    const long long start = line * 32;
-    const long long run = bounds_below_i64_i64(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 32;
-    const long long pack = i % 32;
-    if (pack == 0) {
-        holders[line] = is_inside ? run : -1;
-    }
-    if (!is_inside) {
-        return;
-    }
-    partial_f32 states[4];
-    #pragma unroll
-    for (long long m = 0; m < 4; ++m) {
-        states[m] = no_inputs_f32();
-    }
-    bool bad = false;
-    const long long column = pack * 4;
-    #pragma unroll 1
-    for (long long first = 0; first < 32; first += 8) {
-        long long picked[8];
-        float factors[8];
-        #pragma unroll
-        for (long long n = 0; n < 8; ++n) {
-            const long long j = start + first + n;
-            const long long row = resolve_i64_i64(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        pack_f32x4 values[8];
-        #pragma unroll
-        for (long long n = 0; n < 8; ++n) {
-            values[n] = picked[n] >= 0
-                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-        }
-        #pragma unroll
-        for (long long n = 0; n < 8; ++n) {
-            #pragma unroll
-            for (long long m = 0; m < 4; ++m) {
-                const float weight = factors[n];
-                const float term = weight * values[n].at[m];
-                states[m].total += term;
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (long long m = 0; m < 4; ++m) {
-        part_total[line * 128 + m * 32 + pack] = states[m].total;
-    }
-}
-
-// Merges each 32 pieces that one run holds.
-extern "C" __global__ __launch_bounds__(128, 2)
-void embedding_bag_bundles_i64(
-    const long long *__restrict__ holders,
-    float *__restrict__ part_total,
-    const long long count, const long long pieces)
-{
-    const long long i = (long long)blockIdx.x * 128 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    const long long line = i / 128;
-    const long long run = holders[line * 32];
-    if (run < 0 || holders[line * 32 + 31] != run) {
-        return;
-    }
-    partial_f32 state = no_inputs_f32();
-    const long long pack = i % 128;
-    #pragma unroll 16
-    for (int n = 0; n < 32; ++n) {
-        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
-        state = merge_f32(state, summary);
-    }
-    part_total[(pieces + line) * 128 + pack] = state.total;
-}
-
-// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-extern "C" __global__ __launch_bounds__(128, 2)
-void embedding_bag_packs_i64(
-    const float *__restrict__ data,
-    const long long *__restrict__ offsets,
-    const long long *__restrict__ indices,
-    const float *__restrict__ weights,
-    int *__restrict__ bad_index,
-    const long long *__restrict__ holders,
-    const float *__restrict__ part_total,
-    float *__restrict__ out,
-    const long long count, const long long entries, const long long pieces, const long long rows)
-{
-    const long long i = (long long)blockIdx.x * 128 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    const long long line = i / 32;
-    const long long begin = bound_of_i64_i64(offsets[line], entries),
-            given_end = bound_of_i64_i64(offsets[line + 1], entries);
-    const bool is_bad = begin < 0 || given_end < begin;
-    const long long end = is_bad ? begin : given_end;
-    if (is_bad) {
-        *bad_index = 1;
-    }
-    const long long first_piece = (begin + 31) / 32;
-    const long long whole = max(end / 32 - first_piece, 0LL);
-    const long long loose = end - begin - whole * 32;
-    partial_f32 states[4];
-    #pragma unroll
-    for (long long m = 0; m < 4; ++m) {
-        states[m] = no_inputs_f32();
-    }
-    bool bad = false;
-    const long long pack = i % 32;
-    const long long column = pack * 4;
-    #pragma unroll 1
-    for (long long first = 0; first < loose; first += 4) {
-        long long picked[4];
-        float factors[4];
-        #pragma unroll
-        for (long long n = 0; n < 4; ++n) {
-            const long long unskipped = begin + min(first + n, loose - 1);
-            const long long place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
-            const long long j = place;
-            const long long row = resolve_i64_i64(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        pack_f32x4 values[4];
-        #pragma unroll
-        for (long long n = 0; n < 4; ++n) {
-            values[n] = picked[n] >= 0
-                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-        }
-        #pragma unroll
-        for (long long n = 0; n < 4; ++n) {
-            if (first + n < loose) {
-                #pragma unroll
-                for (long long m = 0; m < 4; ++m) {
-                    const float weight = factors[n];
-                    const float term = weight * values[n].at[m];
-                    states[m].total += term;
-                }
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    // If the offsets are out of order, a piece may have been summarised for another run.
-    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
-        const long long first_bundle = (first_piece + 31) / 32;
-        const long long bundled = max((first_piece + whole) / 32 - first_bundle, 0LL);
-        const long long leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
-        #pragma unroll 4
-        for (long long n = 0; n < whole - skipped; ++n) {
-            const bool is_bundle = n >= leading && n < leading + bundled;
-            const long long piece = first_piece + n + (n < leading ? 0 : skipped);
-            const long long part = is_bundle ? pieces + first_bundle + n - leading : piece;
-            #pragma unroll
-            for (long long m = 0; m < 4; ++m) {
-                const partial_f32 summary = {part_total[part * 128 + m * 32 + pack], 0.0f};
-                states[m] = merge_f32(states[m], summary);
-            }
-        }
-    }
-
-    pack_f32x4 results;
-    #pragma unroll
-    for (long long m = 0; m < 4; ++m) {
-        const float answer = states[m].total;
-        results.at[m] = answer;
-    }
-    const long long output = line * 128 + column;
-    store_pack_f32x4(&out[output], results);
-}
-
-// Summarises each piece of 32 entries that lies inside one run.
 extern "C" __global__ __launch_bounds__(128, 4)
-void embedding_bag_columns_pieces_i32(
+void embedding_bag_packs_i32(const float *__restrict__ data, const long long *__restrict__ offsets,
+        const long long *__restrict__ indices, const float *__restrict__ weights,
+        int *__restrict__ bad_index, const int *__restrict__ holders,
+        const float *__restrict__ part_total, float *__restrict__ out, int count, int entries,
+        int pieces, int rows)
+{
+    embedding_bag_packs<int>(data, offsets, indices, weights, bad_index, holders, part_total, out,
+            count, entries, pieces, rows);
+}
+
+extern "C" __global__ __launch_bounds__(128, 2)
+void embedding_bag_packs_i64(const float *__restrict__ data, const long long *__restrict__ offsets,
+        const long long *__restrict__ indices, const float *__restrict__ weights,
+        int *__restrict__ bad_index, const long long *__restrict__ holders,
+        const float *__restrict__ part_total, float *__restrict__ out, long long count,
+        long long entries, long long pieces, long long rows)
+{
+    embedding_bag_packs<long long>(data, offsets, indices, weights, bad_index, holders, part_total,
+            out, count, entries, pieces, rows);
+}
+
+// Summarises each piece of 32 entries that lies inside one run.
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_bag_columns_pieces(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
     const long long *__restrict__ indices,
     const float *__restrict__ weights,
     int *__restrict__ bad_index,
-    int *__restrict__ holders,
+    index_t *__restrict__ holders,
     float *__restrict__ part_total,
-    const int count, const int entries, const int rows, const int segments)
+    const index_t count, const index_t entries, const index_t rows, const index_t segments)
 {
-    const int i = (int)blockIdx.x * 128 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
-    const int line = i / 128;
-    const int start = line * 32;
-    const int run = bounds_below_i64_i32(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 32;
-    const int pack = i % 128;
+    const index_t piece = i / 128, pack = i - piece * 128;
+    const index_t begin = piece * 32;
+    const index_t run = bounds_below_i64<index_t>(offsets, 1, segments, entries, 0, begin + 1) - 1;
+    const bool is_inside = run >= 0
+            && bound_of_i64<index_t>(offsets[run + 1], entries) >= begin + 32;
     if (pack == 0) {
-        holders[line] = is_inside ? run : -1;
+        holders[piece] = is_inside ? run : -1;
     }
     if (!is_inside) {
         return;
     }
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
+
+    partial_f32 states = no_inputs_f32();
+    bool has_bad_row = false;
     #pragma unroll 1
-    for (int first = 0; first < 32; first += 8) {
-        int picked[8];
-        float factors[8];
+    for (index_t first = 0; first < 32; first += 8) {
+        index_t row[8];
+        float weight[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int j = start + first + n;
-            const int row = resolve_i64_i32(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
+            const index_t place = begin + (first + n);
+            row[n] = resolve_i64<index_t>(indices[place], rows);
+            weight[n] = weights[place];
+            has_bad_row |= row[n] < 0;
         }
+
         float values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
+            values[n] = row[n] >= 0 ? data[row[n] * 128 + pack] : 0.0f;
         }
+
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const float weight = factors[n];
-            const float term = weight * values[n];
-            states[0].total += term;
+            float term = weight[n] * values[n];
+            states.total += term;
         }
     }
-    if (bad) {
+    if (has_bad_row) {
         *bad_index = 1;
     }
-    part_total[line * 128 + pack] = states[0].total;
+    part_total[piece * 128 + pack] = states.total;
 }
 
-// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 extern "C" __global__ __launch_bounds__(128, 4)
-void embedding_bag_columns_i32(
-    const float *__restrict__ data,
-    const long long *__restrict__ offsets,
-    const long long *__restrict__ indices,
-    const float *__restrict__ weights,
-    int *__restrict__ bad_index,
-    const int *__restrict__ holders,
-    const float *__restrict__ part_total,
-    float *__restrict__ out,
-    const int count, const int entries, const int pieces, const int rows)
+void embedding_bag_columns_pieces_i32(const float *__restrict__ data,
+        const long long *__restrict__ offsets, const long long *__restrict__ indices,
+        const float *__restrict__ weights, int *__restrict__ bad_index, int *__restrict__ holders,
+        float *__restrict__ part_total, int count, int entries, int rows, int segments)
 {
-    const int i = (int)blockIdx.x * 128 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    const int line = i / 128;
-    const int begin = bound_of_i64_i32(offsets[line], entries),
-            given_end = bound_of_i64_i32(offsets[line + 1], entries);
-    const bool is_bad = begin < 0 || given_end < begin;
-    const int end = is_bad ? begin : given_end;
-    if (is_bad) {
-        *bad_index = 1;
-    }
-    const int first_piece = (begin + 31) / 32;
-    const int whole = max(end / 32 - first_piece, 0);
-    const int loose = end - begin - whole * 32;
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
-    const int pack = i % 128;
-    #pragma unroll 1
-    for (int first = 0; first < loose; first += 4) {
-        int picked[4];
-        float factors[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const int unskipped = begin + min(first + n, loose - 1);
-            const int place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
-            const int j = place;
-            const int row = resolve_i64_i32(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        float values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            if (first + n < loose) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                states[0].total += term;
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    // If the offsets are out of order, a piece may have been summarised for another run.
-    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
-        const int first_bundle = (first_piece + 31) / 32;
-        const int bundled = max((first_piece + whole) / 32 - first_bundle, 0);
-        const int leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
-        #pragma unroll 16
-        for (int n = 0; n < whole - skipped; ++n) {
-            const bool is_bundle = n >= leading && n < leading + bundled;
-            const int piece = first_piece + n + (n < leading ? 0 : skipped);
-            const int part = is_bundle ? pieces + first_bundle + n - leading : piece;
-            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
-            states[0] = merge_f32(states[0], summary);
-        }
-    }
-
-    float results;
-    const float answer = states[0].total;
-    results = answer;
-    const int output = line * 128 + pack;
-    out[output] = results;
+    embedding_bag_columns_pieces<int>(data, offsets, indices, weights, bad_index, holders,
+            part_total, count, entries, rows, segments);
 }
 
-// Summarises each piece of 32 entries that lies inside one run.
 extern "C" __global__ __launch_bounds__(128, 2)
-void embedding_bag_columns_pieces_i64(
-    const float *__restrict__ data,
-    const long long *__restrict__ offsets,
-    const long long *__restrict__ indices,
-    const float *__restrict__ weights,
-    int *__restrict__ bad_index,
-    long long *__restrict__ holders,
-    float *__restrict__ part_total,
-    const long long count, const long long entries, const long long rows, const long long segments)
+void embedding_bag_columns_pieces_i64(const float *__restrict__ data,
+        const long long *__restrict__ offsets, const long long *__restrict__ indices,
+        const float *__restrict__ weights, int *__restrict__ bad_index,
+        long long *__restrict__ holders, float *__restrict__ part_total, long long count,
+        long long entries, long long rows, long long segments)
 {
-    const long long i = (long long)blockIdx.x * 128 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    const long long line = i / 128;
-    const long long start = line * 32;
-    const long long run = bounds_below_i64_i64(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 32;
-    const long long pack = i % 128;
-    if (pack == 0) {
-        holders[line] = is_inside ? run : -1;
-    }
-    if (!is_inside) {
-        return;
-    }
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
-    #pragma unroll 1
-    for (long long first = 0; first < 32; first += 8) {
-        long long picked[8];
-        float factors[8];
-        #pragma unroll
-        for (long long n = 0; n < 8; ++n) {
-            const long long j = start + first + n;
-            const long long row = resolve_i64_i64(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        float values[8];
-        #pragma unroll
-        for (long long n = 0; n < 8; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-        }
-        #pragma unroll
-        for (long long n = 0; n < 8; ++n) {
-            const float weight = factors[n];
-            const float term = weight * values[n];
-            states[0].total += term;
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    part_total[line * 128 + pack] = states[0].total;
+    embedding_bag_columns_pieces<long long>(data, offsets, indices, weights, bad_index, holders,
+            part_total, count, entries, rows, segments);
 }
 
 // Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-extern "C" __global__ __launch_bounds__(128, 2)
-void embedding_bag_columns_i64(
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_bag_columns(
     const float *__restrict__ data,
     const long long *__restrict__ offsets,
     const long long *__restrict__ indices,
     const float *__restrict__ weights,
     int *__restrict__ bad_index,
-    const long long *__restrict__ holders,
+    const index_t *__restrict__ holders,
     const float *__restrict__ part_total,
     float *__restrict__ out,
-    const long long count, const long long entries, const long long pieces, const long long rows)
+    const index_t count, const index_t entries, const index_t pieces, const index_t rows)
 {
-    const long long i = (long long)blockIdx.x * 128 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 128 + threadIdx.x;
     if (i >= count) {
         return;
     }
-    const long long line = i / 128;
-    const long long begin = bound_of_i64_i64(offsets[line], entries),
-            given_end = bound_of_i64_i64(offsets[line + 1], entries);
+    const index_t run = i / 128, pack = i - run * 128;
+    const index_t begin = bound_of_i64<index_t>(offsets[run], entries),
+            given_end = bound_of_i64<index_t>(offsets[run + 1], entries);
     const bool is_bad = begin < 0 || given_end < begin;
-    const long long end = is_bad ? begin : given_end;
+    const index_t end = is_bad ? begin : given_end, length = end - begin;
     if (is_bad) {
         *bad_index = 1;
     }
-    const long long first_piece = (begin + 31) / 32;
-    const long long whole = max(end / 32 - first_piece, 0LL);
-    const long long loose = end - begin - whole * 32;
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
-    const long long pack = i % 128;
+    const index_t first_piece = (begin + 31) / 32;
+    const index_t whole = max(end / 32 - first_piece, (index_t)0);
+    const index_t loose = length - whole * 32;
+
+    partial_f32 states = no_inputs_f32();
+    bool has_bad_row = false;
     #pragma unroll 1
-    for (long long first = 0; first < loose; first += 4) {
-        long long picked[4];
-        float factors[4];
+    for (index_t first = 0; first < loose; first += 4) {
+        index_t row[4];
+        float weight[4];
         #pragma unroll
-        for (long long n = 0; n < 4; ++n) {
-            const long long unskipped = begin + min(first + n, loose - 1);
-            const long long place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
-            const long long j = place;
-            const long long row = resolve_i64_i64(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
+        for (int n = 0; n < 4; ++n) {
+            const index_t place = begin + min(first + n, loose - 1);
+            const index_t j = place + (place >= first_piece * 32 ? whole * 32 : 0);
+            row[n] = resolve_i64<index_t>(indices[j], rows);
+            weight[n] = weights[j];
+            has_bad_row |= row[n] < 0;
         }
+
         float values[4];
         #pragma unroll
-        for (long long n = 0; n < 4; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
+        for (int n = 0; n < 4; ++n) {
+            values[n] = row[n] >= 0 ? data[row[n] * 128 + pack] : 0.0f;
         }
+
         #pragma unroll
-        for (long long n = 0; n < 4; ++n) {
+        for (int n = 0; n < 4; ++n) {
             if (first + n < loose) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                states[0].total += term;
+                float term = weight[n] * values[n];
+                states.total += term;
             }
         }
     }
-    if (bad) {
+    if (has_bad_row) {
         *bad_index = 1;
     }
     // If the offsets are out of order, a piece may have been summarised for another run.
-    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
-        const long long first_bundle = (first_piece + 31) / 32;
-        const long long bundled = max((first_piece + whole) / 32 - first_bundle, 0LL);
-        const long long leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+    if (whole > 0 && holders[first_piece] == run && holders[first_piece + whole - 1] == run) {
+        const index_t first_bundle = (first_piece + 31) / 32;
+        const index_t bundled = max((first_piece + whole) / 32 - first_bundle, (index_t)0);
+        const index_t leading = first_bundle * 32 - first_piece, saved = bundled * 31;
         #pragma unroll 16
-        for (long long n = 0; n < whole - skipped; ++n) {
+        for (index_t n = 0; n < whole - saved; ++n) {
             const bool is_bundle = n >= leading && n < leading + bundled;
-            const long long piece = first_piece + n + (n < leading ? 0 : skipped);
-            const long long part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            const index_t piece = first_piece + n + (n < leading ? 0 : saved);
+            const index_t part = is_bundle ? pieces + first_bundle + n - leading : piece;
             const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
-            states[0] = merge_f32(states[0], summary);
+            states = merge_f32(states, summary);
         }
     }
 
-    float results;
-    const float answer = states[0].total;
-    results = answer;
-    const long long output = line * 128 + pack;
-    out[output] = results;
+    const index_t output = run * 128 + pack;
+    float answers = states.total;
+    out[output] = answers;
+}
+
+extern "C" __global__ __launch_bounds__(128, 4)
+void embedding_bag_columns_i32(const float *__restrict__ data,
+        const long long *__restrict__ offsets, const long long *__restrict__ indices,
+        const float *__restrict__ weights, int *__restrict__ bad_index,
+        const int *__restrict__ holders, const float *__restrict__ part_total,
+        float *__restrict__ out, int count, int entries, int pieces, int rows)
+{
+    embedding_bag_columns<int>(data, offsets, indices, weights, bad_index, holders, part_total,
+            out, count, entries, pieces, rows);
+}
+
+extern "C" __global__ __launch_bounds__(128, 2)
+void embedding_bag_columns_i64(const float *__restrict__ data,
+        const long long *__restrict__ offsets, const long long *__restrict__ indices,
+        const float *__restrict__ weights, int *__restrict__ bad_index,
+        const long long *__restrict__ holders, const float *__restrict__ part_total,
+        float *__restrict__ out, long long count, long long entries, long long pieces,
+        long long rows)
+{
+    embedding_bag_columns<long long>(data, offsets, indices, weights, bad_index, holders,
+            part_total, out, count, entries, pieces, rows);
 }

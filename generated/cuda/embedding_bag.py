@@ -13,37 +13,26 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
 from ._opsmith_sizes import ceil_div
 
 SIGNATURE = Signature(
     name="embedding_bag",
     summary="sum over segments of weighted indexed rows",
     schedules=("gpu",),
-    inputs=(
-        Tensor("data", "float32", 4),
-        Tensor("offsets", "int64", 8),
-        Tensor("indices", "int64", 8),
-        Tensor("weights", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("data", "float32", 4), Tensor("offsets", "int64", 8),
+            Tensor("indices", "int64", 8), Tensor("weights", "float32", 4)),
+    outputs=(Tensor("out", "float32", 4),),
     extents={"rows": (0, 0), "entries": (2, 0), "segments": (4, 0)},
     checks_indices=True,
 )
 DATA, OFFSETS, INDICES, WEIGHTS, OUT = range(5)
 
-PACKS_PIECES_I32 = Function("embedding_bag_packs_pieces_i32", 128, 32)
-BUNDLES_I32 = Function("embedding_bag_bundles_i32", 128, 32)
-PACKS_I32 = Function("embedding_bag_packs_i32", 128, 32)
-PACKS_PIECES_I64 = Function("embedding_bag_packs_pieces_i64", 128, 64)
-BUNDLES_I64 = Function("embedding_bag_bundles_i64", 128, 64)
-PACKS_I64 = Function("embedding_bag_packs_i64", 128, 64)
-COLUMNS_PIECES_I32 = Function("embedding_bag_columns_pieces_i32", 128, 32)
-COLUMNS_I32 = Function("embedding_bag_columns_i32", 128, 32)
-COLUMNS_PIECES_I64 = Function("embedding_bag_columns_pieces_i64", 128, 64)
-COLUMNS_I64 = Function("embedding_bag_columns_i64", 128, 64)
+GPU_PACKS_PIECES = twins("embedding_bag_packs_pieces", group_size=128)
+GPU_BUNDLES = twins("embedding_bag_bundles", group_size=128)
+GPU_PACKS = twins("embedding_bag_packs", group_size=128)
+GPU_COLUMNS_PIECES = twins("embedding_bag_columns_pieces", group_size=128)
+GPU_COLUMNS = twins("embedding_bag_columns", group_size=128)
 
 
 def plan(call):
@@ -52,8 +41,6 @@ def plan(call):
     _, = call.extents(OFFSETS, rank=1)
     entries_, = call.extents(INDICES, rank=1)
     segments_ = call.shapes[OFFSETS][0] - 1
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if segments_ < 0:
         raise ValueError("offsets is empty, but needs a start")
     call.expect(DATA, (rows_, 128))
@@ -70,7 +57,7 @@ def plan(call):
     data_count = rows_ * 128
     offsets_count = segments_ + 1
     out_count = segments_ * 128
-    largest_tensor = max(data_count, offsets_count, entries_, entries_, out_count)
+    largest_tensor = max(data_count, offsets_count, entries_, out_count)
 
     # There is nothing to write.
     if segments_ * 128 == 0:
@@ -78,65 +65,37 @@ def plan(call):
         return
 
     # A row is a whole number of 16-byte packs.
-    if aligned:
+    if call.aligned:
         count2 = pieces * 32
         count3 = segments_ * 32
-        reach = (
-            max(largest_tensor, count2 + 128, entries_ + 1024, count + 128, count3 + 128, pieces,
-                    partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        holders_array = call.scratch(pieces, 4 if narrow else 8)
-        part_total_array = call.scratch(partials, 4)
-        call.launch(
-            PACKS_PIECES_I32 if narrow else PACKS_PIECES_I64,
-            ceil_div(count2, 128),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
-            (count2, entries_, rows_, segments_),
-        )
-        call.launch(
-            BUNDLES_I32 if narrow else BUNDLES_I64,
-            ceil_div(count, 128),
-            (holders_array, part_total_array),
-            (count, pieces),
-        )
-        call.launch(
-            PACKS_I32 if narrow else PACKS_I64,
-            ceil_div(count3, 128),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
-            (count3, entries_, pieces, rows_),
-        )
+        call.choose("packs",
+                reach=max(largest_tensor, count2 + 128, entries_ + 1024, count + 128, count3 + 128,
+                partials))
+        holders = call.scratch_offsets(pieces)
+        part_total = call.scratch(partials, 4)
+        call.launch(GPU_PACKS_PIECES, ceil_div(count2, 128),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
+                (count2, entries_, rows_, segments_))
+        call.launch(GPU_BUNDLES, ceil_div(count, 128), (holders, part_total), (count, pieces))
+        call.launch(GPU_PACKS, ceil_div(count3, 128),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (count3, entries_, pieces, rows_))
         return
 
     # A thread takes one column.
     count2 = pieces * 128
-    reach = (
-        max(largest_tensor, count2 + 128, entries_ + 1024, count + 128, out_count + 128, pieces,
-                partials)
-    )
-    narrow = reach <= narrow_limit
-    call.variant = "columns_i32" if narrow else "columns_i64"
-    holders_array = call.scratch(pieces, 4 if narrow else 8)
-    part_total_array = call.scratch(partials, 4)
-    call.launch(
-        COLUMNS_PIECES_I32 if narrow else COLUMNS_PIECES_I64,
-        ceil_div(count2, 128),
-        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
-        (count2, entries_, rows_, segments_),
-    )
-    call.launch(
-        BUNDLES_I32 if narrow else BUNDLES_I64,
-        ceil_div(count, 128),
-        (holders_array, part_total_array),
-        (count, pieces),
-    )
-    call.launch(
-        COLUMNS_I32 if narrow else COLUMNS_I64,
-        ceil_div(out_count, 128),
-        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
-        (out_count, entries_, pieces, rows_),
-    )
+    call.choose("columns",
+            reach=max(largest_tensor, count2 + 128, entries_ + 1024, count + 128, out_count + 128,
+            partials))
+    holders = call.scratch_offsets(pieces)
+    part_total = call.scratch(partials, 4)
+    call.launch(GPU_COLUMNS_PIECES, ceil_div(count2, 128),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
+            (count2, entries_, rows_, segments_))
+    call.launch(GPU_BUNDLES, ceil_div(count, 128), (holders, part_total), (count, pieces))
+    call.launch(GPU_COLUMNS, ceil_div(out_count, 128),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+            (out_count, entries_, pieces, rows_))
 
 
 def load(driver=None, source=None):

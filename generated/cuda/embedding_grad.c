@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { GRAD, INDICES, OUT };
+enum { GRAD, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"grad", 2, "bfloat16", 2},
@@ -15,88 +15,41 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "bfloat16", 2},
 };
 
-static const char *const value_table[] = {
-    "vocabulary",
-};
+static const char *const value_table[] = { "vocabulary" };
 
 enum {
-    CLEAR_I32,
-    CLEAR_I64,
-    CLEAR_PACKS_I32,
-    LABEL_PACKS_I32,
-    SORT_RANK_I32,
-    SORT_TALLY_I32,
-    SORT_SCAN_I32,
-    SORT_PLACE_I32,
-    RUNS_PACKS_I32,
-    JOIN_PACKS_I32,
-    CLEAR_PACKS_I64,
-    LABEL_PACKS_I64,
-    SORT_RANK_I64,
-    SORT_TALLY_I64,
-    SORT_SCAN_I64,
-    SORT_PLACE_I64,
-    RUNS_PACKS_I64,
-    JOIN_PACKS_I64,
-    RUNS_I32,
-    JOIN_I32,
-    RUNS_I64,
-    JOIN_I64,
+    GPU_CLEAR, GPU_CLEAR_PACKS, GPU_LABEL_PACKS, GPU_SORT_RANK, GPU_SORT_TALLY, GPU_SORT_SCAN,
+    GPU_SORT_PLACE, GPU_RUNS_PACKS, GPU_JOIN_PACKS, GPU_RUNS, GPU_JOIN,
 };
 
 static const opsmith_function function_table[] = {
-    {"embedding_grad_clear_i32", 256, 32, NULL},
-    {"embedding_grad_clear_i64", 256, 64, NULL},
-    {"embedding_grad_clear_packs_i32", 256, 32, NULL},
-    {"embedding_grad_label_packs_i32", 256, 32, NULL},
-    {"embedding_grad_sort_rank_i32", 256, 32, NULL},
-    {"embedding_grad_sort_tally_i32", 256, 32, NULL},
-    {"embedding_grad_sort_scan_i32", 256, 32, NULL},
-    {"embedding_grad_sort_place_i32", 256, 32, NULL},
-    {"embedding_grad_runs_packs_i32", 256, 32, NULL},
-    {"embedding_grad_join_packs_i32", 256, 32, NULL},
-    {"embedding_grad_clear_packs_i64", 256, 64, NULL},
-    {"embedding_grad_label_packs_i64", 256, 64, NULL},
-    {"embedding_grad_sort_rank_i64", 256, 64, NULL},
-    {"embedding_grad_sort_tally_i64", 256, 64, NULL},
-    {"embedding_grad_sort_scan_i64", 256, 64, NULL},
-    {"embedding_grad_sort_place_i64", 256, 64, NULL},
-    {"embedding_grad_runs_packs_i64", 256, 64, NULL},
-    {"embedding_grad_join_packs_i64", 256, 64, NULL},
-    {"embedding_grad_runs_i32", 256, 32, NULL},
-    {"embedding_grad_join_i32", 256, 32, NULL},
-    {"embedding_grad_runs_i64", 256, 64, NULL},
-    {"embedding_grad_join_i64", 256, 64, NULL},
+    TWINS(GPU_CLEAR, "embedding_grad_clear", GPU, 256),
+    TWINS(GPU_CLEAR_PACKS, "embedding_grad_clear_packs", GPU, 256),
+    TWINS(GPU_LABEL_PACKS, "embedding_grad_label_packs", GPU, 256),
+    TWINS(GPU_SORT_RANK, "embedding_grad_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_TALLY, "embedding_grad_sort_tally", GPU, 256),
+    TWINS(GPU_SORT_SCAN, "embedding_grad_sort_scan", GPU, 256),
+    TWINS(GPU_SORT_PLACE, "embedding_grad_sort_place", GPU, 256),
+    TWINS(GPU_RUNS_PACKS, "embedding_grad_runs_packs", GPU, 256),
+    TWINS(GPU_JOIN_PACKS, "embedding_grad_join_packs", GPU, 256),
+    TWINS(GPU_RUNS, "embedding_grad_runs", GPU, 256),
+    TWINS(GPU_JOIN, "embedding_grad_join", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[GRAD].rank != 2) {
-        return opsmith_wrong_rank(call, GRAD, 2);
-    }
-    const int64_t tokens_ = call->shapes[GRAD].extents[0];
-    const int64_t features_ = call->shapes[GRAD].extents[1];
+    REQUIRE_RANK(GRAD, 2);
+    const int64_t tokens_ = EXTENT(GRAD, 0), features_ = EXTENT(GRAD, 1);
     const int64_t vocabulary_ = call->values[0];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (vocabulary_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "vocabulary must be at least 0, not %" PRId64, vocabulary_);
-    }
-    if ((status = opsmith_expect(call, INDICES, call->shapes[INDICES],
-            OPSMITH_SHAPE(1, tokens_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, vocabulary_, features_);
+    REQUIRE(vocabulary_ >= 0, VALUE, "vocabulary must be at least 0, not %" PRId64, vocabulary_);
+    REQUIRE_SHAPE(INDICES, SHAPE(1, tokens_));
+    call->shapes[OUT] = SHAPE(2, vocabulary_, features_);
 
     const int64_t whole = PRODUCT(vocabulary_, features_);
     const int64_t grad_count = PRODUCT(tokens_, features_);
     const int64_t largest_tensor = MOST(grad_count, tokens_, whole);
-    const int64_t passes = tokens_ <= 2048
-            ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(vocabulary_, 1)), 8);
+    const int64_t passes = tokens_ <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(vocabulary_, 1)), 8);
     const int64_t tiles = CEIL_DIV(tokens_, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
     const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
@@ -104,147 +57,91 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(tokens_, features_) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time. */
-    if (aligned && MOD(features_, 8) == 0) {
+    if (call->aligned && MOD(features_, 8) == 0) {
         const int64_t whole_packs = DIV(whole, 8);
         const int64_t packs = DIV(features_, 8);
         const int64_t run_size =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, packs, 8),
-                1048576))), 128), 8);
+                MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(PRODUCT(tokens_, packs, 8), 1048576))), 128),
+                8);
         const int64_t runs = CEIL_DIV(tokens_, run_size);
         const int64_t run_count = PRODUCT(runs, packs);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(tokens_, 256), SUM(tokens_, 1024),
+        CHOOSE("sorted_packs",
+                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(tokens_, 1024),
                 SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
-                PRODUCT(run_count, 8), 256);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "sorted_packs_i32" : "sorted_packs_i64";
-        const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
-        const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int heads_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
-        const int tails_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
-        opsmith_add_launch(call, narrow ? CLEAR_PACKS_I32 : CLEAR_PACKS_I64,
-                CEIL_DIV(whole_packs, 1024), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole_packs));
-        opsmith_add_launch(call, narrow ? LABEL_PACKS_I32 : LABEL_PACKS_I64,
-                CEIL_DIV(tokens_, 256),
-                OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(vocabulary_, tokens_, features_));
-        opsmith_add_launch(call, narrow ? SORT_RANK_I32 : SORT_RANK_I64,
-                tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0,
-                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(tokens_));
+                PRODUCT(run_count, 8)));
+        const int keys = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+        const int order = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+        const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int sums = SCRATCH_OFFSETS(256);
+        const int heads = SCRATCH(PRODUCT(run_count, 8), 4);
+        const int tails = SCRATCH(PRODUCT(run_count, 8), 4);
+        LAUNCH(GPU_CLEAR_PACKS, CEIL_DIV(whole_packs, 1024), (OUT), (whole_packs));
+        LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
+                (vocabulary_, tokens_, features_));
+        LAUNCH(GPU_SORT_RANK, tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0, (keys, order),
+                (tokens_));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
-            opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(tokens_, shift, source));
-            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 32,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                    OPSMITH_SIZES(stretch, tiles));
-            opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                    order_array), OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source));
+            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                    (stretch, tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (tokens_, shift, source, unscanned_tiles));
         }
-        if (narrow) {
-            opsmith_add_launch(call, RUNS_PACKS_I32, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size,
-                    sorted_start, packs, DIVISOR(packs)));
-        } else {
-            opsmith_add_launch(call, RUNS_PACKS_I64, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(vocabulary_, features_, packs, tokens_, run_count, run_size,
-                    sorted_start));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, JOIN_PACKS_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size,
-                    sorted_start, packs, DIVISOR(packs)));
-        } else {
-            opsmith_add_launch(call, JOIN_PACKS_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(vocabulary_, features_, packs, tokens_, run_count, run_size,
-                    sorted_start));
-        }
+        LAUNCH(GPU_RUNS_PACKS, CEIL_DIV(run_count, 256), (GRAD, keys, order, heads, tails, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size, sorted_start,
+                DIVISOR(packs)));
+        LAUNCH(GPU_JOIN_PACKS, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size, sorted_start,
+                DIVISOR(packs)));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic. */
     const int64_t run_size =
-            MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, features_),
-            1048576))), 128), 8);
+            MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(PRODUCT(tokens_, features_), 1048576))), 128), 8);
     const int64_t runs = CEIL_DIV(tokens_, run_size);
     const int64_t run_count = PRODUCT(runs, features_);
-    const int64_t reach =
-            MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 256), SUM(tokens_, 1024),
-            SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256), run_count, 256);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "sorted_i32" : "sorted_i64";
-    const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
-    const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
-    const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-    const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-    const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-    const int heads_array = opsmith_scratch(call, run_count, 4);
-    const int tails_array = opsmith_scratch(call, run_count, 4);
-    opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 2048),
-            OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-    opsmith_add_launch(call, narrow ? LABEL_PACKS_I32 : LABEL_PACKS_I64, CEIL_DIV(tokens_, 256),
-            OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-            OPSMITH_SIZES(vocabulary_, tokens_, features_));
-    opsmith_add_launch(call, narrow ? SORT_RANK_I32 : SORT_RANK_I64,
-            tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
-            OPSMITH_SIZES(tokens_));
+    CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 1024),
+            SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256)));
+    const int keys = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+    const int order = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+    const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+    const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+    const int sums = SCRATCH_OFFSETS(256);
+    const int heads = SCRATCH(run_count, 4);
+    const int tails = SCRATCH(run_count, 4);
+    LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
+    LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
+            (vocabulary_, tokens_, features_));
+    LAUNCH(GPU_SORT_RANK, tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0, (keys, order), (tokens_));
     for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
         const int64_t shift = PRODUCT(sort_pass, 8);
         const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
-        opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
-                OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(tokens_, shift, source));
-        opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 32,
-                OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                OPSMITH_SIZES(stretch, tiles));
-        opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
-                OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                order_array), OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
+        LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source));
+        LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                (stretch, tiles));
+        LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                (tokens_, shift, source, unscanned_tiles));
     }
-    if (narrow) {
-        opsmith_add_launch(call, RUNS_I32, CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
-                DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, RUNS_I64, CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size, sorted_start));
-    }
-    if (narrow) {
-        opsmith_add_launch(call, JOIN_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
-                DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, JOIN_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                OPSMITH_SIZES(features_, vocabulary_, tokens_, run_count, run_size, sorted_start));
-    }
+    LAUNCH(GPU_RUNS, CEIL_DIV(run_count, 256), (GRAD, keys, order, heads, tails, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, DIVISOR(features_)));
+    LAUNCH(GPU_JOIN, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, DIVISOR(features_)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x7794b37c0964a1b
+#if SOURCE_DIGEST != 0x970f72df15d409e
 #error "embedding_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -254,16 +151,14 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "gather_grad",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 1,
-    .replaces_input = 0,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 22,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -15,23 +15,37 @@ struct __align__(16) pack_bf16x8 {
     unsigned short at[8];
 };
 
-static __device__ __forceinline__ pack_bf16x8 zero_pack_bf16x8(void)
-{
-    const pack_bf16x8 zeros = {{0}};
-    return zeros;
-}
-
 static __device__ __forceinline__ void store_pack_bf16x8(unsigned short *to,
         const pack_bf16x8 values)
 {
     *(pack_bf16x8 *)to = values;
 }
 
+static __device__ __forceinline__ pack_bf16x8 zero_pack_bf16x8(void)
+{
+    const pack_bf16x8 zeros = {{0}};
+    return zeros;
+}
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
+template <typename index_t>
+static __device__ __forceinline__ index_t resolve_i64(const long long index, const index_t length)
 {
     const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
+    return (unsigned long long)row < (unsigned long long)length ? (index_t)row : -1;
+}
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
+{
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
 struct __align__(16) pack_f32x8 {
@@ -49,7 +63,7 @@ static __device__ __forceinline__ pack_bf16x8 load_pack_bf16x8(const unsigned sh
     return *(const pack_bf16x8 *)from;
 }
 
-static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
+static __device__ __forceinline__ float from_bfloat16_b2(const unsigned short bits)
 {
     return __uint_as_float((unsigned)bits << 16);
 }
@@ -60,43 +74,42 @@ static __device__ __forceinline__ void store_pack_f32x8(float *to, const pack_f3
 }
 
 // Rounds to nearest, ties to even.
-static __device__ __forceinline__ unsigned short to_bfloat16(const float value)
+static __device__ __forceinline__ unsigned short to_bfloat16_f32(const float value)
 {
 #if __CUDA_ARCH__ >= 800
-    unsigned short rounded;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
-    return rounded;
+    unsigned short nearest;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(nearest) : "f"(value));
+    return nearest;
 #else
     const unsigned bits = __float_as_uint(value);
-    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+    const unsigned rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return (unsigned short)(value != value ? 0x7fc0u : rounded);
 #endif
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
 // An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static __device__ __forceinline__ int bound_of_i32_i32(const int offset, const int entries)
+template <typename index_t>
+static __device__ __forceinline__ index_t bound_of_index(const index_t offset,
+        const index_t entries)
 {
-    return (unsigned long long)offset <= (unsigned long long)entries ? (int)offset : -1;
+    return (unsigned long long)offset <= (unsigned long long)entries ? offset : -1;
 }
 
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static __device__ __forceinline__ int bounds_below_i32_i32(const int *offsets, const int step,
-        int count, const int entries, const int slope, const int target)
+// How many of `count` offsets are below `target`, once `slope` times its number is added to each.
+// The answer never falls as `target` rises, even if the offsets are out of order.
+template <typename index_t>
+static __device__ __forceinline__ index_t bounds_below_index(const index_t *offsets,
+        const index_t step, index_t count, const index_t entries, const index_t slope,
+        const index_t target)
 {
-    int below = 0;
+    index_t below = 0;
     while (count > 0) {
-        const int gap = count / 8 + 1, end = below + count;
-        int passed = 0;
+        const index_t gap = count / 8 + 1, end = below + count;
+        index_t passed = 0;
         #pragma unroll
         for (int n = 1; n < 8; ++n) {
-            const int last = below + min(n * gap, count) - 1;
-            const int bound = bound_of_i32_i32(offsets[last * step], entries);
+            const index_t last = below + min(n * gap, count) - 1;
+            const index_t bound = bound_of_index<index_t>(offsets[last * step], entries);
             passed += (bound < 0 ? 0 : bound) + last * slope < target;
         }
         below += min(passed * gap, count);
@@ -120,105 +133,79 @@ static __device__ __forceinline__ void add_with_carry_f32(float *total, float *c
     *total = sum;
 }
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ long long resolve_i64_i64(const long long index,
-        const long long length)
-{
-    const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? row : -1;
-}
-
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static __device__ __forceinline__ long long bound_of_i64_i64(const long long offset,
-        const long long entries)
-{
-    return (unsigned long long)offset <= (unsigned long long)entries ? (long long)offset : -1;
-}
-
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static __device__ __forceinline__ long long bounds_below_i64_i64(const long long *offsets,
-        const long long step, long long count, const long long entries, const long long slope,
-        const long long target)
-{
-    long long below = 0;
-    while (count > 0) {
-        const long long gap = count / 8 + 1, end = below + count;
-        long long passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 8; ++n) {
-            const long long last = below + min(n * gap, count) - 1;
-            const long long bound = bound_of_i64_i64(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
-    }
-    return below;
-}
-
 // Starts the output as zeros.
-extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_grad_clear_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_grad_clear(
     unsigned short *__restrict__ out,
-    const int whole)
+    const index_t whole)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
+    const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < whole) {
             out[i] = 0;
         }
     }
 }
 
-// Starts the output as zeros.
+extern "C" __global__ __launch_bounds__(256, 4)
+void embedding_grad_clear_i32(unsigned short *__restrict__ out, int whole)
+{
+    embedding_grad_clear<int>(out, whole);
+}
+
 extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_clear_i64(
-    unsigned short *__restrict__ out,
-    const long long whole)
+void embedding_grad_clear_i64(unsigned short *__restrict__ out, long long whole)
 {
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = first + n * 256;
-        if (i < whole) {
-            out[i] = 0;
-        }
-    }
+    embedding_grad_clear<long long>(out, whole);
 }
 
 // Starts the output as zeros.
-extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_grad_clear_packs_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_grad_clear_packs(
     unsigned short *__restrict__ out,
-    const int whole_packs)
+    const index_t whole_packs)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
+    const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < whole_packs) {
             store_pack_bf16x8(&out[i * 8], zero_pack_bf16x8());
         }
     }
 }
 
-// Gives each update its destination as a key; a bad index sorts last.
 extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_grad_label_packs_i32(
-    int *__restrict__ keys,
-    int *__restrict__ order,
+void embedding_grad_clear_packs_i32(unsigned short *__restrict__ out, int whole_packs)
+{
+    embedding_grad_clear_packs<int>(out, whole_packs);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void embedding_grad_clear_packs_i64(unsigned short *__restrict__ out, long long whole_packs)
+{
+    embedding_grad_clear_packs<long long>(out, whole_packs);
+}
+
+// Gives each update its destination as a key; a bad index sorts last.
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_grad_label_packs(
+    index_t *__restrict__ keys,
+    index_t *__restrict__ order,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int length, const int positions, const int updates_positions_stride)
+    const index_t length, const index_t positions, const index_t updates_positions_stride)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= positions) {
         return;
     }
-    const int row = resolve_i64_i32(indices[i], length);
+    const index_t row = resolve_i64<index_t>(indices[i], length);
     if (row < 0) {
         *bad_index = 1;
     }
@@ -226,24 +213,43 @@ void embedding_grad_label_packs_i32(
     order[i] = i * updates_positions_stride;
 }
 
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
 extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_grad_sort_rank_i32(
-    int *__restrict__ keys,
-    int *__restrict__ order,
-    const int positions)
+void embedding_grad_label_packs_i32(int *__restrict__ keys, int *__restrict__ order,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int length,
+        int positions, int updates_positions_stride)
+{
+    embedding_grad_label_packs<int>(keys, order, indices, bad_index, length, positions,
+            updates_positions_stride);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void embedding_grad_label_packs_i64(long long *__restrict__ keys, long long *__restrict__ order,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long length,
+        long long positions, long long updates_positions_stride)
+{
+    embedding_grad_label_packs<long long>(keys, order, indices, bad_index, length, positions,
+            updates_positions_stride);
+}
+
+// Moves each entry to the other half, after all that belong before it. A team counts those.
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_grad_sort_rank(
+    index_t *__restrict__ keys,
+    index_t *__restrict__ order,
+    const index_t positions)
 {
     __shared__ int ranks[16];
     const int thread = threadIdx.x, own = thread / 16;
-    const int i = (int)blockIdx.x * 16 + own;
-    const int key = i < positions ? keys[i] : 0;
+    const index_t i = (index_t)blockIdx.x * 16 + own;
+    const index_t key = i < positions ? keys[i] : 0;
     if (thread < 16) {
         ranks[thread] = 0;
     }
     __syncthreads();
     int before = 0;
     #pragma unroll 16
-    for (int other = thread % 16; other < positions; other += 16) {
+    for (index_t other = thread % 16; other < positions; other += 16) {
         before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomicAdd(&ranks[own], before);
@@ -254,20 +260,34 @@ void embedding_grad_sort_rank_i32(
     }
 }
 
-// Counts each digit in each tile.
 extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_grad_sort_tally_i32(
-    const int *__restrict__ keys,
-    int *__restrict__ counts,
-    const int positions, const int shift, const int source)
+void embedding_grad_sort_rank_i32(int *__restrict__ keys, int *__restrict__ order, int positions)
+{
+    embedding_grad_sort_rank<int>(keys, order, positions);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void embedding_grad_sort_rank_i64(long long *__restrict__ keys, long long *__restrict__ order,
+        long long positions)
+{
+    embedding_grad_sort_rank<long long>(keys, order, positions);
+}
+
+// Counts each digit in each tile.
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_grad_sort_tally(
+    const index_t *__restrict__ keys,
+    index_t *__restrict__ counts,
+    const index_t positions, const index_t shift, const index_t source)
 {
     __shared__ int tallies[256];
     const int thread = threadIdx.x;
-    const int tile = blockIdx.x;
-    int own_keys[4];
+    const index_t tile = (index_t)blockIdx.x;
+    index_t own_keys[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
+        const index_t i = (tile * 4 + step) * 256 + thread;
         own_keys[step] = i < positions ? keys[source + i] : -1;
     }
     for (int digit = thread; digit < 256; digit += 256) {
@@ -277,7 +297,7 @@ void embedding_grad_sort_tally_i32(
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
+            const int digit = (own_keys[step] >> shift) & 255;
             atomicAdd(&tallies[digit], 1);
         }
     }
@@ -287,32 +307,46 @@ void embedding_grad_sort_tally_i32(
     }
 }
 
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
 extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_grad_sort_scan_i32(
-    const int *__restrict__ counts,
-    int *__restrict__ earlier_counts,
-    int *__restrict__ sums,
-    const int stretch, const int tiles)
+void embedding_grad_sort_tally_i32(const int *__restrict__ keys, int *__restrict__ counts,
+        int positions, int shift, int source)
 {
-    __shared__ int stretches[256];
-    const int thread = threadIdx.x;
-    const int digit = blockIdx.x * 8 + thread % 8;
-    const int begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    int total = 0;
+    embedding_grad_sort_tally<int>(keys, counts, positions, shift, source);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void embedding_grad_sort_tally_i64(const long long *__restrict__ keys,
+        long long *__restrict__ counts, long long positions, long long shift, long long source)
+{
+    embedding_grad_sort_tally<long long>(keys, counts, positions, shift, source);
+}
+
+// Turns a few digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_grad_sort_scan(
+    const index_t *__restrict__ counts,
+    index_t *__restrict__ earlier_counts,
+    index_t *__restrict__ sums,
+    const index_t stretch, const index_t tiles)
+{
+    __shared__ index_t stretches[256];
+    const int thread = threadIdx.x, digit = (index_t)blockIdx.x * 8 + thread % 8;
+    const index_t begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
+    index_t total = 0;
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         total += counts[tile * 256 + digit];
     }
     stretches[thread] = total;
     __syncthreads();
 
-    int earlier = 0;
+    index_t earlier = 0;
     for (int other = thread % 8; other < thread; other += 8) {
         earlier += stretches[other];
     }
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         earlier_counts[tile * 256 + digit] = earlier;
         earlier += counts[tile * 256 + digit];
     }
@@ -321,36 +355,54 @@ void embedding_grad_sort_scan_i32(
     }
 }
 
-// Moves a tile's entries to the other half, keeping equal digits in order.
 extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_grad_sort_place_i32(
-    const int *__restrict__ counts,
-    const int *__restrict__ earlier_counts,
-    const int *__restrict__ sums,
-    int *__restrict__ keys,
-    int *__restrict__ order,
-    const int positions, const int shift, const int source, const int unscanned_tiles)
+void embedding_grad_sort_scan_i32(const int *__restrict__ counts, int *__restrict__ earlier_counts,
+        int *__restrict__ sums, int stretch, int tiles)
 {
-    __shared__ int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __shared__ int slots[256];  // where each digit's next entry goes
+    embedding_grad_sort_scan<int>(counts, earlier_counts, sums, stretch, tiles);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void embedding_grad_sort_scan_i64(const long long *__restrict__ counts,
+        long long *__restrict__ earlier_counts, long long *__restrict__ sums, long long stretch,
+        long long tiles)
+{
+    embedding_grad_sort_scan<long long>(counts, earlier_counts, sums, stretch, tiles);
+}
+
+// Moves a tile's entries to the other half, keeping equal digits in order.
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_grad_sort_place(
+    const index_t *__restrict__ counts,
+    const index_t *__restrict__ earlier_counts,
+    const index_t *__restrict__ sums,
+    index_t *__restrict__ keys,
+    index_t *__restrict__ order,
+    const index_t positions, const index_t shift, const index_t source,
+    const index_t unscanned_tiles)
+{
+    // of the entries with each digit, and each 16 digits
+    __shared__ index_t totals[256], sixteens[16];
+    __shared__ index_t slots[256];  // where each digit's next entry goes
     __shared__ unsigned holders[8][256];  // a bit for each thread that holds the digit
     const int thread = threadIdx.x;
-    const int tile = blockIdx.x;
-    int own_keys[4], own_order[4];
+    const index_t tile = (index_t)blockIdx.x;
+    index_t own_keys[4], own_order[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
+        const index_t i = (tile * 4 + step) * 256 + thread;
         own_keys[step] = i < positions ? keys[source + i] : -1;
         own_order[step] = i < positions ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 256) {
-        int total = 0, earlier = 0;
+        index_t total = 0, earlier = 0;
         if (unscanned_tiles > 0) {
             #pragma unroll 16
-            for (int other = 0; other < unscanned_tiles; ++other) {
-                const int count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
+            for (index_t other = 0; other < unscanned_tiles; ++other) {
+                const index_t found = counts[other * 256 + digit];
+                total += found;
+                earlier += other < tile ? found : 0;
             }
         } else {
             total = sums[digit];
@@ -366,7 +418,7 @@ void embedding_grad_sort_place_i32(
 
     // Each digit's entries follow those of all smaller digits.
     if (thread < 16) {
-        int total = 0;
+        index_t total = 0;
         for (int n = 0; n < 16; ++n) {
             total += totals[thread * 16 + n];
         }
@@ -374,7 +426,7 @@ void embedding_grad_sort_place_i32(
     }
     __syncthreads();
     for (int digit = thread; digit < 256; digit += 256) {
-        int smaller = 0;
+        index_t smaller = 0;
         for (int n = 0; n < 15; ++n) {
             smaller += (n < digit / 16 ? sixteens[n] : 0)
                     + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
@@ -382,17 +434,17 @@ void embedding_grad_sort_place_i32(
         slots[digit] += smaller;
     }
 
-    const unsigned bit = 1u << thread % 32;
+    const unsigned bit = 1u << (thread % 32);
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
+        const int own = (own_keys[step] >> shift) & 255;
         if (exists) {
             atomicOr(&holders[thread / 32][own], bit);
         }
         __syncthreads();
         if (exists) {
-            int slot = slots[own] + __popc(holders[thread / 32][own] & (bit - 1));
+            index_t slot = slots[own] + __popc(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
                 slot += __popc(holders[word][own]);
             }
@@ -412,34 +464,54 @@ void embedding_grad_sort_place_i32(
     }
 }
 
-// Combines a run of sorted updates, and writes each destination that has none outside it.
+extern "C" __global__ __launch_bounds__(256, 4)
+void embedding_grad_sort_place_i32(const int *__restrict__ counts,
+        const int *__restrict__ earlier_counts, const int *__restrict__ sums,
+        int *__restrict__ keys, int *__restrict__ order, int positions, int shift, int source,
+        int unscanned_tiles)
+{
+    embedding_grad_sort_place<int>(counts, earlier_counts, sums, keys, order, positions, shift,
+            source, unscanned_tiles);
+}
+
 extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_runs_packs_i32(
+void embedding_grad_sort_place_i64(const long long *__restrict__ counts,
+        const long long *__restrict__ earlier_counts, const long long *__restrict__ sums,
+        long long *__restrict__ keys, long long *__restrict__ order, long long positions,
+        long long shift, long long source, long long unscanned_tiles)
+{
+    embedding_grad_sort_place<long long>(counts, earlier_counts, sums, keys, order, positions,
+            shift, source, unscanned_tiles);
+}
+
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_grad_runs_packs(
     const unsigned short *__restrict__ grad,
-    const int *__restrict__ keys,
-    const int *__restrict__ order,
+    const index_t *__restrict__ keys,
+    const index_t *__restrict__ order,
     float *__restrict__ heads,
     float *__restrict__ tails,
     unsigned short *__restrict__ out,
-    const int length, const int out_axis_stride, const int positions, const int run_count,
-    const int run_size, const int sorted_start, const int packs, const int packs_magic,
-    const int packs_shift)
+    const index_t length, const index_t out_axis_stride, const index_t positions,
+    const index_t run_count, const index_t run_size, const index_t sorted_start,
+    const index_t packs, const index_t packs_magic)
 {
     keys += sorted_start;
     order += sorted_start;
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= run_count) {
         return;
     }
-    const int run = divide(i, packs_magic, packs_shift);
-    const int begin = run * run_size;
-    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const int end = min(begin + run_size, positions);
+    const index_t run = divide_by<index_t>(i, packs, packs_magic);
+    const index_t begin = run * run_size, end = min(begin + run_size, positions);
+    const index_t earlier_key = begin > 0 ? keys[begin - 1] : -1;
     pack_f32x8 totals = zero_pack_f32x8();
-    int hits = 0;
-    const int pack = i - run * packs;
-    for (int first = begin; first < end; first += 4) {
-        int own_keys[5];
+    index_t hits = 0;
+    const index_t pack = i - run * packs;
+    for (index_t first = begin; first < end; first += 4) {
+        index_t own_keys[5];
         #pragma unroll
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < positions ? keys[first + n] : length;
@@ -447,15 +519,15 @@ void embedding_grad_runs_packs_i32(
         pack_bf16x8 values[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int update = order[min(first + n, positions - 1)];
+            const index_t update = order[min(first + n, positions - 1)];
             values[n] = load_pack_bf16x8(&grad[pack * 8 + update]);
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int key = own_keys[n];
+            const index_t key = own_keys[n];
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
-                const float value = from_bfloat16(values[n].at[m]);
+                const float value = from_bfloat16_b2(values[n].at[m]);
                 totals.at[m] = hits ? totals.at[m] + value : value;
             }
             ++hits;
@@ -468,10 +540,9 @@ void embedding_grad_runs_packs_i32(
                 pack_bf16x8 results;
                 #pragma unroll
                 for (int m = 0; m < 8; ++m) {
-                    results.at[m] = to_bfloat16(totals.at[m]);
+                    results.at[m] = to_bfloat16_f32(totals.at[m]);
                 }
-                const int target = pack * 8 + key * out_axis_stride;
-                store_pack_bf16x8(&out[target], results);
+                store_pack_bf16x8(&out[pack * 8 + key * out_axis_stride], results);
             }
             hits = 0;
         }
@@ -481,38 +552,60 @@ void embedding_grad_runs_packs_i32(
     }
 }
 
-// Finishes the destination whose updates start in this run, if they go on past its end.
 extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_join_packs_i32(
-    const int *__restrict__ keys,
+void embedding_grad_runs_packs_i32(const unsigned short *__restrict__ grad,
+        const int *__restrict__ keys, const int *__restrict__ order, float *__restrict__ heads,
+        float *__restrict__ tails, unsigned short *__restrict__ out, int length,
+        int out_axis_stride, int positions, int run_count, int run_size, int sorted_start,
+        int packs, int packs_magic)
+{
+    embedding_grad_runs_packs<int>(grad, keys, order, heads, tails, out, length, out_axis_stride,
+            positions, run_count, run_size, sorted_start, packs, packs_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void embedding_grad_runs_packs_i64(const unsigned short *__restrict__ grad,
+        const long long *__restrict__ keys, const long long *__restrict__ order,
+        float *__restrict__ heads, float *__restrict__ tails, unsigned short *__restrict__ out,
+        long long length, long long out_axis_stride, long long positions, long long run_count,
+        long long run_size, long long sorted_start, long long packs, long long packs_magic)
+{
+    embedding_grad_runs_packs<long long>(grad, keys, order, heads, tails, out, length,
+            out_axis_stride, positions, run_count, run_size, sorted_start, packs, packs_magic);
+}
+
+// Finishes the destination whose updates start in this run, if they go on past its end.
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_grad_join_packs(
+    const index_t *__restrict__ keys,
     const float *__restrict__ heads,
     const float *__restrict__ tails,
     unsigned short *__restrict__ out,
-    const int length, const int out_axis_stride, const int positions, const int run_count,
-    const int run_size, const int sorted_start, const int packs, const int packs_magic,
-    const int packs_shift)
+    const index_t length, const index_t out_axis_stride, const index_t positions,
+    const index_t run_count, const index_t run_size, const index_t sorted_start,
+    const index_t packs, const index_t packs_magic)
 {
     keys += sorted_start;
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= run_count) {
         return;
     }
-    const int run = divide(i, packs_magic, packs_shift);
-    const int begin = run * run_size;
-    const int end = begin + run_size;
+    const index_t run = divide_by<index_t>(i, packs, packs_magic);
+    const index_t begin = run * run_size, end = begin + run_size;
     if (end >= positions) {
         return;
     }
-    const int key = keys[end - 1];
+    const index_t key = keys[end - 1];
     if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
-    const int later_runs = (stop - end - 1) / run_size + 1;
+    const index_t stop = bounds_below_index<index_t>(keys, 1, positions, length, 0, key + 1);
+    const index_t later_runs = (stop - end - 1) / run_size + 1;
     pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
     float carry[8] = {0};
     #pragma unroll 8
-    for (int n = 1; n < later_runs; ++n) {
+    for (index_t n = 1; n < later_runs; ++n) {
         const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
@@ -524,390 +617,64 @@ void embedding_grad_join_packs_i32(
     for (int m = 0; m < 8; ++m) {
         add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
     }
+    const index_t pack = i - run * packs;
+    const index_t target = pack * 8 + key * out_axis_stride;
     pack_bf16x8 results;
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
-        results.at[m] = to_bfloat16(totals.at[m]);
+        results.at[m] = to_bfloat16_f32(totals.at[m]);
     }
-    const int pack = i - run * packs;
-    const int target = pack * 8 + key * out_axis_stride;
     store_pack_bf16x8(&out[target], results);
 }
 
-// Starts the output as zeros.
 extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_clear_packs_i64(
-    unsigned short *__restrict__ out,
-    const long long whole_packs)
+void embedding_grad_join_packs_i32(const int *__restrict__ keys, const float *__restrict__ heads,
+        const float *__restrict__ tails, unsigned short *__restrict__ out, int length,
+        int out_axis_stride, int positions, int run_count, int run_size, int sorted_start,
+        int packs, int packs_magic)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < whole_packs) {
-            store_pack_bf16x8(&out[i * 8], zero_pack_bf16x8());
-        }
-    }
+    embedding_grad_join_packs<int>(keys, heads, tails, out, length, out_axis_stride, positions,
+            run_count, run_size, sorted_start, packs, packs_magic);
 }
 
-// Gives each update its destination as a key; a bad index sorts last.
-extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_label_packs_i64(
-    long long *__restrict__ keys,
-    long long *__restrict__ order,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long length, const long long positions, const long long updates_positions_stride)
+extern "C" __global__ __launch_bounds__(256, 1)
+void embedding_grad_join_packs_i64(const long long *__restrict__ keys,
+        const float *__restrict__ heads, const float *__restrict__ tails,
+        unsigned short *__restrict__ out, long long length, long long out_axis_stride,
+        long long positions, long long run_count, long long run_size, long long sorted_start,
+        long long packs, long long packs_magic)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= positions) {
-        return;
-    }
-    const long long row = resolve_i64_i64(indices[i], length);
-    if (row < 0) {
-        *bad_index = 1;
-    }
-    keys[i] = row < 0 ? length : row;
-    order[i] = i * updates_positions_stride;
-}
-
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
-extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_sort_rank_i64(
-    long long *__restrict__ keys,
-    long long *__restrict__ order,
-    const long long positions)
-{
-    __shared__ int ranks[16];
-    const int thread = threadIdx.x, own = thread / 16;
-    const long long i = (long long)blockIdx.x * 16 + own;
-    const long long key = i < positions ? keys[i] : 0;
-    if (thread < 16) {
-        ranks[thread] = 0;
-    }
-    __syncthreads();
-    int before = 0;
-    #pragma unroll 16
-    for (long long other = thread % 16; other < positions; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
-    }
-    atomicAdd(&ranks[own], before);
-    __syncthreads();
-    if (i < positions && thread % 16 == 0) {
-        keys[positions + ranks[own]] = key;
-        order[positions + ranks[own]] = order[i];
-    }
-}
-
-// Counts each digit in each tile.
-extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_sort_tally_i64(
-    const long long *__restrict__ keys,
-    long long *__restrict__ counts,
-    const long long positions, const long long shift, const long long source)
-{
-    __shared__ int tallies[256];
-    const int thread = threadIdx.x;
-    const long long tile = blockIdx.x;
-    long long own_keys[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < positions ? keys[source + i] : -1;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        tallies[digit] = 0;
-    }
-    __syncthreads();
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
-            atomicAdd(&tallies[digit], 1);
-        }
-    }
-    __syncthreads();
-    for (int digit = thread; digit < 256; digit += 256) {
-        counts[tile * 256 + digit] = tallies[digit];
-    }
-}
-
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
-extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_sort_scan_i64(
-    const long long *__restrict__ counts,
-    long long *__restrict__ earlier_counts,
-    long long *__restrict__ sums,
-    const long long stretch, const long long tiles)
-{
-    __shared__ long long stretches[256];
-    const int thread = threadIdx.x;
-    const int digit = blockIdx.x * 8 + thread % 8;
-    const long long begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    long long total = 0;
-    #pragma unroll 16
-    for (long long tile = begin; tile < end; ++tile) {
-        total += counts[tile * 256 + digit];
-    }
-    stretches[thread] = total;
-    __syncthreads();
-
-    long long earlier = 0;
-    for (int other = thread % 8; other < thread; other += 8) {
-        earlier += stretches[other];
-    }
-    #pragma unroll 16
-    for (long long tile = begin; tile < end; ++tile) {
-        earlier_counts[tile * 256 + digit] = earlier;
-        earlier += counts[tile * 256 + digit];
-    }
-    if (thread >= 248) {
-        sums[digit] = earlier;
-    }
-}
-
-// Moves a tile's entries to the other half, keeping equal digits in order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_sort_place_i64(
-    const long long *__restrict__ counts,
-    const long long *__restrict__ earlier_counts,
-    const long long *__restrict__ sums,
-    long long *__restrict__ keys,
-    long long *__restrict__ order,
-    const long long positions, const long long shift, const long long source,
-    const long long unscanned_tiles)
-{
-    __shared__ long long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __shared__ long long slots[256];  // where each digit's next entry goes
-    __shared__ unsigned holders[8][256];  // a bit for each thread that holds the digit
-    const int thread = threadIdx.x;
-    const long long tile = blockIdx.x;
-    long long own_keys[4], own_order[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < positions ? keys[source + i] : -1;
-        own_order[step] = i < positions ? order[source + i] : 0;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        long long total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (long long other = 0; other < unscanned_tiles; ++other) {
-                const long long count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = positions - source + earlier;
-        for (int word = 0; word < 8; ++word) {
-            holders[word][digit] = 0;
-        }
-    }
-    __syncthreads();
-
-    // Each digit's entries follow those of all smaller digits.
-    if (thread < 16) {
-        long long total = 0;
-        for (int n = 0; n < 16; ++n) {
-            total += totals[thread * 16 + n];
-        }
-        sixteens[thread] = total;
-    }
-    __syncthreads();
-    for (int digit = thread; digit < 256; digit += 256) {
-        long long smaller = 0;
-        for (int n = 0; n < 15; ++n) {
-            smaller += (n < digit / 16 ? sixteens[n] : 0)
-                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
-        }
-        slots[digit] += smaller;
-    }
-
-    const unsigned bit = 1u << thread % 32;
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
-        if (exists) {
-            atomicOr(&holders[thread / 32][own], bit);
-        }
-        __syncthreads();
-        if (exists) {
-            long long slot = slots[own] + __popc(holders[thread / 32][own] & (bit - 1));
-            for (int word = 0; word < thread / 32; ++word) {
-                slot += __popc(holders[word][own]);
-            }
-            keys[slot] = own_keys[step];
-            order[slot] = own_order[step];
-        }
-        __syncthreads();
-        for (int digit = thread; digit < 256; digit += 256) {
-            int placed = 0;
-            for (int word = 0; word < 8; ++word) {
-                placed += __popc(holders[word][digit]);
-                holders[word][digit] = 0;
-            }
-            slots[digit] += placed;
-        }
-        __syncthreads();
-    }
+    embedding_grad_join_packs<long long>(keys, heads, tails, out, length, out_axis_stride,
+            positions, run_count, run_size, sorted_start, packs, packs_magic);
 }
 
 // Combines a run of sorted updates, and writes each destination that has none outside it.
-extern "C" __global__ __launch_bounds__(256, 1)
-void embedding_grad_runs_packs_i64(
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_grad_runs(
     const unsigned short *__restrict__ grad,
-    const long long *__restrict__ keys,
-    const long long *__restrict__ order,
+    const index_t *__restrict__ keys,
+    const index_t *__restrict__ order,
     float *__restrict__ heads,
     float *__restrict__ tails,
     unsigned short *__restrict__ out,
-    const long long length, const long long out_axis_stride, const long long packs,
-    const long long positions, const long long run_count, const long long run_size,
-    const long long sorted_start)
+    const index_t length, const index_t positions, const index_t run_count, const index_t run_size,
+    const index_t sorted_start, const index_t inner, const index_t inner_magic)
 {
     keys += sorted_start;
     order += sorted_start;
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= run_count) {
         return;
     }
-    const long long run = i / packs;
-    const long long begin = run * run_size;
-    const long long earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const long long end = min(begin + run_size, positions);
-    pack_f32x8 totals = zero_pack_f32x8();
-    long long hits = 0;
-    const long long pack = i - run * packs;
-    for (long long first = begin; first < end; first += 4) {
-        long long own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < positions ? keys[first + n] : length;
-        }
-        pack_bf16x8 values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long long update = order[min(first + n, positions - 1)];
-            values[n] = load_pack_bf16x8(&grad[pack * 8 + update]);
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long long key = own_keys[n];
-            #pragma unroll
-            for (long long m = 0; m < 8; ++m) {
-                const float value = from_bfloat16(values[n].at[m]);
-                totals.at[m] = hits ? totals.at[m] + value : value;
-            }
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                store_pack_f32x8(&heads[i * 8], totals);
-            } else {
-                pack_bf16x8 results;
-                #pragma unroll
-                for (long long m = 0; m < 8; ++m) {
-                    results.at[m] = to_bfloat16(totals.at[m]);
-                }
-                const long long target = pack * 8 + key * out_axis_stride;
-                store_pack_bf16x8(&out[target], results);
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < positions) {
-        store_pack_f32x8(&tails[i * 8], totals);
-    }
-}
-
-// Finishes the destination whose updates start in this run, if they go on past its end.
-extern "C" __global__ __launch_bounds__(256, 1)
-void embedding_grad_join_packs_i64(
-    const long long *__restrict__ keys,
-    const float *__restrict__ heads,
-    const float *__restrict__ tails,
-    unsigned short *__restrict__ out,
-    const long long length, const long long out_axis_stride, const long long packs,
-    const long long positions, const long long run_count, const long long run_size,
-    const long long sorted_start)
-{
-    keys += sorted_start;
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= run_count) {
-        return;
-    }
-    const long long run = i / packs;
-    const long long begin = run * run_size;
-    const long long end = begin + run_size;
-    if (end >= positions) {
-        return;
-    }
-    const long long key = keys[end - 1];
-    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const long long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
-    const long long later_runs = (stop - end - 1) / run_size + 1;
-    pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
-    float carry[8] = {0};
-    #pragma unroll 8
-    for (long long n = 1; n < later_runs; ++n) {
-        const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
-        #pragma unroll
-        for (long long m = 0; m < 8; ++m) {
-            add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
-        }
-    }
-    const pack_f32x8 part = load_pack_f32x8(&heads[(i + later_runs * packs) * 8]);
-    #pragma unroll
-    for (long long m = 0; m < 8; ++m) {
-        add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
-    }
-    pack_bf16x8 results;
-    #pragma unroll
-    for (long long m = 0; m < 8; ++m) {
-        results.at[m] = to_bfloat16(totals.at[m]);
-    }
-    const long long pack = i - run * packs;
-    const long long target = pack * 8 + key * out_axis_stride;
-    store_pack_bf16x8(&out[target], results);
-}
-
-// Combines a run of sorted updates, and writes each destination that has none outside it.
-extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_runs_i32(
-    const unsigned short *__restrict__ grad,
-    const int *__restrict__ keys,
-    const int *__restrict__ order,
-    float *__restrict__ heads,
-    float *__restrict__ tails,
-    unsigned short *__restrict__ out,
-    const int length, const int positions, const int run_count, const int run_size,
-    const int sorted_start, const int out_axis_stride, const int out_axis_stride_magic,
-    const int out_axis_stride_shift)
-{
-    keys += sorted_start;
-    order += sorted_start;
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i >= run_count) {
-        return;
-    }
-    const int run = divide(i, out_axis_stride_magic, out_axis_stride_shift);
-    const int begin = run * run_size;
-    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const int end = min(begin + run_size, positions);
-    float totals = 0;
-    int hits = 0;
-    const int column = i - run * out_axis_stride;
-    for (int first = begin; first < end; first += 4) {
-        int own_keys[5];
+    const index_t run = divide_by<index_t>(i, inner, inner_magic);
+    const index_t begin = run * run_size, end = min(begin + run_size, positions);
+    const index_t earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    float totals = 0.0f;
+    index_t hits = 0;
+    const index_t column = i - run * inner;
+    for (index_t first = begin; first < end; first += 4) {
+        index_t own_keys[5];
         #pragma unroll
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < positions ? keys[first + n] : length;
@@ -915,13 +682,13 @@ void embedding_grad_runs_i32(
         unsigned short values[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int update = order[min(first + n, positions - 1)];
+            const index_t update = order[min(first + n, positions - 1)];
             values[n] = grad[column + update];
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int key = own_keys[n];
-            const float value = from_bfloat16(values[n]);
+            const index_t key = own_keys[n];
+            const float value = from_bfloat16_b2(values[n]);
             totals = hits ? totals + value : value;
             ++hits;
             if (key == own_keys[n + 1]) {
@@ -930,10 +697,8 @@ void embedding_grad_runs_i32(
             if (key == earlier_key) {
                 heads[i] = totals;
             } else {
-                unsigned short results;
-                results = to_bfloat16(totals);
-                const int target = column + key * out_axis_stride;
-                out[target] = results;
+                unsigned short results = to_bfloat16_f32(totals);
+                out[column + key * inner] = results;
             }
             hits = 0;
         }
@@ -943,150 +708,84 @@ void embedding_grad_runs_i32(
     }
 }
 
-// Finishes the destination whose updates start in this run, if they go on past its end.
 extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_join_i32(
-    const int *__restrict__ keys,
-    const float *__restrict__ heads,
-    const float *__restrict__ tails,
-    unsigned short *__restrict__ out,
-    const int length, const int positions, const int run_count, const int run_size,
-    const int sorted_start, const int inner, const int inner_magic, const int inner_shift)
+void embedding_grad_runs_i32(const unsigned short *__restrict__ grad, const int *__restrict__ keys,
+        const int *__restrict__ order, float *__restrict__ heads, float *__restrict__ tails,
+        unsigned short *__restrict__ out, int length, int positions, int run_count, int run_size,
+        int sorted_start, int inner, int inner_magic)
 {
-    keys += sorted_start;
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i >= run_count) {
-        return;
-    }
-    const int run = divide(i, inner_magic, inner_shift);
-    const int begin = run * run_size;
-    const int end = begin + run_size;
-    if (end >= positions) {
-        return;
-    }
-    const int key = keys[end - 1];
-    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
-    const int later_runs = (stop - end - 1) / run_size + 1;
-    float totals = tails[i];
-    float carry[1] = {0};
-    #pragma unroll 8
-    for (int n = 1; n < later_runs; ++n) {
-        const float part = tails[i + n * inner];
-        add_with_carry_f32(&totals, &carry[0], part);
-    }
-    const float part = heads[i + later_runs * inner];
-    add_with_carry_f32(&totals, &carry[0], part);
-    unsigned short results;
-    results = to_bfloat16(totals);
-    const int column = i - run * inner;
-    const int target = column + key * inner;
-    out[target] = results;
+    embedding_grad_runs<int>(grad, keys, order, heads, tails, out, length, positions, run_count,
+            run_size, sorted_start, inner, inner_magic);
 }
 
-// Combines a run of sorted updates, and writes each destination that has none outside it.
 extern "C" __global__ __launch_bounds__(256, 1)
-void embedding_grad_runs_i64(
-    const unsigned short *__restrict__ grad,
-    const long long *__restrict__ keys,
-    const long long *__restrict__ order,
-    float *__restrict__ heads,
-    float *__restrict__ tails,
-    unsigned short *__restrict__ out,
-    const long long length, const long long out_axis_stride, const long long positions,
-    const long long run_count, const long long run_size, const long long sorted_start)
+void embedding_grad_runs_i64(const unsigned short *__restrict__ grad,
+        const long long *__restrict__ keys, const long long *__restrict__ order,
+        float *__restrict__ heads, float *__restrict__ tails, unsigned short *__restrict__ out,
+        long long length, long long positions, long long run_count, long long run_size,
+        long long sorted_start, long long inner, long long inner_magic)
 {
-    keys += sorted_start;
-    order += sorted_start;
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= run_count) {
-        return;
-    }
-    const long long run = i / out_axis_stride;
-    const long long begin = run * run_size;
-    const long long earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const long long end = min(begin + run_size, positions);
-    float totals = 0;
-    long long hits = 0;
-    const long long column = i - run * out_axis_stride;
-    for (long long first = begin; first < end; first += 4) {
-        long long own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < positions ? keys[first + n] : length;
-        }
-        unsigned short values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long long update = order[min(first + n, positions - 1)];
-            values[n] = grad[column + update];
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long long key = own_keys[n];
-            const float value = from_bfloat16(values[n]);
-            totals = hits ? totals + value : value;
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                heads[i] = totals;
-            } else {
-                unsigned short results;
-                results = to_bfloat16(totals);
-                const long long target = column + key * out_axis_stride;
-                out[target] = results;
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < positions) {
-        tails[i] = totals;
-    }
+    embedding_grad_runs<long long>(grad, keys, order, heads, tails, out, length, positions,
+            run_count, run_size, sorted_start, inner, inner_magic);
 }
 
 // Finishes the destination whose updates start in this run, if they go on past its end.
-extern "C" __global__ __launch_bounds__(256, 1)
-void embedding_grad_join_i64(
-    const long long *__restrict__ keys,
+template <typename index_t>
+static __device__ __forceinline__
+void embedding_grad_join(
+    const index_t *__restrict__ keys,
     const float *__restrict__ heads,
     const float *__restrict__ tails,
     unsigned short *__restrict__ out,
-    const long long inner, const long long length, const long long positions,
-    const long long run_count, const long long run_size, const long long sorted_start)
+    const index_t length, const index_t positions, const index_t run_count, const index_t run_size,
+    const index_t sorted_start, const index_t inner, const index_t inner_magic)
 {
     keys += sorted_start;
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= run_count) {
         return;
     }
-    const long long run = i / inner;
-    const long long begin = run * run_size;
-    const long long end = begin + run_size;
+    const index_t run = divide_by<index_t>(i, inner, inner_magic);
+    const index_t begin = run * run_size, end = begin + run_size;
     if (end >= positions) {
         return;
     }
-    const long long key = keys[end - 1];
+    const index_t key = keys[end - 1];
     if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const long long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
-    const long long later_runs = (stop - end - 1) / run_size + 1;
+    const index_t stop = bounds_below_index<index_t>(keys, 1, positions, length, 0, key + 1);
+    const index_t later_runs = (stop - end - 1) / run_size + 1;
     float totals = tails[i];
-    float carry[1] = {0};
+    float carry = 0.0f;
     #pragma unroll 8
-    for (long long n = 1; n < later_runs; ++n) {
+    for (index_t n = 1; n < later_runs; ++n) {
         const float part = tails[i + n * inner];
-        add_with_carry_f32(&totals, &carry[0], part);
+        add_with_carry_f32(&totals, &carry, part);
     }
     const float part = heads[i + later_runs * inner];
-    add_with_carry_f32(&totals, &carry[0], part);
-    unsigned short results;
-    results = to_bfloat16(totals);
-    const long long column = i - run * inner;
-    const long long target = column + key * inner;
+    add_with_carry_f32(&totals, &carry, part);
+    const index_t column = i - run * inner;
+    const index_t target = column + key * inner;
+    unsigned short results = to_bfloat16_f32(totals);
     out[target] = results;
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void embedding_grad_join_i32(const int *__restrict__ keys, const float *__restrict__ heads,
+        const float *__restrict__ tails, unsigned short *__restrict__ out, int length,
+        int positions, int run_count, int run_size, int sorted_start, int inner, int inner_magic)
+{
+    embedding_grad_join<int>(keys, heads, tails, out, length, positions, run_count, run_size,
+            sorted_start, inner, inner_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void embedding_grad_join_i64(const long long *__restrict__ keys, const float *__restrict__ heads,
+        const float *__restrict__ tails, unsigned short *__restrict__ out, long long length,
+        long long positions, long long run_count, long long run_size, long long sorted_start,
+        long long inner, long long inner_magic)
+{
+    embedding_grad_join<long long>(keys, heads, tails, out, length, positions, run_count, run_size,
+            sorted_start, inner, inner_magic);
 }

@@ -12,56 +12,38 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="embedding_grad",
     summary="gather_grad along axis 0, deterministic",
     schedules=("gpu",),
-    inputs=(
-        Tensor("grad", "bfloat16", 2),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "bfloat16", 2),
-    ),
+    inputs=(Tensor("grad", "bfloat16", 2), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "bfloat16", 2),),
     values=("vocabulary",),
     extents={"tokens": (0, 0), "features": (0, 1), "vocabulary": (2, 0)},
     checks_indices=True,
 )
 GRAD, INDICES, OUT = range(3)
 
-CLEAR_I32 = Function("embedding_grad_clear_i32", 256, 32)
-CLEAR_I64 = Function("embedding_grad_clear_i64", 256, 64)
-CLEAR_PACKS_I32 = Function("embedding_grad_clear_packs_i32", 256, 32)
-LABEL_PACKS_I32 = Function("embedding_grad_label_packs_i32", 256, 32)
-SORT_RANK_I32 = Function("embedding_grad_sort_rank_i32", 256, 32)
-SORT_TALLY_I32 = Function("embedding_grad_sort_tally_i32", 256, 32)
-SORT_SCAN_I32 = Function("embedding_grad_sort_scan_i32", 256, 32)
-SORT_PLACE_I32 = Function("embedding_grad_sort_place_i32", 256, 32)
-RUNS_PACKS_I32 = Function("embedding_grad_runs_packs_i32", 256, 32)
-JOIN_PACKS_I32 = Function("embedding_grad_join_packs_i32", 256, 32)
-CLEAR_PACKS_I64 = Function("embedding_grad_clear_packs_i64", 256, 64)
-LABEL_PACKS_I64 = Function("embedding_grad_label_packs_i64", 256, 64)
-SORT_RANK_I64 = Function("embedding_grad_sort_rank_i64", 256, 64)
-SORT_TALLY_I64 = Function("embedding_grad_sort_tally_i64", 256, 64)
-SORT_SCAN_I64 = Function("embedding_grad_sort_scan_i64", 256, 64)
-SORT_PLACE_I64 = Function("embedding_grad_sort_place_i64", 256, 64)
-RUNS_PACKS_I64 = Function("embedding_grad_runs_packs_i64", 256, 64)
-JOIN_PACKS_I64 = Function("embedding_grad_join_packs_i64", 256, 64)
-RUNS_I32 = Function("embedding_grad_runs_i32", 256, 32)
-JOIN_I32 = Function("embedding_grad_join_i32", 256, 32)
-RUNS_I64 = Function("embedding_grad_runs_i64", 256, 64)
-JOIN_I64 = Function("embedding_grad_join_i64", 256, 64)
+GPU_CLEAR = twins("embedding_grad_clear", group_size=256)
+GPU_CLEAR_PACKS = twins("embedding_grad_clear_packs", group_size=256)
+GPU_LABEL_PACKS = twins("embedding_grad_label_packs", group_size=256)
+GPU_SORT_RANK = twins("embedding_grad_sort_rank", group_size=256)
+GPU_SORT_TALLY = twins("embedding_grad_sort_tally", group_size=256)
+GPU_SORT_SCAN = twins("embedding_grad_sort_scan", group_size=256)
+GPU_SORT_PLACE = twins("embedding_grad_sort_place", group_size=256)
+GPU_RUNS_PACKS = twins("embedding_grad_runs_packs", group_size=256)
+GPU_JOIN_PACKS = twins("embedding_grad_join_packs", group_size=256)
+GPU_RUNS = twins("embedding_grad_runs", group_size=256)
+GPU_JOIN = twins("embedding_grad_join", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     tokens_, features_ = call.extents(GRAD, rank=2)
     vocabulary_ = call.integer("vocabulary")
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if vocabulary_ < 0:
         raise ValueError(f"vocabulary must be at least 0, not {vocabulary_}")
     call.expect(INDICES, (tokens_,))
@@ -79,184 +61,81 @@ def plan(call):
 
     # The output is the data.
     if tokens_ * features_ == 0:
-        reach = max(largest_tensor, whole + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
         return
 
     # A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time.
-    if aligned and features_ % 8 == 0:
+    if call.aligned and features_ % 8 == 0:
         whole_packs = whole // 8
         packs = features_ // 8
         run_size = max(min(power_of_two(ceil_log2(tokens_ * packs * 8 // 1048576)), 128), 8)
         runs = ceil_div(tokens_, run_size)
         run_count = runs * packs
-        reach = (
-            max(largest_tensor, whole_packs + 1024, tokens_ + 256, tokens_ + 1024, run_count + 256,
-                    tokens_ * 2, tiles * 256, run_count * 8, 256)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "sorted_packs_i32" if narrow else "sorted_packs_i64"
-        keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
-        order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        sums_array = call.scratch(256, 4 if narrow else 8)
-        heads_array = call.scratch(run_count * 8, 4)
-        tails_array = call.scratch(run_count * 8, 4)
-        call.launch(
-            CLEAR_PACKS_I32 if narrow else CLEAR_PACKS_I64,
-            ceil_div(whole_packs, 1024),
-            (OUT,),
-            (whole_packs,),
-        )
-        call.launch(
-            LABEL_PACKS_I32 if narrow else LABEL_PACKS_I64,
-            ceil_div(tokens_, 256),
-            (keys_array, order_array, INDICES, BAD_INDEX),
-            (vocabulary_, tokens_, features_),
-        )
-        call.launch(
-            SORT_RANK_I32 if narrow else SORT_RANK_I64,
-            ceil_div(tokens_, 16) if tokens_ <= 2048 else 0,
-            (keys_array, order_array),
-            (tokens_,),
-        )
+        call.choose("sorted_packs",
+                reach=max(largest_tensor, whole_packs + 1024, tokens_ + 1024, run_count + 256,
+                tokens_ * 2, tiles * 256, run_count * 8))
+        keys = call.scratch_offsets(tokens_ * 2)
+        order = call.scratch_offsets(tokens_ * 2)
+        counts = call.scratch_offsets(tiles * 256)
+        earlier_counts = call.scratch_offsets(tiles * 256)
+        sums = call.scratch_offsets(256)
+        heads = call.scratch(run_count * 8, 4)
+        tails = call.scratch(run_count * 8, 4)
+        call.launch(GPU_CLEAR_PACKS, ceil_div(whole_packs, 1024), (OUT,), (whole_packs,))
+        call.launch(GPU_LABEL_PACKS, ceil_div(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
+                (vocabulary_, tokens_, features_))
+        call.launch(GPU_SORT_RANK, ceil_div(tokens_, 16) if tokens_ <= 2048 else 0, (keys, order),
+                (tokens_,))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * tokens_
-            call.launch(
-                SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
-                tiles,
-                (keys_array, counts_array),
-                (tokens_, shift, source),
-            )
-            call.launch(
-                SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-                0 if tiles <= 32 else 32,
-                (counts_array, earlier_counts_array, sums_array),
-                (stretch, tiles),
-            )
-            call.launch(
-                SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
-                tiles,
-                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-                (tokens_, shift, source, unscanned_tiles),
-            )
-        if narrow:
-            call.launch(
-                RUNS_PACKS_I32,
-                ceil_div(run_count, 256),
-                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                (vocabulary_, features_, tokens_, run_count, run_size, sorted_start, packs,
-                        *divisor_constants(packs)),
-            )
-        else:
-            call.launch(
-                RUNS_PACKS_I64,
-                ceil_div(run_count, 256),
-                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                (vocabulary_, features_, packs, tokens_, run_count, run_size, sorted_start),
-            )
-        if narrow:
-            call.launch(
-                JOIN_PACKS_I32,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (vocabulary_, features_, tokens_, run_count, run_size, sorted_start, packs,
-                        *divisor_constants(packs)),
-            )
-        else:
-            call.launch(
-                JOIN_PACKS_I64,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (vocabulary_, features_, packs, tokens_, run_count, run_size, sorted_start),
-            )
+            call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source))
+            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                    (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (tokens_, shift, source, unscanned_tiles))
+        call.launch(GPU_RUNS_PACKS, ceil_div(run_count, 256),
+                (GRAD, keys, order, heads, tails, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size, sorted_start,
+                *as_divisor(packs)))
+        call.launch(GPU_JOIN_PACKS, 0 if runs == 1 else ceil_div(run_count, 256),
+                (keys, heads, tails, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size, sorted_start,
+                *as_divisor(packs)))
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
     run_size = max(min(power_of_two(ceil_log2(tokens_ * features_ // 1048576)), 128), 8)
     runs = ceil_div(tokens_, run_size)
     run_count = runs * features_
-    reach = (
-        max(largest_tensor, whole + 2048, tokens_ + 256, tokens_ + 1024, run_count + 256,
-                tokens_ * 2, tiles * 256, run_count, 256)
-    )
-    narrow = reach <= narrow_limit
-    call.variant = "sorted_i32" if narrow else "sorted_i64"
-    keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
-    order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
-    counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-    earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-    sums_array = call.scratch(256, 4 if narrow else 8)
-    heads_array = call.scratch(run_count, 4)
-    tails_array = call.scratch(run_count, 4)
-    call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
-    call.launch(
-        LABEL_PACKS_I32 if narrow else LABEL_PACKS_I64,
-        ceil_div(tokens_, 256),
-        (keys_array, order_array, INDICES, BAD_INDEX),
-        (vocabulary_, tokens_, features_),
-    )
-    call.launch(
-        SORT_RANK_I32 if narrow else SORT_RANK_I64,
-        ceil_div(tokens_, 16) if tokens_ <= 2048 else 0,
-        (keys_array, order_array),
-        (tokens_,),
-    )
+    call.choose("sorted",
+            reach=max(largest_tensor, whole + 2048, tokens_ + 1024, run_count + 256, tokens_ * 2,
+            tiles * 256))
+    keys = call.scratch_offsets(tokens_ * 2)
+    order = call.scratch_offsets(tokens_ * 2)
+    counts = call.scratch_offsets(tiles * 256)
+    earlier_counts = call.scratch_offsets(tiles * 256)
+    sums = call.scratch_offsets(256)
+    heads = call.scratch(run_count, 4)
+    tails = call.scratch(run_count, 4)
+    call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
+    call.launch(GPU_LABEL_PACKS, ceil_div(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
+            (vocabulary_, tokens_, features_))
+    call.launch(GPU_SORT_RANK, ceil_div(tokens_, 16) if tokens_ <= 2048 else 0, (keys, order),
+            (tokens_,))
     for sort_pass in range(passes):
         shift = sort_pass * 8
         source = sort_pass % 2 * tokens_
-        call.launch(
-            SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
-            tiles,
-            (keys_array, counts_array),
-            (tokens_, shift, source),
-        )
-        call.launch(
-            SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-            0 if tiles <= 32 else 32,
-            (counts_array, earlier_counts_array, sums_array),
-            (stretch, tiles),
-        )
-        call.launch(
-            SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
-            tiles,
-            (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-            (tokens_, shift, source, unscanned_tiles),
-        )
-    if narrow:
-        call.launch(
-            RUNS_I32,
-            ceil_div(run_count, 256),
-            (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-            (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
-                    *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            RUNS_I64,
-            ceil_div(run_count, 256),
-            (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-            (vocabulary_, features_, tokens_, run_count, run_size, sorted_start),
-        )
-    if narrow:
-        call.launch(
-            JOIN_I32,
-            0 if runs == 1 else ceil_div(run_count, 256),
-            (keys_array, heads_array, tails_array, OUT),
-            (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
-                    *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            JOIN_I64,
-            0 if runs == 1 else ceil_div(run_count, 256),
-            (keys_array, heads_array, tails_array, OUT),
-            (features_, vocabulary_, tokens_, run_count, run_size, sorted_start),
-        )
+        call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source))
+        call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                (stretch, tiles))
+        call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                (tokens_, shift, source, unscanned_tiles))
+    call.launch(GPU_RUNS, ceil_div(run_count, 256), (GRAD, keys, order, heads, tails, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
+    call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(run_count, 256), (keys, heads, tails, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
 
 
 def load(driver=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "b4", -1},
@@ -15,136 +15,84 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "b4", -1},
 };
 
-static const char *const value_table[] = {
-    "axis",
-};
+static const char *const value_table[] = { "axis" };
 
-enum {
-    ELEMENTS_LAST_I32,
-    ELEMENTS_LAST_I64,
-    PACKS_I32,
-    PACKS_I64,
-    ELEMENTS_I32,
-    ELEMENTS_I64,
-};
+enum { GPU_ELEMENTS_LAST, GPU_PACKS, GPU_ELEMENTS };
 
 static const opsmith_function function_table[] = {
-    {"gather_b4_elements_last_i32", 256, 32, NULL},
-    {"gather_b4_elements_last_i64", 256, 64, NULL},
-    {"gather_b4_packs_i32", 256, 32, NULL},
-    {"gather_b4_packs_i64", 256, 64, NULL},
-    {"gather_b4_elements_i32", 256, 32, NULL},
-    {"gather_b4_elements_i64", 256, 64, NULL},
+    TWINS(GPU_ELEMENTS_LAST, "gather_b4_elements_last", GPU, 256),
+    TWINS(GPU_PACKS, "gather_b4_packs", GPU, 256),
+    TWINS(GPU_ELEMENTS, "gather_b4_elements", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
     const opsmith_shape data_shape = call->shapes[DATA];
     const opsmith_shape indices_shape = call->shapes[INDICES];
     const int64_t axis_ = call->values[0];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (opsmith_rank_of(data_shape) > 6) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "data has rank %" PRId64 ", but max_rank is 6", opsmith_rank_of(data_shape));
-    }
-    const int64_t rank = opsmith_rank_of(data_shape);
-    if (!(axis_ < rank && axis_ >= MINUS(0, rank))) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "axis %" PRId64 " is out of range for rank %" PRId64, axis_, rank);
-    }
-    if (MINUS(SUM(rank, opsmith_rank_of(indices_shape)), 1) > 12) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "the slices would have rank %" PRId64 ", over the limit of rank 12",
-                MINUS(SUM(rank, opsmith_rank_of(indices_shape)), 1));
-    }
+    REQUIRE(RANK_OF(data_shape) <= 6, RANK, "data has rank %" PRId64 ", but max_rank is 6",
+            RANK_OF(data_shape));
+    const int64_t rank = RANK_OF(data_shape);
+    REQUIRE(axis_ < rank && axis_ >= MINUS(0, rank), VALUE,
+            "axis %" PRId64 " is out of range for rank %" PRId64, axis_, rank);
+    REQUIRE(MINUS(SUM(rank, RANK_OF(indices_shape)), 1) <= 12, RANK,
+            "the slices would have rank %" PRId64 ", over the limit of rank 12",
+            MINUS(SUM(rank, RANK_OF(indices_shape)), 1));
     const int64_t axis = axis_ < 0 ? SUM(axis_, rank) : axis_;
-    const int64_t before_axis = MINUS(opsmith_power_of_two(axis), 1);
-    const int64_t through_axis = MINUS(opsmith_power_of_two(SUM(axis, 1)), 1);
+    const int64_t before_axis = MINUS(POWER_OF_TWO(axis), 1);
+    const int64_t through_axis = MINUS(POWER_OF_TWO(SUM(axis, 1)), 1);
     const opsmith_shape picked =
-            opsmith_joined(opsmith_joined(opsmith_keep_dims(data_shape, before_axis),
-            indices_shape), opsmith_drop_dims(data_shape, through_axis));
+            JOINED(JOINED(KEEP_DIMS(data_shape, before_axis), indices_shape),
+            DROP_DIMS(data_shape, through_axis));
     call->shapes[OUT] = picked;
 
-    const int64_t length = opsmith_extent_at(data_shape, axis);
-    const int64_t positions = opsmith_count_of(overflowed, indices_shape);
-    const int64_t outer = opsmith_count_of(overflowed, opsmith_keep_dims(data_shape, before_axis));
-    const int64_t data_count = opsmith_count_of(overflowed, data_shape);
-    const int64_t out_count = opsmith_count_of(overflowed, picked);
+    const int64_t length = EXTENT_AT(data_shape, axis);
+    const int64_t positions = COUNT_OF(indices_shape);
+    const int64_t data_count = COUNT_OF(data_shape);
+    const int64_t out_count = COUNT_OF(picked);
     const int64_t largest_tensor = MOST(data_count, positions, out_count);
-    const int64_t axis_stride =
-            opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
+    const int64_t outer = COUNT_OF(KEEP_DIMS(data_shape, before_axis));
     const int64_t data_outer_stride =
-            PRODUCT(opsmith_extent_at(data_shape, axis),
-            opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis)));
+            PRODUCT(EXTENT_AT(data_shape, axis), COUNT_OF(DROP_DIMS(data_shape, through_axis)));
+    const int64_t inner = COUNT_OF(DROP_DIMS(data_shape, through_axis));
 
     /* There is nothing to write. */
-    if (opsmith_count_of(overflowed, picked) == 0) {
+    if (COUNT_OF(picked) == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    if (axis_stride == 1) {
+    if (inner == 1) {
         const int64_t count = PRODUCT(outer, positions);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
-        if (narrow) {
-            opsmith_add_launch(call, ELEMENTS_LAST_I32, CEIL_DIV(count, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, length, positions, DIVISOR(positions)));
-        } else {
-            opsmith_add_launch(call, ELEMENTS_LAST_I64, CEIL_DIV(count, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, length, positions));
-        }
+        CHOOSE("elements_last", MOST(largest_tensor, SUM(count, 2048)));
+        LAUNCH(GPU_ELEMENTS_LAST, CEIL_DIV(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, length, DIVISOR(positions)));
         return OPSMITH_OK;
     }
 
     /* A slice is a whole number of 16-byte packs. */
-    if (aligned && MOD(axis_stride, 4) == 0) {
-        const int64_t packs = DIV(axis_stride, 4);
+    if (call->aligned && MOD(inner, 4) == 0) {
+        const int64_t packs = DIV(inner, 4);
         const int64_t count = PRODUCT(outer, positions, packs);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        if (narrow) {
-            opsmith_add_launch(call, PACKS_I32, CEIL_DIV(count, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, packs,
-                    DIVISOR(packs), positions, DIVISOR(positions)));
-        } else {
-            opsmith_add_launch(call, PACKS_I64, CEIL_DIV(count, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, packs, positions));
-        }
+        CHOOSE("packs", MOST(largest_tensor, SUM(count, 1024)));
+        LAUNCH(GPU_PACKS, CEIL_DIV(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (inner, count, data_outer_stride, length, DIVISOR(packs), DIVISOR(positions)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t count = PRODUCT(outer, positions, axis_stride);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "elements_i32" : "elements_i64";
-    if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, data_outer_stride, length, axis_stride, DIVISOR(axis_stride),
-                positions, DIVISOR(positions)));
-    } else {
-        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, positions));
-    }
+    const int64_t count = PRODUCT(outer, positions, inner);
+    CHOOSE("elements", MOST(largest_tensor, SUM(count, 2048)));
+    LAUNCH(GPU_ELEMENTS, CEIL_DIV(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (count, data_outer_stride, length, DIVISOR(inner), DIVISOR(positions)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_b4.cubins.inc"
-#if SOURCE_DIGEST != 0xe073cefba605d6a
+#if SOURCE_DIGEST != 0x48e96bdfb383077
 #error "gather_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -154,16 +102,14 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "gather",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 1,
-    .replaces_input = 0,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -9,25 +9,25 @@
 //   kernels/indexing/gpu_gather.mako
 // SPDX-License-Identifier: MIT
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ long long resolve_i64_i64(const long long index,
-        const long long length)
+template <typename index_t>
+static __device__ __forceinline__ index_t resolve_i64(const long long index, const index_t length)
 {
     const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? row : -1;
+    return (unsigned long long)row < (unsigned long long)length ? (index_t)row : -1;
 }
 
 struct __align__(16) pack_b4x4 {
@@ -51,36 +51,37 @@ static __device__ __forceinline__ void store_pack_b4x4(unsigned *to, const pack_
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 4)
-void gather_b4_elements_last_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void gather_b4_elements_last(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int length, const int positions, const int positions_magic,
-    const int positions_shift)
+    const index_t count, const index_t length, const index_t positions,
+    const index_t positions_magic)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
-    int rows[8];
+    const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
+    index_t rows[8];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int outer_at = divide(i, positions_magic, positions_shift);
-        const int position = i - outer_at * positions;
-        rows[n] = resolve_i64_i32(indices[position], length);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t outer_at = divide_by<index_t>(i, positions, positions_magic);
+        const index_t position = i - outer_at * positions;
+        rows[n] = resolve_i64<index_t>(indices[position], length);
         bad |= rows[n] < 0;
     }
     unsigned values[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int outer_at = divide(i, positions_magic, positions_shift);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t outer_at = divide_by<index_t>(i, positions, positions_magic);
         values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
         }
@@ -90,85 +91,65 @@ void gather_b4_elements_last_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256, 4)
+void gather_b4_elements_last_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int count, int length,
+        int positions, int positions_magic)
+{
+    gather_b4_elements_last<int>(data, out, indices, bad_index, count, length, positions,
+            positions_magic);
+}
+
 extern "C" __global__ __launch_bounds__(256, 2)
-void gather_b4_elements_last_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long count, const long long length, const long long positions)
+void gather_b4_elements_last_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long count,
+        long long length, long long positions, long long positions_magic)
 {
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    long long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long outer_at = i / positions;
-        const long long position = i - outer_at * positions;
-        rows[n] = resolve_i64_i64(indices[position], length);
-        bad |= rows[n] < 0;
-    }
-    unsigned values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long outer_at = i / positions;
-        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    gather_b4_elements_last<long long>(data, out, indices, bad_index, count, length, positions,
+            positions_magic);
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 4)
-void gather_b4_packs_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void gather_b4_packs(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int axis_stride, const int count, const int data_outer_stride, const int length,
-    const int packs, const int packs_magic, const int packs_shift, const int positions,
-    const int positions_magic, const int positions_shift)
+    const index_t axis_stride, const index_t count, const index_t data_outer_stride,
+    const index_t length, const index_t packs, const index_t packs_magic, const index_t positions,
+    const index_t positions_magic)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    int rows[4];
+    const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
+    index_t rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, packs_magic, packs_shift);
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        const int position = position_flat - outer_at * positions;
-        rows[n] = resolve_i64_i32(indices[position], length);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position_flat = divide_by<index_t>(i, packs, packs_magic);
+        const index_t outer_at = divide_by<index_t>(position_flat, positions, positions_magic);
+        const index_t position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64<index_t>(indices[position], length);
         bad |= rows[n] < 0;
     }
     pack_b4x4 values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, packs_magic, packs_shift);
-        const int pack = i - position_flat * packs;
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position_flat = divide_by<index_t>(i, packs, packs_magic);
+        const index_t outer_at = divide_by<index_t>(position_flat, positions, positions_magic);
+        const index_t pack = i - position_flat * packs;
         values[n] = rows[n] >= 0
                 ? load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
                 + rows[n] * axis_stride]) : zero_pack_b4x4();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
-            const int position_flat = divide(i, packs_magic, packs_shift);
-            const int pack = i - position_flat * packs;
+            const index_t position_flat = divide_by<index_t>(i, packs, packs_magic);
+            const index_t pack = i - position_flat * packs;
             store_pack_b4x4(&out[position_flat * axis_stride + pack * 4], values[n]);
         }
     }
@@ -177,89 +158,62 @@ void gather_b4_packs_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 2)
-void gather_b4_packs_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long axis_stride, const long long count, const long long data_outer_stride,
-    const long long length, const long long packs, const long long positions)
-{
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    long long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position_flat = i / packs;
-        const long long outer_at = position_flat / positions;
-        const long long position = position_flat - outer_at * positions;
-        rows[n] = resolve_i64_i64(indices[position], length);
-        bad |= rows[n] < 0;
-    }
-    pack_b4x4 values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position_flat = i / packs;
-        const long long pack = i - position_flat * packs;
-        const long long outer_at = position_flat / positions;
-        values[n] = rows[n] >= 0
-                ? load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
-                + rows[n] * axis_stride]) : zero_pack_b4x4();
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            const long long position_flat = i / packs;
-            const long long pack = i - position_flat * packs;
-            store_pack_b4x4(&out[position_flat * axis_stride + pack * 4], values[n]);
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 extern "C" __global__ __launch_bounds__(256, 4)
-void gather_b4_elements_i32(
+void gather_b4_packs_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int axis_stride,
+        int count, int data_outer_stride, int length, int packs, int packs_magic, int positions,
+        int positions_magic)
+{
+    gather_b4_packs<int>(data, out, indices, bad_index, axis_stride, count, data_outer_stride,
+            length, packs, packs_magic, positions, positions_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void gather_b4_packs_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long axis_stride,
+        long long count, long long data_outer_stride, long long length, long long packs,
+        long long packs_magic, long long positions, long long positions_magic)
+{
+    gather_b4_packs<long long>(data, out, indices, bad_index, axis_stride, count,
+            data_outer_stride, length, packs, packs_magic, positions, positions_magic);
+}
+
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+template <typename index_t>
+static __device__ __forceinline__
+void gather_b4_elements(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int data_outer_stride, const int length, const int axis_stride,
-    const int axis_stride_magic, const int axis_stride_shift, const int positions,
-    const int positions_magic, const int positions_shift)
+    const index_t count, const index_t data_outer_stride, const index_t length, const index_t inner,
+    const index_t inner_magic, const index_t positions, const index_t positions_magic)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
-    int rows[8];
+    const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
+    index_t rows[8];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        const int position = position_flat - outer_at * positions;
-        rows[n] = resolve_i64_i32(indices[position], length);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position_flat = divide_by<index_t>(i, inner, inner_magic);
+        const index_t outer_at = divide_by<index_t>(position_flat, positions, positions_magic);
+        const index_t position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64<index_t>(indices[position], length);
         bad |= rows[n] < 0;
     }
     unsigned values[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
-        const int column = i - position_flat * axis_stride;
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position_flat = divide_by<index_t>(i, inner, inner_magic);
+        const index_t outer_at = divide_by<index_t>(position_flat, positions, positions_magic);
+        const index_t column = i - position_flat * inner;
         values[n] = rows[n] >= 0
-                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
+                ? data[outer_at * data_outer_stride + column + rows[n] * inner] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
         }
@@ -269,46 +223,22 @@ void gather_b4_elements_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 2)
-void gather_b4_elements_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long axis_stride, const long long count, const long long data_outer_stride,
-    const long long length, const long long positions)
+extern "C" __global__ __launch_bounds__(256, 4)
+void gather_b4_elements_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int count,
+        int data_outer_stride, int length, int inner, int inner_magic, int positions,
+        int positions_magic)
 {
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    long long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position_flat = i / axis_stride;
-        const long long outer_at = position_flat / positions;
-        const long long position = position_flat - outer_at * positions;
-        rows[n] = resolve_i64_i64(indices[position], length);
-        bad |= rows[n] < 0;
-    }
-    unsigned values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position_flat = i / axis_stride;
-        const long long column = i - position_flat * axis_stride;
-        const long long outer_at = position_flat / positions;
-        values[n] = rows[n] >= 0
-                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    gather_b4_elements<int>(data, out, indices, bad_index, count, data_outer_stride, length, inner,
+            inner_magic, positions, positions_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void gather_b4_elements_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long count,
+        long long data_outer_stride, long long length, long long inner, long long inner_magic,
+        long long positions, long long positions_magic)
+{
+    gather_b4_elements<long long>(data, out, indices, bad_index, count, data_outer_stride, length,
+            inner, inner_magic, positions, positions_magic);
 }

@@ -12,42 +12,25 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import (
-    ceil_div,
-    count_of,
-    divisor_constants,
-    drop_dims,
-    extent_at,
-    joined,
-    keep_dims,
-    power_of_two,
-    rank_of,
-)
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import (as_divisor, ceil_div, count_of, drop_dims, extent_at, joined,
+        keep_dims, power_of_two, rank_of)
 
 SIGNATURE = Signature(
     name="gather_b4",
     summary="gather along a run-time axis, up to rank 6",
     schedules=("gpu",),
-    inputs=(
-        Tensor("data", "b4", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "b4", 4),
-    ),
+    inputs=(Tensor("data", "b4", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "b4", 4),),
     values=("axis",),
     extents={"data_shape": (0, None), "indices_shape": (1, None)},
     checks_indices=True,
 )
 DATA, INDICES, OUT = range(3)
 
-ELEMENTS_LAST_I32 = Function("gather_b4_elements_last_i32", 256, 32)
-ELEMENTS_LAST_I64 = Function("gather_b4_elements_last_i64", 256, 64)
-PACKS_I32 = Function("gather_b4_packs_i32", 256, 32)
-PACKS_I64 = Function("gather_b4_packs_i64", 256, 64)
-ELEMENTS_I32 = Function("gather_b4_elements_i32", 256, 32)
-ELEMENTS_I64 = Function("gather_b4_elements_i64", 256, 64)
+GPU_ELEMENTS_LAST = twins("gather_b4_elements_last", group_size=256)
+GPU_PACKS = twins("gather_b4_packs", group_size=256)
+GPU_ELEMENTS = twins("gather_b4_elements", group_size=256)
 
 
 def plan(call):
@@ -55,8 +38,6 @@ def plan(call):
     data_shape = call.shapes[DATA]
     indices_shape = call.shapes[INDICES]
     axis_ = call.integer("axis")
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if rank_of(data_shape) > 6:
         raise ValueError(f"data has rank {rank_of(data_shape)}, but max_rank is 6")
     rank = rank_of(data_shape)
@@ -67,21 +48,19 @@ def plan(call):
     axis = axis_ + rank if axis_ < 0 else axis_
     before_axis = power_of_two(axis) - 1
     through_axis = power_of_two(axis + 1) - 1
-    picked = (
-        joined(joined(keep_dims(data_shape, before_axis), indices_shape),
-                drop_dims(data_shape, through_axis))
-    )
+    picked = joined(joined(keep_dims(data_shape, before_axis), indices_shape),
+            drop_dims(data_shape, through_axis))
     call.output(picked)
     length = extent_at(data_shape, axis)
     call.limit(INDICES, (length,))
 
     positions = count_of(indices_shape)
-    outer = count_of(keep_dims(data_shape, before_axis))
     data_count = count_of(data_shape)
     out_count = count_of(picked)
     largest_tensor = max(data_count, positions, out_count)
-    axis_stride = count_of(drop_dims(data_shape, through_axis))
+    outer = count_of(keep_dims(data_shape, before_axis))
     data_outer_stride = extent_at(data_shape, axis) * count_of(drop_dims(data_shape, through_axis))
+    inner = count_of(drop_dims(data_shape, through_axis))
 
     # There is nothing to write.
     if count_of(picked) == 0:
@@ -89,71 +68,28 @@ def plan(call):
         return
 
     # One output for each index read.
-    if axis_stride == 1:
+    if inner == 1:
         count = outer * positions
-        reach = max(largest_tensor, count + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "elements_last_i32" if narrow else "elements_last_i64"
-        if narrow:
-            call.launch(
-                ELEMENTS_LAST_I32,
-                ceil_div(count, 2048),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (count, length, positions, *divisor_constants(positions)),
-            )
-        else:
-            call.launch(
-                ELEMENTS_LAST_I64,
-                ceil_div(count, 2048),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (count, length, positions),
-            )
+        call.choose("elements_last", reach=max(largest_tensor, count + 2048))
+        call.launch(GPU_ELEMENTS_LAST, ceil_div(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, length, *as_divisor(positions)))
         return
 
     # A slice is a whole number of 16-byte packs.
-    if aligned and axis_stride % 4 == 0:
-        packs = axis_stride // 4
+    if call.aligned and inner % 4 == 0:
+        packs = inner // 4
         count = outer * positions * packs
-        reach = max(largest_tensor, count + 1024)
-        narrow = reach <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        if narrow:
-            call.launch(
-                PACKS_I32,
-                ceil_div(count, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (axis_stride, count, data_outer_stride, length, packs, *divisor_constants(packs),
-                        positions, *divisor_constants(positions)),
-            )
-        else:
-            call.launch(
-                PACKS_I64,
-                ceil_div(count, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (axis_stride, count, data_outer_stride, length, packs, positions),
-            )
+        call.choose("packs", reach=max(largest_tensor, count + 1024))
+        call.launch(GPU_PACKS, ceil_div(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (inner, count, data_outer_stride, length, *as_divisor(packs),
+                *as_divisor(positions)))
         return
 
     # One output for each index read.
-    count = outer * positions * axis_stride
-    reach = max(largest_tensor, count + 2048)
-    narrow = reach <= narrow_limit
-    call.variant = "elements_i32" if narrow else "elements_i64"
-    if narrow:
-        call.launch(
-            ELEMENTS_I32,
-            ceil_div(count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (count, data_outer_stride, length, axis_stride, *divisor_constants(axis_stride),
-                    positions, *divisor_constants(positions)),
-        )
-    else:
-        call.launch(
-            ELEMENTS_I64,
-            ceil_div(count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (axis_stride, count, data_outer_stride, length, positions),
-        )
+    count = outer * positions * inner
+    call.choose("elements", reach=max(largest_tensor, count + 2048))
+    call.launch(GPU_ELEMENTS, ceil_div(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (count, data_outer_stride, length, *as_divisor(inner), *as_divisor(positions)))
 
 
 def load(driver=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "b4", -1},
@@ -15,119 +15,76 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "b4", -1},
 };
 
-static const char *const value_table[] = {
-    "axis",
-};
+static const char *const value_table[] = { "axis" };
 
-enum {
-    ELEMENTS_LAST_I32,
-    ELEMENTS_LAST_I64,
-    SLAB_I32,
-    SLAB_I64,
-    ELEMENTS_I32,
-    ELEMENTS_I64,
-    ELEMENTS_GENERAL_I32,
-    ELEMENTS_GENERAL_I64,
-};
+enum { GPU_ELEMENTS_LAST, GPU_SLAB, GPU_ELEMENTS, GPU_ELEMENTS_GENERAL };
 
 static const opsmith_function function_table[] = {
-    {"gather_elements_b4_elements_last_i32", 256, 32, NULL},
-    {"gather_elements_b4_elements_last_i64", 256, 64, NULL},
-    {"gather_elements_b4_slab_i32", 256, 32, NULL},
-    {"gather_elements_b4_slab_i64", 256, 64, NULL},
-    {"gather_elements_b4_elements_i32", 256, 32, NULL},
-    {"gather_elements_b4_elements_i64", 256, 64, NULL},
-    {"gather_elements_b4_elements_general_i32", 256, 32, NULL},
-    {"gather_elements_b4_elements_general_i64", 256, 64, NULL},
+    TWINS(GPU_ELEMENTS_LAST, "gather_elements_b4_elements_last", GPU, 256),
+    TWINS(GPU_SLAB, "gather_elements_b4_slab", GPU, 256),
+    TWINS(GPU_ELEMENTS, "gather_elements_b4_elements", GPU, 256),
+    TWINS(GPU_ELEMENTS_GENERAL, "gather_elements_b4_elements_general", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
     const opsmith_shape data_shape = call->shapes[DATA];
     const opsmith_shape indices_shape = call->shapes[INDICES];
     const int64_t axis_ = call->values[0];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (opsmith_rank_of(data_shape) > 6) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "data has rank %" PRId64 ", but max_rank is 6", opsmith_rank_of(data_shape));
-    }
-    const int64_t rank = opsmith_rank_of(data_shape);
-    if (!(axis_ < rank && axis_ >= MINUS(0, rank))) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "axis %" PRId64 " is out of range for rank %" PRId64, axis_, rank);
-    }
-    if (rank != opsmith_rank_of(indices_shape)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "indices must have the data's rank, %" PRId64 ", not %" PRId64, rank,
-                opsmith_rank_of(indices_shape));
-    }
+    REQUIRE(RANK_OF(data_shape) <= 6, RANK, "data has rank %" PRId64 ", but max_rank is 6",
+            RANK_OF(data_shape));
+    const int64_t rank = RANK_OF(data_shape);
+    REQUIRE(axis_ < rank && axis_ >= MINUS(0, rank), VALUE,
+            "axis %" PRId64 " is out of range for rank %" PRId64, axis_, rank);
+    REQUIRE(rank == RANK_OF(indices_shape), RANK,
+            "indices must have the data's rank, %" PRId64 ", not %" PRId64, rank,
+            RANK_OF(indices_shape));
     const int64_t axis = axis_ < 0 ? SUM(axis_, rank) : axis_;
-    if (!opsmith_fits_within(opsmith_drop_dims(indices_shape, opsmith_power_of_two(axis)),
-            opsmith_drop_dims(data_shape, opsmith_power_of_two(axis)))) {
-        const opsmith_text text0 = opsmith_shape_text(indices_shape);
-        const opsmith_text text1 = opsmith_shape_text(data_shape);
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices %s must not be larger than the data %s", text0.text,
-                text1.text);
-    }
+    REQUIRE(FITS_WITHIN(DROP_DIMS(indices_shape, POWER_OF_TWO(axis)),
+            DROP_DIMS(data_shape, POWER_OF_TWO(axis))), SHAPE,
+            "off the axis, indices %s must not be larger than the data %s",
+            SHAPE_TEXT(indices_shape), SHAPE_TEXT(data_shape));
     call->shapes[OUT] = indices_shape;
 
-    const opsmith_shape data_strides = opsmith_dense_strides(overflowed, data_shape);
-    const int64_t before_axis = MINUS(opsmith_power_of_two(axis), 1);
+    const opsmith_shape data_strides = DENSE_STRIDES(data_shape);
+    const int64_t before_axis = MINUS(POWER_OF_TWO(axis), 1);
     const int64_t outer_ends =
-            opsmith_run_ends(overflowed, opsmith_keep_dims(indices_shape, before_axis),
-            opsmith_keep_dims(data_strides, before_axis));
+            RUN_ENDS(KEEP_DIMS(indices_shape, before_axis), KEEP_DIMS(data_strides, before_axis));
     const opsmith_shape data_outer_strides =
-            opsmith_keep_dims(opsmith_keep_dims(data_strides, before_axis), outer_ends);
+            KEEP_DIMS(KEEP_DIMS(data_strides, before_axis), outer_ends);
     const opsmith_shape outer_extents =
-            opsmith_merge_runs(overflowed, opsmith_keep_dims(indices_shape, before_axis),
-            outer_ends);
+            MERGE_RUNS(KEEP_DIMS(indices_shape, before_axis), outer_ends);
     const int64_t data_outer_stride =
-            opsmith_extent_at(data_outer_strides, MINUS(opsmith_rank_of(outer_extents), 1));
-    const int64_t length = opsmith_extent_at(data_shape, axis);
-    const int64_t positions = opsmith_extent_at(indices_shape, axis);
-    const int64_t through_axis = MINUS(opsmith_power_of_two(SUM(axis, 1)), 1);
-    const int64_t row_size =
-            opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
-    const int64_t outer =
-            opsmith_count_of(overflowed, opsmith_keep_dims(indices_shape, before_axis));
-    const int64_t data_count = opsmith_count_of(overflowed, data_shape);
-    const int64_t indices_count = opsmith_count_of(overflowed, indices_shape);
-    const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
-    const int64_t inner =
-            opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis));
+            EXTENT_AT(data_outer_strides, MINUS(RANK_OF(outer_extents), 1));
+    const int64_t length = EXTENT_AT(data_shape, axis);
+    const int64_t positions = EXTENT_AT(indices_shape, axis);
+    const int64_t data_count = COUNT_OF(data_shape);
+    const int64_t indices_count = COUNT_OF(indices_shape);
+    const int64_t largest_tensor = MOST(data_count, indices_count);
+    const int64_t through_axis = MINUS(POWER_OF_TWO(SUM(axis, 1)), 1);
+    const int64_t row_size = COUNT_OF(DROP_DIMS(data_shape, through_axis));
+    const int64_t outer = COUNT_OF(KEEP_DIMS(indices_shape, before_axis));
+    const int64_t inner = COUNT_OF(DROP_DIMS(indices_shape, through_axis));
     const int64_t inner_ends =
-            opsmith_run_ends(overflowed, opsmith_drop_dims(indices_shape, through_axis),
-            opsmith_drop_dims(data_strides, through_axis));
+            RUN_ENDS(DROP_DIMS(indices_shape, through_axis), DROP_DIMS(data_strides, through_axis));
     const opsmith_shape inner_extents =
-            opsmith_merge_runs(overflowed, opsmith_drop_dims(indices_shape, through_axis),
-            inner_ends);
+            MERGE_RUNS(DROP_DIMS(indices_shape, through_axis), inner_ends);
     const opsmith_shape data_inner_strides =
-            opsmith_keep_dims(opsmith_drop_dims(data_strides, through_axis), inner_ends);
+            KEEP_DIMS(DROP_DIMS(data_strides, through_axis), inner_ends);
 
     /* There is nothing to write. */
-    if (opsmith_count_of(overflowed, indices_shape) == 0) {
+    if (COUNT_OF(indices_shape) == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    if (row_size == 1 && opsmith_rank_of(outer_extents) <= 1) {
+    if (row_size == 1 && RANK_OF(outer_extents) <= 1) {
         const int64_t count = PRODUCT(outer, positions);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
-        if (narrow) {
-            opsmith_add_launch(call, ELEMENTS_LAST_I32, CEIL_DIV(count, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, data_outer_stride, length, DIVISOR(positions)));
-        } else {
-            opsmith_add_launch(call, ELEMENTS_LAST_I64, CEIL_DIV(count, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, data_outer_stride, length, positions));
-        }
+        CHOOSE("elements_last", MOST(largest_tensor, SUM(count, 2048)));
+        LAUNCH(GPU_ELEMENTS_LAST, CEIL_DIV(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, data_outer_stride, length, DIVISOR(positions)));
         return OPSMITH_OK;
     }
 
@@ -135,130 +92,61 @@ static int plan(opsmith_call *call)
     const int64_t groups = PRODUCT(outer, tiles);
     const int64_t slab_picks = PRODUCT(positions, 8);
     /* The rows are read often, and fit a group's memory. */
-    if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
-            && opsmith_extent_at(data_inner_strides, MINUS(opsmith_rank_of(inner_extents), 1)) == 1
-            && length > 0 && length <= 1024 && groups >= 128 && slab_picks >= 256
+    if (RANK_OF(outer_extents) <= 1 && RANK_OF(inner_extents) <= 1
+            && EXTENT_AT(data_inner_strides, MINUS(RANK_OF(inner_extents), 1)) == 1 && length > 0
+            && length <= 1024 && groups >= 128 && slab_picks >= 256
             && length <= PRODUCT(positions, 2)) {
-        const int64_t reach = MOST(largest_tensor, SUM(MOST(slab_picks, outer, inner), 10240));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "slab_i32" : "slab_i64";
+        CHOOSE("slab", MOST(largest_tensor, SUM(MOST(slab_picks, outer, inner), 10240)));
         const int64_t out_outer_stride =
-                PRODUCT(opsmith_extent_at(indices_shape, axis),
-                opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis)));
+                PRODUCT(EXTENT_AT(indices_shape, axis),
+                COUNT_OF(DROP_DIMS(indices_shape, through_axis)));
         const int64_t slab_cells = PRODUCT(length, 8);
-        if (narrow) {
-            opsmith_add_launch(call, SLAB_I32, groups,
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, data_outer_stride, length, out_outer_stride, inner,
-                    slab_cells, slab_picks, tiles, DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, SLAB_I64, groups,
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, data_outer_stride, length, out_outer_stride, inner,
-                    slab_cells, slab_picks, tiles));
-        }
+        LAUNCH(GPU_SLAB, groups, (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, data_outer_stride, inner, length, out_outer_stride, slab_cells,
+                slab_picks, DIVISOR(tiles)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
-            && opsmith_extent_at(data_inner_strides,
-            MINUS(opsmith_rank_of(inner_extents), 1)) == 1) {
+    if (RANK_OF(outer_extents) <= 1 && RANK_OF(inner_extents) <= 1
+            && EXTENT_AT(data_inner_strides, MINUS(RANK_OF(inner_extents), 1)) == 1) {
         const int64_t count = PRODUCT(outer, positions, inner);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "elements_i32" : "elements_i64";
-        if (narrow) {
-            opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(count, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, count, data_outer_stride, length, inner,
-                    DIVISOR(inner), DIVISOR(positions)));
-        } else {
-            opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(count, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, count, data_outer_stride, inner, length, positions));
-        }
+        CHOOSE("elements", MOST(largest_tensor, SUM(count, 2048)));
+        LAUNCH(GPU_ELEMENTS, CEIL_DIV(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, count, data_outer_stride, length, DIVISOR(inner), DIVISOR(positions)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t apart =
-            opsmith_bit_or(opsmith_power_of_two(axis), opsmith_power_of_two(MINUS(rank, 1)));
-    const opsmith_shape indices_strides = opsmith_dense_strides(overflowed, indices_shape);
-    const int64_t rest_ends =
-            opsmith_bit_or(opsmith_run_ends(overflowed, opsmith_drop_dims(indices_shape, apart),
-            opsmith_drop_dims(data_strides, apart)),
-            opsmith_run_ends(overflowed, opsmith_drop_dims(indices_shape, apart),
-            opsmith_drop_dims(indices_strides, apart)));
-    const opsmith_shape rest_extents =
-            opsmith_merge_runs(overflowed, opsmith_drop_dims(indices_shape, apart), rest_ends);
-    const int64_t outer2 =
-            PRODUCT(opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 5)),
-            opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 4)),
-            opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 3)),
-            opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 2)),
-            opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 1)));
-    const int64_t inner2 = axis == MINUS(rank, 1)
-            ? 1 : opsmith_extent_at(indices_shape, MINUS(rank, 1));
-    const int64_t count = PRODUCT(outer2, positions, inner2);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
-    const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
-    const opsmith_shape data_rest_strides =
-            opsmith_keep_dims(opsmith_drop_dims(data_strides, apart), rest_ends);
-    const int64_t data_outer0_stride =
-            opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 5));
-    const int64_t data_outer1_stride =
-            opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 4));
-    const int64_t data_outer2_stride =
-            opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 3));
-    const int64_t data_outer3_stride =
-            opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 2));
-    const int64_t data_outer4_stride =
-            opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 1));
-    const opsmith_shape indices_rest_strides =
-            opsmith_keep_dims(opsmith_drop_dims(indices_strides, apart), rest_ends);
-    const int64_t out_outer0_stride =
-            opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 5));
-    const int64_t out_outer1_stride =
-            opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 4));
-    const int64_t out_outer2_stride =
-            opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 3));
-    const int64_t out_outer3_stride =
-            opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 2));
-    const int64_t out_outer4_stride =
-            opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 1));
-    const int64_t out_positions_stride = opsmith_extent_at(indices_strides, axis);
-    const int64_t outer1 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 4));
-    const int64_t outer22 =
-            opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 3));
-    const int64_t outer3 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 2));
-    const int64_t outer4 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 1));
-    if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_GENERAL_I32, CEIL_DIV(count, 1024),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
-                data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
-                out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride, inner2, DIVISOR(inner2), outer1,
-                DIVISOR(outer1), outer22, DIVISOR(outer22), outer3, DIVISOR(outer3), outer4,
-                DIVISOR(outer4), positions, DIVISOR(positions)));
-    } else {
-        opsmith_add_launch(call, ELEMENTS_GENERAL_I64, CEIL_DIV(count, 1024),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
-                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner2, length,
-                out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride, outer1, outer22, outer3, outer4,
-                positions));
-    }
+    CHOOSE("elements_general", MOST(largest_tensor, SUM(indices_count, 1024)));
+    const int64_t axis_stride = EXTENT_AT(data_strides, axis);
+    const int64_t data_stride0 = MINUS(rank, 6) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 6));
+    const int64_t data_stride1 = MINUS(rank, 5) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 5));
+    const int64_t data_stride2 = MINUS(rank, 4) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 4));
+    const int64_t data_stride3 = MINUS(rank, 3) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 3));
+    const int64_t data_stride4 = MINUS(rank, 2) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 2));
+    const int64_t data_stride5 = MINUS(rank, 1) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 1));
+    const int64_t extent1 = EXTENT_AT(indices_shape, MINUS(rank, 5));
+    const int64_t extent2 = EXTENT_AT(indices_shape, MINUS(rank, 4));
+    const int64_t extent3 = EXTENT_AT(indices_shape, MINUS(rank, 3));
+    const int64_t extent4 = EXTENT_AT(indices_shape, MINUS(rank, 2));
+    const int64_t extent5 = EXTENT_AT(indices_shape, MINUS(rank, 1));
+    LAUNCH(GPU_ELEMENTS_GENERAL, CEIL_DIV(indices_count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+            (axis_stride, indices_count, data_stride0, data_stride1, data_stride2, data_stride3,
+            data_stride4, data_stride5, length, DIVISOR(extent1), DIVISOR(extent2),
+            DIVISOR(extent3), DIVISOR(extent4), DIVISOR(extent5)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_elements_b4.cubins.inc"
-#if SOURCE_DIGEST != 0x92e5db0bdbf94ed
+#if SOURCE_DIGEST != 0x596a2a7ca19686a
 #error "gather_elements_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -268,16 +156,14 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "gather_elements",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 1,
-    .replaces_input = 0,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 8,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

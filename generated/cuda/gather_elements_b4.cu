@@ -11,55 +11,56 @@
 // SPDX-License-Identifier: MIT
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
+template <typename index_t>
+static __device__ __forceinline__ index_t resolve_i64(const long long index, const index_t length)
 {
     const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
+    return (unsigned long long)row < (unsigned long long)length ? (index_t)row : -1;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ long long resolve_i64_i64(const long long index,
-        const long long length)
-{
-    const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? row : -1;
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 4)
-void gather_elements_b4_elements_last_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void gather_elements_b4_elements_last(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int data_outer_stride, const int length, const int positions_magic,
-    const int positions_shift)
+    const index_t count, const index_t data_outer_stride, const index_t length,
+    const index_t positions, const index_t positions_magic)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
-    int rows[8];
+    const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
+    index_t rows[8];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
+        const index_t i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64<index_t>(indices[i], length);
         bad |= rows[n] < 0;
     }
     unsigned values[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int outer_at = divide(i, positions_magic, positions_shift);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t outer_at = divide_by<index_t>(i, positions, positions_magic);
         values[n] = rows[n] >= 0 ? data[outer_at * data_outer_stride + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
         }
@@ -69,75 +70,57 @@ void gather_elements_b4_elements_last_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256, 4)
+void gather_elements_b4_elements_last_i32(const unsigned *__restrict__ data,
+        unsigned *__restrict__ out, const long long *__restrict__ indices,
+        int *__restrict__ bad_index, int count, int data_outer_stride, int length, int positions,
+        int positions_magic)
+{
+    gather_elements_b4_elements_last<int>(data, out, indices, bad_index, count, data_outer_stride,
+            length, positions, positions_magic);
+}
+
 extern "C" __global__ __launch_bounds__(256, 2)
-void gather_elements_b4_elements_last_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long count, const long long data_outer_stride, const long long length,
-    const long long positions)
+void gather_elements_b4_elements_last_i64(const unsigned *__restrict__ data,
+        unsigned *__restrict__ out, const long long *__restrict__ indices,
+        int *__restrict__ bad_index, long long count, long long data_outer_stride,
+        long long length, long long positions, long long positions_magic)
 {
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    long long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    unsigned values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long outer_at = i / positions;
-        values[n] = rows[n] >= 0 ? data[outer_at * data_outer_stride + rows[n]] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    gather_elements_b4_elements_last<long long>(data, out, indices, bad_index, count,
+            data_outer_stride, length, positions, positions_magic);
 }
 
-// Copies a slab of the data into shared memory, and gathers from there.
-extern "C" __global__ __launch_bounds__(256, 4)
-void gather_elements_b4_slab_i32(
+// Copies a slab of the data into the group's own memory, and gathers from there.
+template <typename index_t>
+static __device__ __forceinline__
+void gather_elements_b4_slab(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int axis_stride, const int data_outer_stride, const int length,
-    const int out_outer_stride, const int out_positions_stride, const int slab_cells,
-    const int slab_picks, const int tiles, const int tiles_magic, const int tiles_shift)
+    const index_t axis_stride, const index_t data_outer_stride, const index_t inner,
+    const index_t length, const index_t out_outer_stride, const index_t slab_cells,
+    const index_t slab_picks, const index_t tiles, const index_t tiles_magic)
 {
     __shared__ unsigned slab[8192];
-    const int task = blockIdx.x;
-    const int stack = divide(task, tiles_magic, tiles_shift);
-    const int tile = task - stack * tiles;
-    for (int done = 0; done < slab_cells; done += 2048) {
-        const int first = done + threadIdx.x;
+    const index_t task = (index_t)blockIdx.x;
+    const index_t stack = divide_by<index_t>(task, tiles, tiles_magic);
+    const index_t tile = task - stack * tiles;
+    for (index_t done = 0; done < slab_cells; done += 2048) {
+        const index_t first = done + threadIdx.x;
         unsigned values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 8;
-            const int own_column = tile * 8 + column;
-            const bool exists = i < slab_cells && own_column < out_positions_stride;
-            const int step = i / 8;
-            values[n] = exists ? data[stack * data_outer_stride + step * axis_stride + own_column]
+            const index_t i = first + n * 256;
+            const index_t row = i / 8;
+            const index_t own_column = tile * 8 + i % 8;
+            const bool exists = i < slab_cells && own_column < inner;
+            values[n] = exists ? data[stack * data_outer_stride + own_column + row * axis_stride]
                     : 0;
         }
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
+            const index_t i = first + n * 256;
             if (i < slab_cells) {
                 slab[i] = values[n];
             }
@@ -146,103 +129,30 @@ void gather_elements_b4_slab_i32(
     __syncthreads();
 
     bool bad = false;
-    for (int done = 0; done < slab_picks; done += 2048) {
-        const int first = done + threadIdx.x;
+    for (index_t done = 0; done < slab_picks; done += 2048) {
+        const index_t first = done + threadIdx.x;
         long long picked[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 8;
-            const int own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < out_positions_stride;
-            const int step = i / 8;
-            picked[n] = exists ? indices[stack * out_outer_stride + step * out_positions_stride
-                    + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int row = resolve_i64_i32(picked[n], length);
-            bad |= row < 0;
-            const int column = i % 8;
-            const int own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < out_positions_stride;
-            if (exists) {
-                const int step = i / 8;
-                out[stack * out_outer_stride + step * out_positions_stride + own_column] = row < 0
-                        ? 0 : slab[column + row * 8];
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Copies a slab of the data into shared memory, and gathers from there.
-extern "C" __global__ __launch_bounds__(256, 2)
-void gather_elements_b4_slab_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long axis_stride, const long long data_outer_stride, const long long length,
-    const long long out_outer_stride, const long long out_positions_stride,
-    const long long slab_cells, const long long slab_picks, const long long tiles)
-{
-    __shared__ unsigned slab[8192];
-    const long long task = blockIdx.x;
-    const long long stack = task / tiles;
-    const long long tile = task - stack * tiles;
-    for (long long done = 0; done < slab_cells; done += 2048) {
-        const long long first = done + threadIdx.x;
-        unsigned values[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long long i = first + n * 256;
-            const long long column = i % 8;
-            const long long own_column = tile * 8 + column;
-            const bool exists = i < slab_cells && own_column < out_positions_stride;
-            const long long step = i / 8;
-            values[n] = exists ? data[stack * data_outer_stride + step * axis_stride + own_column]
+            const index_t i = first + n * 256;
+            const index_t position = i / 8;
+            const index_t own_column = tile * 8 + i % 8;
+            const bool exists = i < slab_picks && own_column < inner;
+            picked[n] = exists ? indices[stack * out_outer_stride + position * inner + own_column]
                     : 0;
         }
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const long long i = first + n * 256;
-            if (i < slab_cells) {
-                slab[i] = values[n];
-            }
-        }
-    }
-    __syncthreads();
-
-    bool bad = false;
-    for (long long done = 0; done < slab_picks; done += 2048) {
-        const long long first = done + threadIdx.x;
-        long long picked[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long long i = first + n * 256;
-            const long long column = i % 8;
-            const long long own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < out_positions_stride;
-            const long long step = i / 8;
-            picked[n] = exists ? indices[stack * out_outer_stride + step * out_positions_stride
-                    + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long long i = first + n * 256;
-            const long long row = resolve_i64_i64(picked[n], length);
+            const index_t i = first + n * 256;
+            const index_t position = i / 8;
+            const index_t own_column = tile * 8 + i % 8;
+            const bool exists = i < slab_picks && own_column < inner;
+            const index_t top_cell = i % 8;
+            const index_t row = resolve_i64<index_t>(picked[n], length);
             bad |= row < 0;
-            const long long column = i % 8;
-            const long long own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < out_positions_stride;
             if (exists) {
-                const long long step = i / 8;
-                out[stack * out_outer_stride + step * out_positions_stride + own_column] = row < 0
-                        ? 0 : slab[column + row * 8];
+                out[stack * out_outer_stride + position * inner + own_column] = row < 0
+                        ? 0 : slab[top_cell + row * 8];
             }
         }
     }
@@ -251,39 +161,61 @@ void gather_elements_b4_slab_i64(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 extern "C" __global__ __launch_bounds__(256, 4)
-void gather_elements_b4_elements_i32(
+void gather_elements_b4_slab_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int axis_stride,
+        int data_outer_stride, int inner, int length, int out_outer_stride, int slab_cells,
+        int slab_picks, int tiles, int tiles_magic)
+{
+    gather_elements_b4_slab<int>(data, out, indices, bad_index, axis_stride, data_outer_stride,
+            inner, length, out_outer_stride, slab_cells, slab_picks, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void gather_elements_b4_slab_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long axis_stride,
+        long long data_outer_stride, long long inner, long long length, long long out_outer_stride,
+        long long slab_cells, long long slab_picks, long long tiles, long long tiles_magic)
+{
+    gather_elements_b4_slab<long long>(data, out, indices, bad_index, axis_stride,
+            data_outer_stride, inner, length, out_outer_stride, slab_cells, slab_picks, tiles,
+            tiles_magic);
+}
+
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+template <typename index_t>
+static __device__ __forceinline__
+void gather_elements_b4_elements(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int axis_stride, const int count, const int data_outer_stride, const int length,
-    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift)
+    const index_t axis_stride, const index_t count, const index_t data_outer_stride,
+    const index_t length, const index_t inner, const index_t inner_magic, const index_t positions,
+    const index_t positions_magic)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
-    int rows[8];
+    const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
+    index_t rows[8];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
+        const index_t i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64<index_t>(indices[i], length);
         bad |= rows[n] < 0;
     }
     unsigned values[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int column = i - position_flat * inner;
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position_flat = divide_by<index_t>(i, inner, inner_magic);
+        const index_t outer_at = divide_by<index_t>(position_flat, positions, positions_magic);
+        const index_t column = i - position_flat * inner;
         values[n] = rows[n] >= 0
                 ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
         }
@@ -293,129 +225,75 @@ void gather_elements_b4_elements_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 2)
-void gather_elements_b4_elements_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long axis_stride, const long long count, const long long data_outer_stride,
-    const long long inner, const long long length, const long long positions)
+extern "C" __global__ __launch_bounds__(256, 4)
+void gather_elements_b4_elements_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int axis_stride,
+        int count, int data_outer_stride, int length, int inner, int inner_magic, int positions,
+        int positions_magic)
 {
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    long long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    unsigned values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position_flat = i / inner;
-        const long long column = i - position_flat * inner;
-        const long long outer_at = position_flat / positions;
-        values[n] = rows[n] >= 0
-                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    gather_elements_b4_elements<int>(data, out, indices, bad_index, axis_stride, count,
+            data_outer_stride, length, inner, inner_magic, positions, positions_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void gather_elements_b4_elements_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long axis_stride,
+        long long count, long long data_outer_stride, long long length, long long inner,
+        long long inner_magic, long long positions, long long positions_magic)
+{
+    gather_elements_b4_elements<long long>(data, out, indices, bad_index, axis_stride, count,
+            data_outer_stride, length, inner, inner_magic, positions, positions_magic);
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 2)
-void gather_elements_b4_elements_general_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void gather_elements_b4_elements_general(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int axis_stride, const int count, const int data_outer0_stride,
-    const int data_outer1_stride, const int data_outer2_stride, const int data_outer3_stride,
-    const int data_outer4_stride, const int length, const int out_outer0_stride,
-    const int out_outer1_stride, const int out_outer2_stride, const int out_outer3_stride,
-    const int out_outer4_stride, const int out_positions_stride, const int inner,
-    const int inner_magic, const int inner_shift, const int outer1, const int outer1_magic,
-    const int outer1_shift, const int outer2, const int outer2_magic, const int outer2_shift,
-    const int outer3, const int outer3_magic, const int outer3_shift, const int outer4,
-    const int outer4_magic, const int outer4_shift, const int positions, const int positions_magic,
-    const int positions_shift)
+    const index_t axis_stride, const index_t count, const index_t data_stride0,
+    const index_t data_stride1, const index_t data_stride2, const index_t data_stride3,
+    const index_t data_stride4, const index_t data_stride5, const index_t length,
+    const index_t extent1, const index_t extent1_magic, const index_t extent2,
+    const index_t extent2_magic, const index_t extent3, const index_t extent3_magic,
+    const index_t extent4, const index_t extent4_magic, const index_t extent5,
+    const index_t extent5_magic)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    int rows[4];
+    const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
+    index_t rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
-        const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
-        const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
-        const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
-        const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-        const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const int position = position_flat - outer_at4_flat * positions;
-        const int column = i - position_flat * inner;
-        rows[n] = resolve_i64_i32(indices[outer_at0 * out_outer0_stride
-                + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride
-                + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride
-                + position * out_positions_stride + column], length);
+        const index_t i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64<index_t>(indices[i], length);
         bad |= rows[n] < 0;
     }
     unsigned values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
-        const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
-        const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
-        const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
-        const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-        const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const int column = i - position_flat * inner;
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position4_flat = divide_by<index_t>(i, extent5, extent5_magic);
+        const index_t position3_flat = divide_by<index_t>(position4_flat, extent4, extent4_magic);
+        const index_t position2_flat = divide_by<index_t>(position3_flat, extent3, extent3_magic);
+        const index_t position1_flat = divide_by<index_t>(position2_flat, extent2, extent2_magic);
+        const index_t position0 = divide_by<index_t>(position1_flat, extent1, extent1_magic);
+        const index_t position1 = position1_flat - position0 * extent1;
+        const index_t position2 = position2_flat - position1_flat * extent2;
+        const index_t position3 = position3_flat - position2_flat * extent3;
+        const index_t position4 = position4_flat - position3_flat * extent4;
+        const index_t position5 = i - position4_flat * extent5;
         values[n] = rows[n] >= 0
-                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
-                + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
+                ? data[position0 * data_stride0 + position1 * data_stride1
+                + position2 * data_stride2 + position3 * data_stride3 + position4 * data_stride4
+                + position5 * data_stride5 + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
-            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
-            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
-            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
-            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-            const int position = position_flat - outer_at4_flat * positions;
-            const int column = i - position_flat * inner;
-            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
-                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
-                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =
-                    values[n];
+            out[i] = values[n];
         }
     }
     if (bad) {
@@ -423,89 +301,32 @@ void gather_elements_b4_elements_general_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256, 2)
+void gather_elements_b4_elements_general_i32(const unsigned *__restrict__ data,
+        unsigned *__restrict__ out, const long long *__restrict__ indices,
+        int *__restrict__ bad_index, int axis_stride, int count, int data_stride0,
+        int data_stride1, int data_stride2, int data_stride3, int data_stride4, int data_stride5,
+        int length, int extent1, int extent1_magic, int extent2, int extent2_magic, int extent3,
+        int extent3_magic, int extent4, int extent4_magic, int extent5, int extent5_magic)
+{
+    gather_elements_b4_elements_general<int>(data, out, indices, bad_index, axis_stride, count,
+            data_stride0, data_stride1, data_stride2, data_stride3, data_stride4, data_stride5,
+            length, extent1, extent1_magic, extent2, extent2_magic, extent3, extent3_magic,
+            extent4, extent4_magic, extent5, extent5_magic);
+}
+
 extern "C" __global__ __launch_bounds__(256, 1)
-void gather_elements_b4_elements_general_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long axis_stride, const long long count, const long long data_outer0_stride,
-    const long long data_outer1_stride, const long long data_outer2_stride,
-    const long long data_outer3_stride, const long long data_outer4_stride, const long long inner,
-    const long long length, const long long out_outer0_stride, const long long out_outer1_stride,
-    const long long out_outer2_stride, const long long out_outer3_stride,
-    const long long out_outer4_stride, const long long out_positions_stride, const long long outer1,
-    const long long outer2, const long long outer3, const long long outer4,
-    const long long positions)
+void gather_elements_b4_elements_general_i64(const unsigned *__restrict__ data,
+        unsigned *__restrict__ out, const long long *__restrict__ indices,
+        int *__restrict__ bad_index, long long axis_stride, long long count,
+        long long data_stride0, long long data_stride1, long long data_stride2,
+        long long data_stride3, long long data_stride4, long long data_stride5, long long length,
+        long long extent1, long long extent1_magic, long long extent2, long long extent2_magic,
+        long long extent3, long long extent3_magic, long long extent4, long long extent4_magic,
+        long long extent5, long long extent5_magic)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    long long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position_flat = i / inner;
-        const long long outer_at4_flat = position_flat / positions;
-        const long long outer_at3_flat = outer_at4_flat / outer4;
-        const long long outer_at2_flat = outer_at3_flat / outer3;
-        const long long outer_at1_flat = outer_at2_flat / outer2;
-        const long long outer_at0 = outer_at1_flat / outer1;
-        const long long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const long long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const long long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const long long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const long long position = position_flat - outer_at4_flat * positions;
-        const long long column = i - position_flat * inner;
-        rows[n] = resolve_i64_i64(indices[outer_at0 * out_outer0_stride
-                + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride
-                + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride
-                + position * out_positions_stride + column], length);
-        bad |= rows[n] < 0;
-    }
-    unsigned values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position_flat = i / inner;
-        const long long outer_at4_flat = position_flat / positions;
-        const long long outer_at3_flat = outer_at4_flat / outer4;
-        const long long outer_at2_flat = outer_at3_flat / outer3;
-        const long long outer_at1_flat = outer_at2_flat / outer2;
-        const long long outer_at0 = outer_at1_flat / outer1;
-        const long long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const long long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const long long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const long long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const long long column = i - position_flat * inner;
-        values[n] = rows[n] >= 0
-                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
-                + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            const long long position_flat = i / inner;
-            const long long outer_at4_flat = position_flat / positions;
-            const long long outer_at3_flat = outer_at4_flat / outer4;
-            const long long outer_at2_flat = outer_at3_flat / outer3;
-            const long long outer_at1_flat = outer_at2_flat / outer2;
-            const long long outer_at0 = outer_at1_flat / outer1;
-            const long long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const long long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-            const long long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-            const long long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-            const long long position = position_flat - outer_at4_flat * positions;
-            const long long column = i - position_flat * inner;
-            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
-                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
-                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =
-                    values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    gather_elements_b4_elements_general<long long>(data, out, indices, bad_index, axis_stride,
+            count, data_stride0, data_stride1, data_stride2, data_stride3, data_stride4,
+            data_stride5, length, extent1, extent1_magic, extent2, extent2_magic, extent3,
+            extent3_magic, extent4, extent4_magic, extent5, extent5_magic);
 }

@@ -12,48 +12,26 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import (
-    bit_or,
-    ceil_div,
-    count_of,
-    dense_strides,
-    divisor_constants,
-    drop_dims,
-    extent_at,
-    fits_within,
-    keep_dims,
-    merge_runs,
-    power_of_two,
-    rank_of,
-    run_ends,
-)
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import (as_divisor, ceil_div, count_of, dense_strides, drop_dims, extent_at,
+        fits_within, keep_dims, merge_runs, power_of_two, rank_of, run_ends)
 
 SIGNATURE = Signature(
     name="gather_elements_b4",
     summary="gather_elements along a run-time axis, up to rank 6",
     schedules=("gpu",),
-    inputs=(
-        Tensor("data", "b4", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "b4", 4),
-    ),
+    inputs=(Tensor("data", "b4", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "b4", 4),),
     values=("axis",),
     extents={"data_shape": (0, None), "indices_shape": (1, None)},
     checks_indices=True,
 )
 DATA, INDICES, OUT = range(3)
 
-ELEMENTS_LAST_I32 = Function("gather_elements_b4_elements_last_i32", 256, 32)
-ELEMENTS_LAST_I64 = Function("gather_elements_b4_elements_last_i64", 256, 64)
-SLAB_I32 = Function("gather_elements_b4_slab_i32", 256, 32)
-SLAB_I64 = Function("gather_elements_b4_slab_i64", 256, 64)
-ELEMENTS_I32 = Function("gather_elements_b4_elements_i32", 256, 32)
-ELEMENTS_I64 = Function("gather_elements_b4_elements_i64", 256, 64)
-ELEMENTS_GENERAL_I32 = Function("gather_elements_b4_elements_general_i32", 256, 32)
-ELEMENTS_GENERAL_I64 = Function("gather_elements_b4_elements_general_i64", 256, 64)
+GPU_ELEMENTS_LAST = twins("gather_elements_b4_elements_last", group_size=256)
+GPU_SLAB = twins("gather_elements_b4_slab", group_size=256)
+GPU_ELEMENTS = twins("gather_elements_b4_elements", group_size=256)
+GPU_ELEMENTS_GENERAL = twins("gather_elements_b4_elements_general", group_size=256)
 
 
 def plan(call):
@@ -61,7 +39,6 @@ def plan(call):
     data_shape = call.shapes[DATA]
     indices_shape = call.shapes[INDICES]
     axis_ = call.integer("axis")
-    narrow_limit = call.narrow_limit
     if rank_of(data_shape) > 6:
         raise ValueError(f"data has rank {rank_of(data_shape)}, but max_rank is 6")
     rank = rank_of(data_shape)
@@ -70,7 +47,8 @@ def plan(call):
     if rank != rank_of(indices_shape):
         raise ValueError(f"indices must have the data's rank, {rank}, not {rank_of(indices_shape)}")
     axis = axis_ + rank if axis_ < 0 else axis_
-    if not fits_within(drop_dims(indices_shape, power_of_two(axis)), drop_dims(data_shape, power_of_two(axis))):
+    if (not fits_within(drop_dims(indices_shape, power_of_two(axis)),
+            drop_dims(data_shape, power_of_two(axis)))):
         raise ValueError(f"off the axis, indices {indices_shape} must not be larger than the data {data_shape}")
     call.output(indices_shape)
     length = extent_at(data_shape, axis)
@@ -78,23 +56,21 @@ def plan(call):
 
     data_strides = dense_strides(data_shape)
     before_axis = power_of_two(axis) - 1
-    outer_ends = (
-        run_ends(keep_dims(indices_shape, before_axis), keep_dims(data_strides, before_axis))
-    )
+    outer_ends = run_ends(keep_dims(indices_shape, before_axis),
+            keep_dims(data_strides, before_axis))
     data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
     outer_extents = merge_runs(keep_dims(indices_shape, before_axis), outer_ends)
     data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
     positions = extent_at(indices_shape, axis)
+    data_count = count_of(data_shape)
+    indices_count = count_of(indices_shape)
+    largest_tensor = max(data_count, indices_count)
     through_axis = power_of_two(axis + 1) - 1
     row_size = count_of(drop_dims(data_shape, through_axis))
     outer = count_of(keep_dims(indices_shape, before_axis))
-    data_count = count_of(data_shape)
-    indices_count = count_of(indices_shape)
-    largest_tensor = max(data_count, indices_count, indices_count)
     inner = count_of(drop_dims(indices_shape, through_axis))
-    inner_ends = (
-        run_ends(drop_dims(indices_shape, through_axis), drop_dims(data_strides, through_axis))
-    )
+    inner_ends = run_ends(drop_dims(indices_shape, through_axis),
+            drop_dims(data_strides, through_axis))
     inner_extents = merge_runs(drop_dims(indices_shape, through_axis), inner_ends)
     data_inner_strides = keep_dims(drop_dims(data_strides, through_axis), inner_ends)
 
@@ -106,147 +82,56 @@ def plan(call):
     # One output for each index read.
     if row_size == 1 and rank_of(outer_extents) <= 1:
         count = outer * positions
-        reach = max(largest_tensor, count + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "elements_last_i32" if narrow else "elements_last_i64"
-        if narrow:
-            call.launch(
-                ELEMENTS_LAST_I32,
-                ceil_div(count, 2048),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (count, data_outer_stride, length, *divisor_constants(positions)),
-            )
-        else:
-            call.launch(
-                ELEMENTS_LAST_I64,
-                ceil_div(count, 2048),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (count, data_outer_stride, length, positions),
-            )
+        call.choose("elements_last", reach=max(largest_tensor, count + 2048))
+        call.launch(GPU_ELEMENTS_LAST, ceil_div(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, data_outer_stride, length, *as_divisor(positions)))
         return
 
     tiles = ceil_div(inner, 8)
     groups = outer * tiles
     slab_picks = positions * 8
     # The rows are read often, and fit a group's memory.
-    if (
-        rank_of(outer_extents) <= 1 and rank_of(inner_extents) <= 1
-                and extent_at(data_inner_strides, rank_of(inner_extents) - 1) == 1 and length > 0
-                and length <= 1024 and groups >= 128 and slab_picks >= 256
-                and length <= positions * 2
-    ):
-        reach = max(largest_tensor, max(slab_picks, outer, inner) + 10240)
-        narrow = reach <= narrow_limit
-        call.variant = "slab_i32" if narrow else "slab_i64"
-        out_outer_stride = (
-            extent_at(indices_shape, axis) * count_of(drop_dims(indices_shape, through_axis))
-        )
+    if (rank_of(outer_extents) <= 1 and rank_of(inner_extents) <= 1
+            and extent_at(data_inner_strides, rank_of(inner_extents) - 1) == 1 and length > 0
+            and length <= 1024 and groups >= 128 and slab_picks >= 256 and length <= positions * 2):
+        call.choose("slab", reach=max(largest_tensor, max(slab_picks, outer, inner) + 10240))
+        out_outer_stride = (extent_at(indices_shape, axis)
+                * count_of(drop_dims(indices_shape, through_axis)))
         slab_cells = length * 8
-        if narrow:
-            call.launch(
-                SLAB_I32,
-                groups,
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (row_size, data_outer_stride, length, out_outer_stride, inner, slab_cells,
-                        slab_picks, tiles, *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                SLAB_I64,
-                groups,
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (row_size, data_outer_stride, length, out_outer_stride, inner, slab_cells,
-                        slab_picks, tiles),
-            )
+        call.launch(GPU_SLAB, groups, (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, data_outer_stride, inner, length, out_outer_stride, slab_cells,
+                slab_picks, *as_divisor(tiles)))
         return
 
     # One output for each index read.
-    if (
-        rank_of(outer_extents) <= 1 and rank_of(inner_extents) <= 1
-                and extent_at(data_inner_strides, rank_of(inner_extents) - 1) == 1
-    ):
+    if (rank_of(outer_extents) <= 1 and rank_of(inner_extents) <= 1
+            and extent_at(data_inner_strides, rank_of(inner_extents) - 1) == 1):
         count = outer * positions * inner
-        reach = max(largest_tensor, count + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "elements_i32" if narrow else "elements_i64"
-        if narrow:
-            call.launch(
-                ELEMENTS_I32,
-                ceil_div(count, 2048),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (row_size, count, data_outer_stride, length, inner, *divisor_constants(inner),
-                        *divisor_constants(positions)),
-            )
-        else:
-            call.launch(
-                ELEMENTS_I64,
-                ceil_div(count, 2048),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (row_size, count, data_outer_stride, inner, length, positions),
-            )
+        call.choose("elements", reach=max(largest_tensor, count + 2048))
+        call.launch(GPU_ELEMENTS, ceil_div(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, count, data_outer_stride, length, *as_divisor(inner),
+                *as_divisor(positions)))
         return
 
     # One output for each index read.
-    apart = bit_or(power_of_two(axis), power_of_two(rank - 1))
-    indices_strides = dense_strides(indices_shape)
-    rest_ends = (
-        bit_or(run_ends(drop_dims(indices_shape, apart), drop_dims(data_strides, apart)),
-                run_ends(drop_dims(indices_shape, apart), drop_dims(indices_strides, apart)))
-    )
-    rest_extents = merge_runs(drop_dims(indices_shape, apart), rest_ends)
-    outer2 = (
-        extent_at(rest_extents, rank_of(rest_extents) - 5)
-                * extent_at(rest_extents, rank_of(rest_extents) - 4)
-                * extent_at(rest_extents, rank_of(rest_extents) - 3)
-                * extent_at(rest_extents, rank_of(rest_extents) - 2)
-                * extent_at(rest_extents, rank_of(rest_extents) - 1)
-    )
-    inner2 = 1 if axis == rank - 1 else extent_at(indices_shape, rank - 1)
-    count = outer2 * positions * inner2
-    reach = max(largest_tensor, count + 1024)
-    narrow = reach <= narrow_limit
-    call.variant = "elements_general_i32" if narrow else "elements_general_i64"
+    call.choose("elements_general", reach=max(largest_tensor, indices_count + 1024))
     axis_stride = extent_at(data_strides, axis)
-    data_rest_strides = keep_dims(drop_dims(data_strides, apart), rest_ends)
-    data_outer0_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 5)
-    data_outer1_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 4)
-    data_outer2_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 3)
-    data_outer3_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 2)
-    data_outer4_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 1)
-    indices_rest_strides = keep_dims(drop_dims(indices_strides, apart), rest_ends)
-    out_outer0_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 5)
-    out_outer1_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 4)
-    out_outer2_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 3)
-    out_outer3_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 2)
-    out_outer4_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 1)
-    out_positions_stride = extent_at(indices_strides, axis)
-    outer1 = extent_at(rest_extents, rank_of(rest_extents) - 4)
-    outer22 = extent_at(rest_extents, rank_of(rest_extents) - 3)
-    outer3 = extent_at(rest_extents, rank_of(rest_extents) - 2)
-    outer4 = extent_at(rest_extents, rank_of(rest_extents) - 1)
-    if narrow:
-        call.launch(
-            ELEMENTS_GENERAL_I32,
-            ceil_div(count, 1024),
+    data_stride0 = 0 if rank - 6 == axis else extent_at(data_strides, rank - 6)
+    data_stride1 = 0 if rank - 5 == axis else extent_at(data_strides, rank - 5)
+    data_stride2 = 0 if rank - 4 == axis else extent_at(data_strides, rank - 4)
+    data_stride3 = 0 if rank - 3 == axis else extent_at(data_strides, rank - 3)
+    data_stride4 = 0 if rank - 2 == axis else extent_at(data_strides, rank - 2)
+    data_stride5 = 0 if rank - 1 == axis else extent_at(data_strides, rank - 1)
+    extent1 = extent_at(indices_shape, rank - 5)
+    extent2 = extent_at(indices_shape, rank - 4)
+    extent3 = extent_at(indices_shape, rank - 3)
+    extent4 = extent_at(indices_shape, rank - 2)
+    extent5 = extent_at(indices_shape, rank - 1)
+    call.launch(GPU_ELEMENTS_GENERAL, ceil_div(indices_count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
-                    data_outer3_stride, data_outer4_stride, length, out_outer0_stride,
-                    out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
-                    out_positions_stride, inner2, *divisor_constants(inner2), outer1,
-                    *divisor_constants(outer1), outer22, *divisor_constants(outer22), outer3,
-                    *divisor_constants(outer3), outer4, *divisor_constants(outer4), positions,
-                    *divisor_constants(positions)),
-        )
-    else:
-        call.launch(
-            ELEMENTS_GENERAL_I64,
-            ceil_div(count, 1024),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
-                    data_outer3_stride, data_outer4_stride, inner2, length, out_outer0_stride,
-                    out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
-                    out_positions_stride, outer1, outer22, outer3, outer4, positions),
-        )
+            (axis_stride, indices_count, data_stride0, data_stride1, data_stride2, data_stride3,
+            data_stride4, data_stride5, length, *as_divisor(extent1), *as_divisor(extent2),
+            *as_divisor(extent3), *as_divisor(extent4), *as_divisor(extent5)))
 
 
 def load(driver=None, source=None):

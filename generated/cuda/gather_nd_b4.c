@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "b4", -1},
@@ -15,135 +15,85 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "b4", -1},
 };
 
-enum {
-    ELEMENTS_LAST_I32,
-    ELEMENTS_LAST_I64,
-    PACKS_I32,
-    PACKS_I64,
-    ELEMENTS_I32,
-    ELEMENTS_I64,
-};
+enum { GPU_ELEMENTS_LAST, GPU_PACKS, GPU_ELEMENTS };
 
 static const opsmith_function function_table[] = {
-    {"gather_nd_b4_elements_last_i32", 256, 32, NULL},
-    {"gather_nd_b4_elements_last_i64", 256, 64, NULL},
-    {"gather_nd_b4_packs_i32", 256, 32, NULL},
-    {"gather_nd_b4_packs_i64", 256, 64, NULL},
-    {"gather_nd_b4_elements_i32", 256, 32, NULL},
-    {"gather_nd_b4_elements_i64", 256, 64, NULL},
+    TWINS(GPU_ELEMENTS_LAST, "gather_nd_b4_elements_last", GPU, 256),
+    TWINS(GPU_PACKS, "gather_nd_b4_packs", GPU, 256),
+    TWINS(GPU_ELEMENTS, "gather_nd_b4_elements", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
     const opsmith_shape data_shape = call->shapes[DATA];
     const opsmith_shape indices_shape = call->shapes[INDICES];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (opsmith_rank_of(data_shape) > 6) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "data has rank %" PRId64 ", but max_rank is 6", opsmith_rank_of(data_shape));
-    }
-    const int64_t tuple_size =
-            opsmith_extent_at(indices_shape, MINUS(opsmith_rank_of(indices_shape), 1));
-    if (!(opsmith_rank_of(indices_shape) > 0 && tuple_size >= 1
-            && tuple_size <= opsmith_rank_of(data_shape))) {
-        const opsmith_text text0 = opsmith_shape_text(data_shape);
-        const opsmith_text text1 = opsmith_shape_text(indices_shape);
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "data has shape %s and indices has shape %s, but the last extent "
-                "of indices must be from 1 to the data's rank", text0.text, text1.text);
-    }
-    if (MINUS(SUM(MINUS(opsmith_rank_of(indices_shape), 1), opsmith_rank_of(data_shape)),
-            tuple_size) > 12) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "the slices would have rank %" PRId64 ", over the limit of rank 12",
-                MINUS(SUM(MINUS(opsmith_rank_of(indices_shape), 1), opsmith_rank_of(data_shape)),
-                tuple_size));
-    }
+    REQUIRE(RANK_OF(data_shape) <= 6, RANK, "data has rank %" PRId64 ", but max_rank is 6",
+            RANK_OF(data_shape));
+    const int64_t tuple_size = EXTENT_AT(indices_shape, MINUS(RANK_OF(indices_shape), 1));
+    REQUIRE(RANK_OF(indices_shape) > 0 && tuple_size >= 1 && tuple_size <= RANK_OF(data_shape),
+            SHAPE, "data has shape %s and indices has shape %s, but the last extent "
+            "of indices must be from 1 to the data's rank", SHAPE_TEXT(data_shape),
+            SHAPE_TEXT(indices_shape));
+    REQUIRE(MINUS(SUM(MINUS(RANK_OF(indices_shape), 1), RANK_OF(data_shape)), tuple_size) <= 12,
+            RANK, "the slices would have rank %" PRId64 ", over the limit of rank 12",
+            MINUS(SUM(MINUS(RANK_OF(indices_shape), 1), RANK_OF(data_shape)), tuple_size));
     const opsmith_shape tuples =
-            opsmith_keep_dims(indices_shape,
-            MINUS(opsmith_power_of_two(MINUS(opsmith_rank_of(indices_shape), 1)), 1));
-    const int64_t indexed = MINUS(opsmith_power_of_two(tuple_size), 1);
-    const opsmith_shape picked = opsmith_joined(tuples, opsmith_drop_dims(data_shape, indexed));
+            KEEP_DIMS(indices_shape, MINUS(POWER_OF_TWO(MINUS(RANK_OF(indices_shape), 1)), 1));
+    const int64_t indexed = MINUS(POWER_OF_TWO(tuple_size), 1);
+    const opsmith_shape picked = JOINED(tuples, DROP_DIMS(data_shape, indexed));
     call->shapes[OUT] = picked;
 
-    const int64_t length0 = opsmith_extent_at(data_shape, 0);
-    const int64_t length1 = opsmith_extent_at(data_shape, 1);
-    const int64_t length2 = opsmith_extent_at(data_shape, 2);
-    const int64_t length3 = opsmith_extent_at(data_shape, 3);
-    const int64_t length4 = opsmith_extent_at(data_shape, 4);
-    const int64_t length5 = opsmith_extent_at(data_shape, 5);
-    const int64_t positions = opsmith_count_of(overflowed, tuples);
-    const int64_t data_count = opsmith_count_of(overflowed, data_shape);
-    const int64_t indices_count = opsmith_count_of(overflowed, indices_shape);
-    const int64_t out_count = opsmith_count_of(overflowed, picked);
+    const int64_t length0 = EXTENT_AT(data_shape, 0);
+    const int64_t length1 = EXTENT_AT(data_shape, 1);
+    const int64_t length2 = EXTENT_AT(data_shape, 2);
+    const int64_t length3 = EXTENT_AT(data_shape, 3);
+    const int64_t length4 = EXTENT_AT(data_shape, 4);
+    const int64_t length5 = EXTENT_AT(data_shape, 5);
+    const int64_t data_count = COUNT_OF(data_shape);
+    const int64_t indices_count = COUNT_OF(indices_shape);
+    const int64_t out_count = COUNT_OF(picked);
     const int64_t largest_tensor = MOST(data_count, indices_count, out_count);
-    const int64_t axis_stride =
-            opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, indexed));
+    const int64_t positions = COUNT_OF(tuples);
+    const int64_t inner = COUNT_OF(DROP_DIMS(data_shape, indexed));
 
     /* There is nothing to write. */
-    if (opsmith_count_of(overflowed, picked) == 0) {
+    if (COUNT_OF(picked) == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    if (opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, indexed)) == 1) {
-        const int64_t reach = MOST(largest_tensor, SUM(positions, 1024));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
-        opsmith_add_launch(call, narrow ? ELEMENTS_LAST_I32 : ELEMENTS_LAST_I64,
-                CEIL_DIV(positions, 1024), OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(positions, tuple_size, length0, length1, length2, length3, length4,
-                length5));
+    if (COUNT_OF(DROP_DIMS(data_shape, indexed)) == 1) {
+        CHOOSE("elements_last", MOST(largest_tensor, SUM(positions, 1024)));
+        LAUNCH(GPU_ELEMENTS_LAST, CEIL_DIV(positions, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (positions, length0, length1, length2, length3, length4, length5, tuple_size));
         return OPSMITH_OK;
     }
 
     /* A slice is a whole number of 16-byte packs. */
-    if (aligned && MOD(axis_stride, 4) == 0) {
-        const int64_t packs = DIV(axis_stride, 4);
+    if (call->aligned && MOD(inner, 4) == 0) {
+        const int64_t packs = DIV(inner, 4);
         const int64_t count = PRODUCT(positions, packs);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        if (narrow) {
-            opsmith_add_launch(call, PACKS_I32, CEIL_DIV(count, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(axis_stride, count, tuple_size, length0, length1, length2,
-                    length3, length4, length5, packs, DIVISOR(packs)));
-        } else {
-            opsmith_add_launch(call, PACKS_I64, CEIL_DIV(count, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(axis_stride, count, tuple_size, length0, length1, length2,
-                    length3, length4, length5, packs));
-        }
+        CHOOSE("packs", MOST(largest_tensor, SUM(count, 1024)));
+        LAUNCH(GPU_PACKS, CEIL_DIV(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (inner, count, length0, length1, length2, length3, length4, length5, tuple_size,
+                DIVISOR(packs)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t count = PRODUCT(positions, axis_stride);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "elements_i32" : "elements_i64";
-    if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(count, 1024),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, tuple_size, length0, length1, length2, length3, length4,
-                length5, axis_stride, DIVISOR(axis_stride)));
-    } else {
-        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(count, 1024),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(axis_stride, count, tuple_size, length0, length1, length2, length3,
-                length4, length5));
-    }
+    const int64_t count = PRODUCT(positions, inner);
+    CHOOSE("elements", MOST(largest_tensor, SUM(count, 1024)));
+    LAUNCH(GPU_ELEMENTS, CEIL_DIV(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+            (count, length0, length1, length2, length3, length4, length5, tuple_size,
+            DIVISOR(inner)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_nd_b4.cubins.inc"
-#if SOURCE_DIGEST != 0x386445216932381
+#if SOURCE_DIGEST != 0x24214afdf7274f2
 #error "gather_nd_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -155,13 +105,10 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

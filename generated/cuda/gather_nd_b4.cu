@@ -9,95 +9,63 @@
 // SPDX-License-Identifier: MIT
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
+template <typename index_t>
+static __device__ __forceinline__ index_t resolve_i64(const long long index, const index_t length)
 {
     const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
+    return (unsigned long long)row < (unsigned long long)length ? (index_t)row : -1;
 }
 
 // The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
-static __device__ __forceinline__ int locate_i64_i32(const long long *tuple, const int apart,
-        const int size, const int first, const int length0, const int length1, const int length2,
-        const int length3, const int length4, const int length5)
+template <typename index_t>
+static __device__ __forceinline__ index_t locate_i64(const long long *tuple, const index_t first,
+        const index_t apart, const index_t size, const index_t length0, const index_t length1,
+        const index_t length2, const index_t length3, const index_t length4, const index_t length5)
 {
-    int row = 0;
+    index_t row = 0;
     bool bad = false;
-    const int at0 = resolve_i64_i32(tuple[0], length0);
+    const index_t at0 = resolve_i64<index_t>(tuple[0], length0);
     bad |= at0 < 0;
     row = row * length0 + at0;
     if (size > 1) {
-        const int at1 = resolve_i64_i32(tuple[apart], length1);
+        const index_t at1 = resolve_i64<index_t>(tuple[apart], length1);
         bad |= at1 < 0;
         row = row * length1 + at1;
     }
     if (size > 2) {
-        const int at2 = resolve_i64_i32(tuple[apart * 2], length2);
+        const index_t at2 = resolve_i64<index_t>(tuple[apart * 2], length2);
         bad |= at2 < 0;
         row = row * length2 + at2;
     }
     if (size > 3) {
-        const int at3 = resolve_i64_i32(tuple[apart * 3], length3);
+        const index_t at3 = resolve_i64<index_t>(tuple[apart * 3], length3);
         bad |= at3 < 0;
         row = row * length3 + at3;
     }
     if (size > 4) {
-        const int at4 = resolve_i64_i32(tuple[apart * 4], length4);
+        const index_t at4 = resolve_i64<index_t>(tuple[apart * 4], length4);
         bad |= at4 < 0;
         row = row * length4 + at4;
     }
     if (size > 5) {
-        const int at5 = resolve_i64_i32(tuple[apart * 5], length5);
+        const index_t at5 = resolve_i64<index_t>(tuple[apart * 5], length5);
         bad |= at5 < 0;
         row = row * length5 + at5;
     }
     return bad ? -1 : first + row;
 }
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ long long resolve_i64_i64(const long long index,
-        const long long length)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? row : -1;
-}
-
-// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
-static __device__ __forceinline__ long long locate_i64_i64(const long long *tuple,
-        const long long apart, const long long size, const long long first,
-        const long long length0, const long long length1, const long long length2,
-        const long long length3, const long long length4, const long long length5)
-{
-    long long row = 0;
-    bool bad = false;
-    const long long at0 = resolve_i64_i64(tuple[0], length0);
-    bad |= at0 < 0;
-    row = row * length0 + at0;
-    if (size > 1) {
-        const long long at1 = resolve_i64_i64(tuple[apart], length1);
-        bad |= at1 < 0;
-        row = row * length1 + at1;
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
     }
-    if (size > 2) {
-        const long long at2 = resolve_i64_i64(tuple[apart * 2], length2);
-        bad |= at2 < 0;
-        row = row * length2 + at2;
-    }
-    if (size > 3) {
-        const long long at3 = resolve_i64_i64(tuple[apart * 3], length3);
-        bad |= at3 < 0;
-        row = row * length3 + at3;
-    }
-    if (size > 4) {
-        const long long at4 = resolve_i64_i64(tuple[apart * 4], length4);
-        bad |= at4 < 0;
-        row = row * length4 + at4;
-    }
-    if (size > 5) {
-        const long long at5 = resolve_i64_i64(tuple[apart * 5], length5);
-        bad |= at5 < 0;
-        row = row * length5 + at5;
-    }
-    return bad ? -1 : first + row;
 }
 
 struct __align__(16) pack_b4x4 {
@@ -120,30 +88,25 @@ static __device__ __forceinline__ void store_pack_b4x4(unsigned *to, const pack_
     *(pack_b4x4 *)to = values;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 2)
-void gather_nd_b4_elements_last_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void gather_nd_b4_elements_last(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int indices_positions_stride, const int length0, const int length1,
-    const int length2, const int length3, const int length4, const int length5)
+    const index_t count, const index_t length0, const index_t length1, const index_t length2,
+    const index_t length3, const index_t length4, const index_t length5, const index_t tuple_size)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    int rows[4];
+    const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
+    index_t rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = locate_i64_i32(&indices[i * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
+        const index_t i = min(first + n * 256, count - 1);
+        rows[n] = locate_i64<index_t>(&indices[i * tuple_size], 0, 1, tuple_size, length0, length1,
+                length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
     unsigned values[4];
@@ -153,7 +116,7 @@ void gather_nd_b4_elements_last_i32(
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
         }
@@ -163,81 +126,63 @@ void gather_nd_b4_elements_last_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 1)
-void gather_nd_b4_elements_last_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long count, const long long indices_positions_stride, const long long length0,
-    const long long length1, const long long length2, const long long length3,
-    const long long length4, const long long length5)
-{
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    long long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        rows[n] = locate_i64_i64(&indices[i * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        bad |= rows[n] < 0;
-    }
-    unsigned values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values[n] = rows[n] >= 0 ? data[rows[n]] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 extern "C" __global__ __launch_bounds__(256, 2)
-void gather_nd_b4_packs_i32(
+void gather_nd_b4_elements_last_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int count, int length0,
+        int length1, int length2, int length3, int length4, int length5, int tuple_size)
+{
+    gather_nd_b4_elements_last<int>(data, out, indices, bad_index, count, length0, length1,
+            length2, length3, length4, length5, tuple_size);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void gather_nd_b4_elements_last_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long count,
+        long long length0, long long length1, long long length2, long long length3,
+        long long length4, long long length5, long long tuple_size)
+{
+    gather_nd_b4_elements_last<long long>(data, out, indices, bad_index, count, length0, length1,
+            length2, length3, length4, length5, tuple_size);
+}
+
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+template <typename index_t>
+static __device__ __forceinline__
+void gather_nd_b4_packs(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int axis_stride, const int count, const int indices_positions_stride, const int length0,
-    const int length1, const int length2, const int length3, const int length4, const int length5,
-    const int packs, const int packs_magic, const int packs_shift)
+    const index_t axis_stride, const index_t count, const index_t length0, const index_t length1,
+    const index_t length2, const index_t length3, const index_t length4, const index_t length5,
+    const index_t tuple_size, const index_t packs, const index_t packs_magic)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    int rows[4];
+    const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
+    index_t rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, packs_magic, packs_shift);
-        rows[n] = locate_i64_i32(&indices[position * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by<index_t>(i, packs, packs_magic);
+        rows[n] = locate_i64<index_t>(&indices[position * tuple_size], 0, 1, tuple_size, length0,
+                length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
     pack_b4x4 values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, packs_magic, packs_shift);
-        const int pack = i - position * packs;
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by<index_t>(i, packs, packs_magic);
+        const index_t pack = i - position * packs;
         values[n] = rows[n] >= 0
                 ? load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]) : zero_pack_b4x4();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
-            const int position = divide(i, packs_magic, packs_shift);
-            const int pack = i - position * packs;
+            const index_t position = divide_by<index_t>(i, packs, packs_magic);
+            const index_t pack = i - position * packs;
             store_pack_b4x4(&out[position * axis_stride + pack * 4], values[n]);
         }
     }
@@ -246,85 +191,61 @@ void gather_nd_b4_packs_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 1)
-void gather_nd_b4_packs_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long axis_stride, const long long count, const long long indices_positions_stride,
-    const long long length0, const long long length1, const long long length2,
-    const long long length3, const long long length4, const long long length5,
-    const long long packs)
-{
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    long long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position = i / packs;
-        rows[n] = locate_i64_i64(&indices[position * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        bad |= rows[n] < 0;
-    }
-    pack_b4x4 values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position = i / packs;
-        const long long pack = i - position * packs;
-        values[n] = rows[n] >= 0
-                ? load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]) : zero_pack_b4x4();
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            const long long position = i / packs;
-            const long long pack = i - position * packs;
-            store_pack_b4x4(&out[position * axis_stride + pack * 4], values[n]);
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 extern "C" __global__ __launch_bounds__(256, 2)
-void gather_nd_b4_elements_i32(
+void gather_nd_b4_packs_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int axis_stride,
+        int count, int length0, int length1, int length2, int length3, int length4, int length5,
+        int tuple_size, int packs, int packs_magic)
+{
+    gather_nd_b4_packs<int>(data, out, indices, bad_index, axis_stride, count, length0, length1,
+            length2, length3, length4, length5, tuple_size, packs, packs_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void gather_nd_b4_packs_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long axis_stride,
+        long long count, long long length0, long long length1, long long length2,
+        long long length3, long long length4, long long length5, long long tuple_size,
+        long long packs, long long packs_magic)
+{
+    gather_nd_b4_packs<long long>(data, out, indices, bad_index, axis_stride, count, length0,
+            length1, length2, length3, length4, length5, tuple_size, packs, packs_magic);
+}
+
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+template <typename index_t>
+static __device__ __forceinline__
+void gather_nd_b4_elements(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int indices_positions_stride, const int length0, const int length1,
-    const int length2, const int length3, const int length4, const int length5,
-    const int axis_stride, const int axis_stride_magic, const int axis_stride_shift)
+    const index_t count, const index_t length0, const index_t length1, const index_t length2,
+    const index_t length3, const index_t length4, const index_t length5, const index_t tuple_size,
+    const index_t inner, const index_t inner_magic)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    int rows[4];
+    const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
+    index_t rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, axis_stride_magic, axis_stride_shift);
-        rows[n] = locate_i64_i32(&indices[position * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by<index_t>(i, inner, inner_magic);
+        rows[n] = locate_i64<index_t>(&indices[position * tuple_size], 0, 1, tuple_size, length0,
+                length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
     unsigned values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, axis_stride_magic, axis_stride_shift);
-        const int column = i - position * axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by<index_t>(i, inner, inner_magic);
+        const index_t column = i - position * inner;
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * inner] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
         }
@@ -334,44 +255,23 @@ void gather_nd_b4_elements_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 1)
-void gather_nd_b4_elements_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long axis_stride, const long long count, const long long indices_positions_stride,
-    const long long length0, const long long length1, const long long length2,
-    const long long length3, const long long length4, const long long length5)
+extern "C" __global__ __launch_bounds__(256, 2)
+void gather_nd_b4_elements_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int count, int length0,
+        int length1, int length2, int length3, int length4, int length5, int tuple_size, int inner,
+        int inner_magic)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    long long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position = i / axis_stride;
-        rows[n] = locate_i64_i64(&indices[position * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        bad |= rows[n] < 0;
-    }
-    unsigned values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position = i / axis_stride;
-        const long long column = i - position * axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    gather_nd_b4_elements<int>(data, out, indices, bad_index, count, length0, length1, length2,
+            length3, length4, length5, tuple_size, inner, inner_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void gather_nd_b4_elements_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long count,
+        long long length0, long long length1, long long length2, long long length3,
+        long long length4, long long length5, long long tuple_size, long long inner,
+        long long inner_magic)
+{
+    gather_nd_b4_elements<long long>(data, out, indices, bad_index, count, length0, length1,
+            length2, length3, length4, length5, tuple_size, inner, inner_magic);
 }

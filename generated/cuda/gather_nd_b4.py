@@ -11,49 +11,30 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import (
-    ceil_div,
-    count_of,
-    divisor_constants,
-    drop_dims,
-    extent_at,
-    joined,
-    keep_dims,
-    power_of_two,
-    rank_of,
-)
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import (as_divisor, ceil_div, count_of, drop_dims, extent_at, joined,
+        keep_dims, power_of_two, rank_of)
 
 SIGNATURE = Signature(
     name="gather_nd_b4",
     summary="gather_nd, up to rank 6",
     schedules=("gpu",),
-    inputs=(
-        Tensor("data", "b4", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "b4", 4),
-    ),
+    inputs=(Tensor("data", "b4", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "b4", 4),),
     extents={"data_shape": (0, None), "indices_shape": (1, None)},
     checks_indices=True,
 )
 DATA, INDICES, OUT = range(3)
 
-ELEMENTS_LAST_I32 = Function("gather_nd_b4_elements_last_i32", 256, 32)
-ELEMENTS_LAST_I64 = Function("gather_nd_b4_elements_last_i64", 256, 64)
-PACKS_I32 = Function("gather_nd_b4_packs_i32", 256, 32)
-PACKS_I64 = Function("gather_nd_b4_packs_i64", 256, 64)
-ELEMENTS_I32 = Function("gather_nd_b4_elements_i32", 256, 32)
-ELEMENTS_I64 = Function("gather_nd_b4_elements_i64", 256, 64)
+GPU_ELEMENTS_LAST = twins("gather_nd_b4_elements_last", group_size=256)
+GPU_PACKS = twins("gather_nd_b4_packs", group_size=256)
+GPU_ELEMENTS = twins("gather_nd_b4_elements", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     data_shape = call.shapes[DATA]
     indices_shape = call.shapes[INDICES]
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if rank_of(data_shape) > 6:
         raise ValueError(f"data has rank {rank_of(data_shape)}, but max_rank is 6")
     tuple_size = extent_at(indices_shape, rank_of(indices_shape) - 1)
@@ -76,12 +57,12 @@ def plan(call):
     length3 = extent_at(data_shape, 3)
     length4 = extent_at(data_shape, 4)
     length5 = extent_at(data_shape, 5)
-    positions = count_of(tuples)
     data_count = count_of(data_shape)
     indices_count = count_of(indices_shape)
     out_count = count_of(picked)
     largest_tensor = max(data_count, indices_count, out_count)
-    axis_stride = count_of(drop_dims(data_shape, indexed))
+    positions = count_of(tuples)
+    inner = count_of(drop_dims(data_shape, indexed))
 
     # There is nothing to write.
     if count_of(picked) == 0:
@@ -90,62 +71,27 @@ def plan(call):
 
     # One output for each index read.
     if count_of(drop_dims(data_shape, indexed)) == 1:
-        reach = max(largest_tensor, positions + 1024)
-        narrow = reach <= narrow_limit
-        call.variant = "elements_last_i32" if narrow else "elements_last_i64"
-        call.launch(
-            ELEMENTS_LAST_I32 if narrow else ELEMENTS_LAST_I64,
-            ceil_div(positions, 1024),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (positions, tuple_size, length0, length1, length2, length3, length4, length5),
-        )
+        call.choose("elements_last", reach=max(largest_tensor, positions + 1024))
+        call.launch(GPU_ELEMENTS_LAST, ceil_div(positions, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (positions, length0, length1, length2, length3, length4, length5, tuple_size))
         return
 
     # A slice is a whole number of 16-byte packs.
-    if aligned and axis_stride % 4 == 0:
-        packs = axis_stride // 4
+    if call.aligned and inner % 4 == 0:
+        packs = inner // 4
         count = positions * packs
-        reach = max(largest_tensor, count + 1024)
-        narrow = reach <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        if narrow:
-            call.launch(
-                PACKS_I32,
-                ceil_div(count, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (axis_stride, count, tuple_size, length0, length1, length2, length3, length4,
-                        length5, packs, *divisor_constants(packs)),
-            )
-        else:
-            call.launch(
-                PACKS_I64,
-                ceil_div(count, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (axis_stride, count, tuple_size, length0, length1, length2, length3, length4,
-                        length5, packs),
-            )
+        call.choose("packs", reach=max(largest_tensor, count + 1024))
+        call.launch(GPU_PACKS, ceil_div(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (inner, count, length0, length1, length2, length3, length4, length5, tuple_size,
+                *as_divisor(packs)))
         return
 
     # One output for each index read.
-    count = positions * axis_stride
-    reach = max(largest_tensor, count + 1024)
-    narrow = reach <= narrow_limit
-    call.variant = "elements_i32" if narrow else "elements_i64"
-    if narrow:
-        call.launch(
-            ELEMENTS_I32,
-            ceil_div(count, 1024),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (count, tuple_size, length0, length1, length2, length3, length4, length5, axis_stride,
-                    *divisor_constants(axis_stride)),
-        )
-    else:
-        call.launch(
-            ELEMENTS_I64,
-            ceil_div(count, 1024),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (axis_stride, count, tuple_size, length0, length1, length2, length3, length4, length5),
-        )
+    count = positions * inner
+    call.choose("elements", reach=max(largest_tensor, count + 1024))
+    call.launch(GPU_ELEMENTS, ceil_div(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+            (count, length0, length1, length2, length3, length4, length5, tuple_size,
+            *as_divisor(inner)))
 
 
 def load(driver=None, source=None):

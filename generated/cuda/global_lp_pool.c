@@ -14,53 +14,28 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "float16", 4},
 };
 
-enum {
-    PACKS_I32,
-    PACKS_MERGE_I32,
-    PACKS_I64,
-    PACKS_MERGE_I64,
-    ALONG_I32,
-    ALONG_I64,
-};
+enum { GPU_PACKS, GPU_PACKS_MERGE, GPU_ALONG };
 
 static const opsmith_function function_table[] = {
-    {"global_lp_pool_packs_i32", 256, 32, NULL},
-    {"global_lp_pool_packs_merge_i32", 256, 32, NULL},
-    {"global_lp_pool_packs_i64", 256, 64, NULL},
-    {"global_lp_pool_packs_merge_i64", 256, 64, NULL},
-    {"global_lp_pool_along_i32", 256, 32, NULL},
-    {"global_lp_pool_along_i64", 256, 64, NULL},
+    TWINS(GPU_PACKS, "global_lp_pool_packs", GPU, 256),
+    TWINS(GPU_PACKS_MERGE, "global_lp_pool_packs_merge", GPU, 256),
+    TWINS(GPU_ALONG, "global_lp_pool_along", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t d0 = call->shapes[X].extents[0];
-    const int64_t d1 = call->shapes[X].extents[1];
-    const int64_t d2 = call->shapes[X].extents[2];
-    const int64_t d3 = call->shapes[X].extents[3];
-    const int64_t units = call->units;
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (d2 <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (d3 <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, d0, d1, 1, 1);
+    REQUIRE_RANK(X, 4);
+    const int64_t d0 = EXTENT(X, 0), d1 = EXTENT(X, 1), d2 = EXTENT(X, 2), d3 = EXTENT(X, 3);
+    REQUIRE(d2 > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(d3 > 0, SHAPE, "the width is 0, but a window needs some input");
+    call->shapes[OUT] = SHAPE(4, d0, d1, 1, 1);
 
-    const int64_t planes = PRODUCT(d0, d1);
     const int64_t points = PRODUCT(d2, d3);
-    const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(planes)), 32);
+    const int64_t planes = PRODUCT(d0, d1);
     const int64_t x_count = PRODUCT(d0, d1, d2, d3);
     const int64_t largest_tensor = MOST(x_count, planes);
+    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(planes)), 32);
 
     /* There is nothing to write. */
     if (planes == 0) {
@@ -69,49 +44,36 @@ static int plan(opsmith_call *call)
     }
 
     /* A team runs along each output's inputs, 8 to a load. */
-    if (aligned && MOD(points, 8) == 0) {
+    if (call->aligned && MOD(points, 8) == 0) {
         const int64_t packs = DIV(points, 8);
         const int64_t steps = CEIL_DIV(packs, 2);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, planes), steps);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
-                CEIL_DIV(steps, 16), LEAST(packs, 2)))), 256);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
+                LEAST(packs, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(planes, tile_outputs);
         const int64_t team_steps = DIV(packs, 512);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 4), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(256, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(planes, tile_outputs2);
-        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, planes) : 0;
-        const int64_t reach =
-                MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 32)),
+        CHOOSE("packs", MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 32)),
                 SUM(planes, PRODUCT(groups, 256)), SUM(points, PRODUCT(parts, team_size2, 32)),
-                SUM(planes, PRODUCT(groups2, 256)), partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        const int part_total_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
-        if (narrow) {
-            opsmith_add_launch(call, PACKS_I32, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs,
-                    points, tiles, DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, PACKS_I64, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs,
-                    tiles, points));
-        }
-        opsmith_add_launch(call, narrow ? PACKS_MERGE_I32 : PACKS_MERGE_I64,
-                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups2, planes, parts, tiles2, team_size2, tile_outputs2));
+                SUM(planes, PRODUCT(groups2, 256)), partials));
+        const int part_total = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
+        LAUNCH(GPU_PACKS, groups, (X, part_total, part_carry, OUT),
+                (groups, points, packs, planes, parts, tasks, team_size, tile_outputs,
+                DIVISOR(tiles)));
+        LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+                (groups2, planes, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
@@ -119,50 +81,36 @@ static int plan(opsmith_call *call)
     const int64_t steps = CEIL_DIV(points, 8);
     const int64_t filling_team = LEAST(CEIL_DIV(131072, planes), steps);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16),
+            LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
             LEAST(points, 16)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(planes, tile_outputs);
     const int64_t team_steps = DIV(points, 2048);
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
-    const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+    const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
     const int64_t team_size2 =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-            DIV(256, group_width));
+            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(planes, tile_outputs2);
-    const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+    const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, planes) : 0;
-    const int64_t reach =
-            MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 128)),
+    CHOOSE("along", MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 128)),
             SUM(planes, PRODUCT(groups, 256)), SUM(points, PRODUCT(parts, team_size2, 32)),
-            SUM(planes, PRODUCT(groups2, 256)), partials);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "along_i32" : "along_i64";
-    const int part_total_array = opsmith_scratch(call, partials, 4);
-    const int part_carry_array = opsmith_scratch(call, partials, 4);
-    if (narrow) {
-        opsmith_add_launch(call, ALONG_I32, groups,
-                OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, points, planes, parts, tasks, team_size, tile_outputs, tiles,
-                DIVISOR(tiles)));
-    } else {
-        opsmith_add_launch(call, ALONG_I64, groups,
-                OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, points, planes, parts, tasks, team_size, tile_outputs,
-                tiles));
-    }
-    opsmith_add_launch(call, narrow ? PACKS_MERGE_I32 : PACKS_MERGE_I64, parts == 1 ? 0 : groups2,
-            OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-            OPSMITH_SIZES(groups2, planes, parts, tiles2, team_size2, tile_outputs2));
+            SUM(planes, PRODUCT(groups2, 256)), partials));
+    const int part_total = SCRATCH(partials, 4);
+    const int part_carry = SCRATCH(partials, 4);
+    LAUNCH(GPU_ALONG, groups, (X, part_total, part_carry, OUT),
+            (groups, points, planes, parts, tasks, team_size, tile_outputs, DIVISOR(tiles)));
+    LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+            (groups2, planes, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "global_lp_pool.cubins.inc"
-#if SOURCE_DIGEST != 0x35205bc59743449
+#if SOURCE_DIGEST != 0x9ec85af173b8d09
 #error "global_lp_pool.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -174,13 +122,9 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

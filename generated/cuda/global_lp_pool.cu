@@ -7,10 +7,23 @@
 //   kernels/reduce/gpu.mako
 // SPDX-License-Identifier: MIT
 
-typedef struct {
+struct partial_f32 {
     float total;
     float carry;
-} partial_f32;
+};
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
+{
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
+}
 
 static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 {
@@ -35,7 +48,7 @@ static __device__ __forceinline__ pack_f16x8 zero_pack_f16x8(void)
     return zeros;
 }
 
-static __device__ __forceinline__ float from_float16(const unsigned short bits)
+static __device__ __forceinline__ float from_float16_b2(const unsigned short bits)
 {
 #ifdef __CUDA_ARCH__
     float value;
@@ -56,8 +69,7 @@ static __device__ __forceinline__ void add_exactly_f32(float *total, float *carr
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -69,7 +81,7 @@ static __device__ __forceinline__ partial_f32 merge_f32(partial_f32 a, const par
     return a;
 }
 
-static __device__ __forceinline__ unsigned short to_float16(const float value)
+static __device__ __forceinline__ unsigned short to_float16_f32(const float value)
 {
 #ifdef __CUDA_ARCH__
     unsigned short bits;
@@ -88,49 +100,44 @@ static __device__ __forceinline__ unsigned short to_float16(const float value)
 #endif
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 4)
-void global_lp_pool_packs_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void global_lp_pool_packs(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
-    const int tiles_magic, const int tiles_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread % team_size;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 2 + member; first < loads;
-                    first += parts * team_size * 2) {
+            const index_t start = part * team_size * 2 + member;
+            const index_t base = output * inputs;
+            for (index_t first = start; first < loads; first += parts * team_size * 2) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f16x8 from_x[2];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads
+                            ? load_pack_f16x8(&x[base + number * 8]) : zero_pack_f16x8();
                 }
                 float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
-                        values[n][m] = from_float16(from_x[n].at[m]);
+                        const float value = from_float16_b2(from_x[n].at[m]);
+                        values[n][m] = value;
                     }
                 }
                 float total = 0.0f;
@@ -142,9 +149,10 @@ void global_lp_pool_packs_i32(
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
@@ -154,7 +162,7 @@ void global_lp_pool_packs_i32(
             __syncthreads();
         }
         if (member < 32) {
-            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
                 partial_f32 other;
                 other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
                 other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
@@ -163,7 +171,7 @@ void global_lp_pool_packs_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_float16(sqrtf(state.total));
+                out[output] = to_float16_f32(sqrtf(state.total));
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -172,29 +180,50 @@ void global_lp_pool_packs_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
 extern "C" __global__ __launch_bounds__(256, 4)
-void global_lp_pool_packs_merge_i32(
+void global_lp_pool_packs_i32(const unsigned short *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, unsigned short *__restrict__ out, int groups, int inputs,
+        int loads, int outputs, int parts, int tasks, int team_size, int tile_outputs, int tiles,
+        int tiles_magic)
+{
+    global_lp_pool_packs<int>(x, part_total, part_carry, out, groups, inputs, loads, outputs,
+            parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void global_lp_pool_packs_i64(const unsigned short *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, unsigned short *__restrict__ out, long long groups,
+        long long inputs, long long loads, long long outputs, long long parts, long long tasks,
+        long long team_size, long long tile_outputs, long long tiles, long long tiles_magic)
+{
+    global_lp_pool_packs<long long>(x, part_total, part_carry, out, groups, inputs, loads, outputs,
+            parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+}
+
+// Merges each output's parts, always in the same order.
+template <typename index_t>
+static __device__ __forceinline__
+void global_lp_pool_packs_merge(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
+    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread / tile_outputs;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
         partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32 summary = {part_total[part * outputs + output],
+                        part_carry[part * outputs + output]};
                 state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (thread < gap) {
@@ -211,177 +240,76 @@ void global_lp_pool_packs_merge_i32(
             }
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_float16(sqrtf(state.total));
+            out[output] = to_float16_f32(sqrtf(state.total));
         }
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void global_lp_pool_packs_i64(
-    const unsigned short *__restrict__ x,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    unsigned short *__restrict__ out,
-    const long long groups, const long long loads, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs,
-    const long long tiles, const long long x_width_stride)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread % team_size;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long long base = output * x_width_stride;
-            for (long long first = part * team_size * 2 + member; first < loads;
-                    first += parts * team_size * 2) {
-                // All are read before any is widened, so that they are in flight together.
-                pack_f16x8 from_x[2];
-                #pragma unroll
-                for (int n = 0; n < 2; ++n) {
-                    const long long load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
-                }
-                float values[2][8];
-                #pragma unroll
-                for (int n = 0; n < 2; ++n) {
-                    #pragma unroll
-                    for (long long m = 0; m < 8; ++m) {
-                        values[n][m] = from_float16(from_x[n].at[m]);
-                    }
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 2; ++n) {
-                    #pragma unroll
-                    for (long long m = 0; m < 8; ++m) {
-                        total += values[n][m] * values[n][m];
-                    }
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (member < 32) {
-            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_float16(sqrtf(state.total));
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void global_lp_pool_packs_merge_i64(
-    const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
-    unsigned short *__restrict__ out,
-    const long long groups, const long long outputs, const long long parts, const long long tasks,
-    const long long team_size, const long long tile_outputs)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread / tile_outputs;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_float16(sqrtf(state.total));
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 4)
-void global_lp_pool_along_i32(
+void global_lp_pool_packs_merge_i32(const float *__restrict__ part_total,
+        const float *__restrict__ part_carry, unsigned short *__restrict__ out, int groups,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs)
+{
+    global_lp_pool_packs_merge<int>(part_total, part_carry, out, groups, outputs, parts, tasks,
+            team_size, tile_outputs);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void global_lp_pool_packs_merge_i64(const float *__restrict__ part_total,
+        const float *__restrict__ part_carry, unsigned short *__restrict__ out, long long groups,
+        long long outputs, long long parts, long long tasks, long long team_size,
+        long long tile_outputs)
+{
+    global_lp_pool_packs_merge<long long>(part_total, part_carry, out, groups, outputs, parts,
+            tasks, team_size, tile_outputs);
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+template <typename index_t>
+static __device__ __forceinline__
+void global_lp_pool_along(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
+    const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread % team_size;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int base = output * loads;
-            for (int first = part * team_size * 8 + member; first < loads;
-                    first += parts * team_size * 8) {
+            const index_t start = part * team_size * 8 + member;
+            const index_t base = output * loads;
+            for (index_t first = start; first < loads; first += parts * team_size * 8) {
                 // All are read before any is widened, so that they are in flight together.
                 unsigned short from_x[8];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads ? x[base + number] : 0;
                 }
-                float values[8][1];
+                float values[8];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
-                    values[n][0] = from_float16(from_x[n]);
+                    const float value = from_float16_b2(from_x[n]);
+                    values[n] = value;
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
-                    total += values[n][0] * values[n][0];
+                    total += values[n] * values[n];
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
@@ -391,7 +319,7 @@ void global_lp_pool_along_i32(
             __syncthreads();
         }
         if (member < 32) {
-            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
                 partial_f32 other;
                 other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
                 other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
@@ -400,7 +328,7 @@ void global_lp_pool_along_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_float16(sqrtf(state.total));
+                out[output] = to_float16_f32(sqrtf(state.total));
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -409,73 +337,22 @@ void global_lp_pool_along_i32(
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void global_lp_pool_along_i64(
-    const unsigned short *__restrict__ x,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    unsigned short *__restrict__ out,
-    const long long groups, const long long loads, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs,
-    const long long tiles)
+extern "C" __global__ __launch_bounds__(256, 4)
+void global_lp_pool_along_i32(const unsigned short *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, unsigned short *__restrict__ out, int groups, int loads,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs, int tiles,
+        int tiles_magic)
 {
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread % team_size;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long long base = output * loads;
-            for (long long first = part * team_size * 8 + member; first < loads;
-                    first += parts * team_size * 8) {
-                // All are read before any is widened, so that they are in flight together.
-                unsigned short from_x[8];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const long long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[8][1];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    values[n][0] = from_float16(from_x[n]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    total += values[n][0] * values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (member < 32) {
-            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_float16(sqrtf(state.total));
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
+    global_lp_pool_along<int>(x, part_total, part_carry, out, groups, loads, outputs, parts, tasks,
+            team_size, tile_outputs, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void global_lp_pool_along_i64(const unsigned short *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, unsigned short *__restrict__ out, long long groups,
+        long long loads, long long outputs, long long parts, long long tasks, long long team_size,
+        long long tile_outputs, long long tiles, long long tiles_magic)
+{
+    global_lp_pool_along<long long>(x, part_total, part_carry, out, groups, loads, outputs, parts,
+            tasks, team_size, tile_outputs, tiles, tiles_magic);
 }

@@ -10,48 +10,38 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="global_lp_pool",
     summary="lp_pool in nchw, adaptive to 1x1",
     schedules=("gpu",),
-    inputs=(
-        Tensor("x", "float16", 2),
-    ),
-    outputs=(
-        Tensor("out", "float16", 2),
-    ),
+    inputs=(Tensor("x", "float16", 2),),
+    outputs=(Tensor("out", "float16", 2),),
     extents={"d0": (0, 0), "d1": (0, 1), "d2": (0, 2), "d3": (0, 3)},
 )
 X, OUT = range(2)
 
-PACKS_I32 = Function("global_lp_pool_packs_i32", 256, 32)
-PACKS_MERGE_I32 = Function("global_lp_pool_packs_merge_i32", 256, 32)
-PACKS_I64 = Function("global_lp_pool_packs_i64", 256, 64)
-PACKS_MERGE_I64 = Function("global_lp_pool_packs_merge_i64", 256, 64)
-ALONG_I32 = Function("global_lp_pool_along_i32", 256, 32)
-ALONG_I64 = Function("global_lp_pool_along_i64", 256, 64)
+GPU_PACKS = twins("global_lp_pool_packs", group_size=256)
+GPU_PACKS_MERGE = twins("global_lp_pool_packs_merge", group_size=256)
+GPU_ALONG = twins("global_lp_pool_along", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2, d3 = call.extents(X, rank=4)
-    units = call.units
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if d2 <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if d3 <= 0:
         raise ValueError("the width is 0, but a window needs some input")
     call.output((d0, d1, 1, 1))
 
-    planes = d0 * d1
     points = d2 * d3
-    group_width = min(power_of_two(ceil_log2(planes)), 32)
+    planes = d0 * d1
     x_count = d0 * d1 * d2 * d3
     largest_tensor = max(x_count, planes)
+    group_width = min(power_of_two(ceil_log2(planes)), 32)
 
     # There is nothing to write.
     if planes == 0:
@@ -59,103 +49,62 @@ def plan(call):
         return
 
     # A team runs along each output's inputs, 8 to a load.
-    if aligned and points % 8 == 0:
+    if call.aligned and points % 8 == 0:
         packs = points // 8
         steps = ceil_div(packs, 2)
         filling_team = min(ceil_div(131072, planes), steps)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(packs, 2)))), 256)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+                min(packs, 2)))), 256)
         tile_outputs = 256 // team_size
         tiles = ceil_div(planes, tile_outputs)
         team_steps = packs // 512
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 4 // tiles, most_parts), 1)
+        parts = max(min(call.units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        groups = min(tasks, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(planes, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * planes if parts > 1 else 0
-        reach = (
-            max(largest_tensor, points + parts * team_size * 32, planes + groups * 256,
-                    points + parts * team_size2 * 32, planes + groups2 * 256, partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                PACKS_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, packs, planes, parts, tasks, team_size, tile_outputs, points, tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                PACKS_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, packs, planes, parts, tasks, team_size, tile_outputs, tiles, points),
-            )
-        call.launch(
-            PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, planes, parts, tiles2, team_size2, tile_outputs2),
-        )
+        call.choose("packs",
+                reach=max(largest_tensor, points + parts * team_size * 32, planes + groups * 256,
+                points + parts * team_size2 * 32, planes + groups2 * 256, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(GPU_PACKS, groups, (X, part_total, part_carry, OUT),
+                (groups, points, packs, planes, parts, tasks, team_size, tile_outputs,
+                *as_divisor(tiles)))
+        call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
+                (groups2, planes, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     steps = ceil_div(points, 8)
     filling_team = min(ceil_div(131072, planes), steps)
-    team_size = (
-        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(points, 16)))), 256)
-    )
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+            min(points, 16)))), 256)
     tile_outputs = 256 // team_size
     tiles = ceil_div(planes, tile_outputs)
     team_steps = points // 2048
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(units * 8 // tiles, most_parts), 1)
+    parts = max(min(call.units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
-    groups = min(tasks, units * 32)
+    groups = min(tasks, call.units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(planes, tile_outputs2)
-    groups2 = min(tiles2, units * 32)
+    groups2 = min(tiles2, call.units * 32)
     partials = parts * planes if parts > 1 else 0
-    reach = (
-        max(largest_tensor, points + parts * team_size * 128, planes + groups * 256,
-                points + parts * team_size2 * 32, planes + groups2 * 256, partials)
-    )
-    narrow = reach <= narrow_limit
-    call.variant = "along_i32" if narrow else "along_i64"
-    part_total_array = call.scratch(partials, 4)
-    part_carry_array = call.scratch(partials, 4)
-    if narrow:
-        call.launch(
-            ALONG_I32,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
-            (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles,
-                    *divisor_constants(tiles)),
-        )
-    else:
-        call.launch(
-            ALONG_I64,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
-            (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles),
-        )
-    call.launch(
-        PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
-        0 if parts == 1 else groups2,
-        (part_total_array, part_carry_array, OUT),
-        (groups2, planes, parts, tiles2, team_size2, tile_outputs2),
-    )
+    call.choose("along",
+            reach=max(largest_tensor, points + parts * team_size * 128, planes + groups * 256,
+            points + parts * team_size2 * 32, planes + groups2 * 256, partials))
+    part_total = call.scratch(partials, 4)
+    part_carry = call.scratch(partials, 4)
+    call.launch(GPU_ALONG, groups, (X, part_total, part_carry, OUT),
+            (groups, points, planes, parts, tasks, team_size, tile_outputs, *as_divisor(tiles)))
+    call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
+            (groups2, planes, parts, tiles2, team_size2, tile_outputs2))
 
 
 def load(driver=None, source=None):

@@ -14,41 +14,24 @@ static const opsmith_tensor_info tensor_table[] = {
     {"columns", 4, "b4", 3},
 };
 
-enum {
-    TAPS_I32,
-    TAPS_I64,
-};
+enum { GPU_TAPS };
 
 static const opsmith_function function_table[] = {
-    {"im2col_3x3_taps_i32", 256, 32, NULL},
-    {"im2col_3x3_taps_i64", 256, 64, NULL},
+    TWINS(GPU_TAPS, "im2col_3x3_taps", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[IMAGE].rank != 4) {
-        return opsmith_wrong_rank(call, IMAGE, 4);
-    }
-    const int64_t batch_ = call->shapes[IMAGE].extents[0];
-    const int64_t channels_ = call->shapes[IMAGE].extents[1];
-    const int64_t height_ = call->shapes[IMAGE].extents[2];
-    const int64_t width_ = call->shapes[IMAGE].extents[3];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
+    REQUIRE_RANK(IMAGE, 4);
+    const int64_t batch_ = EXTENT(IMAGE, 0), channels_ = EXTENT(IMAGE, 1),
+            height_ = EXTENT(IMAGE, 2), width_ = EXTENT(IMAGE, 3);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
     const int64_t windows = PRODUCT(height_, width_);
-    call->shapes[COLUMNS] = OPSMITH_SHAPE(3, batch_, PRODUCT(channels_, 9), windows);
+    call->shapes[COLUMNS] = SHAPE(3, batch_, PRODUCT(channels_, 9), windows);
 
     const int64_t planes = PRODUCT(batch_, channels_);
-
     /* There is nothing to write. */
     if (planes == 0) {
         call->variant = "empty";
@@ -56,28 +39,18 @@ static int plan(opsmith_call *call)
     }
 
     /* Neighbouring threads write neighbouring windows. */
-    const int64_t image_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t columns_count = PRODUCT(batch_, channels_, windows, 9);
-    const int64_t largest_tensor = MOST(image_count, columns_count);
     const int64_t count = PRODUCT(planes, height_, width_);
     const int64_t window_reach = MOST(SUM(height_, 34), SUM(width_, 34));
-    const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "taps_i32" : "taps_i64";
-    if (narrow) {
-        opsmith_add_launch(call, TAPS_I32, CEIL_DIV(count, 512), OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(count, windows, windows, height_, DIVISOR(height_), width_,
-                DIVISOR(width_)));
-    } else {
-        opsmith_add_launch(call, TAPS_I64, CEIL_DIV(count, 512), OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(count, height_, windows, width_, windows));
-    }
+    CHOOSE("taps", MOST(columns_count, SUM(count, 512), window_reach));
+    LAUNCH(GPU_TAPS, CEIL_DIV(count, 512), (IMAGE, COLUMNS),
+            (count, windows, windows, DIVISOR(width_), DIVISOR(height_)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "im2col_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x9eb4e85940f2ac4
+#if SOURCE_DIGEST != 0x2c4d7dd0101bd24
 #error "im2col_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -89,13 +62,9 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 2,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -7,84 +7,72 @@
 //   kernels/columns/gpu.mako
 // SPDX-License-Identifier: MIT
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
 // Copies 9 neighbouring taps of one window, which are all read before any is written.
+template <typename index_t>
+static __device__ __forceinline__
+void im2col_3x3_taps(
+    const unsigned *__restrict__ image,
+    unsigned *__restrict__ columns,
+    const index_t count, const index_t points, const index_t windows, const index_t windows_x,
+    const index_t windows_x_magic, const index_t windows_y, const index_t windows_y_magic)
+{
+    const index_t first = (index_t)blockIdx.x * 512 + threadIdx.x;
+    #pragma unroll
+    for (int n = 0; n < 2; ++n) {
+        const index_t i = first + n * 256;
+        if (i < count) {
+            unsigned values[9];
+            const index_t window_y_flat = divide_by<index_t>(i, windows_x, windows_x_magic);
+            const index_t plane = divide_by<index_t>(window_y_flat, windows_y, windows_y_magic);
+            const index_t window_y = window_y_flat - plane * windows_y;
+            const index_t window_x = i - window_y_flat * windows_x;
+            #pragma unroll
+            for (index_t step = 0; step < 9; ++step) {
+                const index_t tap_y = step / 3;
+                const index_t y = window_y - 1 + tap_y;
+                const index_t tap_x = step % 3;
+                const index_t x = window_x - 1 + tap_x;
+                const bool exists = y >= 0 && y < windows_y && x >= 0 && x < windows_x;
+                values[step] = exists ? image[plane * points + y * windows_x + x] : 0;
+            }
+            #pragma unroll
+            for (index_t step = 0; step < 9; ++step) {
+                const index_t tap_y = step / 3;
+                const index_t tap_x = step % 3;
+                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * windows_x
+                        + window_x] = values[step];
+            }
+        }
+    }
+}
+
 extern "C" __global__ __launch_bounds__(256, 4)
-void im2col_3x3_taps_i32(
-    const unsigned *__restrict__ image,
-    unsigned *__restrict__ columns,
-    const int count, const int points, const int windows, const int height, const int height_magic,
-    const int height_shift, const int width, const int width_magic, const int width_shift)
+void im2col_3x3_taps_i32(const unsigned *__restrict__ image, unsigned *__restrict__ columns,
+        int count, int points, int windows, int windows_x, int windows_x_magic, int windows_y,
+        int windows_y_magic)
 {
-    const int first = (int)blockIdx.x * 512 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            unsigned values[9];
-            const int window_y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(window_y_flat, height_magic, height_shift);
-            const int window_y = window_y_flat - plane * height;
-            const int window_x = i - window_y_flat * width;
-            #pragma unroll
-            for (int step = 0; step < 9; ++step) {
-                const int tap_y = step / 3;
-                const int y = window_y + tap_y - 1;
-                const int tap_x = step % 3;
-                const int x = window_x + tap_x - 1;
-                values[step] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
-            }
-            #pragma unroll
-            for (int step = 0; step < 9; ++step) {
-                const int tap_x = step % 3;
-                const int tap_y = step / 3;
-                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
-                        values[step];
-            }
-        }
-    }
+    im2col_3x3_taps<int>(image, columns, count, points, windows, windows_x, windows_x_magic,
+            windows_y, windows_y_magic);
 }
 
-// Copies 9 neighbouring taps of one window, which are all read before any is written.
 extern "C" __global__ __launch_bounds__(256, 2)
-void im2col_3x3_taps_i64(
-    const unsigned *__restrict__ image,
-    unsigned *__restrict__ columns,
-    const long long count, const long long height, const long long points, const long long width,
-    const long long windows)
+void im2col_3x3_taps_i64(const unsigned *__restrict__ image, unsigned *__restrict__ columns,
+        long long count, long long points, long long windows, long long windows_x,
+        long long windows_x_magic, long long windows_y, long long windows_y_magic)
 {
-    const long long first = (long long)blockIdx.x * 512 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            unsigned values[9];
-            const long long window_y_flat = i / width;
-            const long long plane = window_y_flat / height;
-            const long long window_y = window_y_flat - plane * height;
-            const long long window_x = i - window_y_flat * width;
-            #pragma unroll
-            for (long long step = 0; step < 9; ++step) {
-                const long long tap_y = step / 3;
-                const long long y = window_y + tap_y - 1;
-                const long long tap_x = step % 3;
-                const long long x = window_x + tap_x - 1;
-                values[step] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
-            }
-            #pragma unroll
-            for (long long step = 0; step < 9; ++step) {
-                const long long tap_x = step % 3;
-                const long long tap_y = step / 3;
-                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
-                        values[step];
-            }
-        }
-    }
+    im2col_3x3_taps<long long>(image, columns, count, points, windows, windows_x, windows_x_magic,
+            windows_y, windows_y_magic);
 }

@@ -10,31 +10,25 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="im2col_3x3",
     summary="im2col, 3x3 window, pads 1",
     schedules=("gpu",),
-    inputs=(
-        Tensor("image", "b4", 4),
-    ),
-    outputs=(
-        Tensor("columns", "b4", 4),
-    ),
+    inputs=(Tensor("image", "b4", 4),),
+    outputs=(Tensor("columns", "b4", 4),),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3)},
 )
 IMAGE, COLUMNS = range(2)
 
-TAPS_I32 = Function("im2col_3x3_taps_i32", 256, 32)
-TAPS_I64 = Function("im2col_3x3_taps_i64", 256, 64)
+GPU_TAPS = twins("im2col_3x3_taps", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(IMAGE, rank=4)
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if width_ <= 0:
@@ -43,36 +37,18 @@ def plan(call):
     call.output((batch_, channels_ * 9, windows))
 
     planes = batch_ * channels_
-
     # There is nothing to write.
     if planes == 0:
         call.variant = "empty"
         return
 
     # Neighbouring threads write neighbouring windows.
-    image_count = batch_ * channels_ * height_ * width_
     columns_count = batch_ * channels_ * windows * 9
-    largest_tensor = max(image_count, columns_count)
     count = planes * height_ * width_
     window_reach = max(height_ + 34, width_ + 34)
-    reach = max(largest_tensor, count + 512, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "taps_i32" if narrow else "taps_i64"
-    if narrow:
-        call.launch(
-            TAPS_I32,
-            ceil_div(count, 512),
-            (IMAGE, COLUMNS),
-            (count, windows, windows, height_, *divisor_constants(height_), width_,
-                    *divisor_constants(width_)),
-        )
-    else:
-        call.launch(
-            TAPS_I64,
-            ceil_div(count, 512),
-            (IMAGE, COLUMNS),
-            (count, height_, windows, width_, windows),
-        )
+    call.choose("taps", reach=max(columns_count, count + 512, window_reach))
+    call.launch(GPU_TAPS, ceil_div(count, 512), (IMAGE, COLUMNS),
+            (count, windows, windows, *as_divisor(width_), *as_divisor(height_)))
 
 
 def load(driver=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, UPDATES, OUT };
+enum { DATA, INDICES, UPDATES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 2, "float16", 3},
@@ -17,110 +17,47 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    COPY_I32,
-    COPY_I64,
-    FEW_I32,
-    FEW_I64,
-    COPY_PACKS_I32,
-    LABEL_PACKS_I32,
-    SORT_RANK_I32,
-    SORT_TALLY_I32,
-    SORT_SCAN_I32,
-    SORT_PLACE_I32,
-    RUNS_PACKS_I32,
-    JOIN_PACKS_I32,
-    COPY_PACKS_I64,
-    LABEL_PACKS_I64,
-    SORT_RANK_I64,
-    SORT_TALLY_I64,
-    SORT_SCAN_I64,
-    SORT_PLACE_I64,
-    RUNS_PACKS_I64,
-    JOIN_PACKS_I64,
-    RUNS_I32,
-    JOIN_I32,
-    RUNS_I64,
-    JOIN_I64,
-    SLAB_I32,
-    SLAB_I64,
-    SEED_I32,
-    PRIVATIZED_I32,
-    FINISH_I32,
-    SEED_I64,
-    PRIVATIZED_I64,
-    FINISH_I64,
-    ATOMIC_I32,
-    ATOMIC_I64,
+    GPU_COPY, GPU_FEW, GPU_COPY_PACKS, GPU_LABEL_PACKS, GPU_SORT_RANK, GPU_SORT_TALLY,
+    GPU_SORT_SCAN, GPU_SORT_PLACE, GPU_RUNS_PACKS, GPU_JOIN_PACKS, GPU_RUNS, GPU_JOIN,
+    GPU_SLAB, GPU_SEED, GPU_PRIVATIZED, GPU_FINISH, GPU_ATOMIC,
 };
 
 static const opsmith_function function_table[] = {
-    {"index_add_copy_i32", 256, 32, NULL},
-    {"index_add_copy_i64", 256, 64, NULL},
-    {"index_add_few_i32", 256, 32, NULL},
-    {"index_add_few_i64", 256, 64, NULL},
-    {"index_add_copy_packs_i32", 256, 32, NULL},
-    {"index_add_label_packs_i32", 256, 32, NULL},
-    {"index_add_sort_rank_i32", 256, 32, NULL},
-    {"index_add_sort_tally_i32", 256, 32, NULL},
-    {"index_add_sort_scan_i32", 256, 32, NULL},
-    {"index_add_sort_place_i32", 256, 32, NULL},
-    {"index_add_runs_packs_i32", 256, 32, NULL},
-    {"index_add_join_packs_i32", 256, 32, NULL},
-    {"index_add_copy_packs_i64", 256, 64, NULL},
-    {"index_add_label_packs_i64", 256, 64, NULL},
-    {"index_add_sort_rank_i64", 256, 64, NULL},
-    {"index_add_sort_tally_i64", 256, 64, NULL},
-    {"index_add_sort_scan_i64", 256, 64, NULL},
-    {"index_add_sort_place_i64", 256, 64, NULL},
-    {"index_add_runs_packs_i64", 256, 64, NULL},
-    {"index_add_join_packs_i64", 256, 64, NULL},
-    {"index_add_runs_i32", 256, 32, NULL},
-    {"index_add_join_i32", 256, 32, NULL},
-    {"index_add_runs_i64", 256, 64, NULL},
-    {"index_add_join_i64", 256, 64, NULL},
-    {"index_add_slab_i32", 256, 32, NULL},
-    {"index_add_slab_i64", 256, 64, NULL},
-    {"index_add_seed_i32", 256, 32, NULL},
-    {"index_add_privatized_i32", 256, 32, NULL},
-    {"index_add_finish_i32", 256, 32, NULL},
-    {"index_add_seed_i64", 256, 64, NULL},
-    {"index_add_privatized_i64", 256, 64, NULL},
-    {"index_add_finish_i64", 256, 64, NULL},
-    {"index_add_atomic_i32", 256, 32, NULL},
-    {"index_add_atomic_i64", 256, 64, NULL},
+    TWINS(GPU_COPY, "index_add_copy", GPU, 256),
+    TWINS(GPU_FEW, "index_add_few", GPU, 256),
+    TWINS(GPU_COPY_PACKS, "index_add_copy_packs", GPU, 256),
+    TWINS(GPU_LABEL_PACKS, "index_add_label_packs", GPU, 256),
+    TWINS(GPU_SORT_RANK, "index_add_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_TALLY, "index_add_sort_tally", GPU, 256),
+    TWINS(GPU_SORT_SCAN, "index_add_sort_scan", GPU, 256),
+    TWINS(GPU_SORT_PLACE, "index_add_sort_place", GPU, 256),
+    TWINS(GPU_RUNS_PACKS, "index_add_runs_packs", GPU, 256),
+    TWINS(GPU_JOIN_PACKS, "index_add_join_packs", GPU, 256),
+    TWINS(GPU_RUNS, "index_add_runs", GPU, 256),
+    TWINS(GPU_JOIN, "index_add_join", GPU, 256),
+    TWINS(GPU_SLAB, "index_add_slab", GPU, 256),
+    TWINS(GPU_SEED, "index_add_seed", GPU, 256),
+    TWINS(GPU_PRIVATIZED, "index_add_privatized", GPU, 256),
+    TWINS(GPU_FINISH, "index_add_finish", GPU, 256),
+    TWINS(GPU_ATOMIC, "index_add_atomic", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[DATA].rank != 3) {
-        return opsmith_wrong_rank(call, DATA, 3);
-    }
-    const int64_t d0 = call->shapes[DATA].extents[0];
-    const int64_t d1 = call->shapes[DATA].extents[1];
-    const int64_t d2 = call->shapes[DATA].extents[2];
-    if (call->shapes[INDICES].rank != 1) {
-        return opsmith_wrong_rank(call, INDICES, 1);
-    }
-    const int64_t i0 = call->shapes[INDICES].extents[0];
-    const int64_t units = call->units;
-    const int64_t in_place = call->in_place;
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if ((status = opsmith_expect(call, UPDATES, call->shapes[UPDATES],
-            OPSMITH_SHAPE(3, d0, i0, d2))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(3, d0, d1, d2);
+    REQUIRE_RANK(DATA, 3);
+    const int64_t d0 = EXTENT(DATA, 0), d1 = EXTENT(DATA, 1), d2 = EXTENT(DATA, 2);
+    REQUIRE_RANK(INDICES, 1);
+    const int64_t i0 = EXTENT(INDICES, 0);
+    REQUIRE_SHAPE(UPDATES, SHAPE(3, d0, i0, d2));
+    call->shapes[OUT] = SHAPE(3, d0, d1, d2);
 
     const int64_t whole = PRODUCT(d0, d1, d2);
     const int64_t updates_count = PRODUCT(d0, i0, d2);
-    const int64_t largest_tensor = MOST(whole, i0, updates_count, whole);
+    const int64_t largest_tensor = MOST(whole, i0, updates_count);
     const int64_t data_outer_stride = PRODUCT(d1, d2);
     const int64_t updates_outer_stride = PRODUCT(i0, d2);
-    const int64_t passes = i0 <= 2048 ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
+    const int64_t passes = i0 <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(d1, 1)), 8);
     const int64_t tiles = CEIL_DIV(i0, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
     const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
@@ -128,168 +65,96 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(d0, i0, d2) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* There are few updates, so each looks at all others. */
     if (i0 <= 64 && DIV(d1, 16) > i0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 256));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "few_i32" : "few_i64";
-        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, FEW_I32, CEIL_DIV(updates_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, updates_outer_stride, i0,
-                    DIVISOR(i0), d2, DIVISOR(d2)));
-        } else {
-            opsmith_add_launch(call, FEW_I64, CEIL_DIV(updates_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, i0, updates_outer_stride,
-                    d2));
-        }
+        CHOOSE("few", MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 256)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_FEW, CEIL_DIV(updates_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (updates_count, data_outer_stride, d1, updates_outer_stride, DIVISOR(d2),
+                DIVISOR(i0)));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time. */
-    if (aligned && MOD(d2, 8) == 0 && (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 262144))) {
+    if (call->aligned && MOD(d2, 8) == 0
+            && (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 262144))) {
         const int64_t whole_packs = DIV(whole, 8);
         const int64_t packs = DIV(d2, 8);
         const int64_t run_size =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, packs, 8),
-                1048576))), 128), 8);
+                MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(PRODUCT(i0, d0, packs, 8), 1048576))), 128),
+                8);
         const int64_t runs = CEIL_DIV(i0, run_size);
         const int64_t run_count = PRODUCT(runs, d0, packs);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(i0, 256), SUM(i0, 1024),
-                SUM(run_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256), PRODUCT(run_count, 8),
-                256);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "sorted_packs_i32" : "sorted_packs_i64";
-        const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
-        const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int heads_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
-        const int tails_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
-        opsmith_add_launch(call, narrow ? COPY_PACKS_I32 : COPY_PACKS_I64,
-                in_place ? 0 : CEIL_DIV(whole_packs, 1024), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole_packs));
-        opsmith_add_launch(call, narrow ? LABEL_PACKS_I32 : LABEL_PACKS_I64, CEIL_DIV(i0, 256),
-                OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(d1, i0, d2));
-        opsmith_add_launch(call, narrow ? SORT_RANK_I32 : SORT_RANK_I64,
-                i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
-                OPSMITH_SIZES(i0));
+        CHOOSE("sorted_packs",
+                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(i0, 1024), SUM(run_count, 256),
+                PRODUCT(i0, 2), PRODUCT(tiles, 256), PRODUCT(run_count, 8)));
+        const int keys = SCRATCH_OFFSETS(PRODUCT(i0, 2));
+        const int order = SCRATCH_OFFSETS(PRODUCT(i0, 2));
+        const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int sums = SCRATCH_OFFSETS(256);
+        const int heads = SCRATCH(PRODUCT(run_count, 8), 4);
+        const int tails = SCRATCH(PRODUCT(run_count, 8), 4);
+        LAUNCH(GPU_COPY_PACKS, call->in_place ? 0 : CEIL_DIV(whole_packs, 1024), (DATA, OUT),
+                (whole_packs));
+        LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(i0, 256), (keys, order, INDICES, BAD_INDEX), (d1, i0, d2));
+        LAUNCH(GPU_SORT_RANK, i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, (keys, order), (i0));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
-            opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
-            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 32,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                    OPSMITH_SIZES(stretch, tiles));
-            opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                    order_array), OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source));
+            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                    (stretch, tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (i0, shift, source, unscanned_tiles));
         }
-        if (narrow) {
-            opsmith_add_launch(call, RUNS_PACKS_I32, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size,
-                    sorted_start, updates_outer_stride, packs, DIVISOR(packs), runs,
-                    DIVISOR(runs)));
-        } else {
-            opsmith_add_launch(call, RUNS_PACKS_I64, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, packs, i0, run_count, run_size,
-                    runs, sorted_start, updates_outer_stride));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, JOIN_PACKS_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
-                    packs, DIVISOR(packs), runs, DIVISOR(runs)));
-        } else {
-            opsmith_add_launch(call, JOIN_PACKS_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs,
-                    sorted_start));
-        }
+        LAUNCH(GPU_RUNS_PACKS, CEIL_DIV(run_count, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
+                updates_outer_stride, DIVISOR(packs), DIVISOR(runs)));
+        LAUNCH(GPU_JOIN_PACKS, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start, DIVISOR(packs),
+                DIVISOR(runs)));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic. */
     if (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 262144)) {
         const int64_t run_size =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, d2),
-                1048576))), 128), 8);
+                MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(PRODUCT(i0, d0, d2), 1048576))), 128), 8);
         const int64_t runs = CEIL_DIV(i0, run_size);
         const int64_t run_count = PRODUCT(runs, d0, d2);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(i0, 256), SUM(i0, 1024),
-                SUM(run_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256), run_count, 256);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "sorted_i32" : "sorted_i64";
-        const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
-        const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int heads_array = opsmith_scratch(call, run_count, 4);
-        const int tails_array = opsmith_scratch(call, run_count, 4);
-        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        opsmith_add_launch(call, narrow ? LABEL_PACKS_I32 : LABEL_PACKS_I64, CEIL_DIV(i0, 256),
-                OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(d1, i0, d2));
-        opsmith_add_launch(call, narrow ? SORT_RANK_I32 : SORT_RANK_I64,
-                i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
-                OPSMITH_SIZES(i0));
+        CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(i0, 1024), SUM(run_count, 256),
+                PRODUCT(i0, 2), PRODUCT(tiles, 256)));
+        const int keys = SCRATCH_OFFSETS(PRODUCT(i0, 2));
+        const int order = SCRATCH_OFFSETS(PRODUCT(i0, 2));
+        const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int sums = SCRATCH_OFFSETS(256);
+        const int heads = SCRATCH(run_count, 4);
+        const int tails = SCRATCH(run_count, 4);
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(i0, 256), (keys, order, INDICES, BAD_INDEX), (d1, i0, d2));
+        LAUNCH(GPU_SORT_RANK, i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, (keys, order), (i0));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
-            opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
-            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 32,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                    OPSMITH_SIZES(stretch, tiles));
-            opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                    order_array), OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source));
+            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                    (stretch, tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (i0, shift, source, unscanned_tiles));
         }
-        if (narrow) {
-            opsmith_add_launch(call, RUNS_I32, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(data_outer_stride, d1, i0, run_count, run_size,
-                    sorted_start, updates_outer_stride, d2, DIVISOR(d2), runs, DIVISOR(runs)));
-        } else {
-            opsmith_add_launch(call, RUNS_I64, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size, runs,
-                    sorted_start, updates_outer_stride));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, JOIN_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(data_outer_stride, d1, i0, run_count, run_size, sorted_start, d2,
-                    DIVISOR(d2), runs, DIVISOR(runs)));
-        } else {
-            opsmith_add_launch(call, JOIN_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(data_outer_stride, d2, d1, i0, run_count, run_size, runs,
-                    sorted_start));
-        }
+        LAUNCH(GPU_RUNS, CEIL_DIV(run_count, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (data_outer_stride, d1, i0, run_count, run_size, sorted_start,
+                updates_outer_stride, DIVISOR(d2), DIVISOR(runs)));
+        LAUNCH(GPU_JOIN, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
+                (data_outer_stride, d1, i0, run_count, run_size, sorted_start, DIVISOR(d2),
+                DIVISOR(runs)));
         return OPSMITH_OK;
     }
 
@@ -298,21 +163,11 @@ static int plan(opsmith_call *call)
     const int64_t slab_picks = PRODUCT(i0, 16);
     /* A group can hold the whole axis, so no global atomic is needed. */
     if (d1 > 0 && d1 <= 512 && groups >= 128 && slab_picks >= 256 && d1 <= PRODUCT(i0, 8)) {
-        const int64_t reach = MOST(largest_tensor, SUM(MOST(slab_picks, d0, d2), 10240));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "slab_i32" : "slab_i64";
+        CHOOSE("slab", MOST(largest_tensor, SUM(MOST(slab_picks, d0, d2), 10240)));
         const int64_t slab_cells = PRODUCT(d1, 16);
-        if (narrow) {
-            opsmith_add_launch(call, SLAB_I32, groups,
-                    OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks,
-                    updates_outer_stride, d2, tiles2, DIVISOR(tiles2)));
-        } else {
-            opsmith_add_launch(call, SLAB_I64, groups,
-                    OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks, tiles2,
-                    updates_outer_stride, d2));
-        }
+        LAUNCH(GPU_SLAB, groups, (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, d2, d1, slab_cells, slab_picks, updates_outer_stride,
+                DIVISOR(tiles2)));
         return OPSMITH_OK;
     }
 
@@ -320,70 +175,30 @@ static int plan(opsmith_call *call)
     if (d1 > 0 && whole <= 4096 && i0 >= PRODUCT(d1, 32)) {
         const int64_t group_updates = MOST(PRODUCT(whole, 16), 1024);
         const int64_t groups2 =
-                MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(units, 8)), 1);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, PRODUCT(groups2, 1024)),
-                SUM(whole, 2048), whole);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        const int totals_array = opsmith_scratch(call, whole, 4);
-        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, PRIVATIZED_I32, groups2,
-                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, updates_count, groups2, d1, d2, DIVISOR(d2), i0,
-                    DIVISOR(i0)));
-        } else {
-            opsmith_add_launch(call, PRIVATIZED_I64, groups2,
-                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, updates_count, groups2, d2, d1, i0));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(whole, 2048),
-                    OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
-        } else {
-            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(whole, 2048),
-                    OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, d2, data_outer_stride, d1));
-        }
+                MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(call->units, 8)), 1);
+        CHOOSE("privatized",
+                MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, PRODUCT(groups2, 1024))));
+        const int totals = SCRATCH(whole, 4);
+        LAUNCH(GPU_SEED, CEIL_DIV(whole, 2048), (totals), (whole));
+        LAUNCH(GPU_PRIVATIZED, groups2, (UPDATES, totals, INDICES, BAD_INDEX),
+                (whole, updates_count, groups2, d1, DIVISOR(d2), DIVISOR(i0)));
+        LAUNCH(GPU_FINISH, CEIL_DIV(whole, 2048), (totals, DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
-    const int64_t reach =
-            MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 1024), SUM(whole, 2048),
-            whole);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    const int totals_array = opsmith_scratch(call, whole, 4);
-    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(whole, 2048),
-            OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(whole));
-    if (narrow) {
-        opsmith_add_launch(call, ATOMIC_I32, CEIL_DIV(updates_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(updates_count, d1, d2, DIVISOR(d2), i0, DIVISOR(i0)));
-    } else {
-        opsmith_add_launch(call, ATOMIC_I64, CEIL_DIV(updates_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(updates_count, d2, d1, i0));
-    }
-    if (narrow) {
-        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(whole, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
-    } else {
-        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(whole, d2, data_outer_stride, d1));
-    }
+    CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 1024)));
+    const int totals = SCRATCH(whole, 4);
+    LAUNCH(GPU_SEED, CEIL_DIV(whole, 2048), (totals), (whole));
+    LAUNCH(GPU_ATOMIC, CEIL_DIV(updates_count, 1024), (UPDATES, totals, INDICES, BAD_INDEX),
+            (updates_count, d1, DIVISOR(d2), DIVISOR(i0)));
+    LAUNCH(GPU_FINISH, CEIL_DIV(whole, 2048), (totals, DATA, OUT), (whole));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0xf9106949ad77998
+#if SOURCE_DIGEST != 0xfca99d294bfdebb
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -395,13 +210,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
     .replaces_input = 1,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 34,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

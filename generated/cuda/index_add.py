@@ -12,78 +12,52 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="index_add",
     summary="scatter along axis 1 with add",
     schedules=("gpu",),
-    inputs=(
-        Tensor("data", "float16", 2),
-        Tensor("indices", "int32", 4),
-        Tensor("updates", "float16", 2),
-    ),
-    outputs=(
-        Tensor("out", "float16", 2),
-    ),
+    inputs=(Tensor("data", "float16", 2), Tensor("indices", "int32", 4),
+            Tensor("updates", "float16", 2)),
+    outputs=(Tensor("out", "float16", 2),),
     extents={"d0": (0, 0), "d1": (0, 1), "d2": (0, 2), "i0": (1, 0)},
     replaces_input=True,
     checks_indices=True,
 )
 DATA, INDICES, UPDATES, OUT = range(4)
 
-COPY_I32 = Function("index_add_copy_i32", 256, 32)
-COPY_I64 = Function("index_add_copy_i64", 256, 64)
-FEW_I32 = Function("index_add_few_i32", 256, 32)
-FEW_I64 = Function("index_add_few_i64", 256, 64)
-COPY_PACKS_I32 = Function("index_add_copy_packs_i32", 256, 32)
-LABEL_PACKS_I32 = Function("index_add_label_packs_i32", 256, 32)
-SORT_RANK_I32 = Function("index_add_sort_rank_i32", 256, 32)
-SORT_TALLY_I32 = Function("index_add_sort_tally_i32", 256, 32)
-SORT_SCAN_I32 = Function("index_add_sort_scan_i32", 256, 32)
-SORT_PLACE_I32 = Function("index_add_sort_place_i32", 256, 32)
-RUNS_PACKS_I32 = Function("index_add_runs_packs_i32", 256, 32)
-JOIN_PACKS_I32 = Function("index_add_join_packs_i32", 256, 32)
-COPY_PACKS_I64 = Function("index_add_copy_packs_i64", 256, 64)
-LABEL_PACKS_I64 = Function("index_add_label_packs_i64", 256, 64)
-SORT_RANK_I64 = Function("index_add_sort_rank_i64", 256, 64)
-SORT_TALLY_I64 = Function("index_add_sort_tally_i64", 256, 64)
-SORT_SCAN_I64 = Function("index_add_sort_scan_i64", 256, 64)
-SORT_PLACE_I64 = Function("index_add_sort_place_i64", 256, 64)
-RUNS_PACKS_I64 = Function("index_add_runs_packs_i64", 256, 64)
-JOIN_PACKS_I64 = Function("index_add_join_packs_i64", 256, 64)
-RUNS_I32 = Function("index_add_runs_i32", 256, 32)
-JOIN_I32 = Function("index_add_join_i32", 256, 32)
-RUNS_I64 = Function("index_add_runs_i64", 256, 64)
-JOIN_I64 = Function("index_add_join_i64", 256, 64)
-SLAB_I32 = Function("index_add_slab_i32", 256, 32)
-SLAB_I64 = Function("index_add_slab_i64", 256, 64)
-SEED_I32 = Function("index_add_seed_i32", 256, 32)
-PRIVATIZED_I32 = Function("index_add_privatized_i32", 256, 32)
-FINISH_I32 = Function("index_add_finish_i32", 256, 32)
-SEED_I64 = Function("index_add_seed_i64", 256, 64)
-PRIVATIZED_I64 = Function("index_add_privatized_i64", 256, 64)
-FINISH_I64 = Function("index_add_finish_i64", 256, 64)
-ATOMIC_I32 = Function("index_add_atomic_i32", 256, 32)
-ATOMIC_I64 = Function("index_add_atomic_i64", 256, 64)
+GPU_COPY = twins("index_add_copy", group_size=256)
+GPU_FEW = twins("index_add_few", group_size=256)
+GPU_COPY_PACKS = twins("index_add_copy_packs", group_size=256)
+GPU_LABEL_PACKS = twins("index_add_label_packs", group_size=256)
+GPU_SORT_RANK = twins("index_add_sort_rank", group_size=256)
+GPU_SORT_TALLY = twins("index_add_sort_tally", group_size=256)
+GPU_SORT_SCAN = twins("index_add_sort_scan", group_size=256)
+GPU_SORT_PLACE = twins("index_add_sort_place", group_size=256)
+GPU_RUNS_PACKS = twins("index_add_runs_packs", group_size=256)
+GPU_JOIN_PACKS = twins("index_add_join_packs", group_size=256)
+GPU_RUNS = twins("index_add_runs", group_size=256)
+GPU_JOIN = twins("index_add_join", group_size=256)
+GPU_SLAB = twins("index_add_slab", group_size=256)
+GPU_SEED = twins("index_add_seed", group_size=256)
+GPU_PRIVATIZED = twins("index_add_privatized", group_size=256)
+GPU_FINISH = twins("index_add_finish", group_size=256)
+GPU_ATOMIC = twins("index_add_atomic", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2 = call.extents(DATA, rank=3)
     i0, = call.extents(INDICES, rank=1)
-    units = call.units
-    in_place = call.in_place
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     call.expect(UPDATES, (d0, i0, d2))
     call.output((d0, d1, d2))
     call.limit(INDICES, (d1,))
 
     whole = d0 * d1 * d2
     updates_count = d0 * i0 * d2
-    largest_tensor = max(whole, i0, updates_count, whole)
+    largest_tensor = max(whole, i0, updates_count)
     data_outer_stride = d1 * d2
     updates_outer_stride = i0 * d2
     passes = 0 if i0 <= 2048 else ceil_div(ceil_log2(d1 + 1), 8)
@@ -94,136 +68,57 @@ def plan(call):
 
     # The output is the data.
     if d0 * i0 * d2 == 0:
-        reach = max(largest_tensor, whole + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         return
 
     # There are few updates, so each looks at all others.
     if i0 <= 64 and d1 // 16 > i0:
-        reach = max(largest_tensor, whole + 2048, updates_count + 256)
-        narrow = reach <= narrow_limit
-        call.variant = "few_i32" if narrow else "few_i64"
-        call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                FEW_I32,
-                ceil_div(updates_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (updates_count, data_outer_stride, d1, updates_outer_stride, i0,
-                        *divisor_constants(i0), d2, *divisor_constants(d2)),
-            )
-        else:
-            call.launch(
-                FEW_I64,
-                ceil_div(updates_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (updates_count, data_outer_stride, d1, i0, updates_outer_stride, d2),
-            )
+        call.choose("few", reach=max(largest_tensor, whole + 2048, updates_count + 256))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_FEW, ceil_div(updates_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (updates_count, data_outer_stride, d1, updates_outer_stride, *as_divisor(d2),
+                *as_divisor(i0)))
         return
 
     # A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time.
-    if aligned and d2 % 8 == 0 and (d1 // 16 > i0 or whole // 16 > i0 + 262144):
+    if call.aligned and d2 % 8 == 0 and (d1 // 16 > i0 or whole // 16 > i0 + 262144):
         whole_packs = whole // 8
         packs = d2 // 8
         run_size = max(min(power_of_two(ceil_log2(i0 * d0 * packs * 8 // 1048576)), 128), 8)
         runs = ceil_div(i0, run_size)
         run_count = runs * d0 * packs
-        reach = (
-            max(largest_tensor, whole_packs + 1024, i0 + 256, i0 + 1024, run_count + 256, i0 * 2,
-                    tiles * 256, run_count * 8, 256)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "sorted_packs_i32" if narrow else "sorted_packs_i64"
-        keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
-        order_array = call.scratch(i0 * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        sums_array = call.scratch(256, 4 if narrow else 8)
-        heads_array = call.scratch(run_count * 8, 4)
-        tails_array = call.scratch(run_count * 8, 4)
-        call.launch(
-            COPY_PACKS_I32 if narrow else COPY_PACKS_I64,
-            0 if in_place else ceil_div(whole_packs, 1024),
-            (DATA, OUT),
-            (whole_packs,),
-        )
-        call.launch(
-            LABEL_PACKS_I32 if narrow else LABEL_PACKS_I64,
-            ceil_div(i0, 256),
-            (keys_array, order_array, INDICES, BAD_INDEX),
-            (d1, i0, d2),
-        )
-        call.launch(
-            SORT_RANK_I32 if narrow else SORT_RANK_I64,
-            ceil_div(i0, 16) if i0 <= 2048 else 0,
-            (keys_array, order_array),
-            (i0,),
-        )
+        call.choose("sorted_packs",
+                reach=max(largest_tensor, whole_packs + 1024, i0 + 1024, run_count + 256, i0 * 2,
+                tiles * 256, run_count * 8))
+        keys = call.scratch_offsets(i0 * 2)
+        order = call.scratch_offsets(i0 * 2)
+        counts = call.scratch_offsets(tiles * 256)
+        earlier_counts = call.scratch_offsets(tiles * 256)
+        sums = call.scratch_offsets(256)
+        heads = call.scratch(run_count * 8, 4)
+        tails = call.scratch(run_count * 8, 4)
+        call.launch(GPU_COPY_PACKS, 0 if call.in_place else ceil_div(whole_packs, 1024),
+                (DATA, OUT), (whole_packs,))
+        call.launch(GPU_LABEL_PACKS, ceil_div(i0, 256), (keys, order, INDICES, BAD_INDEX),
+                (d1, i0, d2))
+        call.launch(GPU_SORT_RANK, ceil_div(i0, 16) if i0 <= 2048 else 0, (keys, order), (i0,))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0
-            call.launch(
-                SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
-                tiles,
-                (keys_array, counts_array),
-                (i0, shift, source),
-            )
-            call.launch(
-                SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-                0 if tiles <= 32 else 32,
-                (counts_array, earlier_counts_array, sums_array),
-                (stretch, tiles),
-            )
-            call.launch(
-                SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
-                tiles,
-                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-                (i0, shift, source, unscanned_tiles),
-            )
-        if narrow:
-            call.launch(
-                RUNS_PACKS_I32,
-                ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+            call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source))
+            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                    (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (i0, shift, source, unscanned_tiles))
+        call.launch(GPU_RUNS_PACKS, ceil_div(run_count, 256),
+                (UPDATES, keys, order, heads, tails, OUT),
                 (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
-                        updates_outer_stride, packs, *divisor_constants(packs), runs,
-                        *divisor_constants(runs)),
-            )
-        else:
-            call.launch(
-                RUNS_PACKS_I64,
-                ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs, sorted_start,
-                        updates_outer_stride),
-            )
-        if narrow:
-            call.launch(
-                JOIN_PACKS_I32,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start, packs,
-                        *divisor_constants(packs), runs, *divisor_constants(runs)),
-            )
-        else:
-            call.launch(
-                JOIN_PACKS_I64,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs, sorted_start),
-            )
+                updates_outer_stride, *as_divisor(packs), *as_divisor(runs)))
+        call.launch(GPU_JOIN_PACKS, 0 if runs == 1 else ceil_div(run_count, 256),
+                (keys, heads, tails, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
+                *as_divisor(packs), *as_divisor(runs)))
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
@@ -231,90 +126,35 @@ def plan(call):
         run_size = max(min(power_of_two(ceil_log2(i0 * d0 * d2 // 1048576)), 128), 8)
         runs = ceil_div(i0, run_size)
         run_count = runs * d0 * d2
-        reach = (
-            max(largest_tensor, whole + 2048, i0 + 256, i0 + 1024, run_count + 256, i0 * 2,
-                    tiles * 256, run_count, 256)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "sorted_i32" if narrow else "sorted_i64"
-        keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
-        order_array = call.scratch(i0 * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        sums_array = call.scratch(256, 4 if narrow else 8)
-        heads_array = call.scratch(run_count, 4)
-        tails_array = call.scratch(run_count, 4)
-        call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        call.launch(
-            LABEL_PACKS_I32 if narrow else LABEL_PACKS_I64,
-            ceil_div(i0, 256),
-            (keys_array, order_array, INDICES, BAD_INDEX),
-            (d1, i0, d2),
-        )
-        call.launch(
-            SORT_RANK_I32 if narrow else SORT_RANK_I64,
-            ceil_div(i0, 16) if i0 <= 2048 else 0,
-            (keys_array, order_array),
-            (i0,),
-        )
+        call.choose("sorted",
+                reach=max(largest_tensor, whole + 2048, i0 + 1024, run_count + 256, i0 * 2,
+                tiles * 256))
+        keys = call.scratch_offsets(i0 * 2)
+        order = call.scratch_offsets(i0 * 2)
+        counts = call.scratch_offsets(tiles * 256)
+        earlier_counts = call.scratch_offsets(tiles * 256)
+        sums = call.scratch_offsets(256)
+        heads = call.scratch(run_count, 4)
+        tails = call.scratch(run_count, 4)
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_LABEL_PACKS, ceil_div(i0, 256), (keys, order, INDICES, BAD_INDEX),
+                (d1, i0, d2))
+        call.launch(GPU_SORT_RANK, ceil_div(i0, 16) if i0 <= 2048 else 0, (keys, order), (i0,))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0
-            call.launch(
-                SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
-                tiles,
-                (keys_array, counts_array),
-                (i0, shift, source),
-            )
-            call.launch(
-                SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-                0 if tiles <= 32 else 32,
-                (counts_array, earlier_counts_array, sums_array),
-                (stretch, tiles),
-            )
-            call.launch(
-                SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
-                tiles,
-                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-                (i0, shift, source, unscanned_tiles),
-            )
-        if narrow:
-            call.launch(
-                RUNS_I32,
-                ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+            call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source))
+            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                    (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (i0, shift, source, unscanned_tiles))
+        call.launch(GPU_RUNS, ceil_div(run_count, 256), (UPDATES, keys, order, heads, tails, OUT),
                 (data_outer_stride, d1, i0, run_count, run_size, sorted_start,
-                        updates_outer_stride, d2, *divisor_constants(d2), runs,
-                        *divisor_constants(runs)),
-            )
-        else:
-            call.launch(
-                RUNS_I64,
-                ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d1, d2, i0, run_count, run_size, runs, sorted_start,
-                        updates_outer_stride),
-            )
-        if narrow:
-            call.launch(
-                JOIN_I32,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d1, i0, run_count, run_size, sorted_start, d2,
-                        *divisor_constants(d2), runs, *divisor_constants(runs)),
-            )
-        else:
-            call.launch(
-                JOIN_I64,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d2, d1, i0, run_count, run_size, runs, sorted_start),
-            )
+                updates_outer_stride, *as_divisor(d2), *as_divisor(runs)))
+        call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(run_count, 256),
+                (keys, heads, tails, OUT),
+                (data_outer_stride, d1, i0, run_count, run_size, sorted_start, *as_divisor(d2),
+                *as_divisor(runs)))
         return
 
     tiles2 = ceil_div(d2, 16)
@@ -322,105 +162,33 @@ def plan(call):
     slab_picks = i0 * 16
     # A group can hold the whole axis, so no global atomic is needed.
     if d1 > 0 and d1 <= 512 and groups >= 128 and slab_picks >= 256 and d1 <= i0 * 8:
-        reach = max(largest_tensor, max(slab_picks, d0, d2) + 10240)
-        narrow = reach <= narrow_limit
-        call.variant = "slab_i32" if narrow else "slab_i64"
+        call.choose("slab", reach=max(largest_tensor, max(slab_picks, d0, d2) + 10240))
         slab_cells = d1 * 16
-        if narrow:
-            call.launch(
-                SLAB_I32,
-                groups,
-                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (data_outer_stride, d1, slab_cells, slab_picks, updates_outer_stride, d2, tiles2,
-                        *divisor_constants(tiles2)),
-            )
-        else:
-            call.launch(
-                SLAB_I64,
-                groups,
-                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (data_outer_stride, d1, slab_cells, slab_picks, tiles2, updates_outer_stride, d2),
-            )
+        call.launch(GPU_SLAB, groups, (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, d2, d1, slab_cells, slab_picks, updates_outer_stride,
+                *as_divisor(tiles2)))
         return
 
     # Many updates contend for a table that a group can hold.
     if d1 > 0 and whole <= 4096 and i0 >= d1 * 32:
         group_updates = max(whole * 16, 1024)
-        groups2 = max(min(updates_count // group_updates, units * 8), 1)
-        reach = (
-            max(largest_tensor, whole + 2048, updates_count + groups2 * 1024, whole + 2048, whole)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "privatized_i32" if narrow else "privatized_i64"
-        totals_array = call.scratch(whole, 4)
-        call.launch(
-            SEED_I32 if narrow else SEED_I64, ceil_div(whole, 2048), (totals_array,), (whole,)
-        )
-        if narrow:
-            call.launch(
-                PRIVATIZED_I32,
-                groups2,
-                (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (whole, updates_count, groups2, d1, d2, *divisor_constants(d2), i0,
-                        *divisor_constants(i0)),
-            )
-        else:
-            call.launch(
-                PRIVATIZED_I64,
-                groups2,
-                (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (whole, updates_count, groups2, d2, d1, i0),
-            )
-        if narrow:
-            call.launch(
-                FINISH_I32,
-                ceil_div(whole, 2048),
-                (totals_array, DATA, OUT),
-                (whole, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
-            )
-        else:
-            call.launch(
-                FINISH_I64,
-                ceil_div(whole, 2048),
-                (totals_array, DATA, OUT),
-                (whole, d2, data_outer_stride, d1),
-            )
+        groups2 = max(min(updates_count // group_updates, call.units * 8), 1)
+        call.choose("privatized",
+                reach=max(largest_tensor, whole + 2048, updates_count + groups2 * 1024))
+        totals = call.scratch(whole, 4)
+        call.launch(GPU_SEED, ceil_div(whole, 2048), (totals,), (whole,))
+        call.launch(GPU_PRIVATIZED, groups2, (UPDATES, totals, INDICES, BAD_INDEX),
+                (whole, updates_count, groups2, d1, *as_divisor(d2), *as_divisor(i0)))
+        call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, DATA, OUT), (whole,))
         return
 
     # Updates may land in any order.
-    reach = max(largest_tensor, whole + 2048, updates_count + 1024, whole + 2048, whole)
-    narrow = reach <= narrow_limit
-    call.variant = "atomic_i32" if narrow else "atomic_i64"
-    totals_array = call.scratch(whole, 4)
-    call.launch(SEED_I32 if narrow else SEED_I64, ceil_div(whole, 2048), (totals_array,), (whole,))
-    if narrow:
-        call.launch(
-            ATOMIC_I32,
-            ceil_div(updates_count, 1024),
-            (UPDATES, totals_array, INDICES, BAD_INDEX),
-            (updates_count, d1, d2, *divisor_constants(d2), i0, *divisor_constants(i0)),
-        )
-    else:
-        call.launch(
-            ATOMIC_I64,
-            ceil_div(updates_count, 1024),
-            (UPDATES, totals_array, INDICES, BAD_INDEX),
-            (updates_count, d2, d1, i0),
-        )
-    if narrow:
-        call.launch(
-            FINISH_I32,
-            ceil_div(whole, 2048),
-            (totals_array, DATA, OUT),
-            (whole, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
-        )
-    else:
-        call.launch(
-            FINISH_I64,
-            ceil_div(whole, 2048),
-            (totals_array, DATA, OUT),
-            (whole, d2, data_outer_stride, d1),
-        )
+    call.choose("atomic", reach=max(largest_tensor, whole + 2048, updates_count + 1024))
+    totals = call.scratch(whole, 4)
+    call.launch(GPU_SEED, ceil_div(whole, 2048), (totals,), (whole,))
+    call.launch(GPU_ATOMIC, ceil_div(updates_count, 1024), (UPDATES, totals, INDICES, BAD_INDEX),
+            (updates_count, d1, *as_divisor(d2), *as_divisor(i0)))
+    call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, DATA, OUT), (whole,))
 
 
 def load(driver=None, source=None):

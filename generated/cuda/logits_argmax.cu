@@ -7,21 +7,41 @@
 //   kernels/reduce/gpu.mako
 // SPDX-License-Identifier: MIT
 
-typedef struct {
-    float best;
-    int best_at;
-} partial_i32_f32;
+#ifndef INFINITY  // NVRTC has no math.h
+#define INFINITY __uint_as_float(0x7f800000u)
+#endif
 
-static __device__ __forceinline__ float infinity_f32(void)
+template <typename index_t>
+struct partial_f32 {
+    float best;
+    index_t best_at;
+};
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    return __uint_as_float(0x7f800000u);
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
-static __device__ __forceinline__ partial_i32_f32 no_inputs_i32_f32(void)
+template <typename index_t>
+static __device__ __forceinline__ index_t greatest_offset(void)
 {
-    partial_i32_f32 none;
-    none.best = -infinity_f32();
-    none.best_at = 2147483647;
+    return (index_t)(0xffffffffffffffffuLL >> (65 - (8 * sizeof(index_t))));
+}
+
+template <typename index_t>
+static __device__ __forceinline__ partial_f32<index_t> no_inputs_f32(void)
+{
+    partial_f32<index_t> none;
+    none.best = -INFINITY;
+    none.best_at = greatest_offset<index_t>();
     return none;
 }
 
@@ -40,7 +60,7 @@ static __device__ __forceinline__ pack_f32x4 zero_pack_f32x4(void)
     return zeros;
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static __device__ __forceinline__ float extreme_max_f32(const float a, const float b)
 {
 #if __CUDA_ARCH__ >= 800
@@ -53,92 +73,65 @@ static __device__ __forceinline__ float extreme_max_f32(const float a, const flo
 #endif
 }
 
-// NaN beats every number.
+// Whether `a` beats `b`. NaN beats every number.
 static __device__ __forceinline__ bool wins_max_f32(const float a, const float b)
 {
     return a > b || (a != a && b == b);
 }
 
-static __device__ __forceinline__ partial_i32_f32 merge_i32_f32(partial_i32_f32 a,
-        const partial_i32_f32 b)
+template <typename index_t>
+static __device__ __forceinline__ partial_f32<index_t> merge_f32(partial_f32<index_t> a,
+        const partial_f32<index_t> b)
 {
-    const int if_tied = min(a.best_at, b.best_at);
-    const int unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
-    a.best_at = wins_max_f32(b.best, a.best) ? b.best_at : unless_beaten;
-    a.best = extreme_max_f32(a.best, b.best);
-    return a;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-typedef struct {
-    float best;
-    long long best_at;
-} partial_i64_f32;
-
-static __device__ __forceinline__ partial_i64_f32 no_inputs_i64_f32(void)
-{
-    partial_i64_f32 none;
-    none.best = -infinity_f32();
-    none.best_at = 9223372036854775807LL;
-    return none;
-}
-
-static __device__ __forceinline__ partial_i64_f32 merge_i64_f32(partial_i64_f32 a,
-        const partial_i64_f32 b)
-{
-    const long long if_tied = min(a.best_at, b.best_at);
-    const long long unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
+    const index_t if_tied = min(a.best_at, b.best_at);
+    const index_t unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
     a.best_at = wins_max_f32(b.best, a.best) ? b.best_at : unless_beaten;
     a.best = extreme_max_f32(a.best, b.best);
     return a;
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_argmax_packs_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void logits_argmax_packs(
     const float *__restrict__ x,
     float *__restrict__ part_best,
-    int *__restrict__ part_best_at,
+    index_t *__restrict__ part_best_at,
     long long *__restrict__ out,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
-    const int tiles_magic, const int tiles_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tiles, const index_t tiles_magic)
 {
-    __shared__ partial_i32_f32 states[256];
+    __shared__ partial_f32<index_t> states[256];
     const int thread = threadIdx.x;
-    const int member = thread % team_size;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32<index_t> own = no_inputs_f32<index_t>();
         if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
+            const index_t start = part * team_size * 4 + member;
+            const index_t base = output * inputs;
+            for (index_t first = start; first < loads; first += parts * team_size * 4) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads
+                            ? load_pack_f32x4(&x[base + number * 4]) : zero_pack_f32x4();
                 }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
+                    const bool is_there = first + n * team_size < loads;
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
+                        const float value = from_x[n].at[m];
+                        values[n][m] = is_there ? value : -INFINITY;
                     }
                 }
-                float best = -infinity_f32();
+                float best = -INFINITY;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     #pragma unroll
@@ -146,173 +139,38 @@ void logits_argmax_packs_i32(
                         best = extreme_max_f32(best, values[n][m]);
                     }
                 }
-                int best_at = 2147483647;
+                index_t best_at = greatest_offset<index_t>();
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
-                    if (load < loads) {
+                    const index_t number = first + n * team_size;
+                    if (number < loads) {
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
                             best_at = min(best_at,
                                     values[n][m] == best || values[n][m] != values[n][m]
-                                    ? load * 4 + m : 2147483647);
+                                    ? number * 4 + m : greatest_offset<index_t>());
                         }
                     }
                 }
-                const partial_i32_f32 summary = {best, best_at};
-                state = merge_i32_f32(state, summary);
+                const partial_f32<index_t> summary = {best, best_at};
+                own = merge_f32<index_t>(own, summary);
             }
         }
+        partial_f32<index_t> state = own;
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (member < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
+                state = merge_f32<index_t>(state, states[thread + gap]);
             }
             __syncthreads();
         }
         if (member < 32) {
-            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-                partial_i32_f32 other;
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
+                partial_f32<index_t> other;
                 other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
                 other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-                state = merge_i32_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = (long long)state.best_at;
-            } else {
-                part_best[part * outputs + output] = state.best;
-                part_best_at[part * outputs + output] = state.best_at;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_argmax_packs_merge_i32(
-    const float *__restrict__ part_best,
-    const int *__restrict__ part_best_at,
-    long long *__restrict__ out,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    __shared__ partial_i32_f32 states[256];
-    const int thread = threadIdx.x;
-    const int member = thread / tile_outputs;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_i32_f32 summary = {part_best[n * outputs + output],
-                        part_best_at[n * outputs + output]};
-                state = merge_i32_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_i32_f32 other;
-                other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
-                other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-                state = merge_i32_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = (long long)state.best_at;
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 1)
-void logits_argmax_packs_i64(
-    const float *__restrict__ x,
-    float *__restrict__ part_best,
-    long long *__restrict__ part_best_at,
-    long long *__restrict__ out,
-    const long long groups, const long long loads, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs,
-    const long long tiles, const long long x_width_stride)
-{
-    __shared__ partial_i64_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread % team_size;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long long base = output * x_width_stride;
-            for (long long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                // All are read before any is widened, so that they are in flight together.
-                pack_f32x4 from_x[4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
-                }
-                float values[4][4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team_size;
-                    #pragma unroll
-                    for (long long m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
-                    }
-                }
-                float best = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (long long m = 0; m < 4; ++m) {
-                        best = extreme_max_f32(best, values[n][m]);
-                    }
-                }
-                long long best_at = 9223372036854775807LL;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team_size;
-                    if (load < loads) {
-                        #pragma unroll
-                        for (long long m = 0; m < 4; ++m) {
-                            best_at = min(best_at,
-                                    values[n][m] == best || values[n][m] != values[n][m]
-                                    ? load * 4 + m : 9223372036854775807LL);
-                        }
-                    }
-                }
-                const partial_i64_f32 summary = {best, best_at};
-                state = merge_i64_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (member < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (member < 32) {
-            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-                partial_i64_f32 other;
-                other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
-                other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-                state = merge_i64_f32(state, other);
+                state = merge_f32<index_t>(state, other);
             }
         }
         if (member == 0 && output < outputs) {
@@ -326,42 +184,63 @@ void logits_argmax_packs_i64(
     }
 }
 
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 1)
-void logits_argmax_packs_merge_i64(
-    const float *__restrict__ part_best,
-    const long long *__restrict__ part_best_at,
-    long long *__restrict__ out,
-    const long long groups, const long long outputs, const long long parts, const long long tasks,
-    const long long team_size, const long long tile_outputs)
+extern "C" __global__ __launch_bounds__(256, 2)
+void logits_argmax_packs_i32(const float *__restrict__ x, float *__restrict__ part_best,
+        int *__restrict__ part_best_at, long long *__restrict__ out, int groups, int inputs,
+        int loads, int outputs, int parts, int tasks, int team_size, int tile_outputs, int tiles,
+        int tiles_magic)
 {
-    __shared__ partial_i64_f32 states[256];
+    logits_argmax_packs<int>(x, part_best, part_best_at, out, groups, inputs, loads, outputs,
+            parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void logits_argmax_packs_i64(const float *__restrict__ x, float *__restrict__ part_best,
+        long long *__restrict__ part_best_at, long long *__restrict__ out, long long groups,
+        long long inputs, long long loads, long long outputs, long long parts, long long tasks,
+        long long team_size, long long tile_outputs, long long tiles, long long tiles_magic)
+{
+    logits_argmax_packs<long long>(x, part_best, part_best_at, out, groups, inputs, loads, outputs,
+            parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+}
+
+// Merges each output's parts, always in the same order.
+template <typename index_t>
+static __device__ __forceinline__
+void logits_argmax_packs_merge(
+    const float *__restrict__ part_best,
+    const index_t *__restrict__ part_best_at,
+    long long *__restrict__ out,
+    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs)
+{
+    __shared__ partial_f32<index_t> states[256];
     const int thread = threadIdx.x;
-    const long long member = thread / tile_outputs;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long long output = task * tile_outputs + thread % tile_outputs;
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
+        partial_f32<index_t> state = no_inputs_f32<index_t>();
         if (output < outputs) {
-            for (long long n = member; n < parts; n += team_size) {
-                const partial_i64_f32 summary = {part_best[n * outputs + output],
-                        part_best_at[n * outputs + output]};
-                state = merge_i64_f32(state, summary);
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32<index_t> summary = {part_best[part * outputs + output],
+                        part_best_at[part * outputs + output]};
+                state = merge_f32<index_t>(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
+        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (thread < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
+                state = merge_f32<index_t>(state, states[thread + gap]);
             }
             __syncthreads();
         }
         if (thread < 32) {
             for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_i64_f32 other;
+                partial_f32<index_t> other;
                 other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
                 other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-                state = merge_i64_f32(state, other);
+                state = merge_f32<index_t>(state, other);
             }
         }
         if (member == 0 && output < outputs) {
@@ -370,157 +249,96 @@ void logits_argmax_packs_merge_i64(
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
-void logits_argmax_along_i32(
-    const float *__restrict__ x,
-    float *__restrict__ part_best,
-    int *__restrict__ part_best_at,
-    long long *__restrict__ out,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
+void logits_argmax_packs_merge_i32(const float *__restrict__ part_best,
+        const int *__restrict__ part_best_at, long long *__restrict__ out, int groups, int outputs,
+        int parts, int tasks, int team_size, int tile_outputs)
 {
-    __shared__ partial_i32_f32 states[256];
-    const int thread = threadIdx.x;
-    const int member = thread % team_size;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int base = output * loads;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
-                }
-                float best = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    best = extreme_max_f32(best, values[n][0]);
-                }
-                int best_at = 2147483647;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    if (load < loads) {
-                        best_at = min(best_at,
-                                values[n][0] == best || values[n][0] != values[n][0]
-                                ? load : 2147483647);
-                    }
-                }
-                const partial_i32_f32 summary = {best, best_at};
-                state = merge_i32_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (member < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (member < 32) {
-            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-                partial_i32_f32 other;
-                other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
-                other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-                state = merge_i32_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = (long long)state.best_at;
-            } else {
-                part_best[part * outputs + output] = state.best;
-                part_best_at[part * outputs + output] = state.best_at;
-            }
-        }
-    }
+    logits_argmax_packs_merge<int>(part_best, part_best_at, out, groups, outputs, parts, tasks,
+            team_size, tile_outputs);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void logits_argmax_packs_merge_i64(const float *__restrict__ part_best,
+        const long long *__restrict__ part_best_at, long long *__restrict__ out, long long groups,
+        long long outputs, long long parts, long long tasks, long long team_size,
+        long long tile_outputs)
+{
+    logits_argmax_packs_merge<long long>(part_best, part_best_at, out, groups, outputs, parts,
+            tasks, team_size, tile_outputs);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 1)
-void logits_argmax_along_i64(
+template <typename index_t>
+static __device__ __forceinline__
+void logits_argmax_along(
     const float *__restrict__ x,
     float *__restrict__ part_best,
-    long long *__restrict__ part_best_at,
+    index_t *__restrict__ part_best_at,
     long long *__restrict__ out,
-    const long long groups, const long long loads, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs,
-    const long long tiles)
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
+    const index_t tiles_magic)
 {
-    __shared__ partial_i64_f32 states[256];
+    __shared__ partial_f32<index_t> states[256];
     const int thread = threadIdx.x;
-    const long long member = thread % team_size;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32<index_t> own = no_inputs_f32<index_t>();
         if (output < outputs) {
-            const long long base = output * loads;
-            for (long long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
+            const index_t start = part * team_size * 16 + member;
+            const index_t base = output * loads;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
                 // All are read before any is widened, so that they are in flight together.
                 float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const long long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads ? x[base + number] : 0.0f;
                 }
-                float values[16][1];
+                float values[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const long long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
+                    const bool is_there = first + n * team_size < loads;
+                    const float value = from_x[n];
+                    values[n] = is_there ? value : -INFINITY;
                 }
-                float best = -infinity_f32();
+                float best = -INFINITY;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    best = extreme_max_f32(best, values[n][0]);
+                    best = extreme_max_f32(best, values[n]);
                 }
-                long long best_at = 9223372036854775807LL;
+                index_t best_at = greatest_offset<index_t>();
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const long long load = first + n * team_size;
-                    if (load < loads) {
+                    const index_t number = first + n * team_size;
+                    if (number < loads) {
                         best_at = min(best_at,
-                                values[n][0] == best || values[n][0] != values[n][0]
-                                ? load : 9223372036854775807LL);
+                                values[n] == best || values[n] != values[n]
+                                ? number : greatest_offset<index_t>());
                     }
                 }
-                const partial_i64_f32 summary = {best, best_at};
-                state = merge_i64_f32(state, summary);
+                const partial_f32<index_t> summary = {best, best_at};
+                own = merge_f32<index_t>(own, summary);
             }
         }
+        partial_f32<index_t> state = own;
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (member < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
+                state = merge_f32<index_t>(state, states[thread + gap]);
             }
             __syncthreads();
         }
         if (member < 32) {
-            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-                partial_i64_f32 other;
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
+                partial_f32<index_t> other;
                 other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
                 other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
-                state = merge_i64_f32(state, other);
+                state = merge_f32<index_t>(state, other);
             }
         }
         if (member == 0 && output < outputs) {
@@ -532,4 +350,24 @@ void logits_argmax_along_i64(
             }
         }
     }
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void logits_argmax_along_i32(const float *__restrict__ x, float *__restrict__ part_best,
+        int *__restrict__ part_best_at, long long *__restrict__ out, int groups, int loads,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs, int tiles,
+        int tiles_magic)
+{
+    logits_argmax_along<int>(x, part_best, part_best_at, out, groups, loads, outputs, parts, tasks,
+            team_size, tile_outputs, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void logits_argmax_along_i64(const float *__restrict__ x, float *__restrict__ part_best,
+        long long *__restrict__ part_best_at, long long *__restrict__ out, long long groups,
+        long long loads, long long outputs, long long parts, long long tasks, long long team_size,
+        long long tile_outputs, long long tiles, long long tiles_magic)
+{
+    logits_argmax_along<long long>(x, part_best, part_best_at, out, groups, loads, outputs, parts,
+            tasks, team_size, tile_outputs, tiles, tiles_magic);
 }

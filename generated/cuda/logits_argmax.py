@@ -10,44 +10,34 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="logits_argmax",
     summary="argmax over axes [-1]",
     schedules=("gpu",),
-    inputs=(
-        Tensor("x", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "int64", 8),
-    ),
+    inputs=(Tensor("x", "float32", 4),),
+    outputs=(Tensor("out", "int64", 8),),
     extents={"rows": (0, 0), "classes": (0, 1)},
 )
 X, OUT = range(2)
 
-PACKS_I32 = Function("logits_argmax_packs_i32", 256, 32)
-PACKS_MERGE_I32 = Function("logits_argmax_packs_merge_i32", 256, 32)
-PACKS_I64 = Function("logits_argmax_packs_i64", 256, 64)
-PACKS_MERGE_I64 = Function("logits_argmax_packs_merge_i64", 256, 64)
-ALONG_I32 = Function("logits_argmax_along_i32", 256, 32)
-ALONG_I64 = Function("logits_argmax_along_i64", 256, 64)
+GPU_PACKS = twins("logits_argmax_packs", group_size=256)
+GPU_PACKS_MERGE = twins("logits_argmax_packs_merge", group_size=256)
+GPU_ALONG = twins("logits_argmax_along", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     rows_, classes_ = call.extents(X, rank=2)
-    units = call.units
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if classes_ <= 0:
         raise ValueError("argmax of nothing has no answer, but a reduced axis is empty")
     call.output((rows_, 1))
 
-    group_width = min(power_of_two(ceil_log2(rows_)), 32)
     x_count = rows_ * classes_
     largest_tensor = max(x_count, rows_)
+    group_width = min(power_of_two(ceil_log2(rows_)), 32)
 
     # There is nothing to write.
     if rows_ == 0:
@@ -55,103 +45,62 @@ def plan(call):
         return
 
     # A team runs along each output's inputs, 4 to a load.
-    if aligned and classes_ % 4 == 0:
+    if call.aligned and classes_ % 4 == 0:
         packs = classes_ // 4
         steps = ceil_div(packs, 4)
         filling_team = min(ceil_div(131072, rows_), steps)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(packs, 2)))), 256)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+                min(packs, 2)))), 256)
         tile_outputs = 256 // team_size
         tiles = ceil_div(rows_, tile_outputs)
         team_steps = packs // 1024
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 4 // tiles, most_parts), 1)
+        parts = max(min(call.units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        groups = min(tasks, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(rows_, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * rows_ if parts > 1 else 0
-        reach = (
-            max(largest_tensor, classes_ + parts * team_size * 64, rows_ + groups * 256,
-                    classes_ + parts * team_size2 * 64, rows_ + groups2 * 256, partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        part_best_array = call.scratch(partials, 4)
-        part_best_at_array = call.scratch(partials, 4 if narrow else 8)
-        if narrow:
-            call.launch(
-                PACKS_I32,
-                groups,
-                (X, part_best_array, part_best_at_array, OUT),
-                (groups, packs, rows_, parts, tasks, team_size, tile_outputs, classes_, tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                PACKS_I64,
-                groups,
-                (X, part_best_array, part_best_at_array, OUT),
-                (groups, packs, rows_, parts, tasks, team_size, tile_outputs, tiles, classes_),
-            )
-        call.launch(
-            PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
-            0 if parts == 1 else groups2,
-            (part_best_array, part_best_at_array, OUT),
-            (groups2, rows_, parts, tiles2, team_size2, tile_outputs2),
-        )
+        call.choose("packs",
+                reach=max(largest_tensor, classes_ + parts * team_size * 64, rows_ + groups * 256,
+                classes_ + parts * team_size2 * 64, rows_ + groups2 * 256, partials))
+        part_best = call.scratch(partials, 4)
+        part_best_at = call.scratch_offsets(partials)
+        call.launch(GPU_PACKS, groups, (X, part_best, part_best_at, OUT),
+                (groups, classes_, packs, rows_, parts, tasks, team_size, tile_outputs,
+                *as_divisor(tiles)))
+        call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2, (part_best, part_best_at, OUT),
+                (groups2, rows_, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     steps = ceil_div(classes_, 16)
     filling_team = min(ceil_div(131072, rows_), steps)
-    team_size = (
-        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(classes_, 8)))), 256)
-    )
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+            min(classes_, 8)))), 256)
     tile_outputs = 256 // team_size
     tiles = ceil_div(rows_, tile_outputs)
     team_steps = classes_ // 4096
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(units * 8 // tiles, most_parts), 1)
+    parts = max(min(call.units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
-    groups = min(tasks, units * 32)
+    groups = min(tasks, call.units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(rows_, tile_outputs2)
-    groups2 = min(tiles2, units * 32)
+    groups2 = min(tiles2, call.units * 32)
     partials = parts * rows_ if parts > 1 else 0
-    reach = (
-        max(largest_tensor, classes_ + parts * team_size * 256, rows_ + groups * 256,
-                classes_ + parts * team_size2 * 64, rows_ + groups2 * 256, partials)
-    )
-    narrow = reach <= narrow_limit
-    call.variant = "along_i32" if narrow else "along_i64"
-    part_best_array = call.scratch(partials, 4)
-    part_best_at_array = call.scratch(partials, 4 if narrow else 8)
-    if narrow:
-        call.launch(
-            ALONG_I32,
-            groups,
-            (X, part_best_array, part_best_at_array, OUT),
-            (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, tiles,
-                    *divisor_constants(tiles)),
-        )
-    else:
-        call.launch(
-            ALONG_I64,
-            groups,
-            (X, part_best_array, part_best_at_array, OUT),
-            (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, tiles),
-        )
-    call.launch(
-        PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
-        0 if parts == 1 else groups2,
-        (part_best_array, part_best_at_array, OUT),
-        (groups2, rows_, parts, tiles2, team_size2, tile_outputs2),
-    )
+    call.choose("along",
+            reach=max(largest_tensor, classes_ + parts * team_size * 256, rows_ + groups * 256,
+            classes_ + parts * team_size2 * 64, rows_ + groups2 * 256, partials))
+    part_best = call.scratch(partials, 4)
+    part_best_at = call.scratch_offsets(partials)
+    call.launch(GPU_ALONG, groups, (X, part_best, part_best_at, OUT),
+            (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, *as_divisor(tiles)))
+    call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2, (part_best, part_best_at, OUT),
+            (groups2, rows_, parts, tiles2, team_size2, tile_outputs2))
 
 
 def load(driver=None, source=None):

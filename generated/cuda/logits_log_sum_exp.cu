@@ -7,24 +7,36 @@
 //   kernels/reduce/gpu.mako
 // SPDX-License-Identifier: MIT
 
-typedef struct {
+#ifndef INFINITY  // NVRTC has no math.h
+#define INFINITY __uint_as_float(0x7f800000u)
+#endif
+
+struct partial_f32 {
     float peak;
     float total;
     float carry;
-} partial_f32;
-
-static __device__ __forceinline__ float infinity_f32(void)
-{
-    return __uint_as_float(0x7f800000u);
-}
+};
 
 static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 {
     partial_f32 none;
-    none.peak = -infinity_f32();
+    none.peak = -INFINITY;
     none.total = 0.0f;
     none.carry = 0.0f;
     return none;
+}
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
+{
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
 struct __align__(16) pack_f32x4 {
@@ -42,7 +54,7 @@ static __device__ __forceinline__ pack_f32x4 zero_pack_f32x4(void)
     return zeros;
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static __device__ __forceinline__ float extreme_max_f32(const float a, const float b)
 {
 #if __CUDA_ARCH__ >= 800
@@ -69,8 +81,7 @@ static __device__ __forceinline__ void add_exactly_f32(float *total, float *carr
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -80,8 +91,7 @@ static __device__ __forceinline__ partial_f32 merge_f32(partial_f32 a, const par
 {
     // Each move of the peak rounds the total, so it does not follow small rises.
     const float peak = b.peak - a.peak < 1 ? a.peak : extreme_max_f32(a.peak, b.peak);
-    const float of_a = decay_f32(a.peak - peak);
-    const float of_b = decay_f32(b.peak - peak);
+    const float of_a = decay_f32(a.peak - peak), of_b = decay_f32(b.peak - peak);
     a.peak = peak;
     a.total *= of_a;
     a.carry *= of_a;
@@ -89,82 +99,76 @@ static __device__ __forceinline__ partial_f32 merge_f32(partial_f32 a, const par
     return a;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+// Writes the result over no inputs.
+template <typename index_t>
+static __device__ __forceinline__
+void logits_log_sum_exp_identity(
+    float *__restrict__ out,
+    const index_t outputs)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
+    if (i >= outputs) {
+        return;
+    }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.peak + logf(state.total > 1 ? state.total : 1.0f);
 }
 
-// Writes the result over no inputs.
 extern "C" __global__ __launch_bounds__(256, 4)
-void logits_log_sum_exp_identity_i32(
-    float *__restrict__ out,
-    const int outputs)
+void logits_log_sum_exp_identity_i32(float *__restrict__ out, int outputs)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = state.peak + logf(state.total > 1 ? state.total : 1);
+    logits_log_sum_exp_identity<int>(out, outputs);
 }
 
-// Writes the result over no inputs.
 extern "C" __global__ __launch_bounds__(256, 2)
-void logits_log_sum_exp_identity_i64(
-    float *__restrict__ out,
-    const long long outputs)
+void logits_log_sum_exp_identity_i64(float *__restrict__ out, long long outputs)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = state.peak + logf(state.total > 1 ? state.total : 1);
+    logits_log_sum_exp_identity<long long>(out, outputs);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 4)
-void logits_log_sum_exp_packs_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void logits_log_sum_exp_packs(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
-    const int tiles_magic, const int tiles_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread % team_size;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
+            const index_t start = part * team_size * 4 + member;
+            const index_t base = output * inputs;
+            for (index_t first = start; first < loads; first += parts * team_size * 4) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads
+                            ? load_pack_f32x4(&x[base + number * 4]) : zero_pack_f32x4();
                 }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
+                    const bool is_there = first + n * team_size < loads;
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
+                        const float value = from_x[n].at[m];
+                        values[n][m] = is_there ? value : -INFINITY;
                     }
                 }
-                float peak = -infinity_f32();
+                float peak = -INFINITY;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     #pragma unroll
@@ -181,9 +185,10 @@ void logits_log_sum_exp_packs_i32(
                     }
                 }
                 const partial_f32 summary = {peak, total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
@@ -193,7 +198,7 @@ void logits_log_sum_exp_packs_i32(
             __syncthreads();
         }
         if (member < 32) {
-            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
                 partial_f32 other;
                 other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
                 other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
@@ -203,7 +208,7 @@ void logits_log_sum_exp_packs_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = state.peak + logf(state.total > 1 ? state.total : 1);
+                out[output] = state.peak + logf(state.total > 1 ? state.total : 1.0f);
             } else {
                 part_peak[part * outputs + output] = state.peak;
                 part_total[part * outputs + output] = state.total;
@@ -213,30 +218,52 @@ void logits_log_sum_exp_packs_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
 extern "C" __global__ __launch_bounds__(256, 4)
-void logits_log_sum_exp_packs_merge_i32(
+void logits_log_sum_exp_packs_i32(const float *__restrict__ x, float *__restrict__ part_peak,
+        float *__restrict__ part_total, float *__restrict__ part_carry, float *__restrict__ out,
+        int groups, int inputs, int loads, int outputs, int parts, int tasks, int team_size,
+        int tile_outputs, int tiles, int tiles_magic)
+{
+    logits_log_sum_exp_packs<int>(x, part_peak, part_total, part_carry, out, groups, inputs, loads,
+            outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void logits_log_sum_exp_packs_i64(const float *__restrict__ x, float *__restrict__ part_peak,
+        float *__restrict__ part_total, float *__restrict__ part_carry, float *__restrict__ out,
+        long long groups, long long inputs, long long loads, long long outputs, long long parts,
+        long long tasks, long long team_size, long long tile_outputs, long long tiles,
+        long long tiles_magic)
+{
+    logits_log_sum_exp_packs<long long>(x, part_peak, part_total, part_carry, out, groups, inputs,
+            loads, outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+}
+
+// Merges each output's parts, always in the same order.
+template <typename index_t>
+static __device__ __forceinline__
+void logits_log_sum_exp_packs_merge(
     const float *__restrict__ part_peak,
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     float *__restrict__ out,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
+    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread / tile_outputs;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
         partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_peak[n * outputs + output],
-                        part_total[n * outputs + output], part_carry[n * outputs + output]};
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32 summary = {part_peak[part * outputs + output],
+                        part_total[part * outputs + output], part_carry[part * outputs + output]};
                 state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (thread < gap) {
@@ -254,198 +281,84 @@ void logits_log_sum_exp_packs_merge_i32(
             }
         }
         if (member == 0 && output < outputs) {
-            out[output] = state.peak + logf(state.total > 1 ? state.total : 1);
+            out[output] = state.peak + logf(state.total > 1 ? state.total : 1.0f);
         }
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_log_sum_exp_packs_i64(
-    const float *__restrict__ x,
-    float *__restrict__ part_peak,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const long long groups, const long long loads, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs,
-    const long long tiles, const long long x_width_stride)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread % team_size;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long long base = output * x_width_stride;
-            for (long long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                // All are read before any is widened, so that they are in flight together.
-                pack_f32x4 from_x[4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
-                }
-                float values[4][4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team_size;
-                    #pragma unroll
-                    for (long long m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
-                    }
-                }
-                float peak = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (long long m = 0; m < 4; ++m) {
-                        peak = extreme_max_f32(peak, values[n][m]);
-                    }
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (long long m = 0; m < 4; ++m) {
-                        total += decay_f32(values[n][m] - peak);
-                    }
-                }
-                const partial_f32 summary = {peak, total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (member < 32) {
-            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-                partial_f32 other;
-                other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.peak + logf(state.total > 1 ? state.total : 1);
-            } else {
-                part_peak[part * outputs + output] = state.peak;
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_log_sum_exp_packs_merge_i64(
-    const float *__restrict__ part_peak,
-    const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const long long groups, const long long outputs, const long long parts, const long long tasks,
-    const long long team_size, const long long tile_outputs)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread / tile_outputs;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_peak[n * outputs + output],
-                        part_total[n * outputs + output], part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_f32 other;
-                other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = state.peak + logf(state.total > 1 ? state.total : 1);
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 4)
-void logits_log_sum_exp_along_i32(
+void logits_log_sum_exp_packs_merge_i32(const float *__restrict__ part_peak,
+        const float *__restrict__ part_total, const float *__restrict__ part_carry,
+        float *__restrict__ out, int groups, int outputs, int parts, int tasks, int team_size,
+        int tile_outputs)
+{
+    logits_log_sum_exp_packs_merge<int>(part_peak, part_total, part_carry, out, groups, outputs,
+            parts, tasks, team_size, tile_outputs);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void logits_log_sum_exp_packs_merge_i64(const float *__restrict__ part_peak,
+        const float *__restrict__ part_total, const float *__restrict__ part_carry,
+        float *__restrict__ out, long long groups, long long outputs, long long parts,
+        long long tasks, long long team_size, long long tile_outputs)
+{
+    logits_log_sum_exp_packs_merge<long long>(part_peak, part_total, part_carry, out, groups,
+            outputs, parts, tasks, team_size, tile_outputs);
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+template <typename index_t>
+static __device__ __forceinline__
+void logits_log_sum_exp_along(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
+    const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread % team_size;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int base = output * loads;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
+            const index_t start = part * team_size * 16 + member;
+            const index_t base = output * loads;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
                 // All are read before any is widened, so that they are in flight together.
                 float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads ? x[base + number] : 0.0f;
                 }
-                float values[16][1];
+                float values[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
+                    const bool is_there = first + n * team_size < loads;
+                    const float value = from_x[n];
+                    values[n] = is_there ? value : -INFINITY;
                 }
-                float peak = -infinity_f32();
+                float peak = -INFINITY;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    peak = extreme_max_f32(peak, values[n][0]);
+                    peak = extreme_max_f32(peak, values[n]);
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    total += decay_f32(values[n][0] - peak);
+                    total += decay_f32(values[n] - peak);
                 }
                 const partial_f32 summary = {peak, total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
@@ -455,7 +368,7 @@ void logits_log_sum_exp_along_i32(
             __syncthreads();
         }
         if (member < 32) {
-            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
                 partial_f32 other;
                 other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
                 other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
@@ -465,7 +378,7 @@ void logits_log_sum_exp_along_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = state.peak + logf(state.total > 1 ? state.total : 1);
+                out[output] = state.peak + logf(state.total > 1 ? state.total : 1.0f);
             } else {
                 part_peak[part * outputs + output] = state.peak;
                 part_total[part * outputs + output] = state.total;
@@ -475,82 +388,22 @@ void logits_log_sum_exp_along_i32(
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_log_sum_exp_along_i64(
-    const float *__restrict__ x,
-    float *__restrict__ part_peak,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const long long groups, const long long loads, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs,
-    const long long tiles)
+extern "C" __global__ __launch_bounds__(256, 4)
+void logits_log_sum_exp_along_i32(const float *__restrict__ x, float *__restrict__ part_peak,
+        float *__restrict__ part_total, float *__restrict__ part_carry, float *__restrict__ out,
+        int groups, int loads, int outputs, int parts, int tasks, int team_size, int tile_outputs,
+        int tiles, int tiles_magic)
 {
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread % team_size;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long long base = output * loads;
-            for (long long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
-                }
-                float peak = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    peak = extreme_max_f32(peak, values[n][0]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += decay_f32(values[n][0] - peak);
-                }
-                const partial_f32 summary = {peak, total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (member < 32) {
-            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-                partial_f32 other;
-                other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.peak + logf(state.total > 1 ? state.total : 1);
-            } else {
-                part_peak[part * outputs + output] = state.peak;
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
+    logits_log_sum_exp_along<int>(x, part_peak, part_total, part_carry, out, groups, loads,
+            outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void logits_log_sum_exp_along_i64(const float *__restrict__ x, float *__restrict__ part_peak,
+        float *__restrict__ part_total, float *__restrict__ part_carry, float *__restrict__ out,
+        long long groups, long long loads, long long outputs, long long parts, long long tasks,
+        long long team_size, long long tile_outputs, long long tiles, long long tiles_magic)
+{
+    logits_log_sum_exp_along<long long>(x, part_peak, part_total, part_carry, out, groups, loads,
+            outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
 }

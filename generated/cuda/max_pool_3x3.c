@@ -15,44 +15,27 @@ static const opsmith_tensor_info tensor_table[] = {
     {"indices", 8, "int64", 4},
 };
 
-enum {
-    COLUMNS_I32,
-    COLUMNS_I64,
-};
+enum { GPU_COLUMNS };
 
 static const opsmith_function function_table[] = {
-    {"max_pool_3x3_columns_i32", 256, 32, NULL},
-    {"max_pool_3x3_columns_i64", 256, 64, NULL},
+    TWINS(GPU_COLUMNS, "max_pool_3x3_columns", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t channels_ = call->shapes[X].extents[1];
-    const int64_t height_ = call->shapes[X].extents[2];
-    const int64_t width_ = call->shapes[X].extents[3];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), channels_ = EXTENT(X, 1), height_ = EXTENT(X, 2),
+            width_ = EXTENT(X, 3);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
     const int64_t windows_y = SUM(DIV(MINUS(height_, 1), 2), 1);
     const int64_t windows_x = SUM(DIV(MINUS(width_, 1), 2), 1);
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x);
-    call->shapes[INDICES] = OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x);
+    call->shapes[OUT] = SHAPE(4, batch_, channels_, windows_y, windows_x);
+    call->shapes[INDICES] = SHAPE(4, batch_, channels_, windows_y, windows_x);
 
     const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t windows = PRODUCT(windows_y, windows_x);
-
     const int64_t output_count = PRODUCT(planes, windows);
     /* There is nothing to write. */
     if (output_count == 0) {
@@ -63,31 +46,21 @@ static int plan(opsmith_call *call)
     /* The taps are few enough to write out. */
     const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t out_count = PRODUCT(batch_, channels_, windows_y, windows_x);
-    const int64_t largest_tensor = MOST(x_count, out_count, out_count);
+    const int64_t largest_tensor = MOST(x_count, out_count);
     const int64_t bands = CEIL_DIV(windows_y, 7);
     const int64_t count = PRODUCT(planes, bands, windows_x);
     const int64_t window_reach = MOST(SUM(height_, 50), SUM(width_, 50));
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "columns_i32" : "columns_i64";
+    CHOOSE("columns", MOST(largest_tensor, SUM(count, 256), window_reach));
     const int64_t points = PRODUCT(height_, width_);
-    if (narrow) {
-        opsmith_add_launch(call, COLUMNS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(count, height_, points, width_, windows, windows_y, bands,
-                DIVISOR(bands), windows_x, DIVISOR(windows_x)));
-    } else {
-        opsmith_add_launch(call, COLUMNS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(bands, count, height_, points, width_, windows, windows_x,
-                windows_y));
-    }
+    LAUNCH(GPU_COLUMNS, CEIL_DIV(count, 256), (X, OUT, INDICES),
+            (count, height_, points, width_, windows, windows_y, DIVISOR(bands),
+            DIVISOR(windows_x)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "max_pool_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x6128a039c32d7c4
+#if SOURCE_DIGEST != 0x31309caddaa19c5
 #error "max_pool_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -99,13 +72,9 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 2,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 2,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -8,18 +8,30 @@
 //   kernels/pool/gpu_columns.mako
 // SPDX-License-Identifier: MIT
 
-static __device__ __forceinline__ float infinity_f32(void)
+#ifndef INFINITY  // NVRTC has no math.h
+#define INFINITY __uint_as_float(0x7f800000u)
+#endif
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    return __uint_as_float(0x7f800000u);
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
-// NaN beats every number.
+// Whether `a` beats `b`. NaN beats every number.
 static __device__ __forceinline__ bool wins_max_f32(const float a, const float b)
 {
     return a > b || (a != a && b == b);
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static __device__ __forceinline__ float extreme_max_f32(const float a, const float b)
 {
 #if __CUDA_ARCH__ >= 800
@@ -32,124 +44,78 @@ static __device__ __forceinline__ float extreme_max_f32(const float a, const flo
 #endif
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
 // Pools a column of 7 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256, 2)
-void max_pool_3x3_columns_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void max_pool_3x3_columns(
     const float *__restrict__ x,
     float *__restrict__ out,
     long long *__restrict__ indices,
-    const int count, const int height, const int points, const int width, const int windows,
-    const int windows_y, const int bands, const int bands_magic, const int bands_shift,
-    const int windows_x, const int windows_x_magic, const int windows_x_shift)
+    const index_t count, const index_t height, const index_t points, const index_t width,
+    const index_t windows, const index_t windows_y, const index_t bands, const index_t bands_magic,
+    const index_t windows_x, const index_t windows_x_magic)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= count) {
         return;
     }
-    float best[7];
-    int best_at[7];
+    float pooled[7];
+    index_t best_at[7];
+    const index_t band_flat = divide_by<index_t>(i, windows_x, windows_x_magic);
+    const index_t plane = divide_by<index_t>(band_flat, bands, bands_magic);
+    const index_t band = band_flat - plane * bands;
+    const index_t top = band * 7;
+    const index_t window_x = i - band_flat * windows_x;
     #pragma unroll
-    for (int j = 0; j < 7; ++j) {
-        best[j] = -infinity_f32();
-        best_at[j] = -1;
+    for (int row = 0; row < 7; ++row) {
+        pooled[row] = -INFINITY;
+        best_at[row] = max((top + row) * 2 - 1, (index_t)0) * width
+                + max(window_x * 2 - 1, (index_t)0);
     }
-    const int band_flat = divide(i, windows_x_magic, windows_x_shift);
-    const int plane = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - plane * bands;
-    const int first_line = band * 14 - 1;
-    const int window_x = i - band_flat * windows_x;
-    const int start_x = window_x * 2 - 1;
     #pragma unroll
     for (int line = 0; line < 15; ++line) {
-        const int line_y = first_line + line;
+        const index_t point_y = top * 2 - 1 + line;
         #pragma unroll
-        for (int nx = 0; nx < 3; ++nx) {
-            const int point_x = start_x + nx;
-            const bool exists = line_y >= 0 && line_y < height && point_x >= 0 && point_x < width;
+        for (index_t tap_x = 0; tap_x < 3; ++tap_x) {
+            const index_t point_x = window_x * 2 - 1 + tap_x;
+            const bool exists = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width;
+            float value = exists ? x[plane * points + point_y * width + point_x] : -INFINITY;
             #pragma unroll
             for (int row = 0; row < 7; ++row) {
-                const int reach = line - 1 - row * 2 + 1;
-                if (reach >= 0 && reach < 3) {
-                    const float value = exists
-                            ? x[plane * points + line_y * width + point_x] : -infinity_f32();
-                    best_at[row] = wins_max_f32(value, best[row]) || best_at[row] < 0 ? exists
-                            ? line_y * width + point_x : -1 : best_at[row];
-                    best[row] = extreme_max_f32(best[row], value);
+                const int gap = line - row * 2;
+                if (gap >= 0 && gap < 3) {
+                    const bool is_better = wins_max_f32(value, pooled[row]);
+                    best_at[row] = is_better ? point_y * width + point_x : best_at[row];
+                    pooled[row] = extreme_max_f32(pooled[row], value);
                 }
             }
         }
     }
-    const int top = band * 7;
     #pragma unroll
     for (int row = 0; row < 7; ++row) {
         if (top + row < windows_y) {
-            const int output = plane * windows + (top + row) * windows_x + window_x;
-            out[output] = best[row];
+            const index_t output = plane * windows + (top + row) * windows_x + window_x;
+            out[output] = pooled[row];
             indices[output] = best_at[row];
         }
     }
 }
 
-// Pools a column of 7 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256, 1)
-void max_pool_3x3_columns_i64(
-    const float *__restrict__ x,
-    float *__restrict__ out,
-    long long *__restrict__ indices,
-    const long long bands, const long long count, const long long height, const long long points,
-    const long long width, const long long windows, const long long windows_x,
-    const long long windows_y)
+extern "C" __global__ __launch_bounds__(256, 2)
+void max_pool_3x3_columns_i32(const float *__restrict__ x, float *__restrict__ out,
+        long long *__restrict__ indices, int count, int height, int points, int width, int windows,
+        int windows_y, int bands, int bands_magic, int windows_x, int windows_x_magic)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    float best[7];
-    long long best_at[7];
-    #pragma unroll
-    for (long long j = 0; j < 7; ++j) {
-        best[j] = -infinity_f32();
-        best_at[j] = -1;
-    }
-    const long long band_flat = i / windows_x;
-    const long long plane = band_flat / bands;
-    const long long band = band_flat - plane * bands;
-    const long long first_line = band * 14 - 1;
-    const long long window_x = i - band_flat * windows_x;
-    const long long start_x = window_x * 2 - 1;
-    #pragma unroll
-    for (long long line = 0; line < 15; ++line) {
-        const long long line_y = first_line + line;
-        #pragma unroll
-        for (long long nx = 0; nx < 3; ++nx) {
-            const long long point_x = start_x + nx;
-            const bool exists = line_y >= 0 && line_y < height && point_x >= 0 && point_x < width;
-            #pragma unroll
-            for (long long row = 0; row < 7; ++row) {
-                const long long reach = line - 1 - row * 2 + 1;
-                if (reach >= 0 && reach < 3) {
-                    const float value = exists
-                            ? x[plane * points + line_y * width + point_x] : -infinity_f32();
-                    best_at[row] = wins_max_f32(value, best[row]) || best_at[row] < 0 ? exists
-                            ? line_y * width + point_x : -1 : best_at[row];
-                    best[row] = extreme_max_f32(best[row], value);
-                }
-            }
-        }
-    }
-    const long long top = band * 7;
-    #pragma unroll
-    for (long long row = 0; row < 7; ++row) {
-        if (top + row < windows_y) {
-            const long long output = plane * windows + (top + row) * windows_x + window_x;
-            out[output] = best[row];
-            indices[output] = best_at[row];
-        }
-    }
+    max_pool_3x3_columns<int>(x, out, indices, count, height, points, width, windows, windows_y,
+            bands, bands_magic, windows_x, windows_x_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void max_pool_3x3_columns_i64(const float *__restrict__ x, float *__restrict__ out,
+        long long *__restrict__ indices, long long count, long long height, long long points,
+        long long width, long long windows, long long windows_y, long long bands,
+        long long bands_magic, long long windows_x, long long windows_x_magic)
+{
+    max_pool_3x3_columns<long long>(x, out, indices, count, height, points, width, windows,
+            windows_y, bands, bands_magic, windows_x, windows_x_magic);
 }

@@ -11,32 +11,25 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="max_pool_3x3",
     summary="max_pool in nchw, 3x3 window, strides 2x2, pads 1",
     schedules=("gpu",),
-    inputs=(
-        Tensor("x", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-        Tensor("indices", "int64", 8),
-    ),
+    inputs=(Tensor("x", "float32", 4),),
+    outputs=(Tensor("out", "float32", 4), Tensor("indices", "int64", 8)),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3)},
 )
 X, OUT, INDICES = range(3)
 
-COLUMNS_I32 = Function("max_pool_3x3_columns_i32", 256, 32)
-COLUMNS_I64 = Function("max_pool_3x3_columns_i64", 256, 64)
+GPU_COLUMNS = twins("max_pool_3x3_columns", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if width_ <= 0:
@@ -48,7 +41,6 @@ def plan(call):
 
     planes = batch_ * channels_
     windows = windows_y * windows_x
-
     output_count = planes * windows
     # There is nothing to write.
     if output_count == 0:
@@ -58,29 +50,15 @@ def plan(call):
     # The taps are few enough to write out.
     x_count = batch_ * channels_ * height_ * width_
     out_count = batch_ * channels_ * windows_y * windows_x
-    largest_tensor = max(x_count, out_count, out_count)
+    largest_tensor = max(x_count, out_count)
     bands = ceil_div(windows_y, 7)
     count = planes * bands * windows_x
     window_reach = max(height_ + 50, width_ + 50)
-    reach = max(largest_tensor, count + 256, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "columns_i32" if narrow else "columns_i64"
+    call.choose("columns", reach=max(largest_tensor, count + 256, window_reach))
     points = height_ * width_
-    if narrow:
-        call.launch(
-            COLUMNS_I32,
-            ceil_div(count, 256),
-            (X, OUT, INDICES),
-            (count, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
-                    windows_x, *divisor_constants(windows_x)),
-        )
-    else:
-        call.launch(
-            COLUMNS_I64,
-            ceil_div(count, 256),
-            (X, OUT, INDICES),
-            (bands, count, height_, points, width_, windows, windows_x, windows_y),
-        )
+    call.launch(GPU_COLUMNS, ceil_div(count, 256), (X, OUT, INDICES),
+            (count, height_, points, width_, windows, windows_y, *as_divisor(bands),
+            *as_divisor(windows_x)))
 
 
 def load(driver=None, source=None):

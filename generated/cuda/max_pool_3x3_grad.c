@@ -15,65 +15,33 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-static const char *const value_table[] = {
-    "height",
-    "width",
-};
+static const char *const value_table[] = { "height", "width" };
 
-enum {
-    COLUMNS_I32,
-    COLUMNS_I64,
-};
+enum { GPU_COLUMNS };
 
 static const opsmith_function function_table[] = {
-    {"max_pool_3x3_grad_columns_i32", 256, 32, NULL},
-    {"max_pool_3x3_grad_columns_i64", 256, 64, NULL},
+    TWINS(GPU_COLUMNS, "max_pool_3x3_grad_columns", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[GRAD].rank != 4) {
-        return opsmith_wrong_rank(call, GRAD, 4);
-    }
-    const int64_t batch_ = call->shapes[GRAD].extents[0];
-    const int64_t channels_ = call->shapes[GRAD].extents[1];
+    REQUIRE_RANK(GRAD, 4);
+    const int64_t batch_ = EXTENT(GRAD, 0), channels_ = EXTENT(GRAD, 1);
     const int64_t height_ = call->values[0];
     const int64_t width_ = call->values[1];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "height must be at least 0, not %" PRId64,
-                height_);
-    }
-    if (width_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "width must be at least 0, not %" PRId64,
-                width_);
-    }
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
+    REQUIRE(height_ >= 0, VALUE, "height must be at least 0, not %" PRId64, height_);
+    REQUIRE(width_ >= 0, VALUE, "width must be at least 0, not %" PRId64, width_);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
     const int64_t windows_y = SUM(DIV(MINUS(height_, 1), 2), 1);
     const int64_t windows_x = SUM(DIV(MINUS(width_, 1), 2), 1);
-    if ((status = opsmith_expect(call, GRAD, call->shapes[GRAD],
-            OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, INDICES, call->shapes[INDICES],
-            OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, channels_, height_, width_);
+    REQUIRE_SHAPE(GRAD, SHAPE(4, batch_, channels_, windows_y, windows_x));
+    REQUIRE_SHAPE(INDICES, SHAPE(4, batch_, channels_, windows_y, windows_x));
+    call->shapes[OUT] = SHAPE(4, batch_, channels_, height_, width_);
 
     const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t points = PRODUCT(height_, width_);
-
     const int64_t output_count = PRODUCT(planes, points);
     /* There is nothing to write. */
     if (output_count == 0) {
@@ -84,31 +52,21 @@ static int plan(opsmith_call *call)
     /* The taps are few enough to write out. */
     const int64_t grad_count = PRODUCT(batch_, channels_, windows_y, windows_x);
     const int64_t out_count = PRODUCT(batch_, channels_, height_, width_);
-    const int64_t largest_tensor = MOST(grad_count, grad_count, out_count);
+    const int64_t largest_tensor = MOST(grad_count, out_count);
     const int64_t bands = CEIL_DIV(height_, 8);
     const int64_t count = PRODUCT(planes, bands, width_);
     const int64_t window_reach = MOST(SUM(height_, 50), SUM(width_, 50));
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "columns_i32" : "columns_i64";
+    CHOOSE("columns", MOST(largest_tensor, SUM(count, 256), window_reach));
     const int64_t windows = PRODUCT(windows_y, windows_x);
-    if (narrow) {
-        opsmith_add_launch(call, COLUMNS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(count, height_, points, windows, windows_x, windows_y, bands,
-                DIVISOR(bands), width_, DIVISOR(width_)));
-    } else {
-        opsmith_add_launch(call, COLUMNS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(bands, count, height_, points, width_, windows, windows_x,
-                windows_y));
-    }
+    LAUNCH(GPU_COLUMNS, CEIL_DIV(count, 256), (GRAD, INDICES, OUT),
+            (count, height_, points, windows, windows_x, windows_y, DIVISOR(bands),
+            DIVISOR(width_)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "max_pool_3x3_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x5dc18e9da778252
+#if SOURCE_DIGEST != 0x5820a5ac702e7c9
 #error "max_pool_3x3_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -118,16 +76,13 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "max_pool_grad",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 2,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 2,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

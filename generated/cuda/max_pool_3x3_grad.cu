@@ -10,54 +10,61 @@
 //   kernels/pool/gpu_columns.mako
 // SPDX-License-Identifier: MIT
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
 // Sums the windows over a column of 8 points, reading each once. Missing ones are masked.
-extern "C" __global__ __launch_bounds__(256, 2)
-void max_pool_3x3_grad_columns_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void max_pool_3x3_grad_columns(
     const float *__restrict__ grad,
     const long long *__restrict__ indices,
     float *__restrict__ out,
-    const int count, const int height, const int points, const int windows, const int windows_x,
-    const int windows_y, const int bands, const int bands_magic, const int bands_shift,
-    const int width, const int width_magic, const int width_shift)
+    const index_t count, const index_t height, const index_t points, const index_t windows,
+    const index_t windows_x, const index_t windows_y, const index_t bands,
+    const index_t bands_magic, const index_t width, const index_t width_magic)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= count) {
         return;
     }
     float totals[8] = {0};
-    const int band_flat = divide(i, width_magic, width_shift);
-    const int x = i - band_flat * width;
-    const int padded_x = x + 1;
-    const int last_x = padded_x / 2;
-    const int phase_x = padded_x - last_x * 2;
-    const int plane = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - plane * bands;
-    const int first_line = band * 4;
-    const int top = band * 8;
+    const index_t band_flat = divide_by<index_t>(i, width, width_magic);
+    const index_t plane = divide_by<index_t>(band_flat, bands, bands_magic);
+    const index_t band = band_flat - plane * bands;
+    const index_t x = i - band_flat * width;
+    const index_t padded_x = x + 1;
+    const index_t last_x = padded_x / 2;
+    const index_t phase_x = padded_x - last_x * 2;
+    const index_t top = band * 8;
     #pragma unroll
     for (int line = 0; line < 5; ++line) {
-        const int line_y = first_line + line;
+        const index_t window_y = band * 4 + line;
         #pragma unroll
-        for (int nx = 0; nx < 2; ++nx) {
-            const int tap_x = phase_x + nx * 2;
-            const int window_x = last_x - nx;
-            const bool exists = line_y < windows_y && tap_x < 3 && window_x >= 0
+        for (index_t nx = 0; nx < 2; ++nx) {
+            const index_t tap_x = phase_x + nx * 2;
+            const index_t window_x = last_x - nx;
+            const bool exists = window_y < windows_y && tap_x < 3 && window_x >= 0
                     && window_x < windows_x;
+            const float value = exists
+                    ? grad[plane * windows + window_y * windows_x + window_x] : 0.0f;
+            const long long winner = exists
+                    ? indices[plane * windows + window_y * windows_x + window_x] : 0;
             #pragma unroll
             for (int row = 0; row < 8; ++row) {
-                const int reach = row - line * 2 + 1;
-                if (reach >= 0 && reach < 3) {
-                    const float value = exists
-                            ? grad[plane * windows + line_y * windows_x + window_x] : 0;
-                    const long long winner = exists
-                            ? indices[plane * windows + line_y * windows_x + window_x] : 0;
-                    totals[row] += winner == (top + row) * width + x ? value : 0;
+                const int gap = row - line * 2 + 1;
+                if (gap >= 0 && gap < 3) {
+                    totals[row] += winner == (top + row) * width + x ? value : 0.0f;
                 }
             }
         }
@@ -65,63 +72,28 @@ void max_pool_3x3_grad_columns_i32(
     #pragma unroll
     for (int row = 0; row < 8; ++row) {
         if (top + row < height) {
-            const int output = plane * points + (top + row) * width + x;
-            out[output] = totals[row];
+            out[plane * points + (top + row) * width + x] = totals[row];
         }
     }
 }
 
-// Sums the windows over a column of 8 points, reading each once. Missing ones are masked.
-extern "C" __global__ __launch_bounds__(256, 1)
-void max_pool_3x3_grad_columns_i64(
-    const float *__restrict__ grad,
-    const long long *__restrict__ indices,
-    float *__restrict__ out,
-    const long long bands, const long long count, const long long height, const long long points,
-    const long long width, const long long windows, const long long windows_x,
-    const long long windows_y)
+extern "C" __global__ __launch_bounds__(256, 2)
+void max_pool_3x3_grad_columns_i32(const float *__restrict__ grad,
+        const long long *__restrict__ indices, float *__restrict__ out, int count, int height,
+        int points, int windows, int windows_x, int windows_y, int bands, int bands_magic,
+        int width, int width_magic)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    float totals[8] = {0};
-    const long long band_flat = i / width;
-    const long long x = i - band_flat * width;
-    const long long padded_x = x + 1;
-    const long long last_x = padded_x / 2;
-    const long long phase_x = padded_x - last_x * 2;
-    const long long plane = band_flat / bands;
-    const long long band = band_flat - plane * bands;
-    const long long first_line = band * 4;
-    const long long top = band * 8;
-    #pragma unroll
-    for (long long line = 0; line < 5; ++line) {
-        const long long line_y = first_line + line;
-        #pragma unroll
-        for (long long nx = 0; nx < 2; ++nx) {
-            const long long tap_x = phase_x + nx * 2;
-            const long long window_x = last_x - nx;
-            const bool exists = line_y < windows_y && tap_x < 3 && window_x >= 0
-                    && window_x < windows_x;
-            #pragma unroll
-            for (long long row = 0; row < 8; ++row) {
-                const long long reach = row - line * 2 + 1;
-                if (reach >= 0 && reach < 3) {
-                    const float value = exists
-                            ? grad[plane * windows + line_y * windows_x + window_x] : 0;
-                    const long long winner = exists
-                            ? indices[plane * windows + line_y * windows_x + window_x] : 0;
-                    totals[row] += winner == (top + row) * width + x ? value : 0;
-                }
-            }
-        }
-    }
-    #pragma unroll
-    for (long long row = 0; row < 8; ++row) {
-        if (top + row < height) {
-            const long long output = plane * points + (top + row) * width + x;
-            out[output] = totals[row];
-        }
-    }
+    max_pool_3x3_grad_columns<int>(grad, indices, out, count, height, points, windows, windows_x,
+            windows_y, bands, bands_magic, width, width_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void max_pool_3x3_grad_columns_i64(const float *__restrict__ grad,
+        const long long *__restrict__ indices, float *__restrict__ out, long long count,
+        long long height, long long points, long long windows, long long windows_x,
+        long long windows_y, long long bands, long long bands_magic, long long width,
+        long long width_magic)
+{
+    max_pool_3x3_grad_columns<long long>(grad, indices, out, count, height, points, windows,
+            windows_x, windows_y, bands, bands_magic, width, width_magic);
 }

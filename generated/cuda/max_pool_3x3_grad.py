@@ -13,27 +13,21 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="max_pool_3x3_grad",
     summary="max_pool_grad in nchw, 3x3 window, strides 2x2, pads 1",
     schedules=("gpu",),
-    inputs=(
-        Tensor("grad", "float32", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("grad", "float32", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "float32", 4),),
     values=("height", "width"),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (2, 2), "width": (2, 3)},
 )
 GRAD, INDICES, OUT = range(3)
 
-COLUMNS_I32 = Function("max_pool_3x3_grad_columns_i32", 256, 32)
-COLUMNS_I64 = Function("max_pool_3x3_grad_columns_i64", 256, 64)
+GPU_COLUMNS = twins("max_pool_3x3_grad_columns", group_size=256)
 
 
 def plan(call):
@@ -41,7 +35,6 @@ def plan(call):
     batch_, channels_, _, _ = call.extents(GRAD, rank=4)
     height_ = call.integer("height")
     width_ = call.integer("width")
-    narrow_limit = call.narrow_limit
     if height_ < 0:
         raise ValueError(f"height must be at least 0, not {height_}")
     if width_ < 0:
@@ -58,7 +51,6 @@ def plan(call):
 
     planes = batch_ * channels_
     points = height_ * width_
-
     output_count = planes * points
     # There is nothing to write.
     if output_count == 0:
@@ -68,29 +60,15 @@ def plan(call):
     # The taps are few enough to write out.
     grad_count = batch_ * channels_ * windows_y * windows_x
     out_count = batch_ * channels_ * height_ * width_
-    largest_tensor = max(grad_count, grad_count, out_count)
+    largest_tensor = max(grad_count, out_count)
     bands = ceil_div(height_, 8)
     count = planes * bands * width_
     window_reach = max(height_ + 50, width_ + 50)
-    reach = max(largest_tensor, count + 256, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "columns_i32" if narrow else "columns_i64"
+    call.choose("columns", reach=max(largest_tensor, count + 256, window_reach))
     windows = windows_y * windows_x
-    if narrow:
-        call.launch(
-            COLUMNS_I32,
-            ceil_div(count, 256),
-            (GRAD, INDICES, OUT),
-            (count, height_, points, windows, windows_x, windows_y, bands,
-                    *divisor_constants(bands), width_, *divisor_constants(width_)),
-        )
-    else:
-        call.launch(
-            COLUMNS_I64,
-            ceil_div(count, 256),
-            (GRAD, INDICES, OUT),
-            (bands, count, height_, points, width_, windows, windows_x, windows_y),
-        )
+    call.launch(GPU_COLUMNS, ceil_div(count, 256), (GRAD, INDICES, OUT),
+            (count, height_, points, windows, windows_x, windows_y, *as_divisor(bands),
+            *as_divisor(width_)))
 
 
 def load(driver=None, source=None):

@@ -222,7 +222,10 @@ static int set_up(kernel_t *kernel, const opsmith_stub *stub, const opsmith_opti
     const int status = saved ? restore(kernel, major * 10 + minor, saved, bytes)
             : load_module(kernel, major * 10 + minor, options);
     for (int n = 0; !status && n < stub->function_count; ++n) {
-        TRY(cuModuleGetFunction, &kernel->functions[n], kernel->module, stub->functions[n].symbol);
+        const char *symbol = stub->functions[n].symbol;
+        if (symbol) {
+            TRY(cuModuleGetFunction, &kernel->functions[n], kernel->module, symbol);
+        }
     }
     return status;
 }

@@ -54,22 +54,24 @@ int opsmith_cu_is_fused(const char *name);
 const opsmith_cu_op *opsmith_cu_find_onnx(const opsmith_onnx_node *node);
 
 /* Fills in the op's `value_count` values for a node. */
-int opsmith_cu_node_values(const opsmith_cu_op *op, const opsmith_onnx_node *node, int64_t *values);
+int opsmith_cu_node_values(const opsmith_cu_op *op, const opsmith_onnx_node *node,
+        int64_t *values);
 
 opsmith_info opsmith_cu_info(const opsmith_cu_op *op);
 
 /* Loads the kernel into the current context, which must be current for its other calls too.
  * Every function is then ready, so none needs warming. On failure `*kernel` is NULL. */
-int opsmith_cu_create(const opsmith_cu_op *op, opsmith_cu_kernel **kernel);
-int opsmith_cu_create_with(
-        const opsmith_cu_op *op, const opsmith_options *options, opsmith_cu_kernel **kernel);
+int opsmith_cu_create(const opsmith_cu_op *op,
+        opsmith_cu_kernel **kernel);
+int opsmith_cu_create_with(const opsmith_cu_op *op,
+        const opsmith_options *options, opsmith_cu_kernel **kernel);
 
 /* The cubin that NVRTC made, in memory for you to `free`. */
 int opsmith_cu_save(opsmith_cu_kernel *kernel, void **saved, size_t *bytes);
 
 /* As `create_with`, from what `save` gave. It refuses a stale or damaged program. */
-int opsmith_cu_load(const opsmith_cu_op *op, const opsmith_options *options, const void *saved,
-        size_t bytes, opsmith_cu_kernel **kernel);
+int opsmith_cu_load(const opsmith_cu_op *op,
+        const opsmith_options *options, const void *saved, size_t bytes, opsmith_cu_kernel **kernel);
 
 /* The output shapes and workspace size for inputs of these shapes; buffers are not looked at.
  * `values` is as the kernel's header lists. Either result may be NULL. */
@@ -77,17 +79,20 @@ int opsmith_cu_query(opsmith_cu_kernel *kernel, const opsmith_cu_tensor *inputs,
         const int64_t *values, opsmith_shape *output_shapes, size_t *workspace_bytes);
 
 /* Only enqueues: it never waits or allocates device memory. A refused call writes nothing. */
-int opsmith_cu_run(opsmith_cu_kernel *kernel, CUstream stream, const opsmith_cu_tensor *inputs,
-        const opsmith_cu_tensor *outputs, const int64_t *values, opsmith_cu_buffer workspace);
-int opsmith_cu_run_with(opsmith_cu_kernel *kernel, CUstream stream, const opsmith_cu_tensor *inputs,
-        const opsmith_cu_tensor *outputs, const int64_t *values, opsmith_cu_buffer workspace,
-        const opsmith_cu_run_options *options);
+int opsmith_cu_run(opsmith_cu_kernel *kernel, CUstream stream,
+        const opsmith_cu_tensor *inputs, const opsmith_cu_tensor *outputs,
+        const int64_t *values, opsmith_cu_buffer workspace);
+int opsmith_cu_run_with(opsmith_cu_kernel *kernel, CUstream stream,
+        const opsmith_cu_tensor *inputs, const opsmith_cu_tensor *outputs,
+        const int64_t *values, opsmith_cu_buffer workspace, const opsmith_cu_run_options *options);
 
 /* Waits, and reports a bad index in the last run that used this workspace, if it had no flag. */
-int opsmith_cu_check(opsmith_cu_kernel *kernel, CUstream stream, opsmith_cu_buffer workspace);
+int opsmith_cu_check(opsmith_cu_kernel *kernel, CUstream stream,
+        opsmith_cu_buffer workspace);
 
 /* Waits, reports a bad index in any run that was given this flag, and clears it. Any handle serves. */
-int opsmith_cu_check_flag(opsmith_cu_kernel *kernel, CUstream stream, opsmith_cu_buffer flag);
+int opsmith_cu_check_flag(opsmith_cu_kernel *kernel,
+        CUstream stream, opsmith_cu_buffer flag);
 
 void opsmith_cu_destroy(opsmith_cu_kernel *kernel);
 

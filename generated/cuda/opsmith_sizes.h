@@ -5,21 +5,39 @@
 
 #include "opsmith.h"
 
-#define OPSMITH_SHAPE(rank, ...) ((opsmith_shape){rank, {__VA_ARGS__}})
-
 /* An array and its length, as two arguments. */
 #define OPSMITH_LIST(type, ...) \
     (const type[]){__VA_ARGS__}, (int)(sizeof((const type[]){__VA_ARGS__}) / sizeof(type))
 
-/* A stub's arithmetic. The first three need `int *overflowed` to be in scope. */
-#define SUM(...) opsmith_fold(opsmith_add, overflowed, OPSMITH_LIST(int64_t, __VA_ARGS__))
-#define PRODUCT(...) opsmith_fold(opsmith_mul, overflowed, OPSMITH_LIST(int64_t, __VA_ARGS__))
-#define MINUS(a, b) opsmith_sub(overflowed, a, b)
+/* A stub's arithmetic. What can overflow notes it in `call`, which must be in scope. */
+#define SUM(...) opsmith_fold(opsmith_add, &call->overflowed, OPSMITH_LIST(int64_t, __VA_ARGS__))
+#define PRODUCT(...) opsmith_fold(opsmith_mul, &call->overflowed, OPSMITH_LIST(int64_t, __VA_ARGS__))
+#define MINUS(a, b) opsmith_sub(&call->overflowed, a, b)
+#define COUNT_OF(shape) opsmith_count_of(&call->overflowed, shape)
+#define DENSE_STRIDES(shape) opsmith_dense_strides(&call->overflowed, shape)
+#define RUN_ENDS(extents, strides) opsmith_run_ends(&call->overflowed, extents, strides)
+#define MERGE_RUNS(extents, ends) opsmith_merge_runs(&call->overflowed, extents, ends)
+#define LEAST(...) opsmith_pick(opsmith_min, OPSMITH_LIST(int64_t, __VA_ARGS__))
+#define MOST(...) opsmith_pick(opsmith_max, OPSMITH_LIST(int64_t, __VA_ARGS__))
+#define SHAPE(rank, ...) ((opsmith_shape){rank, {__VA_ARGS__}})
 #define DIV(a, b) opsmith_div(a, b)
 #define MOD(a, b) opsmith_mod(a, b)
 #define CEIL_DIV(a, b) opsmith_ceil_div(a, b)
-#define LEAST(...) opsmith_pick(opsmith_min, OPSMITH_LIST(int64_t, __VA_ARGS__))
-#define MOST(...) opsmith_pick(opsmith_max, OPSMITH_LIST(int64_t, __VA_ARGS__))
+#define INVERSE(n, modulus) opsmith_inverse(n, modulus)
+#define CEIL_LOG2(n) opsmith_ceil_log2(n)
+#define POWER_OF_TWO(exponent) opsmith_power_of_two(exponent)
+#define RECIPROCAL(divisor) opsmith_reciprocal(divisor)
+#define GCD(a, b) opsmith_gcd(a, b)
+#define BIT_OR(a, b) opsmith_bit_or(a, b)
+#define RANK_OF(shape) opsmith_rank_of(shape)
+#define EXTENT_AT(shape, dim) opsmith_extent_at(shape, dim)
+#define LEAST_EXTENT(shape) opsmith_least_extent(shape)
+#define KEEP_DIMS(shape, dims) opsmith_keep_dims(shape, dims)
+#define DROP_DIMS(shape, dims) opsmith_drop_dims(shape, dims)
+#define ONES_AT(shape, dims) opsmith_ones_at(shape, dims)
+#define JOINED(a, b) opsmith_joined(a, b)
+#define FITS_WITHIN(a, b) opsmith_fits_within(a, b)
+#define SAME_SHAPE(a, b) opsmith_same_shape(a, b)
 
 static inline int64_t opsmith_fold(
         int64_t (*step)(int *, int64_t, int64_t), int *overflowed, const int64_t *terms, int count)

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, UPDATES, OUT };
+enum { DATA, INDICES, UPDATES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "float32", 4},
@@ -16,69 +16,34 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-enum {
-    COPY_I32,
-    COPY_I64,
-    PRIVATIZED_I32,
-    PRIVATIZED_I64,
-    ATOMIC_I32,
-    ATOMIC_I64,
-};
+enum { GPU_COPY, GPU_PRIVATIZED, GPU_ATOMIC };
 
 static const opsmith_function function_table[] = {
-    {"pillar_scatter_copy_i32", 256, 32, NULL},
-    {"pillar_scatter_copy_i64", 256, 64, NULL},
-    {"pillar_scatter_privatized_i32", 256, 32, NULL},
-    {"pillar_scatter_privatized_i64", 256, 64, NULL},
-    {"pillar_scatter_atomic_i32", 256, 32, NULL},
-    {"pillar_scatter_atomic_i64", 256, 64, NULL},
+    TWINS(GPU_COPY, "pillar_scatter_copy", GPU, 256),
+    TWINS(GPU_PRIVATIZED, "pillar_scatter_privatized", GPU, 256),
+    TWINS(GPU_ATOMIC, "pillar_scatter_atomic", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[DATA].rank != 4) {
-        return opsmith_wrong_rank(call, DATA, 4);
-    }
-    const int64_t batch_ = call->shapes[DATA].extents[0];
-    const int64_t height_ = call->shapes[DATA].extents[1];
-    const int64_t width_ = call->shapes[DATA].extents[2];
-    if (call->shapes[INDICES].rank != 2) {
-        return opsmith_wrong_rank(call, INDICES, 2);
-    }
-    const int64_t points_ = call->shapes[INDICES].extents[0];
-    const int64_t units = call->units;
-    const int64_t in_place = call->in_place;
-    const int64_t narrow_limit = call->narrow_limit;
-    if ((status = opsmith_expect(call, DATA, call->shapes[DATA],
-            OPSMITH_SHAPE(4, batch_, height_, width_, 64))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, INDICES, call->shapes[INDICES],
-            OPSMITH_SHAPE(2, points_, 3))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, UPDATES, call->shapes[UPDATES],
-            OPSMITH_SHAPE(2, points_, 64))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, height_, width_, 64);
+    REQUIRE_RANK(DATA, 4);
+    const int64_t batch_ = EXTENT(DATA, 0), height_ = EXTENT(DATA, 1), width_ = EXTENT(DATA, 2);
+    REQUIRE_RANK(INDICES, 2);
+    const int64_t points_ = EXTENT(INDICES, 0);
+    REQUIRE_SHAPE(DATA, SHAPE(4, batch_, height_, width_, 64));
+    REQUIRE_SHAPE(INDICES, SHAPE(2, points_, 3));
+    REQUIRE_SHAPE(UPDATES, SHAPE(2, points_, 64));
+    call->shapes[OUT] = SHAPE(4, batch_, height_, width_, 64);
 
     const int64_t whole = PRODUCT(batch_, height_, width_, 64);
-    const int64_t indices_count = PRODUCT(points_, 3);
     const int64_t updates_count = PRODUCT(points_, 64);
-    const int64_t largest_tensor = MOST(whole, indices_count, updates_count, whole);
+    const int64_t largest_tensor = MOST(whole, updates_count);
 
     /* The output is the data. */
     if (PRODUCT(points_, 64) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
@@ -87,35 +52,27 @@ static int plan(opsmith_call *call)
     /* Many updates contend for a table that a group can hold. */
     if (length > 0 && cells <= 4096 && points_ >= PRODUCT(length, 32)) {
         const int64_t group_updates = MOST(PRODUCT(cells, 16), 1024);
-        const int64_t groups = MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(units, 8)), 1);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, PRODUCT(groups, 1024)));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        opsmith_add_launch(call, narrow ? PRIVATIZED_I32 : PRIVATIZED_I64, groups,
-                OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(cells, updates_count, groups, batch_, height_, width_));
+        const int64_t groups =
+                MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(call->units, 8)), 1);
+        CHOOSE("privatized",
+                MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, PRODUCT(groups, 1024))));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_PRIVATIZED, groups, (UPDATES, OUT, INDICES, BAD_INDEX),
+                (cells, updates_count, groups, batch_, height_, width_));
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
-    const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 1024));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64, in_place ? 0 : CEIL_DIV(whole, 2048),
-            OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(whole));
-    opsmith_add_launch(call, narrow ? ATOMIC_I32 : ATOMIC_I64, CEIL_DIV(updates_count, 1024),
-            OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-            OPSMITH_SIZES(updates_count, batch_, height_, width_));
+    CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 1024)));
+    LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+    LAUNCH(GPU_ATOMIC, CEIL_DIV(updates_count, 1024), (UPDATES, OUT, INDICES, BAD_INDEX),
+            (updates_count, batch_, height_, width_));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "pillar_scatter.cubins.inc"
-#if SOURCE_DIGEST != 0x7edc1dfaa477695
+#if SOURCE_DIGEST != 0xb2f34830256d1b9
 #error "pillar_scatter.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -127,13 +84,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
     .replaces_input = 1,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -12,42 +12,31 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
 from ._opsmith_sizes import ceil_div
 
 SIGNATURE = Signature(
     name="pillar_scatter",
     summary="scatter_nd with add",
     schedules=("gpu",),
-    inputs=(
-        Tensor("data", "float32", 4),
-        Tensor("indices", "int64", 8),
-        Tensor("updates", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("data", "float32", 4), Tensor("indices", "int64", 8),
+            Tensor("updates", "float32", 4)),
+    outputs=(Tensor("out", "float32", 4),),
     extents={"batch": (0, 0), "height": (0, 1), "width": (0, 2), "points": (1, 0)},
     replaces_input=True,
     checks_indices=True,
 )
 DATA, INDICES, UPDATES, OUT = range(4)
 
-COPY_I32 = Function("pillar_scatter_copy_i32", 256, 32)
-COPY_I64 = Function("pillar_scatter_copy_i64", 256, 64)
-PRIVATIZED_I32 = Function("pillar_scatter_privatized_i32", 256, 32)
-PRIVATIZED_I64 = Function("pillar_scatter_privatized_i64", 256, 64)
-ATOMIC_I32 = Function("pillar_scatter_atomic_i32", 256, 32)
-ATOMIC_I64 = Function("pillar_scatter_atomic_i64", 256, 64)
+GPU_COPY = twins("pillar_scatter_copy", group_size=256)
+GPU_PRIVATIZED = twins("pillar_scatter_privatized", group_size=256)
+GPU_ATOMIC = twins("pillar_scatter_atomic", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, height_, width_, _ = call.extents(DATA, rank=4)
     points_, _ = call.extents(INDICES, rank=2)
-    units = call.units
-    in_place = call.in_place
-    narrow_limit = call.narrow_limit
     call.expect(DATA, (batch_, height_, width_, 64))
     call.expect(INDICES, (points_, 3))
     call.expect(UPDATES, (points_, 64))
@@ -55,21 +44,13 @@ def plan(call):
     call.limit(INDICES, (batch_, height_, width_))
 
     whole = batch_ * height_ * width_ * 64
-    indices_count = points_ * 3
     updates_count = points_ * 64
-    largest_tensor = max(whole, indices_count, updates_count, whole)
+    largest_tensor = max(whole, updates_count)
 
     # The output is the data.
     if points_ * 64 == 0:
-        reach = max(largest_tensor, whole + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         return
 
     length = batch_ * height_ * width_
@@ -77,40 +58,19 @@ def plan(call):
     # Many updates contend for a table that a group can hold.
     if length > 0 and cells <= 4096 and points_ >= length * 32:
         group_updates = max(cells * 16, 1024)
-        groups = max(min(updates_count // group_updates, units * 8), 1)
-        reach = max(largest_tensor, whole + 2048, updates_count + groups * 1024)
-        narrow = reach <= narrow_limit
-        call.variant = "privatized_i32" if narrow else "privatized_i64"
-        call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        call.launch(
-            PRIVATIZED_I32 if narrow else PRIVATIZED_I64,
-            groups,
-            (UPDATES, OUT, INDICES, BAD_INDEX),
-            (cells, updates_count, groups, batch_, height_, width_),
-        )
+        groups = max(min(updates_count // group_updates, call.units * 8), 1)
+        call.choose("privatized",
+                reach=max(largest_tensor, whole + 2048, updates_count + groups * 1024))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_PRIVATIZED, groups, (UPDATES, OUT, INDICES, BAD_INDEX),
+                (cells, updates_count, groups, batch_, height_, width_))
         return
 
     # Updates may land in any order.
-    reach = max(largest_tensor, whole + 2048, updates_count + 1024)
-    narrow = reach <= narrow_limit
-    call.variant = "atomic_i32" if narrow else "atomic_i64"
-    call.launch(
-        COPY_I32 if narrow else COPY_I64,
-        0 if in_place else ceil_div(whole, 2048),
-        (DATA, OUT),
-        (whole,),
-    )
-    call.launch(
-        ATOMIC_I32 if narrow else ATOMIC_I64,
-        ceil_div(updates_count, 1024),
-        (UPDATES, OUT, INDICES, BAD_INDEX),
-        (updates_count, batch_, height_, width_),
-    )
+    call.choose("atomic", reach=max(largest_tensor, whole + 2048, updates_count + 1024))
+    call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+    call.launch(GPU_ATOMIC, ceil_div(updates_count, 1024), (UPDATES, OUT, INDICES, BAD_INDEX),
+            (updates_count, batch_, height_, width_))
 
 
 def load(driver=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, UPDATES, OUT };
+enum { DATA, INDICES, UPDATES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "b4", 2},
@@ -17,241 +17,116 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    COPY_I32,
-    COPY_I64,
-    FEW_I32,
-    FEW_I64,
-    LABEL_I32,
-    SORT_RANK_I32,
-    SORT_TALLY_I32,
-    SORT_SCAN_I32,
-    SORT_PLACE_I32,
-    RUNS_I32,
-    JOIN_I32,
-    LABEL_I64,
-    SORT_RANK_I64,
-    SORT_TALLY_I64,
-    SORT_SCAN_I64,
-    SORT_PLACE_I64,
-    RUNS_I64,
-    JOIN_I64,
-    RESET_I32,
-    CLAIM_I32,
-    STORE_I32,
-    RESET_I64,
-    CLAIM_I64,
-    STORE_I64,
+    GPU_COPY, GPU_FEW, GPU_LABEL, GPU_SORT_RANK, GPU_SORT_TALLY, GPU_SORT_SCAN, GPU_SORT_PLACE,
+    GPU_RUNS, GPU_JOIN, GPU_RESET, GPU_CLAIM, GPU_STORE,
 };
 
 static const opsmith_function function_table[] = {
-    {"put_along_copy_i32", 256, 32, NULL},
-    {"put_along_copy_i64", 256, 64, NULL},
-    {"put_along_few_i32", 256, 32, NULL},
-    {"put_along_few_i64", 256, 64, NULL},
-    {"put_along_label_i32", 256, 32, NULL},
-    {"put_along_sort_rank_i32", 256, 32, NULL},
-    {"put_along_sort_tally_i32", 256, 32, NULL},
-    {"put_along_sort_scan_i32", 256, 32, NULL},
-    {"put_along_sort_place_i32", 256, 32, NULL},
-    {"put_along_runs_i32", 256, 32, NULL},
-    {"put_along_join_i32", 256, 32, NULL},
-    {"put_along_label_i64", 256, 64, NULL},
-    {"put_along_sort_rank_i64", 256, 64, NULL},
-    {"put_along_sort_tally_i64", 256, 64, NULL},
-    {"put_along_sort_scan_i64", 256, 64, NULL},
-    {"put_along_sort_place_i64", 256, 64, NULL},
-    {"put_along_runs_i64", 256, 64, NULL},
-    {"put_along_join_i64", 256, 64, NULL},
-    {"put_along_reset_i32", 256, 32, NULL},
-    {"put_along_claim_i32", 256, 32, NULL},
-    {"put_along_store_i32", 256, 32, NULL},
-    {"put_along_reset_i64", 256, 64, NULL},
-    {"put_along_claim_i64", 256, 64, NULL},
-    {"put_along_store_i64", 256, 64, NULL},
+    TWINS(GPU_COPY, "put_along_copy", GPU, 256),
+    TWINS(GPU_FEW, "put_along_few", GPU, 256),
+    TWINS(GPU_LABEL, "put_along_label", GPU, 256),
+    TWINS(GPU_SORT_RANK, "put_along_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_TALLY, "put_along_sort_tally", GPU, 256),
+    TWINS(GPU_SORT_SCAN, "put_along_sort_scan", GPU, 256),
+    TWINS(GPU_SORT_PLACE, "put_along_sort_place", GPU, 256),
+    TWINS(GPU_RUNS, "put_along_runs", GPU, 256),
+    TWINS(GPU_JOIN, "put_along_join", GPU, 256),
+    TWINS(GPU_RESET, "put_along_reset", GPU, 256),
+    TWINS(GPU_CLAIM, "put_along_claim", GPU, 256),
+    TWINS(GPU_STORE, "put_along_store", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[DATA].rank != 2) {
-        return opsmith_wrong_rank(call, DATA, 2);
-    }
-    const int64_t d0 = call->shapes[DATA].extents[0];
-    const int64_t d1 = call->shapes[DATA].extents[1];
-    if (call->shapes[INDICES].rank != 2) {
-        return opsmith_wrong_rank(call, INDICES, 2);
-    }
-    const int64_t i0 = call->shapes[INDICES].extents[0];
-    const int64_t i1 = call->shapes[INDICES].extents[1];
-    const int64_t in_place = call->in_place;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (i1 > d1) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices must not be larger than the data, but dim "
-                "1 is %" PRId64 " > %" PRId64, i1, d1);
-    }
-    if ((status = opsmith_expect(call, UPDATES, call->shapes[UPDATES],
-            OPSMITH_SHAPE(2, i0, i1))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, d0, d1);
+    REQUIRE_RANK(DATA, 2);
+    const int64_t d0 = EXTENT(DATA, 0), d1 = EXTENT(DATA, 1);
+    REQUIRE_RANK(INDICES, 2);
+    const int64_t i0 = EXTENT(INDICES, 0), i1 = EXTENT(INDICES, 1);
+    REQUIRE(i1 <= d1, SHAPE,
+            "off the axis, indices must not be larger than the data, but dim "
+            "1 is %" PRId64 " > %" PRId64, i1, d1);
+    REQUIRE_SHAPE(UPDATES, SHAPE(2, i0, i1));
+    call->shapes[OUT] = SHAPE(2, d0, d1);
 
     const int64_t whole = PRODUCT(d0, d1);
     const int64_t indices_count = PRODUCT(i0, i1);
-    const int64_t largest_tensor = MOST(whole, indices_count, indices_count, whole);
+    const int64_t largest_tensor = MOST(whole, indices_count);
     const int64_t cells = PRODUCT(d0, i1);
 
     /* The output is the data. */
     if (PRODUCT(i0, i1) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* There are few updates, so each looks at all others. */
     if (i0 <= 64 && DIV(d0, 16) > i0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "few_i32" : "few_i64";
-        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, FEW_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, d0, d1, i0, i1, DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, FEW_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, i1, d0, d1, i0));
-        }
+        CHOOSE("few", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_FEW, CEIL_DIV(indices_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, d0, d1, i0, DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic. */
     if (DIV(d0, 16) > i0) {
         const int64_t run_size =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(indices_count, 131072))),
-                128), 8);
+                MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(indices_count, 131072))), 128), 8);
         const int64_t runs = CEIL_DIV(indices_count, run_size);
         const int64_t tiles = CEIL_DIV(indices_count, 1024);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256),
-                SUM(indices_count, 1024), SUM(runs, 256), PRODUCT(indices_count, 2),
-                PRODUCT(tiles, 256), runs, 256);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "sorted_i32" : "sorted_i64";
-        const int keys_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
-        const int order_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int heads_array = opsmith_scratch(call, runs, 4);
-        const int tails_array = opsmith_scratch(call, runs, 4);
-        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, LABEL_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, indices_count, d0, i1, DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, LABEL_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, indices_count, i1, d0));
-        }
-        opsmith_add_launch(call, narrow ? SORT_RANK_I32 : SORT_RANK_I64,
-                indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
-                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(indices_count));
-        const int64_t passes = indices_count <= 2048
-                ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(cells, 1)), 8);
+        CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024),
+                SUM(runs, 256), PRODUCT(indices_count, 2), PRODUCT(tiles, 256)));
+        const int keys = SCRATCH_OFFSETS(PRODUCT(indices_count, 2));
+        const int order = SCRATCH_OFFSETS(PRODUCT(indices_count, 2));
+        const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int sums = SCRATCH_OFFSETS(256);
+        const int heads = SCRATCH(runs, 4);
+        const int tails = SCRATCH(runs, 4);
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_LABEL, CEIL_DIV(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
+                (cells, indices_count, d0, DIVISOR(i1)));
+        LAUNCH(GPU_SORT_RANK, indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
+                (keys, order), (indices_count));
+        const int64_t passes = indices_count <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(cells, 1)), 8);
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
-            opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(indices_count, shift, source));
+            LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source));
             const int64_t stretch = CEIL_DIV(tiles, 32);
-            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 32,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                    OPSMITH_SIZES(stretch, tiles));
+            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                    (stretch, tiles));
             const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
-            opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                    order_array), OPSMITH_SIZES(indices_count, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (indices_count, shift, source, unscanned_tiles));
         }
         const int64_t sorted_start =
                 PRODUCT(indices_count <= 2048 ? 1 : MOD(passes, 2), indices_count);
-        if (narrow) {
-            opsmith_add_launch(call, RUNS_I32, CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(cells, indices_count, d1, runs, run_size, sorted_start, i1,
-                    DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, RUNS_I64, CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(cells, indices_count, i1, d1, runs, run_size,
-                    sorted_start));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, JOIN_I32, runs == 1 ? 0 : CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(cells, indices_count, d1, runs, run_size, sorted_start, i1,
-                    DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, JOIN_I64, runs == 1 ? 0 : CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(cells, indices_count, i1, d1, runs, run_size, sorted_start));
-        }
+        LAUNCH(GPU_RUNS, CEIL_DIV(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (cells, indices_count, d1, runs, run_size, sorted_start, DIVISOR(i1)));
+        LAUNCH(GPU_JOIN, runs == 1 ? 0 : CEIL_DIV(runs, 256), (keys, heads, tails, OUT),
+                (cells, indices_count, d1, runs, run_size, sorted_start, DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
     /* Of duplicate updates the last wins, whole. */
-    const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024), cells);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "last_wins_i32" : "last_wins_i64";
-    const int winners_array = opsmith_scratch(call, cells, narrow ? 4 : 8);
-    opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64, in_place ? 0 : CEIL_DIV(whole, 2048),
-            OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(whole));
-    if (narrow) {
-        opsmith_add_launch(call, RESET_I32, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d0, i1, DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, RESET_I64, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, i1, d0));
-    }
-    if (narrow) {
-        opsmith_add_launch(call, CLAIM_I32, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d0, i1, DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, CLAIM_I64, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, i1, d0));
-    }
-    if (narrow) {
-        opsmith_add_launch(call, STORE_I32, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, winners_array, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d0, d1, i1, DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, STORE_I64, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, winners_array, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, i1, d0, d1));
-    }
+    CHOOSE("last_wins", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024), cells));
+    const int winners = SCRATCH_OFFSETS(cells);
+    LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+    LAUNCH(GPU_RESET, CEIL_DIV(indices_count, 1024), (winners, INDICES, BAD_INDEX),
+            (indices_count, d0, DIVISOR(i1)));
+    LAUNCH(GPU_CLAIM, CEIL_DIV(indices_count, 1024), (winners, INDICES, BAD_INDEX),
+            (indices_count, d0, DIVISOR(i1)));
+    LAUNCH(GPU_STORE, CEIL_DIV(indices_count, 1024), (UPDATES, winners, OUT, INDICES, BAD_INDEX),
+            (indices_count, d0, d1, DIVISOR(i1)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "put_along.cubins.inc"
-#if SOURCE_DIGEST != 0x6234e42884081bf
+#if SOURCE_DIGEST != 0xe7632c9036eace8
 #error "put_along.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -263,13 +138,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
     .replaces_input = 1,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 24,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

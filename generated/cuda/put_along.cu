@@ -12,45 +12,49 @@
 // SPDX-License-Identifier: MIT
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
+template <typename index_t>
+static __device__ __forceinline__ index_t resolve_i64(const long long index, const index_t length)
 {
     const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
+    return (unsigned long long)row < (unsigned long long)length ? (index_t)row : -1;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ long long resolve_i64_i64(const long long index,
-        const long long length)
-{
-    const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? row : -1;
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
 // An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static __device__ __forceinline__ int bound_of_i32_i32(const int offset, const int entries)
+template <typename index_t>
+static __device__ __forceinline__ index_t bound_of_index(const index_t offset,
+        const index_t entries)
 {
-    return (unsigned long long)offset <= (unsigned long long)entries ? (int)offset : -1;
+    return (unsigned long long)offset <= (unsigned long long)entries ? offset : -1;
 }
 
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static __device__ __forceinline__ int bounds_below_i32_i32(const int *offsets, const int step,
-        int count, const int entries, const int slope, const int target)
+// How many of `count` offsets are below `target`, once `slope` times its number is added to each.
+// The answer never falls as `target` rises, even if the offsets are out of order.
+template <typename index_t>
+static __device__ __forceinline__ index_t bounds_below_index(const index_t *offsets,
+        const index_t step, index_t count, const index_t entries, const index_t slope,
+        const index_t target)
 {
-    int below = 0;
+    index_t below = 0;
     while (count > 0) {
-        const int gap = count / 8 + 1, end = below + count;
-        int passed = 0;
+        const index_t gap = count / 8 + 1, end = below + count;
+        index_t passed = 0;
         #pragma unroll
         for (int n = 1; n < 8; ++n) {
-            const int last = below + min(n * gap, count) - 1;
-            const int bound = bound_of_i32_i32(offsets[last * step], entries);
+            const index_t last = below + min(n * gap, count) - 1;
+            const index_t bound = bound_of_index<index_t>(offsets[last * step], entries);
             passed += (bound < 0 ? 0 : bound) + last * slope < target;
         }
         below += min(passed * gap, count);
@@ -59,195 +63,167 @@ static __device__ __forceinline__ int bounds_below_i32_i32(const int *offsets, c
     return below;
 }
 
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static __device__ __forceinline__ long long bound_of_i64_i64(const long long offset,
-        const long long entries)
+template <typename index_t>
+static __device__ __forceinline__ void atomic_offset_max(index_t *cell, const index_t value)
 {
-    return (unsigned long long)offset <= (unsigned long long)entries ? (long long)offset : -1;
-}
-
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static __device__ __forceinline__ long long bounds_below_i64_i64(const long long *offsets,
-        const long long step, long long count, const long long entries, const long long slope,
-        const long long target)
-{
-    long long below = 0;
-    while (count > 0) {
-        const long long gap = count / 8 + 1, end = below + count;
-        long long passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 8; ++n) {
-            const long long last = below + min(n * gap, count) - 1;
-            const long long bound = bound_of_i64_i64(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
+    if (sizeof(index_t) == 4) {
+        atomicMax((int *)cell, (int)value);
+    } else {
+        atomicMax((long long *)cell, (long long)value);
     }
-    return below;
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256, 4)
-void put_along_copy_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_copy(
     const unsigned *data,
     unsigned *out,
-    const int whole)
+    const index_t whole)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
+    const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
     unsigned values[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, whole - 1);
+        const index_t i = min(first + n * 256, whole - 1);
         values[n] = data[i];
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < whole) {
             out[i] = values[n];
         }
     }
 }
 
-// Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_copy_i64(
-    const unsigned *data,
-    unsigned *out,
-    const long long whole)
-{
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    unsigned values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = first + n * 256;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// The first update of each destination combines them all, in order.
 extern "C" __global__ __launch_bounds__(256, 4)
-void put_along_few_i32(
-    const unsigned *__restrict__ updates,
-    unsigned *out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const int count, const int length, const int out_axis_stride, const int positions,
-    const int indices_positions_stride, const int indices_positions_stride_magic,
-    const int indices_positions_stride_shift)
+void put_along_copy_i32(const unsigned *data, unsigned *out, int whole)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    const int row = resolve_i64_i32(indices[i], length);
-    if (row < 0) {
-        *bad_index = 1;
-    } else {
-        unsigned total = 0;
-        const int position2 =
-                divide(i, indices_positions_stride_magic, indices_positions_stride_shift);
-        const int column = i - position2 * indices_positions_stride;
-        for (int position = 0; position < positions; ++position) {
-            if (resolve_i64_i32(indices[column + position * indices_positions_stride],
-                    length) == row) {
-                if (position < position2) {
-                    return;
-                }
-                total = updates[column + position * indices_positions_stride];
-            }
-        }
-        const int target = column + row * out_axis_stride;
-        out[target] = total;
-    }
+    put_along_copy<int>(data, out, whole);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void put_along_copy_i64(const unsigned *data, unsigned *out, long long whole)
+{
+    put_along_copy<long long>(data, out, whole);
 }
 
 // The first update of each destination combines them all, in order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_few_i64(
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_few(
     const unsigned *__restrict__ updates,
     unsigned *out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const long long count, const long long indices_positions_stride, const long long length,
-    const long long out_axis_stride, const long long positions)
+    const index_t count, const index_t length, const index_t out_axis_stride,
+    const index_t positions, const index_t inner, const index_t inner_magic)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= count) {
         return;
     }
-    const long long row = resolve_i64_i64(indices[i], length);
+    const index_t row = resolve_i64<index_t>(indices[i], length);
     if (row < 0) {
         *bad_index = 1;
-    } else {
-        unsigned total = 0;
-        const long long position2 = i / indices_positions_stride;
-        const long long column = i - position2 * indices_positions_stride;
-        for (long long position = 0; position < positions; ++position) {
-            if (resolve_i64_i64(indices[column + position * indices_positions_stride],
-                    length) == row) {
-                if (position < position2) {
-                    return;
-                }
-                total = updates[column + position * indices_positions_stride];
-            }
-        }
-        const long long target = column + row * out_axis_stride;
-        out[target] = total;
+        return;
     }
+    unsigned total = 0u;
+    const index_t position = divide_by<index_t>(i, inner, inner_magic);
+    const index_t column = i - position * inner;
+    for (index_t other = 0; other < positions; ++other) {
+        if (resolve_i64<index_t>(indices[column + other * inner], length) == row) {
+            if (other < position) {
+                return;
+            }
+            total = updates[column + other * inner];
+        }
+    }
+    const index_t target = column + row * out_axis_stride;
+    out[target] = total;
+}
+
+extern "C" __global__ __launch_bounds__(256, 4)
+void put_along_few_i32(const unsigned *__restrict__ updates, unsigned *out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int count, int length,
+        int out_axis_stride, int positions, int inner, int inner_magic)
+{
+    put_along_few<int>(updates, out, indices, bad_index, count, length, out_axis_stride, positions,
+            inner, inner_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void put_along_few_i64(const unsigned *__restrict__ updates, unsigned *out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long count,
+        long long length, long long out_axis_stride, long long positions, long long inner,
+        long long inner_magic)
+{
+    put_along_few<long long>(updates, out, indices, bad_index, count, length, out_axis_stride,
+            positions, inner, inner_magic);
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
-extern "C" __global__ __launch_bounds__(256, 4)
-void put_along_label_i32(
-    int *__restrict__ keys,
-    int *__restrict__ order,
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_label(
+    index_t *__restrict__ keys,
+    index_t *__restrict__ order,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int cells, const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift)
+    const index_t cells, const index_t count, const index_t length, const index_t inner,
+    const index_t inner_magic)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= count) {
         return;
     }
-    const int row = resolve_i64_i32(indices[i], length);
+    const index_t row = resolve_i64<index_t>(indices[i], length);
     if (row < 0) {
         *bad_index = 1;
     }
-    const int position = divide(i, inner_magic, inner_shift);
-    const int column = i - position * inner;
+    const index_t position = divide_by<index_t>(i, inner, inner_magic);
+    const index_t column = i - position * inner;
     keys[i] = row < 0 ? cells : row * inner + column;
     order[i] = i;
 }
 
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
 extern "C" __global__ __launch_bounds__(256, 4)
-void put_along_sort_rank_i32(
-    int *__restrict__ keys,
-    int *__restrict__ order,
-    const int count)
+void put_along_label_i32(int *__restrict__ keys, int *__restrict__ order,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int cells, int count,
+        int length, int inner, int inner_magic)
+{
+    put_along_label<int>(keys, order, indices, bad_index, cells, count, length, inner, inner_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void put_along_label_i64(long long *__restrict__ keys, long long *__restrict__ order,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long cells,
+        long long count, long long length, long long inner, long long inner_magic)
+{
+    put_along_label<long long>(keys, order, indices, bad_index, cells, count, length, inner,
+            inner_magic);
+}
+
+// Moves each entry to the other half, after all that belong before it. A team counts those.
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_sort_rank(
+    index_t *__restrict__ keys,
+    index_t *__restrict__ order,
+    const index_t count)
 {
     __shared__ int ranks[16];
     const int thread = threadIdx.x, own = thread / 16;
-    const int i = (int)blockIdx.x * 16 + own;
-    const int key = i < count ? keys[i] : 0;
+    const index_t i = (index_t)blockIdx.x * 16 + own;
+    const index_t key = i < count ? keys[i] : 0;
     if (thread < 16) {
         ranks[thread] = 0;
     }
     __syncthreads();
     int before = 0;
     #pragma unroll 16
-    for (int other = thread % 16; other < count; other += 16) {
+    for (index_t other = thread % 16; other < count; other += 16) {
         before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomicAdd(&ranks[own], before);
@@ -258,20 +234,34 @@ void put_along_sort_rank_i32(
     }
 }
 
-// Counts each digit in each tile.
 extern "C" __global__ __launch_bounds__(256, 4)
-void put_along_sort_tally_i32(
-    const int *__restrict__ keys,
-    int *__restrict__ counts,
-    const int count, const int shift, const int source)
+void put_along_sort_rank_i32(int *__restrict__ keys, int *__restrict__ order, int count)
+{
+    put_along_sort_rank<int>(keys, order, count);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void put_along_sort_rank_i64(long long *__restrict__ keys, long long *__restrict__ order,
+        long long count)
+{
+    put_along_sort_rank<long long>(keys, order, count);
+}
+
+// Counts each digit in each tile.
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_sort_tally(
+    const index_t *__restrict__ keys,
+    index_t *__restrict__ counts,
+    const index_t count, const index_t shift, const index_t source)
 {
     __shared__ int tallies[256];
     const int thread = threadIdx.x;
-    const int tile = blockIdx.x;
-    int own_keys[4];
+    const index_t tile = (index_t)blockIdx.x;
+    index_t own_keys[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
+        const index_t i = (tile * 4 + step) * 256 + thread;
         own_keys[step] = i < count ? keys[source + i] : -1;
     }
     for (int digit = thread; digit < 256; digit += 256) {
@@ -281,7 +271,7 @@ void put_along_sort_tally_i32(
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
+            const int digit = (own_keys[step] >> shift) & 255;
             atomicAdd(&tallies[digit], 1);
         }
     }
@@ -291,32 +281,46 @@ void put_along_sort_tally_i32(
     }
 }
 
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
 extern "C" __global__ __launch_bounds__(256, 4)
-void put_along_sort_scan_i32(
-    const int *__restrict__ counts,
-    int *__restrict__ earlier_counts,
-    int *__restrict__ sums,
-    const int stretch, const int tiles)
+void put_along_sort_tally_i32(const int *__restrict__ keys, int *__restrict__ counts, int count,
+        int shift, int source)
 {
-    __shared__ int stretches[256];
-    const int thread = threadIdx.x;
-    const int digit = blockIdx.x * 8 + thread % 8;
-    const int begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    int total = 0;
+    put_along_sort_tally<int>(keys, counts, count, shift, source);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void put_along_sort_tally_i64(const long long *__restrict__ keys, long long *__restrict__ counts,
+        long long count, long long shift, long long source)
+{
+    put_along_sort_tally<long long>(keys, counts, count, shift, source);
+}
+
+// Turns a few digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_sort_scan(
+    const index_t *__restrict__ counts,
+    index_t *__restrict__ earlier_counts,
+    index_t *__restrict__ sums,
+    const index_t stretch, const index_t tiles)
+{
+    __shared__ index_t stretches[256];
+    const int thread = threadIdx.x, digit = (index_t)blockIdx.x * 8 + thread % 8;
+    const index_t begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
+    index_t total = 0;
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         total += counts[tile * 256 + digit];
     }
     stretches[thread] = total;
     __syncthreads();
 
-    int earlier = 0;
+    index_t earlier = 0;
     for (int other = thread % 8; other < thread; other += 8) {
         earlier += stretches[other];
     }
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         earlier_counts[tile * 256 + digit] = earlier;
         earlier += counts[tile * 256 + digit];
     }
@@ -325,43 +329,60 @@ void put_along_sort_scan_i32(
     }
 }
 
-// Moves a tile's entries to the other half, keeping equal digits in order.
 extern "C" __global__ __launch_bounds__(256, 4)
-void put_along_sort_place_i32(
-    const int *__restrict__ counts,
-    const int *__restrict__ earlier_counts,
-    const int *__restrict__ sums,
-    int *__restrict__ keys,
-    int *__restrict__ order,
-    const int count2, const int shift, const int source, const int unscanned_tiles)
+void put_along_sort_scan_i32(const int *__restrict__ counts, int *__restrict__ earlier_counts,
+        int *__restrict__ sums, int stretch, int tiles)
 {
-    __shared__ int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __shared__ int slots[256];  // where each digit's next entry goes
+    put_along_sort_scan<int>(counts, earlier_counts, sums, stretch, tiles);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void put_along_sort_scan_i64(const long long *__restrict__ counts,
+        long long *__restrict__ earlier_counts, long long *__restrict__ sums, long long stretch,
+        long long tiles)
+{
+    put_along_sort_scan<long long>(counts, earlier_counts, sums, stretch, tiles);
+}
+
+// Moves a tile's entries to the other half, keeping equal digits in order.
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_sort_place(
+    const index_t *__restrict__ counts,
+    const index_t *__restrict__ earlier_counts,
+    const index_t *__restrict__ sums,
+    index_t *__restrict__ keys,
+    index_t *__restrict__ order,
+    const index_t count, const index_t shift, const index_t source, const index_t unscanned_tiles)
+{
+    // of the entries with each digit, and each 16 digits
+    __shared__ index_t totals[256], sixteens[16];
+    __shared__ index_t slots[256];  // where each digit's next entry goes
     __shared__ unsigned holders[8][256];  // a bit for each thread that holds the digit
     const int thread = threadIdx.x;
-    const int tile = blockIdx.x;
-    int own_keys[4], own_order[4];
+    const index_t tile = (index_t)blockIdx.x;
+    index_t own_keys[4], own_order[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < count2 ? keys[source + i] : -1;
-        own_order[step] = i < count2 ? order[source + i] : 0;
+        const index_t i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < count ? keys[source + i] : -1;
+        own_order[step] = i < count ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 256) {
-        int total = 0, earlier = 0;
+        index_t total = 0, earlier = 0;
         if (unscanned_tiles > 0) {
             #pragma unroll 16
-            for (int other = 0; other < unscanned_tiles; ++other) {
-                const int count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
+            for (index_t other = 0; other < unscanned_tiles; ++other) {
+                const index_t found = counts[other * 256 + digit];
+                total += found;
+                earlier += other < tile ? found : 0;
             }
         } else {
             total = sums[digit];
             earlier = earlier_counts[tile * 256 + digit];
         }
         totals[digit] = total;
-        slots[digit] = count2 - source + earlier;
+        slots[digit] = count - source + earlier;
         for (int word = 0; word < 8; ++word) {
             holders[word][digit] = 0;
         }
@@ -370,7 +391,7 @@ void put_along_sort_place_i32(
 
     // Each digit's entries follow those of all smaller digits.
     if (thread < 16) {
-        int total = 0;
+        index_t total = 0;
         for (int n = 0; n < 16; ++n) {
             total += totals[thread * 16 + n];
         }
@@ -378,7 +399,7 @@ void put_along_sort_place_i32(
     }
     __syncthreads();
     for (int digit = thread; digit < 256; digit += 256) {
-        int smaller = 0;
+        index_t smaller = 0;
         for (int n = 0; n < 15; ++n) {
             smaller += (n < digit / 16 ? sixteens[n] : 0)
                     + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
@@ -386,17 +407,17 @@ void put_along_sort_place_i32(
         slots[digit] += smaller;
     }
 
-    const unsigned bit = 1u << thread % 32;
+    const unsigned bit = 1u << (thread % 32);
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
+        const int own = (own_keys[step] >> shift) & 255;
         if (exists) {
             atomicOr(&holders[thread / 32][own], bit);
         }
         __syncthreads();
         if (exists) {
-            int slot = slots[own] + __popc(holders[thread / 32][own] & (bit - 1));
+            index_t slot = slots[own] + __popc(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
                 slot += __popc(holders[word][own]);
             }
@@ -416,32 +437,52 @@ void put_along_sort_place_i32(
     }
 }
 
-// Combines a run of sorted updates, and writes each destination that has none outside it.
+extern "C" __global__ __launch_bounds__(256, 4)
+void put_along_sort_place_i32(const int *__restrict__ counts,
+        const int *__restrict__ earlier_counts, const int *__restrict__ sums,
+        int *__restrict__ keys, int *__restrict__ order, int count, int shift, int source,
+        int unscanned_tiles)
+{
+    put_along_sort_place<int>(counts, earlier_counts, sums, keys, order, count, shift, source,
+            unscanned_tiles);
+}
+
 extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_runs_i32(
+void put_along_sort_place_i64(const long long *__restrict__ counts,
+        const long long *__restrict__ earlier_counts, const long long *__restrict__ sums,
+        long long *__restrict__ keys, long long *__restrict__ order, long long count,
+        long long shift, long long source, long long unscanned_tiles)
+{
+    put_along_sort_place<long long>(counts, earlier_counts, sums, keys, order, count, shift,
+            source, unscanned_tiles);
+}
+
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_runs(
     const unsigned *__restrict__ updates,
-    const int *__restrict__ keys,
-    const int *__restrict__ order,
+    const index_t *__restrict__ keys,
+    const index_t *__restrict__ order,
     unsigned *__restrict__ heads,
     unsigned *__restrict__ tails,
     unsigned *out,
-    const int cells, const int count, const int out_axis_stride, const int run_count,
-    const int run_size, const int sorted_start, const int inner, const int inner_magic,
-    const int inner_shift)
+    const index_t cells, const index_t count, const index_t out_axis_stride,
+    const index_t run_count, const index_t run_size, const index_t sorted_start,
+    const index_t inner, const index_t inner_magic)
 {
     keys += sorted_start;
     order += sorted_start;
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= run_count) {
         return;
     }
-    const int begin = i * run_size;
-    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const int end = min(begin + run_size, count);
+    const index_t begin = i * run_size, end = min(begin + run_size, count);
+    const index_t earlier_key = begin > 0 ? keys[begin - 1] : -1;
     unsigned totals = 0;
-    int hits = 0;
-    for (int first = begin; first < end; first += 4) {
-        int own_keys[5];
+    index_t hits = 0;
+    for (index_t first = begin; first < end; first += 4) {
+        index_t own_keys[5];
         #pragma unroll
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < count ? keys[first + n] : cells;
@@ -449,12 +490,12 @@ void put_along_runs_i32(
         unsigned values[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int update = order[min(first + n, count - 1)];
+            const index_t update = order[min(first + n, count - 1)];
             values[n] = updates[update];
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int key = own_keys[n];
+            const index_t key = own_keys[n];
             const unsigned value = values[n];
             totals = hits ? value : value;
             ++hits;
@@ -464,12 +505,10 @@ void put_along_runs_i32(
             if (key == earlier_key) {
                 heads[i] = totals;
             } else {
-                unsigned results;
-                results = totals;
-                const int row = divide(key, inner_magic, inner_shift);
-                const int column = key - row * inner;
-                const int target = column + row * out_axis_stride;
-                out[target] = results;
+                unsigned results = totals;
+                const index_t row = divide_by<index_t>(key, inner, inner_magic);
+                const index_t column = key - row * inner;
+                out[row * out_axis_stride + column] = results;
             }
             hits = 0;
         }
@@ -479,437 +518,191 @@ void put_along_runs_i32(
     }
 }
 
-// Finishes the destination whose updates start in this run, if they go on past its end.
 extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_join_i32(
-    const int *__restrict__ keys,
+void put_along_runs_i32(const unsigned *__restrict__ updates, const int *__restrict__ keys,
+        const int *__restrict__ order, unsigned *__restrict__ heads, unsigned *__restrict__ tails,
+        unsigned *out, int cells, int count, int out_axis_stride, int run_count, int run_size,
+        int sorted_start, int inner, int inner_magic)
+{
+    put_along_runs<int>(updates, keys, order, heads, tails, out, cells, count, out_axis_stride,
+            run_count, run_size, sorted_start, inner, inner_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void put_along_runs_i64(const unsigned *__restrict__ updates, const long long *__restrict__ keys,
+        const long long *__restrict__ order, unsigned *__restrict__ heads,
+        unsigned *__restrict__ tails, unsigned *out, long long cells, long long count,
+        long long out_axis_stride, long long run_count, long long run_size, long long sorted_start,
+        long long inner, long long inner_magic)
+{
+    put_along_runs<long long>(updates, keys, order, heads, tails, out, cells, count,
+            out_axis_stride, run_count, run_size, sorted_start, inner, inner_magic);
+}
+
+// Finishes the destination whose updates start in this run, if they go on past its end.
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_join(
+    const index_t *__restrict__ keys,
     const unsigned *__restrict__ heads,
     const unsigned *__restrict__ tails,
     unsigned *out,
-    const int cells, const int count, const int out_axis_stride, const int run_count,
-    const int run_size, const int sorted_start, const int inner, const int inner_magic,
-    const int inner_shift)
+    const index_t cells, const index_t count, const index_t out_axis_stride,
+    const index_t run_count, const index_t run_size, const index_t sorted_start,
+    const index_t inner, const index_t inner_magic)
 {
     keys += sorted_start;
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
     if (i >= run_count) {
         return;
     }
-    const int begin = i * run_size;
-    const int end = begin + run_size;
+    const index_t begin = i * run_size, end = begin + run_size;
     if (end >= count) {
         return;
     }
-    const int key = keys[end - 1];
+    const index_t key = keys[end - 1];
     if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const int stop = bounds_below_i32_i32(keys, 1, count, cells, 0, key + 1);
-    const int later_runs = (stop - end - 1) / run_size + 1;
+    const index_t stop = bounds_below_index<index_t>(keys, 1, count, cells, 0, key + 1);
+    const index_t later_runs = (stop - end - 1) / run_size + 1;
     unsigned totals = tails[i];
     #pragma unroll 8
-    for (int n = 1; n < later_runs; ++n) {
+    for (index_t n = 1; n < later_runs; ++n) {
         const unsigned part = tails[i + n];
         totals = part;
     }
     const unsigned part = heads[i + later_runs];
     totals = part;
-    unsigned results;
-    results = totals;
-    const int row = divide(key, inner_magic, inner_shift);
-    const int column = key - row * inner;
-    const int target = column + row * out_axis_stride;
+    const index_t row = divide_by<index_t>(key, inner, inner_magic);
+    const index_t column = key - row * inner;
+    const index_t target = row * out_axis_stride + column;
+    unsigned results = totals;
     out[target] = results;
 }
 
-// Gives each update its destination as a key; a bad index sorts last.
 extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_label_i64(
-    long long *__restrict__ keys,
-    long long *__restrict__ order,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long cells, const long long count, const long long inner, const long long length)
+void put_along_join_i32(const int *__restrict__ keys, const unsigned *__restrict__ heads,
+        const unsigned *__restrict__ tails, unsigned *out, int cells, int count,
+        int out_axis_stride, int run_count, int run_size, int sorted_start, int inner,
+        int inner_magic)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
-        return;
-    }
-    const long long row = resolve_i64_i64(indices[i], length);
-    if (row < 0) {
-        *bad_index = 1;
-    }
-    const long long position = i / inner;
-    const long long column = i - position * inner;
-    keys[i] = row < 0 ? cells : row * inner + column;
-    order[i] = i;
+    put_along_join<int>(keys, heads, tails, out, cells, count, out_axis_stride, run_count,
+            run_size, sorted_start, inner, inner_magic);
 }
 
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
-extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_sort_rank_i64(
-    long long *__restrict__ keys,
-    long long *__restrict__ order,
-    const long long count)
-{
-    __shared__ int ranks[16];
-    const int thread = threadIdx.x, own = thread / 16;
-    const long long i = (long long)blockIdx.x * 16 + own;
-    const long long key = i < count ? keys[i] : 0;
-    if (thread < 16) {
-        ranks[thread] = 0;
-    }
-    __syncthreads();
-    int before = 0;
-    #pragma unroll 16
-    for (long long other = thread % 16; other < count; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
-    }
-    atomicAdd(&ranks[own], before);
-    __syncthreads();
-    if (i < count && thread % 16 == 0) {
-        keys[count + ranks[own]] = key;
-        order[count + ranks[own]] = order[i];
-    }
-}
-
-// Counts each digit in each tile.
-extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_sort_tally_i64(
-    const long long *__restrict__ keys,
-    long long *__restrict__ counts,
-    const long long count, const long long shift, const long long source)
-{
-    __shared__ int tallies[256];
-    const int thread = threadIdx.x;
-    const long long tile = blockIdx.x;
-    long long own_keys[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < count ? keys[source + i] : -1;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        tallies[digit] = 0;
-    }
-    __syncthreads();
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
-            atomicAdd(&tallies[digit], 1);
-        }
-    }
-    __syncthreads();
-    for (int digit = thread; digit < 256; digit += 256) {
-        counts[tile * 256 + digit] = tallies[digit];
-    }
-}
-
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
-extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_sort_scan_i64(
-    const long long *__restrict__ counts,
-    long long *__restrict__ earlier_counts,
-    long long *__restrict__ sums,
-    const long long stretch, const long long tiles)
-{
-    __shared__ long long stretches[256];
-    const int thread = threadIdx.x;
-    const int digit = blockIdx.x * 8 + thread % 8;
-    const long long begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    long long total = 0;
-    #pragma unroll 16
-    for (long long tile = begin; tile < end; ++tile) {
-        total += counts[tile * 256 + digit];
-    }
-    stretches[thread] = total;
-    __syncthreads();
-
-    long long earlier = 0;
-    for (int other = thread % 8; other < thread; other += 8) {
-        earlier += stretches[other];
-    }
-    #pragma unroll 16
-    for (long long tile = begin; tile < end; ++tile) {
-        earlier_counts[tile * 256 + digit] = earlier;
-        earlier += counts[tile * 256 + digit];
-    }
-    if (thread >= 248) {
-        sums[digit] = earlier;
-    }
-}
-
-// Moves a tile's entries to the other half, keeping equal digits in order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_sort_place_i64(
-    const long long *__restrict__ counts,
-    const long long *__restrict__ earlier_counts,
-    const long long *__restrict__ sums,
-    long long *__restrict__ keys,
-    long long *__restrict__ order,
-    const long long count2, const long long shift, const long long source,
-    const long long unscanned_tiles)
-{
-    __shared__ long long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __shared__ long long slots[256];  // where each digit's next entry goes
-    __shared__ unsigned holders[8][256];  // a bit for each thread that holds the digit
-    const int thread = threadIdx.x;
-    const long long tile = blockIdx.x;
-    long long own_keys[4], own_order[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < count2 ? keys[source + i] : -1;
-        own_order[step] = i < count2 ? order[source + i] : 0;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        long long total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (long long other = 0; other < unscanned_tiles; ++other) {
-                const long long count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = count2 - source + earlier;
-        for (int word = 0; word < 8; ++word) {
-            holders[word][digit] = 0;
-        }
-    }
-    __syncthreads();
-
-    // Each digit's entries follow those of all smaller digits.
-    if (thread < 16) {
-        long long total = 0;
-        for (int n = 0; n < 16; ++n) {
-            total += totals[thread * 16 + n];
-        }
-        sixteens[thread] = total;
-    }
-    __syncthreads();
-    for (int digit = thread; digit < 256; digit += 256) {
-        long long smaller = 0;
-        for (int n = 0; n < 15; ++n) {
-            smaller += (n < digit / 16 ? sixteens[n] : 0)
-                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
-        }
-        slots[digit] += smaller;
-    }
-
-    const unsigned bit = 1u << thread % 32;
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
-        if (exists) {
-            atomicOr(&holders[thread / 32][own], bit);
-        }
-        __syncthreads();
-        if (exists) {
-            long long slot = slots[own] + __popc(holders[thread / 32][own] & (bit - 1));
-            for (int word = 0; word < thread / 32; ++word) {
-                slot += __popc(holders[word][own]);
-            }
-            keys[slot] = own_keys[step];
-            order[slot] = own_order[step];
-        }
-        __syncthreads();
-        for (int digit = thread; digit < 256; digit += 256) {
-            int placed = 0;
-            for (int word = 0; word < 8; ++word) {
-                placed += __popc(holders[word][digit]);
-                holders[word][digit] = 0;
-            }
-            slots[digit] += placed;
-        }
-        __syncthreads();
-    }
-}
-
-// Combines a run of sorted updates, and writes each destination that has none outside it.
 extern "C" __global__ __launch_bounds__(256, 1)
-void put_along_runs_i64(
-    const unsigned *__restrict__ updates,
-    const long long *__restrict__ keys,
-    const long long *__restrict__ order,
-    unsigned *__restrict__ heads,
-    unsigned *__restrict__ tails,
-    unsigned *out,
-    const long long cells, const long long count, const long long inner,
-    const long long out_axis_stride, const long long run_count, const long long run_size,
-    const long long sorted_start)
+void put_along_join_i64(const long long *__restrict__ keys, const unsigned *__restrict__ heads,
+        const unsigned *__restrict__ tails, unsigned *out, long long cells, long long count,
+        long long out_axis_stride, long long run_count, long long run_size, long long sorted_start,
+        long long inner, long long inner_magic)
 {
-    keys += sorted_start;
-    order += sorted_start;
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= run_count) {
-        return;
-    }
-    const long long begin = i * run_size;
-    const long long earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const long long end = min(begin + run_size, count);
-    unsigned totals = 0;
-    long long hits = 0;
-    for (long long first = begin; first < end; first += 4) {
-        long long own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < count ? keys[first + n] : cells;
-        }
-        unsigned values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long long update = order[min(first + n, count - 1)];
-            values[n] = updates[update];
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long long key = own_keys[n];
-            const unsigned value = values[n];
-            totals = hits ? value : value;
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                heads[i] = totals;
-            } else {
-                unsigned results;
-                results = totals;
-                const long long row = key / inner;
-                const long long column = key - row * inner;
-                const long long target = column + row * out_axis_stride;
-                out[target] = results;
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < count) {
-        tails[i] = totals;
-    }
-}
-
-// Finishes the destination whose updates start in this run, if they go on past its end.
-extern "C" __global__ __launch_bounds__(256, 1)
-void put_along_join_i64(
-    const long long *__restrict__ keys,
-    const unsigned *__restrict__ heads,
-    const unsigned *__restrict__ tails,
-    unsigned *out,
-    const long long cells, const long long count, const long long inner,
-    const long long out_axis_stride, const long long run_count, const long long run_size,
-    const long long sorted_start)
-{
-    keys += sorted_start;
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= run_count) {
-        return;
-    }
-    const long long begin = i * run_size;
-    const long long end = begin + run_size;
-    if (end >= count) {
-        return;
-    }
-    const long long key = keys[end - 1];
-    if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const long long stop = bounds_below_i64_i64(keys, 1, count, cells, 0, key + 1);
-    const long long later_runs = (stop - end - 1) / run_size + 1;
-    unsigned totals = tails[i];
-    #pragma unroll 8
-    for (long long n = 1; n < later_runs; ++n) {
-        const unsigned part = tails[i + n];
-        totals = part;
-    }
-    const unsigned part = heads[i + later_runs];
-    totals = part;
-    unsigned results;
-    results = totals;
-    const long long row = key / inner;
-    const long long column = key - row * inner;
-    const long long target = column + row * out_axis_stride;
-    out[target] = results;
+    put_along_join<long long>(keys, heads, tails, out, cells, count, out_axis_stride, run_count,
+            run_size, sorted_start, inner, inner_magic);
 }
 
 // Resets the winner of each index in use.
-extern "C" __global__ __launch_bounds__(256, 4)
-void put_along_reset_i32(
-    int *__restrict__ winners,
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_reset(
+    index_t *__restrict__ winners,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift)
+    const index_t count, const index_t length, const index_t inner, const index_t inner_magic)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
+    const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
+            const index_t row = resolve_i64<index_t>(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
+                const index_t position = divide_by<index_t>(i, inner, inner_magic);
+                const index_t column = i - position * inner;
                 winners[row * inner + column] = 0;
             }
         }
     }
 }
 
-// Finds the last position to hold each index.
 extern "C" __global__ __launch_bounds__(256, 4)
-void put_along_claim_i32(
-    int *__restrict__ winners,
+void put_along_reset_i32(int *__restrict__ winners, const long long *__restrict__ indices,
+        int *__restrict__ bad_index, int count, int length, int inner, int inner_magic)
+{
+    put_along_reset<int>(winners, indices, bad_index, count, length, inner, inner_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void put_along_reset_i64(long long *__restrict__ winners, const long long *__restrict__ indices,
+        int *__restrict__ bad_index, long long count, long long length, long long inner,
+        long long inner_magic)
+{
+    put_along_reset<long long>(winners, indices, bad_index, count, length, inner, inner_magic);
+}
+
+// Finds the last position to hold each index.
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_claim(
+    index_t *__restrict__ winners,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift)
+    const index_t count, const index_t length, const index_t inner, const index_t inner_magic)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
+    const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
+            const index_t row = resolve_i64<index_t>(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int own = position;
-                const int column = i - position * inner;
-                atomicMax(&winners[row * inner + column], own);
+                const index_t position = divide_by<index_t>(i, inner, inner_magic);
+                const index_t column = i - position * inner;
+                atomic_offset_max<index_t>(&winners[row * inner + column], position);
             }
         }
     }
 }
 
-// Stores the updates that won.
 extern "C" __global__ __launch_bounds__(256, 4)
-void put_along_store_i32(
+void put_along_claim_i32(int *__restrict__ winners, const long long *__restrict__ indices,
+        int *__restrict__ bad_index, int count, int length, int inner, int inner_magic)
+{
+    put_along_claim<int>(winners, indices, bad_index, count, length, inner, inner_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void put_along_claim_i64(long long *__restrict__ winners, const long long *__restrict__ indices,
+        int *__restrict__ bad_index, long long count, long long length, long long inner,
+        long long inner_magic)
+{
+    put_along_claim<long long>(winners, indices, bad_index, count, length, inner, inner_magic);
+}
+
+// Stores the updates that won.
+template <typename index_t>
+static __device__ __forceinline__
+void put_along_store(
     const unsigned *__restrict__ updates,
-    const int *__restrict__ winners,
+    const index_t *__restrict__ winners,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int length, const int out_axis_stride, const int inner,
-    const int inner_magic, const int inner_shift)
+    const index_t count, const index_t length, const index_t out_axis_stride, const index_t inner,
+    const index_t inner_magic)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    int rows[4];
+    const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
+    index_t rows[4];
     unsigned values[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
+        const index_t i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64<index_t>(indices[i], length);
         values[n] = updates[i];
         bad |= rows[n] < 0;
     }
@@ -918,118 +711,41 @@ void put_along_store_i32(
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int row = rows[n];
-        const int position = divide(i, inner_magic, inner_shift);
-        const int column = i - position * inner;
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t row = rows[n];
+        const index_t position = divide_by<index_t>(i, inner, inner_magic);
+        const index_t column = i - position * inner;
         rows[n] = row >= 0 && winners[row * inner + column] == position ? row : -1;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             if (rows[n] >= 0) {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
+                const index_t position = divide_by<index_t>(i, inner, inner_magic);
+                const index_t column = i - position * inner;
                 out[column + rows[n] * out_axis_stride] = values[n];
             }
         }
     }
 }
 
-// Resets the winner of each index in use.
-extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_reset_i64(
-    long long *__restrict__ winners,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long count, const long long inner, const long long length)
+extern "C" __global__ __launch_bounds__(256, 4)
+void put_along_store_i32(const unsigned *__restrict__ updates, const int *__restrict__ winners,
+        unsigned *__restrict__ out, const long long *__restrict__ indices,
+        int *__restrict__ bad_index, int count, int length, int out_axis_stride, int inner,
+        int inner_magic)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            const long long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
-                const long long position = i / inner;
-                const long long column = i - position * inner;
-                winners[row * inner + column] = 0;
-            }
-        }
-    }
+    put_along_store<int>(updates, winners, out, indices, bad_index, count, length, out_axis_stride,
+            inner, inner_magic);
 }
 
-// Finds the last position to hold each index.
 extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_claim_i64(
-    long long *__restrict__ winners,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long count, const long long inner, const long long length)
+void put_along_store_i64(const unsigned *__restrict__ updates,
+        const long long *__restrict__ winners, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long count,
+        long long length, long long out_axis_stride, long long inner, long long inner_magic)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            const long long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
-                const long long position = i / inner;
-                const long long own = position;
-                const long long column = i - position * inner;
-                atomicMax(&winners[row * inner + column], own);
-            }
-        }
-    }
-}
-
-// Stores the updates that won.
-extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_store_i64(
-    const unsigned *__restrict__ updates,
-    const long long *__restrict__ winners,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long count, const long long inner, const long long length,
-    const long long out_axis_stride)
-{
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    long long rows[4];
-    unsigned values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long row = rows[n];
-        const long long position = i / inner;
-        const long long column = i - position * inner;
-        rows[n] = row >= 0 && winners[row * inner + column] == position ? row : -1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            if (rows[n] >= 0) {
-                const long long position = i / inner;
-                const long long column = i - position * inner;
-                out[column + rows[n] * out_axis_stride] = values[n];
-            }
-        }
-    }
+    put_along_store<long long>(updates, winners, out, indices, bad_index, count, length,
+            out_axis_stride, inner, inner_magic);
 }

@@ -12,59 +12,39 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="put_along",
     summary="scatter_elements along axis 0, deterministic",
     schedules=("gpu",),
-    inputs=(
-        Tensor("data", "b4", 4),
-        Tensor("indices", "int64", 8),
-        Tensor("updates", "b4", 4),
-    ),
-    outputs=(
-        Tensor("out", "b4", 4),
-    ),
+    inputs=(Tensor("data", "b4", 4), Tensor("indices", "int64", 8), Tensor("updates", "b4", 4)),
+    outputs=(Tensor("out", "b4", 4),),
     extents={"d0": (0, 0), "d1": (0, 1), "i0": (1, 0), "i1": (1, 1)},
     replaces_input=True,
     checks_indices=True,
 )
 DATA, INDICES, UPDATES, OUT = range(4)
 
-COPY_I32 = Function("put_along_copy_i32", 256, 32)
-COPY_I64 = Function("put_along_copy_i64", 256, 64)
-FEW_I32 = Function("put_along_few_i32", 256, 32)
-FEW_I64 = Function("put_along_few_i64", 256, 64)
-LABEL_I32 = Function("put_along_label_i32", 256, 32)
-SORT_RANK_I32 = Function("put_along_sort_rank_i32", 256, 32)
-SORT_TALLY_I32 = Function("put_along_sort_tally_i32", 256, 32)
-SORT_SCAN_I32 = Function("put_along_sort_scan_i32", 256, 32)
-SORT_PLACE_I32 = Function("put_along_sort_place_i32", 256, 32)
-RUNS_I32 = Function("put_along_runs_i32", 256, 32)
-JOIN_I32 = Function("put_along_join_i32", 256, 32)
-LABEL_I64 = Function("put_along_label_i64", 256, 64)
-SORT_RANK_I64 = Function("put_along_sort_rank_i64", 256, 64)
-SORT_TALLY_I64 = Function("put_along_sort_tally_i64", 256, 64)
-SORT_SCAN_I64 = Function("put_along_sort_scan_i64", 256, 64)
-SORT_PLACE_I64 = Function("put_along_sort_place_i64", 256, 64)
-RUNS_I64 = Function("put_along_runs_i64", 256, 64)
-JOIN_I64 = Function("put_along_join_i64", 256, 64)
-RESET_I32 = Function("put_along_reset_i32", 256, 32)
-CLAIM_I32 = Function("put_along_claim_i32", 256, 32)
-STORE_I32 = Function("put_along_store_i32", 256, 32)
-RESET_I64 = Function("put_along_reset_i64", 256, 64)
-CLAIM_I64 = Function("put_along_claim_i64", 256, 64)
-STORE_I64 = Function("put_along_store_i64", 256, 64)
+GPU_COPY = twins("put_along_copy", group_size=256)
+GPU_FEW = twins("put_along_few", group_size=256)
+GPU_LABEL = twins("put_along_label", group_size=256)
+GPU_SORT_RANK = twins("put_along_sort_rank", group_size=256)
+GPU_SORT_TALLY = twins("put_along_sort_tally", group_size=256)
+GPU_SORT_SCAN = twins("put_along_sort_scan", group_size=256)
+GPU_SORT_PLACE = twins("put_along_sort_place", group_size=256)
+GPU_RUNS = twins("put_along_runs", group_size=256)
+GPU_JOIN = twins("put_along_join", group_size=256)
+GPU_RESET = twins("put_along_reset", group_size=256)
+GPU_CLAIM = twins("put_along_claim", group_size=256)
+GPU_STORE = twins("put_along_store", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1 = call.extents(DATA, rank=2)
     i0, i1 = call.extents(INDICES, rank=2)
-    in_place = call.in_place
-    narrow_limit = call.narrow_limit
     if i1 > d1:
         raise ValueError(
             "off the axis, indices must not be larger than the data, but "
@@ -76,47 +56,21 @@ def plan(call):
 
     whole = d0 * d1
     indices_count = i0 * i1
-    largest_tensor = max(whole, indices_count, indices_count, whole)
+    largest_tensor = max(whole, indices_count)
     cells = d0 * i1
 
     # The output is the data.
     if i0 * i1 == 0:
-        reach = max(largest_tensor, whole + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         return
 
     # There are few updates, so each looks at all others.
     if i0 <= 64 and d0 // 16 > i0:
-        reach = max(largest_tensor, whole + 2048, indices_count + 256)
-        narrow = reach <= narrow_limit
-        call.variant = "few_i32" if narrow else "few_i64"
-        call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                FEW_I32,
-                ceil_div(indices_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (indices_count, d0, d1, i0, i1, *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                FEW_I64,
-                ceil_div(indices_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (indices_count, i1, d0, d1, i0),
-            )
+        call.choose("few", reach=max(largest_tensor, whole + 2048, indices_count + 256))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_FEW, ceil_div(indices_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, d0, d1, i0, *as_divisor(i1)))
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
@@ -124,155 +78,49 @@ def plan(call):
         run_size = max(min(power_of_two(ceil_log2(indices_count // 131072)), 128), 8)
         runs = ceil_div(indices_count, run_size)
         tiles = ceil_div(indices_count, 1024)
-        reach = (
-            max(largest_tensor, whole + 2048, indices_count + 256, indices_count + 1024,
-                    runs + 256, indices_count * 2, tiles * 256, runs, 256)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "sorted_i32" if narrow else "sorted_i64"
-        keys_array = call.scratch(indices_count * 2, 4 if narrow else 8)
-        order_array = call.scratch(indices_count * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        sums_array = call.scratch(256, 4 if narrow else 8)
-        heads_array = call.scratch(runs, 4)
-        tails_array = call.scratch(runs, 4)
-        call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                LABEL_I32,
-                ceil_div(indices_count, 256),
-                (keys_array, order_array, INDICES, BAD_INDEX),
-                (cells, indices_count, d0, i1, *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                LABEL_I64,
-                ceil_div(indices_count, 256),
-                (keys_array, order_array, INDICES, BAD_INDEX),
-                (cells, indices_count, i1, d0),
-            )
-        call.launch(
-            SORT_RANK_I32 if narrow else SORT_RANK_I64,
-            ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
-            (keys_array, order_array),
-            (indices_count,),
-        )
+        call.choose("sorted",
+                reach=max(largest_tensor, whole + 2048, indices_count + 1024, runs + 256,
+                indices_count * 2, tiles * 256))
+        keys = call.scratch_offsets(indices_count * 2)
+        order = call.scratch_offsets(indices_count * 2)
+        counts = call.scratch_offsets(tiles * 256)
+        earlier_counts = call.scratch_offsets(tiles * 256)
+        sums = call.scratch_offsets(256)
+        heads = call.scratch(runs, 4)
+        tails = call.scratch(runs, 4)
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_LABEL, ceil_div(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
+                (cells, indices_count, d0, *as_divisor(i1)))
+        call.launch(GPU_SORT_RANK, ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
+                (keys, order), (indices_count,))
         passes = 0 if indices_count <= 2048 else ceil_div(ceil_log2(cells + 1), 8)
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * indices_count
-            call.launch(
-                SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
-                tiles,
-                (keys_array, counts_array),
-                (indices_count, shift, source),
-            )
+            call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source))
             stretch = ceil_div(tiles, 32)
-            call.launch(
-                SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-                0 if tiles <= 32 else 32,
-                (counts_array, earlier_counts_array, sums_array),
-                (stretch, tiles),
-            )
+            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                    (stretch, tiles))
             unscanned_tiles = tiles if tiles <= 32 else 0
-            call.launch(
-                SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
-                tiles,
-                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-                (indices_count, shift, source, unscanned_tiles),
-            )
+            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (indices_count, shift, source, unscanned_tiles))
         sorted_start = (1 if indices_count <= 2048 else passes % 2) * indices_count
-        if narrow:
-            call.launch(
-                RUNS_I32,
-                ceil_div(runs, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (cells, indices_count, d1, runs, run_size, sorted_start, i1,
-                        *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                RUNS_I64,
-                ceil_div(runs, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (cells, indices_count, i1, d1, runs, run_size, sorted_start),
-            )
-        if narrow:
-            call.launch(
-                JOIN_I32,
-                0 if runs == 1 else ceil_div(runs, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (cells, indices_count, d1, runs, run_size, sorted_start, i1,
-                        *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                JOIN_I64,
-                0 if runs == 1 else ceil_div(runs, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (cells, indices_count, i1, d1, runs, run_size, sorted_start),
-            )
+        call.launch(GPU_RUNS, ceil_div(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (cells, indices_count, d1, runs, run_size, sorted_start, *as_divisor(i1)))
+        call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(runs, 256), (keys, heads, tails, OUT),
+                (cells, indices_count, d1, runs, run_size, sorted_start, *as_divisor(i1)))
         return
 
     # Of duplicate updates the last wins, whole.
-    reach = max(largest_tensor, whole + 2048, indices_count + 1024, cells)
-    narrow = reach <= narrow_limit
-    call.variant = "last_wins_i32" if narrow else "last_wins_i64"
-    winners_array = call.scratch(cells, 4 if narrow else 8)
-    call.launch(
-        COPY_I32 if narrow else COPY_I64,
-        0 if in_place else ceil_div(whole, 2048),
-        (DATA, OUT),
-        (whole,),
-    )
-    if narrow:
-        call.launch(
-            RESET_I32,
-            ceil_div(indices_count, 1024),
-            (winners_array, INDICES, BAD_INDEX),
-            (indices_count, d0, i1, *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            RESET_I64,
-            ceil_div(indices_count, 1024),
-            (winners_array, INDICES, BAD_INDEX),
-            (indices_count, i1, d0),
-        )
-    if narrow:
-        call.launch(
-            CLAIM_I32,
-            ceil_div(indices_count, 1024),
-            (winners_array, INDICES, BAD_INDEX),
-            (indices_count, d0, i1, *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            CLAIM_I64,
-            ceil_div(indices_count, 1024),
-            (winners_array, INDICES, BAD_INDEX),
-            (indices_count, i1, d0),
-        )
-    if narrow:
-        call.launch(
-            STORE_I32,
-            ceil_div(indices_count, 1024),
-            (UPDATES, winners_array, OUT, INDICES, BAD_INDEX),
-            (indices_count, d0, d1, i1, *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            STORE_I64,
-            ceil_div(indices_count, 1024),
-            (UPDATES, winners_array, OUT, INDICES, BAD_INDEX),
-            (indices_count, i1, d0, d1),
-        )
+    call.choose("last_wins", reach=max(largest_tensor, whole + 2048, indices_count + 1024, cells))
+    winners = call.scratch_offsets(cells)
+    call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+    call.launch(GPU_RESET, ceil_div(indices_count, 1024), (winners, INDICES, BAD_INDEX),
+            (indices_count, d0, *as_divisor(i1)))
+    call.launch(GPU_CLAIM, ceil_div(indices_count, 1024), (winners, INDICES, BAD_INDEX),
+            (indices_count, d0, *as_divisor(i1)))
+    call.launch(GPU_STORE, ceil_div(indices_count, 1024),
+            (UPDATES, winners, OUT, INDICES, BAD_INDEX), (indices_count, d0, d1, *as_divisor(i1)))
 
 
 def load(driver=None, source=None):

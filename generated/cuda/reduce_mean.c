@@ -14,100 +14,61 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", -1},
 };
 
-static const char *const value_table[] = {
-    "axes",
-};
+static const char *const value_table[] = { "axes" };
 
 enum {
-    IDENTITY_I32,
-    IDENTITY_I64,
-    PACKS_LAST_I32,
-    PACKS_MERGE_LAST_I32,
-    PACKS_LAST_I64,
-    PACKS_MERGE_LAST_I64,
-    ALONG_LAST_I32,
-    ALONG_LAST_I64,
-    ACROSS_INNER_I32,
-    ACROSS_INNER_I64,
-    ALONG_GENERAL_I32,
-    ALONG_GENERAL_I64,
+    GPU_IDENTITY, GPU_PACKS_LAST, GPU_PACKS_MERGE_LAST, GPU_ALONG_LAST, GPU_ACROSS_INNER,
+    GPU_ALONG_GENERAL,
 };
 
 static const opsmith_function function_table[] = {
-    {"reduce_mean_identity_i32", 256, 32, NULL},
-    {"reduce_mean_identity_i64", 256, 64, NULL},
-    {"reduce_mean_packs_last_i32", 256, 32, NULL},
-    {"reduce_mean_packs_merge_last_i32", 256, 32, NULL},
-    {"reduce_mean_packs_last_i64", 256, 64, NULL},
-    {"reduce_mean_packs_merge_last_i64", 256, 64, NULL},
-    {"reduce_mean_along_last_i32", 256, 32, NULL},
-    {"reduce_mean_along_last_i64", 256, 64, NULL},
-    {"reduce_mean_across_inner_i32", 256, 32, NULL},
-    {"reduce_mean_across_inner_i64", 256, 64, NULL},
-    {"reduce_mean_along_general_i32", 256, 32, NULL},
-    {"reduce_mean_along_general_i64", 256, 64, NULL},
+    TWINS(GPU_IDENTITY, "reduce_mean_identity", GPU, 256),
+    TWINS(GPU_PACKS_LAST, "reduce_mean_packs_last", GPU, 256),
+    TWINS(GPU_PACKS_MERGE_LAST, "reduce_mean_packs_merge_last", GPU, 256),
+    TWINS(GPU_ALONG_LAST, "reduce_mean_along_last", GPU, 256),
+    TWINS(GPU_ACROSS_INNER, "reduce_mean_across_inner", GPU, 256),
+    TWINS(GPU_ALONG_GENERAL, "reduce_mean_along_general", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
     const opsmith_shape x_shape = call->shapes[X];
     const int64_t axes_ = call->values[0];
-    const int64_t units = call->units;
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (opsmith_rank_of(x_shape) > 6) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "x has rank %" PRId64 ", but max_rank is 6", opsmith_rank_of(x_shape));
-    }
-    const int64_t rank = opsmith_rank_of(x_shape);
-    if (!(axes_ >= 0 && axes_ <= MINUS(opsmith_power_of_two(rank), 1))) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "the axes' mask %" PRId64 " is out of range for rank %" PRId64, axes_, rank);
-    }
-    const opsmith_shape kept = opsmith_ones_at(x_shape, axes_);
+    REQUIRE(RANK_OF(x_shape) <= 6, RANK, "x has rank %" PRId64 ", but max_rank is 6",
+            RANK_OF(x_shape));
+    const int64_t rank = RANK_OF(x_shape);
+    REQUIRE(axes_ >= 0 && axes_ <= MINUS(POWER_OF_TWO(rank), 1), VALUE,
+            "the axes' mask %" PRId64 " is out of range for rank %" PRId64, axes_, rank);
+    const opsmith_shape kept = ONES_AT(x_shape, axes_);
     call->shapes[OUT] = kept;
 
-    const opsmith_shape x_strides = opsmith_dense_strides(overflowed, x_shape);
-    const int64_t kept_ends =
-            opsmith_run_ends(overflowed, opsmith_drop_dims(x_shape, axes_),
-            opsmith_drop_dims(x_strides, axes_));
-    const opsmith_shape kept_extents =
-            opsmith_merge_runs(overflowed, opsmith_drop_dims(x_shape, axes_), kept_ends);
+    const opsmith_shape x_strides = DENSE_STRIDES(x_shape);
+    const int64_t kept_ends = RUN_ENDS(DROP_DIMS(x_shape, axes_), DROP_DIMS(x_strides, axes_));
+    const opsmith_shape kept_extents = MERGE_RUNS(DROP_DIMS(x_shape, axes_), kept_ends);
     const int64_t outer =
-            PRODUCT(opsmith_extent_at(kept_extents, MINUS(opsmith_rank_of(kept_extents), 3)),
-            opsmith_extent_at(kept_extents, MINUS(opsmith_rank_of(kept_extents), 2)));
-    const int64_t width = opsmith_extent_at(kept_extents, MINUS(opsmith_rank_of(kept_extents), 1));
+            PRODUCT(EXTENT_AT(kept_extents, MINUS(RANK_OF(kept_extents), 3)),
+            EXTENT_AT(kept_extents, MINUS(RANK_OF(kept_extents), 2)));
+    const int64_t width = EXTENT_AT(kept_extents, MINUS(RANK_OF(kept_extents), 1));
     const int64_t outputs = PRODUCT(outer, width);
-    const int64_t reduced_ends =
-            opsmith_run_ends(overflowed, opsmith_keep_dims(x_shape, axes_),
-            opsmith_keep_dims(x_strides, axes_));
-    const opsmith_shape reduced_extents =
-            opsmith_merge_runs(overflowed, opsmith_keep_dims(x_shape, axes_), reduced_ends);
+    const int64_t reduced_ends = RUN_ENDS(KEEP_DIMS(x_shape, axes_), KEEP_DIMS(x_strides, axes_));
+    const opsmith_shape reduced_extents = MERGE_RUNS(KEEP_DIMS(x_shape, axes_), reduced_ends);
     const int64_t rows =
-            PRODUCT(opsmith_extent_at(reduced_extents, MINUS(opsmith_rank_of(reduced_extents), 3)),
-            opsmith_extent_at(reduced_extents, MINUS(opsmith_rank_of(reduced_extents), 2)));
-    const int64_t run = opsmith_extent_at(reduced_extents,
-            MINUS(opsmith_rank_of(reduced_extents), 1));
+            PRODUCT(EXTENT_AT(reduced_extents, MINUS(RANK_OF(reduced_extents), 3)),
+            EXTENT_AT(reduced_extents, MINUS(RANK_OF(reduced_extents), 2)));
+    const int64_t run = EXTENT_AT(reduced_extents, MINUS(RANK_OF(reduced_extents), 1));
     const int64_t inputs = PRODUCT(rows, run);
-    const int64_t x_count = opsmith_count_of(overflowed, x_shape);
-    const int64_t out_count = opsmith_count_of(overflowed, kept);
+    const int64_t x_count = COUNT_OF(x_shape);
+    const int64_t out_count = COUNT_OF(kept);
     const int64_t largest_tensor = MOST(x_count, out_count);
-    const int64_t rows2 =
-            opsmith_extent_at(reduced_extents, MINUS(opsmith_rank_of(reduced_extents), 2));
+    const int64_t rows2 = EXTENT_AT(reduced_extents, MINUS(RANK_OF(reduced_extents), 2));
     const int64_t inputs2 = PRODUCT(rows2, run);
-    const opsmith_shape x_reduced_strides =
-            opsmith_keep_dims(opsmith_keep_dims(x_strides, axes_), reduced_ends);
-    const int64_t x_rows_stride =
-            opsmith_extent_at(x_reduced_strides, MINUS(opsmith_rank_of(reduced_extents), 2));
-    const opsmith_shape x_kept_strides =
-            opsmith_keep_dims(opsmith_drop_dims(x_strides, axes_), kept_ends);
-    const int64_t x_width_stride =
-            opsmith_extent_at(x_kept_strides, MINUS(opsmith_rank_of(kept_extents), 1));
-    const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(width)), 32);
-    const int64_t x_run_stride =
-            opsmith_extent_at(x_reduced_strides, MINUS(opsmith_rank_of(reduced_extents), 1));
+    const opsmith_shape x_reduced_strides = KEEP_DIMS(KEEP_DIMS(x_strides, axes_), reduced_ends);
+    const int64_t x_rows_stride = EXTENT_AT(x_reduced_strides, MINUS(RANK_OF(reduced_extents), 2));
+    const opsmith_shape x_kept_strides = KEEP_DIMS(DROP_DIMS(x_strides, axes_), kept_ends);
+    const int64_t x_width_stride = EXTENT_AT(x_kept_strides, MINUS(RANK_OF(kept_extents), 1));
+    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(width)), 32);
+    const int64_t x_run_stride = EXTENT_AT(x_reduced_strides, MINUS(RANK_OF(reduced_extents), 1));
 
     /* There is nothing to write. */
     if (outputs == 0) {
@@ -117,169 +78,124 @@ static int plan(opsmith_call *call)
 
     /* A reduced axis is empty. */
     if (inputs == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(outputs, 256));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-        opsmith_add_launch(call, narrow ? IDENTITY_I32 : IDENTITY_I64, CEIL_DIV(outputs, 256),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(outputs));
+        CHOOSE("no_inputs", MOST(largest_tensor, SUM(outputs, 256)));
+        LAUNCH(GPU_IDENTITY, CEIL_DIV(outputs, 256), (OUT), (outputs));
         return OPSMITH_OK;
     }
 
     /* A team runs along each output's inputs, 4 to a load. */
-    if (opsmith_rank_of(reduced_extents) <= 2 && opsmith_rank_of(kept_extents) <= 1
-            && opsmith_extent_at(x_reduced_strides,
-            MINUS(opsmith_rank_of(reduced_extents), 1)) == 1
-            && opsmith_rank_of(reduced_extents) >= 1 && aligned && MOD(run, 4) == 0) {
+    if (RANK_OF(reduced_extents) <= 2 && RANK_OF(kept_extents) <= 1
+            && EXTENT_AT(x_reduced_strides, MINUS(RANK_OF(reduced_extents), 1)) == 1
+            && RANK_OF(reduced_extents) >= 1 && call->aligned && MOD(run, 4) == 0) {
         const int64_t packs = DIV(run, 4);
         const int64_t loads = PRODUCT(rows2, packs);
         const int64_t steps = CEIL_DIV(loads, 4);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, width), steps);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
-                CEIL_DIV(steps, 16), LEAST(loads, 2)))), 256);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
+                LEAST(loads, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(width, tile_outputs);
         const int64_t team_steps = DIV(loads, 1024);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 4), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(256, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(width, tile_outputs2);
-        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, width) : 0;
-        const int64_t reach =
+        CHOOSE("packs_last",
                 MOST(largest_tensor, SUM(inputs2, PRODUCT(parts, team_size, 64)),
                 SUM(width, PRODUCT(groups, 256)), SUM(inputs2, PRODUCT(parts, team_size2, 64)),
-                SUM(width, PRODUCT(groups2, 256)), partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "packs_last_i32" : "packs_last_i64";
-        const int part_total_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
-        if (narrow) {
-            opsmith_add_launch(call, PACKS_LAST_I32, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, inputs2, loads, width, parts, tasks, team_size,
-                    tile_outputs, x_rows_stride, x_width_stride, packs, DIVISOR(packs), tiles,
-                    DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, PACKS_LAST_I64, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, inputs2, loads, width, packs, parts, tasks, team_size,
-                    tile_outputs, tiles, x_rows_stride, x_width_stride));
-        }
-        opsmith_add_launch(call, narrow ? PACKS_MERGE_LAST_I32 : PACKS_MERGE_LAST_I64,
-                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2));
+                SUM(width, PRODUCT(groups2, 256)), partials));
+        const int part_total = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
+        LAUNCH(GPU_PACKS_LAST, groups, (X, part_total, part_carry, OUT),
+                (groups, inputs2, loads, width, parts, tasks, team_size, tile_outputs,
+                x_rows_stride, x_width_stride, DIVISOR(packs), DIVISOR(tiles)));
+        LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+                (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
     /* A thread, a warp or a group runs along each output's inputs, by their number. */
-    if (opsmith_rank_of(reduced_extents) <= 2 && opsmith_rank_of(kept_extents) <= 1
-            && opsmith_extent_at(x_reduced_strides,
-            MINUS(opsmith_rank_of(reduced_extents), 1)) == 1
-            && opsmith_rank_of(reduced_extents) >= 1) {
+    if (RANK_OF(reduced_extents) <= 2 && RANK_OF(kept_extents) <= 1
+            && EXTENT_AT(x_reduced_strides, MINUS(RANK_OF(reduced_extents), 1)) == 1
+            && RANK_OF(reduced_extents) >= 1) {
         const int64_t steps = CEIL_DIV(inputs2, 16);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, width), steps);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
-                CEIL_DIV(steps, 16), LEAST(inputs2, 8)))), 256);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
+                LEAST(inputs2, 8)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(width, tile_outputs);
         const int64_t team_steps = DIV(inputs2, 4096);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(256, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(width, tile_outputs2);
-        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, width) : 0;
-        const int64_t reach =
+        CHOOSE("along_last",
                 MOST(largest_tensor, SUM(inputs2, PRODUCT(parts, team_size, 256)),
                 SUM(width, PRODUCT(groups, 256)), SUM(inputs2, PRODUCT(parts, team_size2, 64)),
-                SUM(width, PRODUCT(groups2, 256)), partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "along_last_i32" : "along_last_i64";
-        const int part_total_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
-        if (narrow) {
-            opsmith_add_launch(call, ALONG_LAST_I32, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, inputs2, inputs2, width, parts, tasks, team_size,
-                    tile_outputs, x_rows_stride, x_width_stride, run, DIVISOR(run), tiles,
-                    DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, ALONG_LAST_I64, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, inputs2, inputs2, width, run, parts, tasks, team_size,
-                    tile_outputs, tiles, x_rows_stride, x_width_stride));
-        }
-        opsmith_add_launch(call, narrow ? PACKS_MERGE_LAST_I32 : PACKS_MERGE_LAST_I64,
-                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2));
+                SUM(width, PRODUCT(groups2, 256)), partials));
+        const int part_total = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
+        LAUNCH(GPU_ALONG_LAST, groups, (X, part_total, part_carry, OUT),
+                (groups, inputs2, inputs2, width, parts, tasks, team_size, tile_outputs,
+                x_rows_stride, x_width_stride, DIVISOR(run), DIVISOR(tiles)));
+        LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+                (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
     /* Outputs lie together, so a 2-D group has x across them and y sharing each. */
-    if (opsmith_rank_of(kept_extents) <= 2 && opsmith_rank_of(reduced_extents) <= 1
-            && opsmith_extent_at(x_kept_strides, MINUS(opsmith_rank_of(kept_extents), 1)) == 1) {
-        const int64_t outer2 =
-                opsmith_extent_at(kept_extents, MINUS(opsmith_rank_of(kept_extents), 2));
+    if (RANK_OF(kept_extents) <= 2 && RANK_OF(reduced_extents) <= 1
+            && EXTENT_AT(x_kept_strides, MINUS(RANK_OF(kept_extents), 1)) == 1) {
+        const int64_t outer2 = EXTENT_AT(kept_extents, MINUS(RANK_OF(kept_extents), 2));
         const int64_t outputs2 = PRODUCT(outer2, width);
         const int64_t steps = CEIL_DIV(run, 16);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, outputs2), steps);
         const int64_t group_width2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(outputs2)),
+                LEAST(POWER_OF_TWO(CEIL_LOG2(outputs2)),
                 PRODUCT(outputs2, run) <= 1048576 ? 8 : 32, 256);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
-                CEIL_DIV(steps, 16)))), DIV(256, group_width2));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16)))),
+                DIV(256, group_width2));
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(outputs2, tile_outputs);
         const int64_t team_steps = DIV(run, PRODUCT(team_size, 16));
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
-        const int64_t group_width3 = LEAST(opsmith_power_of_two(opsmith_ceil_log2(outputs2)), 32);
+        const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
+        const int64_t group_width3 = LEAST(POWER_OF_TWO(CEIL_LOG2(outputs2)), 32);
         const int64_t team_size2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(256, group_width3));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width3));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(outputs2, tile_outputs2);
-        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, outputs2) : 0;
-        const int64_t reach =
+        CHOOSE("across_inner",
                 MOST(largest_tensor, SUM(run, PRODUCT(parts, team_size, 256)),
                 SUM(outputs2, PRODUCT(groups, 256)), SUM(run, PRODUCT(parts, team_size2, 64)),
-                SUM(outputs2, PRODUCT(groups2, 256)), partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "across_inner_i32" : "across_inner_i64";
-        const int part_total_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
-        const int64_t x_outer_stride =
-                opsmith_extent_at(x_kept_strides, MINUS(opsmith_rank_of(kept_extents), 2));
-        if (narrow) {
-            opsmith_add_launch(call, ACROSS_INNER_I32, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, run, outputs2, parts, tasks, team_size, tile_outputs,
-                    x_outer_stride, x_run_stride, tiles, DIVISOR(tiles), width, DIVISOR(width)));
-        } else {
-            opsmith_add_launch(call, ACROSS_INNER_I64, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, run, outputs2, parts, tasks, team_size, tile_outputs,
-                    tiles, width, x_outer_stride, x_run_stride));
-        }
-        opsmith_add_launch(call, narrow ? PACKS_MERGE_LAST_I32 : PACKS_MERGE_LAST_I64,
-                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups2, run, outputs2, parts, tiles2, team_size2, tile_outputs2));
+                SUM(outputs2, PRODUCT(groups2, 256)), partials));
+        const int part_total = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
+        const int64_t x_outer_stride = EXTENT_AT(x_kept_strides, MINUS(RANK_OF(kept_extents), 2));
+        LAUNCH(GPU_ACROSS_INNER, groups, (X, part_total, part_carry, OUT),
+                (groups, run, outputs2, parts, tasks, team_size, tile_outputs, x_outer_stride,
+                x_run_stride, DIVISOR(tiles), DIVISOR(width)));
+        LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+                (groups2, run, outputs2, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
@@ -287,61 +203,45 @@ static int plan(opsmith_call *call)
     const int64_t steps = CEIL_DIV(inputs, 16);
     const int64_t filling_team = LEAST(CEIL_DIV(131072, outputs), steps);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16),
+            LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
             LEAST(inputs, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(outputs, tile_outputs);
     const int64_t team_steps = DIV(inputs, 4096);
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
-    const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
-    const int64_t group_width2 = LEAST(opsmith_power_of_two(opsmith_ceil_log2(outputs)), 32);
+    const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
+    const int64_t group_width2 = LEAST(POWER_OF_TWO(CEIL_LOG2(outputs)), 32);
     const int64_t team_size2 =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-            DIV(256, group_width2));
+            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width2));
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(outputs, tile_outputs2);
-    const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+    const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, outputs) : 0;
-    const int64_t reach =
+    CHOOSE("along_general",
             MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 256)),
             SUM(outputs, PRODUCT(groups, 256)), SUM(inputs, PRODUCT(parts, team_size2, 64)),
-            SUM(outputs, PRODUCT(groups2, 256)), partials);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "along_general_i32" : "along_general_i64";
-    const int part_total_array = opsmith_scratch(call, partials, 4);
-    const int part_carry_array = opsmith_scratch(call, partials, 4);
-    const int64_t x_outer0_stride =
-            opsmith_extent_at(x_kept_strides, MINUS(opsmith_rank_of(kept_extents), 3));
-    const int64_t x_outer1_stride =
-            opsmith_extent_at(x_kept_strides, MINUS(opsmith_rank_of(kept_extents), 2));
-    const int64_t x_rows0_stride =
-            opsmith_extent_at(x_reduced_strides, MINUS(opsmith_rank_of(reduced_extents), 3));
-    const int64_t outer1 = opsmith_extent_at(kept_extents, MINUS(opsmith_rank_of(kept_extents), 2));
-    if (narrow) {
-        opsmith_add_launch(call, ALONG_GENERAL_I32, groups,
-                OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, inputs, inputs, outputs, parts, tasks, team_size,
-                tile_outputs, x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows_stride,
-                x_run_stride, x_width_stride, outer1, DIVISOR(outer1), run, DIVISOR(run), rows2,
-                DIVISOR(rows2), tiles, DIVISOR(tiles), width, DIVISOR(width)));
-    } else {
-        opsmith_add_launch(call, ALONG_GENERAL_I64, groups,
-                OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, inputs, inputs, outer1, outputs, run, parts, rows2, tasks,
-                team_size, tile_outputs, tiles, width, x_outer0_stride, x_outer1_stride,
-                x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride));
-    }
-    opsmith_add_launch(call, narrow ? PACKS_MERGE_LAST_I32 : PACKS_MERGE_LAST_I64,
-            parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-            OPSMITH_SIZES(groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2));
+            SUM(outputs, PRODUCT(groups2, 256)), partials));
+    const int part_total = SCRATCH(partials, 4);
+    const int part_carry = SCRATCH(partials, 4);
+    const int64_t x_outer0_stride = EXTENT_AT(x_kept_strides, MINUS(RANK_OF(kept_extents), 3));
+    const int64_t x_outer1_stride = EXTENT_AT(x_kept_strides, MINUS(RANK_OF(kept_extents), 2));
+    const int64_t x_rows0_stride = EXTENT_AT(x_reduced_strides, MINUS(RANK_OF(reduced_extents), 3));
+    const int64_t outer1 = EXTENT_AT(kept_extents, MINUS(RANK_OF(kept_extents), 2));
+    LAUNCH(GPU_ALONG_GENERAL, groups, (X, part_total, part_carry, OUT),
+            (groups, inputs, inputs, outputs, parts, tasks, team_size, tile_outputs,
+            x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows_stride, x_run_stride,
+            x_width_stride, DIVISOR(outer1), DIVISOR(run), DIVISOR(rows2), DIVISOR(tiles),
+            DIVISOR(width)));
+    LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+            (groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "reduce_mean.cubins.inc"
-#if SOURCE_DIGEST != 0x4ba74d837978616
+#if SOURCE_DIGEST != 0xe2818e08dc5cf91
 #error "reduce_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -351,16 +251,13 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "reduce",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 1,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 1,
-    .replaces_input = 0,
-    .checks_indices = 0,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 12,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -8,10 +8,10 @@
 //   kernels/reduce/gpu.mako
 // SPDX-License-Identifier: MIT
 
-typedef struct {
+struct partial_f32 {
     float total;
     float carry;
-} partial_f32;
+};
 
 static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 {
@@ -24,6 +24,19 @@ static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 static __device__ __forceinline__ float average_f32(const float total, const long long count)
 {
     return total / (float)count;
+}
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
+{
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
 struct __align__(16) pack_f32x4 {
@@ -48,8 +61,7 @@ static __device__ __forceinline__ void add_exactly_f32(float *total, float *carr
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -61,72 +73,65 @@ static __device__ __forceinline__ partial_f32 merge_f32(partial_f32 a, const par
     return a;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+// Writes the result over no inputs.
+template <typename index_t>
+static __device__ __forceinline__
+void reduce_mean_identity(
+    float *__restrict__ out,
+    const index_t outputs)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
+    if (i >= outputs) {
+        return;
+    }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = average_f32(state.total, 0);
 }
 
-// Writes the result over no inputs.
 extern "C" __global__ __launch_bounds__(256, 4)
-void reduce_mean_identity_i32(
-    float *__restrict__ out,
-    const int outputs)
+void reduce_mean_identity_i32(float *__restrict__ out, int outputs)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, 0);
+    reduce_mean_identity<int>(out, outputs);
 }
 
-// Writes the result over no inputs.
 extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_identity_i64(
-    float *__restrict__ out,
-    const long long outputs)
+void reduce_mean_identity_i64(float *__restrict__ out, long long outputs)
 {
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, 0);
+    reduce_mean_identity<long long>(out, outputs);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 4)
-void reduce_mean_packs_last_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void reduce_mean_packs_last(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
-    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
-    const int tiles, const int tiles_magic, const int tiles_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
+    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread % team_size;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
+            const index_t start = part * team_size * 4 + member;
+            const index_t base = output * x_width_stride;
+            for (index_t first = start; first < loads; first += parts * team_size * 4) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
-                    const int line = divide(load, packs_magic, packs_shift);
-                    const int pack = load - line * packs;
-                    from_x[n] = load < loads
+                    const index_t number = first + n * team_size;
+                    const index_t line = divide_by<index_t>(number, packs, packs_magic);
+                    const index_t pack = number - line * packs;
+                    from_x[n] = number < loads
                             ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                             : zero_pack_f32x4();
                 }
@@ -135,7 +140,8 @@ void reduce_mean_packs_last_i32(
                 for (int n = 0; n < 4; ++n) {
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = from_x[n].at[m];
+                        const float value = from_x[n].at[m];
+                        values[n][m] = value;
                     }
                 }
                 float total = 0.0f;
@@ -147,9 +153,10 @@ void reduce_mean_packs_last_i32(
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
@@ -159,7 +166,7 @@ void reduce_mean_packs_last_i32(
             __syncthreads();
         }
         if (member < 32) {
-            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
                 partial_f32 other;
                 other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
                 other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
@@ -177,29 +184,54 @@ void reduce_mean_packs_last_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
 extern "C" __global__ __launch_bounds__(256, 4)
-void reduce_mean_packs_merge_last_i32(
+void reduce_mean_packs_last_i32(const float *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, float *__restrict__ out, int groups, int inputs, int loads,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_rows_stride,
+        int x_width_stride, int packs, int packs_magic, int tiles, int tiles_magic)
+{
+    reduce_mean_packs_last<int>(x, part_total, part_carry, out, groups, inputs, loads, outputs,
+            parts, tasks, team_size, tile_outputs, x_rows_stride, x_width_stride, packs,
+            packs_magic, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void reduce_mean_packs_last_i64(const float *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, float *__restrict__ out, long long groups,
+        long long inputs, long long loads, long long outputs, long long parts, long long tasks,
+        long long team_size, long long tile_outputs, long long x_rows_stride,
+        long long x_width_stride, long long packs, long long packs_magic, long long tiles,
+        long long tiles_magic)
+{
+    reduce_mean_packs_last<long long>(x, part_total, part_carry, out, groups, inputs, loads,
+            outputs, parts, tasks, team_size, tile_outputs, x_rows_stride, x_width_stride, packs,
+            packs_magic, tiles, tiles_magic);
+}
+
+// Merges each output's parts, always in the same order.
+template <typename index_t>
+static __device__ __forceinline__
+void reduce_mean_packs_merge_last(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     float *__restrict__ out,
-    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread / tile_outputs;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
         partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32 summary = {part_total[part * outputs + output],
+                        part_carry[part * outputs + output]};
                 state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (thread < gap) {
@@ -221,253 +253,74 @@ void reduce_mean_packs_merge_last_i32(
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_packs_last_i64(
-    const float *__restrict__ x,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const long long groups, const long long inputs, const long long loads, const long long outputs,
-    const long long packs, const long long parts, const long long tasks, const long long team_size,
-    const long long tile_outputs, const long long tiles, const long long x_rows_stride,
-    const long long x_width_stride)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread % team_size;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long long base = output * x_width_stride;
-            for (long long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                // All are read before any is widened, so that they are in flight together.
-                pack_f32x4 from_x[4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team_size;
-                    const long long line = load / packs;
-                    const long long pack = load - line * packs;
-                    from_x[n] = load < loads
-                            ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
-                            : zero_pack_f32x4();
-                }
-                float values[4][4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (long long m = 0; m < 4; ++m) {
-                        values[n][m] = from_x[n].at[m];
-                    }
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (long long m = 0; m < 4; ++m) {
-                        total += values[n][m];
-                    }
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (member < 32) {
-            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_packs_merge_last_i64(
-    const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const long long groups, const long long inputs, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread / tile_outputs;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.total, inputs);
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 4)
-void reduce_mean_along_last_i32(
-    const float *__restrict__ x,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
-    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
-    const int tiles, const int tiles_magic, const int tiles_shift)
+void reduce_mean_packs_merge_last_i32(const float *__restrict__ part_total,
+        const float *__restrict__ part_carry, float *__restrict__ out, int groups, int inputs,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs)
 {
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const int member = thread % team_size;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    const int line = divide(load, packs_magic, packs_shift);
-                    const int pack = load - line * packs;
-                    from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (member < 32) {
-            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
+    reduce_mean_packs_merge_last<int>(part_total, part_carry, out, groups, inputs, outputs, parts,
+            tasks, team_size, tile_outputs);
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_along_last_i64(
+void reduce_mean_packs_merge_last_i64(const float *__restrict__ part_total,
+        const float *__restrict__ part_carry, float *__restrict__ out, long long groups,
+        long long inputs, long long outputs, long long parts, long long tasks, long long team_size,
+        long long tile_outputs)
+{
+    reduce_mean_packs_merge_last<long long>(part_total, part_carry, out, groups, inputs, outputs,
+            parts, tasks, team_size, tile_outputs);
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+template <typename index_t>
+static __device__ __forceinline__
+void reduce_mean_along_last(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const long long groups, const long long inputs, const long long loads, const long long outputs,
-    const long long packs, const long long parts, const long long tasks, const long long team_size,
-    const long long tile_outputs, const long long tiles, const long long x_rows_stride,
-    const long long x_width_stride)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
+    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const long long member = thread % team_size;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const long long base = output * x_width_stride;
-            for (long long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
+            const index_t start = part * team_size * 16 + member;
+            const index_t base = output * x_width_stride;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
                 // All are read before any is widened, so that they are in flight together.
                 float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const long long load = first + n * team_size;
-                    const long long line = load / packs;
-                    const long long pack = load - line * packs;
-                    from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                    const index_t number = first + n * team_size;
+                    const index_t line = divide_by<index_t>(number, packs, packs_magic);
+                    const index_t pack = number - line * packs;
+                    from_x[n] = number < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
                 }
-                float values[16][1];
+                float values[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
+                    const float value = from_x[n];
+                    values[n] = value;
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
+                    total += values[n];
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
@@ -477,7 +330,7 @@ void reduce_mean_along_last_i64(
             __syncthreads();
         }
         if (member < 32) {
-            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
                 partial_f32 other;
                 other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
                 other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
@@ -495,54 +348,80 @@ void reduce_mean_along_last_i64(
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 4)
-void reduce_mean_across_inner_i32(
+void reduce_mean_along_last_i32(const float *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, float *__restrict__ out, int groups, int inputs, int loads,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_rows_stride,
+        int x_width_stride, int packs, int packs_magic, int tiles, int tiles_magic)
+{
+    reduce_mean_along_last<int>(x, part_total, part_carry, out, groups, inputs, loads, outputs,
+            parts, tasks, team_size, tile_outputs, x_rows_stride, x_width_stride, packs,
+            packs_magic, tiles, tiles_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void reduce_mean_along_last_i64(const float *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, float *__restrict__ out, long long groups,
+        long long inputs, long long loads, long long outputs, long long parts, long long tasks,
+        long long team_size, long long tile_outputs, long long x_rows_stride,
+        long long x_width_stride, long long packs, long long packs_magic, long long tiles,
+        long long tiles_magic)
+{
+    reduce_mean_along_last<long long>(x, part_total, part_carry, out, groups, inputs, loads,
+            outputs, parts, tasks, team_size, tile_outputs, x_rows_stride, x_width_stride, packs,
+            packs_magic, tiles, tiles_magic);
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+template <typename index_t>
+static __device__ __forceinline__
+void reduce_mean_across_inner(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_outer_stride, const int x_run_stride,
-    const int tiles, const int tiles_magic, const int tiles_shift, const int width,
-    const int width_magic, const int width_shift)
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_outer_stride, const index_t x_run_stride, const index_t tiles,
+    const index_t tiles_magic, const index_t width, const index_t width_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread / tile_outputs;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread % tile_outputs;
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread % tile_outputs;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int outer_at = divide(output, width_magic, width_shift);
-            const int width_at = output - outer_at * width;
-            const int base = outer_at * x_outer_stride + width_at;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
+            const index_t start = part * team_size * 16 + member;
+            const index_t outer_at = divide_by<index_t>(output, width, width_magic);
+            const index_t width_at = output - outer_at * width;
+            const index_t base = outer_at * x_outer_stride + width_at;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
                 // All are read before any is widened, so that they are in flight together.
                 float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load * x_run_stride] : 0;
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads ? x[base + number * x_run_stride] : 0.0f;
                 }
-                float values[16][1];
+                float values[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
+                    const float value = from_x[n];
+                    values[n] = value;
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
+                    total += values[n];
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+        partial_f32 state = own;
+        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (thread < gap) {
@@ -569,226 +448,91 @@ void reduce_mean_across_inner_i32(
     }
 }
 
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_across_inner_i64(
-    const float *__restrict__ x,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const long long groups, const long long loads, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs,
-    const long long tiles, const long long width, const long long x_outer_stride,
-    const long long x_run_stride)
+extern "C" __global__ __launch_bounds__(256, 4)
+void reduce_mean_across_inner_i32(const float *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, float *__restrict__ out, int groups, int loads,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_outer_stride,
+        int x_run_stride, int tiles, int tiles_magic, int width, int width_magic)
 {
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread / tile_outputs;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            const long long outer_at = output / width;
-            const long long width_at = output - outer_at * width;
-            const long long base = outer_at * x_outer_stride + width_at;
-            for (long long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load * x_run_stride] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, loads);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
+    reduce_mean_across_inner<int>(x, part_total, part_carry, out, groups, loads, outputs, parts,
+            tasks, team_size, tile_outputs, x_outer_stride, x_run_stride, tiles, tiles_magic,
+            width, width_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void reduce_mean_across_inner_i64(const float *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, float *__restrict__ out, long long groups, long long loads,
+        long long outputs, long long parts, long long tasks, long long team_size,
+        long long tile_outputs, long long x_outer_stride, long long x_run_stride, long long tiles,
+        long long tiles_magic, long long width, long long width_magic)
+{
+    reduce_mean_across_inner<long long>(x, part_total, part_carry, out, groups, loads, outputs,
+            parts, tasks, team_size, tile_outputs, x_outer_stride, x_run_stride, tiles,
+            tiles_magic, width, width_magic);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_along_general_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void reduce_mean_along_general(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_outer0_stride,
-    const int x_outer1_stride, const int x_rows0_stride, const int x_rows1_stride,
-    const int x_run_stride, const int x_width_stride, const int outer1, const int outer1_magic,
-    const int outer1_shift, const int packs, const int packs_magic, const int packs_shift,
-    const int rows1, const int rows1_magic, const int rows1_shift, const int tiles,
-    const int tiles_magic, const int tiles_shift, const int width, const int width_magic,
-    const int width_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_outer0_stride, const index_t x_outer1_stride, const index_t x_rows0_stride,
+    const index_t x_rows1_stride, const index_t x_run_stride, const index_t x_width_stride,
+    const index_t outer1, const index_t outer1_magic, const index_t packs,
+    const index_t packs_magic, const index_t rows1, const index_t rows1_magic, const index_t tiles,
+    const index_t tiles_magic, const index_t width, const index_t width_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const int member = thread % team_size;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int outer_at1_flat = divide(output, width_magic, width_shift);
-            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const int width_at = output - outer_at1_flat * width;
-            const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
-                    + width_at * x_width_stride;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    const int line1_flat = divide(load, packs_magic, packs_shift);
-                    const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
-                    const int line1 = line1_flat - line0 * rows1;
-                    const int pack = load - line1_flat * packs;
-                    from_x[n] = load < loads
-                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        if (member < 32) {
-            for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
-                partial_f32 other;
-                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-                state = merge_f32(state, other);
-            }
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 1)
-void reduce_mean_along_general_i64(
-    const float *__restrict__ x,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const long long groups, const long long inputs, const long long loads, const long long outer1,
-    const long long outputs, const long long packs, const long long parts, const long long rows1,
-    const long long tasks, const long long team_size, const long long tile_outputs,
-    const long long tiles, const long long width, const long long x_outer0_stride,
-    const long long x_outer1_stride, const long long x_rows0_stride, const long long x_rows1_stride,
-    const long long x_run_stride, const long long x_width_stride)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread % team_size;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long long outer_at1_flat = output / width;
-            const long long outer_at0 = outer_at1_flat / outer1;
-            const long long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const long long width_at = output - outer_at1_flat * width;
-            const long long base =
+            const index_t start = part * team_size * 16 + member;
+            const index_t outer_at1_flat = divide_by<index_t>(output, width, width_magic);
+            const index_t outer_at0 = divide_by<index_t>(outer_at1_flat, outer1, outer1_magic);
+            const index_t outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const index_t width_at = output - outer_at1_flat * width;
+            const index_t base =
                     outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                     + width_at * x_width_stride;
-            for (long long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
                 // All are read before any is widened, so that they are in flight together.
                 float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const long long load = first + n * team_size;
-                    const long long line1_flat = load / packs;
-                    const long long line0 = line1_flat / rows1;
-                    const long long line1 = line1_flat - line0 * rows1;
-                    const long long pack = load - line1_flat * packs;
-                    from_x[n] = load < loads
+                    const index_t number = first + n * team_size;
+                    const index_t line1_flat = divide_by<index_t>(number, packs, packs_magic);
+                    const index_t line0 = divide_by<index_t>(line1_flat, rows1, rows1_magic);
+                    const index_t line1 = line1_flat - line0 * rows1;
+                    const index_t pack = number - line1_flat * packs;
+                    from_x[n] = number < loads
                             ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0;
+                            + pack * x_run_stride] : 0.0f;
                 }
-                float values[16][1];
+                float values[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
+                    const float value = from_x[n];
+                    values[n] = value;
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
+                    total += values[n];
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
@@ -798,7 +542,7 @@ void reduce_mean_along_general_i64(
             __syncthreads();
         }
         if (member < 32) {
-            for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
                 partial_f32 other;
                 other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
                 other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
@@ -814,4 +558,34 @@ void reduce_mean_along_general_i64(
             }
         }
     }
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void reduce_mean_along_general_i32(const float *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, float *__restrict__ out, int groups, int inputs, int loads,
+        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_outer0_stride,
+        int x_outer1_stride, int x_rows0_stride, int x_rows1_stride, int x_run_stride,
+        int x_width_stride, int outer1, int outer1_magic, int packs, int packs_magic, int rows1,
+        int rows1_magic, int tiles, int tiles_magic, int width, int width_magic)
+{
+    reduce_mean_along_general<int>(x, part_total, part_carry, out, groups, inputs, loads, outputs,
+            parts, tasks, team_size, tile_outputs, x_outer0_stride, x_outer1_stride,
+            x_rows0_stride, x_rows1_stride, x_run_stride, x_width_stride, outer1, outer1_magic,
+            packs, packs_magic, rows1, rows1_magic, tiles, tiles_magic, width, width_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void reduce_mean_along_general_i64(const float *__restrict__ x, float *__restrict__ part_total,
+        float *__restrict__ part_carry, float *__restrict__ out, long long groups,
+        long long inputs, long long loads, long long outputs, long long parts, long long tasks,
+        long long team_size, long long tile_outputs, long long x_outer0_stride,
+        long long x_outer1_stride, long long x_rows0_stride, long long x_rows1_stride,
+        long long x_run_stride, long long x_width_stride, long long outer1, long long outer1_magic,
+        long long packs, long long packs_magic, long long rows1, long long rows1_magic,
+        long long tiles, long long tiles_magic, long long width, long long width_magic)
+{
+    reduce_mean_along_general<long long>(x, part_total, part_carry, out, groups, inputs, loads,
+            outputs, parts, tasks, team_size, tile_outputs, x_outer0_stride, x_outer1_stride,
+            x_rows0_stride, x_rows1_stride, x_run_stride, x_width_stride, outer1, outer1_magic,
+            packs, packs_magic, rows1, rows1_magic, tiles, tiles_magic, width, width_magic);
 }

@@ -11,59 +11,33 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import (
-    ceil_div,
-    ceil_log2,
-    count_of,
-    dense_strides,
-    divisor_constants,
-    drop_dims,
-    extent_at,
-    keep_dims,
-    merge_runs,
-    ones_at,
-    power_of_two,
-    rank_of,
-    run_ends,
-)
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import (as_divisor, ceil_div, ceil_log2, count_of, dense_strides, drop_dims,
+        extent_at, keep_dims, merge_runs, ones_at, power_of_two, rank_of, run_ends)
 
 SIGNATURE = Signature(
     name="reduce_mean",
     summary="mean over run-time axes, up to rank 6",
     schedules=("gpu",),
-    inputs=(
-        Tensor("x", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("x", "float32", 4),),
+    outputs=(Tensor("out", "float32", 4),),
     values=("axes",),
     extents={"x_shape": (0, None)},
 )
 X, OUT = range(2)
 
-IDENTITY_I32 = Function("reduce_mean_identity_i32", 256, 32)
-IDENTITY_I64 = Function("reduce_mean_identity_i64", 256, 64)
-PACKS_LAST_I32 = Function("reduce_mean_packs_last_i32", 256, 32)
-PACKS_MERGE_LAST_I32 = Function("reduce_mean_packs_merge_last_i32", 256, 32)
-PACKS_LAST_I64 = Function("reduce_mean_packs_last_i64", 256, 64)
-PACKS_MERGE_LAST_I64 = Function("reduce_mean_packs_merge_last_i64", 256, 64)
-ALONG_LAST_I32 = Function("reduce_mean_along_last_i32", 256, 32)
-ALONG_LAST_I64 = Function("reduce_mean_along_last_i64", 256, 64)
-ACROSS_INNER_I32 = Function("reduce_mean_across_inner_i32", 256, 32)
-ACROSS_INNER_I64 = Function("reduce_mean_across_inner_i64", 256, 64)
-ALONG_GENERAL_I32 = Function("reduce_mean_along_general_i32", 256, 32)
-ALONG_GENERAL_I64 = Function("reduce_mean_along_general_i64", 256, 64)
+GPU_IDENTITY = twins("reduce_mean_identity", group_size=256)
+GPU_PACKS_LAST = twins("reduce_mean_packs_last", group_size=256)
+GPU_PACKS_MERGE_LAST = twins("reduce_mean_packs_merge_last", group_size=256)
+GPU_ALONG_LAST = twins("reduce_mean_along_last", group_size=256)
+GPU_ACROSS_INNER = twins("reduce_mean_across_inner", group_size=256)
+GPU_ALONG_GENERAL = twins("reduce_mean_along_general", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     x_shape = call.shapes[X]
     axes_ = call.axes("axes")
-    units = call.units
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if rank_of(x_shape) > 6:
         raise ValueError(f"x has rank {rank_of(x_shape)}, but max_rank is 6")
     rank = rank_of(x_shape)
@@ -75,18 +49,14 @@ def plan(call):
     x_strides = dense_strides(x_shape)
     kept_ends = run_ends(drop_dims(x_shape, axes_), drop_dims(x_strides, axes_))
     kept_extents = merge_runs(drop_dims(x_shape, axes_), kept_ends)
-    outer = (
-        extent_at(kept_extents, rank_of(kept_extents) - 3)
-                * extent_at(kept_extents, rank_of(kept_extents) - 2)
-    )
+    outer = (extent_at(kept_extents, rank_of(kept_extents) - 3)
+            * extent_at(kept_extents, rank_of(kept_extents) - 2))
     width = extent_at(kept_extents, rank_of(kept_extents) - 1)
     outputs = outer * width
     reduced_ends = run_ends(keep_dims(x_shape, axes_), keep_dims(x_strides, axes_))
     reduced_extents = merge_runs(keep_dims(x_shape, axes_), reduced_ends)
-    rows = (
-        extent_at(reduced_extents, rank_of(reduced_extents) - 3)
-                * extent_at(reduced_extents, rank_of(reduced_extents) - 2)
-    )
+    rows = (extent_at(reduced_extents, rank_of(reduced_extents) - 3)
+            * extent_at(reduced_extents, rank_of(reduced_extents) - 2))
     run = extent_at(reduced_extents, rank_of(reduced_extents) - 1)
     inputs = rows * run
     x_count = count_of(x_shape)
@@ -108,249 +78,150 @@ def plan(call):
 
     # A reduced axis is empty.
     if inputs == 0:
-        reach = max(largest_tensor, outputs + 256)
-        narrow = reach <= narrow_limit
-        call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-        call.launch(
-            IDENTITY_I32 if narrow else IDENTITY_I64, ceil_div(outputs, 256), (OUT,), (outputs,)
-        )
+        call.choose("no_inputs", reach=max(largest_tensor, outputs + 256))
+        call.launch(GPU_IDENTITY, ceil_div(outputs, 256), (OUT,), (outputs,))
         return
 
     # A team runs along each output's inputs, 4 to a load.
-    if (
-        rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
-                and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
-                and rank_of(reduced_extents) >= 1 and aligned and run % 4 == 0
-    ):
+    if (rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
+            and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
+            and rank_of(reduced_extents) >= 1 and call.aligned and run % 4 == 0):
         packs = run // 4
         loads = rows2 * packs
         steps = ceil_div(loads, 4)
         filling_team = min(ceil_div(131072, width), steps)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(loads, 2)))), 256)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+                min(loads, 2)))), 256)
         tile_outputs = 256 // team_size
         tiles = ceil_div(width, tile_outputs)
         team_steps = loads // 1024
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 4 // tiles, most_parts), 1)
+        parts = max(min(call.units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        groups = min(tasks, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(width, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * width if parts > 1 else 0
-        reach = (
-            max(largest_tensor, inputs2 + parts * team_size * 64, width + groups * 256,
-                    inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "packs_last_i32" if narrow else "packs_last_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                PACKS_LAST_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
+        call.choose("packs_last",
+                reach=max(largest_tensor, inputs2 + parts * team_size * 64, width + groups * 256,
+                inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(GPU_PACKS_LAST, groups, (X, part_total, part_carry, OUT),
                 (groups, inputs2, loads, width, parts, tasks, team_size, tile_outputs,
-                        x_rows_stride, x_width_stride, packs, *divisor_constants(packs), tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                PACKS_LAST_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, loads, width, packs, parts, tasks, team_size, tile_outputs,
-                        tiles, x_rows_stride, x_width_stride),
-            )
-        call.launch(
-            PACKS_MERGE_LAST_I32 if narrow else PACKS_MERGE_LAST_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2),
-        )
+                x_rows_stride, x_width_stride, *as_divisor(packs), *as_divisor(tiles)))
+        call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
+                (part_total, part_carry, OUT),
+                (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
-    if (
-        rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
-                and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
-                and rank_of(reduced_extents) >= 1
-    ):
+    if (rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
+            and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
+            and rank_of(reduced_extents) >= 1):
         steps = ceil_div(inputs2, 16)
         filling_team = min(ceil_div(131072, width), steps)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs2, 8)))),
-                    256)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+                min(inputs2, 8)))), 256)
         tile_outputs = 256 // team_size
         tiles = ceil_div(width, tile_outputs)
         team_steps = inputs2 // 4096
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 8 // tiles, most_parts), 1)
+        parts = max(min(call.units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        groups = min(tasks, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(width, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * width if parts > 1 else 0
-        reach = (
-            max(largest_tensor, inputs2 + parts * team_size * 256, width + groups * 256,
-                    inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "along_last_i32" if narrow else "along_last_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                ALONG_LAST_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
+        call.choose("along_last",
+                reach=max(largest_tensor, inputs2 + parts * team_size * 256, width + groups * 256,
+                inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(GPU_ALONG_LAST, groups, (X, part_total, part_carry, OUT),
                 (groups, inputs2, inputs2, width, parts, tasks, team_size, tile_outputs,
-                        x_rows_stride, x_width_stride, run, *divisor_constants(run), tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                ALONG_LAST_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, inputs2, width, run, parts, tasks, team_size, tile_outputs,
-                        tiles, x_rows_stride, x_width_stride),
-            )
-        call.launch(
-            PACKS_MERGE_LAST_I32 if narrow else PACKS_MERGE_LAST_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2),
-        )
+                x_rows_stride, x_width_stride, *as_divisor(run), *as_divisor(tiles)))
+        call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
+                (part_total, part_carry, OUT),
+                (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # Outputs lie together, so a 2-D group has x across them and y sharing each.
-    if (
-        rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
-                and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1
-    ):
+    if (rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
+            and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1):
         outer2 = extent_at(kept_extents, rank_of(kept_extents) - 2)
         outputs2 = outer2 * width
         steps = ceil_div(run, 16)
         filling_team = min(ceil_div(131072, outputs2), steps)
-        group_width2 = (
-            min(power_of_two(ceil_log2(outputs2)), 8 if outputs2 * run <= 1048576 else 32, 256)
-        )
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))),
-                    256 // group_width2)
-        )
+        group_width2 = min(power_of_two(ceil_log2(outputs2)),
+                8 if outputs2 * run <= 1048576 else 32, 256)
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))),
+                256 // group_width2)
         tile_outputs = 256 // team_size
         tiles = ceil_div(outputs2, tile_outputs)
         team_steps = run // (team_size * 16)
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 8 // tiles, most_parts), 1)
+        parts = max(min(call.units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        groups = min(tasks, call.units * 32)
         group_width3 = min(power_of_two(ceil_log2(outputs2)), 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width3)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(outputs2, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * outputs2 if parts > 1 else 0
-        reach = (
-            max(largest_tensor, run + parts * team_size * 256, outputs2 + groups * 256,
-                    run + parts * team_size2 * 64, outputs2 + groups2 * 256, partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "across_inner_i32" if narrow else "across_inner_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
+        call.choose("across_inner",
+                reach=max(largest_tensor, run + parts * team_size * 256, outputs2 + groups * 256,
+                run + parts * team_size2 * 64, outputs2 + groups2 * 256, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
         x_outer_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
-        if narrow:
-            call.launch(
-                ACROSS_INNER_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
+        call.launch(GPU_ACROSS_INNER, groups, (X, part_total, part_carry, OUT),
                 (groups, run, outputs2, parts, tasks, team_size, tile_outputs, x_outer_stride,
-                        x_run_stride, tiles, *divisor_constants(tiles), width,
-                        *divisor_constants(width)),
-            )
-        else:
-            call.launch(
-                ACROSS_INNER_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, run, outputs2, parts, tasks, team_size, tile_outputs, tiles, width,
-                        x_outer_stride, x_run_stride),
-            )
-        call.launch(
-            PACKS_MERGE_LAST_I32 if narrow else PACKS_MERGE_LAST_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, run, outputs2, parts, tiles2, team_size2, tile_outputs2),
-        )
+                x_run_stride, *as_divisor(tiles), *as_divisor(width)))
+        call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
+                (part_total, part_carry, OUT),
+                (groups2, run, outputs2, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     steps = ceil_div(inputs, 16)
     filling_team = min(ceil_div(131072, outputs), steps)
-    team_size = (
-        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 256)
-    )
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+            min(inputs, 8)))), 256)
     tile_outputs = 256 // team_size
     tiles = ceil_div(outputs, tile_outputs)
     team_steps = inputs // 4096
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(units * 8 // tiles, most_parts), 1)
+    parts = max(min(call.units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
-    groups = min(tasks, units * 32)
+    groups = min(tasks, call.units * 32)
     group_width2 = min(power_of_two(ceil_log2(outputs)), 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(outputs, tile_outputs2)
-    groups2 = min(tiles2, units * 32)
+    groups2 = min(tiles2, call.units * 32)
     partials = parts * outputs if parts > 1 else 0
-    reach = (
-        max(largest_tensor, inputs + parts * team_size * 256, outputs + groups * 256,
-                inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials)
-    )
-    narrow = reach <= narrow_limit
-    call.variant = "along_general_i32" if narrow else "along_general_i64"
-    part_total_array = call.scratch(partials, 4)
-    part_carry_array = call.scratch(partials, 4)
+    call.choose("along_general",
+            reach=max(largest_tensor, inputs + parts * team_size * 256, outputs + groups * 256,
+            inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials))
+    part_total = call.scratch(partials, 4)
+    part_carry = call.scratch(partials, 4)
     x_outer0_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 3)
     x_outer1_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
     x_rows0_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 3)
     outer1 = extent_at(kept_extents, rank_of(kept_extents) - 2)
-    if narrow:
-        call.launch(
-            ALONG_GENERAL_I32,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
+    call.launch(GPU_ALONG_GENERAL, groups, (X, part_total, part_carry, OUT),
             (groups, inputs, inputs, outputs, parts, tasks, team_size, tile_outputs,
-                    x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows_stride, x_run_stride,
-                    x_width_stride, outer1, *divisor_constants(outer1), run,
-                    *divisor_constants(run), rows2, *divisor_constants(rows2), tiles,
-                    *divisor_constants(tiles), width, *divisor_constants(width)),
-        )
-    else:
-        call.launch(
-            ALONG_GENERAL_I64,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
-            (groups, inputs, inputs, outer1, outputs, run, parts, rows2, tasks, team_size,
-                    tile_outputs, tiles, width, x_outer0_stride, x_outer1_stride, x_rows0_stride,
-                    x_rows_stride, x_run_stride, x_width_stride),
-        )
-    call.launch(
-        PACKS_MERGE_LAST_I32 if narrow else PACKS_MERGE_LAST_I64,
-        0 if parts == 1 else groups2,
-        (part_total_array, part_carry_array, OUT),
-        (groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2),
-    )
+            x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows_stride, x_run_stride,
+            x_width_stride, *as_divisor(outer1), *as_divisor(run), *as_divisor(rows2),
+            *as_divisor(tiles), *as_divisor(width)))
+    call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
+            (groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2))
 
 
 def load(driver=None, source=None):

@@ -12,64 +12,42 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="segment_max",
     summary="scatter_elements along axis 0 with max of the updates alone",
     schedules=("gpu",),
-    inputs=(
-        Tensor("data", "float32", 4),
-        Tensor("indices", "int64", 8),
-        Tensor("updates", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("data", "float32", 4), Tensor("indices", "int64", 8),
+            Tensor("updates", "float32", 4)),
+    outputs=(Tensor("out", "float32", 4),),
     extents={"segments": (0, 0), "features": (0, 1), "items": (1, 0)},
     replaces_input=True,
     checks_indices=True,
 )
 DATA, INDICES, UPDATES, OUT = range(4)
 
-COPY_I32 = Function("segment_max_copy_i32", 256, 32)
-COPY_I64 = Function("segment_max_copy_i64", 256, 64)
-FEW_I32 = Function("segment_max_few_i32", 256, 32)
-FEW_I64 = Function("segment_max_few_i64", 256, 64)
-LABEL_I32 = Function("segment_max_label_i32", 256, 32)
-SORT_RANK_I32 = Function("segment_max_sort_rank_i32", 256, 32)
-SORT_TALLY_I32 = Function("segment_max_sort_tally_i32", 256, 32)
-SORT_SCAN_I32 = Function("segment_max_sort_scan_i32", 256, 32)
-SORT_PLACE_I32 = Function("segment_max_sort_place_i32", 256, 32)
-RUNS_I32 = Function("segment_max_runs_i32", 256, 32)
-JOIN_I32 = Function("segment_max_join_i32", 256, 32)
-LABEL_I64 = Function("segment_max_label_i64", 256, 64)
-SORT_RANK_I64 = Function("segment_max_sort_rank_i64", 256, 64)
-SORT_TALLY_I64 = Function("segment_max_sort_tally_i64", 256, 64)
-SORT_SCAN_I64 = Function("segment_max_sort_scan_i64", 256, 64)
-SORT_PLACE_I64 = Function("segment_max_sort_place_i64", 256, 64)
-RUNS_I64 = Function("segment_max_runs_i64", 256, 64)
-JOIN_I64 = Function("segment_max_join_i64", 256, 64)
-SLAB_I32 = Function("segment_max_slab_i32", 256, 32)
-SLAB_I64 = Function("segment_max_slab_i64", 256, 64)
-SEED_I32 = Function("segment_max_seed_i32", 256, 32)
-PRIVATIZED_I32 = Function("segment_max_privatized_i32", 256, 32)
-FINISH_I32 = Function("segment_max_finish_i32", 256, 32)
-SEED_I64 = Function("segment_max_seed_i64", 256, 64)
-PRIVATIZED_I64 = Function("segment_max_privatized_i64", 256, 64)
-FINISH_I64 = Function("segment_max_finish_i64", 256, 64)
-ATOMIC_I32 = Function("segment_max_atomic_i32", 256, 32)
-ATOMIC_I64 = Function("segment_max_atomic_i64", 256, 64)
+GPU_COPY = twins("segment_max_copy", group_size=256)
+GPU_FEW = twins("segment_max_few", group_size=256)
+GPU_LABEL = twins("segment_max_label", group_size=256)
+GPU_SORT_RANK = twins("segment_max_sort_rank", group_size=256)
+GPU_SORT_TALLY = twins("segment_max_sort_tally", group_size=256)
+GPU_SORT_SCAN = twins("segment_max_sort_scan", group_size=256)
+GPU_SORT_PLACE = twins("segment_max_sort_place", group_size=256)
+GPU_RUNS = twins("segment_max_runs", group_size=256)
+GPU_JOIN = twins("segment_max_join", group_size=256)
+GPU_SLAB = twins("segment_max_slab", group_size=256)
+GPU_SEED = twins("segment_max_seed", group_size=256)
+GPU_PRIVATIZED = twins("segment_max_privatized", group_size=256)
+GPU_FINISH = twins("segment_max_finish", group_size=256)
+GPU_ATOMIC = twins("segment_max_atomic", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     segments_, features_ = call.extents(DATA, rank=2)
     items_, _ = call.extents(INDICES, rank=2)
-    units = call.units
-    in_place = call.in_place
-    narrow_limit = call.narrow_limit
     call.expect(INDICES, (items_, features_))
     call.views[INDICES] = (1, 0)
     call.expect(UPDATES, (items_, features_))
@@ -78,46 +56,20 @@ def plan(call):
 
     whole = segments_ * features_
     indices_count = items_ * features_
-    largest_tensor = max(whole, indices_count, indices_count, whole, items_)
+    largest_tensor = max(whole, indices_count, items_)
 
     # The output is the data.
     if items_ * features_ == 0:
-        reach = max(largest_tensor, whole + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         return
 
     # There are few updates, so each looks at all others.
     if items_ <= 64 and segments_ // 16 > items_:
-        reach = max(largest_tensor, whole + 2048, indices_count + 256)
-        narrow = reach <= narrow_limit
-        call.variant = "few_i32" if narrow else "few_i64"
-        call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                FEW_I32,
-                ceil_div(indices_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (indices_count, segments_, items_, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                FEW_I64,
-                ceil_div(indices_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (indices_count, segments_, items_, features_),
-            )
+        call.choose("few", reach=max(largest_tensor, whole + 2048, indices_count + 256))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_FEW, ceil_div(indices_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, segments_, items_, *as_divisor(features_)))
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
@@ -125,208 +77,73 @@ def plan(call):
         run_size = max(min(power_of_two(ceil_log2(indices_count // 131072)), 128), 8)
         runs = ceil_div(indices_count, run_size)
         tiles = ceil_div(indices_count, 1024)
-        reach = (
-            max(largest_tensor, whole + 2048, indices_count + 256, indices_count + 1024,
-                    runs + 256, indices_count * 2, tiles * 256, runs, 256)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "sorted_i32" if narrow else "sorted_i64"
-        keys_array = call.scratch(indices_count * 2, 4 if narrow else 8)
-        order_array = call.scratch(indices_count * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        sums_array = call.scratch(256, 4 if narrow else 8)
-        heads_array = call.scratch(runs, 4)
-        tails_array = call.scratch(runs, 4)
-        call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                LABEL_I32,
-                ceil_div(indices_count, 256),
-                (keys_array, order_array, INDICES, BAD_INDEX),
-                (whole, indices_count, segments_, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                LABEL_I64,
-                ceil_div(indices_count, 256),
-                (keys_array, order_array, INDICES, BAD_INDEX),
-                (whole, indices_count, features_, segments_),
-            )
-        call.launch(
-            SORT_RANK_I32 if narrow else SORT_RANK_I64,
-            ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
-            (keys_array, order_array),
-            (indices_count,),
-        )
+        call.choose("sorted",
+                reach=max(largest_tensor, whole + 2048, indices_count + 1024, runs + 256,
+                indices_count * 2, tiles * 256))
+        keys = call.scratch_offsets(indices_count * 2)
+        order = call.scratch_offsets(indices_count * 2)
+        counts = call.scratch_offsets(tiles * 256)
+        earlier_counts = call.scratch_offsets(tiles * 256)
+        sums = call.scratch_offsets(256)
+        heads = call.scratch(runs, 4)
+        tails = call.scratch(runs, 4)
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_LABEL, ceil_div(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
+                (whole, indices_count, segments_, *as_divisor(features_)))
+        call.launch(GPU_SORT_RANK, ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
+                (keys, order), (indices_count,))
         passes = 0 if indices_count <= 2048 else ceil_div(ceil_log2(whole + 1), 8)
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * indices_count
-            call.launch(
-                SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
-                tiles,
-                (keys_array, counts_array),
-                (indices_count, shift, source),
-            )
+            call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source))
             stretch = ceil_div(tiles, 32)
-            call.launch(
-                SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-                0 if tiles <= 32 else 32,
-                (counts_array, earlier_counts_array, sums_array),
-                (stretch, tiles),
-            )
+            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                    (stretch, tiles))
             unscanned_tiles = tiles if tiles <= 32 else 0
-            call.launch(
-                SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
-                tiles,
-                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-                (indices_count, shift, source, unscanned_tiles),
-            )
+            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (indices_count, shift, source, unscanned_tiles))
         sorted_start = (1 if indices_count <= 2048 else passes % 2) * indices_count
-        if narrow:
-            call.launch(
-                RUNS_I32,
-                ceil_div(runs, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (whole, indices_count, runs, run_size, sorted_start, features_,
-                        *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                RUNS_I64,
-                ceil_div(runs, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (whole, indices_count, features_, runs, run_size, sorted_start),
-            )
-        if narrow:
-            call.launch(
-                JOIN_I32,
-                0 if runs == 1 else ceil_div(runs, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (whole, indices_count, runs, run_size, sorted_start, features_,
-                        *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                JOIN_I64,
-                0 if runs == 1 else ceil_div(runs, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (whole, indices_count, features_, runs, run_size, sorted_start),
-            )
+        call.launch(GPU_RUNS, ceil_div(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (whole, indices_count, runs, run_size, sorted_start))
+        call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(runs, 256), (keys, heads, tails, OUT),
+                (whole, indices_count, runs, run_size, sorted_start))
         return
 
     tiles = ceil_div(features_, 8)
     slab_picks = items_ * 8
     # A group can hold the whole axis, so no global atomic is needed.
-    if (
-        segments_ > 0 and segments_ <= 341 and tiles >= 128 and slab_picks >= 256
-                and segments_ <= items_ * 8
-    ):
-        reach = max(largest_tensor, max(slab_picks, features_, 1) + 4778)
-        narrow = reach <= narrow_limit
-        call.variant = "slab_i32" if narrow else "slab_i64"
+    if (segments_ > 0 and segments_ <= 341 and tiles >= 128 and slab_picks >= 256
+            and segments_ <= items_ * 8):
+        call.choose("slab", reach=max(largest_tensor, max(slab_picks, features_, 1) + 4778))
         slab_cells = segments_ * 8
-        call.launch(
-            SLAB_I32 if narrow else SLAB_I64,
-            tiles,
-            (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-            (segments_, slab_cells, slab_picks, features_),
-        )
+        call.launch(GPU_SLAB, tiles, (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (features_, segments_, slab_cells, slab_picks))
         return
 
     # Many updates contend for a table that a group can hold.
     if segments_ > 0 and whole <= 1365 and items_ >= segments_ * 32:
         group_updates = max(whole * 16, 1024)
-        groups = max(min(indices_count // group_updates, units * 8), 1)
-        reach = (
-            max(largest_tensor, whole + 2048, indices_count + groups * 1024, whole + 2048, whole)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "privatized_i32" if narrow else "privatized_i64"
-        totals_array = call.scratch(whole, 4)
-        hits_array = call.scratch(whole, 4 if narrow else 8)
-        call.launch(
-            SEED_I32 if narrow else SEED_I64,
-            ceil_div(whole, 2048),
-            (totals_array, hits_array),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                PRIVATIZED_I32,
-                groups,
-                (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (whole, indices_count, groups, segments_, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                PRIVATIZED_I64,
-                groups,
-                (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (whole, indices_count, groups, features_, segments_),
-            )
-        if narrow:
-            call.launch(
-                FINISH_I32,
-                ceil_div(whole, 2048),
-                (totals_array, hits_array, DATA, OUT),
-                (whole, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                FINISH_I64,
-                ceil_div(whole, 2048),
-                (totals_array, hits_array, DATA, OUT),
-                (whole, features_),
-            )
+        groups = max(min(indices_count // group_updates, call.units * 8), 1)
+        call.choose("privatized",
+                reach=max(largest_tensor, whole + 2048, indices_count + groups * 1024))
+        totals = call.scratch(whole, 4)
+        hits = call.scratch_offsets(whole)
+        call.launch(GPU_SEED, ceil_div(whole, 2048), (totals, hits), (whole,))
+        call.launch(GPU_PRIVATIZED, groups, (UPDATES, totals, hits, INDICES, BAD_INDEX),
+                (whole, indices_count, groups, segments_, *as_divisor(features_)))
+        call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, hits, DATA, OUT), (whole,))
         return
 
     # Updates may land in any order.
-    reach = max(largest_tensor, whole + 2048, indices_count + 1024, whole + 2048, whole)
-    narrow = reach <= narrow_limit
-    call.variant = "atomic_i32" if narrow else "atomic_i64"
-    totals_array = call.scratch(whole, 4)
-    hits_array = call.scratch(whole, 4 if narrow else 8)
-    call.launch(
-        SEED_I32 if narrow else SEED_I64,
-        ceil_div(whole, 2048),
-        (totals_array, hits_array),
-        (whole,),
-    )
-    if narrow:
-        call.launch(
-            ATOMIC_I32,
-            ceil_div(indices_count, 1024),
-            (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-            (indices_count, segments_, features_, *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            ATOMIC_I64,
-            ceil_div(indices_count, 1024),
-            (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-            (indices_count, features_, segments_),
-        )
-    if narrow:
-        call.launch(
-            FINISH_I32,
-            ceil_div(whole, 2048),
-            (totals_array, hits_array, DATA, OUT),
-            (whole, features_, *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            FINISH_I64,
-            ceil_div(whole, 2048),
-            (totals_array, hits_array, DATA, OUT),
-            (whole, features_),
-        )
+    call.choose("atomic", reach=max(largest_tensor, whole + 2048, indices_count + 1024))
+    totals = call.scratch(whole, 4)
+    hits = call.scratch_offsets(whole)
+    call.launch(GPU_SEED, ceil_div(whole, 2048), (totals, hits), (whole,))
+    call.launch(GPU_ATOMIC, ceil_div(indices_count, 1024),
+            (UPDATES, totals, hits, INDICES, BAD_INDEX),
+            (indices_count, segments_, *as_divisor(features_)))
+    call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, hits, DATA, OUT), (whole,))
 
 
 def load(driver=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, UPDATES, OUT };
+enum { DATA, INDICES, UPDATES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "float32", 2},
@@ -17,217 +17,101 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    COPY_I32,
-    COPY_I64,
-    FEW_I32,
-    FEW_I64,
-    LABEL_I32,
-    SORT_RANK_I32,
-    SORT_TALLY_I32,
-    SORT_SCAN_I32,
-    SORT_PLACE_I32,
-    RUNS_I32,
-    JOIN_I32,
-    LABEL_I64,
-    SORT_RANK_I64,
-    SORT_TALLY_I64,
-    SORT_SCAN_I64,
-    SORT_PLACE_I64,
-    RUNS_I64,
-    JOIN_I64,
-    SLAB_I32,
-    SLAB_I64,
-    SEED_I32,
-    PRIVATIZED_I32,
-    FINISH_I32,
-    SEED_I64,
-    PRIVATIZED_I64,
-    FINISH_I64,
-    PAIRED_SEED_I32,
-    PAIRED_I32,
-    PAIRED_FINISH_I32,
-    PAIRED_SEED_I64,
-    PAIRED_I64,
-    PAIRED_FINISH_I64,
-    ATOMIC_I32,
-    ATOMIC_I64,
+    GPU_COPY, GPU_FEW, GPU_LABEL, GPU_SORT_RANK, GPU_SORT_TALLY, GPU_SORT_SCAN, GPU_SORT_PLACE,
+    GPU_RUNS, GPU_JOIN, GPU_SLAB, GPU_SEED, GPU_PRIVATIZED, GPU_FINISH, GPU_PAIRED_SEED,
+    GPU_PAIRED, GPU_PAIRED_FINISH, GPU_ATOMIC,
 };
 
 static const opsmith_function function_table[] = {
-    {"segment_mean_copy_i32", 256, 32, NULL},
-    {"segment_mean_copy_i64", 256, 64, NULL},
-    {"segment_mean_few_i32", 256, 32, NULL},
-    {"segment_mean_few_i64", 256, 64, NULL},
-    {"segment_mean_label_i32", 256, 32, NULL},
-    {"segment_mean_sort_rank_i32", 256, 32, NULL},
-    {"segment_mean_sort_tally_i32", 256, 32, NULL},
-    {"segment_mean_sort_scan_i32", 256, 32, NULL},
-    {"segment_mean_sort_place_i32", 256, 32, NULL},
-    {"segment_mean_runs_i32", 256, 32, NULL},
-    {"segment_mean_join_i32", 256, 32, NULL},
-    {"segment_mean_label_i64", 256, 64, NULL},
-    {"segment_mean_sort_rank_i64", 256, 64, NULL},
-    {"segment_mean_sort_tally_i64", 256, 64, NULL},
-    {"segment_mean_sort_scan_i64", 256, 64, NULL},
-    {"segment_mean_sort_place_i64", 256, 64, NULL},
-    {"segment_mean_runs_i64", 256, 64, NULL},
-    {"segment_mean_join_i64", 256, 64, NULL},
-    {"segment_mean_slab_i32", 256, 32, NULL},
-    {"segment_mean_slab_i64", 256, 64, NULL},
-    {"segment_mean_seed_i32", 256, 32, NULL},
-    {"segment_mean_privatized_i32", 256, 32, NULL},
-    {"segment_mean_finish_i32", 256, 32, NULL},
-    {"segment_mean_seed_i64", 256, 64, NULL},
-    {"segment_mean_privatized_i64", 256, 64, NULL},
-    {"segment_mean_finish_i64", 256, 64, NULL},
-    {"segment_mean_paired_seed_i32", 256, 32, NULL},
-    {"segment_mean_paired_i32", 256, 32, NULL},
-    {"segment_mean_paired_finish_i32", 256, 32, NULL},
-    {"segment_mean_paired_seed_i64", 256, 64, NULL},
-    {"segment_mean_paired_i64", 256, 64, NULL},
-    {"segment_mean_paired_finish_i64", 256, 64, NULL},
-    {"segment_mean_atomic_i32", 256, 32, NULL},
-    {"segment_mean_atomic_i64", 256, 64, NULL},
+    TWINS(GPU_COPY, "segment_mean_copy", GPU, 256),
+    TWINS(GPU_FEW, "segment_mean_few", GPU, 256),
+    TWINS(GPU_LABEL, "segment_mean_label", GPU, 256),
+    TWINS(GPU_SORT_RANK, "segment_mean_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_TALLY, "segment_mean_sort_tally", GPU, 256),
+    TWINS(GPU_SORT_SCAN, "segment_mean_sort_scan", GPU, 256),
+    TWINS(GPU_SORT_PLACE, "segment_mean_sort_place", GPU, 256),
+    TWINS(GPU_RUNS, "segment_mean_runs", GPU, 256),
+    TWINS(GPU_JOIN, "segment_mean_join", GPU, 256),
+    TWINS(GPU_SLAB, "segment_mean_slab", GPU, 256),
+    TWINS(GPU_SEED, "segment_mean_seed", GPU, 256),
+    TWINS(GPU_PRIVATIZED, "segment_mean_privatized", GPU, 256),
+    TWINS(GPU_FINISH, "segment_mean_finish", GPU, 256),
+    TWINS(GPU_PAIRED_SEED, "segment_mean_paired_seed", GPU, 256),
+    TWINS(GPU_PAIRED, "segment_mean_paired", GPU, 256),
+    TWINS(GPU_PAIRED_FINISH, "segment_mean_paired_finish", GPU, 256),
+    TWINS(GPU_ATOMIC, "segment_mean_atomic", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[DATA].rank != 2) {
-        return opsmith_wrong_rank(call, DATA, 2);
-    }
-    const int64_t segments_ = call->shapes[DATA].extents[0];
-    const int64_t features_ = call->shapes[DATA].extents[1];
-    if (call->shapes[INDICES].rank != 2) {
-        return opsmith_wrong_rank(call, INDICES, 2);
-    }
-    const int64_t items_ = call->shapes[INDICES].extents[0];
-    const int64_t units = call->units;
-    const int64_t in_place = call->in_place;
-    const int64_t narrow_limit = call->narrow_limit;
-    if ((status = opsmith_expect(call, INDICES, call->shapes[INDICES],
-            OPSMITH_SHAPE(2, items_, features_))) != 0) {
-        return status;
-    }
-    opsmith_view(call, INDICES, OPSMITH_SHAPE(2, 1, 0));
-    if ((status = opsmith_expect(call, UPDATES, call->shapes[UPDATES],
-            OPSMITH_SHAPE(2, items_, features_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, segments_, features_);
+    REQUIRE_RANK(DATA, 2);
+    const int64_t segments_ = EXTENT(DATA, 0), features_ = EXTENT(DATA, 1);
+    REQUIRE_RANK(INDICES, 2);
+    const int64_t items_ = EXTENT(INDICES, 0);
+    REQUIRE_SHAPE(INDICES, SHAPE(2, items_, features_));
+    opsmith_view(call, INDICES, SHAPE(2, 1, 0));
+    REQUIRE_SHAPE(UPDATES, SHAPE(2, items_, features_));
+    call->shapes[OUT] = SHAPE(2, segments_, features_);
 
     const int64_t whole = PRODUCT(segments_, features_);
     const int64_t indices_count = PRODUCT(items_, features_);
-    const int64_t largest_tensor = MOST(whole, indices_count, indices_count, whole, items_);
+    const int64_t largest_tensor = MOST(whole, indices_count, items_);
 
     /* The output is the data. */
     if (PRODUCT(items_, features_) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* There are few updates, so each looks at all others. */
     if (items_ <= 64 && DIV(segments_, 16) > items_) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "few_i32" : "few_i64";
-        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, FEW_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, segments_, items_, features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, FEW_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, segments_, items_, features_));
-        }
+        CHOOSE("few", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_FEW, CEIL_DIV(indices_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, segments_, items_, DIVISOR(features_)));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic. */
     if (DIV(segments_, 16) > items_ || items_ >= 16777216) {
         const int64_t run_size =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(indices_count, 131072))),
-                128), 8);
+                MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(indices_count, 131072))), 128), 8);
         const int64_t runs = CEIL_DIV(indices_count, run_size);
         const int64_t tiles = CEIL_DIV(indices_count, 1024);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256),
-                SUM(indices_count, 1024), SUM(runs, 256), PRODUCT(indices_count, 2),
-                PRODUCT(tiles, 256), runs, 256);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "sorted_i32" : "sorted_i64";
-        const int keys_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
-        const int order_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int heads_array = opsmith_scratch(call, runs, 4);
-        const int tails_array = opsmith_scratch(call, runs, 4);
-        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, LABEL_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, indices_count, segments_, features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, LABEL_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, indices_count, features_, segments_));
-        }
-        opsmith_add_launch(call, narrow ? SORT_RANK_I32 : SORT_RANK_I64,
-                indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
-                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(indices_count));
-        const int64_t passes = indices_count <= 2048
-                ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(whole, 1)), 8);
+        CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024),
+                SUM(runs, 256), PRODUCT(indices_count, 2), PRODUCT(tiles, 256)));
+        const int keys = SCRATCH_OFFSETS(PRODUCT(indices_count, 2));
+        const int order = SCRATCH_OFFSETS(PRODUCT(indices_count, 2));
+        const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int sums = SCRATCH_OFFSETS(256);
+        const int heads = SCRATCH(runs, 4);
+        const int tails = SCRATCH(runs, 4);
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_LABEL, CEIL_DIV(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
+                (whole, indices_count, segments_, DIVISOR(features_)));
+        LAUNCH(GPU_SORT_RANK, indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
+                (keys, order), (indices_count));
+        const int64_t passes = indices_count <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(whole, 1)), 8);
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
-            opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(indices_count, shift, source));
+            LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source));
             const int64_t stretch = CEIL_DIV(tiles, 32);
-            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 32,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                    OPSMITH_SIZES(stretch, tiles));
+            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                    (stretch, tiles));
             const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
-            opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                    order_array), OPSMITH_SIZES(indices_count, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (indices_count, shift, source, unscanned_tiles));
         }
         const int64_t sorted_start =
                 PRODUCT(indices_count <= 2048 ? 1 : MOD(passes, 2), indices_count);
-        if (narrow) {
-            opsmith_add_launch(call, RUNS_I32, CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(whole, indices_count, runs, run_size, sorted_start,
-                    features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, RUNS_I64, CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(whole, indices_count, features_, runs, run_size,
-                    sorted_start));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, JOIN_I32, runs == 1 ? 0 : CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(whole, indices_count, runs, run_size, sorted_start, features_,
-                    DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, JOIN_I64, runs == 1 ? 0 : CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(whole, indices_count, features_, runs, run_size, sorted_start));
-        }
+        LAUNCH(GPU_RUNS, CEIL_DIV(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (whole, indices_count, runs, run_size, sorted_start));
+        LAUNCH(GPU_JOIN, runs == 1 ? 0 : CEIL_DIV(runs, 256), (keys, heads, tails, OUT),
+                (whole, indices_count, runs, run_size, sorted_start));
         return OPSMITH_OK;
     }
 
@@ -236,48 +120,26 @@ static int plan(opsmith_call *call)
     /* A group can hold the whole axis, so no global atomic is needed. */
     if (segments_ > 0 && segments_ <= 341 && tiles >= 128 && slab_picks >= 256
             && segments_ <= PRODUCT(items_, 8)) {
-        const int64_t reach = MOST(largest_tensor, SUM(MOST(slab_picks, features_, 1), 4778));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "slab_i32" : "slab_i64";
+        CHOOSE("slab", MOST(largest_tensor, SUM(MOST(slab_picks, features_, 1), 4778)));
         const int64_t slab_cells = PRODUCT(segments_, 8);
-        opsmith_add_launch(call, narrow ? SLAB_I32 : SLAB_I64, tiles,
-                OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(segments_, slab_cells, slab_picks, features_));
+        LAUNCH(GPU_SLAB, tiles, (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (features_, segments_, slab_cells, slab_picks));
         return OPSMITH_OK;
     }
 
     /* Many updates contend for a table that a group can hold. */
     if (segments_ > 0 && whole <= 1365 && items_ >= PRODUCT(segments_, 32)) {
         const int64_t group_updates = MOST(PRODUCT(whole, 16), 1024);
-        const int64_t groups = MOST(LEAST(DIV(indices_count, group_updates), PRODUCT(units, 8)), 1);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, PRODUCT(groups, 1024)),
-                SUM(whole, 2048), whole);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        const int totals_array = opsmith_scratch(call, whole, 4);
-        const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
-        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, PRIVATIZED_I32, groups,
-                    OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, indices_count, groups, segments_, features_,
-                    DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, PRIVATIZED_I64, groups,
-                    OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, indices_count, groups, features_, segments_));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(whole, 2048),
-                    OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(whole, 2048),
-                    OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, features_));
-        }
+        const int64_t groups =
+                MOST(LEAST(DIV(indices_count, group_updates), PRODUCT(call->units, 8)), 1);
+        CHOOSE("privatized",
+                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, PRODUCT(groups, 1024))));
+        const int totals = SCRATCH(whole, 4);
+        const int hits = SCRATCH_OFFSETS(whole);
+        LAUNCH(GPU_SEED, CEIL_DIV(whole, 2048), (totals, hits), (whole));
+        LAUNCH(GPU_PRIVATIZED, groups, (UPDATES, totals, hits, INDICES, BAD_INDEX),
+                (whole, indices_count, groups, segments_, DIVISOR(features_)));
+        LAUNCH(GPU_FINISH, CEIL_DIV(whole, 2048), (totals, hits, DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
@@ -285,69 +147,29 @@ static int plan(opsmith_call *call)
     if (items_ <= 16777216) {
         const int64_t table_size = PRODUCT(whole, 2);
         const int64_t thread_count = PRODUCT(indices_count, 2);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(table_size, 2048), SUM(thread_count, 1024),
-                SUM(whole, 2048), PRODUCT(whole, 2));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "paired_i32" : "paired_i64";
-        const int totals_array = opsmith_scratch(call, PRODUCT(whole, 2), 4);
-        opsmith_add_launch(call, narrow ? PAIRED_SEED_I32 : PAIRED_SEED_I64,
-                CEIL_DIV(table_size, 2048), OPSMITH_BUFFERS(totals_array),
-                OPSMITH_SIZES(table_size));
-        if (narrow) {
-            opsmith_add_launch(call, PAIRED_I32, CEIL_DIV(thread_count, 1024),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(segments_, thread_count, features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, PAIRED_I64, CEIL_DIV(thread_count, 1024),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(features_, segments_, thread_count));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, PAIRED_FINISH_I32, CEIL_DIV(whole, 2048),
-                    OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, PAIRED_FINISH_I64, CEIL_DIV(whole, 2048),
-                    OPSMITH_BUFFERS(totals_array, DATA, OUT), OPSMITH_SIZES(whole, features_));
-        }
+        CHOOSE("paired", MOST(largest_tensor, SUM(table_size, 2048), SUM(thread_count, 1024)));
+        const int totals = SCRATCH(PRODUCT(whole, 2), 4);
+        LAUNCH(GPU_PAIRED_SEED, CEIL_DIV(table_size, 2048), (totals), (table_size));
+        LAUNCH(GPU_PAIRED, CEIL_DIV(thread_count, 1024), (UPDATES, totals, INDICES, BAD_INDEX),
+                (segments_, thread_count, DIVISOR(features_)));
+        LAUNCH(GPU_PAIRED_FINISH, CEIL_DIV(whole, 2048), (totals, DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
-    const int64_t reach =
-            MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024), SUM(whole, 2048),
-            whole);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    const int totals_array = opsmith_scratch(call, whole, 4);
-    const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
-    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(whole, 2048),
-            OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(whole));
-    if (narrow) {
-        opsmith_add_launch(call, ATOMIC_I32, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, segments_, features_, DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, ATOMIC_I64, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, features_, segments_));
-    }
-    if (narrow) {
-        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                OPSMITH_SIZES(whole, features_, DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                OPSMITH_SIZES(whole, features_));
-    }
+    CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024)));
+    const int totals = SCRATCH(whole, 4);
+    const int hits = SCRATCH_OFFSETS(whole);
+    LAUNCH(GPU_SEED, CEIL_DIV(whole, 2048), (totals, hits), (whole));
+    LAUNCH(GPU_ATOMIC, CEIL_DIV(indices_count, 1024), (UPDATES, totals, hits, INDICES, BAD_INDEX),
+            (indices_count, segments_, DIVISOR(features_)));
+    LAUNCH(GPU_FINISH, CEIL_DIV(whole, 2048), (totals, hits, DATA, OUT), (whole));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_mean.cubins.inc"
-#if SOURCE_DIGEST != 0x07d80b37ae85444
+#if SOURCE_DIGEST != 0x9a510fb4c9aa7b3
 #error "segment_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -359,13 +181,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
     .replaces_input = 1,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 34,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 2, "b2", 3},
@@ -15,53 +15,32 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "b2", 3},
 };
 
-enum {
-    SLAB_I32,
-    SLAB_I64,
-    ELEMENTS_I32,
-    ELEMENTS_I64,
-};
+enum { GPU_SLAB, GPU_ELEMENTS };
 
 static const opsmith_function function_table[] = {
-    {"take_along_b2_slab_i32", 256, 32, NULL},
-    {"take_along_b2_slab_i64", 256, 64, NULL},
-    {"take_along_b2_elements_i32", 256, 32, NULL},
-    {"take_along_b2_elements_i64", 256, 64, NULL},
+    TWINS(GPU_SLAB, "take_along_b2_slab", GPU, 256),
+    TWINS(GPU_ELEMENTS, "take_along_b2_elements", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[DATA].rank != 3) {
-        return opsmith_wrong_rank(call, DATA, 3);
-    }
-    const int64_t d0 = call->shapes[DATA].extents[0];
-    const int64_t d1 = call->shapes[DATA].extents[1];
-    const int64_t d2 = call->shapes[DATA].extents[2];
-    if (call->shapes[INDICES].rank != 3) {
-        return opsmith_wrong_rank(call, INDICES, 3);
-    }
-    const int64_t i0 = call->shapes[INDICES].extents[0];
-    const int64_t i1 = call->shapes[INDICES].extents[1];
-    const int64_t i2 = call->shapes[INDICES].extents[2];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (i0 > d0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices must not be larger than the data, but dim "
-                "0 is %" PRId64 " > %" PRId64, i0, d0);
-    }
-    if (i2 > d2) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices must not be larger than the data, but dim "
-                "2 is %" PRId64 " > %" PRId64, i2, d2);
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(3, i0, i1, i2);
+    REQUIRE_RANK(DATA, 3);
+    const int64_t d0 = EXTENT(DATA, 0), d1 = EXTENT(DATA, 1), d2 = EXTENT(DATA, 2);
+    REQUIRE_RANK(INDICES, 3);
+    const int64_t i0 = EXTENT(INDICES, 0), i1 = EXTENT(INDICES, 1), i2 = EXTENT(INDICES, 2);
+    REQUIRE(i0 <= d0, SHAPE,
+            "off the axis, indices must not be larger than the data, but dim "
+            "0 is %" PRId64 " > %" PRId64, i0, d0);
+    REQUIRE(i2 <= d2, SHAPE,
+            "off the axis, indices must not be larger than the data, but dim "
+            "2 is %" PRId64 " > %" PRId64, i2, d2);
+    call->shapes[OUT] = SHAPE(3, i0, i1, i2);
 
     const int64_t data_outer_stride = PRODUCT(d1, d2);
     const int64_t data_count = PRODUCT(d0, d1, d2);
     const int64_t indices_count = PRODUCT(i0, i1, i2);
-    const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
+    const int64_t largest_tensor = MOST(data_count, indices_count);
 
     /* There is nothing to write. */
     if (PRODUCT(i0, i1, i2) == 0) {
@@ -74,45 +53,25 @@ static int plan(opsmith_call *call)
     const int64_t slab_picks = PRODUCT(i1, 16);
     /* The rows are read often, and fit a group's memory. */
     if (d1 > 0 && d1 <= 1024 && groups >= 128 && slab_picks >= 256 && d1 <= PRODUCT(i1, 2)) {
-        const int64_t reach = MOST(largest_tensor, SUM(MOST(slab_picks, i0, i2), 18432));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "slab_i32" : "slab_i64";
+        CHOOSE("slab", MOST(largest_tensor, SUM(MOST(slab_picks, i0, i2), 18432)));
         const int64_t indices_outer_stride = PRODUCT(i1, i2);
         const int64_t slab_cells = PRODUCT(d1, 16);
-        if (narrow) {
-            opsmith_add_launch(call, SLAB_I32, groups,
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells,
-                    slab_picks, tiles, DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, SLAB_I64, groups,
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells,
-                    slab_picks, tiles));
-        }
+        LAUNCH(GPU_SLAB, groups, (DATA, OUT, INDICES, BAD_INDEX),
+                (d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells, slab_picks,
+                DIVISOR(tiles)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t reach = MOST(largest_tensor, SUM(indices_count, 2048));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "elements_i32" : "elements_i64";
-    if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(indices_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d2, data_outer_stride, d1, i2, DIVISOR(i2),
-                DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(indices_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d2, data_outer_stride, i2, d1, i1));
-    }
+    CHOOSE("elements", MOST(largest_tensor, SUM(indices_count, 2048)));
+    LAUNCH(GPU_ELEMENTS, CEIL_DIV(indices_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (indices_count, d2, data_outer_stride, d1, DIVISOR(i2), DIVISOR(i1)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_b2.cubins.inc"
-#if SOURCE_DIGEST != 0x6601d17c2f8c841
+#if SOURCE_DIGEST != 0xb852a6ad1760d0b
 #error "take_along_b2.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -124,13 +83,10 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 4,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

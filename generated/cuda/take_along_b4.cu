@@ -9,205 +9,155 @@
 //   kernels/indexing/gpu_slab.mako
 // SPDX-License-Identifier: MIT
 
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
+{
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
+}
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
+template <typename index_t>
+static __device__ __forceinline__ index_t resolve_i64(const long long index, const index_t length)
 {
     const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
+    return (unsigned long long)row < (unsigned long long)length ? (index_t)row : -1;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+// Copies a slab of the data into the group's own memory, and gathers from there.
+template <typename index_t>
+static __device__ __forceinline__
+void take_along_b4_slab(
+    const unsigned *__restrict__ data,
+    unsigned *__restrict__ out,
+    const long long *__restrict__ indices,
+    int *__restrict__ bad_index,
+    const index_t data_axis_stride, const index_t data_outer_stride,
+    const index_t indices_outer_stride, const index_t inner, const index_t length,
+    const index_t slab_cells, const index_t slab_picks, const index_t tiles,
+    const index_t tiles_magic)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+    __shared__ unsigned slab[8192];
+    const index_t task = (index_t)blockIdx.x;
+    const index_t stack = divide_by<index_t>(task, tiles, tiles_magic);
+    const index_t tile = task - stack * tiles;
+    for (index_t done = 0; done < slab_cells; done += 2048) {
+        const index_t first = done + threadIdx.x;
+        unsigned values[8];
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const index_t i = first + n * 256;
+            const index_t row = i / 8;
+            const index_t own_column = tile * 8 + i % 8;
+            const bool exists = i < slab_cells && own_column < inner;
+            values[n] = exists ? data[stack * data_outer_stride + own_column
+                    + row * data_axis_stride] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const index_t i = first + n * 256;
+            if (i < slab_cells) {
+                slab[i] = values[n];
+            }
+        }
+    }
+    __syncthreads();
+
+    bool bad = false;
+    for (index_t done = 0; done < slab_picks; done += 2048) {
+        const index_t first = done + threadIdx.x;
+        long long picked[8];
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const index_t i = first + n * 256;
+            const index_t position = i / 8;
+            const index_t own_column = tile * 8 + i % 8;
+            const bool exists = i < slab_picks && own_column < inner;
+            picked[n] = exists ? indices[stack * indices_outer_stride + position * inner
+                    + own_column] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const index_t i = first + n * 256;
+            const index_t position = i / 8;
+            const index_t own_column = tile * 8 + i % 8;
+            const bool exists = i < slab_picks && own_column < inner;
+            const index_t top_cell = i % 8;
+            const index_t row = resolve_i64<index_t>(picked[n], length);
+            bad |= row < 0;
+            if (exists) {
+                out[stack * indices_outer_stride + position * inner + own_column] = row < 0
+                        ? 0 : slab[top_cell + row * 8];
+            }
+        }
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
 }
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ long long resolve_i64_i64(const long long index,
-        const long long length)
-{
-    const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? row : -1;
-}
-
-// Copies a slab of the data into shared memory, and gathers from there.
 extern "C" __global__ __launch_bounds__(256, 4)
-void take_along_b4_slab_i32(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const int data_axis_stride, const int data_outer_stride, const int indices_outer_stride,
-    const int indices_positions_stride, const int length, const int slab_cells,
-    const int slab_picks, const int tiles, const int tiles_magic, const int tiles_shift)
+void take_along_b4_slab_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int data_axis_stride,
+        int data_outer_stride, int indices_outer_stride, int inner, int length, int slab_cells,
+        int slab_picks, int tiles, int tiles_magic)
 {
-    __shared__ unsigned slab[8192];
-    const int task = blockIdx.x;
-    const int stack = divide(task, tiles_magic, tiles_shift);
-    const int tile = task - stack * tiles;
-    for (int done = 0; done < slab_cells; done += 2048) {
-        const int first = done + threadIdx.x;
-        unsigned values[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 8;
-            const int own_column = tile * 8 + column;
-            const bool exists = i < slab_cells && own_column < indices_positions_stride;
-            const int step = i / 8;
-            values[n] = exists ? data[stack * data_outer_stride + step * data_axis_stride
-                    + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            if (i < slab_cells) {
-                slab[i] = values[n];
-            }
-        }
-    }
-    __syncthreads();
-
-    bool bad = false;
-    for (int done = 0; done < slab_picks; done += 2048) {
-        const int first = done + threadIdx.x;
-        long long picked[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 8;
-            const int own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < indices_positions_stride;
-            const int step = i / 8;
-            picked[n] = exists ? indices[stack * indices_outer_stride
-                    + step * indices_positions_stride + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int row = resolve_i64_i32(picked[n], length);
-            bad |= row < 0;
-            const int column = i % 8;
-            const int own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < indices_positions_stride;
-            if (exists) {
-                const int step = i / 8;
-                out[stack * indices_outer_stride + step * indices_positions_stride + own_column] =
-                        row < 0 ? 0 : slab[column + row * 8];
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    take_along_b4_slab<int>(data, out, indices, bad_index, data_axis_stride, data_outer_stride,
+            indices_outer_stride, inner, length, slab_cells, slab_picks, tiles, tiles_magic);
 }
 
-// Copies a slab of the data into shared memory, and gathers from there.
 extern "C" __global__ __launch_bounds__(256, 2)
-void take_along_b4_slab_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long data_axis_stride, const long long data_outer_stride,
-    const long long indices_outer_stride, const long long indices_positions_stride,
-    const long long length, const long long slab_cells, const long long slab_picks,
-    const long long tiles)
+void take_along_b4_slab_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index,
+        long long data_axis_stride, long long data_outer_stride, long long indices_outer_stride,
+        long long inner, long long length, long long slab_cells, long long slab_picks,
+        long long tiles, long long tiles_magic)
 {
-    __shared__ unsigned slab[8192];
-    const long long task = blockIdx.x;
-    const long long stack = task / tiles;
-    const long long tile = task - stack * tiles;
-    for (long long done = 0; done < slab_cells; done += 2048) {
-        const long long first = done + threadIdx.x;
-        unsigned values[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long long i = first + n * 256;
-            const long long column = i % 8;
-            const long long own_column = tile * 8 + column;
-            const bool exists = i < slab_cells && own_column < indices_positions_stride;
-            const long long step = i / 8;
-            values[n] = exists ? data[stack * data_outer_stride + step * data_axis_stride
-                    + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long long i = first + n * 256;
-            if (i < slab_cells) {
-                slab[i] = values[n];
-            }
-        }
-    }
-    __syncthreads();
-
-    bool bad = false;
-    for (long long done = 0; done < slab_picks; done += 2048) {
-        const long long first = done + threadIdx.x;
-        long long picked[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long long i = first + n * 256;
-            const long long column = i % 8;
-            const long long own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < indices_positions_stride;
-            const long long step = i / 8;
-            picked[n] = exists ? indices[stack * indices_outer_stride
-                    + step * indices_positions_stride + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long long i = first + n * 256;
-            const long long row = resolve_i64_i64(picked[n], length);
-            bad |= row < 0;
-            const long long column = i % 8;
-            const long long own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < indices_positions_stride;
-            if (exists) {
-                const long long step = i / 8;
-                out[stack * indices_outer_stride + step * indices_positions_stride + own_column] =
-                        row < 0 ? 0 : slab[column + row * 8];
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    take_along_b4_slab<long long>(data, out, indices, bad_index, data_axis_stride,
+            data_outer_stride, indices_outer_stride, inner, length, slab_cells, slab_picks, tiles,
+            tiles_magic);
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 4)
-void take_along_b4_elements_i32(
+template <typename index_t>
+static __device__ __forceinline__
+void take_along_b4_elements(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int data_axis_stride, const int data_outer_stride, const int length,
-    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift)
+    const index_t count, const index_t data_axis_stride, const index_t data_outer_stride,
+    const index_t length, const index_t inner, const index_t inner_magic, const index_t positions,
+    const index_t positions_magic)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
-    int rows[8];
+    const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
+    index_t rows[8];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
+        const index_t i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64<index_t>(indices[i], length);
         bad |= rows[n] < 0;
     }
     unsigned values[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int column = i - position_flat * inner;
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position_flat = divide_by<index_t>(i, inner, inner_magic);
+        const index_t outer_at = divide_by<index_t>(position_flat, positions, positions_magic);
+        const index_t column = i - position_flat * inner;
         values[n] = rows[n] >= 0
                 ? data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
         }
@@ -217,43 +167,22 @@ void take_along_b4_elements_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 2)
-void take_along_b4_elements_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long count, const long long data_axis_stride, const long long data_outer_stride,
-    const long long inner, const long long length, const long long positions)
+extern "C" __global__ __launch_bounds__(256, 4)
+void take_along_b4_elements_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int count,
+        int data_axis_stride, int data_outer_stride, int length, int inner, int inner_magic,
+        int positions, int positions_magic)
 {
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    long long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    unsigned values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long position_flat = i / inner;
-        const long long column = i - position_flat * inner;
-        const long long outer_at = position_flat / positions;
-        values[n] = rows[n] >= 0
-                ? data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    take_along_b4_elements<int>(data, out, indices, bad_index, count, data_axis_stride,
+            data_outer_stride, length, inner, inner_magic, positions, positions_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void take_along_b4_elements_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long count,
+        long long data_axis_stride, long long data_outer_stride, long long length, long long inner,
+        long long inner_magic, long long positions, long long positions_magic)
+{
+    take_along_b4_elements<long long>(data, out, indices, bad_index, count, data_axis_stride,
+            data_outer_stride, length, inner, inner_magic, positions, positions_magic);
 }

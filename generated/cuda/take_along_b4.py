@@ -11,36 +11,28 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="take_along_b4",
     summary="gather_elements along axis 1",
     schedules=("gpu",),
-    inputs=(
-        Tensor("data", "b4", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "b4", 4),
-    ),
+    inputs=(Tensor("data", "b4", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "b4", 4),),
     extents={"d0": (0, 0), "d1": (0, 1), "d2": (0, 2), "i0": (1, 0), "i1": (1, 1), "i2": (1, 2)},
     checks_indices=True,
 )
 DATA, INDICES, OUT = range(3)
 
-SLAB_I32 = Function("take_along_b4_slab_i32", 256, 32)
-SLAB_I64 = Function("take_along_b4_slab_i64", 256, 64)
-ELEMENTS_I32 = Function("take_along_b4_elements_i32", 256, 32)
-ELEMENTS_I64 = Function("take_along_b4_elements_i64", 256, 64)
+GPU_SLAB = twins("take_along_b4_slab", group_size=256)
+GPU_ELEMENTS = twins("take_along_b4_elements", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2 = call.extents(DATA, rank=3)
     i0, i1, i2 = call.extents(INDICES, rank=3)
-    narrow_limit = call.narrow_limit
     if i0 > d0:
         raise ValueError(
             "off the axis, indices must not be larger than the data, but "
@@ -57,7 +49,7 @@ def plan(call):
     data_outer_stride = d1 * d2
     data_count = d0 * d1 * d2
     indices_count = i0 * i1 * i2
-    largest_tensor = max(data_count, indices_count, indices_count)
+    largest_tensor = max(data_count, indices_count)
 
     # There is nothing to write.
     if i0 * i1 * i2 == 0:
@@ -69,48 +61,18 @@ def plan(call):
     slab_picks = i1 * 8
     # The rows are read often, and fit a group's memory.
     if d1 > 0 and d1 <= 1024 and groups >= 128 and slab_picks >= 256 and d1 <= i1 * 2:
-        reach = max(largest_tensor, max(slab_picks, i0, i2) + 10240)
-        narrow = reach <= narrow_limit
-        call.variant = "slab_i32" if narrow else "slab_i64"
+        call.choose("slab", reach=max(largest_tensor, max(slab_picks, i0, i2) + 10240))
         indices_outer_stride = i1 * i2
         slab_cells = d1 * 8
-        if narrow:
-            call.launch(
-                SLAB_I32,
-                groups,
-                (DATA, OUT, INDICES, BAD_INDEX),
+        call.launch(GPU_SLAB, groups, (DATA, OUT, INDICES, BAD_INDEX),
                 (d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells, slab_picks,
-                        tiles, *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                SLAB_I64,
-                groups,
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells, slab_picks,
-                        tiles),
-            )
+                *as_divisor(tiles)))
         return
 
     # One output for each index read.
-    reach = max(largest_tensor, indices_count + 2048)
-    narrow = reach <= narrow_limit
-    call.variant = "elements_i32" if narrow else "elements_i64"
-    if narrow:
-        call.launch(
-            ELEMENTS_I32,
-            ceil_div(indices_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (indices_count, d2, data_outer_stride, d1, i2, *divisor_constants(i2),
-                    *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            ELEMENTS_I64,
-            ceil_div(indices_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (indices_count, d2, data_outer_stride, i2, d1, i1),
-        )
+    call.choose("elements", reach=max(largest_tensor, indices_count + 2048))
+    call.launch(GPU_ELEMENTS, ceil_div(indices_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (indices_count, d2, data_outer_stride, d1, *as_divisor(i2), *as_divisor(i1)))
 
 
 def load(driver=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { GRAD, INDICES, OUT };
+enum { GRAD, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"grad", 4, "float32", 2},
@@ -15,75 +15,40 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 2},
 };
 
-static const char *const value_table[] = {
-    "d0",
-    "d1",
-};
+static const char *const value_table[] = { "d0", "d1" };
 
-enum {
-    CLEAR_I32,
-    CLEAR_I64,
-    SLAB_I32,
-    SLAB_I64,
-    PRIVATIZED_I32,
-    PRIVATIZED_I64,
-    ATOMIC_I32,
-    ATOMIC_I64,
-};
+enum { GPU_CLEAR, GPU_SLAB, GPU_PRIVATIZED, GPU_ATOMIC };
 
 static const opsmith_function function_table[] = {
-    {"take_along_grad_clear_i32", 256, 32, NULL},
-    {"take_along_grad_clear_i64", 256, 64, NULL},
-    {"take_along_grad_slab_i32", 256, 32, NULL},
-    {"take_along_grad_slab_i64", 256, 64, NULL},
-    {"take_along_grad_privatized_i32", 256, 32, NULL},
-    {"take_along_grad_privatized_i64", 256, 64, NULL},
-    {"take_along_grad_atomic_i32", 256, 32, NULL},
-    {"take_along_grad_atomic_i64", 256, 64, NULL},
+    TWINS(GPU_CLEAR, "take_along_grad_clear", GPU, 256),
+    TWINS(GPU_SLAB, "take_along_grad_slab", GPU, 256),
+    TWINS(GPU_PRIVATIZED, "take_along_grad_privatized", GPU, 256),
+    TWINS(GPU_ATOMIC, "take_along_grad_atomic", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[GRAD].rank != 2) {
-        return opsmith_wrong_rank(call, GRAD, 2);
-    }
-    const int64_t i0 = call->shapes[GRAD].extents[0];
-    const int64_t i1 = call->shapes[GRAD].extents[1];
+    REQUIRE_RANK(GRAD, 2);
+    const int64_t i0 = EXTENT(GRAD, 0), i1 = EXTENT(GRAD, 1);
     const int64_t d0 = call->values[0];
     const int64_t d1 = call->values[1];
-    const int64_t units = call->units;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (d0 < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "d0 must be at least 0, not %" PRId64, d0);
-    }
-    if (d1 < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "d1 must be at least 0, not %" PRId64, d1);
-    }
-    if (i0 > d0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices must not be larger than the data, but dim "
-                "0 is %" PRId64 " > %" PRId64, i0, d0);
-    }
-    if ((status = opsmith_expect(call, INDICES, call->shapes[INDICES],
-            OPSMITH_SHAPE(2, i0, i1))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, d0, d1);
+    REQUIRE(d0 >= 0, VALUE, "d0 must be at least 0, not %" PRId64, d0);
+    REQUIRE(d1 >= 0, VALUE, "d1 must be at least 0, not %" PRId64, d1);
+    REQUIRE(i0 <= d0, SHAPE,
+            "off the axis, indices must not be larger than the data, but dim "
+            "0 is %" PRId64 " > %" PRId64, i0, d0);
+    REQUIRE_SHAPE(INDICES, SHAPE(2, i0, i1));
+    call->shapes[OUT] = SHAPE(2, d0, d1);
 
     const int64_t whole = PRODUCT(d0, d1);
     const int64_t grad_count = PRODUCT(i0, i1);
-    const int64_t largest_tensor = MOST(grad_count, grad_count, whole);
+    const int64_t largest_tensor = MOST(grad_count, whole);
 
     /* The output is the data. */
     if (PRODUCT(i0, i1) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
         return OPSMITH_OK;
     }
 
@@ -93,23 +58,11 @@ static int plan(opsmith_call *call)
     const int64_t slab_picks = PRODUCT(slab_blocks, i1);
     /* A group can hold the whole axis, so no global atomic is needed. */
     if (d1 > 0 && d1 <= 8192 && stacks >= 128 && slab_picks >= 256) {
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(MOST(slab_picks, i0, 1), 8704));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "slab_i32" : "slab_i64";
-        opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64,
-                i0 == d0 ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+        CHOOSE("slab", MOST(largest_tensor, SUM(whole, 2048), SUM(MOST(slab_picks, i0, 1), 8704)));
+        LAUNCH(GPU_CLEAR, i0 == d0 ? 0 : CEIL_DIV(whole, 2048), (OUT), (whole));
         const int64_t slab_cells = PRODUCT(slab_blocks, d1);
-        if (narrow) {
-            opsmith_add_launch(call, SLAB_I32, stacks,
-                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(i0, slab_blocks, slab_cells, slab_picks, d1, DIVISOR(d1), i1,
-                    DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, SLAB_I64, stacks,
-                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d1, i0, slab_blocks, slab_cells, slab_picks, i1));
-        }
+        LAUNCH(GPU_SLAB, stacks, (GRAD, OUT, INDICES, BAD_INDEX),
+                (i0, slab_blocks, slab_cells, slab_picks, DIVISOR(d1), DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
@@ -117,46 +70,27 @@ static int plan(opsmith_call *call)
     /* Many updates contend for a table that a group can hold. */
     if (d1 > 0 && cells <= 4096 && i1 >= PRODUCT(d1, 32)) {
         const int64_t group_updates = MOST(PRODUCT(cells, 16), 1024);
-        const int64_t groups = MOST(LEAST(DIV(grad_count, group_updates), PRODUCT(units, 8)), 1);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, PRODUCT(groups, 1024)));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, PRIVATIZED_I32, groups,
-                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, grad_count, groups, d1, DIVISOR(d1), DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, PRIVATIZED_I64, groups,
-                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, grad_count, groups, d1, i1));
-        }
+        const int64_t groups =
+                MOST(LEAST(DIV(grad_count, group_updates), PRODUCT(call->units, 8)), 1);
+        CHOOSE("privatized",
+                MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, PRODUCT(groups, 1024))));
+        LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
+        LAUNCH(GPU_PRIVATIZED, groups, (GRAD, OUT, INDICES, BAD_INDEX),
+                (cells, grad_count, groups, d1, DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
-    const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, 1024));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 2048),
-            OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-    if (narrow) {
-        opsmith_add_launch(call, ATOMIC_I32, CEIL_DIV(grad_count, 1024),
-                OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(grad_count, d1, DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, ATOMIC_I64, CEIL_DIV(grad_count, 1024),
-                OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(grad_count, d1, i1));
-    }
+    CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, 1024)));
+    LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
+    LAUNCH(GPU_ATOMIC, CEIL_DIV(grad_count, 1024), (GRAD, OUT, INDICES, BAD_INDEX),
+            (grad_count, d1, DIVISOR(i1)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x505a400ae8982fc
+#if SOURCE_DIGEST != 0xa27eb4680ecb5e9
 #error "take_along_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -166,16 +100,14 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "gather_elements_grad",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 2,
-    .replaces_input = 0,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 8,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -13,34 +13,25 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="take_along_grad",
     summary="gather_elements_grad along axis -1",
     schedules=("gpu",),
-    inputs=(
-        Tensor("grad", "float32", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("grad", "float32", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "float32", 4),),
     values=("d0", "d1"),
     extents={"i0": (0, 0), "i1": (0, 1), "d0": (2, 0), "d1": (2, 1)},
     checks_indices=True,
 )
 GRAD, INDICES, OUT = range(3)
 
-CLEAR_I32 = Function("take_along_grad_clear_i32", 256, 32)
-CLEAR_I64 = Function("take_along_grad_clear_i64", 256, 64)
-SLAB_I32 = Function("take_along_grad_slab_i32", 256, 32)
-SLAB_I64 = Function("take_along_grad_slab_i64", 256, 64)
-PRIVATIZED_I32 = Function("take_along_grad_privatized_i32", 256, 32)
-PRIVATIZED_I64 = Function("take_along_grad_privatized_i64", 256, 64)
-ATOMIC_I32 = Function("take_along_grad_atomic_i32", 256, 32)
-ATOMIC_I64 = Function("take_along_grad_atomic_i64", 256, 64)
+GPU_CLEAR = twins("take_along_grad_clear", group_size=256)
+GPU_SLAB = twins("take_along_grad_slab", group_size=256)
+GPU_PRIVATIZED = twins("take_along_grad_privatized", group_size=256)
+GPU_ATOMIC = twins("take_along_grad_atomic", group_size=256)
 
 
 def plan(call):
@@ -48,8 +39,6 @@ def plan(call):
     i0, i1 = call.extents(GRAD, rank=2)
     d0 = call.integer("d0")
     d1 = call.integer("d1")
-    units = call.units
-    narrow_limit = call.narrow_limit
     if d0 < 0:
         raise ValueError(f"d0 must be at least 0, not {d0}")
     if d1 < 0:
@@ -65,14 +54,12 @@ def plan(call):
 
     whole = d0 * d1
     grad_count = i0 * i1
-    largest_tensor = max(grad_count, grad_count, whole)
+    largest_tensor = max(grad_count, whole)
 
     # The output is the data.
     if i0 * i1 == 0:
-        reach = max(largest_tensor, whole + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
         return
 
     longest = max(i1, d1 // 2, 1)
@@ -81,77 +68,30 @@ def plan(call):
     slab_picks = slab_blocks * i1
     # A group can hold the whole axis, so no global atomic is needed.
     if d1 > 0 and d1 <= 8192 and stacks >= 128 and slab_picks >= 256:
-        reach = max(largest_tensor, whole + 2048, max(slab_picks, i0, 1) + 8704)
-        narrow = reach <= narrow_limit
-        call.variant = "slab_i32" if narrow else "slab_i64"
-        call.launch(
-            CLEAR_I32 if narrow else CLEAR_I64,
-            0 if i0 == d0 else ceil_div(whole, 2048),
-            (OUT,),
-            (whole,),
-        )
+        call.choose("slab", reach=max(largest_tensor, whole + 2048, max(slab_picks, i0, 1) + 8704))
+        call.launch(GPU_CLEAR, 0 if i0 == d0 else ceil_div(whole, 2048), (OUT,), (whole,))
         slab_cells = slab_blocks * d1
-        if narrow:
-            call.launch(
-                SLAB_I32,
-                stacks,
-                (GRAD, OUT, INDICES, BAD_INDEX),
-                (i0, slab_blocks, slab_cells, slab_picks, d1, *divisor_constants(d1), i1,
-                        *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                SLAB_I64,
-                stacks,
-                (GRAD, OUT, INDICES, BAD_INDEX),
-                (d1, i0, slab_blocks, slab_cells, slab_picks, i1),
-            )
+        call.launch(GPU_SLAB, stacks, (GRAD, OUT, INDICES, BAD_INDEX),
+                (i0, slab_blocks, slab_cells, slab_picks, *as_divisor(d1), *as_divisor(i1)))
         return
 
     cells = i0 * d1
     # Many updates contend for a table that a group can hold.
     if d1 > 0 and cells <= 4096 and i1 >= d1 * 32:
         group_updates = max(cells * 16, 1024)
-        groups = max(min(grad_count // group_updates, units * 8), 1)
-        reach = max(largest_tensor, whole + 2048, grad_count + groups * 1024)
-        narrow = reach <= narrow_limit
-        call.variant = "privatized_i32" if narrow else "privatized_i64"
-        call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
-        if narrow:
-            call.launch(
-                PRIVATIZED_I32,
-                groups,
-                (GRAD, OUT, INDICES, BAD_INDEX),
-                (cells, grad_count, groups, d1, *divisor_constants(d1), *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                PRIVATIZED_I64,
-                groups,
-                (GRAD, OUT, INDICES, BAD_INDEX),
-                (cells, grad_count, groups, d1, i1),
-            )
+        groups = max(min(grad_count // group_updates, call.units * 8), 1)
+        call.choose("privatized",
+                reach=max(largest_tensor, whole + 2048, grad_count + groups * 1024))
+        call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
+        call.launch(GPU_PRIVATIZED, groups, (GRAD, OUT, INDICES, BAD_INDEX),
+                (cells, grad_count, groups, d1, *as_divisor(i1)))
         return
 
     # Updates may land in any order.
-    reach = max(largest_tensor, whole + 2048, grad_count + 1024)
-    narrow = reach <= narrow_limit
-    call.variant = "atomic_i32" if narrow else "atomic_i64"
-    call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
-    if narrow:
-        call.launch(
-            ATOMIC_I32,
-            ceil_div(grad_count, 1024),
-            (GRAD, OUT, INDICES, BAD_INDEX),
-            (grad_count, d1, *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            ATOMIC_I64,
-            ceil_div(grad_count, 1024),
-            (GRAD, OUT, INDICES, BAD_INDEX),
-            (grad_count, d1, i1),
-        )
+    call.choose("atomic", reach=max(largest_tensor, whole + 2048, grad_count + 1024))
+    call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
+    call.launch(GPU_ATOMIC, ceil_div(grad_count, 1024), (GRAD, OUT, INDICES, BAD_INDEX),
+            (grad_count, d1, *as_divisor(i1)))
 
 
 def load(driver=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "b4", 2},
@@ -15,37 +15,23 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "b4", 2},
 };
 
-enum {
-    ELEMENTS_I32,
-    ELEMENTS_I64,
-};
+enum { GPU_ELEMENTS };
 
 static const opsmith_function function_table[] = {
-    {"take_along_last_elements_i32", 256, 32, NULL},
-    {"take_along_last_elements_i64", 256, 64, NULL},
+    TWINS(GPU_ELEMENTS, "take_along_last_elements", GPU, 256),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[DATA].rank != 2) {
-        return opsmith_wrong_rank(call, DATA, 2);
-    }
-    const int64_t d0 = call->shapes[DATA].extents[0];
-    const int64_t d1 = call->shapes[DATA].extents[1];
-    if (call->shapes[INDICES].rank != 2) {
-        return opsmith_wrong_rank(call, INDICES, 2);
-    }
-    const int64_t i0 = call->shapes[INDICES].extents[0];
-    const int64_t i1 = call->shapes[INDICES].extents[1];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (i0 > d0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices must not be larger than the data, but dim "
-                "0 is %" PRId64 " > %" PRId64, i0, d0);
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, i0, i1);
+    REQUIRE_RANK(DATA, 2);
+    const int64_t d0 = EXTENT(DATA, 0), d1 = EXTENT(DATA, 1);
+    REQUIRE_RANK(INDICES, 2);
+    const int64_t i0 = EXTENT(INDICES, 0), i1 = EXTENT(INDICES, 1);
+    REQUIRE(i0 <= d0, SHAPE,
+            "off the axis, indices must not be larger than the data, but dim "
+            "0 is %" PRId64 " > %" PRId64, i0, d0);
+    call->shapes[OUT] = SHAPE(2, i0, i1);
 
     /* There is nothing to write. */
     if (PRODUCT(i0, i1) == 0) {
@@ -56,25 +42,16 @@ static int plan(opsmith_call *call)
     /* One output for each index read. */
     const int64_t data_count = PRODUCT(d0, d1);
     const int64_t indices_count = PRODUCT(i0, i1);
-    const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
-    const int64_t reach = MOST(largest_tensor, SUM(indices_count, 2048));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "elements_i32" : "elements_i64";
-    if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(indices_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d1, DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(indices_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d1, i1));
-    }
+    const int64_t largest_tensor = MOST(data_count, indices_count);
+    CHOOSE("elements", MOST(largest_tensor, SUM(indices_count, 2048)));
+    LAUNCH(GPU_ELEMENTS, CEIL_DIV(indices_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (indices_count, d1, DIVISOR(i1)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_last.cubins.inc"
-#if SOURCE_DIGEST != 0x2b44bd4e11c4ede
+#if SOURCE_DIGEST != 0xfb94c2996a3d83d
 #error "take_along_last.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -86,13 +63,10 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
     .checks_indices = 1,
-    .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 2,
+    .function_count = sizeof function_table / sizeof *function_table,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -9,96 +9,79 @@
 // SPDX-License-Identifier: MIT
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
+template <typename index_t>
+static __device__ __forceinline__ index_t resolve_i64(const long long index, const index_t length)
 {
     const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
+    return (unsigned long long)row < (unsigned long long)length ? (index_t)row : -1;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+template <typename index_t>
+static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
+        const index_t magic)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static __device__ __forceinline__ long long resolve_i64_i64(const long long index,
-        const long long length)
-{
-    const long long row = index + (index < 0 ? length : 0);
-    return (unsigned long long)row < (unsigned long long)length ? row : -1;
+    if (sizeof(index_t) == 4) {
+        const unsigned high = __umulhi((unsigned)n, (unsigned)magic);
+        return (high + (unsigned)n) >> (32 - __clz((int)divisor - 1));
+    } else {
+        return n / divisor;
+    }
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+template <typename index_t>
+static __device__ __forceinline__
+void take_along_last_elements(
+    const unsigned *__restrict__ data,
+    unsigned *__restrict__ out,
+    const long long *__restrict__ indices,
+    int *__restrict__ bad_index,
+    const index_t count, const index_t length, const index_t positions,
+    const index_t positions_magic)
+{
+    const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
+    index_t rows[8];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64<index_t>(indices[i], length);
+        bad |= rows[n] < 0;
+    }
+    unsigned values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t outer_at = divide_by<index_t>(i, positions, positions_magic);
+        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * 256;
+        if (i < count) {
+            out[i] = values[n];
+        }
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+}
+
 extern "C" __global__ __launch_bounds__(256, 4)
-void take_along_last_elements_i32(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const int count, const int length, const int positions_magic, const int positions_shift)
+void take_along_last_elements_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, int count, int length,
+        int positions, int positions_magic)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
-    int rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    unsigned values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int outer_at = divide(i, positions_magic, positions_shift);
-        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    take_along_last_elements<int>(data, out, indices, bad_index, count, length, positions,
+            positions_magic);
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 extern "C" __global__ __launch_bounds__(256, 2)
-void take_along_last_elements_i64(
-    const unsigned *__restrict__ data,
-    unsigned *__restrict__ out,
-    const long long *__restrict__ indices,
-    int *__restrict__ bad_index,
-    const long long count, const long long length, const long long positions)
+void take_along_last_elements_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        const long long *__restrict__ indices, int *__restrict__ bad_index, long long count,
+        long long length, long long positions, long long positions_magic)
 {
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    long long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    unsigned values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, count - 1);
-        const long long outer_at = i / positions;
-        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
+    take_along_last_elements<long long>(data, out, indices, bad_index, count, length, positions,
+            positions_magic);
 }

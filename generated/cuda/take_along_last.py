@@ -11,34 +11,27 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="take_along_last",
     summary="gather_elements along axis -1",
     schedules=("gpu",),
-    inputs=(
-        Tensor("data", "b4", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "b4", 4),
-    ),
+    inputs=(Tensor("data", "b4", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "b4", 4),),
     extents={"d0": (0, 0), "d1": (0, 1), "i0": (1, 0), "i1": (1, 1)},
     checks_indices=True,
 )
 DATA, INDICES, OUT = range(3)
 
-ELEMENTS_I32 = Function("take_along_last_elements_i32", 256, 32)
-ELEMENTS_I64 = Function("take_along_last_elements_i64", 256, 64)
+GPU_ELEMENTS = twins("take_along_last_elements", group_size=256)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1 = call.extents(DATA, rank=2)
     i0, i1 = call.extents(INDICES, rank=2)
-    narrow_limit = call.narrow_limit
     if i0 > d0:
         raise ValueError(
             "off the axis, indices must not be larger than the data, but "
@@ -55,24 +48,10 @@ def plan(call):
     # One output for each index read.
     data_count = d0 * d1
     indices_count = i0 * i1
-    largest_tensor = max(data_count, indices_count, indices_count)
-    reach = max(largest_tensor, indices_count + 2048)
-    narrow = reach <= narrow_limit
-    call.variant = "elements_i32" if narrow else "elements_i64"
-    if narrow:
-        call.launch(
-            ELEMENTS_I32,
-            ceil_div(indices_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (indices_count, d1, *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            ELEMENTS_I64,
-            ceil_div(indices_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (indices_count, d1, i1),
-        )
+    largest_tensor = max(data_count, indices_count)
+    call.choose("elements", reach=max(largest_tensor, indices_count + 2048))
+    call.launch(GPU_ELEMENTS, ceil_div(indices_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (indices_count, d1, *as_divisor(i1)))
 
 
 def load(driver=None, source=None):

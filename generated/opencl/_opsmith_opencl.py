@@ -26,6 +26,8 @@ _PLANNED_LOCAL_BYTES = 32768  # the most that the gpu schedule uses
 
 def build_program(queue: Any, source: str, schedule: str) -> Any:
     options = ["-cl-std=CL1.2", "-w", *_DEFINES[schedule]]
+    if "INDEX_BITS" in source:  # each reading gives the kernels of one width
+        source = f"{source}\n#undef INDEX_BITS\n#define INDEX_BITS 64\n{source}"
     with warnings.catch_warnings():  # PyOpenCL warns of any log, and Intel's runtime always has one
         warnings.simplefilter("ignore", cl.CompilerWarning)
         return cl.Program(queue.context, source).build(options, [queue.device])

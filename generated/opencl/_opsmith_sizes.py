@@ -105,9 +105,9 @@ def merge_runs(extents: Shape, ends: int) -> Shape:
     return tuple(merged)
 
 
-def divisor_constants(divisor: int) -> tuple[int, int]:
-    """The multiplier and the shift with which a kernel divides."""
-    return reciprocal(divisor), ceil_log2(divisor)
+def as_divisor(divisor: int) -> tuple[int, int]:
+    """The two sizes with which a kernel divides."""
+    return divisor, reciprocal(divisor)
 
 
 def inverse(n: int, modulus: int) -> int:

@@ -14,79 +14,38 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-static const char *const value_table[] = {
-    "height",
-    "width",
-};
+static const char *const value_table[] = { "height", "width" };
 
-enum {
-    CPU_WHOLE_I32,
-    CPU_WHOLE_I64,
-    CPU_LOOKUPS_I32,
-    CPU_LOOKUPS_I64,
-    CPU_POINTS_I32,
-    CPU_POINTS_I64,
-    GPU_POINTS_I32,
-    GPU_POINTS_I64,
-    FALLBACK_POINTS_I32,
-    FALLBACK_POINTS_I64,
-};
+enum { CPU_WHOLE, CPU_LOOKUPS, CPU_POINTS, GPU_POINTS, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"adaptive_avg_pool_grad_cpu_whole_i32", 1, 32, NULL},
-    {"adaptive_avg_pool_grad_cpu_whole_i64", 1, 64, NULL},
-    {"adaptive_avg_pool_grad_cpu_lookups_i32", 1, 32, NULL},
-    {"adaptive_avg_pool_grad_cpu_lookups_i64", 1, 64, NULL},
-    {"adaptive_avg_pool_grad_cpu_points_i32", 1, 32, NULL},
-    {"adaptive_avg_pool_grad_cpu_points_i64", 1, 64, NULL},
-    {"adaptive_avg_pool_grad_gpu_points_i32", 256, 32, NULL},
-    {"adaptive_avg_pool_grad_gpu_points_i64", 256, 64, NULL},
-    {"adaptive_avg_pool_grad_fallback_points_i32", 32, 32, NULL},
-    {"adaptive_avg_pool_grad_fallback_points_i64", 32, 64, NULL},
+    TWINS(CPU_WHOLE, "adaptive_avg_pool_grad_cpu_whole", CPU, 1),
+    TWINS(CPU_LOOKUPS, "adaptive_avg_pool_grad_cpu_lookups", CPU, 1),
+    TWINS(CPU_POINTS, "adaptive_avg_pool_grad_cpu_points", CPU, 1),
+    TWINS(GPU_POINTS, "adaptive_avg_pool_grad_gpu_points", GPU, 256),
+    TWINS(FALLBACK_POINTS, "adaptive_avg_pool_grad_gpu_points", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[GRAD].rank != 4) {
-        return opsmith_wrong_rank(call, GRAD, 4);
-    }
-    const int64_t batch_ = call->shapes[GRAD].extents[0];
-    const int64_t channels_ = call->shapes[GRAD].extents[1];
-    const int64_t out_height_ = call->shapes[GRAD].extents[2];
-    const int64_t out_width_ = call->shapes[GRAD].extents[3];
+    REQUIRE_RANK(GRAD, 4);
+    const int64_t batch_ = EXTENT(GRAD, 0), channels_ = EXTENT(GRAD, 1),
+            out_height_ = EXTENT(GRAD, 2), out_width_ = EXTENT(GRAD, 3);
     const int64_t height_ = call->values[0];
     const int64_t width_ = call->values[1];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (!(out_height_ >= 1 && out_height_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "out_height must be at least 1 and at most 2^48, not %" PRId64, out_height_);
-    }
-    if (!(out_width_ >= 1 && out_width_ <= 281474976710656)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "out_width must be at least 1 and at most 2^48, not %" PRId64, out_width_);
-    }
-    if (height_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "height must be at least 0, not %" PRId64,
-                height_);
-    }
-    if (width_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "width must be at least 0, not %" PRId64,
-                width_);
-    }
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, channels_, height_, width_);
+    REQUIRE(out_height_ >= 1 && out_height_ <= 281474976710656, VALUE,
+            "out_height must be at least 1 and at most 2^48, not %" PRId64, out_height_);
+    REQUIRE(out_width_ >= 1 && out_width_ <= 281474976710656, VALUE,
+            "out_width must be at least 1 and at most 2^48, not %" PRId64, out_width_);
+    REQUIRE(height_ >= 0, VALUE, "height must be at least 0, not %" PRId64, height_);
+    REQUIRE(width_ >= 0, VALUE, "width must be at least 0, not %" PRId64, width_);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
+    call->shapes[OUT] = SHAPE(4, batch_, channels_, height_, width_);
 
-    const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t points = PRODUCT(height_, width_);
+    const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t output_count = PRODUCT(planes, points);
     const int64_t streaming = PRODUCT(output_count, 4) >= 8388608;
     const int64_t windows = PRODUCT(out_height_, out_width_);
@@ -96,79 +55,7 @@ static int plan(opsmith_call *call)
     const int64_t window_reach =
             MOST(PRODUCT(SUM(height_, 1), SUM(out_height_, 1)),
             PRODUCT(SUM(width_, 1), SUM(out_width_, 1)));
-    const int64_t reach = MOST(largest_tensor, window_reach, 4096);
-
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (output_count == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* One window covers the plane. */
-        if (windows == 1) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "whole_i32" : "whole_i64";
-            const int64_t chunks = CEIL_DIV(points, 2048);
-            const int64_t tasks = PRODUCT(planes, chunks);
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(LEAST(points, 2048), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_WHOLE_I32 : CPU_WHOLE_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, OUT),
-                    OPSMITH_SIZES(chunks, points, streaming, tasks, tasks_per_item));
-            return OPSMITH_OK;
-        }
-
-        /* Windows overlap little, so many points get one value. */
-        if (out_width_ <= width_ && SUM(CEIL_DIV(out_height_, height_), 1) <= 256) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "lookups_i32" : "lookups_i64";
-            const int64_t chunks = CEIL_DIV(width_, 2048);
-            const int64_t tasks = PRODUCT(planes, height_, chunks);
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(LEAST(width_, 2048), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_LOOKUPS_I32 : CPU_LOOKUPS_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, OUT),
-                    OPSMITH_SIZES(chunks, height_, streaming, tasks, tasks_per_item, width_,
-                    windows, out_width_, out_height_));
-            return OPSMITH_OK;
-        }
-
-        /* Any size: one output at a time. */
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, 256), 4096);
-        opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
-                CEIL_DIV(output_count, tasks_per_item), OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(height_, output_count, tasks_per_item, width_, windows, out_width_,
-                out_height_));
-        return OPSMITH_OK;
-    }
-
-    if (call->falls_back) {
-        /* There is nothing to write. */
-        if (output_count == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* Neighbouring threads write neighbouring outputs. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(output_count, 64), window_reach);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(output_count, 64),
-                    OPSMITH_BUFFERS(GRAD, OUT),
-                    OPSMITH_SIZES(output_count, windows, height_, DIVISOR(height_), width_,
-                    DIVISOR(width_), out_width_, DIVISOR(out_width_), out_height_,
-                    DIVISOR(out_height_)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(output_count, 64),
-                    OPSMITH_BUFFERS(GRAD, OUT),
-                    OPSMITH_SIZES(output_count, height_, width_, windows, out_width_, out_height_));
-        }
-        return OPSMITH_OK;
-    }
+    const int64_t count = PRODUCT(planes, height_, width_);
 
     /* There is nothing to write. */
     if (output_count == 0) {
@@ -176,21 +63,54 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Neighbouring threads write neighbouring outputs. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(output_count, 512), window_reach);
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_POINTS_I32, CEIL_DIV(output_count, 512),
-                OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(output_count, windows, height_, DIVISOR(height_), width_,
-                DIVISOR(width_), out_width_, DIVISOR(out_width_), out_height_,
-                DIVISOR(out_height_)));
-    } else {
-        opsmith_add_launch(call, GPU_POINTS_I64, CEIL_DIV(output_count, 512),
-                OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(output_count, height_, width_, windows, out_width_, out_height_));
+    if (call->on_cpu) {
+        /* One window covers the plane. */
+        if (windows == 1) {
+            CHOOSE("whole", MOST(largest_tensor, window_reach, 4096));
+            const int64_t chunks = CEIL_DIV(points, 2048);
+            const int64_t tasks = PRODUCT(planes, chunks);
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(LEAST(points, 2048), 1));
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            LAUNCH(CPU_WHOLE, CEIL_DIV(tasks, tasks_per_item), (GRAD, OUT),
+                    (chunks, points, streaming, tasks, tasks_per_item));
+            return OPSMITH_OK;
+        }
+
+        /* Windows overlap little, so many points get one value. */
+        if (out_width_ <= width_ && SUM(CEIL_DIV(out_height_, height_), 1) <= 256) {
+            CHOOSE("lookups", MOST(largest_tensor, window_reach, 4096));
+            const int64_t chunks = CEIL_DIV(width_, 2048);
+            const int64_t tasks = PRODUCT(planes, height_, chunks);
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(LEAST(width_, 2048), 1));
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            LAUNCH(CPU_LOOKUPS, CEIL_DIV(tasks, tasks_per_item), (GRAD, OUT),
+                    (chunks, height_, streaming, tasks, tasks_per_item, width_, windows,
+                    out_width_, out_height_));
+            return OPSMITH_OK;
+        }
+
+        /* Any size: one output at a time. */
+        CHOOSE("points", MOST(largest_tensor, window_reach, 4096));
+        const int64_t tasks_per_item = MOST(CEIL_DIV(count, 256), 4096);
+        LAUNCH(CPU_POINTS, CEIL_DIV(count, tasks_per_item), (GRAD, OUT),
+                (height_, count, tasks_per_item, width_, windows, out_width_, out_height_));
+        return OPSMITH_OK;
     }
+
+    if (call->falls_back) {
+        /* Neighbouring threads write neighbouring outputs. */
+        CHOOSE("points", MOST(largest_tensor, SUM(count, 64), window_reach));
+        LAUNCH(FALLBACK_POINTS, CEIL_DIV(count, 64), (GRAD, OUT),
+                (count, windows, DIVISOR(height_), DIVISOR(width_), DIVISOR(out_width_),
+                DIVISOR(out_height_)));
+        return OPSMITH_OK;
+    }
+
+    /* Neighbouring threads write neighbouring outputs. */
+    CHOOSE("points", MOST(largest_tensor, SUM(count, 512), window_reach));
+    LAUNCH(GPU_POINTS, CEIL_DIV(count, 512), (GRAD, OUT),
+            (count, windows, DIVISOR(height_), DIVISOR(width_), DIVISOR(out_width_),
+            DIVISOR(out_height_)));
     return OPSMITH_OK;
 }
 
@@ -199,17 +119,15 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "avg_pool_grad",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 1,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 2,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 10,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

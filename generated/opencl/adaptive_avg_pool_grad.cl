@@ -12,6 +12,19 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -29,25 +42,28 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void stream_copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
@@ -63,35 +79,37 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
     *total = sum;
 }
 
+#endif  // READ_BEFORE
+
 // Gives every point of a plane the same share.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void adaptive_avg_pool_grad_cpu_whole_i32(
+void AT_WIDTH(adaptive_avg_pool_grad_cpu_whole)(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
-    const int chunks, const int points, const int streaming, const int tasks,
-    const int tasks_per_item)
+    const index_t chunks, const index_t points, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item)
 {
     grad += grad_start;
     out += out_start;
 
-    float staged[2056 + 16];  // outputs, and a cache line kept back
-    int filled = 0, staged_from = 0;
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int plane = task / chunks;
+    float staged[2072];  // outputs, and a cache line kept back
+    index_t filled = 0, staged_from = 0;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t plane = task / chunks;
         const float share = grad[plane] / (float)points;
-        const int chunk = task - plane * chunks;
-        const int left = chunk * 2048;
-        const int size = min(points - left, 2048);
+        const index_t chunk = task - plane * chunks;
+        const index_t left = chunk * 2048;
+        const index_t size = min(points - left, (index_t)2048);
         if (filled + size + 8 > 2056) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled,
-                    (int)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
+            const index_t kept =
+                    min(filled, (index_t)((size_t)&out[staged_from + filled] % 64 / 4));
             if (streaming) {
-                stream_private_f32(&out[staged_from], staged, filled - kept);
+                stream_copy_f32_private(&out[staged_from], staged, filled - kept);
             } else {
-                copy_private_f32(&out[staged_from], staged, filled - kept);
+                copy_f32_private(&out[staged_from], staged, filled - kept);
             }
             for (int n = 0; n < kept; ++n) {
                 staged[n] = staged[filled - kept + n];
@@ -99,74 +117,26 @@ void adaptive_avg_pool_grad_cpu_whole_i32(
             filled = kept;
         }
         staged_from = plane * points + left - filled;
-        for (int n = 0; n < size; n += 8) {
+        for (index_t n = 0; n < size; n += 8) {
             vstore8((float8)(share), 0, &staged[filled + n]);
         }
         filled += size;
     }
     if (streaming) {
-        stream_private_f32(&out[staged_from], staged, filled);
+        stream_copy_f32_private(&out[staged_from], staged, filled);
     } else {
-        copy_private_f32(&out[staged_from], staged, filled);
-    }
-}
-
-// Gives every point of a plane the same share.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void adaptive_avg_pool_grad_cpu_whole_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    const long chunks, const long points, const long streaming, const long tasks,
-    const long tasks_per_item)
-{
-    grad += grad_start;
-    out += out_start;
-
-    float staged[2056 + 16];  // outputs, and a cache line kept back
-    long filled = 0, staged_from = 0;
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long plane = task / chunks;
-        const float share = grad[plane] / (float)points;
-        const long chunk = task - plane * chunks;
-        const long left = chunk * 2048;
-        const long size = min(points - left, 2048L);
-        if (filled + size + 8 > 2056) {
-            // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled,
-                    (long)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
-            if (streaming) {
-                stream_private_f32(&out[staged_from], staged, filled - kept);
-            } else {
-                copy_private_f32(&out[staged_from], staged, filled - kept);
-            }
-            for (int n = 0; n < kept; ++n) {
-                staged[n] = staged[filled - kept + n];
-            }
-            filled = kept;
-        }
-        staged_from = plane * points + left - filled;
-        for (long n = 0; n < size; n += 8) {
-            vstore8((float8)(share), 0, &staged[filled + n]);
-        }
-        filled += size;
-    }
-    if (streaming) {
-        stream_private_f32(&out[staged_from], staged, filled);
-    } else {
-        copy_private_f32(&out[staged_from], staged, filled);
+        copy_f32_private(&out[staged_from], staged, filled);
     }
 }
 
 // Sums the rows of windows over a row of points, and gives each point its one or two of those.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void adaptive_avg_pool_grad_cpu_lookups_i32(
+void AT_WIDTH(adaptive_avg_pool_grad_cpu_lookups)(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
-    const int chunks, const int height, const int streaming, const int tasks,
-    const int tasks_per_item, const int width, const int windows, const int windows_x,
-    const int windows_y)
+    const index_t chunks, const index_t height, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t width, const index_t windows,
+    const index_t windows_x, const index_t windows_y)
 {
     grad += grad_start;
     out += out_start;
@@ -175,84 +145,89 @@ void adaptive_avg_pool_grad_cpu_lookups_i32(
     int latest[2048], earlier[2048];  // where each point's windows are in `row`
     bool has_list = false;
     float values[2056] = {0};
-    int held_plane = -1, held_left = -1, held_first_y = -1, held_count_y = -1;
-    float staged[2056 + 16];  // outputs, and a cache line kept back
-    int filled = 0, staged_from = 0;
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int y_flat = task / chunks;
-        const int plane = y_flat / height;
-        const int y = y_flat - plane * height;
-        const int first_y = y * windows_y / height;
-        const int count_y = ((y + 1) * windows_y + (height - 1)) / height - first_y;
-        const int chunk = task - y_flat * chunks;
-        const int left = chunk * 2048;
-        const int size = min(width - left, 2048);
+    index_t held_plane = -1, held_left = -1;
+    index_t held_first_y = -1, held_count_y = -1;
+    float staged[2072];  // outputs, and a cache line kept back
+    index_t filled = 0, staged_from = 0;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t y_flat = task / chunks;
+        const index_t plane = y_flat / height;
+        const index_t chunk = task - y_flat * chunks;
+        const index_t left = chunk * 2048;
+        const index_t y = y_flat - plane * height;
+        const index_t first_y = y * windows_y / height;
+        const index_t count_y = ((y + 1) * windows_y + height - 1) / height - first_y;
+        const index_t size = min(width - left, (index_t)2048);
         if (held_plane != plane || held_left != left || held_first_y != first_y
                 || held_count_y != count_y) {
             held_plane = plane;
             held_left = left;
             held_first_y = first_y;
             held_count_y = count_y;
-            const int end = ((left + size) * windows_x + (width - 1)) / width;
-            const int begin = left * windows_x / width;
-            for (int n = 0; n <= max(end - begin, 0); ++n) {
-                row[n] = 0;
+            const index_t end = ((left + size) * windows_x + width - 1) / width;
+            const index_t begin = left * windows_x / width;
+            for (index_t n = 0; n <= max(end - begin, (index_t)0); ++n) {
+                row[n] = 0.0f;
             }
-            for (int ny = 0; ny < count_y; ++ny) {
-                const int first_y2 = (first_y + ny) * height / windows_y;
-                const int count_y2 =
-                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;
-                const int line = plane * windows + (first_y + ny) * windows_x;
-                for (int n = begin; n < end; ++n) {
-                    const int first_x = n * width / windows_x;
-                    const int count_x = ((n + 1) * width + (windows_x - 1)) / windows_x - first_x;
-                    row[n - begin + 1] += grad[line + n] / (float)(count_y2 * count_x);
+            for (index_t ny = 0; ny < count_y; ++ny) {
+                const index_t line = plane * windows + (first_y + ny) * windows_x;
+                const index_t first_y2 = (first_y + ny) * height / windows_y;
+                const index_t count_y2 =
+                        ((first_y + ny + 1) * height + windows_y - 1) / windows_y - first_y2;
+                for (index_t n = begin; n < end; ++n) {
+                    const index_t first_x = n * width / windows_x;
+                    const index_t count_x = ((n + 1) * width + windows_x - 1) / windows_x - first_x;
+                    row[1 + n - begin] += grad[line + n] / (float)(count_y2 * count_x);
                 }
             }
             if (chunks == 1 && width / 8 <= windows_x) {
                 if (!has_list) {
                     has_list = true;
-                    for (int n = 0; n < size; ++n) {
+                    for (index_t n = 0; n < size; ++n) {
                         latest[n] = earlier[n] = 0;
                     }
-                    for (int j = begin; j < end; ++j) {
-                        const int first_x = j * width / windows_x;
-                        const int count_x = ((j + 1) * width + (windows_x - 1)) / windows_x
-                                - first_x;
-                        for (int m = max(left - first_x, 0);
-                                m < min(count_x, max(left + size - first_x, 0)); ++m) {
-                            earlier[first_x + m - left] = latest[first_x + m - left];
-                            latest[first_x + m - left] = j - begin + 1;
+                    for (index_t j = begin; j < end; ++j) {
+                        const index_t first_x = j * width / windows_x;
+                        const index_t skip = max(left - first_x, (index_t)0);
+                        const index_t room = max(left + size - first_x, (index_t)0);
+                        const index_t count_x =
+                                ((j + 1) * width + windows_x - 1) / windows_x - first_x;
+                        for (index_t m = skip; m < min(count_x, room); ++m) {
+                            const index_t n = first_x + m - left;
+                            earlier[n] = latest[n];
+                            latest[n] = j - begin + 1;
                         }
                     }
                 }
-                for (int n = 0; n < size; ++n) {
+                for (index_t n = 0; n < size; ++n) {
                     values[n] = row[earlier[n]] + row[latest[n]];
                 }
             } else {
-                for (int n = 0; n < size; ++n) {
-                    values[n] = 0;
+                for (index_t n = 0; n < size; ++n) {
+                    values[n] = 0.0f;
                 }
-                for (int j = begin; j < end; ++j) {
-                    const int first_x = j * width / windows_x;
-                    const int count_x = ((j + 1) * width + (windows_x - 1)) / windows_x - first_x;
-                    for (int m = max(left - first_x, 0);
-                            m < min(count_x, max(left + size - first_x, 0)); ++m) {
-                        values[first_x + m - left] += row[j - begin + 1];
+                for (index_t j = begin; j < end; ++j) {
+                    const index_t first_x = j * width / windows_x;
+                    const index_t skip = max(left - first_x, (index_t)0);
+                    const index_t room = max(left + size - first_x, (index_t)0);
+                    const index_t count_x = ((j + 1) * width + windows_x - 1) / windows_x - first_x;
+                    for (index_t m = skip; m < min(count_x, room); ++m) {
+                        const index_t n = first_x + m - left;
+                        values[n] += row[j - begin + 1];
                     }
                 }
             }
         }
         if (filled + size + 8 > 2056) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled,
-                    (int)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
+            const index_t kept =
+                    min(filled, (index_t)((size_t)&out[staged_from + filled] % 64 / 4));
             if (streaming) {
-                stream_private_f32(&out[staged_from], staged, filled - kept);
+                stream_copy_f32_private(&out[staged_from], staged, filled - kept);
             } else {
-                copy_private_f32(&out[staged_from], staged, filled - kept);
+                copy_f32_private(&out[staged_from], staged, filled - kept);
             }
             for (int n = 0; n < kept; ++n) {
                 staged[n] = staged[filled - kept + n];
@@ -260,204 +235,51 @@ void adaptive_avg_pool_grad_cpu_lookups_i32(
             filled = kept;
         }
         staged_from = y_flat * width + left - filled;
-        for (int n = 0; n < size; n += 8) {
+        for (index_t n = 0; n < size; n += 8) {
             vstore8(vload8(0, &values[n]), 0, &staged[filled + n]);
         }
         filled += size;
     }
     if (streaming) {
-        stream_private_f32(&out[staged_from], staged, filled);
+        stream_copy_f32_private(&out[staged_from], staged, filled);
     } else {
-        copy_private_f32(&out[staged_from], staged, filled);
-    }
-}
-
-// Sums the rows of windows over a row of points, and gives each point its one or two of those.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void adaptive_avg_pool_grad_cpu_lookups_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    const long chunks, const long height, const long streaming, const long tasks,
-    const long tasks_per_item, const long width, const long windows, const long windows_x,
-    const long windows_y)
-{
-    grad += grad_start;
-    out += out_start;
-
-    float row[2052];  // a zero, and the windows over a chunk
-    int latest[2048], earlier[2048];  // where each point's windows are in `row`
-    bool has_list = false;
-    float values[2056] = {0};
-    long held_plane = -1, held_left = -1, held_first_y = -1, held_count_y = -1;
-    float staged[2056 + 16];  // outputs, and a cache line kept back
-    long filled = 0, staged_from = 0;
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long y_flat = task / chunks;
-        const long plane = y_flat / height;
-        const long y = y_flat - plane * height;
-        const long first_y = y * windows_y / height;
-        const long count_y = ((y + 1) * windows_y + (height - 1)) / height - first_y;
-        const long chunk = task - y_flat * chunks;
-        const long left = chunk * 2048;
-        const long size = min(width - left, 2048L);
-        if (held_plane != plane || held_left != left || held_first_y != first_y
-                || held_count_y != count_y) {
-            held_plane = plane;
-            held_left = left;
-            held_first_y = first_y;
-            held_count_y = count_y;
-            const long end = ((left + size) * windows_x + (width - 1)) / width;
-            const long begin = left * windows_x / width;
-            for (long n = 0; n <= max(end - begin, 0L); ++n) {
-                row[n] = 0;
-            }
-            for (long ny = 0; ny < count_y; ++ny) {
-                const long first_y2 = (first_y + ny) * height / windows_y;
-                const long count_y2 =
-                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;
-                const long line = plane * windows + (first_y + ny) * windows_x;
-                for (long n = begin; n < end; ++n) {
-                    const long first_x = n * width / windows_x;
-                    const long count_x = ((n + 1) * width + (windows_x - 1)) / windows_x - first_x;
-                    row[n - begin + 1] += grad[line + n] / (float)(count_y2 * count_x);
-                }
-            }
-            if (chunks == 1 && width / 8 <= windows_x) {
-                if (!has_list) {
-                    has_list = true;
-                    for (long n = 0; n < size; ++n) {
-                        latest[n] = earlier[n] = 0;
-                    }
-                    for (long j = begin; j < end; ++j) {
-                        const long first_x = j * width / windows_x;
-                        const long count_x =
-                                ((j + 1) * width + (windows_x - 1)) / windows_x - first_x;
-                        for (long m = max(left - first_x, 0L);
-                                m < min(count_x, max(left + size - first_x, 0L)); ++m) {
-                            earlier[first_x + m - left] = latest[first_x + m - left];
-                            latest[first_x + m - left] = j - begin + 1;
-                        }
-                    }
-                }
-                for (long n = 0; n < size; ++n) {
-                    values[n] = row[earlier[n]] + row[latest[n]];
-                }
-            } else {
-                for (long n = 0; n < size; ++n) {
-                    values[n] = 0;
-                }
-                for (long j = begin; j < end; ++j) {
-                    const long first_x = j * width / windows_x;
-                    const long count_x = ((j + 1) * width + (windows_x - 1)) / windows_x - first_x;
-                    for (long m = max(left - first_x, 0L);
-                            m < min(count_x, max(left + size - first_x, 0L)); ++m) {
-                        values[first_x + m - left] += row[j - begin + 1];
-                    }
-                }
-            }
-        }
-        if (filled + size + 8 > 2056) {
-            // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled,
-                    (long)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
-            if (streaming) {
-                stream_private_f32(&out[staged_from], staged, filled - kept);
-            } else {
-                copy_private_f32(&out[staged_from], staged, filled - kept);
-            }
-            for (int n = 0; n < kept; ++n) {
-                staged[n] = staged[filled - kept + n];
-            }
-            filled = kept;
-        }
-        staged_from = y_flat * width + left - filled;
-        for (long n = 0; n < size; n += 8) {
-            vstore8(vload8(0, &values[n]), 0, &staged[filled + n]);
-        }
-        filled += size;
-    }
-    if (streaming) {
-        stream_private_f32(&out[staged_from], staged, filled);
-    } else {
-        copy_private_f32(&out[staged_from], staged, filled);
+        copy_f32_private(&out[staged_from], staged, filled);
     }
 }
 
 // Sums the windows that hold each point.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void adaptive_avg_pool_grad_cpu_points_i32(
+void AT_WIDTH(adaptive_avg_pool_grad_cpu_points)(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
-    const int height, const int tasks, const int tasks_per_item, const int width, const int windows,
-    const int windows_x, const int windows_y)
+    const index_t height, const index_t tasks, const index_t tasks_per_item, const index_t width,
+    const index_t windows, const index_t windows_x, const index_t windows_y)
 {
     grad += grad_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        float total = 0, carry = 0;
-        const int y_flat = task / width;
-        const int plane = y_flat / height;
-        const int y = y_flat - plane * height;
-        const int first_y = y * windows_y / height;
-        const int count_y = ((y + 1) * windows_y + (height - 1)) / height - first_y;
-        const int x = task - y_flat * width;
-        const int first_x = x * windows_x / width;
-        const int count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;
-        for (int ny = 0; ny < count_y; ++ny) {
-            const int first_y2 = (first_y + ny) * height / windows_y;
-            const int count_y2 =
-                    ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;
-            for (int nx = 0; nx < count_x; ++nx) {
-                const int place = (first_y + ny) * windows_x + first_x + nx;
-                const float value = grad[plane * windows + place];
-                const int first_x2 = (first_x + nx) * width / windows_x;
-                const int count_x2 =
-                        ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;
-                add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
-            }
-        }
-        out[task] = total;
-    }
-}
-
-// Sums the windows that hold each point.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void adaptive_avg_pool_grad_cpu_points_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    const long height, const long tasks, const long tasks_per_item, const long width,
-    const long windows, const long windows_x, const long windows_y)
-{
-    grad += grad_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        float total = 0, carry = 0;
-        const long y_flat = task / width;
-        const long plane = y_flat / height;
-        const long y = y_flat - plane * height;
-        const long first_y = y * windows_y / height;
-        const long count_y = ((y + 1) * windows_y + (height - 1)) / height - first_y;
-        const long x = task - y_flat * width;
-        const long first_x = x * windows_x / width;
-        const long count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;
-        for (long ny = 0; ny < count_y; ++ny) {
-            const long first_y2 = (first_y + ny) * height / windows_y;
-            const long count_y2 =
-                    ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;
-            for (long nx = 0; nx < count_x; ++nx) {
-                const long place = (first_y + ny) * windows_x + first_x + nx;
-                const float value = grad[plane * windows + place];
-                const long first_x2 = (first_x + nx) * width / windows_x;
-                const long count_x2 =
-                        ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        float total = 0.0f, carry = 0.0f;
+        const index_t y_flat = task / width;
+        const index_t plane = y_flat / height;
+        const index_t y = y_flat - plane * height;
+        const index_t first_y = y * windows_y / height;
+        const index_t count_y = ((y + 1) * windows_y + height - 1) / height - first_y;
+        const index_t x = task - y_flat * width;
+        const index_t first_x = x * windows_x / width;
+        const index_t count_x = ((x + 1) * windows_x + width - 1) / width - first_x;
+        for (index_t ny = 0; ny < count_y; ++ny) {
+            const index_t first_y2 = (first_y + ny) * height / windows_y;
+            const index_t count_y2 =
+                    ((first_y + ny + 1) * height + windows_y - 1) / windows_y - first_y2;
+            for (index_t nx = 0; nx < count_x; ++nx) {
+                const index_t offset = plane * windows + (first_y + ny) * windows_x + first_x + nx;
+                const float value = grad[offset];
+                const index_t first_x2 = (first_x + nx) * width / windows_x;
+                const index_t count_x2 =
+                        ((first_x + nx + 1) * width + windows_x - 1) / windows_x - first_x2;
                 add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
             }
         }
@@ -466,6 +288,15 @@ void adaptive_avg_pool_grad_cpu_points_i64(
 }
 
 #else  // SCHEDULE_CPU
+
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
 static inline void add_with_carry_f32(float *total, float *carry, const float term)
@@ -476,57 +307,63 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
     *total = sum;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
-#ifndef SCHEDULE_FALLBACK
-
-// Sums the windows that hold each point.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void adaptive_avg_pool_grad_gpu_points_i32(
+// Sums the windows that hold one point.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(adaptive_avg_pool_grad_gpu_points)(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
-    const int count, const int windows, const int height, const int height_magic,
-    const int height_shift, const int width, const int width_magic, const int width_shift,
-    const int windows_x, const int windows_x_magic, const int windows_x_shift, const int windows_y,
-    const int windows_y_magic, const int windows_y_shift)
+    const index_t count, const index_t windows, const index_t height, const index_t height_magic,
+    const index_t width, const index_t width_magic, const index_t windows_x,
+    const index_t windows_x_magic, const index_t windows_y, const index_t windows_y_magic)
 {
     grad += grad_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 512 + get_local_id(0);
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 2) + get_local_id(0);
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * GROUP_SIZE;
         if (i < count) {
-            float total = 0, carry = 0;
-            const int y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(y_flat, height_magic, height_shift);
-            const int y = y_flat - plane * height;
-            const int first_y = divide(y * windows_y, height_magic, height_shift);
-            const int count_y = divide((y + 1) * windows_y + (height - 1), height_magic,
-                    height_shift) - first_y;
-            const int x = i - y_flat * width;
-            const int first_x = divide(x * windows_x, width_magic, width_shift);
-            const int count_x = divide((x + 1) * windows_x + (width - 1), width_magic, width_shift)
-                    - first_x;
-            for (int ny = 0; ny < count_y; ++ny) {
-                const int first_y2 =
-                        divide((first_y + ny) * height, windows_y_magic, windows_y_shift);
-                const int count_y2 =
-                        divide((first_y + ny + 1) * height + (windows_y - 1), windows_y_magic,
-                        windows_y_shift) - first_y2;
-                for (int nx = 0; nx < count_x; ++nx) {
-                    const int place = (first_y + ny) * windows_x + first_x + nx;
-                    const float value = grad[plane * windows + place];
-                    const int first_x2 =
-                            divide((first_x + nx) * width, windows_x_magic, windows_x_shift);
-                    const int count_x2 =
-                            divide((first_x + nx + 1) * width + (windows_x - 1), windows_x_magic,
-                            windows_x_shift) - first_x2;
+            float total = 0.0f, carry = 0.0f;
+            const index_t y_flat = divide_by(i, width, width_magic);
+            const index_t plane = divide_by(y_flat, height, height_magic);
+            const index_t y = y_flat - plane * height;
+            const index_t first_y = divide_by(y * windows_y, height, height_magic);
+            const index_t count_y =
+                    divide_by((y + 1) * windows_y + height - 1, height, height_magic) - first_y;
+            const index_t x = i - y_flat * width;
+            const index_t first_x = divide_by(x * windows_x, width, width_magic);
+            const index_t count_x =
+                    divide_by((x + 1) * windows_x + width - 1, width, width_magic) - first_x;
+            for (index_t ny = 0; ny < count_y; ++ny) {
+                const index_t first_y2 =
+                        divide_by((first_y + ny) * height, windows_y, windows_y_magic);
+                const index_t count_y2 =
+                        divide_by((first_y + ny + 1) * height + windows_y - 1, windows_y,
+                        windows_y_magic) - first_y2;
+                for (index_t nx = 0; nx < count_x; ++nx) {
+                    const index_t offset =
+                            plane * windows + (first_y + ny) * windows_x + first_x + nx;
+                    const float value = grad[offset];
+                    const index_t first_x2 =
+                            divide_by((first_x + nx) * width, windows_x, windows_x_magic);
+                    const index_t count_x2 =
+                            divide_by((first_x + nx + 1) * width + windows_x - 1, windows_x,
+                            windows_x_magic) - first_x2;
                     add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
                 }
             }
@@ -534,146 +371,5 @@ void adaptive_avg_pool_grad_gpu_points_i32(
         }
     }
 }
-
-// Sums the windows that hold each point.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void adaptive_avg_pool_grad_gpu_points_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    const long count, const long height, const long width, const long windows, const long windows_x,
-    const long windows_y)
-{
-    grad += grad_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 512 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            float total = 0, carry = 0;
-            const long y_flat = i / width;
-            const long plane = y_flat / height;
-            const long y = y_flat - plane * height;
-            const long first_y = y * windows_y / height;
-            const long count_y = ((y + 1) * windows_y + (height - 1)) / height - first_y;
-            const long x = i - y_flat * width;
-            const long first_x = x * windows_x / width;
-            const long count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;
-            for (long ny = 0; ny < count_y; ++ny) {
-                const long first_y2 = (first_y + ny) * height / windows_y;
-                const long count_y2 =
-                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;
-                for (long nx = 0; nx < count_x; ++nx) {
-                    const long place = (first_y + ny) * windows_x + first_x + nx;
-                    const float value = grad[plane * windows + place];
-                    const long first_x2 = (first_x + nx) * width / windows_x;
-                    const long count_x2 =
-                            ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;
-                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
-                }
-            }
-            out[i] = total;
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Sums the windows that hold each point.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void adaptive_avg_pool_grad_fallback_points_i32(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    const int count, const int windows, const int height, const int height_magic,
-    const int height_shift, const int width, const int width_magic, const int width_shift,
-    const int windows_x, const int windows_x_magic, const int windows_x_shift, const int windows_y,
-    const int windows_y_magic, const int windows_y_shift)
-{
-    grad += grad_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 64 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            float total = 0, carry = 0;
-            const int y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(y_flat, height_magic, height_shift);
-            const int y = y_flat - plane * height;
-            const int first_y = divide(y * windows_y, height_magic, height_shift);
-            const int count_y = divide((y + 1) * windows_y + (height - 1), height_magic,
-                    height_shift) - first_y;
-            const int x = i - y_flat * width;
-            const int first_x = divide(x * windows_x, width_magic, width_shift);
-            const int count_x = divide((x + 1) * windows_x + (width - 1), width_magic, width_shift)
-                    - first_x;
-            for (int ny = 0; ny < count_y; ++ny) {
-                const int first_y2 =
-                        divide((first_y + ny) * height, windows_y_magic, windows_y_shift);
-                const int count_y2 =
-                        divide((first_y + ny + 1) * height + (windows_y - 1), windows_y_magic,
-                        windows_y_shift) - first_y2;
-                for (int nx = 0; nx < count_x; ++nx) {
-                    const int place = (first_y + ny) * windows_x + first_x + nx;
-                    const float value = grad[plane * windows + place];
-                    const int first_x2 =
-                            divide((first_x + nx) * width, windows_x_magic, windows_x_shift);
-                    const int count_x2 =
-                            divide((first_x + nx + 1) * width + (windows_x - 1), windows_x_magic,
-                            windows_x_shift) - first_x2;
-                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
-                }
-            }
-            out[i] = total;
-        }
-    }
-}
-
-// Sums the windows that hold each point.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void adaptive_avg_pool_grad_fallback_points_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    const long count, const long height, const long width, const long windows, const long windows_x,
-    const long windows_y)
-{
-    grad += grad_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 64 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            float total = 0, carry = 0;
-            const long y_flat = i / width;
-            const long plane = y_flat / height;
-            const long y = y_flat - plane * height;
-            const long first_y = y * windows_y / height;
-            const long count_y = ((y + 1) * windows_y + (height - 1)) / height - first_y;
-            const long x = i - y_flat * width;
-            const long first_x = x * windows_x / width;
-            const long count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;
-            for (long ny = 0; ny < count_y; ++ny) {
-                const long first_y2 = (first_y + ny) * height / windows_y;
-                const long count_y2 =
-                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;
-                for (long nx = 0; nx < count_x; ++nx) {
-                    const long place = (first_y + ny) * windows_x + first_x + nx;
-                    const float value = grad[plane * windows + place];
-                    const long first_x2 = (first_x + nx) * width / windows_x;
-                    const long count_x2 =
-                            ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;
-                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
-                }
-            }
-            out[i] = total;
-        }
-    }
-}
-
-#endif  // SCHEDULE_FALLBACK
 
 #endif  // SCHEDULE_CPU

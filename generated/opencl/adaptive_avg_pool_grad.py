@@ -12,42 +12,27 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="adaptive_avg_pool_grad",
     summary="avg_pool_grad in nchw, adaptive to out_heightxout_width",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("grad", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("grad", "float32", 4),),
+    outputs=(Tensor("out", "float32", 4),),
     values=("height", "width"),
-    extents={
-        "batch": (0, 0),
-        "channels": (0, 1),
-        "out_height": (0, 2),
-        "out_width": (0, 3),
-        "height": (1, 2),
-        "width": (1, 3),
-    },
+    extents={"batch": (0, 0), "channels": (0, 1), "out_height": (0, 2), "out_width": (0, 3),
+            "height": (1, 2), "width": (1, 3)},
     group_size=256,
 )
 GRAD, OUT = range(2)
 
-CPU_WHOLE_I32 = Function("adaptive_avg_pool_grad_cpu_whole_i32", 1, 32)
-CPU_WHOLE_I64 = Function("adaptive_avg_pool_grad_cpu_whole_i64", 1, 64)
-CPU_LOOKUPS_I32 = Function("adaptive_avg_pool_grad_cpu_lookups_i32", 1, 32)
-CPU_LOOKUPS_I64 = Function("adaptive_avg_pool_grad_cpu_lookups_i64", 1, 64)
-CPU_POINTS_I32 = Function("adaptive_avg_pool_grad_cpu_points_i32", 1, 32)
-CPU_POINTS_I64 = Function("adaptive_avg_pool_grad_cpu_points_i64", 1, 64)
-GPU_POINTS_I32 = Function("adaptive_avg_pool_grad_gpu_points_i32", 256, 32)
-GPU_POINTS_I64 = Function("adaptive_avg_pool_grad_gpu_points_i64", 256, 64)
-FALLBACK_POINTS_I32 = Function("adaptive_avg_pool_grad_fallback_points_i32", 32, 32)
-FALLBACK_POINTS_I64 = Function("adaptive_avg_pool_grad_fallback_points_i64", 32, 64)
+CPU_WHOLE = twins("adaptive_avg_pool_grad_cpu_whole", group_size=1)
+CPU_LOOKUPS = twins("adaptive_avg_pool_grad_cpu_lookups", group_size=1)
+CPU_POINTS = twins("adaptive_avg_pool_grad_cpu_points", group_size=1)
+GPU_POINTS = twins("adaptive_avg_pool_grad_gpu_points", group_size=256)
+FALLBACK_POINTS = twins("adaptive_avg_pool_grad_gpu_points", group_size=32)
 
 
 def plan(call):
@@ -55,7 +40,6 @@ def plan(call):
     batch_, channels_, out_height_, out_width_ = call.extents(GRAD, rank=4)
     height_ = call.integer("height")
     width_ = call.integer("width")
-    narrow_limit = call.narrow_limit
     if not (out_height_ >= 1 and out_height_ <= 281474976710656):
         raise ValueError(f"out_height must be at least 1 and at most 2^48, not {out_height_}")
     if not (out_width_ >= 1 and out_width_ <= 281474976710656):
@@ -70,8 +54,8 @@ def plan(call):
         raise ValueError("the width is 0, but a window needs some input")
     call.output((batch_, channels_, height_, width_))
 
-    planes = batch_ * channels_
     points = height_ * width_
+    planes = batch_ * channels_
     output_count = planes * points
     streaming = output_count * 4 >= 8388608
     windows = out_height_ * out_width_
@@ -79,112 +63,57 @@ def plan(call):
     out_count = batch_ * channels_ * height_ * width_
     largest_tensor = max(grad_count, out_count)
     window_reach = max((height_ + 1) * (out_height_ + 1), (width_ + 1) * (out_width_ + 1))
-    reach = max(largest_tensor, window_reach, 4096)
-
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if output_count == 0:
-            call.variant = "empty"
-            return
-
-        # One window covers the plane.
-        if windows == 1:
-            narrow = reach <= narrow_limit
-            call.variant = "whole_i32" if narrow else "whole_i64"
-            chunks = ceil_div(points, 2048)
-            tasks = planes * chunks
-            worthwhile_tasks = ceil_div(16384, max(min(points, 2048), 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            call.launch(
-                CPU_WHOLE_I32 if narrow else CPU_WHOLE_I64,
-                ceil_div(tasks, tasks_per_item),
-                (GRAD, OUT),
-                (chunks, points, streaming, tasks, tasks_per_item),
-            )
-            return
-
-        # Windows overlap little, so many points get one value.
-        if out_width_ <= width_ and ceil_div(out_height_, height_) + 1 <= 256:
-            narrow = reach <= narrow_limit
-            call.variant = "lookups_i32" if narrow else "lookups_i64"
-            chunks = ceil_div(width_, 2048)
-            tasks = planes * height_ * chunks
-            worthwhile_tasks = ceil_div(16384, max(min(width_, 2048), 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            call.launch(
-                CPU_LOOKUPS_I32 if narrow else CPU_LOOKUPS_I64,
-                ceil_div(tasks, tasks_per_item),
-                (GRAD, OUT),
-                (chunks, height_, streaming, tasks, tasks_per_item, width_, windows, out_width_,
-                        out_height_),
-            )
-            return
-
-        # Any size: one output at a time.
-        narrow = reach <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        tasks_per_item = max(ceil_div(output_count, 256), 4096)
-        call.launch(
-            CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
-            ceil_div(output_count, tasks_per_item),
-            (GRAD, OUT),
-            (height_, output_count, tasks_per_item, width_, windows, out_width_, out_height_),
-        )
-        return
-
-    if call.schedule == "fallback":
-        # There is nothing to write.
-        if output_count == 0:
-            call.variant = "empty"
-            return
-
-        # Neighbouring threads write neighbouring outputs.
-        reach2 = max(largest_tensor, output_count + 64, window_reach)
-        narrow = reach2 <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_POINTS_I32,
-                ceil_div(output_count, 64),
-                (GRAD, OUT),
-                (output_count, windows, height_, *divisor_constants(height_), width_,
-                        *divisor_constants(width_), out_width_, *divisor_constants(out_width_),
-                        out_height_, *divisor_constants(out_height_)),
-            )
-        else:
-            call.launch(
-                FALLBACK_POINTS_I64,
-                ceil_div(output_count, 64),
-                (GRAD, OUT),
-                (output_count, height_, width_, windows, out_width_, out_height_),
-            )
-        return
+    count = planes * height_ * width_
 
     # There is nothing to write.
     if output_count == 0:
         call.variant = "empty"
         return
 
+    if call.schedule == "cpu":
+        # One window covers the plane.
+        if windows == 1:
+            call.choose("whole", reach=max(largest_tensor, window_reach, 4096))
+            chunks = ceil_div(points, 2048)
+            tasks = planes * chunks
+            worthwhile_tasks = ceil_div(16384, max(min(points, 2048), 1))
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            call.launch(CPU_WHOLE, ceil_div(tasks, tasks_per_item), (GRAD, OUT),
+                    (chunks, points, streaming, tasks, tasks_per_item))
+            return
+
+        # Windows overlap little, so many points get one value.
+        if out_width_ <= width_ and ceil_div(out_height_, height_) + 1 <= 256:
+            call.choose("lookups", reach=max(largest_tensor, window_reach, 4096))
+            chunks = ceil_div(width_, 2048)
+            tasks = planes * height_ * chunks
+            worthwhile_tasks = ceil_div(16384, max(min(width_, 2048), 1))
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            call.launch(CPU_LOOKUPS, ceil_div(tasks, tasks_per_item), (GRAD, OUT),
+                    (chunks, height_, streaming, tasks, tasks_per_item, width_, windows,
+                    out_width_, out_height_))
+            return
+
+        # Any size: one output at a time.
+        call.choose("points", reach=max(largest_tensor, window_reach, 4096))
+        tasks_per_item = max(ceil_div(count, 256), 4096)
+        call.launch(CPU_POINTS, ceil_div(count, tasks_per_item), (GRAD, OUT),
+                (height_, count, tasks_per_item, width_, windows, out_width_, out_height_))
+        return
+
+    if call.schedule == "fallback":
+        # Neighbouring threads write neighbouring outputs.
+        call.choose("points", reach=max(largest_tensor, count + 64, window_reach))
+        call.launch(FALLBACK_POINTS, ceil_div(count, 64), (GRAD, OUT),
+                (count, windows, *as_divisor(height_), *as_divisor(width_),
+                *as_divisor(out_width_), *as_divisor(out_height_)))
+        return
+
     # Neighbouring threads write neighbouring outputs.
-    reach2 = max(largest_tensor, output_count + 512, window_reach)
-    narrow = reach2 <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
-    if narrow:
-        call.launch(
-            GPU_POINTS_I32,
-            ceil_div(output_count, 512),
-            (GRAD, OUT),
-            (output_count, windows, height_, *divisor_constants(height_), width_,
-                    *divisor_constants(width_), out_width_, *divisor_constants(out_width_),
-                    out_height_, *divisor_constants(out_height_)),
-        )
-    else:
-        call.launch(
-            GPU_POINTS_I64,
-            ceil_div(output_count, 512),
-            (GRAD, OUT),
-            (output_count, height_, width_, windows, out_width_, out_height_),
-        )
+    call.choose("points", reach=max(largest_tensor, count + 512, window_reach))
+    call.launch(GPU_POINTS, ceil_div(count, 512), (GRAD, OUT),
+            (count, windows, *as_divisor(height_), *as_divisor(width_), *as_divisor(out_width_),
+            *as_divisor(out_height_)))
 
 
 def load(queue, schedule=None, source=None):

@@ -15,164 +15,44 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "bfloat16", 4},
 };
 
-enum {
-    CPU_ROWS_I32,
-    CPU_ROWS_I64,
-    CPU_CHANNELS_I32,
-    CPU_CHANNELS_I64,
-    CPU_POINTS_I32,
-    CPU_POINTS_I64,
-    GPU_PACK_COLUMNS_I32,
-    GPU_PACK_COLUMNS_I64,
-    GPU_COLUMNS_I32,
-    GPU_COLUMNS_I64,
-    FALLBACK_POINTS_I32,
-    FALLBACK_POINTS_I64,
-};
+enum { CPU_ROWS, CPU_CHANNELS, CPU_POINTS, GPU_PACK_COLUMNS, GPU_COLUMNS, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"avg_pool_nhwc_cpu_rows_i32", 1, 32, NULL},
-    {"avg_pool_nhwc_cpu_rows_i64", 1, 64, NULL},
-    {"avg_pool_nhwc_cpu_channels_i32", 1, 32, NULL},
-    {"avg_pool_nhwc_cpu_channels_i64", 1, 64, NULL},
-    {"avg_pool_nhwc_cpu_points_i32", 1, 32, NULL},
-    {"avg_pool_nhwc_cpu_points_i64", 1, 64, NULL},
-    {"avg_pool_nhwc_gpu_pack_columns_i32", 256, 32, NULL},
-    {"avg_pool_nhwc_gpu_pack_columns_i64", 256, 64, NULL},
-    {"avg_pool_nhwc_gpu_columns_i32", 256, 32, NULL},
-    {"avg_pool_nhwc_gpu_columns_i64", 256, 64, NULL},
-    {"avg_pool_nhwc_fallback_points_i32", 32, 32, NULL},
-    {"avg_pool_nhwc_fallback_points_i64", 32, 64, NULL},
+    TWINS(CPU_ROWS, "avg_pool_nhwc_cpu_rows", CPU, 1),
+    TWINS(CPU_CHANNELS, "avg_pool_nhwc_cpu_channels", CPU, 1),
+    TWINS(CPU_POINTS, "avg_pool_nhwc_cpu_points", CPU, 1),
+    TWINS(GPU_PACK_COLUMNS, "avg_pool_nhwc_gpu_pack_columns", GPU, 256),
+    TWINS(GPU_COLUMNS, "avg_pool_nhwc_gpu_columns", GPU, 256),
+    TWINS(FALLBACK_POINTS, "avg_pool_nhwc_fallback_points", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t height_ = call->shapes[X].extents[1];
-    const int64_t width_ = call->shapes[X].extents[2];
-    const int64_t channels_ = call->shapes[X].extents[3];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), height_ = EXTENT(X, 1), width_ = EXTENT(X, 2),
+            channels_ = EXTENT(X, 3);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
     const int64_t windows_y = SUM(DIV(MINUS(height_, 2), 2), 1);
-    if (windows_y <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans 2, which is larger than the padded height of %" PRId64 ": "
-                "the input's shape must be at least that of one window", height_);
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
+    REQUIRE(windows_y > 0, SHAPE,
+            "a window spans 2, which is larger than the padded height of %" PRId64 ": "
+            "the input's shape must be at least that of one window", height_);
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
     const int64_t windows_x = SUM(DIV(MINUS(width_, 2), 2), 1);
-    if (windows_x <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans 2, which is larger than the padded width of %" PRId64 ": "
-                "the input's shape must be at least that of one window", width_);
-    }
-    if ((status = opsmith_expect(call, OPERAND0, call->shapes[OPERAND0],
-            OPSMITH_SHAPE(1, channels_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, windows_y, windows_x, channels_);
+    REQUIRE(windows_x > 0, SHAPE,
+            "a window spans 2, which is larger than the padded width of %" PRId64 ": "
+            "the input's shape must be at least that of one window", width_);
+    REQUIRE_SHAPE(OPERAND0, SHAPE(1, channels_));
+    call->shapes[OUT] = SHAPE(4, batch_, windows_y, windows_x, channels_);
 
+    const int64_t points = PRODUCT(height_, width_);
     const int64_t windows = PRODUCT(windows_y, windows_x);
     const int64_t output_count = PRODUCT(batch_, windows, channels_);
-    const int64_t points = PRODUCT(height_, width_);
     const int64_t streaming = PRODUCT(output_count, 2) >= 8388608;
     const int64_t x_count = PRODUCT(batch_, height_, width_, channels_);
     const int64_t out_count = PRODUCT(batch_, windows_y, windows_x, channels_);
     const int64_t largest_tensor = MOST(x_count, channels_, out_count);
     const int64_t window_reach = MOST(SUM(height_, 48), SUM(width_, 48));
-    const int64_t reach = MOST(largest_tensor, window_reach, 4096);
-
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (output_count == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        const int64_t row_room = MOST(DIV(4096, channels_), 4);
-        const int64_t chunk_size = LEAST(windows_x, SUM(DIV(MINUS(row_room, 2), 2), 1));
-        const int64_t chunk_span = SUM(PRODUCT(MINUS(chunk_size, 1), 2), 2);
-        const int64_t row_size = SUM(PRODUCT(chunk_span, channels_), 8);
-        /* The window is separable. */
-        if (row_size <= 32768) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "rows_i32" : "rows_i64";
-            const int64_t chunks = CEIL_DIV(windows_x, chunk_size);
-            const int64_t tasks = PRODUCT(batch_, windows_y, chunks);
-            const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(PRODUCT(chunk_size, channels_, 4), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, chunk_size, chunks, points, streaming, tasks,
-                    tasks_per_item, width_, windows_x, windows_y));
-            return OPSMITH_OK;
-        }
-
-        /* Vectors run along the channels. */
-        if (channels_ >= 8 && channels_ <= 65536) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "channels_i32" : "channels_i64";
-            const int64_t chunks = CEIL_DIV(channels_, 512);
-            const int64_t tasks = PRODUCT(DIV(output_count, channels_), chunks);
-            const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(PRODUCT(LEAST(channels_, 512), 4), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            const int64_t chunk_size2 = CEIL_DIV(channels_, chunks);
-            opsmith_add_launch(call, narrow ? CPU_CHANNELS_I32 : CPU_CHANNELS_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, chunk_size2, chunks, points, streaming, tasks,
-                    tasks_per_item, width_, windows_x, windows_y));
-            return OPSMITH_OK;
-        }
-
-        /* Any size: one output at a time. */
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, 256), 4096);
-        opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
-                CEIL_DIV(output_count, tasks_per_item), OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(channels_, points, output_count, tasks_per_item, width_, windows_x,
-                windows_y));
-        return OPSMITH_OK;
-    }
-
-    if (call->falls_back) {
-        /* There is nothing to write. */
-        if (output_count == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* Neighbouring threads write neighbouring outputs. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(output_count, 64), window_reach);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(output_count, 64),
-                    OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(output_count, points, width_, channels_, DIVISOR(channels_),
-                    windows_x, DIVISOR(windows_x), windows_y, DIVISOR(windows_y)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(output_count, 64),
-                    OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, output_count, points, width_, windows_x, windows_y));
-        }
-        return OPSMITH_OK;
-    }
 
     /* There is nothing to write. */
     if (output_count == 0) {
@@ -180,45 +60,76 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    if (call->on_cpu) {
+        const int64_t row_room = MOST(DIV(4096, channels_), 4);
+        const int64_t chunk_size = LEAST(windows_x, SUM(DIV(MINUS(row_room, 2), 2), 1));
+        const int64_t chunk_span = SUM(PRODUCT(MINUS(chunk_size, 1), 2), 2);
+        const int64_t row_size = SUM(PRODUCT(chunk_span, channels_), 8);
+        /* The window is separable. */
+        if (row_size <= 32768) {
+            CHOOSE("rows", MOST(largest_tensor, window_reach, 4096));
+            const int64_t chunks = CEIL_DIV(windows_x, chunk_size);
+            const int64_t tasks = PRODUCT(batch_, windows_y, chunks);
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(PRODUCT(chunk_size, channels_, 4), 1));
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            LAUNCH(CPU_ROWS, CEIL_DIV(tasks, tasks_per_item), (X, OPERAND0, OUT),
+                    (channels_, chunk_size, chunks, points, streaming, tasks, tasks_per_item,
+                    width_, windows_x, windows_y));
+            return OPSMITH_OK;
+        }
+
+        /* Vectors run along the channels. */
+        if (channels_ >= 8 && channels_ <= 65536) {
+            CHOOSE("channels", MOST(largest_tensor, window_reach, 4096));
+            const int64_t chunks = CEIL_DIV(channels_, 512);
+            const int64_t tasks = PRODUCT(batch_, windows_y, windows_x, chunks);
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(PRODUCT(LEAST(channels_, 512), 4), 1));
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            const int64_t chunk_size2 = CEIL_DIV(channels_, chunks);
+            LAUNCH(CPU_CHANNELS, CEIL_DIV(tasks, tasks_per_item), (X, OPERAND0, OUT),
+                    (channels_, chunk_size2, chunks, points, streaming, tasks, tasks_per_item,
+                    width_, windows_x, windows_y));
+            return OPSMITH_OK;
+        }
+
+        /* Any size: one output at a time. */
+        CHOOSE("points", MOST(largest_tensor, window_reach, 4096));
+        const int64_t tasks_per_item = MOST(CEIL_DIV(out_count, 256), 4096);
+        LAUNCH(CPU_POINTS, CEIL_DIV(out_count, tasks_per_item), (X, OPERAND0, OUT),
+                (channels_, points, out_count, tasks_per_item, width_, windows_x, windows_y));
+        return OPSMITH_OK;
+    }
+
+    if (call->falls_back) {
+        /* Neighbouring threads write neighbouring outputs. */
+        CHOOSE("points", MOST(largest_tensor, SUM(out_count, 64), window_reach));
+        LAUNCH(FALLBACK_POINTS, CEIL_DIV(out_count, 64), (X, OPERAND0, OUT),
+                (out_count, points, width_, DIVISOR(channels_), DIVISOR(windows_x),
+                DIVISOR(windows_y)));
+        return OPSMITH_OK;
+    }
+
     /* Channels load 8 at a time. */
-    if (aligned && MOD(channels_, 8) == 0) {
+    if (call->aligned && MOD(channels_, 8) == 0) {
         const int64_t bands = CEIL_DIV(windows_y, 2);
         const int64_t packs = DIV(channels_, 8);
         const int64_t count = PRODUCT(batch_, bands, windows_x, packs);
-        const int64_t reach2 = MOST(largest_tensor, SUM(count, 256), window_reach);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "pack_columns_i32" : "pack_columns_i64";
-        if (narrow) {
-            opsmith_add_launch(call, GPU_PACK_COLUMNS_I32, CEIL_DIV(count, 256),
-                    OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, count, height_, points, width_, windows, windows_y,
-                    bands, DIVISOR(bands), packs, DIVISOR(packs), windows_x, DIVISOR(windows_x)));
-        } else {
-            opsmith_add_launch(call, GPU_PACK_COLUMNS_I64, CEIL_DIV(count, 256),
-                    OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(bands, channels_, count, height_, packs, points, width_, windows,
-                    windows_x, windows_y));
-        }
+        CHOOSE("pack_columns", MOST(largest_tensor, SUM(count, 256), window_reach));
+        LAUNCH(GPU_PACK_COLUMNS, CEIL_DIV(count, 256), (X, OPERAND0, OUT),
+                (channels_, count, height_, points, width_, windows, windows_y, DIVISOR(bands),
+                DIVISOR(packs), DIVISOR(windows_x)));
         return OPSMITH_OK;
     }
 
     /* The taps are few enough to write out. */
     const int64_t bands = CEIL_DIV(windows_y, 8);
     const int64_t count = PRODUCT(batch_, bands, windows_x, channels_);
-    const int64_t reach2 = MOST(largest_tensor, SUM(count, 256), window_reach);
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "columns_i32" : "columns_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(count, height_, points, width_, windows, windows_y, bands,
-                DIVISOR(bands), channels_, DIVISOR(channels_), windows_x, DIVISOR(windows_x)));
-    } else {
-        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(bands, channels_, count, height_, points, width_, windows, windows_x,
-                windows_y));
-    }
+    CHOOSE("columns", MOST(largest_tensor, SUM(count, 256), window_reach));
+    LAUNCH(GPU_COLUMNS, CEIL_DIV(count, 256), (X, OPERAND0, OUT),
+            (count, height_, points, width_, windows, windows_y, DIVISOR(bands),
+            DIVISOR(channels_), DIVISOR(windows_x)));
     return OPSMITH_OK;
 }
 
@@ -229,14 +140,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 12,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -12,6 +12,19 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -29,35 +42,38 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline float8 from_bfloat16_f32x8(const ushort8 bits)
-{
-    return as_float8(convert_uint8(bits) << 16);
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
-static inline float from_bfloat16(const ushort bits)
+static inline float from_bfloat16_b2(const ushort bits)
 {
     return as_float((uint)bits << 16);
 }
 
+static inline float8 from_bfloat16_b2x8(const ushort8 bits)
+{
+    return as_float8(convert_uint8(bits) << 16);
+}
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void stream_copy_bf16_private(__global ushort *restrict to,
+        const ushort *restrict from, const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
-        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n + 16), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void copy_bf16_private(__global ushort *restrict to, const ushort *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
@@ -69,7 +85,7 @@ static inline float8 average_f32x8(const float8 total, const long count)
     return total / (float)count;
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
@@ -77,34 +93,35 @@ static inline float extreme_max_f32(const float a, const float b)
 }
 
 // Rounds to nearest, ties to even.
-static inline ushort to_bfloat16(const float value)
+static inline ushort to_bfloat16_f32(const float value)
 {
     const uint bits = as_uint(value);
-    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+    const uint rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return (ushort)(value != value ? 0x7fc0u : rounded);
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
 {
     const float8 winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
-// Rounds to nearest, ties to even.
-static inline ushort8 to_bfloat16_f32x8(const float8 values)
-{
-    const uint8 bits = as_uint8(values);
-    const uint8 rounded = (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
-    return convert_ushort8(values != values ? (uint8)(0x7fc0u) : rounded);
-}
-
-// One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
-static inline void store_private_b2x8(__private ushort *to, const ushort8 values)
+// One store: for elements this narrow, PoCL's vstore writes a lane at a time.
+static inline void store_unaligned_b2x8(ushort *to, const ushort8 values)
 {
     typedef struct __attribute__((packed)) {
         ushort8 values;
     } unaligned;
-    ((__private unaligned *)to)->values = values;
+    ((unaligned *)to)->values = values;
+}
+
+// Rounds to nearest, ties to even.
+static inline ushort8 to_bfloat16_f32x8(const float8 value)
+{
+    const uint8 bits = as_uint8(value);
+    const uint8 rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return convert_ushort8(value != value ? (uint8)(0x7fc0u) : rounded);
 }
 
 static inline float average_f32(const float total, const long count)
@@ -112,453 +129,241 @@ static inline float average_f32(const float total, const long count)
     return total / (float)count;
 }
 
+#endif  // READ_BEFORE
+
 // Pools the rows under a row of windows into one private row, and then pools along that.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void avg_pool_nhwc_cpu_rows_i32(
+void AT_WIDTH(avg_pool_nhwc_cpu_rows)(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int channels, const int chunk_size, const int chunks, const int points,
-    const int streaming, const int tasks, const int tasks_per_item, const int width,
-    const int windows_x, const int windows_y)
+    const index_t channels, const index_t chunk_size, const index_t chunks, const index_t points,
+    const index_t streaming, const index_t tasks, const index_t tasks_per_item, const index_t width,
+    const index_t windows_x, const index_t windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
     float row[32768] = {0};  // a chunk's points; a stray subnormal past them would be slow
-    float pooled[32776];  // a chunk's outputs, and one vector more
-    ushort staged[32776 + 32];  // outputs, and a cache line kept back
-    int filled = 0, staged_from = 0;
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int window_y_flat = task / chunks;
-        const int chunk = task - window_y_flat * chunks;
-        const int left = chunk * chunk_size;
-        const int size = min(windows_x - left, chunk_size);
-        const int span = (size - 1) * 2 + 2;
-        const int elements = span * channels;
-        const int start = left * 2;
-        const int plane = window_y_flat / windows_y;
-        const int source = (plane * points + start) * channels;
-        const int window_y = window_y_flat - plane * windows_y;
-        const int start_y = window_y * 2;
-        if (elements >= 8) {
-            #pragma unroll 4
-            for (int done = 0; done < elements; done += 8) {
-                float8 total = (float8)(0.0f);
-                const int n = min(done, elements - 8);
+    float results[32776];  // a chunk's outputs, and one vector more
+    ushort staged[32808];  // outputs, and a cache line kept back
+    index_t filled = 0, staged_from = 0;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t window_y_flat = task / chunks;
+        const index_t chunk = task - window_y_flat * chunks;
+        const index_t left = chunk * chunk_size;
+        const index_t start = left * 2;
+        const index_t size = min(windows_x - left, chunk_size);
+        const index_t span = (size - 1) * 2 + 2;
+        const index_t plane = window_y_flat / windows_y;
+        const index_t source = (plane * points + start) * channels;
+        const index_t elements = span * channels;
+        const index_t window_y = window_y_flat - plane * windows_y;
+        const index_t start_y = window_y * 2;
+        if (elements < 8) {
+            for (index_t n = 0; n < elements; ++n) {
+                float pooled = 0.0f;
                 #pragma unroll
-                for (int ny = 0; ny < 2; ++ny) {
-                    PREFETCH(&x[source + n + (start_y + ny) * width * channels] + 1024);
-                    const float8 value =
-                            from_bfloat16_f32x8(vload8(0,
-                            &x[source + n + (start_y + ny) * width * channels]));
-                    total += value;
+                for (index_t ny = 0; ny < 2; ++ny) {
+                    const index_t line = (start_y + ny) * width;
+                    const float value = from_bfloat16_b2(x[source + n + line * channels]);
+                    pooled += value;
                 }
-                vstore8(total, 0, &row[n]);
+                row[n] = pooled;
             }
         } else {
-            for (int n = 0; n < elements; ++n) {
-                float total = 0.0f;
+            #pragma unroll 4
+            for (index_t done = 0; done < elements; done += 8) {
+                const index_t n = min(done, elements - 8);
+                float8 pooled = (float8)(0.0f);
                 #pragma unroll
-                for (int ny = 0; ny < 2; ++ny) {
-                    const float value = from_bfloat16(x[source + n
-                            + (start_y + ny) * width * channels]);
-                    total += value;
+                for (index_t ny = 0; ny < 2; ++ny) {
+                    const index_t line = (start_y + ny) * width;
+                    PREFETCH(&x[source + n + line * channels] + 1024);
+                    const float8 value =
+                            from_bfloat16_b2x8(vload8(0, &x[source + n + line * channels]));
+                    pooled += value;
                 }
-                row[n] = total;
+                vstore8(pooled, 0, &row[n]);
             }
         }
 
+        const index_t output = (window_y_flat * windows_x + left) * channels;
         if (filled + size * channels + 8 > 32776) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled,
-                    (int)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
+            const index_t kept =
+                    min(filled, (index_t)((size_t)&out[staged_from + filled] % 64 / 2));
             if (streaming) {
-                stream_private_b2(&out[staged_from], staged, filled - kept);
+                stream_copy_bf16_private(&out[staged_from], staged, filled - kept);
             } else {
-                copy_private_b2(&out[staged_from], staged, filled - kept);
+                copy_bf16_private(&out[staged_from], staged, filled - kept);
             }
             for (int n = 0; n < kept; ++n) {
                 staged[n] = staged[filled - kept + n];
             }
             filled = kept;
         }
-        const int output = (window_y_flat * windows_x + left) * channels;
         staged_from = output - filled;
-        for (int j = 0; j < size; ++j) {
-            for (int m = 0; m < channels; m += 8) {
-                float8 total = vload8(0, &row[j * channels * 2 + m]);
-                #pragma unroll
-                for (int tap = 1; tap < 2; ++tap) {
-                    total += vload8(0, &row[(j * 2 + tap) * channels + m]);
-                }
-                const float8 result = average_f32x8(total, 4);
-                vstore8(result, 0, &pooled[j * channels + m]);
+        for (index_t j = 0; j < size; ++j) {
+            for (index_t m = 0; m < channels; m += 8) {
+                const index_t n = j * channels + m;
+                float8 pooled = vload8(0, &row[j * 2 * channels + m]);
+                const index_t point = j * 2 + 1;
+                pooled += vload8(0, &row[point * channels + m]);
+                float8 result = average_f32x8(pooled, 4);
+                vstore8(result, 0, &results[n]);
             }
         }
-        for (int j = 0; j < size; ++j) {
-            for (int m = 0; m < channels; ++m) {
-                const int n = j * channels + m;
-                float result = pooled[n];
-                result = result + from_bfloat16(operand0[m]);
+        for (index_t j = 0; j < size; ++j) {
+            for (index_t m = 0; m < channels; ++m) {
+                const index_t n = j * channels + m;
+                float result = results[n];
+                result += from_bfloat16_b2(operand0[m]);
                 result = extreme_max_f32(result, 0.0f);
-                staged[filled + n] = to_bfloat16(result);
+                staged[filled + n] = to_bfloat16_f32(result);
             }
         }
         filled += size * channels;
     }
     if (streaming) {
-        stream_private_b2(&out[staged_from], staged, filled);
+        stream_copy_bf16_private(&out[staged_from], staged, filled);
     } else {
-        copy_private_b2(&out[staged_from], staged, filled);
-    }
-}
-
-// Pools the rows under a row of windows into one private row, and then pools along that.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void avg_pool_nhwc_cpu_rows_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global const ushort *restrict operand0, const ulong operand0_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long channels, const long chunk_size, const long chunks, const long points,
-    const long streaming, const long tasks, const long tasks_per_item, const long width,
-    const long windows_x, const long windows_y)
-{
-    x += x_start;
-    operand0 += operand0_start;
-    out += out_start;
-
-    float row[32768] = {0};  // a chunk's points; a stray subnormal past them would be slow
-    float pooled[32776];  // a chunk's outputs, and one vector more
-    ushort staged[32776 + 32];  // outputs, and a cache line kept back
-    long filled = 0, staged_from = 0;
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long window_y_flat = task / chunks;
-        const long chunk = task - window_y_flat * chunks;
-        const long left = chunk * chunk_size;
-        const long size = min(windows_x - left, chunk_size);
-        const long span = (size - 1) * 2 + 2;
-        const long elements = span * channels;
-        const long start = left * 2;
-        const long plane = window_y_flat / windows_y;
-        const long source = (plane * points + start) * channels;
-        const long window_y = window_y_flat - plane * windows_y;
-        const long start_y = window_y * 2;
-        if (elements >= 8) {
-            #pragma unroll 4
-            for (long done = 0; done < elements; done += 8) {
-                float8 total = (float8)(0.0f);
-                const long n = min(done, elements - 8);
-                #pragma unroll
-                for (long ny = 0; ny < 2; ++ny) {
-                    PREFETCH(&x[source + n + (start_y + ny) * width * channels] + 1024);
-                    const float8 value =
-                            from_bfloat16_f32x8(vload8(0,
-                            &x[source + n + (start_y + ny) * width * channels]));
-                    total += value;
-                }
-                vstore8(total, 0, &row[n]);
-            }
-        } else {
-            for (long n = 0; n < elements; ++n) {
-                float total = 0.0f;
-                #pragma unroll
-                for (long ny = 0; ny < 2; ++ny) {
-                    const float value = from_bfloat16(x[source + n
-                            + (start_y + ny) * width * channels]);
-                    total += value;
-                }
-                row[n] = total;
-            }
-        }
-
-        if (filled + size * channels + 8 > 32776) {
-            // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled,
-                    (long)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
-            if (streaming) {
-                stream_private_b2(&out[staged_from], staged, filled - kept);
-            } else {
-                copy_private_b2(&out[staged_from], staged, filled - kept);
-            }
-            for (int n = 0; n < kept; ++n) {
-                staged[n] = staged[filled - kept + n];
-            }
-            filled = kept;
-        }
-        const long output = (window_y_flat * windows_x + left) * channels;
-        staged_from = output - filled;
-        for (long j = 0; j < size; ++j) {
-            for (long m = 0; m < channels; m += 8) {
-                float8 total = vload8(0, &row[j * channels * 2 + m]);
-                #pragma unroll
-                for (long tap = 1; tap < 2; ++tap) {
-                    total += vload8(0, &row[(j * 2 + tap) * channels + m]);
-                }
-                const float8 result = average_f32x8(total, 4);
-                vstore8(result, 0, &pooled[j * channels + m]);
-            }
-        }
-        for (long j = 0; j < size; ++j) {
-            for (long m = 0; m < channels; ++m) {
-                const long n = j * channels + m;
-                float result = pooled[n];
-                result = result + from_bfloat16(operand0[m]);
-                result = extreme_max_f32(result, 0.0f);
-                staged[filled + n] = to_bfloat16(result);
-            }
-        }
-        filled += size * channels;
-    }
-    if (streaming) {
-        stream_private_b2(&out[staged_from], staged, filled);
-    } else {
-        copy_private_b2(&out[staged_from], staged, filled);
+        copy_bf16_private(&out[staged_from], staged, filled);
     }
 }
 
 // Gathers every channel of one output at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void avg_pool_nhwc_cpu_channels_i32(
+void AT_WIDTH(avg_pool_nhwc_cpu_channels)(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int channels, const int chunk_size, const int chunks, const int points,
-    const int streaming, const int tasks, const int tasks_per_item, const int width,
-    const int windows_x, const int windows_y)
+    const index_t channels, const index_t chunk_size, const index_t chunks, const index_t points,
+    const index_t streaming, const index_t tasks, const index_t tasks_per_item, const index_t width,
+    const index_t windows_x, const index_t windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    ushort staged[512 + 32];  // outputs, and a cache line kept back
-    int filled = 0, staged_from = 0;
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int window_x_flat = task / chunks;
-        const int chunk = task - window_x_flat * chunks;
-        const int left = chunk * chunk_size;
-        const int size = min(channels - left, chunk_size);
+    ushort staged[544];  // outputs, and a cache line kept back
+    index_t filled = 0, staged_from = 0;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t window_x_flat = task / chunks;
+        const index_t chunk = task - window_x_flat * chunks;
+        const index_t left = chunk * chunk_size;
+        const index_t start = window_x_flat * channels + left;
+        const index_t size = min(channels - left, chunk_size);
         if (filled + size > 512) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled,
-                    (int)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
+            const index_t kept =
+                    min(filled, (index_t)((size_t)&out[staged_from + filled] % 64 / 2));
             if (streaming) {
-                stream_private_b2(&out[staged_from], staged, filled - kept);
+                stream_copy_bf16_private(&out[staged_from], staged, filled - kept);
             } else {
-                copy_private_b2(&out[staged_from], staged, filled - kept);
+                copy_bf16_private(&out[staged_from], staged, filled - kept);
             }
             for (int n = 0; n < kept; ++n) {
                 staged[n] = staged[filled - kept + n];
             }
             filled = kept;
         }
-        const int start = window_x_flat * channels + left;
         staged_from = start - filled;
-        const int window_y_flat = window_x_flat / windows_x;
-        const int plane = window_y_flat / windows_y;
-        const int window_y = window_y_flat - plane * windows_y;
-        const int start_y = window_y * 2;
-        const int window_x = window_x_flat - window_y_flat * windows_x;
-        const int start_x = window_x * 2;
+        const index_t window_y_flat = window_x_flat / windows_x;
+        const index_t plane = window_y_flat / windows_y;
+        const index_t window_y = window_y_flat - plane * windows_y;
+        const index_t start_y = window_y * 2;
+        const index_t window_x = window_x_flat - window_y_flat * windows_x;
+        const index_t start_x = window_x * 2;
         #pragma unroll 4
-        for (int done = 0; done < size; done += 8) {
-            float8 total = (float8)(0.0f);
-            const int n = min(done, size - 8);
+        for (index_t done = 0; done < size; done += 8) {
+            const index_t n = min(done, size - 8);
+            float8 pooled = (float8)(0.0f);
             #pragma unroll
-            for (int ny = 0; ny < 2; ++ny) {
+            for (index_t ny = 0; ny < 2; ++ny) {
                 #pragma unroll
-                for (int nx = 0; nx < 2; ++nx) {
-                    const int place = (start_y + ny) * width + start_x + nx;
+                for (index_t nx = 0; nx < 2; ++nx) {
+                    const index_t point = (start_y + ny) * width + start_x + nx;
                     const float8 value =
-                            from_bfloat16_f32x8(vload8(0,
-                            &x[(plane * points + place) * channels + left + n]));
-                    total += value;
+                            from_bfloat16_b2x8(vload8(0,
+                            &x[(plane * points + point) * channels + left + n]));
+                    pooled += value;
                 }
             }
-            float8 result = average_f32x8(total, 4);
-            result = result + from_bfloat16_f32x8(vload8(0, &operand0[left + n]));
+            float8 result = average_f32x8(pooled, 4);
+            result += from_bfloat16_b2x8(vload8(0, &operand0[left + n]));
             result = extreme_max_f32x8(result, (float8)(0.0f));
-            store_private_b2x8(&staged[filled + n], to_bfloat16_f32x8(result));
+            store_unaligned_b2x8(&staged[filled + n], to_bfloat16_f32x8(result));
         }
         filled += size;
     }
     if (streaming) {
-        stream_private_b2(&out[staged_from], staged, filled);
+        stream_copy_bf16_private(&out[staged_from], staged, filled);
     } else {
-        copy_private_b2(&out[staged_from], staged, filled);
-    }
-}
-
-// Gathers every channel of one output at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void avg_pool_nhwc_cpu_channels_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global const ushort *restrict operand0, const ulong operand0_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long channels, const long chunk_size, const long chunks, const long points,
-    const long streaming, const long tasks, const long tasks_per_item, const long width,
-    const long windows_x, const long windows_y)
-{
-    x += x_start;
-    operand0 += operand0_start;
-    out += out_start;
-
-    ushort staged[512 + 32];  // outputs, and a cache line kept back
-    long filled = 0, staged_from = 0;
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long window_x_flat = task / chunks;
-        const long chunk = task - window_x_flat * chunks;
-        const long left = chunk * chunk_size;
-        const long size = min(channels - left, chunk_size);
-        if (filled + size > 512) {
-            // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled,
-                    (long)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
-            if (streaming) {
-                stream_private_b2(&out[staged_from], staged, filled - kept);
-            } else {
-                copy_private_b2(&out[staged_from], staged, filled - kept);
-            }
-            for (int n = 0; n < kept; ++n) {
-                staged[n] = staged[filled - kept + n];
-            }
-            filled = kept;
-        }
-        const long start = window_x_flat * channels + left;
-        staged_from = start - filled;
-        const long window_y_flat = window_x_flat / windows_x;
-        const long plane = window_y_flat / windows_y;
-        const long window_y = window_y_flat - plane * windows_y;
-        const long start_y = window_y * 2;
-        const long window_x = window_x_flat - window_y_flat * windows_x;
-        const long start_x = window_x * 2;
-        #pragma unroll 4
-        for (long done = 0; done < size; done += 8) {
-            float8 total = (float8)(0.0f);
-            const long n = min(done, size - 8);
-            #pragma unroll
-            for (long ny = 0; ny < 2; ++ny) {
-                #pragma unroll
-                for (long nx = 0; nx < 2; ++nx) {
-                    const long place = (start_y + ny) * width + start_x + nx;
-                    const float8 value =
-                            from_bfloat16_f32x8(vload8(0,
-                            &x[(plane * points + place) * channels + left + n]));
-                    total += value;
-                }
-            }
-            float8 result = average_f32x8(total, 4);
-            result = result + from_bfloat16_f32x8(vload8(0, &operand0[left + n]));
-            result = extreme_max_f32x8(result, (float8)(0.0f));
-            store_private_b2x8(&staged[filled + n], to_bfloat16_f32x8(result));
-        }
-        filled += size;
-    }
-    if (streaming) {
-        stream_private_b2(&out[staged_from], staged, filled);
-    } else {
-        copy_private_b2(&out[staged_from], staged, filled);
+        copy_bf16_private(&out[staged_from], staged, filled);
     }
 }
 
 // Pools one window at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void avg_pool_nhwc_cpu_points_i32(
+void AT_WIDTH(avg_pool_nhwc_cpu_points)(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int channels, const int points, const int tasks, const int tasks_per_item,
-    const int width, const int windows_x, const int windows_y)
+    const index_t channels, const index_t points, const index_t tasks, const index_t tasks_per_item,
+    const index_t width, const index_t windows_x, const index_t windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        float total = 0.0f;
-        const int window_x_flat = task / channels;
-        const int window_y_flat = window_x_flat / windows_x;
-        const int plane = window_y_flat / windows_y;
-        const int window_y = window_y_flat - plane * windows_y;
-        const int start_y = window_y * 2;
-        const int window_x = window_x_flat - window_y_flat * windows_x;
-        const int start_x = window_x * 2;
-        const int channel = task - window_x_flat * channels;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        float pooled = 0.0f;
+        const index_t window_x_flat = task / channels;
+        const index_t window_y_flat = window_x_flat / windows_x;
+        const index_t plane = window_y_flat / windows_y;
+        const index_t window_y = window_y_flat - plane * windows_y;
+        const index_t start_y = window_y * 2;
+        const index_t window_x = window_x_flat - window_y_flat * windows_x;
+        const index_t start_x = window_x * 2;
+        const index_t channel = task - window_x_flat * channels;
         #pragma unroll
-        for (int ny = 0; ny < 2; ++ny) {
+        for (index_t ny = 0; ny < 2; ++ny) {
             #pragma unroll
-            for (int nx = 0; nx < 2; ++nx) {
-                const int place = (start_y + ny) * width + start_x + nx;
-                const float value = from_bfloat16(x[(plane * points + place) * channels + channel]);
-                total += value;
+            for (index_t nx = 0; nx < 2; ++nx) {
+                const index_t point = (start_y + ny) * width + start_x + nx;
+                const float value = from_bfloat16_b2(x[(plane * points + point) * channels
+                        + channel]);
+                pooled += value;
             }
         }
-        float result = average_f32(total, 4);
-        result = result + from_bfloat16(operand0[channel]);
+        float result = average_f32(pooled, 4);
+        result += from_bfloat16_b2(operand0[channel]);
         result = extreme_max_f32(result, 0.0f);
-        out[task] = to_bfloat16(result);
-    }
-}
-
-// Pools one window at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void avg_pool_nhwc_cpu_points_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global const ushort *restrict operand0, const ulong operand0_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long channels, const long points, const long tasks, const long tasks_per_item,
-    const long width, const long windows_x, const long windows_y)
-{
-    x += x_start;
-    operand0 += operand0_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        float total = 0.0f;
-        const long window_x_flat = task / channels;
-        const long window_y_flat = window_x_flat / windows_x;
-        const long plane = window_y_flat / windows_y;
-        const long window_y = window_y_flat - plane * windows_y;
-        const long start_y = window_y * 2;
-        const long window_x = window_x_flat - window_y_flat * windows_x;
-        const long start_x = window_x * 2;
-        const long channel = task - window_x_flat * channels;
-        #pragma unroll
-        for (long ny = 0; ny < 2; ++ny) {
-            #pragma unroll
-            for (long nx = 0; nx < 2; ++nx) {
-                const long place = (start_y + ny) * width + start_x + nx;
-                const float value = from_bfloat16(x[(plane * points + place) * channels + channel]);
-                total += value;
-            }
-        }
-        float result = average_f32(total, 4);
-        result = result + from_bfloat16(operand0[channel]);
-        result = extreme_max_f32(result, 0.0f);
-        out[task] = to_bfloat16(result);
+        out[task] = to_bfloat16_f32(result);
     }
 }
 
 #else  // SCHEDULE_CPU
 
-typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #endif
-    ushort at[8];
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
+typedef struct {
+    ALIGNED(16) ushort at[8];
 } pack_bf16x8;
 
 static inline pack_bf16x8 load_pack_bf16x8(__global const ushort *from)
@@ -572,12 +377,12 @@ static inline pack_bf16x8 zero_pack_bf16x8(void)
     return zeros;
 }
 
-static inline float from_bfloat16(const ushort bits)
+static inline float from_bfloat16_b2(const ushort bits)
 {
     return as_float((uint)bits << 16);
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
@@ -585,10 +390,11 @@ static inline float extreme_max_f32(const float a, const float b)
 }
 
 // Rounds to nearest, ties to even.
-static inline ushort to_bfloat16(const float value)
+static inline ushort to_bfloat16_f32(const float value)
 {
     const uint bits = as_uint(value);
-    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+    const uint rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return (ushort)(value != value ? 0x7fc0u : rounded);
 }
 
 static inline void store_pack_bf16x8(__global ushort *to, const pack_bf16x8 values)
@@ -596,173 +402,111 @@ static inline void store_pack_bf16x8(__global ushort *to, const pack_bf16x8 valu
     *(__global pack_bf16x8 *)to = values;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
 static inline float average_f32(const float total, const long count)
 {
     return total / (float)count;
+}
+
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
+{
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
 #ifndef SCHEDULE_FALLBACK
 
 // Pools a column of 2 windows, which share their lines. Taps in the padding are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void avg_pool_nhwc_gpu_pack_columns_i32(
+void AT_WIDTH(avg_pool_nhwc_gpu_pack_columns)(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int channels, const int count, const int height, const int points, const int width,
-    const int windows, const int windows_y, const int bands, const int bands_magic,
-    const int bands_shift, const int packs, const int packs_magic, const int packs_shift,
-    const int windows_x, const int windows_x_magic, const int windows_x_shift)
+    const index_t channels, const index_t count, const index_t height, const index_t points,
+    const index_t width, const index_t windows, const index_t windows_y, const index_t bands,
+    const index_t bands_magic, const index_t packs, const index_t packs_magic,
+    const index_t windows_x, const index_t windows_x_magic)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
-    float total[16];
+    float pooled[2][8];
     #pragma unroll
-    for (int j = 0; j < 16; ++j) {
-        total[j] = 0.0f;
+    for (int row = 0; row < 2; ++row) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            pooled[row][m] = 0.0f;
+        }
     }
-    const int window_x_flat = divide(i, packs_magic, packs_shift);
-    const int band_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
-    const int plane = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - plane * bands;
-    const int first_line = band * 4;
-    const int window_x = window_x_flat - band_flat * windows_x;
-    const int start_x = window_x * 2;
-    const int channel = i - window_x_flat * packs;
+    const index_t window_x_flat = divide_by(i, packs, packs_magic);
+    const index_t band_flat = divide_by(window_x_flat, windows_x, windows_x_magic);
+    const index_t plane = divide_by(band_flat, bands, bands_magic);
+    const index_t band = band_flat - plane * bands;
+    const index_t top = band * 2;
+    const index_t window_x = window_x_flat - band_flat * windows_x;
+    const index_t channel = i - window_x_flat * packs;
     #pragma unroll
     for (int line = 0; line < 4; ++line) {
-        float in_line[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
-        const int line_y = first_line + line;
-        const bool exists = line_y < height;
+        const index_t point_y = top * 2 + line;
+        float in_line[8];
         #pragma unroll
-        for (int nx = 0; nx < 2; ++nx) {
-            const int point_x = start_x + nx;
-            const pack_bf16x8 values = exists
-                    ? load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
+        for (int m = 0; m < 8; ++m) {
+            in_line[m] = 0.0f;
+        }
+        #pragma unroll
+        for (index_t tap_x = 0; tap_x < 2; ++tap_x) {
+            const index_t point_x = window_x * 2 + tap_x;
+            const bool exists = point_y < height;
+            float value[8];
+            const pack_bf16x8 loaded = exists
+                    ? load_pack_bf16x8(&x[(plane * points + point_y * width + point_x) * channels
                     + channel * 8]) : zero_pack_bf16x8();
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
-                const float value = from_bfloat16(values.at[m]);
-                in_line[m] += value;
+                value[m] = from_bfloat16_b2(loaded.at[m]);
+            }
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                in_line[m] += value[m];
             }
         }
         #pragma unroll
         for (int row = 0; row < 2; ++row) {
-            const int reach = line - row * 2;
-            if (reach >= 0 && reach < 2) {
+            const int gap = line - row * 2;
+            if (gap >= 0 && gap < 2) {
                 #pragma unroll
                 for (int m = 0; m < 8; ++m) {
-                    total[row * 8 + m] += in_line[m];
+                    pooled[row][m] += in_line[m];
                 }
             }
         }
     }
-    const int top = band * 2;
     #pragma unroll
     for (int row = 0; row < 2; ++row) {
         if (top + row < windows_y) {
+            const index_t output =
+                    (plane * windows + (top + row) * windows_x + window_x) * channels + channel * 8;
             pack_bf16x8 results;
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
-                total[row * 8 + m] *= 0.5f * 0.5f;
-                float result = total[row * 8 + m];
-                result = result + from_bfloat16(operand0[channel * 8 + m]);
+                pooled[row][m] *= 1.0f / 2 * (1.0f / 2);
+                float result = pooled[row][m];
+                result += from_bfloat16_b2(operand0[channel * 8 + m]);
                 result = extreme_max_f32(result, 0.0f);
-                results.at[m] = to_bfloat16(result);
+                results.at[m] = to_bfloat16_f32(result);
             }
-            const int output = (plane * windows + (top + row) * windows_x + window_x) * channels
-                    + channel * 8;
-            store_pack_bf16x8(&out[output], results);
-        }
-    }
-}
-
-// Pools a column of 2 windows, which share their lines. Taps in the padding are masked.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void avg_pool_nhwc_gpu_pack_columns_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global const ushort *restrict operand0, const ulong operand0_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long bands, const long channels, const long count, const long height, const long packs,
-    const long points, const long width, const long windows, const long windows_x,
-    const long windows_y)
-{
-    x += x_start;
-    operand0 += operand0_start;
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    float total[16];
-    #pragma unroll
-    for (long j = 0; j < 16; ++j) {
-        total[j] = 0.0f;
-    }
-    const long window_x_flat = i / packs;
-    const long band_flat = window_x_flat / windows_x;
-    const long plane = band_flat / bands;
-    const long band = band_flat - plane * bands;
-    const long first_line = band * 4;
-    const long window_x = window_x_flat - band_flat * windows_x;
-    const long start_x = window_x * 2;
-    const long channel = i - window_x_flat * packs;
-    #pragma unroll
-    for (long line = 0; line < 4; ++line) {
-        float in_line[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
-        const long line_y = first_line + line;
-        const bool exists = line_y < height;
-        #pragma unroll
-        for (long nx = 0; nx < 2; ++nx) {
-            const long point_x = start_x + nx;
-            const pack_bf16x8 values = exists
-                    ? load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
-                    + channel * 8]) : zero_pack_bf16x8();
-            #pragma unroll
-            for (long m = 0; m < 8; ++m) {
-                const float value = from_bfloat16(values.at[m]);
-                in_line[m] += value;
-            }
-        }
-        #pragma unroll
-        for (long row = 0; row < 2; ++row) {
-            const long reach = line - row * 2;
-            if (reach >= 0 && reach < 2) {
-                #pragma unroll
-                for (long m = 0; m < 8; ++m) {
-                    total[row * 8 + m] += in_line[m];
-                }
-            }
-        }
-    }
-    const long top = band * 2;
-    #pragma unroll
-    for (long row = 0; row < 2; ++row) {
-        if (top + row < windows_y) {
-            pack_bf16x8 results;
-            #pragma unroll
-            for (long m = 0; m < 8; ++m) {
-                total[row * 8 + m] *= 0.5f * 0.5f;
-                float result = total[row * 8 + m];
-                result = result + from_bfloat16(operand0[channel * 8 + m]);
-                result = extreme_max_f32(result, 0.0f);
-                results.at[m] = to_bfloat16(result);
-            }
-            const long output = (plane * windows + (top + row) * windows_x + window_x) * channels
-                    + channel * 8;
             store_pack_bf16x8(&out[output], results);
         }
     }
@@ -770,226 +514,114 @@ void avg_pool_nhwc_gpu_pack_columns_i64(
 
 // Pools a column of 8 windows, which share their lines. Taps in the padding are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void avg_pool_nhwc_gpu_columns_i32(
+void AT_WIDTH(avg_pool_nhwc_gpu_columns)(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int count, const int height, const int points, const int width, const int windows,
-    const int windows_y, const int bands, const int bands_magic, const int bands_shift,
-    const int channels, const int channels_magic, const int channels_shift, const int windows_x,
-    const int windows_x_magic, const int windows_x_shift)
+    const index_t count, const index_t height, const index_t points, const index_t width,
+    const index_t windows, const index_t windows_y, const index_t bands, const index_t bands_magic,
+    const index_t channels, const index_t channels_magic, const index_t windows_x,
+    const index_t windows_x_magic)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
-    float total[8];
+    float pooled[8];
     #pragma unroll
-    for (int j = 0; j < 8; ++j) {
-        total[j] = 0.0f;
+    for (int row = 0; row < 8; ++row) {
+        pooled[row] = 0.0f;
     }
-    const int window_x_flat = divide(i, channels_magic, channels_shift);
-    const int band_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
-    const int plane = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - plane * bands;
-    const int first_line = band * 16;
-    const int window_x = window_x_flat - band_flat * windows_x;
-    const int start_x = window_x * 2;
-    const int channel = i - window_x_flat * channels;
+    const index_t window_x_flat = divide_by(i, channels, channels_magic);
+    const index_t band_flat = divide_by(window_x_flat, windows_x, windows_x_magic);
+    const index_t plane = divide_by(band_flat, bands, bands_magic);
+    const index_t band = band_flat - plane * bands;
+    const index_t top = band * 8;
+    const index_t window_x = window_x_flat - band_flat * windows_x;
+    const index_t channel = i - window_x_flat * channels;
     #pragma unroll
     for (int line = 0; line < 16; ++line) {
-        float in_line[1] = {0.0f};
-        const int line_y = first_line + line;
-        const bool exists = line_y < height;
+        const index_t point_y = top * 2 + line;
+        float in_line = 0.0f;
         #pragma unroll
-        for (int nx = 0; nx < 2; ++nx) {
-            const int point_x = start_x + nx;
-            const float value = from_bfloat16(exists
-                    ? x[(plane * points + line_y * width + point_x) * channels + channel] : 0);
-            in_line[0] += value;
+        for (index_t tap_x = 0; tap_x < 2; ++tap_x) {
+            const index_t point_x = window_x * 2 + tap_x;
+            const bool exists = point_y < height;
+            float value = from_bfloat16_b2(exists
+                    ? x[(plane * points + point_y * width + point_x) * channels + channel] : 0);
+            in_line += value;
         }
         #pragma unroll
         for (int row = 0; row < 8; ++row) {
-            const int reach = line - row * 2;
-            if (reach >= 0 && reach < 2) {
-                total[row] += in_line[0];
+            const int gap = line - row * 2;
+            if (gap >= 0 && gap < 2) {
+                pooled[row] += in_line;
             }
         }
     }
-    const int top = band * 8;
     #pragma unroll
     for (int row = 0; row < 8; ++row) {
         if (top + row < windows_y) {
-            total[row] *= 0.5f * 0.5f;
-            float result = total[row];
-            result = result + from_bfloat16(operand0[channel]);
+            const index_t output =
+                    (plane * windows + (top + row) * windows_x + window_x) * channels + channel;
+            pooled[row] *= 1.0f / 2 * (1.0f / 2);
+            float result = pooled[row];
+            result += from_bfloat16_b2(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
-            const int output = (plane * windows + (top + row) * windows_x + window_x) * channels
-                    + channel;
-            out[output] = to_bfloat16(result);
+            out[output] = to_bfloat16_f32(result);
         }
     }
 }
 
-// Pools a column of 8 windows, which share their lines. Taps in the padding are masked.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void avg_pool_nhwc_gpu_columns_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global const ushort *restrict operand0, const ulong operand0_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long bands, const long channels, const long count, const long height, const long points,
-    const long width, const long windows, const long windows_x, const long windows_y)
-{
-    x += x_start;
-    operand0 += operand0_start;
-    out += out_start;
+#endif  // SCHEDULE_FALLBACK
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    float total[8];
-    #pragma unroll
-    for (long j = 0; j < 8; ++j) {
-        total[j] = 0.0f;
-    }
-    const long window_x_flat = i / channels;
-    const long band_flat = window_x_flat / windows_x;
-    const long plane = band_flat / bands;
-    const long band = band_flat - plane * bands;
-    const long first_line = band * 16;
-    const long window_x = window_x_flat - band_flat * windows_x;
-    const long start_x = window_x * 2;
-    const long channel = i - window_x_flat * channels;
-    #pragma unroll
-    for (long line = 0; line < 16; ++line) {
-        float in_line[1] = {0.0f};
-        const long line_y = first_line + line;
-        const bool exists = line_y < height;
-        #pragma unroll
-        for (long nx = 0; nx < 2; ++nx) {
-            const long point_x = start_x + nx;
-            const float value = from_bfloat16(exists
-                    ? x[(plane * points + line_y * width + point_x) * channels + channel] : 0);
-            in_line[0] += value;
-        }
-        #pragma unroll
-        for (long row = 0; row < 8; ++row) {
-            const long reach = line - row * 2;
-            if (reach >= 0 && reach < 2) {
-                total[row] += in_line[0];
-            }
-        }
-    }
-    const long top = band * 8;
-    #pragma unroll
-    for (long row = 0; row < 8; ++row) {
-        if (top + row < windows_y) {
-            total[row] *= 0.5f * 0.5f;
-            float result = total[row];
-            result = result + from_bfloat16(operand0[channel]);
-            result = extreme_max_f32(result, 0.0f);
-            const long output = (plane * windows + (top + row) * windows_x + window_x) * channels
-                    + channel;
-            out[output] = to_bfloat16(result);
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
+#ifdef SCHEDULE_FALLBACK
 
 // Pools one window.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void avg_pool_nhwc_fallback_points_i32(
+void AT_WIDTH(avg_pool_nhwc_fallback_points)(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int count, const int points, const int width, const int channels,
-    const int channels_magic, const int channels_shift, const int windows_x,
-    const int windows_x_magic, const int windows_x_shift, const int windows_y,
-    const int windows_y_magic, const int windows_y_shift)
+    const index_t count, const index_t points, const index_t width, const index_t channels,
+    const index_t channels_magic, const index_t windows_x, const index_t windows_x_magic,
+    const index_t windows_y, const index_t windows_y_magic)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 64 + get_local_id(0);
+    const index_t first = (index_t)get_group_id(0) * 64 + get_local_id(0);
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 32;
+        const index_t i = first + n * 32;
         if (i < count) {
-            float total = 0.0f;
-            const int window_x_flat = divide(i, channels_magic, channels_shift);
-            const int window_y_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
-            const int plane = divide(window_y_flat, windows_y_magic, windows_y_shift);
-            const int window_y = window_y_flat - plane * windows_y;
-            const int start_y = window_y * 2;
-            const int window_x = window_x_flat - window_y_flat * windows_x;
-            const int start_x = window_x * 2;
-            const int channel = i - window_x_flat * channels;
+            float pooled = 0.0f;
+            const index_t window_x_flat = divide_by(i, channels, channels_magic);
+            const index_t window_y_flat = divide_by(window_x_flat, windows_x, windows_x_magic);
+            const index_t plane = divide_by(window_y_flat, windows_y, windows_y_magic);
+            const index_t window_y = window_y_flat - plane * windows_y;
+            const index_t start_y = window_y * 2;
+            const index_t window_x = window_x_flat - window_y_flat * windows_x;
+            const index_t start_x = window_x * 2;
+            const index_t channel = i - window_x_flat * channels;
             #pragma unroll
-            for (int ny = 0; ny < 2; ++ny) {
+            for (index_t ny = 0; ny < 2; ++ny) {
                 #pragma unroll
-                for (int nx = 0; nx < 2; ++nx) {
-                    const int place = (start_y + ny) * width + start_x + nx;
-                    const float value = from_bfloat16(x[(plane * points + place) * channels
-                            + channel]);
-                    total += value;
+                for (index_t nx = 0; nx < 2; ++nx) {
+                    const index_t point = (start_y + ny) * width + start_x + nx;
+                    const ushort value = x[(plane * points + point) * channels + channel];
+                    pooled += from_bfloat16_b2(value);
                 }
             }
-            float result = average_f32(total, 4);
-            result = result + from_bfloat16(operand0[channel]);
+            float result = average_f32(pooled, 4);
+            result += from_bfloat16_b2(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
-            out[i] = to_bfloat16(result);
-        }
-    }
-}
-
-// Pools one window.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void avg_pool_nhwc_fallback_points_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global const ushort *restrict operand0, const ulong operand0_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long channels, const long count, const long points, const long width,
-    const long windows_x, const long windows_y)
-{
-    x += x_start;
-    operand0 += operand0_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 64 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            float total = 0.0f;
-            const long window_x_flat = i / channels;
-            const long window_y_flat = window_x_flat / windows_x;
-            const long plane = window_y_flat / windows_y;
-            const long window_y = window_y_flat - plane * windows_y;
-            const long start_y = window_y * 2;
-            const long window_x = window_x_flat - window_y_flat * windows_x;
-            const long start_x = window_x * 2;
-            const long channel = i - window_x_flat * channels;
-            #pragma unroll
-            for (long ny = 0; ny < 2; ++ny) {
-                #pragma unroll
-                for (long nx = 0; nx < 2; ++nx) {
-                    const long place = (start_y + ny) * width + start_x + nx;
-                    const float value = from_bfloat16(x[(plane * points + place) * channels
-                            + channel]);
-                    total += value;
-                }
-            }
-            float result = average_f32(total, 4);
-            result = result + from_bfloat16(operand0[channel]);
-            result = extreme_max_f32(result, 0.0f);
-            out[i] = to_bfloat16(result);
+            out[i] = to_bfloat16_f32(result);
         }
     }
 }

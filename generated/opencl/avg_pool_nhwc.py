@@ -11,44 +11,31 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="avg_pool_nhwc",
     summary="avg_pool in nhwc, 2x2 window, strides 2x2, then add, then relu",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("x", "bfloat16", 2),
-        Tensor("operand0", "bfloat16", 2),
-    ),
-    outputs=(
-        Tensor("out", "bfloat16", 2),
-    ),
+    inputs=(Tensor("x", "bfloat16", 2), Tensor("operand0", "bfloat16", 2)),
+    outputs=(Tensor("out", "bfloat16", 2),),
     extents={"batch": (0, 0), "height": (0, 1), "width": (0, 2), "channels": (0, 3)},
     group_size=256,
 )
 X, OPERAND0, OUT = range(3)
 
-CPU_ROWS_I32 = Function("avg_pool_nhwc_cpu_rows_i32", 1, 32)
-CPU_ROWS_I64 = Function("avg_pool_nhwc_cpu_rows_i64", 1, 64)
-CPU_CHANNELS_I32 = Function("avg_pool_nhwc_cpu_channels_i32", 1, 32)
-CPU_CHANNELS_I64 = Function("avg_pool_nhwc_cpu_channels_i64", 1, 64)
-CPU_POINTS_I32 = Function("avg_pool_nhwc_cpu_points_i32", 1, 32)
-CPU_POINTS_I64 = Function("avg_pool_nhwc_cpu_points_i64", 1, 64)
-GPU_PACK_COLUMNS_I32 = Function("avg_pool_nhwc_gpu_pack_columns_i32", 256, 32)
-GPU_PACK_COLUMNS_I64 = Function("avg_pool_nhwc_gpu_pack_columns_i64", 256, 64)
-GPU_COLUMNS_I32 = Function("avg_pool_nhwc_gpu_columns_i32", 256, 32)
-GPU_COLUMNS_I64 = Function("avg_pool_nhwc_gpu_columns_i64", 256, 64)
-FALLBACK_POINTS_I32 = Function("avg_pool_nhwc_fallback_points_i32", 32, 32)
-FALLBACK_POINTS_I64 = Function("avg_pool_nhwc_fallback_points_i64", 32, 64)
+CPU_ROWS = twins("avg_pool_nhwc_cpu_rows", group_size=1)
+CPU_CHANNELS = twins("avg_pool_nhwc_cpu_channels", group_size=1)
+CPU_POINTS = twins("avg_pool_nhwc_cpu_points", group_size=1)
+GPU_PACK_COLUMNS = twins("avg_pool_nhwc_gpu_pack_columns", group_size=256)
+GPU_COLUMNS = twins("avg_pool_nhwc_gpu_columns", group_size=256)
+FALLBACK_POINTS = twins("avg_pool_nhwc_fallback_points", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, height_, width_, channels_ = call.extents(X, rank=4)
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     windows_y = (height_ - 2) // 2 + 1
@@ -68,154 +55,83 @@ def plan(call):
     call.expect(OPERAND0, (channels_,))
     call.output((batch_, windows_y, windows_x, channels_))
 
+    points = height_ * width_
     windows = windows_y * windows_x
     output_count = batch_ * windows * channels_
-    points = height_ * width_
     streaming = output_count * 2 >= 8388608
     x_count = batch_ * height_ * width_ * channels_
     out_count = batch_ * windows_y * windows_x * channels_
     largest_tensor = max(x_count, channels_, out_count)
     window_reach = max(height_ + 48, width_ + 48)
-    reach = max(largest_tensor, window_reach, 4096)
-
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if output_count == 0:
-            call.variant = "empty"
-            return
-
-        row_room = max(4096 // channels_, 4)
-        chunk_size = min(windows_x, (row_room - 2) // 2 + 1)
-        chunk_span = (chunk_size - 1) * 2 + 2
-        row_size = chunk_span * channels_ + 8
-        # The window is separable.
-        if row_size <= 32768:
-            narrow = reach <= narrow_limit
-            call.variant = "rows_i32" if narrow else "rows_i64"
-            chunks = ceil_div(windows_x, chunk_size)
-            tasks = batch_ * windows_y * chunks
-            worthwhile_tasks = ceil_div(16384, max(chunk_size * channels_ * 4, 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            call.launch(
-                CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
-                ceil_div(tasks, tasks_per_item),
-                (X, OPERAND0, OUT),
-                (channels_, chunk_size, chunks, points, streaming, tasks, tasks_per_item, width_,
-                        windows_x, windows_y),
-            )
-            return
-
-        # Vectors run along the channels.
-        if channels_ >= 8 and channels_ <= 65536:
-            narrow = reach <= narrow_limit
-            call.variant = "channels_i32" if narrow else "channels_i64"
-            chunks = ceil_div(channels_, 512)
-            tasks = output_count // channels_ * chunks
-            worthwhile_tasks = ceil_div(16384, max(min(channels_, 512) * 4, 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            chunk_size2 = ceil_div(channels_, chunks)
-            call.launch(
-                CPU_CHANNELS_I32 if narrow else CPU_CHANNELS_I64,
-                ceil_div(tasks, tasks_per_item),
-                (X, OPERAND0, OUT),
-                (channels_, chunk_size2, chunks, points, streaming, tasks, tasks_per_item, width_,
-                        windows_x, windows_y),
-            )
-            return
-
-        # Any size: one output at a time.
-        narrow = reach <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        tasks_per_item = max(ceil_div(output_count, 256), 4096)
-        call.launch(
-            CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
-            ceil_div(output_count, tasks_per_item),
-            (X, OPERAND0, OUT),
-            (channels_, points, output_count, tasks_per_item, width_, windows_x, windows_y),
-        )
-        return
-
-    if call.schedule == "fallback":
-        # There is nothing to write.
-        if output_count == 0:
-            call.variant = "empty"
-            return
-
-        # Neighbouring threads write neighbouring outputs.
-        reach2 = max(largest_tensor, output_count + 64, window_reach)
-        narrow = reach2 <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_POINTS_I32,
-                ceil_div(output_count, 64),
-                (X, OPERAND0, OUT),
-                (output_count, points, width_, channels_, *divisor_constants(channels_), windows_x,
-                        *divisor_constants(windows_x), windows_y, *divisor_constants(windows_y)),
-            )
-        else:
-            call.launch(
-                FALLBACK_POINTS_I64,
-                ceil_div(output_count, 64),
-                (X, OPERAND0, OUT),
-                (channels_, output_count, points, width_, windows_x, windows_y),
-            )
-        return
 
     # There is nothing to write.
     if output_count == 0:
         call.variant = "empty"
         return
 
+    if call.schedule == "cpu":
+        row_room = max(4096 // channels_, 4)
+        chunk_size = min(windows_x, (row_room - 2) // 2 + 1)
+        chunk_span = (chunk_size - 1) * 2 + 2
+        row_size = chunk_span * channels_ + 8
+        # The window is separable.
+        if row_size <= 32768:
+            call.choose("rows", reach=max(largest_tensor, window_reach, 4096))
+            chunks = ceil_div(windows_x, chunk_size)
+            tasks = batch_ * windows_y * chunks
+            worthwhile_tasks = ceil_div(16384, max(chunk_size * channels_ * 4, 1))
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            call.launch(CPU_ROWS, ceil_div(tasks, tasks_per_item), (X, OPERAND0, OUT),
+                    (channels_, chunk_size, chunks, points, streaming, tasks, tasks_per_item,
+                    width_, windows_x, windows_y))
+            return
+
+        # Vectors run along the channels.
+        if channels_ >= 8 and channels_ <= 65536:
+            call.choose("channels", reach=max(largest_tensor, window_reach, 4096))
+            chunks = ceil_div(channels_, 512)
+            tasks = batch_ * windows_y * windows_x * chunks
+            worthwhile_tasks = ceil_div(16384, max(min(channels_, 512) * 4, 1))
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            chunk_size2 = ceil_div(channels_, chunks)
+            call.launch(CPU_CHANNELS, ceil_div(tasks, tasks_per_item), (X, OPERAND0, OUT),
+                    (channels_, chunk_size2, chunks, points, streaming, tasks, tasks_per_item,
+                    width_, windows_x, windows_y))
+            return
+
+        # Any size: one output at a time.
+        call.choose("points", reach=max(largest_tensor, window_reach, 4096))
+        tasks_per_item = max(ceil_div(out_count, 256), 4096)
+        call.launch(CPU_POINTS, ceil_div(out_count, tasks_per_item), (X, OPERAND0, OUT),
+                (channels_, points, out_count, tasks_per_item, width_, windows_x, windows_y))
+        return
+
+    if call.schedule == "fallback":
+        # Neighbouring threads write neighbouring outputs.
+        call.choose("points", reach=max(largest_tensor, out_count + 64, window_reach))
+        call.launch(FALLBACK_POINTS, ceil_div(out_count, 64), (X, OPERAND0, OUT),
+                (out_count, points, width_, *as_divisor(channels_), *as_divisor(windows_x),
+                *as_divisor(windows_y)))
+        return
+
     # Channels load 8 at a time.
-    if aligned and channels_ % 8 == 0:
+    if call.aligned and channels_ % 8 == 0:
         bands = ceil_div(windows_y, 2)
         packs = channels_ // 8
         count = batch_ * bands * windows_x * packs
-        reach2 = max(largest_tensor, count + 256, window_reach)
-        narrow = reach2 <= narrow_limit
-        call.variant = "pack_columns_i32" if narrow else "pack_columns_i64"
-        if narrow:
-            call.launch(
-                GPU_PACK_COLUMNS_I32,
-                ceil_div(count, 256),
-                (X, OPERAND0, OUT),
-                (channels_, count, height_, points, width_, windows, windows_y, bands,
-                        *divisor_constants(bands), packs, *divisor_constants(packs), windows_x,
-                        *divisor_constants(windows_x)),
-            )
-        else:
-            call.launch(
-                GPU_PACK_COLUMNS_I64,
-                ceil_div(count, 256),
-                (X, OPERAND0, OUT),
-                (bands, channels_, count, height_, packs, points, width_, windows, windows_x,
-                        windows_y),
-            )
+        call.choose("pack_columns", reach=max(largest_tensor, count + 256, window_reach))
+        call.launch(GPU_PACK_COLUMNS, ceil_div(count, 256), (X, OPERAND0, OUT),
+                (channels_, count, height_, points, width_, windows, windows_y, *as_divisor(bands),
+                *as_divisor(packs), *as_divisor(windows_x)))
         return
 
     # The taps are few enough to write out.
     bands = ceil_div(windows_y, 8)
     count = batch_ * bands * windows_x * channels_
-    reach2 = max(largest_tensor, count + 256, window_reach)
-    narrow = reach2 <= narrow_limit
-    call.variant = "columns_i32" if narrow else "columns_i64"
-    if narrow:
-        call.launch(
-            GPU_COLUMNS_I32,
-            ceil_div(count, 256),
-            (X, OPERAND0, OUT),
-            (count, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
-                    channels_, *divisor_constants(channels_), windows_x,
-                    *divisor_constants(windows_x)),
-        )
-    else:
-        call.launch(
-            GPU_COLUMNS_I64,
-            ceil_div(count, 256),
-            (X, OPERAND0, OUT),
-            (bands, channels_, count, height_, points, width_, windows, windows_x, windows_y),
-        )
+    call.choose("columns", reach=max(largest_tensor, count + 256, window_reach))
+    call.launch(GPU_COLUMNS, ceil_div(count, 256), (X, OPERAND0, OUT),
+            (count, height_, points, width_, windows, windows_y, *as_divisor(bands),
+            *as_divisor(channels_), *as_divisor(windows_x)))
 
 
 def load(queue, schedule=None, source=None):

@@ -10,55 +10,21 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
-
-typedef struct {
-    float total;
-    float carry;
-} partial_f32;
-
-static inline partial_f32 no_inputs_f32(void)
-{
-    partial_f32 none;
-    none.total = 0.0f;
-    none.carry = 0.0f;
-    return none;
-}
-
-// Rounds to nearest, ties to even.
-static inline ushort to_bfloat16(const float value)
-{
-    const uint bits = as_uint(value);
-    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
-}
-
-static inline float8 from_bfloat16_f32x8(const ushort8 bits)
-{
-    return as_float8(convert_uint8(bits) << 16);
-}
-
-typedef struct {
-    float8 total;
-    float8 carry;
-} partial_f32x8;
-
-// Rounds to nearest, ties to even.
-static inline ushort8 to_bfloat16_f32x8(const float8 values)
-{
-    const uint8 bits = as_uint8(values);
-    const uint8 rounded = (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
-    return convert_ushort8(values != values ? (uint8)(0x7fc0u) : rounded);
-}
-
-// One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
-static inline void store_private_b2x8(__private ushort *to, const ushort8 values)
-{
-    typedef struct __attribute__((packed)) {
-        ushort8 values;
-    } unaligned;
-    ((__private unaligned *)to)->values = values;
-}
 
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 // Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
@@ -74,25 +40,76 @@ static inline void store_private_b2x8(__private ushort *to, const ushort8 values
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
+typedef struct {
+    float total;
+    float carry;
+} partial_f32;
+
+static inline partial_f32 no_inputs_f32(void)
+{
+    partial_f32 none;
+    none.total = 0.0f;
+    none.carry = 0.0f;
+    return none;
+}
+
+// Rounds to nearest, ties to even.
+static inline ushort to_bfloat16_f32(const float value)
+{
+    const uint bits = as_uint(value);
+    const uint rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return (ushort)(value != value ? 0x7fc0u : rounded);
+}
+
+typedef struct {
+    float8 total;
+    float8 carry;
+} partial_f32x8;
+
+static inline float8 from_bfloat16_b2x8(const ushort8 bits)
+{
+    return as_float8(convert_uint8(bits) << 16);
+}
+
+// One store: for elements this narrow, PoCL's vstore writes a lane at a time.
+static inline void store_unaligned_b2x8(ushort *to, const ushort8 values)
+{
+    typedef struct __attribute__((packed)) {
+        ushort8 values;
+    } unaligned;
+    ((unaligned *)to)->values = values;
+}
+
+// Rounds to nearest, ties to even.
+static inline ushort8 to_bfloat16_f32x8(const float8 value)
+{
+    const uint8 bits = as_uint8(value);
+    const uint8 rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return convert_ushort8(value != value ? (uint8)(0x7fc0u) : rounded);
+}
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void stream_copy_bf16_private(__global ushort *restrict to,
+        const ushort *restrict from, const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
-        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n + 16), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void copy_bf16_private(__global ushort *restrict to, const ushort *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
@@ -115,7 +132,7 @@ static inline void add_exactly_f32x8(float8 *total, float8 *carry, const float8 
     const float8 sum = *total + other;
     const float8 from_other = sum - *total;
     const float8 error =
-            *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+            *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float8 rest = error == error ? error : (float8)(0.0f);  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -127,8 +144,8 @@ static inline partial_f32x8 merge_f32x8(partial_f32x8 a, const partial_f32x8 b)
     return a;
 }
 
-// One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
-static inline void store_global_b2x8(__global ushort *to, const ushort8 values)
+// One store: for elements this narrow, PoCL's vstore writes a lane at a time.
+static inline void store_unaligned_b2x8_2(__global ushort *to, const ushort8 values)
 {
     typedef struct __attribute__((packed)) {
         ushort8 values;
@@ -143,8 +160,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -156,137 +172,96 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
     return a;
 }
 
-static inline ushort8 load_strided_global_bf16x8(__global const ushort *from, const size_t stride)
+static inline ushort8 load_strided_bf16x8(__global const ushort *from, const size_t stride)
 {
-    return (ushort8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
-            from[stride * 5], from[stride * 6], from[stride * 7]);
+    return (ushort8)(from[stride * 0], from[stride], from[stride * 2], from[stride * 3],
+            from[stride * 4], from[stride * 5], from[stride * 6], from[stride * 7]);
 }
 
-static inline float fold_lanes_add_f32_8(const float8 all8)
+static inline float fold_lanes_add_f32x2(const float2 all)
 {
-    const float4 all4 = all8.lo + all8.hi;
-    const float2 all2 = all4.lo + all4.hi;
-    return all2.lo + all2.hi;
+    return all.lo + all.hi;
 }
 
-static inline float from_bfloat16(const ushort bits)
+static inline float fold_lanes_add_f32x4(const float4 all)
+{
+    return fold_lanes_add_f32x2(all.lo + all.hi);
+}
+
+static inline float fold_lanes_add_f32x8(const float8 all)
+{
+    return fold_lanes_add_f32x4(all.lo + all.hi);
+}
+
+static inline float from_bfloat16_b2(const ushort bits)
 {
     return as_float((uint)bits << 16);
 }
 
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_bfloat16_cpu_identity_i32(
-    __global ushort *restrict out, const ulong out_start,
-    const int tasks, const int tasks_per_item)
-{
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const partial_f32 state = no_inputs_f32();
-        out[task] = to_bfloat16(state.total);
-    }
-}
+#endif  // READ_BEFORE
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_bfloat16_cpu_identity_i64(
+void AT_WIDTH(bias_grad_bfloat16_cpu_identity)(
     __global ushort *restrict out, const ulong out_start,
-    const long tasks, const long tasks_per_item)
+    const index_t tasks, const index_t tasks_per_item)
 {
     out += out_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         const partial_f32 state = no_inputs_f32();
-        out[task] = to_bfloat16(state.total);
+        out[task] = to_bfloat16_f32(state.total);
     }
 }
 
 // Reduces 8 neighbouring outputs at a time, each of a few inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_bfloat16_cpu_few_i32(
+void AT_WIDTH(bias_grad_bfloat16_cpu_few)(
     __global const ushort *restrict x, const ulong x_start,
     __global ushort *restrict out, const ulong out_start,
-    const int inputs, const int streaming, const int tasks, const int tasks_per_item,
-    const int x_run_stride)
+    const index_t inputs, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t width)
 {
     x += x_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        ushort staged[8 + 1024];  // with room in front for an overlapping vector
-        const int left = task * 1024;
-        const int size = min(x_run_stride - left, 1024);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 1024, size = min(width - left, (index_t)1024);
+        ushort staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int j = 0; j < (size + 7) / 8; ++j) {
+        for (index_t j = 0; j < (size + 7) / 8; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
+            partial_f32x8 state;
             float8 total = (float8)(0.0f);
-            const int column = min(left + j * 8, x_run_stride - 8);
-            for (int n = 0; n < inputs; ++n) {
-                const float8 value = from_bfloat16_f32x8(vload8(0, &x[column + n * x_run_stride]));
+            for (index_t n = 0; n < inputs; ++n) {
+                const float8 value = from_bfloat16_b2x8(vload8(0, &x[column + n * width]));
                 total += value;
             }
             const partial_f32x8 summary = {total, (float8)(0.0f)};
-            store_private_b2x8(&staged[column - left + 8], to_bfloat16_f32x8(summary.total));
+            state = summary;
+            store_unaligned_b2x8(&staged[column - left + 8], to_bfloat16_f32x8(state.total));
         }
         if (streaming) {
-            stream_private_b2(&out[left], &staged[8], size);
+            stream_copy_bf16_private(&out[left], &staged[8], size);
         } else {
-            copy_private_b2(&out[left], &staged[8], size);
-        }
-    }
-}
-
-// Reduces 8 neighbouring outputs at a time, each of a few inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_bfloat16_cpu_few_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long inputs, const long streaming, const long tasks, const long tasks_per_item,
-    const long x_run_stride)
-{
-    x += x_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        ushort staged[8 + 1024];  // with room in front for an overlapping vector
-        const long left = task * 1024;
-        const long size = min(x_run_stride - left, 1024L);
-        #pragma unroll 4
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            float8 total = (float8)(0.0f);
-            const long column = min(left + j * 8, x_run_stride - 8);
-            for (long n = 0; n < inputs; ++n) {
-                const float8 value = from_bfloat16_f32x8(vload8(0, &x[column + n * x_run_stride]));
-                total += value;
-            }
-            const partial_f32x8 summary = {total, (float8)(0.0f)};
-            store_private_b2x8(&staged[column - left + 8], to_bfloat16_f32x8(summary.total));
-        }
-        if (streaming) {
-            stream_private_b2(&out[left], &staged[8], size);
-        } else {
-            copy_private_b2(&out[left], &staged[8], size);
+            copy_bf16_private(&out[left], &staged[8], size);
         }
     }
 }
 
 // Adds a few rows at a time to a tile of neighbouring outputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_bfloat16_cpu_across_i32(
+void AT_WIDTH(bias_grad_bfloat16_cpu_across)(
     __global const ushort *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int columns, const int inputs, const int part_size, const int parts, const int tasks,
-    const int tasks_per_item, const int tiles, const int x_run_stride)
+    const index_t columns, const index_t inputs, const index_t part_size, const index_t parts,
+    const index_t tasks, const index_t tasks_per_item, const index_t tiles, const index_t width)
 {
     x += x_start;
     part_total += part_total_start;
@@ -294,57 +269,57 @@ void bias_grad_bfloat16_cpu_across_i32(
     out += out_start;
 
     partial_f32x8 states[512];  // one for each vector of the widest tile
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int part = task / tiles;
-        const int tile = task - part * tiles;
-        const int left = tile * columns;
-        const int size = min(x_run_stride - left, columns);
-        for (int j = 0; j < (size + 7) / 8; ++j) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part = task / tiles;
+        const index_t tile = task - part * tiles;
+        const index_t left = tile * columns;
+        const index_t vectors = (min(width - left, columns) + 7) / 8;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
+        for (index_t j = 0; j < vectors; ++j) {
             states[j] = no_inputs_f32x8();
         }
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        const int apart = max(end - begin, 0) / 8;
+        const index_t apart = max(end - begin, (index_t)0) / 8;
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        for (int first = begin; first < begin + apart; ++first) {
+        for (index_t first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (int j = 0; j < (size + 7) / 8; ++j) {
+            for (index_t j = 0; j < vectors; ++j) {
+                const index_t column = min(left + j * 8, width - 8);
                 float8 total = (float8)(0.0f);
-                const int column = min(left + j * 8, x_run_stride - 8);
                 #pragma unroll
-                for (int n = 0; n < 8; ++n) {
+                for (index_t n = 0; n < 8; ++n) {
+                    const index_t position = first + n * apart;
                     const float8 value =
-                            from_bfloat16_f32x8(vload8(0,
-                            &x[column + (first + n * apart) * x_run_stride]));
+                            from_bfloat16_b2x8(vload8(0, &x[column + position * width]));
                     total += value;
                 }
                 const partial_f32x8 summary = {total, (float8)(0.0f)};
                 states[j] = merge_f32x8(states[j], summary);
             }
         }
-        const int rest = begin + apart * 8;
+        const index_t rest = begin + apart * 8;
         if (rest < end) {
-            for (int j = 0; j < (size + 7) / 8; ++j) {
+            for (index_t j = 0; j < vectors; ++j) {
+                const index_t column = min(left + j * 8, width - 8);
                 float8 total = (float8)(0.0f);
-                const int column = min(left + j * 8, x_run_stride - 8);
-                for (int n = 0; n < end - rest; ++n) {
+                for (index_t n = 0; n < end - rest; ++n) {
+                    const index_t position = rest + n;
                     const float8 value =
-                            from_bfloat16_f32x8(vload8(0, &x[column + (rest + n) * x_run_stride]));
+                            from_bfloat16_b2x8(vload8(0, &x[column + position * width]));
                     total += value;
                 }
                 const partial_f32x8 summary = {total, (float8)(0.0f)};
                 states[j] = merge_f32x8(states[j], summary);
             }
         }
-        for (int j = 0; j < (size + 7) / 8; ++j) {
-            const int column = min(left + j * 8, x_run_stride - 8);
+        for (index_t j = 0; j < vectors; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
             if (parts == 1) {
-                store_global_b2x8(&out[column], to_bfloat16_f32x8(states[j].total));
+                store_unaligned_b2x8_2(&out[column], to_bfloat16_f32x8(states[j].total));
             } else {
-                vstore8(states[j].total, 0, &part_total[part * x_run_stride + column]);
-                vstore8(states[j].carry, 0, &part_carry[part * x_run_stride + column]);
+                vstore8(states[j].total, 0, &part_total[part * width + column]);
+                vstore8(states[j].carry, 0, &part_carry[part * width + column]);
             }
         }
     }
@@ -352,184 +327,77 @@ void bias_grad_bfloat16_cpu_across_i32(
 
 // Merges each output's parts, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_bfloat16_cpu_across_merge_i32(
+void AT_WIDTH(bias_grad_bfloat16_cpu_across_merge)(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int outputs, const int parts, const int tasks, const int tasks_per_item)
+    const index_t outputs, const index_t parts, const index_t tasks, const index_t tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 32;
+        const index_t size = min(outputs - left, (index_t)32);
         partial_f32 states[32];
-        const int left = task * 32;
-        const int size = min(outputs - left, 32);
-        for (int n = 0; n < size; ++n) {
+        for (index_t n = 0; n < size; ++n) {
             states[n] = no_inputs_f32();
         }
-        for (int part = 0; part < parts; ++part) {
-            for (int n = 0; n < size; ++n) {
+        for (index_t part = 0; part < parts; ++part) {
+            for (index_t n = 0; n < size; ++n) {
                 const partial_f32 summary = {part_total[part * outputs + left + n],
                         part_carry[part * outputs + left + n]};
                 states[n] = merge_f32(states[n], summary);
             }
         }
-        for (int n = 0; n < size; ++n) {
-            out[left + n] = to_bfloat16(states[n].total);
-        }
-    }
-}
-
-// Adds a few rows at a time to a tile of neighbouring outputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_bfloat16_cpu_across_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long columns, const long inputs, const long part_size, const long parts, const long tasks,
-    const long tasks_per_item, const long tiles, const long x_run_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    partial_f32x8 states[512];  // one for each vector of the widest tile
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long left = tile * columns;
-        const long size = min(x_run_stride - left, columns);
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            states[j] = no_inputs_f32x8();
-        }
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        const long apart = max(end - begin, 0L) / 8;
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        for (long first = begin; first < begin + apart; ++first) {
-            #pragma unroll 4
-            for (long j = 0; j < (size + 7) / 8; ++j) {
-                float8 total = (float8)(0.0f);
-                const long column = min(left + j * 8, x_run_stride - 8);
-                #pragma unroll
-                for (long n = 0; n < 8; ++n) {
-                    const float8 value =
-                            from_bfloat16_f32x8(vload8(0,
-                            &x[column + (first + n * apart) * x_run_stride]));
-                    total += value;
-                }
-                const partial_f32x8 summary = {total, (float8)(0.0f)};
-                states[j] = merge_f32x8(states[j], summary);
-            }
-        }
-        const long rest = begin + apart * 8;
-        if (rest < end) {
-            for (long j = 0; j < (size + 7) / 8; ++j) {
-                float8 total = (float8)(0.0f);
-                const long column = min(left + j * 8, x_run_stride - 8);
-                for (long n = 0; n < end - rest; ++n) {
-                    const float8 value =
-                            from_bfloat16_f32x8(vload8(0, &x[column + (rest + n) * x_run_stride]));
-                    total += value;
-                }
-                const partial_f32x8 summary = {total, (float8)(0.0f)};
-                states[j] = merge_f32x8(states[j], summary);
-            }
-        }
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            const long column = min(left + j * 8, x_run_stride - 8);
-            if (parts == 1) {
-                store_global_b2x8(&out[column], to_bfloat16_f32x8(states[j].total));
-            } else {
-                vstore8(states[j].total, 0, &part_total[part * x_run_stride + column]);
-                vstore8(states[j].carry, 0, &part_carry[part * x_run_stride + column]);
-            }
-        }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_bfloat16_cpu_across_merge_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long outputs, const long parts, const long tasks, const long tasks_per_item)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_f32 states[32];
-        const long left = task * 32;
-        const long size = min(outputs - left, 32L);
-        for (long n = 0; n < size; ++n) {
-            states[n] = no_inputs_f32();
-        }
-        for (long part = 0; part < parts; ++part) {
-            for (long n = 0; n < size; ++n) {
-                const partial_f32 summary = {part_total[part * outputs + left + n],
-                        part_carry[part * outputs + left + n]};
-                states[n] = merge_f32(states[n], summary);
-            }
-        }
-        for (long n = 0; n < size; ++n) {
-            out[left + n] = to_bfloat16(states[n].total);
+        for (index_t n = 0; n < size; ++n) {
+            out[left + n] = to_bfloat16_f32(states[n].total);
         }
     }
 }
 
 // Summarises a block of one output's inputs at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_bfloat16_cpu_along_i32(
+void AT_WIDTH(bias_grad_bfloat16_cpu_along)(
     __global const ushort *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int inputs, const int part_size, const int parts, const int tasks,
-    const int tasks_per_item, const int x_run_stride)
+    const index_t inputs, const index_t part_size, const index_t parts, const index_t tasks,
+    const index_t tasks_per_item, const index_t width)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part = task / width;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
         partial_f32 state = no_inputs_f32();
-        const int part = task / x_run_stride;
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        const int width_at = task - part * x_run_stride;
-        for (int next = begin; next < end;) {
-            const int first = next;
-            const int count = min(end - first, 1024);
+        const index_t width_at = task - part * width;
+        for (index_t next = begin; next < end;) {
+            const index_t first = next;
+            const index_t count = min(end - first, (index_t)1024);
             next += count;
-            int n = 0;
+            index_t n = 0;
             float8 total_chains[4];
             #pragma unroll
             for (int way = 0; way < 4; ++way) {
                 total_chains[way] = (float8)(0.0f);
             }
-            const int source = width_at + first * x_run_stride;
+            const index_t source = width_at + first * width;
             for (; n + 32 <= count; n += 32) {
                 #pragma unroll
-                for (int way = 0; way < 4; ++way) {
+                for (index_t way = 0; way < 4; ++way) {
                     const float8 value =
-                            from_bfloat16_f32x8(load_strided_global_bf16x8(&x[source
-                            + (n + way * 8) * x_run_stride], x_run_stride));
+                            from_bfloat16_b2x8(load_strided_bf16x8(&x[source
+                            + (n + way * 8) * width], width));
                     total_chains[way] += value;
                 }
             }
@@ -539,98 +407,42 @@ void bias_grad_bfloat16_cpu_along_i32(
             }
             for (; n + 8 <= count; n += 8) {
                 const float8 value =
-                        from_bfloat16_f32x8(load_strided_global_bf16x8(&x[source
-                        + n * x_run_stride], x_run_stride));
+                        from_bfloat16_b2x8(load_strided_bf16x8(&x[source + n * width], width));
                 total_chains[0] += value;
             }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
+            float total = fold_lanes_add_f32x8(total_chains[0]);
             for (; n < count; ++n) {
-                const float value = from_bfloat16(x[source + n * x_run_stride]);
+                const float value = from_bfloat16_b2(x[source + n * width]);
                 total += value;
             }
             const partial_f32 summary = {total, 0.0f};
             state = merge_f32(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = to_bfloat16(state.total);
+            out[width_at] = to_bfloat16_f32(state.total);
         } else {
-            part_total[part * x_run_stride + width_at] = state.total;
-            part_carry[part * x_run_stride + width_at] = state.carry;
-        }
-    }
-}
-
-// Summarises a block of one output's inputs at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_bfloat16_cpu_along_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long inputs, const long part_size, const long parts, const long tasks,
-    const long tasks_per_item, const long x_run_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / x_run_stride;
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        const long width_at = task - part * x_run_stride;
-        for (long next = begin; next < end;) {
-            const long first = next;
-            const long count = min(end - first, 1024L);
-            next += count;
-            long n = 0;
-            float8 total_chains[4];
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                total_chains[way] = (float8)(0.0f);
-            }
-            const long source = width_at + first * x_run_stride;
-            for (; n + 32 <= count; n += 32) {
-                #pragma unroll
-                for (long way = 0; way < 4; ++way) {
-                    const float8 value =
-                            from_bfloat16_f32x8(load_strided_global_bf16x8(&x[source
-                            + (n + way * 8) * x_run_stride], x_run_stride));
-                    total_chains[way] += value;
-                }
-            }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                total_chains[0] += total_chains[way];
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value =
-                        from_bfloat16_f32x8(load_strided_global_bf16x8(&x[source
-                        + n * x_run_stride], x_run_stride));
-                total_chains[0] += value;
-            }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
-            for (; n < count; ++n) {
-                const float value = from_bfloat16(x[source + n * x_run_stride]);
-                total += value;
-            }
-            const partial_f32 summary = {total, 0.0f};
-            state = merge_f32(state, summary);
-        }
-        if (parts == 1) {
-            out[width_at] = to_bfloat16(state.total);
-        } else {
-            part_total[part * x_run_stride + width_at] = state.total;
-            part_carry[part * x_run_stride + width_at] = state.carry;
+            part_total[part * width + width_at] = state.total;
+            part_carry[part * width + width_at] = state.carry;
         }
     }
 }
 
 #else  // SCHEDULE_CPU
+
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
+
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 typedef struct {
     float total;
@@ -646,17 +458,15 @@ static inline partial_f32 no_inputs_f32(void)
 }
 
 // Rounds to nearest, ties to even.
-static inline ushort to_bfloat16(const float value)
+static inline ushort to_bfloat16_f32(const float value)
 {
     const uint bits = as_uint(value);
-    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+    const uint rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return (ushort)(value != value ? 0x7fc0u : rounded);
 }
 
 typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(8)))
-#endif
-    ushort at[4];
+    ALIGNED(8) ushort at[4];
 } pack_bf16x4;
 
 static inline pack_bf16x4 load_pack_bf16x4(__global const ushort *from)
@@ -670,7 +480,7 @@ static inline pack_bf16x4 zero_pack_bf16x4(void)
     return zeros;
 }
 
-static inline float from_bfloat16(const ushort bits)
+static inline float from_bfloat16_b2(const ushort bits)
 {
     return as_float((uint)bits << 16);
 }
@@ -682,8 +492,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -695,56 +504,156 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
     return a;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
-#ifndef SCHEDULE_FALLBACK
-
 // Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_bfloat16_gpu_identity_i32(
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(bias_grad_bfloat16_gpu_identity)(
     __global ushort *restrict out, const ulong out_start,
-    const int outputs)
+    const index_t outputs)
 {
     out += out_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
     if (i >= outputs) {
         return;
     }
     const partial_f32 state = no_inputs_f32();
-    out[i] = to_bfloat16(state.total);
+    out[i] = to_bfloat16_f32(state.total);
 }
 
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_bfloat16_gpu_identity_i64(
+// Merges each output's parts, always in the same order.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(bias_grad_bfloat16_gpu_across_packs_merge)(
+    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const long outputs)
+    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs)
 {
+    part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= outputs) {
-        return;
+    __local partial_f32 states[GROUP_SIZE];
+    const int thread = get_local_id(0);
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
+        partial_f32 state = no_inputs_f32();
+        if (output < outputs) {
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32 summary = {part_total[part * outputs + output],
+                        part_carry[part * outputs + output]};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = to_bfloat16_f32(state.total);
+        }
     }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = to_bfloat16(state.total);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_bfloat16_gpu_across_packs_i32(
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(bias_grad_bfloat16_gpu_across)(
     __global const ushort *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
+    const index_t tiles_magic)
+{
+    x += x_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[GROUP_SIZE];
+    const int thread = get_local_id(0);
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread % tile_outputs;
+        partial_f32 own = no_inputs_f32();
+        if (output < outputs) {
+            const index_t start = part * team_size * 16 + member;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                ushort from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads ? x[output + number * outputs] : 0;
+                }
+                float values[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const float value = from_bfloat16_b2(from_x[n]);
+                    values[n] = value;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                own = merge_f32(own, summary);
+            }
+        }
+        partial_f32 state = own;
+        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = to_bfloat16_f32(state.total);
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
+#ifndef SCHEDULE_FALLBACK
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(bias_grad_bfloat16_gpu_across_packs)(
+    __global const ushort *restrict x, const ulong x_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global ushort *restrict out, const ulong out_start,
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
+    const index_t tiles_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -753,30 +662,33 @@ void bias_grad_bfloat16_gpu_across_packs_i32(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 lane_states[4] = {no_inputs_f32(), no_inputs_f32(), no_inputs_f32(),
-                no_inputs_f32()};
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = (tile * tile_outputs + thread % tile_outputs) * 4;
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = ((task - part * tiles) * tile_outputs + thread % tile_outputs) * 4;
+        partial_f32 own[4];
+        #pragma unroll
+        for (int lane = 0; lane < 4; ++lane) {
+            own[lane] = no_inputs_f32();
+        }
         if (output < outputs) {
-            for (int first = part * team_size * 8 + member; first < loads;
-                    first += parts * team_size * 8) {
+            const index_t start = part * team_size * 8 + member;
+            for (index_t first = start; first < loads; first += parts * team_size * 8) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_bf16x4 from_x[8];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_bf16x4(&x[output + load * outputs]) : zero_pack_bf16x4();
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads
+                            ? load_pack_bf16x4(&x[output + number * outputs]) : zero_pack_bf16x4();
                 }
                 float values[8][4];
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = from_bfloat16(from_x[n].at[m]);
+                        const float value = from_bfloat16_b2(from_x[n].at[m]);
+                        values[n][m] = value;
                     }
                 }
                 #pragma unroll
@@ -787,13 +699,13 @@ void bias_grad_bfloat16_gpu_across_packs_i32(
                         total += values[n][lane];
                     }
                     const partial_f32 summary = {total, 0.0f};
-                    lane_states[lane] = merge_f32(lane_states[lane], summary);
+                    own[lane] = merge_f32(own[lane], summary);
                 }
             }
         }
         #pragma unroll
-        for (int lane = 0; lane < 4; ++lane) {
-            partial_f32 state = lane_states[lane];
+        for (index_t lane = 0; lane < 4; ++lane) {
+            partial_f32 state = own[lane];
             for (int gap = 128; gap >= tile_outputs; gap /= 2) {
                 states[thread] = state;
                 barrier(CLK_LOCAL_MEM_FENCE);
@@ -804,550 +716,12 @@ void bias_grad_bfloat16_gpu_across_packs_i32(
             }
             if (member == 0 && output < outputs) {
                 if (parts == 1) {
-                    out[output + lane] = to_bfloat16(state.total);
+                    out[output + lane] = to_bfloat16_f32(state.total);
                 } else {
                     part_total[part * outputs + output + lane] = state.total;
                     part_carry[part * outputs + output + lane] = state.carry;
                 }
             }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_bfloat16_gpu_across_packs_merge_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(state.total);
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_bfloat16_gpu_across_packs_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 lane_states[4] = {no_inputs_f32(), no_inputs_f32(), no_inputs_f32(),
-                no_inputs_f32()};
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = (tile * tile_outputs + thread % tile_outputs) * 4;
-        if (output < outputs) {
-            for (long first = part * team_size * 8 + member; first < loads;
-                    first += parts * team_size * 8) {
-                // All are read before any is widened, so that they are in flight together.
-                pack_bf16x4 from_x[8];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_bf16x4(&x[output + load * outputs]) : zero_pack_bf16x4();
-                }
-                float values[8][4];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    #pragma unroll
-                    for (long m = 0; m < 4; ++m) {
-                        values[n][m] = from_bfloat16(from_x[n].at[m]);
-                    }
-                }
-                #pragma unroll
-                for (long lane = 0; lane < 4; ++lane) {
-                    float total = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 8; ++n) {
-                        total += values[n][lane];
-                    }
-                    const partial_f32 summary = {total, 0.0f};
-                    lane_states[lane] = merge_f32(lane_states[lane], summary);
-                }
-            }
-        }
-        #pragma unroll
-        for (long lane = 0; lane < 4; ++lane) {
-            partial_f32 state = lane_states[lane];
-            for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-                states[thread] = state;
-                barrier(CLK_LOCAL_MEM_FENCE);
-                if (thread < gap) {
-                    state = merge_f32(state, states[thread + gap]);
-                }
-                barrier(CLK_LOCAL_MEM_FENCE);
-            }
-            if (member == 0 && output < outputs) {
-                if (parts == 1) {
-                    out[output + lane] = to_bfloat16(state.total);
-                } else {
-                    part_total[part * outputs + output + lane] = state.total;
-                    part_carry[part * outputs + output + lane] = state.carry;
-                }
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_bfloat16_gpu_across_packs_merge_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
-    const long tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(state.total);
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_bfloat16_gpu_across_i32(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                ushort from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_bfloat16(from_x[n]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_bfloat16(state.total);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_bfloat16_gpu_across_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                ushort from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_bfloat16(from_x[n]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_bfloat16(state.total);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_bfloat16_fallback_identity_i32(
-    __global ushort *restrict out, const ulong out_start,
-    const int outputs)
-{
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = to_bfloat16(state.total);
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_bfloat16_fallback_identity_i64(
-    __global ushort *restrict out, const ulong out_start,
-    const long outputs)
-{
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = to_bfloat16(state.total);
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_bfloat16_fallback_across_i32(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                ushort from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_bfloat16(from_x[n]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_bfloat16(state.total);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_bfloat16_fallback_across_merge_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(state.total);
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_bfloat16_fallback_across_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                ushort from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_bfloat16(from_x[n]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_bfloat16(state.total);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_bfloat16_fallback_across_merge_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
-    const long tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(state.total);
         }
     }
 }

@@ -10,98 +10,68 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="bias_grad_bfloat16",
     summary="sum over axes [0]",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("x", "bfloat16", 2),
-    ),
-    outputs=(
-        Tensor("out", "bfloat16", 2),
-    ),
+    inputs=(Tensor("x", "bfloat16", 2),),
+    outputs=(Tensor("out", "bfloat16", 2),),
     extents={"rows": (0, 0), "features": (0, 1)},
     group_size=256,
 )
 X, OUT = range(2)
 
-CPU_IDENTITY_I32 = Function("bias_grad_bfloat16_cpu_identity_i32", 1, 32)
-CPU_IDENTITY_I64 = Function("bias_grad_bfloat16_cpu_identity_i64", 1, 64)
-CPU_FEW_I32 = Function("bias_grad_bfloat16_cpu_few_i32", 1, 32)
-CPU_FEW_I64 = Function("bias_grad_bfloat16_cpu_few_i64", 1, 64)
-CPU_ACROSS_I32 = Function("bias_grad_bfloat16_cpu_across_i32", 1, 32)
-CPU_ACROSS_MERGE_I32 = Function("bias_grad_bfloat16_cpu_across_merge_i32", 1, 32)
-CPU_ACROSS_I64 = Function("bias_grad_bfloat16_cpu_across_i64", 1, 64)
-CPU_ACROSS_MERGE_I64 = Function("bias_grad_bfloat16_cpu_across_merge_i64", 1, 64)
-CPU_ALONG_I32 = Function("bias_grad_bfloat16_cpu_along_i32", 1, 32)
-CPU_ALONG_I64 = Function("bias_grad_bfloat16_cpu_along_i64", 1, 64)
-GPU_IDENTITY_I32 = Function("bias_grad_bfloat16_gpu_identity_i32", 256, 32)
-GPU_IDENTITY_I64 = Function("bias_grad_bfloat16_gpu_identity_i64", 256, 64)
-GPU_ACROSS_PACKS_I32 = Function("bias_grad_bfloat16_gpu_across_packs_i32", 256, 32)
-GPU_ACROSS_PACKS_MERGE_I32 = Function("bias_grad_bfloat16_gpu_across_packs_merge_i32", 256, 32)
-GPU_ACROSS_PACKS_I64 = Function("bias_grad_bfloat16_gpu_across_packs_i64", 256, 64)
-GPU_ACROSS_PACKS_MERGE_I64 = Function("bias_grad_bfloat16_gpu_across_packs_merge_i64", 256, 64)
-GPU_ACROSS_I32 = Function("bias_grad_bfloat16_gpu_across_i32", 256, 32)
-GPU_ACROSS_I64 = Function("bias_grad_bfloat16_gpu_across_i64", 256, 64)
-FALLBACK_IDENTITY_I32 = Function("bias_grad_bfloat16_fallback_identity_i32", 32, 32)
-FALLBACK_IDENTITY_I64 = Function("bias_grad_bfloat16_fallback_identity_i64", 32, 64)
-FALLBACK_ACROSS_I32 = Function("bias_grad_bfloat16_fallback_across_i32", 32, 32)
-FALLBACK_ACROSS_MERGE_I32 = Function("bias_grad_bfloat16_fallback_across_merge_i32", 32, 32)
-FALLBACK_ACROSS_I64 = Function("bias_grad_bfloat16_fallback_across_i64", 32, 64)
-FALLBACK_ACROSS_MERGE_I64 = Function("bias_grad_bfloat16_fallback_across_merge_i64", 32, 64)
+CPU_IDENTITY = twins("bias_grad_bfloat16_cpu_identity", group_size=1)
+CPU_FEW = twins("bias_grad_bfloat16_cpu_few", group_size=1)
+CPU_ACROSS = twins("bias_grad_bfloat16_cpu_across", group_size=1)
+CPU_ACROSS_MERGE = twins("bias_grad_bfloat16_cpu_across_merge", group_size=1)
+CPU_ALONG = twins("bias_grad_bfloat16_cpu_along", group_size=1)
+GPU_IDENTITY = twins("bias_grad_bfloat16_gpu_identity", group_size=256)
+GPU_ACROSS_PACKS = twins("bias_grad_bfloat16_gpu_across_packs", group_size=256)
+GPU_ACROSS_PACKS_MERGE = twins("bias_grad_bfloat16_gpu_across_packs_merge", group_size=256)
+GPU_ACROSS = twins("bias_grad_bfloat16_gpu_across", group_size=256)
+FALLBACK_IDENTITY = twins("bias_grad_bfloat16_gpu_identity", group_size=32)
+FALLBACK_ACROSS = twins("bias_grad_bfloat16_gpu_across", group_size=32)
+FALLBACK_ACROSS_MERGE = twins("bias_grad_bfloat16_gpu_across_packs_merge", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     rows_, features_ = call.extents(X, rank=2)
-    units = call.units
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     call.output((1, features_))
 
     x_count = rows_ * features_
     largest_tensor = max(x_count, features_)
-    reach = max(largest_tensor, max(rows_, features_) + 4096)
     tasks = ceil_div(features_, 32)
     group_width = min(power_of_two(ceil_log2(features_)), 32)
     steps = ceil_div(rows_, 16)
 
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if features_ == 0:
-            call.variant = "empty"
-            return
+    # There is nothing to write.
+    if features_ == 0:
+        call.variant = "empty"
+        return
 
+    if call.schedule == "cpu":
         # A reduced axis is empty.
         if rows_ == 0:
-            narrow = reach <= narrow_limit
-            call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
+            call.choose("no_inputs", reach=max(largest_tensor, max(rows_, features_) + 4096))
             tasks_per_item = max(ceil_div(features_, 256), 16384)
-            call.launch(
-                CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
-                ceil_div(features_, tasks_per_item),
-                (OUT,),
-                (features_, tasks_per_item),
-            )
+            call.launch(CPU_IDENTITY, ceil_div(features_, tasks_per_item), (OUT,),
+                    (features_, tasks_per_item))
             return
 
         # Each output has few inputs.
         if rows_ <= 16 and features_ >= 8:
-            narrow = reach <= narrow_limit
-            call.variant = "few_i32" if narrow else "few_i64"
-            chunks = ceil_div(features_, 1024)
+            call.choose("few", reach=max(largest_tensor, max(rows_, features_) + 4096))
+            tiles = ceil_div(features_, 1024)
             worthwhile_tasks = ceil_div(16384, max(min(features_, 1024) * rows_, 1))
-            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
             streaming = features_ * 2 >= 8388608
-            call.launch(
-                CPU_FEW_I32 if narrow else CPU_FEW_I64,
-                ceil_div(chunks, tasks_per_item),
-                (X, OUT),
-                (rows_, streaming, chunks, tasks_per_item, features_),
-            )
+            call.launch(CPU_FEW, ceil_div(tiles, tasks_per_item), (X, OUT),
+                    (rows_, streaming, tiles, tasks_per_item, features_))
             return
 
         # Vectors run across neighbouring outputs.
@@ -114,28 +84,20 @@ def plan(call):
             parts = max(min(wanted_parts, rows_ * columns // 262144, rows_ // 256), 1)
             part_size = ceil_div(ceil_div(rows_, parts), 32) * 32
             partials = parts * features_ if parts > 1 else 0
-            reach2 = max(largest_tensor, max(rows_ + part_size, features_) + 4096, partials)
-            narrow = reach2 <= narrow_limit
-            call.variant = "across_i32" if narrow else "across_i64"
-            part_total_array = call.scratch(partials, 4)
-            part_carry_array = call.scratch(partials, 4)
+            call.choose("across",
+                    reach=max(largest_tensor, max(rows_ + part_size, features_) + 4096, partials))
+            part_total = call.scratch(partials, 4)
+            part_carry = call.scratch(partials, 4)
             tasks2 = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(rows_ // parts * columns, 1))
             tasks_per_item = max(ceil_div(tasks2, 256), worthwhile_tasks)
-            call.launch(
-                CPU_ACROSS_I32 if narrow else CPU_ACROSS_I64,
-                ceil_div(tasks2, tasks_per_item),
-                (X, part_total_array, part_carry_array, OUT),
-                (columns, rows_, part_size, parts, tasks2, tasks_per_item, tiles, features_),
-            )
+            call.launch(CPU_ACROSS, ceil_div(tasks2, tasks_per_item),
+                    (X, part_total, part_carry, OUT),
+                    (columns, rows_, part_size, parts, tasks2, tasks_per_item, tiles, features_))
             worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
             tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
-                0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
-                (part_total_array, part_carry_array, OUT),
-                (features_, parts, tasks, tasks_per_item2),
-            )
+            call.launch(CPU_ACROSS_MERGE, 0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
+                    (part_total, part_carry, OUT), (features_, parts, tasks, tasks_per_item2))
             return
 
         # Vectors run along each output's inputs.
@@ -144,223 +106,128 @@ def plan(call):
         parts = max(min(wanted_parts, rows_ // 262144, rows_ // 256), cached_parts)
         part_size = ceil_div(ceil_div(rows_, parts), 32) * 32
         partials = parts * features_ if parts > 1 else 0
-        reach2 = max(largest_tensor, max(rows_ + part_size, features_) + 4096, partials)
-        narrow = reach2 <= narrow_limit
-        call.variant = "along_i32" if narrow else "along_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
+        call.choose("along",
+                reach=max(largest_tensor, max(rows_ + part_size, features_) + 4096, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
         tasks2 = features_ * parts
         worthwhile_tasks = ceil_div(16384, max(rows_ // parts, 1))
         tasks_per_item = max(ceil_div(tasks2, 256), worthwhile_tasks)
-        call.launch(
-            CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
-            ceil_div(tasks2, tasks_per_item),
-            (X, part_total_array, part_carry_array, OUT),
-            (rows_, part_size, parts, tasks2, tasks_per_item, features_),
-        )
+        call.launch(CPU_ALONG, ceil_div(tasks2, tasks_per_item), (X, part_total, part_carry, OUT),
+                (rows_, part_size, parts, tasks2, tasks_per_item, features_))
         worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
         tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
-        call.launch(
-            CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
-            0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
-            (part_total_array, part_carry_array, OUT),
-            (features_, parts, tasks, tasks_per_item2),
-        )
+        call.launch(CPU_ACROSS_MERGE, 0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
+                (part_total, part_carry, OUT), (features_, parts, tasks, tasks_per_item2))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if features_ == 0:
-            call.variant = "empty"
-            return
-
         # A reduced axis is empty.
         if rows_ == 0:
-            reach2 = max(largest_tensor, features_ + 32)
-            narrow = reach2 <= narrow_limit
-            call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-            call.launch(
-                FALLBACK_IDENTITY_I32 if narrow else FALLBACK_IDENTITY_I64,
-                ceil_div(features_, 32),
-                (OUT,),
-                (features_,),
-            )
+            call.choose("no_inputs", reach=max(largest_tensor, features_ + 32))
+            call.launch(FALLBACK_IDENTITY, ceil_div(features_, 32), (OUT,), (features_,))
             return
 
         # Outputs lie together, so a 2-D group has x across them and y sharing each.
         filling_team = min(ceil_div(131072, features_), steps)
-        group_width2 = (
-            min(power_of_two(ceil_log2(features_)), 16 if features_ * rows_ <= 1048576 else 32, 32)
-        )
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))), 32 // group_width2)
-        )
+        group_width2 = min(power_of_two(ceil_log2(features_)),
+                16 if features_ * rows_ <= 1048576 else 32, 32)
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))),
+                32 // group_width2)
         tile_outputs = 32 // team_size
         tiles = ceil_div(features_, tile_outputs)
         team_steps = rows_ // (team_size * 16)
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 8 // tiles, most_parts), 1)
+        parts = max(min(call.units * 8 // tiles, most_parts), 1)
         tasks2 = tiles * parts
-        groups = min(tasks2, units * 32)
+        groups = min(tasks2, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
         tile_outputs2 = 32 // team_size2
         tiles2 = ceil_div(features_, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * features_ if parts > 1 else 0
-        reach2 = (
-            max(largest_tensor, rows_ + parts * team_size * 256, features_ + groups * 32,
-                    rows_ + parts * team_size2 * 64, features_ + groups2 * 32, partials)
-        )
-        narrow = reach2 <= narrow_limit
-        call.variant = "across_i32" if narrow else "across_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                FALLBACK_ACROSS_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ACROSS_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, tiles),
-            )
-        call.launch(
-            FALLBACK_ACROSS_MERGE_I32 if narrow else FALLBACK_ACROSS_MERGE_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, features_, parts, tiles2, team_size2, tile_outputs2),
-        )
-        return
-
-    # There is nothing to write.
-    if features_ == 0:
-        call.variant = "empty"
+        call.choose("across",
+                reach=max(largest_tensor, rows_ + parts * team_size * 256, features_ + groups * 32,
+                rows_ + parts * team_size2 * 64, features_ + groups2 * 32, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(FALLBACK_ACROSS, groups, (X, part_total, part_carry, OUT),
+                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
+                *as_divisor(tiles)))
+        call.launch(FALLBACK_ACROSS_MERGE, 0 if parts == 1 else groups2,
+                (part_total, part_carry, OUT),
+                (groups2, features_, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A reduced axis is empty.
     if rows_ == 0:
-        reach2 = max(largest_tensor, features_ + 256)
-        narrow = reach2 <= narrow_limit
-        call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-        call.launch(
-            GPU_IDENTITY_I32 if narrow else GPU_IDENTITY_I64,
-            ceil_div(features_, 256),
-            (OUT,),
-            (features_,),
-        )
+        call.choose("no_inputs", reach=max(largest_tensor, features_ + 256))
+        call.launch(GPU_IDENTITY, ceil_div(features_, 256), (OUT,), (features_,))
         return
 
     # Outputs lie together, so a 2-D group has x across them and y sharing each, 4 outputs to a thread.
-    if aligned and features_ % 4 == 0:
+    if call.aligned and features_ % 4 == 0:
         output_packs = features_ // 4
         steps2 = ceil_div(rows_, 8)
         filling_team = min(ceil_div(131072, output_packs), steps2)
-        group_width2 = (
-            min(power_of_two(ceil_log2(output_packs)), 4 if features_ * rows_ <= 1048576 else 32,
-                    256)
-        )
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16)))),
-                    256 // group_width2)
-        )
+        group_width2 = min(power_of_two(ceil_log2(output_packs)),
+                4 if features_ * rows_ <= 1048576 else 32, 256)
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16)))),
+                256 // group_width2)
         tile_outputs = 256 // team_size
         tiles = ceil_div(output_packs, tile_outputs)
         team_steps = rows_ // (team_size * 8)
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 8 // tiles, most_parts), 1)
+        parts = max(min(call.units * 8 // tiles, most_parts), 1)
         tasks2 = tiles * parts
-        groups = min(tasks2, units * 32)
+        groups = min(tasks2, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(features_, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * features_ if parts > 1 else 0
-        reach2 = (
-            max(largest_tensor, rows_ + parts * team_size * 128, features_ + groups * 1024,
-                    rows_ + parts * team_size2 * 64, features_ + groups2 * 256, partials)
-        )
-        narrow = reach2 <= narrow_limit
-        call.variant = "across_packs_i32" if narrow else "across_packs_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                GPU_ACROSS_PACKS_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                GPU_ACROSS_PACKS_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, tiles),
-            )
-        call.launch(
-            GPU_ACROSS_PACKS_MERGE_I32 if narrow else GPU_ACROSS_PACKS_MERGE_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, features_, parts, tiles2, team_size2, tile_outputs2),
-        )
+        call.choose("across_packs",
+                reach=max(largest_tensor, rows_ + parts * team_size * 128,
+                features_ + groups * 1024, rows_ + parts * team_size2 * 64,
+                features_ + groups2 * 256, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(GPU_ACROSS_PACKS, groups, (X, part_total, part_carry, OUT),
+                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
+                *as_divisor(tiles)))
+        call.launch(GPU_ACROSS_PACKS_MERGE, 0 if parts == 1 else groups2,
+                (part_total, part_carry, OUT),
+                (groups2, features_, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # Outputs lie together, so a 2-D group has x across them and y sharing each.
     filling_team = min(ceil_div(131072, features_), steps)
-    group_width2 = (
-        min(power_of_two(ceil_log2(features_)), 16 if features_ * rows_ <= 1048576 else 32, 256)
-    )
-    team_size = (
-        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))), 256 // group_width2)
-    )
+    group_width2 = min(power_of_two(ceil_log2(features_)),
+            16 if features_ * rows_ <= 1048576 else 32, 256)
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))),
+            256 // group_width2)
     tile_outputs = 256 // team_size
     tiles = ceil_div(features_, tile_outputs)
     team_steps = rows_ // (team_size * 16)
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(units * 8 // tiles, most_parts), 1)
+    parts = max(min(call.units * 8 // tiles, most_parts), 1)
     tasks2 = tiles * parts
-    groups = min(tasks2, units * 32)
+    groups = min(tasks2, call.units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(features_, tile_outputs2)
-    groups2 = min(tiles2, units * 32)
+    groups2 = min(tiles2, call.units * 32)
     partials = parts * features_ if parts > 1 else 0
-    reach2 = (
-        max(largest_tensor, rows_ + parts * team_size * 256, features_ + groups * 256,
-                rows_ + parts * team_size2 * 64, features_ + groups2 * 256, partials)
-    )
-    narrow = reach2 <= narrow_limit
-    call.variant = "across_i32" if narrow else "across_i64"
-    part_total_array = call.scratch(partials, 4)
-    part_carry_array = call.scratch(partials, 4)
-    if narrow:
-        call.launch(
-            GPU_ACROSS_I32,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
-            (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, tiles,
-                    *divisor_constants(tiles)),
-        )
-    else:
-        call.launch(
-            GPU_ACROSS_I64,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
-            (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, tiles),
-        )
-    call.launch(
-        GPU_ACROSS_PACKS_MERGE_I32 if narrow else GPU_ACROSS_PACKS_MERGE_I64,
-        0 if parts == 1 else groups2,
-        (part_total_array, part_carry_array, OUT),
-        (groups2, features_, parts, tiles2, team_size2, tile_outputs2),
-    )
+    call.choose("across",
+            reach=max(largest_tensor, rows_ + parts * team_size * 256, features_ + groups * 256,
+            rows_ + parts * team_size2 * 64, features_ + groups2 * 256, partials))
+    part_total = call.scratch(partials, 4)
+    part_carry = call.scratch(partials, 4)
+    call.launch(GPU_ACROSS, groups, (X, part_total, part_carry, OUT),
+            (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, *as_divisor(tiles)))
+    call.launch(GPU_ACROSS_PACKS_MERGE, 0 if parts == 1 else groups2,
+            (part_total, part_carry, OUT),
+            (groups2, features_, parts, tiles2, team_size2, tile_outputs2))
 
 
 def load(queue, schedule=None, source=None):

@@ -15,105 +15,63 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    CPU_IDENTITY_I32,
-    CPU_IDENTITY_I64,
-    CPU_FEW_I32,
-    CPU_FEW_I64,
-    CPU_ACROSS_I32,
-    CPU_ACROSS_MERGE_I32,
-    CPU_ACROSS_I64,
-    CPU_ACROSS_MERGE_I64,
-    CPU_ALONG_I32,
-    CPU_ALONG_I64,
-    GPU_IDENTITY_I32,
-    GPU_IDENTITY_I64,
-    GPU_ACROSS_I32,
-    GPU_ACROSS_MERGE_I32,
-    GPU_ACROSS_I64,
-    GPU_ACROSS_MERGE_I64,
-    FALLBACK_IDENTITY_I32,
-    FALLBACK_IDENTITY_I64,
-    FALLBACK_ACROSS_I32,
-    FALLBACK_ACROSS_MERGE_I32,
-    FALLBACK_ACROSS_I64,
-    FALLBACK_ACROSS_MERGE_I64,
+    CPU_IDENTITY, CPU_FEW, CPU_ACROSS, CPU_ACROSS_MERGE, CPU_ALONG, GPU_IDENTITY, GPU_ACROSS,
+    GPU_ACROSS_MERGE, FALLBACK_IDENTITY, FALLBACK_ACROSS, FALLBACK_ACROSS_MERGE,
 };
 
 static const opsmith_function function_table[] = {
-    {"bias_grad_float32_cpu_identity_i32", 1, 32, NULL},
-    {"bias_grad_float32_cpu_identity_i64", 1, 64, NULL},
-    {"bias_grad_float32_cpu_few_i32", 1, 32, NULL},
-    {"bias_grad_float32_cpu_few_i64", 1, 64, NULL},
-    {"bias_grad_float32_cpu_across_i32", 1, 32, NULL},
-    {"bias_grad_float32_cpu_across_merge_i32", 1, 32, NULL},
-    {"bias_grad_float32_cpu_across_i64", 1, 64, NULL},
-    {"bias_grad_float32_cpu_across_merge_i64", 1, 64, NULL},
-    {"bias_grad_float32_cpu_along_i32", 1, 32, NULL},
-    {"bias_grad_float32_cpu_along_i64", 1, 64, NULL},
-    {"bias_grad_float32_gpu_identity_i32", 256, 32, NULL},
-    {"bias_grad_float32_gpu_identity_i64", 256, 64, NULL},
-    {"bias_grad_float32_gpu_across_i32", 256, 32, NULL},
-    {"bias_grad_float32_gpu_across_merge_i32", 256, 32, NULL},
-    {"bias_grad_float32_gpu_across_i64", 256, 64, NULL},
-    {"bias_grad_float32_gpu_across_merge_i64", 256, 64, NULL},
-    {"bias_grad_float32_fallback_identity_i32", 32, 32, NULL},
-    {"bias_grad_float32_fallback_identity_i64", 32, 64, NULL},
-    {"bias_grad_float32_fallback_across_i32", 32, 32, NULL},
-    {"bias_grad_float32_fallback_across_merge_i32", 32, 32, NULL},
-    {"bias_grad_float32_fallback_across_i64", 32, 64, NULL},
-    {"bias_grad_float32_fallback_across_merge_i64", 32, 64, NULL},
+    TWINS(CPU_IDENTITY, "bias_grad_float32_cpu_identity", CPU, 1),
+    TWINS(CPU_FEW, "bias_grad_float32_cpu_few", CPU, 1),
+    TWINS(CPU_ACROSS, "bias_grad_float32_cpu_across", CPU, 1),
+    TWINS(CPU_ACROSS_MERGE, "bias_grad_float32_cpu_across_merge", CPU, 1),
+    TWINS(CPU_ALONG, "bias_grad_float32_cpu_along", CPU, 1),
+    TWINS(GPU_IDENTITY, "bias_grad_float32_gpu_identity", GPU, 256),
+    TWINS(GPU_ACROSS, "bias_grad_float32_gpu_across", GPU, 256),
+    TWINS(GPU_ACROSS_MERGE, "bias_grad_float32_gpu_across_merge", GPU, 256),
+    TWINS(FALLBACK_IDENTITY, "bias_grad_float32_gpu_identity", FALLBACK, 32),
+    TWINS(FALLBACK_ACROSS, "bias_grad_float32_gpu_across", FALLBACK, 32),
+    TWINS(FALLBACK_ACROSS_MERGE, "bias_grad_float32_gpu_across_merge", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[X].rank != 2) {
-        return opsmith_wrong_rank(call, X, 2);
-    }
-    const int64_t rows_ = call->shapes[X].extents[0];
-    const int64_t features_ = call->shapes[X].extents[1];
-    const int64_t units = call->units;
-    const int64_t narrow_limit = call->narrow_limit;
-    call->shapes[OUT] = OPSMITH_SHAPE(2, 1, features_);
+    REQUIRE_RANK(X, 2);
+    const int64_t rows_ = EXTENT(X, 0), features_ = EXTENT(X, 1);
+    call->shapes[OUT] = SHAPE(2, 1, features_);
 
     const int64_t x_count = PRODUCT(rows_, features_);
     const int64_t largest_tensor = MOST(x_count, features_);
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(rows_, features_), 4096));
     const int64_t tasks = CEIL_DIV(features_, 32);
-    const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(features_)), 32);
+    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(features_)), 32);
     const int64_t steps = CEIL_DIV(rows_, 16);
 
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (features_ == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
+    /* There is nothing to write. */
+    if (features_ == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
+    if (call->on_cpu) {
         /* A reduced axis is empty. */
         if (rows_ == 0) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
+            CHOOSE("no_inputs", MOST(largest_tensor, SUM(MOST(rows_, features_), 4096)));
             const int64_t tasks_per_item = MOST(CEIL_DIV(features_, 256), 16384);
-            opsmith_add_launch(call, narrow ? CPU_IDENTITY_I32 : CPU_IDENTITY_I64,
-                    CEIL_DIV(features_, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(features_, tasks_per_item));
+            LAUNCH(CPU_IDENTITY, CEIL_DIV(features_, tasks_per_item), (OUT),
+                    (features_, tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* Each output has few inputs. */
         if (rows_ <= 16 && features_ >= 8) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "few_i32" : "few_i64";
-            const int64_t chunks = CEIL_DIV(features_, 1024);
+            CHOOSE("few", MOST(largest_tensor, SUM(MOST(rows_, features_), 4096)));
+            const int64_t tiles = CEIL_DIV(features_, 1024);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(features_, 1024), rows_), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(features_, 4) >= 8388608;
-            opsmith_add_launch(call, narrow ? CPU_FEW_I32 : CPU_FEW_I64,
-                    CEIL_DIV(chunks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
-                    OPSMITH_SIZES(rows_, streaming, chunks, tasks_per_item, features_));
+            LAUNCH(CPU_FEW, CEIL_DIV(tiles, tasks_per_item), (X, OUT),
+                    (rows_, streaming, tiles, tasks_per_item, features_));
             return OPSMITH_OK;
         }
 
@@ -130,28 +88,20 @@ static int plan(opsmith_call *call)
                     DIV(rows_, 256)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(rows_, parts), 32), 32);
             const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
-            const int64_t reach2 =
-                    MOST(largest_tensor, SUM(MOST(SUM(rows_, part_size), features_), 4096),
-                    partials);
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "across_i32" : "across_i64";
-            const int part_total_array = opsmith_scratch(call, partials, 4);
-            const int part_carry_array = opsmith_scratch(call, partials, 4);
+            CHOOSE("across", MOST(largest_tensor,
+                    SUM(MOST(SUM(rows_, part_size), features_), 4096), partials));
+            const int part_total = SCRATCH(partials, 4);
+            const int part_carry = SCRATCH(partials, 4);
             const int64_t tasks2 = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(rows_, parts), columns), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_ACROSS_I32 : CPU_ACROSS_I64,
-                    CEIL_DIV(tasks2, tasks_per_item),
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(columns, rows_, part_size, parts, tasks2, tasks_per_item, tiles,
-                    features_));
+            LAUNCH(CPU_ACROSS, CEIL_DIV(tasks2, tasks_per_item), (X, part_total, part_carry, OUT),
+                    (columns, rows_, part_size, parts, tasks2, tasks_per_item, tiles, features_));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
-                    parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
-                    OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(features_, parts, tasks, tasks_per_item2));
+            LAUNCH(CPU_ACROSS_MERGE, parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
+                    (part_total, part_carry, OUT), (features_, parts, tasks, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -162,152 +112,100 @@ static int plan(opsmith_call *call)
                 MOST(LEAST(wanted_parts, DIV(rows_, 262144), DIV(rows_, 256)), cached_parts);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(rows_, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(MOST(SUM(rows_, part_size), features_), 4096), partials);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "along_i32" : "along_i64";
-        const int part_total_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
+        CHOOSE("along", MOST(largest_tensor, SUM(MOST(SUM(rows_, part_size), features_), 4096),
+                partials));
+        const int part_total = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
         const int64_t tasks2 = PRODUCT(features_, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(rows_, parts), 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_ALONG_I32 : CPU_ALONG_I64,
-                CEIL_DIV(tasks2, tasks_per_item),
-                OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(rows_, part_size, parts, tasks2, tasks_per_item, features_));
+        LAUNCH(CPU_ALONG, CEIL_DIV(tasks2, tasks_per_item), (X, part_total, part_carry, OUT),
+                (rows_, part_size, parts, tasks2, tasks_per_item, features_));
         const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
         const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
-        opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
-                parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
-                OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(features_, parts, tasks, tasks_per_item2));
+        LAUNCH(CPU_ACROSS_MERGE, parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
+                (part_total, part_carry, OUT), (features_, parts, tasks, tasks_per_item2));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (features_ == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* A reduced axis is empty. */
         if (rows_ == 0) {
-            const int64_t reach2 = MOST(largest_tensor, SUM(features_, 32));
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-            opsmith_add_launch(call, narrow ? FALLBACK_IDENTITY_I32 : FALLBACK_IDENTITY_I64,
-                    CEIL_DIV(features_, 32), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(features_));
+            CHOOSE("no_inputs", MOST(largest_tensor, SUM(features_, 32)));
+            LAUNCH(FALLBACK_IDENTITY, CEIL_DIV(features_, 32), (OUT), (features_));
             return OPSMITH_OK;
         }
 
         /* Outputs lie together, so a 2-D group has x across them and y sharing each. */
         const int64_t filling_team = LEAST(CEIL_DIV(131072, features_), steps);
         const int64_t group_width2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(features_)),
+                LEAST(POWER_OF_TWO(CEIL_LOG2(features_)),
                 PRODUCT(features_, rows_) <= 1048576 ? 8 : 32, 32);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
-                CEIL_DIV(steps, 16)))), DIV(32, group_width2));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16)))),
+                DIV(32, group_width2));
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(features_, tile_outputs);
         const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 16));
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
         const int64_t tasks2 = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
+        const int64_t groups = LEAST(tasks2, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(32, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(32, group_width));
         const int64_t tile_outputs2 = DIV(32, team_size2);
         const int64_t tiles2 = CEIL_DIV(features_, tile_outputs2);
-        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 256)),
+        CHOOSE("across", MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 256)),
                 SUM(features_, PRODUCT(groups, 32)), SUM(rows_, PRODUCT(parts, team_size2, 64)),
-                SUM(features_, PRODUCT(groups2, 32)), partials);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "across_i32" : "across_i64";
-        const int part_total_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ACROSS_I32, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
-                    tiles, DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ACROSS_I64, groups,
-                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
-                    tiles));
-        }
-        opsmith_add_launch(call, narrow ? FALLBACK_ACROSS_MERGE_I32 : FALLBACK_ACROSS_MERGE_I64,
-                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups2, features_, parts, tiles2, team_size2, tile_outputs2));
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (features_ == 0) {
-        call->variant = "empty";
+                SUM(features_, PRODUCT(groups2, 32)), partials));
+        const int part_total = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
+        LAUNCH(FALLBACK_ACROSS, groups, (X, part_total, part_carry, OUT),
+                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, DIVISOR(tiles)));
+        LAUNCH(FALLBACK_ACROSS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+                (groups2, features_, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
     /* A reduced axis is empty. */
     if (rows_ == 0) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(features_, 256));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-        opsmith_add_launch(call, narrow ? GPU_IDENTITY_I32 : GPU_IDENTITY_I64,
-                CEIL_DIV(features_, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(features_));
+        CHOOSE("no_inputs", MOST(largest_tensor, SUM(features_, 256)));
+        LAUNCH(GPU_IDENTITY, CEIL_DIV(features_, 256), (OUT), (features_));
         return OPSMITH_OK;
     }
 
     /* Outputs lie together, so a 2-D group has x across them and y sharing each. */
     const int64_t filling_team = LEAST(CEIL_DIV(131072, features_), steps);
     const int64_t group_width2 =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(features_)),
+            LEAST(POWER_OF_TWO(CEIL_LOG2(features_)),
             PRODUCT(features_, rows_) <= 1048576 ? 8 : 32, 256);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16)))),
+            LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16)))),
             DIV(256, group_width2));
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(features_, tile_outputs);
     const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 16));
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
     const int64_t tasks2 = PRODUCT(tiles, parts);
-    const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
+    const int64_t groups = LEAST(tasks2, PRODUCT(call->units, 32));
     const int64_t team_size2 =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-            DIV(256, group_width));
+            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(features_, tile_outputs2);
-    const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+    const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
-    const int64_t reach2 =
-            MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 256)),
+    CHOOSE("across", MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 256)),
             SUM(features_, PRODUCT(groups, 256)), SUM(rows_, PRODUCT(parts, team_size2, 64)),
-            SUM(features_, PRODUCT(groups2, 256)), partials);
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "across_i32" : "across_i64";
-    const int part_total_array = opsmith_scratch(call, partials, 4);
-    const int part_carry_array = opsmith_scratch(call, partials, 4);
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ACROSS_I32, groups,
-                OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
-                tiles, DIVISOR(tiles)));
-    } else {
-        opsmith_add_launch(call, GPU_ACROSS_I64, groups,
-                OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
-                tiles));
-    }
-    opsmith_add_launch(call, narrow ? GPU_ACROSS_MERGE_I32 : GPU_ACROSS_MERGE_I64,
-            parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-            OPSMITH_SIZES(groups2, features_, parts, tiles2, team_size2, tile_outputs2));
+            SUM(features_, PRODUCT(groups2, 256)), partials));
+    const int part_total = SCRATCH(partials, 4);
+    const int part_carry = SCRATCH(partials, 4);
+    LAUNCH(GPU_ACROSS, groups, (X, part_total, part_carry, OUT),
+            (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, DIVISOR(tiles)));
+    LAUNCH(GPU_ACROSS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+            (groups2, features_, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }
 
@@ -318,14 +216,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 22,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

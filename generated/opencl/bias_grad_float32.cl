@@ -10,8 +10,38 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
+
+// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
+// Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
+#if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
+#define LIKELY(condition) __builtin_expect(condition, 1)
+#define PREFETCH(address) __builtin_prefetch(address)
+#define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
+#define STREAM(value, address) __builtin_nontemporal_store(value, address)
+#else
+#define LIKELY(condition) (condition)
+#define PREFETCH(address) ((void)(address))
+#define PREFETCH_FAR(address) ((void)(address))
+#define STREAM(value, address) (*(address) = (value))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 typedef struct {
     float total;
@@ -31,39 +61,25 @@ typedef struct {
     float8 carry;
 } partial_f32x8;
 
-// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
-// Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
-#if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
-#define LIKELY(condition) __builtin_expect(condition, 1)
-#define PREFETCH(address) __builtin_prefetch(address)
-#define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
-#define STREAM(value, address) __builtin_nontemporal_store(value, address)
-#else
-#define LIKELY(condition) (condition)
-#define PREFETCH(address) ((void)(address))
-#define PREFETCH_FAR(address) ((void)(address))
-#define STREAM(value, address) (*(address) = (value))
-#endif
-
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void stream_copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
@@ -86,7 +102,7 @@ static inline void add_exactly_f32x8(float8 *total, float8 *carry, const float8 
     const float8 sum = *total + other;
     const float8 from_other = sum - *total;
     const float8 error =
-            *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+            *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float8 rest = error == error ? error : (float8)(0.0f);  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -105,8 +121,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -118,46 +133,40 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
     return a;
 }
 
-static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
+static inline float8 load_strided_f32x8(__global const float *from, const size_t stride)
 {
-    return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
-            from[stride * 5], from[stride * 6], from[stride * 7]);
+    return (float8)(from[stride * 0], from[stride], from[stride * 2], from[stride * 3],
+            from[stride * 4], from[stride * 5], from[stride * 6], from[stride * 7]);
 }
 
-static inline float fold_lanes_add_f32_8(const float8 all8)
+static inline float fold_lanes_add_f32x2(const float2 all)
 {
-    const float4 all4 = all8.lo + all8.hi;
-    const float2 all2 = all4.lo + all4.hi;
-    return all2.lo + all2.hi;
+    return all.lo + all.hi;
 }
+
+static inline float fold_lanes_add_f32x4(const float4 all)
+{
+    return fold_lanes_add_f32x2(all.lo + all.hi);
+}
+
+static inline float fold_lanes_add_f32x8(const float8 all)
+{
+    return fold_lanes_add_f32x4(all.lo + all.hi);
+}
+
+#endif  // READ_BEFORE
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_identity_i32(
+void AT_WIDTH(bias_grad_float32_cpu_identity)(
     __global float *restrict out, const ulong out_start,
-    const int tasks, const int tasks_per_item)
+    const index_t tasks, const index_t tasks_per_item)
 {
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const partial_f32 state = no_inputs_f32();
-        out[task] = state.total;
-    }
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_identity_i64(
-    __global float *restrict out, const ulong out_start,
-    const long tasks, const long tasks_per_item)
-{
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         const partial_f32 state = no_inputs_f32();
         out[task] = state.total;
     }
@@ -165,85 +174,50 @@ void bias_grad_float32_cpu_identity_i64(
 
 // Reduces 8 neighbouring outputs at a time, each of a few inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_few_i32(
+void AT_WIDTH(bias_grad_float32_cpu_few)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int streaming, const int tasks, const int tasks_per_item,
-    const int x_run_stride)
+    const index_t inputs, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t width)
 {
     x += x_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        float staged[8 + 1024];  // with room in front for an overlapping vector
-        const int left = task * 1024;
-        const int size = min(x_run_stride - left, 1024);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 1024, size = min(width - left, (index_t)1024);
+        float staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int j = 0; j < (size + 7) / 8; ++j) {
+        for (index_t j = 0; j < (size + 7) / 8; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
+            partial_f32x8 state;
             float8 total = (float8)(0.0f);
-            const int column = min(left + j * 8, x_run_stride - 8);
-            for (int n = 0; n < inputs; ++n) {
-                const float8 value = vload8(0, &x[column + n * x_run_stride]);
+            for (index_t n = 0; n < inputs; ++n) {
+                const float8 value = vload8(0, &x[column + n * width]);
                 total += value;
             }
             const partial_f32x8 summary = {total, (float8)(0.0f)};
-            vstore8(summary.total, 0, &staged[column - left + 8]);
+            state = summary;
+            vstore8(state.total, 0, &staged[column - left + 8]);
         }
         if (streaming) {
-            stream_private_f32(&out[left], &staged[8], size);
+            stream_copy_f32_private(&out[left], &staged[8], size);
         } else {
-            copy_private_f32(&out[left], &staged[8], size);
-        }
-    }
-}
-
-// Reduces 8 neighbouring outputs at a time, each of a few inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_few_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long streaming, const long tasks, const long tasks_per_item,
-    const long x_run_stride)
-{
-    x += x_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        float staged[8 + 1024];  // with room in front for an overlapping vector
-        const long left = task * 1024;
-        const long size = min(x_run_stride - left, 1024L);
-        #pragma unroll 4
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            float8 total = (float8)(0.0f);
-            const long column = min(left + j * 8, x_run_stride - 8);
-            for (long n = 0; n < inputs; ++n) {
-                const float8 value = vload8(0, &x[column + n * x_run_stride]);
-                total += value;
-            }
-            const partial_f32x8 summary = {total, (float8)(0.0f)};
-            vstore8(summary.total, 0, &staged[column - left + 8]);
-        }
-        if (streaming) {
-            stream_private_f32(&out[left], &staged[8], size);
-        } else {
-            copy_private_f32(&out[left], &staged[8], size);
+            copy_f32_private(&out[left], &staged[8], size);
         }
     }
 }
 
 // Adds a few rows at a time to a tile of neighbouring outputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_across_i32(
+void AT_WIDTH(bias_grad_float32_cpu_across)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int columns, const int inputs, const int part_size, const int parts, const int tasks,
-    const int tasks_per_item, const int tiles, const int x_run_stride)
+    const index_t columns, const index_t inputs, const index_t part_size, const index_t parts,
+    const index_t tasks, const index_t tasks_per_item, const index_t tiles, const index_t width)
 {
     x += x_start;
     part_total += part_total_start;
@@ -251,54 +225,55 @@ void bias_grad_float32_cpu_across_i32(
     out += out_start;
 
     partial_f32x8 states[512];  // one for each vector of the widest tile
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int part = task / tiles;
-        const int tile = task - part * tiles;
-        const int left = tile * columns;
-        const int size = min(x_run_stride - left, columns);
-        for (int j = 0; j < (size + 7) / 8; ++j) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part = task / tiles;
+        const index_t tile = task - part * tiles;
+        const index_t left = tile * columns;
+        const index_t vectors = (min(width - left, columns) + 7) / 8;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
+        for (index_t j = 0; j < vectors; ++j) {
             states[j] = no_inputs_f32x8();
         }
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        const int apart = max(end - begin, 0) / 8;
+        const index_t apart = max(end - begin, (index_t)0) / 8;
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        for (int first = begin; first < begin + apart; ++first) {
+        for (index_t first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (int j = 0; j < (size + 7) / 8; ++j) {
+            for (index_t j = 0; j < vectors; ++j) {
+                const index_t column = min(left + j * 8, width - 8);
                 float8 total = (float8)(0.0f);
-                const int column = min(left + j * 8, x_run_stride - 8);
                 #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const float8 value = vload8(0, &x[column + (first + n * apart) * x_run_stride]);
+                for (index_t n = 0; n < 8; ++n) {
+                    const index_t position = first + n * apart;
+                    const float8 value = vload8(0, &x[column + position * width]);
                     total += value;
                 }
                 const partial_f32x8 summary = {total, (float8)(0.0f)};
                 states[j] = merge_f32x8(states[j], summary);
             }
         }
-        const int rest = begin + apart * 8;
+        const index_t rest = begin + apart * 8;
         if (rest < end) {
-            for (int j = 0; j < (size + 7) / 8; ++j) {
+            for (index_t j = 0; j < vectors; ++j) {
+                const index_t column = min(left + j * 8, width - 8);
                 float8 total = (float8)(0.0f);
-                const int column = min(left + j * 8, x_run_stride - 8);
-                for (int n = 0; n < end - rest; ++n) {
-                    const float8 value = vload8(0, &x[column + (rest + n) * x_run_stride]);
+                for (index_t n = 0; n < end - rest; ++n) {
+                    const index_t position = rest + n;
+                    const float8 value = vload8(0, &x[column + position * width]);
                     total += value;
                 }
                 const partial_f32x8 summary = {total, (float8)(0.0f)};
                 states[j] = merge_f32x8(states[j], summary);
             }
         }
-        for (int j = 0; j < (size + 7) / 8; ++j) {
-            const int column = min(left + j * 8, x_run_stride - 8);
+        for (index_t j = 0; j < vectors; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
             if (parts == 1) {
                 vstore8(states[j].total, 0, &out[column]);
             } else {
-                vstore8(states[j].total, 0, &part_total[part * x_run_stride + column]);
-                vstore8(states[j].carry, 0, &part_carry[part * x_run_stride + column]);
+                vstore8(states[j].total, 0, &part_total[part * width + column]);
+                vstore8(states[j].carry, 0, &part_carry[part * width + column]);
             }
         }
     }
@@ -306,136 +281,33 @@ void bias_grad_float32_cpu_across_i32(
 
 // Merges each output's parts, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_across_merge_i32(
+void AT_WIDTH(bias_grad_float32_cpu_across_merge)(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int outputs, const int parts, const int tasks, const int tasks_per_item)
+    const index_t outputs, const index_t parts, const index_t tasks, const index_t tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 32;
+        const index_t size = min(outputs - left, (index_t)32);
         partial_f32 states[32];
-        const int left = task * 32;
-        const int size = min(outputs - left, 32);
-        for (int n = 0; n < size; ++n) {
+        for (index_t n = 0; n < size; ++n) {
             states[n] = no_inputs_f32();
         }
-        for (int part = 0; part < parts; ++part) {
-            for (int n = 0; n < size; ++n) {
+        for (index_t part = 0; part < parts; ++part) {
+            for (index_t n = 0; n < size; ++n) {
                 const partial_f32 summary = {part_total[part * outputs + left + n],
                         part_carry[part * outputs + left + n]};
                 states[n] = merge_f32(states[n], summary);
             }
         }
-        for (int n = 0; n < size; ++n) {
-            out[left + n] = states[n].total;
-        }
-    }
-}
-
-// Adds a few rows at a time to a tile of neighbouring outputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_across_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long columns, const long inputs, const long part_size, const long parts, const long tasks,
-    const long tasks_per_item, const long tiles, const long x_run_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    partial_f32x8 states[512];  // one for each vector of the widest tile
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long left = tile * columns;
-        const long size = min(x_run_stride - left, columns);
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            states[j] = no_inputs_f32x8();
-        }
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        const long apart = max(end - begin, 0L) / 8;
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        for (long first = begin; first < begin + apart; ++first) {
-            #pragma unroll 4
-            for (long j = 0; j < (size + 7) / 8; ++j) {
-                float8 total = (float8)(0.0f);
-                const long column = min(left + j * 8, x_run_stride - 8);
-                #pragma unroll
-                for (long n = 0; n < 8; ++n) {
-                    const float8 value = vload8(0, &x[column + (first + n * apart) * x_run_stride]);
-                    total += value;
-                }
-                const partial_f32x8 summary = {total, (float8)(0.0f)};
-                states[j] = merge_f32x8(states[j], summary);
-            }
-        }
-        const long rest = begin + apart * 8;
-        if (rest < end) {
-            for (long j = 0; j < (size + 7) / 8; ++j) {
-                float8 total = (float8)(0.0f);
-                const long column = min(left + j * 8, x_run_stride - 8);
-                for (long n = 0; n < end - rest; ++n) {
-                    const float8 value = vload8(0, &x[column + (rest + n) * x_run_stride]);
-                    total += value;
-                }
-                const partial_f32x8 summary = {total, (float8)(0.0f)};
-                states[j] = merge_f32x8(states[j], summary);
-            }
-        }
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            const long column = min(left + j * 8, x_run_stride - 8);
-            if (parts == 1) {
-                vstore8(states[j].total, 0, &out[column]);
-            } else {
-                vstore8(states[j].total, 0, &part_total[part * x_run_stride + column]);
-                vstore8(states[j].carry, 0, &part_carry[part * x_run_stride + column]);
-            }
-        }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_across_merge_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long outputs, const long parts, const long tasks, const long tasks_per_item)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_f32 states[32];
-        const long left = task * 32;
-        const long size = min(outputs - left, 32L);
-        for (long n = 0; n < size; ++n) {
-            states[n] = no_inputs_f32();
-        }
-        for (long part = 0; part < parts; ++part) {
-            for (long n = 0; n < size; ++n) {
-                const partial_f32 summary = {part_total[part * outputs + left + n],
-                        part_carry[part * outputs + left + n]};
-                states[n] = merge_f32(states[n], summary);
-            }
-        }
-        for (long n = 0; n < size; ++n) {
+        for (index_t n = 0; n < size; ++n) {
             out[left + n] = states[n].total;
         }
     }
@@ -443,44 +315,42 @@ void bias_grad_float32_cpu_across_merge_i64(
 
 // Summarises a block of one output's inputs at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_along_i32(
+void AT_WIDTH(bias_grad_float32_cpu_along)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int part_size, const int parts, const int tasks,
-    const int tasks_per_item, const int x_run_stride)
+    const index_t inputs, const index_t part_size, const index_t parts, const index_t tasks,
+    const index_t tasks_per_item, const index_t width)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part = task / width;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
         partial_f32 state = no_inputs_f32();
-        const int part = task / x_run_stride;
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        const int width_at = task - part * x_run_stride;
-        for (int next = begin; next < end;) {
-            const int first = next;
-            const int count = min(end - first, 1024);
+        const index_t width_at = task - part * width;
+        for (index_t next = begin; next < end;) {
+            const index_t first = next;
+            const index_t count = min(end - first, (index_t)1024);
             next += count;
-            int n = 0;
+            index_t n = 0;
             float8 total_chains[4];
             #pragma unroll
             for (int way = 0; way < 4; ++way) {
                 total_chains[way] = (float8)(0.0f);
             }
-            const int source = width_at + first * x_run_stride;
+            const index_t source = width_at + first * width;
             for (; n + 32 <= count; n += 32) {
                 #pragma unroll
-                for (int way = 0; way < 4; ++way) {
+                for (index_t way = 0; way < 4; ++way) {
                     const float8 value =
-                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
-                            x_run_stride);
+                            load_strided_f32x8(&x[source + (n + way * 8) * width], width);
                     total_chains[way] += value;
                 }
             }
@@ -489,13 +359,12 @@ void bias_grad_float32_cpu_along_i32(
                 total_chains[0] += total_chains[way];
             }
             for (; n + 8 <= count; n += 8) {
-                const float8 value =
-                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
+                const float8 value = load_strided_f32x8(&x[source + n * width], width);
                 total_chains[0] += value;
             }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
+            float total = fold_lanes_add_f32x8(total_chains[0]);
             for (; n < count; ++n) {
-                const float value = x[source + n * x_run_stride];
+                const float value = x[source + n * width];
                 total += value;
             }
             const partial_f32 summary = {total, 0.0f};
@@ -504,82 +373,22 @@ void bias_grad_float32_cpu_along_i32(
         if (parts == 1) {
             out[width_at] = state.total;
         } else {
-            part_total[part * x_run_stride + width_at] = state.total;
-            part_carry[part * x_run_stride + width_at] = state.carry;
-        }
-    }
-}
-
-// Summarises a block of one output's inputs at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_along_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long part_size, const long parts, const long tasks,
-    const long tasks_per_item, const long x_run_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / x_run_stride;
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        const long width_at = task - part * x_run_stride;
-        for (long next = begin; next < end;) {
-            const long first = next;
-            const long count = min(end - first, 1024L);
-            next += count;
-            long n = 0;
-            float8 total_chains[4];
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                total_chains[way] = (float8)(0.0f);
-            }
-            const long source = width_at + first * x_run_stride;
-            for (; n + 32 <= count; n += 32) {
-                #pragma unroll
-                for (long way = 0; way < 4; ++way) {
-                    const float8 value =
-                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
-                            x_run_stride);
-                    total_chains[way] += value;
-                }
-            }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                total_chains[0] += total_chains[way];
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value =
-                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
-                total_chains[0] += value;
-            }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n * x_run_stride];
-                total += value;
-            }
-            const partial_f32 summary = {total, 0.0f};
-            state = merge_f32(state, summary);
-        }
-        if (parts == 1) {
-            out[width_at] = state.total;
-        } else {
-            part_total[part * x_run_stride + width_at] = state.total;
-            part_carry[part * x_run_stride + width_at] = state.carry;
+            part_total[part * width + width_at] = state.total;
+            part_carry[part * width + width_at] = state.carry;
         }
     }
 }
 
 #else  // SCHEDULE_CPU
+
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 typedef struct {
     float total;
@@ -601,8 +410,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -614,39 +422,29 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
     return a;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
-#ifndef SCHEDULE_FALLBACK
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_float32_gpu_identity_i32(
-    __global float *restrict out, const ulong out_start,
-    const int outputs)
-{
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = state.total;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
 // Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_float32_gpu_identity_i64(
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(bias_grad_float32_gpu_identity)(
     __global float *restrict out, const ulong out_start,
-    const long outputs)
+    const index_t outputs)
 {
     out += out_start;
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
     if (i >= outputs) {
         return;
     }
@@ -655,54 +453,55 @@ void bias_grad_float32_gpu_identity_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_float32_gpu_across_i32(
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(bias_grad_float32_gpu_across)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
+    const index_t tiles_magic)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial_f32 states[256];
+    __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread % tile_outputs;
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread % tile_outputs;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
+            const index_t start = part * team_size * 16 + member;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
                 // All are read before any is widened, so that they are in flight together.
                 float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads ? x[output + number * outputs] : 0.0f;
                 }
-                float values[16][1];
+                float values[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
+                    const float value = from_x[n];
+                    values[n] = value;
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
+                    total += values[n];
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+        partial_f32 state = own;
+        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (thread < gap) {
@@ -722,32 +521,32 @@ void bias_grad_float32_gpu_across_i32(
 }
 
 // Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_float32_gpu_across_merge_i32(
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(bias_grad_float32_gpu_across_merge)(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
+    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial_f32 states[256];
+    __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
         partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32 summary = {part_total[part * outputs + output],
+                        part_carry[part * outputs + output]};
                 state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (thread < gap) {
@@ -760,360 +559,5 @@ void bias_grad_float32_gpu_across_merge_i32(
         }
     }
 }
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_float32_gpu_across_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.total;
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_float32_gpu_across_merge_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
-    const long tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = state.total;
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_float32_fallback_identity_i32(
-    __global float *restrict out, const ulong out_start,
-    const int outputs)
-{
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = state.total;
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_float32_fallback_identity_i64(
-    __global float *restrict out, const ulong out_start,
-    const long outputs)
-{
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = state.total;
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_float32_fallback_across_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.total;
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_float32_fallback_across_merge_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = state.total;
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_float32_fallback_across_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[output + load * outputs] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.total;
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_float32_fallback_across_merge_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
-    const long tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = state.total;
-        }
-    }
-}
-
-#endif  // SCHEDULE_FALLBACK
 
 #endif  // SCHEDULE_CPU

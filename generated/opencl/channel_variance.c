@@ -15,116 +15,66 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    CPU_IDENTITY_I32,
-    CPU_IDENTITY_I64,
-    CPU_FEW_I32,
-    CPU_FEW_I64,
-    CPU_ACROSS_I32,
-    CPU_ACROSS_MERGE_I32,
-    CPU_ACROSS_I64,
-    CPU_ACROSS_MERGE_I64,
-    CPU_ALONG_I32,
-    CPU_ALONG_I64,
-    GPU_IDENTITY_I32,
-    GPU_IDENTITY_I64,
-    GPU_PACKS_I32,
-    GPU_PACKS_MERGE_I32,
-    GPU_PACKS_I64,
-    GPU_PACKS_MERGE_I64,
-    GPU_ALONG_I32,
-    GPU_ALONG_I64,
-    FALLBACK_IDENTITY_I32,
-    FALLBACK_IDENTITY_I64,
-    FALLBACK_ALONG_I32,
-    FALLBACK_ALONG_MERGE_I32,
-    FALLBACK_ALONG_I64,
-    FALLBACK_ALONG_MERGE_I64,
+    CPU_IDENTITY, CPU_FEW, CPU_ACROSS, CPU_ACROSS_MERGE, CPU_ALONG, GPU_IDENTITY, GPU_PACKS,
+    GPU_PACKS_MERGE, GPU_ALONG, FALLBACK_IDENTITY, FALLBACK_ALONG, FALLBACK_ALONG_MERGE,
 };
 
 static const opsmith_function function_table[] = {
-    {"channel_variance_cpu_identity_i32", 1, 32, NULL},
-    {"channel_variance_cpu_identity_i64", 1, 64, NULL},
-    {"channel_variance_cpu_few_i32", 1, 32, NULL},
-    {"channel_variance_cpu_few_i64", 1, 64, NULL},
-    {"channel_variance_cpu_across_i32", 1, 32, NULL},
-    {"channel_variance_cpu_across_merge_i32", 1, 32, NULL},
-    {"channel_variance_cpu_across_i64", 1, 64, NULL},
-    {"channel_variance_cpu_across_merge_i64", 1, 64, NULL},
-    {"channel_variance_cpu_along_i32", 1, 32, NULL},
-    {"channel_variance_cpu_along_i64", 1, 64, NULL},
-    {"channel_variance_gpu_identity_i32", 256, 32, NULL},
-    {"channel_variance_gpu_identity_i64", 256, 64, NULL},
-    {"channel_variance_gpu_packs_i32", 256, 32, NULL},
-    {"channel_variance_gpu_packs_merge_i32", 256, 32, NULL},
-    {"channel_variance_gpu_packs_i64", 256, 64, NULL},
-    {"channel_variance_gpu_packs_merge_i64", 256, 64, NULL},
-    {"channel_variance_gpu_along_i32", 256, 32, NULL},
-    {"channel_variance_gpu_along_i64", 256, 64, NULL},
-    {"channel_variance_fallback_identity_i32", 32, 32, NULL},
-    {"channel_variance_fallback_identity_i64", 32, 64, NULL},
-    {"channel_variance_fallback_along_i32", 32, 32, NULL},
-    {"channel_variance_fallback_along_merge_i32", 32, 32, NULL},
-    {"channel_variance_fallback_along_i64", 32, 64, NULL},
-    {"channel_variance_fallback_along_merge_i64", 32, 64, NULL},
+    TWINS(CPU_IDENTITY, "channel_variance_cpu_identity", CPU, 1),
+    TWINS(CPU_FEW, "channel_variance_cpu_few", CPU, 1),
+    TWINS(CPU_ACROSS, "channel_variance_cpu_across", CPU, 1),
+    TWINS(CPU_ACROSS_MERGE, "channel_variance_cpu_across_merge", CPU, 1),
+    TWINS(CPU_ALONG, "channel_variance_cpu_along", CPU, 1),
+    TWINS(GPU_IDENTITY, "channel_variance_gpu_identity", GPU, 256),
+    TWINS(GPU_PACKS, "channel_variance_gpu_packs", GPU, 256),
+    TWINS(GPU_PACKS_MERGE, "channel_variance_gpu_packs_merge", GPU, 256),
+    TWINS(GPU_ALONG, "channel_variance_gpu_along", GPU, 256),
+    TWINS(FALLBACK_IDENTITY, "channel_variance_gpu_identity", FALLBACK, 32),
+    TWINS(FALLBACK_ALONG, "channel_variance_gpu_along", FALLBACK, 32),
+    TWINS(FALLBACK_ALONG_MERGE, "channel_variance_gpu_packs_merge", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t d0 = call->shapes[X].extents[0];
-    const int64_t d1 = call->shapes[X].extents[1];
-    const int64_t d2 = call->shapes[X].extents[2];
-    const int64_t d3 = call->shapes[X].extents[3];
-    const int64_t units = call->units;
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    call->shapes[OUT] = OPSMITH_SHAPE(4, 1, d1, 1, 1);
+    REQUIRE_RANK(X, 4);
+    const int64_t d0 = EXTENT(X, 0), d1 = EXTENT(X, 1), d2 = EXTENT(X, 2), d3 = EXTENT(X, 3);
+    call->shapes[OUT] = SHAPE(4, 1, d1, 1, 1);
 
     const int64_t run = PRODUCT(d2, d3);
     const int64_t inputs = PRODUCT(d0, run);
     const int64_t x_count = PRODUCT(d0, d1, d2, d3);
     const int64_t largest_tensor = MOST(x_count, d1);
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(inputs, d1), 4096));
     const int64_t x_rows_stride = PRODUCT(d1, d2, d3);
     const int64_t tasks = CEIL_DIV(d1, 32);
-    const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(d1)), 32);
+    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(d1)), 32);
     const int64_t steps = CEIL_DIV(inputs, 16);
 
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (d1 == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
+    /* There is nothing to write. */
+    if (d1 == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
+    if (call->on_cpu) {
         /* A reduced axis is empty. */
         if (inputs == 0) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
+            CHOOSE("no_inputs", MOST(largest_tensor, SUM(MOST(inputs, d1), 4096)));
             const int64_t tasks_per_item = MOST(CEIL_DIV(d1, 256), 16384);
-            opsmith_add_launch(call, narrow ? CPU_IDENTITY_I32 : CPU_IDENTITY_I64,
-                    CEIL_DIV(d1, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(inputs, d1, tasks_per_item));
+            LAUNCH(CPU_IDENTITY, CEIL_DIV(d1, tasks_per_item), (OUT), (inputs, d1, tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* Each output has few inputs. */
         if (inputs <= 16 && d1 >= 8) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "few_i32" : "few_i64";
-            const int64_t chunks = CEIL_DIV(d1, 1024);
+            CHOOSE("few", MOST(largest_tensor, SUM(MOST(inputs, d1), 4096)));
+            const int64_t tiles = CEIL_DIV(d1, 1024);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(d1, 1024), inputs), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(d1, 4) >= 8388608;
-            opsmith_add_launch(call, narrow ? CPU_FEW_I32 : CPU_FEW_I64,
-                    CEIL_DIV(chunks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
-                    OPSMITH_SIZES(inputs, streaming, chunks, tasks_per_item, d1, x_rows_stride,
-                    run));
+            LAUNCH(CPU_FEW, CEIL_DIV(tiles, tasks_per_item), (X, OUT),
+                    (inputs, run, streaming, tiles, tasks_per_item, d1, x_rows_stride));
             return OPSMITH_OK;
         }
 
@@ -141,33 +91,27 @@ static int plan(opsmith_call *call)
                     DIV(inputs, 256)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs, parts), 32), 32);
             const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
-            const int64_t reach2 =
-                    MOST(largest_tensor, SUM(MOST(SUM(inputs, part_size), d1), 4096), partials);
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "across_i32" : "across_i64";
-            const int part_mean_array = opsmith_scratch(call, partials, 4);
-            const int part_mean_carry_array = opsmith_scratch(call, partials, 4);
-            const int part_squares_array = opsmith_scratch(call, partials, 4);
-            const int part_carry_array = opsmith_scratch(call, partials, 4);
-            const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
-            const int part_unit_array = opsmith_scratch(call, partials, 4);
+            CHOOSE("across", MOST(largest_tensor, SUM(MOST(SUM(inputs, part_size), d1), 4096),
+                    partials));
+            const int part_mean = SCRATCH(partials, 4);
+            const int part_mean_carry = SCRATCH(partials, 4);
+            const int part_squares = SCRATCH(partials, 4);
+            const int part_carry = SCRATCH(partials, 4);
+            const int part_count = SCRATCH_OFFSETS(partials);
+            const int part_unit = SCRATCH(partials, 4);
             const int64_t tasks2 = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(inputs, parts), columns), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_ACROSS_I32 : CPU_ACROSS_I64,
-                    CEIL_DIV(tasks2, tasks_per_item),
-                    OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(columns, inputs, d1, part_size, parts, tasks2, tasks_per_item,
-                    tiles, x_rows_stride, run));
+            LAUNCH(CPU_ACROSS, CEIL_DIV(tasks2, tasks_per_item),
+                    (X, part_mean, part_mean_carry, part_squares, part_carry, part_count,
+                    part_unit, OUT), (columns, inputs, part_size, parts, run, tasks2,
+                    tasks_per_item, tiles, d1, x_rows_stride));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
-                    parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
-                    OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(inputs, d1, parts, tasks, tasks_per_item2));
+            LAUNCH(CPU_ACROSS_MERGE, parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
+                    (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
+                    OUT), (inputs, d1, parts, tasks, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -176,226 +120,155 @@ static int plan(opsmith_call *call)
         const int64_t parts = MOST(LEAST(wanted_parts, DIV(inputs, 262144), DIV(inputs, 256)), 1);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(MOST(SUM(inputs, part_size), d1), 4096), partials);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "along_i32" : "along_i64";
-        const int part_mean_array = opsmith_scratch(call, partials, 4);
-        const int part_mean_carry_array = opsmith_scratch(call, partials, 4);
-        const int part_squares_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
-        const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
-        const int part_unit_array = opsmith_scratch(call, partials, 4);
+        CHOOSE("along", MOST(largest_tensor, SUM(MOST(SUM(inputs, part_size), d1), 4096),
+                partials));
+        const int part_mean = SCRATCH(partials, 4);
+        const int part_mean_carry = SCRATCH(partials, 4);
+        const int part_squares = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
+        const int part_count = SCRATCH_OFFSETS(partials);
+        const int part_unit = SCRATCH(partials, 4);
         const int64_t tasks2 = PRODUCT(d1, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(inputs, parts), 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_ALONG_I32 : CPU_ALONG_I64,
-                CEIL_DIV(tasks2, tasks_per_item),
-                OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(inputs, d1, part_size, parts, run, tasks2, tasks_per_item,
-                x_rows_stride));
+        LAUNCH(CPU_ALONG, CEIL_DIV(tasks2, tasks_per_item),
+                (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
+                OUT), (inputs, part_size, parts, run, tasks2, tasks_per_item, d1, x_rows_stride));
         const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
         const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
-        opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
-                parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
-                OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(inputs, d1, parts, tasks, tasks_per_item2));
+        LAUNCH(CPU_ACROSS_MERGE, parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
+                (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+                (inputs, d1, parts, tasks, tasks_per_item2));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (d1 == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* A reduced axis is empty. */
         if (inputs == 0) {
-            const int64_t reach2 = MOST(largest_tensor, SUM(d1, 32));
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-            opsmith_add_launch(call, narrow ? FALLBACK_IDENTITY_I32 : FALLBACK_IDENTITY_I64,
-                    CEIL_DIV(d1, 32), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(d1));
+            CHOOSE("no_inputs", MOST(largest_tensor, SUM(d1, 32)));
+            LAUNCH(FALLBACK_IDENTITY, CEIL_DIV(d1, 32), (OUT), (d1));
             return OPSMITH_OK;
         }
 
         /* A thread, a warp or a group runs along each output's inputs, by their number. */
         const int64_t filling_team = LEAST(CEIL_DIV(131072, d1), steps);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
-                CEIL_DIV(steps, 16), LEAST(inputs, 8)))), 32);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
+                LEAST(inputs, 8)))), 32);
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(d1, tile_outputs);
         const int64_t team_steps = DIV(inputs, 512);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
         const int64_t tasks2 = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
+        const int64_t groups = LEAST(tasks2, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(32, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(32, group_width));
         const int64_t tile_outputs2 = DIV(32, team_size2);
         const int64_t tiles2 = CEIL_DIV(d1, tile_outputs2);
-        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 256)),
+        CHOOSE("along", MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 256)),
                 SUM(d1, PRODUCT(groups, 32)), SUM(inputs, PRODUCT(parts, team_size2, 64)),
-                SUM(d1, PRODUCT(groups2, 32)), partials);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "along_i32" : "along_i64";
-        const int part_mean_array = opsmith_scratch(call, partials, 4);
-        const int part_mean_carry_array = opsmith_scratch(call, partials, 4);
-        const int part_squares_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
-        const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
-        const int part_unit_array = opsmith_scratch(call, partials, 4);
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ALONG_I32, groups,
-                    OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks2, team_size,
-                    tile_outputs, x_rows_stride, tiles, DIVISOR(tiles), run, DIVISOR(run)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ALONG_I64, groups,
-                    OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks2, team_size,
-                    tile_outputs, tiles, x_rows_stride, run));
-        }
-        opsmith_add_launch(call, narrow ? FALLBACK_ALONG_MERGE_I32 : FALLBACK_ALONG_MERGE_I64,
-                parts == 1 ? 0 : groups2,
-                OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (d1 == 0) {
-        call->variant = "empty";
+                SUM(d1, PRODUCT(groups2, 32)), partials));
+        const int part_mean = SCRATCH(partials, 4);
+        const int part_mean_carry = SCRATCH(partials, 4);
+        const int part_squares = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
+        const int part_count = SCRATCH_OFFSETS(partials);
+        const int part_unit = SCRATCH(partials, 4);
+        LAUNCH(FALLBACK_ALONG, groups,
+                (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
+                OUT), (groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs,
+                x_rows_stride, DIVISOR(run), DIVISOR(tiles)));
+        LAUNCH(FALLBACK_ALONG_MERGE, parts == 1 ? 0 : groups2,
+                (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+                (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
     /* A reduced axis is empty. */
     if (inputs == 0) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(d1, 256));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-        opsmith_add_launch(call, narrow ? GPU_IDENTITY_I32 : GPU_IDENTITY_I64, CEIL_DIV(d1, 256),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(d1));
+        CHOOSE("no_inputs", MOST(largest_tensor, SUM(d1, 256)));
+        LAUNCH(GPU_IDENTITY, CEIL_DIV(d1, 256), (OUT), (d1));
         return OPSMITH_OK;
     }
 
     /* A team runs along each output's inputs, 4 to a load. */
-    if (aligned && MOD(run, 4) == 0) {
+    if (call->aligned && MOD(run, 4) == 0) {
         const int64_t packs = DIV(run, 4);
         const int64_t loads = PRODUCT(d0, packs);
         const int64_t steps2 = CEIL_DIV(loads, 4);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, d1), steps2);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
-                CEIL_DIV(steps2, 16), LEAST(loads, 2)))), 256);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps2, 16),
+                LEAST(loads, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(d1, tile_outputs);
         const int64_t team_steps = DIV(loads, 1024);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 4), tiles), most_parts), 1);
         const int64_t tasks2 = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
+        const int64_t groups = LEAST(tasks2, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(256, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(d1, tile_outputs2);
-        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 64)),
+        CHOOSE("packs", MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 64)),
                 SUM(d1, PRODUCT(groups, 256)), SUM(inputs, PRODUCT(parts, team_size2, 64)),
-                SUM(d1, PRODUCT(groups2, 256)), partials);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        const int part_mean_array = opsmith_scratch(call, partials, 4);
-        const int part_mean_carry_array = opsmith_scratch(call, partials, 4);
-        const int part_squares_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
-        const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
-        const int part_unit_array = opsmith_scratch(call, partials, 4);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_PACKS_I32, groups,
-                    OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, loads, d1, parts, tasks2, team_size,
-                    tile_outputs, x_rows_stride, run, packs, DIVISOR(packs), tiles,
-                    DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, GPU_PACKS_I64, groups,
-                    OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, loads, d1, packs, parts, tasks2, team_size,
-                    tile_outputs, tiles, x_rows_stride, run));
-        }
-        opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
-                parts == 1 ? 0 : groups2,
-                OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
+                SUM(d1, PRODUCT(groups2, 256)), partials));
+        const int part_mean = SCRATCH(partials, 4);
+        const int part_mean_carry = SCRATCH(partials, 4);
+        const int part_squares = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
+        const int part_count = SCRATCH_OFFSETS(partials);
+        const int part_unit = SCRATCH(partials, 4);
+        LAUNCH(GPU_PACKS, groups,
+                (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
+                OUT), (groups, inputs, loads, d1, parts, tasks2, team_size, tile_outputs,
+                x_rows_stride, run, DIVISOR(packs), DIVISOR(tiles)));
+        LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2,
+                (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+                (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
     /* A thread, a warp or a group runs along each output's inputs, by their number. */
     const int64_t filling_team = LEAST(CEIL_DIV(131072, d1), steps);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16),
+            LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
             LEAST(inputs, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(d1, tile_outputs);
     const int64_t team_steps = DIV(inputs, 4096);
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
     const int64_t tasks2 = PRODUCT(tiles, parts);
-    const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
+    const int64_t groups = LEAST(tasks2, PRODUCT(call->units, 32));
     const int64_t team_size2 =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-            DIV(256, group_width));
+            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(d1, tile_outputs2);
-    const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+    const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
-    const int64_t reach2 =
-            MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 256)),
+    CHOOSE("along", MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 256)),
             SUM(d1, PRODUCT(groups, 256)), SUM(inputs, PRODUCT(parts, team_size2, 64)),
-            SUM(d1, PRODUCT(groups2, 256)), partials);
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "along_i32" : "along_i64";
-    const int part_mean_array = opsmith_scratch(call, partials, 4);
-    const int part_mean_carry_array = opsmith_scratch(call, partials, 4);
-    const int part_squares_array = opsmith_scratch(call, partials, 4);
-    const int part_carry_array = opsmith_scratch(call, partials, 4);
-    const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
-    const int part_unit_array = opsmith_scratch(call, partials, 4);
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ALONG_I32, groups,
-                OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs,
-                x_rows_stride, tiles, DIVISOR(tiles), run, DIVISOR(run)));
-    } else {
-        opsmith_add_launch(call, GPU_ALONG_I64, groups,
-                OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs,
-                tiles, x_rows_stride, run));
-    }
-    opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
-            parts == 1 ? 0 : groups2,
-            OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-            part_carry_array, part_count_array, part_unit_array, OUT),
-            OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
+            SUM(d1, PRODUCT(groups2, 256)), partials));
+    const int part_mean = SCRATCH(partials, 4);
+    const int part_mean_carry = SCRATCH(partials, 4);
+    const int part_squares = SCRATCH(partials, 4);
+    const int part_carry = SCRATCH(partials, 4);
+    const int part_count = SCRATCH_OFFSETS(partials);
+    const int part_unit = SCRATCH(partials, 4);
+    LAUNCH(GPU_ALONG, groups,
+            (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+            (groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs, x_rows_stride,
+            DIVISOR(run), DIVISOR(tiles)));
+    LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2,
+            (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+            (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }
 
@@ -406,14 +279,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 24,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

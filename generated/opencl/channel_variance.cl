@@ -10,102 +10,22 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index8 BY_WIDTH(int8, long8)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
-
-typedef struct {
-    float mean;
-    float mean_carry;
-    float squares;
-    float carry;
-    int count;
-    float unit;
-} partial_i32_f32;
-
-static inline partial_i32_f32 no_inputs_i32_f32(void)
-{
-    partial_i32_f32 none;
-    none.mean = 0.0f;
-    none.mean_carry = 0.0f;
-    none.squares = 0.0f;
-    none.carry = 0.0f;
-    none.count = 0;
-    none.unit = 0.0f;
-    return none;
-}
-
-static inline float average_f32(const float total, const long count)
-{
-    return total / (float)count;
-}
-
-typedef struct {
-    float mean;
-    float mean_carry;
-    float squares;
-    float carry;
-    long count;
-    float unit;
-} partial_i64_f32;
-
-static inline partial_i64_f32 no_inputs_i64_f32(void)
-{
-    partial_i64_f32 none;
-    none.mean = 0.0f;
-    none.mean_carry = 0.0f;
-    none.squares = 0.0f;
-    none.carry = 0.0f;
-    none.count = 0L;
-    none.unit = 0.0f;
-    return none;
-}
-
-typedef struct {
-    float8 mean;
-    float8 mean_carry;
-    float8 squares;
-    float8 carry;
-    int8 count;
-    float8 unit;
-} partial_i32_f32x8;
-
-static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
-{
-    return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
-            from[stride * 5], from[stride * 6], from[stride * 7]);
-}
-
-static inline float8 squared_f32x8(const float8 x)
-{
-    return x * x;
-}
-
-// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
-static inline float8 better_unit_i32_f32x8(const partial_i32_f32x8 state)
-{
-    const float8 size = state.squares + state.mean * state.mean;
-    const float8 unless_small = size <= (float8)(1.2379400392853803e+27f)
-            ? (float8)(1.0f) : (float8)(3.8685626227668134e+25f);
-    return size < (float8)(8.271806125530277e-25f)
-            ? (float8)(2.5849394142282115e-26f) : unless_small;
-}
-
-static inline partial_i32_f32x8 no_inputs_i32_f32x8(void)
-{
-    partial_i32_f32x8 none;
-    none.mean = (float8)(0.0f);
-    none.mean_carry = (float8)(0.0f);
-    none.squares = (float8)(0.0f);
-    none.carry = (float8)(0.0f);
-    none.count = (int8)(0);
-    none.unit = (float8)(0.0f);
-    return none;
-}
-
-static inline float8 average_f32x8(const float8 total, const long count)
-{
-    return total / (float)count;
-}
 
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 // Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
@@ -121,60 +41,53 @@ static inline float8 average_f32x8(const float8 total, const long count)
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
+static inline float average_f32(const float total, const long count)
+{
+    return total / (float)count;
+}
+
+static inline float8 load_strided_f32x8(__global const float *from, const size_t stride)
+{
+    return (float8)(from[stride * 0], from[stride], from[stride * 2], from[stride * 3],
+            from[stride * 4], from[stride * 5], from[stride * 6], from[stride * 7]);
+}
+
+static inline float8 squared_f32x8(const float8 x)
+{
+    return x * x;
+}
+
+static inline float8 average_f32x8(const float8 total, const long count)
+{
+    return total / (float)count;
+}
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void stream_copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
-}
-
-typedef struct {
-    float8 mean;
-    float8 mean_carry;
-    float8 squares;
-    float8 carry;
-    long8 count;
-    float8 unit;
-} partial_i64_f32x8;
-
-// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
-static inline float8 better_unit_i64_f32x8(const partial_i64_f32x8 state)
-{
-    const float8 size = state.squares + state.mean * state.mean;
-    const float8 unless_small = size <= (float8)(1.2379400392853803e+27f)
-            ? (float8)(1.0f) : (float8)(3.8685626227668134e+25f);
-    return size < (float8)(8.271806125530277e-25f)
-            ? (float8)(2.5849394142282115e-26f) : unless_small;
-}
-
-static inline partial_i64_f32x8 no_inputs_i64_f32x8(void)
-{
-    partial_i64_f32x8 none;
-    none.mean = (float8)(0.0f);
-    none.mean_carry = (float8)(0.0f);
-    none.squares = (float8)(0.0f);
-    none.carry = (float8)(0.0f);
-    none.count = (long8)(0L);
-    none.unit = (float8)(0.0f);
-    return none;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
@@ -185,33 +98,10 @@ static inline void add_exactly_f32x8(float8 *total, float8 *carry, const float8 
     const float8 sum = *total + other;
     const float8 from_other = sum - *total;
     const float8 error =
-            *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+            *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float8 rest = error == error ? error : (float8)(0.0f);  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
-}
-
-static inline void merge_at_i32_f32x8(partial_i32_f32x8 *a, const partial_i32_f32x8 *b)
-{
-    const int8 count = max(a->count + b->count, (int8)(1));
-    const float8 share = convert_float8(b->count) / convert_float8(count);
-    const float8 gap = b->mean - a->mean;
-    const float8 squares = b->squares + gap * share * gap * convert_float8(a->count);
-    add_exactly_f32x8(&a->squares, &a->carry, squares, b->carry);
-    add_exactly_f32x8(&a->mean, &a->mean_carry, gap * share,
-            (b->mean_carry - a->mean_carry) * share);
-    a->count += b->count;
-}
-
-static inline partial_i32_f32 in_unit_i32_f32(partial_i32_f32 state, const float unit)
-{
-    const float ratio = state.unit / unit;
-    state.squares = state.squares * ratio * ratio;
-    state.carry = state.carry * ratio * ratio;
-    state.mean *= ratio;
-    state.mean_carry *= ratio;
-    state.unit = unit;
-    return state;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
@@ -221,39 +111,102 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
 }
 
-static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32_f32 b)
+static inline void fetch(__global const void *start, const size_t bytes)
 {
-    const int count = max(a.count + b.count, 1);
-    const float share = (float)b.count / (float)count;
-    const float gap = b.mean - a.mean;
-    const float squares = b.squares + gap * share * gap * (float)a.count;
-    add_exactly_f32(&a.squares, &a.carry, squares, b.carry);
-    add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
-    a.count += b.count;
-    return a;
-}
-
-// Merges two states in the larger of their units.
-static inline partial_i32_f32 join_i32_f32(partial_i32_f32 a, partial_i32_f32 b)
-{
-    if (a.unit < b.unit) {
-        a = in_unit_i32_f32(a, b.unit);
-    } else if (b.unit < a.unit) {
-        b = in_unit_i32_f32(b, a.unit);
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
     }
-    return merge_i32_f32(a, b);
 }
 
-static inline void merge_at_i64_f32x8(partial_i64_f32x8 *a, const partial_i64_f32x8 *b)
+static inline float fold_lanes_add_f32x2(const float2 all)
 {
-    const long8 count = max(a->count + b->count, (long8)(1L));
+    return all.lo + all.hi;
+}
+
+static inline float fold_lanes_add_f32x4(const float4 all)
+{
+    return fold_lanes_add_f32x2(all.lo + all.hi);
+}
+
+static inline float fold_lanes_add_f32x8(const float8 all)
+{
+    return fold_lanes_add_f32x4(all.lo + all.hi);
+}
+
+static inline float squared_f32(const float x)
+{
+    return x * x;
+}
+
+#endif  // READ_BEFORE
+
+#define partial_f32 AT_WIDTH(partial_f32)
+typedef struct {
+    float mean;
+    float mean_carry;
+    float squares;
+    float carry;
+    index_t count;
+    float unit;
+} partial_f32;
+
+#define no_inputs_f32 AT_WIDTH(no_inputs_f32)
+static inline partial_f32 no_inputs_f32(void)
+{
+    partial_f32 none;
+    none.mean = 0.0f;
+    none.mean_carry = 0.0f;
+    none.squares = 0.0f;
+    none.carry = 0.0f;
+    none.count = 0;
+    none.unit = 0.0f;
+    return none;
+}
+
+#define partial_f32x8 AT_WIDTH(partial_f32x8)
+typedef struct {
+    float8 mean;
+    float8 mean_carry;
+    float8 squares;
+    float8 carry;
+    index8 count;
+    float8 unit;
+} partial_f32x8;
+
+// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
+#define better_unit_f32x8 AT_WIDTH(better_unit_f32x8)
+static inline float8 better_unit_f32x8(const partial_f32x8 state)
+{
+    const float8 size = state.squares + state.mean * state.mean;
+    const float8 unless_small = size <= 1.2379400392853803e+27f
+            ? (float8)(1.0f) : (float8)(3.8685626227668134e+25f);
+    return size < 8.271806125530277e-25f ? (float8)(2.5849394142282115e-26f) : unless_small;
+}
+
+#define no_inputs_f32x8 AT_WIDTH(no_inputs_f32x8)
+static inline partial_f32x8 no_inputs_f32x8(void)
+{
+    partial_f32x8 none;
+    none.mean = (float8)(0.0f);
+    none.mean_carry = (float8)(0.0f);
+    none.squares = (float8)(0.0f);
+    none.carry = (float8)(0.0f);
+    none.count = (index8)((index_t)0);
+    none.unit = (float8)(0.0f);
+    return none;
+}
+
+// In place, since GCC would copy so large a state with string instructions.
+#define merge_at_f32x8 AT_WIDTH(merge_at_f32x8)
+static inline void merge_at_f32x8(partial_f32x8 *a, const partial_f32x8 *b)
+{
+    const index8 count = max(a->count + b->count, (index8)((index_t)1));
     const float8 share = convert_float8(b->count) / convert_float8(count);
     const float8 gap = b->mean - a->mean;
     const float8 squares = b->squares + gap * share * gap * convert_float8(a->count);
@@ -263,7 +216,8 @@ static inline void merge_at_i64_f32x8(partial_i64_f32x8 *a, const partial_i64_f3
     a->count += b->count;
 }
 
-static inline partial_i64_f32 in_unit_i64_f32(partial_i64_f32 state, const float unit)
+#define in_unit_f32 AT_WIDTH(in_unit_f32)
+static inline partial_f32 in_unit_f32(partial_f32 state, const float unit)
 {
     const float ratio = state.unit / unit;
     state.squares = state.squares * ratio * ratio;
@@ -274,9 +228,10 @@ static inline partial_i64_f32 in_unit_i64_f32(partial_i64_f32 state, const float
     return state;
 }
 
-static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64_f32 b)
+#define merge_f32 AT_WIDTH(merge_f32)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
-    const long count = max(a.count + b.count, 1L);
+    const index_t count = max(a.count + b.count, (index_t)1);
     const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
     const float squares = b.squares + gap * share * gap * (float)a.count;
@@ -287,45 +242,20 @@ static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64
 }
 
 // Merges two states in the larger of their units.
-static inline partial_i64_f32 join_i64_f32(partial_i64_f32 a, partial_i64_f32 b)
+#define join_f32 AT_WIDTH(join_f32)
+static inline partial_f32 join_f32(partial_f32 a, partial_f32 b)
 {
     if (a.unit < b.unit) {
-        a = in_unit_i64_f32(a, b.unit);
+        a = in_unit_f32(a, b.unit);
     } else if (b.unit < a.unit) {
-        b = in_unit_i64_f32(b, a.unit);
+        b = in_unit_f32(b, a.unit);
     }
-    return merge_i64_f32(a, b);
-}
-
-static inline void fetch(__global const void *start, const size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
-    }
-}
-
-static inline float fold_lanes_add_f32_8(const float8 all8)
-{
-    const float4 all4 = all8.lo + all8.hi;
-    const float2 all2 = all4.lo + all4.hi;
-    return all2.lo + all2.hi;
-}
-
-static inline float squared_f32(const float x)
-{
-    return x * x;
+    return merge_f32(a, b);
 }
 
 // 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
-static inline float better_unit_i32_f32(const partial_i32_f32 state)
-{
-    const float size = state.squares + state.mean * state.mean;
-    const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
-    return size < 8.271806125530277e-25f ? 2.5849394142282115e-26f : unless_small;
-}
-
-// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
-static inline float better_unit_i64_f32(const partial_i64_f32 state)
+#define better_unit_f32 AT_WIDTH(better_unit_f32)
+static inline float better_unit_f32(const partial_f32 state)
 {
     const float size = state.squares + state.mean * state.mean;
     const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
@@ -334,190 +264,100 @@ static inline float better_unit_i64_f32(const partial_i64_f32 state)
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_identity_i32(
+void AT_WIDTH(channel_variance_cpu_identity)(
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int tasks, const int tasks_per_item)
+    const index_t inputs, const index_t tasks, const index_t tasks_per_item)
 {
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const partial_i32_f32 state = no_inputs_i32_f32();
-        out[task] = average_f32(state.squares, inputs) * state.unit * state.unit;
-    }
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_identity_i64(
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long tasks, const long tasks_per_item)
-{
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const partial_i64_f32 state = no_inputs_i64_f32();
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const partial_f32 state = no_inputs_f32();
         out[task] = average_f32(state.squares, inputs) * state.unit * state.unit;
     }
 }
 
 // Reduces 8 neighbouring outputs at a time, each of a few inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_few_i32(
+void AT_WIDTH(channel_variance_cpu_few)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int streaming, const int tasks, const int tasks_per_item,
-    const int width, const int x_rows_stride, const int x_width_stride)
+    const index_t inputs, const index_t run, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t width, const index_t x_rows_stride)
 {
     x += x_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        float staged[8 + 1024];  // with room in front for an overlapping vector
-        const int left = task * 1024;
-        const int size = min(width - left, 1024);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 1024, size = min(width - left, (index_t)1024);
+        float staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int j = 0; j < (size + 7) / 8; ++j) {
-            partial_i32_f32x8 whole;
+        for (index_t j = 0; j < (size + 7) / 8; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
+            partial_f32x8 state;
             float8 unit = (float8)(1.0f);
-            const int column = min(left + j * 8, width - 8);
-            const int source = column * x_width_stride;
-            #pragma unroll 2
+            const index_t source = column * run;
+            #pragma unroll
             for (int attempt = 0; attempt < 2; ++attempt) {
                 const float8 scale = 1 / unit;
                 const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
                         grow = scale > 1 ? scale : (float8)(1.0f);
-                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
+                const float8 origin = load_strided_f32x8(&x[source], run);
                 float8 total = (float8)(0.0f);
-                for (int n = 0; n < inputs; ++n) {
-                    const int line = n / x_width_stride;
-                    const int run_at = n - line * x_width_stride;
+                for (index_t n = 0; n < inputs; ++n) {
+                    const index_t line = n / run;
+                    const index_t run_at = n - line * run;
                     const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
+                            load_strided_f32x8(&x[source + line * x_rows_stride + run_at], run);
                     total += (value * shrink - origin * shrink) * grow;
                 }
                 const float8 mean = total / (float)inputs;
                 float8 squares = (float8)(0.0f);
-                for (int n = 0; n < inputs; ++n) {
-                    const int line = n / x_width_stride;
-                    const int run_at = n - line * x_width_stride;
+                for (index_t n = 0; n < inputs; ++n) {
+                    const index_t line = n / run;
+                    const index_t run_at = n - line * run;
                     const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
+                            load_strided_f32x8(&x[source + line * x_rows_stride + run_at], run);
                     squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
                 }
-                const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                        (int8)(inputs), (float8)(0.0f)};
-                whole = summary;
-                whole.unit = unit;
-                unit = better_unit_i32_f32x8(whole);
+                const partial_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
+                        (index8)(inputs), (float8)(0.0f)};
+                state = summary;
+                state.unit = unit;
+                unit = better_unit_f32x8(state);
                 if (attempt == 1 || !any(unit != 1)) {
                     break;
                 }
-                whole = no_inputs_i32_f32x8();
+                state = no_inputs_f32x8();
             }
-            const partial_i32_f32x8 summary = whole;
-            vstore8(average_f32x8(summary.squares, inputs) * summary.unit * summary.unit, 0,
+            vstore8(average_f32x8(state.squares, inputs) * state.unit * state.unit, 0,
                     &staged[column - left + 8]);
         }
         if (streaming) {
-            stream_private_f32(&out[left], &staged[8], size);
+            stream_copy_f32_private(&out[left], &staged[8], size);
         } else {
-            copy_private_f32(&out[left], &staged[8], size);
-        }
-    }
-}
-
-// Reduces 8 neighbouring outputs at a time, each of a few inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_few_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long streaming, const long tasks, const long tasks_per_item,
-    const long width, const long x_rows_stride, const long x_width_stride)
-{
-    x += x_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        float staged[8 + 1024];  // with room in front for an overlapping vector
-        const long left = task * 1024;
-        const long size = min(width - left, 1024L);
-        #pragma unroll 4
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            partial_i64_f32x8 whole;
-            float8 unit = (float8)(1.0f);
-            const long column = min(left + j * 8, width - 8);
-            const long source = column * x_width_stride;
-            #pragma unroll 2
-            for (int attempt = 0; attempt < 2; ++attempt) {
-                const float8 scale = 1 / unit;
-                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
-                        grow = scale > 1 ? scale : (float8)(1.0f);
-                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
-                float8 total = (float8)(0.0f);
-                for (long n = 0; n < inputs; ++n) {
-                    const long line = n / x_width_stride;
-                    const long run_at = n - line * x_width_stride;
-                    const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
-                    total += (value * shrink - origin * shrink) * grow;
-                }
-                const float8 mean = total / (float)inputs;
-                float8 squares = (float8)(0.0f);
-                for (long n = 0; n < inputs; ++n) {
-                    const long line = n / x_width_stride;
-                    const long run_at = n - line * x_width_stride;
-                    const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
-                    squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
-                }
-                const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                        (long8)(inputs), (float8)(0.0f)};
-                whole = summary;
-                whole.unit = unit;
-                unit = better_unit_i64_f32x8(whole);
-                if (attempt == 1 || !any(unit != 1)) {
-                    break;
-                }
-                whole = no_inputs_i64_f32x8();
-            }
-            const partial_i64_f32x8 summary = whole;
-            vstore8(average_f32x8(summary.squares, inputs) * summary.unit * summary.unit, 0,
-                    &staged[column - left + 8]);
-        }
-        if (streaming) {
-            stream_private_f32(&out[left], &staged[8], size);
-        } else {
-            copy_private_f32(&out[left], &staged[8], size);
+            copy_f32_private(&out[left], &staged[8], size);
         }
     }
 }
 
 // Adds a few rows at a time to a tile of neighbouring outputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_across_i32(
+void AT_WIDTH(channel_variance_cpu_across)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
-    __global int *restrict part_count, const ulong part_count_start,
+    __global index_t *restrict part_count, const ulong part_count_start,
     __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
-    const int columns, const int inputs, const int outputs, const int part_size, const int parts,
-    const int tasks, const int tasks_per_item, const int tiles, const int x_rows_stride,
-    const int x_width_stride)
+    const index_t columns, const index_t inputs, const index_t part_size, const index_t parts,
+    const index_t run, const index_t tasks, const index_t tasks_per_item, const index_t tiles,
+    const index_t width, const index_t x_rows_stride)
 {
     x += x_start;
     part_mean += part_mean_start;
@@ -528,119 +368,118 @@ void channel_variance_cpu_across_i32(
     part_unit += part_unit_start;
     out += out_start;
 
-    partial_i32_f32x8 states[512];  // one for each vector of the widest tile
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int part = task / tiles;
-        const int tile = task - part * tiles;
-        const int left = tile * columns;
-        const int size = min(outputs - left, columns);
-        for (int j = 0; j < (size + 7) / 8; ++j) {
-            states[j] = no_inputs_i32_f32x8();
+    partial_f32x8 states[512];  // one for each vector of the widest tile
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part = task / tiles;
+        const index_t tile = task - part * tiles;
+        const index_t left = tile * columns;
+        const index_t vectors = (min(width - left, columns) + 7) / 8;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
+        for (index_t j = 0; j < vectors; ++j) {
+            states[j] = no_inputs_f32x8();
         }
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        const int apart = max(end - begin, 0) / 8;
+        const float shrink = 1.0f, grow = 1.0f;
+        const index_t apart = max(end - begin, (index_t)0) / 8;
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        for (int first = begin; first < begin + apart; ++first) {
+        for (index_t first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (int j = 0; j < (size + 7) / 8; ++j) {
-                const float shrink = 1, grow = 1;
-                const int column = min(left + j * 8, outputs - 8);
-                const int source = column * x_width_stride;
-                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
+            for (index_t j = 0; j < vectors; ++j) {
+                const index_t column = min(left + j * 8, width - 8);
+                const index_t source = column * run;
+                const float8 origin = load_strided_f32x8(&x[source], run);
                 float8 total = (float8)(0.0f);
                 #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const int line = (first + n * apart) / x_width_stride;
-                    const int run_at = first + n * apart - line * x_width_stride;
+                for (index_t n = 0; n < 8; ++n) {
+                    const index_t position = first + n * apart;
+                    const index_t line = position / run;
+                    const index_t run_at = position - line * run;
                     const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
+                            load_strided_f32x8(&x[source + line * x_rows_stride + run_at], run);
                     total += (value * shrink - origin * shrink) * grow;
                 }
-                const float8 mean = total / (float)8;
+                const float8 mean = total / 8.0f;
                 float8 squares = (float8)(0.0f);
                 #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const int line = (first + n * apart) / x_width_stride;
-                    const int run_at = first + n * apart - line * x_width_stride;
+                for (index_t n = 0; n < 8; ++n) {
+                    const index_t position = first + n * apart;
+                    const index_t line = position / run;
+                    const index_t run_at = position - line * run;
                     const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
+                            load_strided_f32x8(&x[source + line * x_rows_stride + run_at], run);
                     squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
                 }
-                const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                        (int8)(8), (float8)(0.0f)};
-                merge_at_i32_f32x8(&states[j], &summary);
+                const partial_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
+                        (index8)((index_t)8), (float8)(0.0f)};
+                merge_at_f32x8(&states[j], &summary);
             }
         }
-        const int rest = begin + apart * 8;
+        const index_t rest = begin + apart * 8;
         if (rest < end) {
-            for (int j = 0; j < (size + 7) / 8; ++j) {
-                const float shrink = 1, grow = 1;
-                const int column = min(left + j * 8, outputs - 8);
-                const int source = column * x_width_stride;
-                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
+            for (index_t j = 0; j < vectors; ++j) {
+                const index_t column = min(left + j * 8, width - 8);
+                const index_t source = column * run;
+                const float8 origin = load_strided_f32x8(&x[source], run);
                 float8 total = (float8)(0.0f);
-                for (int n = 0; n < end - rest; ++n) {
-                    const int line = (rest + n) / x_width_stride;
-                    const int run_at = rest + n - line * x_width_stride;
+                for (index_t n = 0; n < end - rest; ++n) {
+                    const index_t position = rest + n;
+                    const index_t line = position / run;
+                    const index_t run_at = position - line * run;
                     const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
+                            load_strided_f32x8(&x[source + line * x_rows_stride + run_at], run);
                     total += (value * shrink - origin * shrink) * grow;
                 }
                 const float8 mean = total / (float)(end - rest);
                 float8 squares = (float8)(0.0f);
-                for (int n = 0; n < end - rest; ++n) {
-                    const int line = (rest + n) / x_width_stride;
-                    const int run_at = rest + n - line * x_width_stride;
+                for (index_t n = 0; n < end - rest; ++n) {
+                    const index_t position = rest + n;
+                    const index_t line = position / run;
+                    const index_t run_at = position - line * run;
                     const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
+                            load_strided_f32x8(&x[source + line * x_rows_stride + run_at], run);
                     squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
                 }
-                const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                        (int8)(end - rest), (float8)(0.0f)};
-                merge_at_i32_f32x8(&states[j], &summary);
+                const partial_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
+                        (index8)(end - rest), (float8)(0.0f)};
+                merge_at_f32x8(&states[j], &summary);
             }
         }
-        for (int j = 0; j < (size + 7) / 8; ++j) {
-            const float8 unit = better_unit_i32_f32x8(states[j]);
-            const int column = min(left + j * 8, outputs - 8);
+        for (index_t j = 0; j < vectors; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
+            const float8 unit = better_unit_f32x8(states[j]);
             if (any(unit != 1)) {
                 const float8 scale = 1 / unit;
-                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
-                        grow = scale > 1 ? scale : (float8)(1.0f);
-                states[j] = no_inputs_i32_f32x8();
-                const int source = column * x_width_stride;
-                for (int first = begin; first < end; first += 8) {
-                    const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
+                const float8 shrink2 = scale < 1 ? scale : (float8)(1.0f),
+                        grow2 = scale > 1 ? scale : (float8)(1.0f);
+                states[j] = no_inputs_f32x8();
+                const index_t source = column * run;
+                for (index_t first = begin; first < end; first += 8) {
+                    const index_t count = min(end - first, (index_t)8);
+                    const float8 origin = load_strided_f32x8(&x[source], run);
                     float8 total = (float8)(0.0f);
-                    const int count = min(end - first, 8);
-                    for (int n = 0; n < count; ++n) {
-                        const int line = (first + n) / x_width_stride;
-                        const int run_at = first + n - line * x_width_stride;
+                    for (index_t n = 0; n < count; ++n) {
+                        const index_t position = first + n;
+                        const index_t line = position / run;
+                        const index_t run_at = position - line * run;
                         const float8 value =
-                                load_strided_global_f32x8(&x[source + line * x_rows_stride
-                                + run_at], x_width_stride);
-                        total += (value * shrink - origin * shrink) * grow;
+                                load_strided_f32x8(&x[source + line * x_rows_stride + run_at], run);
+                        total += (value * shrink2 - origin * shrink2) * grow2;
                     }
                     const float8 mean = total / (float)count;
                     float8 squares = (float8)(0.0f);
-                    for (int n = 0; n < count; ++n) {
-                        const int line = (first + n) / x_width_stride;
-                        const int run_at = first + n - line * x_width_stride;
+                    for (index_t n = 0; n < count; ++n) {
+                        const index_t position = first + n;
+                        const index_t line = position / run;
+                        const index_t run_at = position - line * run;
                         const float8 value =
-                                load_strided_global_f32x8(&x[source + line * x_rows_stride
-                                + run_at], x_width_stride);
-                        squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
+                                load_strided_f32x8(&x[source + line * x_rows_stride + run_at], run);
+                        squares += squared_f32x8((value * shrink2 - origin * shrink2) * grow2
+                                - mean);
                     }
-                    const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares,
-                            (float8)(0.0f), (int8)(count), (float8)(0.0f)};
-                    merge_at_i32_f32x8(&states[j], &summary);
+                    const partial_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
+                            (index8)(count), (float8)(0.0f)};
+                    merge_at_f32x8(&states[j], &summary);
                 }
             }
             states[j].unit = unit;
@@ -648,12 +487,12 @@ void channel_variance_cpu_across_i32(
                 vstore8(average_f32x8(states[j].squares, inputs) * states[j].unit * states[j].unit,
                         0, &out[column]);
             } else {
-                vstore8(states[j].mean, 0, &part_mean[part * outputs + column]);
-                vstore8(states[j].mean_carry, 0, &part_mean_carry[part * outputs + column]);
-                vstore8(states[j].squares, 0, &part_squares[part * outputs + column]);
-                vstore8(states[j].carry, 0, &part_carry[part * outputs + column]);
-                vstore8(states[j].count, 0, &part_count[part * outputs + column]);
-                vstore8(states[j].unit, 0, &part_unit[part * outputs + column]);
+                vstore8(states[j].mean, 0, &part_mean[part * width + column]);
+                vstore8(states[j].mean_carry, 0, &part_mean_carry[part * width + column]);
+                vstore8(states[j].squares, 0, &part_squares[part * width + column]);
+                vstore8(states[j].carry, 0, &part_carry[part * width + column]);
+                vstore8(states[j].count, 0, &part_count[part * width + column]);
+                vstore8(states[j].unit, 0, &part_unit[part * width + column]);
             }
         }
     }
@@ -661,15 +500,16 @@ void channel_variance_cpu_across_i32(
 
 // Merges each output's parts, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_across_merge_i32(
+void AT_WIDTH(channel_variance_cpu_across_merge)(
     __global const float *restrict part_mean, const ulong part_mean_start,
     __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
-    __global const int *restrict part_count, const ulong part_count_start,
+    __global const index_t *restrict part_count, const ulong part_count_start,
     __global const float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int outputs, const int parts, const int tasks, const int tasks_per_item)
+    const index_t inputs, const index_t outputs, const index_t parts, const index_t tasks,
+    const index_t tasks_per_item)
 {
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
@@ -679,230 +519,27 @@ void channel_variance_cpu_across_merge_i32(
     part_unit += part_unit_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        partial_i32_f32 states[32];
-        const int left = task * 32;
-        const int size = min(outputs - left, 32);
-        for (int n = 0; n < size; ++n) {
-            states[n] = no_inputs_i32_f32();
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 32;
+        const index_t size = min(outputs - left, (index_t)32);
+        partial_f32 states[32];
+        for (index_t n = 0; n < size; ++n) {
+            states[n] = no_inputs_f32();
         }
-        for (int part = 0; part < parts; ++part) {
-            for (int n = 0; n < size; ++n) {
-                const partial_i32_f32 summary = {part_mean[part * outputs + left + n],
+        for (index_t part = 0; part < parts; ++part) {
+            for (index_t n = 0; n < size; ++n) {
+                const partial_f32 summary = {part_mean[part * outputs + left + n],
                         part_mean_carry[part * outputs + left + n],
                         part_squares[part * outputs + left + n],
                         part_carry[part * outputs + left + n],
                         part_count[part * outputs + left + n],
                         part_unit[part * outputs + left + n]};
-                states[n] = join_i32_f32(states[n], summary);
+                states[n] = join_f32(states[n], summary);
             }
         }
-        for (int n = 0; n < size; ++n) {
-            out[left + n] = average_f32(states[n].squares,
-                    inputs) * states[n].unit * states[n].unit;
-        }
-    }
-}
-
-// Adds a few rows at a time to a tile of neighbouring outputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_across_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_mean, const ulong part_mean_start,
-    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_squares, const ulong part_squares_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global long *restrict part_count, const ulong part_count_start,
-    __global float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const long columns, const long inputs, const long outputs, const long part_size,
-    const long parts, const long tasks, const long tasks_per_item, const long tiles,
-    const long x_rows_stride, const long x_width_stride)
-{
-    x += x_start;
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    partial_i64_f32x8 states[512];  // one for each vector of the widest tile
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long left = tile * columns;
-        const long size = min(outputs - left, columns);
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            states[j] = no_inputs_i64_f32x8();
-        }
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        const long apart = max(end - begin, 0L) / 8;
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        for (long first = begin; first < begin + apart; ++first) {
-            #pragma unroll 4
-            for (long j = 0; j < (size + 7) / 8; ++j) {
-                const float shrink = 1, grow = 1;
-                const long column = min(left + j * 8, outputs - 8);
-                const long source = column * x_width_stride;
-                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
-                float8 total = (float8)(0.0f);
-                #pragma unroll
-                for (long n = 0; n < 8; ++n) {
-                    const long line = (first + n * apart) / x_width_stride;
-                    const long run_at = first + n * apart - line * x_width_stride;
-                    const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
-                    total += (value * shrink - origin * shrink) * grow;
-                }
-                const float8 mean = total / (float)8;
-                float8 squares = (float8)(0.0f);
-                #pragma unroll
-                for (long n = 0; n < 8; ++n) {
-                    const long line = (first + n * apart) / x_width_stride;
-                    const long run_at = first + n * apart - line * x_width_stride;
-                    const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
-                    squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
-                }
-                const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                        (long8)(8), (float8)(0.0f)};
-                merge_at_i64_f32x8(&states[j], &summary);
-            }
-        }
-        const long rest = begin + apart * 8;
-        if (rest < end) {
-            for (long j = 0; j < (size + 7) / 8; ++j) {
-                const float shrink = 1, grow = 1;
-                const long column = min(left + j * 8, outputs - 8);
-                const long source = column * x_width_stride;
-                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
-                float8 total = (float8)(0.0f);
-                for (long n = 0; n < end - rest; ++n) {
-                    const long line = (rest + n) / x_width_stride;
-                    const long run_at = rest + n - line * x_width_stride;
-                    const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
-                    total += (value * shrink - origin * shrink) * grow;
-                }
-                const float8 mean = total / (float)(end - rest);
-                float8 squares = (float8)(0.0f);
-                for (long n = 0; n < end - rest; ++n) {
-                    const long line = (rest + n) / x_width_stride;
-                    const long run_at = rest + n - line * x_width_stride;
-                    const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
-                    squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
-                }
-                const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                        (long8)(end - rest), (float8)(0.0f)};
-                merge_at_i64_f32x8(&states[j], &summary);
-            }
-        }
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            const float8 unit = better_unit_i64_f32x8(states[j]);
-            const long column = min(left + j * 8, outputs - 8);
-            if (any(unit != 1)) {
-                const float8 scale = 1 / unit;
-                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
-                        grow = scale > 1 ? scale : (float8)(1.0f);
-                states[j] = no_inputs_i64_f32x8();
-                const long source = column * x_width_stride;
-                for (long first = begin; first < end; first += 8) {
-                    const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
-                    float8 total = (float8)(0.0f);
-                    const long count = min(end - first, 8L);
-                    for (long n = 0; n < count; ++n) {
-                        const long line = (first + n) / x_width_stride;
-                        const long run_at = first + n - line * x_width_stride;
-                        const float8 value =
-                                load_strided_global_f32x8(&x[source + line * x_rows_stride
-                                + run_at], x_width_stride);
-                        total += (value * shrink - origin * shrink) * grow;
-                    }
-                    const float8 mean = total / (float)count;
-                    float8 squares = (float8)(0.0f);
-                    for (long n = 0; n < count; ++n) {
-                        const long line = (first + n) / x_width_stride;
-                        const long run_at = first + n - line * x_width_stride;
-                        const float8 value =
-                                load_strided_global_f32x8(&x[source + line * x_rows_stride
-                                + run_at], x_width_stride);
-                        squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
-                    }
-                    const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares,
-                            (float8)(0.0f), (long8)(count), (float8)(0.0f)};
-                    merge_at_i64_f32x8(&states[j], &summary);
-                }
-            }
-            states[j].unit = unit;
-            if (parts == 1) {
-                vstore8(average_f32x8(states[j].squares, inputs) * states[j].unit * states[j].unit,
-                        0, &out[column]);
-            } else {
-                vstore8(states[j].mean, 0, &part_mean[part * outputs + column]);
-                vstore8(states[j].mean_carry, 0, &part_mean_carry[part * outputs + column]);
-                vstore8(states[j].squares, 0, &part_squares[part * outputs + column]);
-                vstore8(states[j].carry, 0, &part_carry[part * outputs + column]);
-                vstore8(states[j].count, 0, &part_count[part * outputs + column]);
-                vstore8(states[j].unit, 0, &part_unit[part * outputs + column]);
-            }
-        }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_across_merge_i64(
-    __global const float *restrict part_mean, const ulong part_mean_start,
-    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_squares, const ulong part_squares_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global const long *restrict part_count, const ulong part_count_start,
-    __global const float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long outputs, const long parts, const long tasks,
-    const long tasks_per_item)
-{
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_i64_f32 states[32];
-        const long left = task * 32;
-        const long size = min(outputs - left, 32L);
-        for (long n = 0; n < size; ++n) {
-            states[n] = no_inputs_i64_f32();
-        }
-        for (long part = 0; part < parts; ++part) {
-            for (long n = 0; n < size; ++n) {
-                const partial_i64_f32 summary = {part_mean[part * outputs + left + n],
-                        part_mean_carry[part * outputs + left + n],
-                        part_squares[part * outputs + left + n],
-                        part_carry[part * outputs + left + n],
-                        part_count[part * outputs + left + n],
-                        part_unit[part * outputs + left + n]};
-                states[n] = join_i64_f32(states[n], summary);
-            }
-        }
-        for (long n = 0; n < size; ++n) {
+        for (index_t n = 0; n < size; ++n) {
             out[left + n] = average_f32(states[n].squares,
                     inputs) * states[n].unit * states[n].unit;
         }
@@ -911,17 +548,18 @@ void channel_variance_cpu_across_merge_i64(
 
 // Summarises a block of one output's inputs at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_along_i32(
+void AT_WIDTH(channel_variance_cpu_along)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
-    __global int *restrict part_count, const ulong part_count_start,
+    __global index_t *restrict part_count, const ulong part_count_start,
     __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int outputs, const int part_size, const int parts, const int run,
-    const int tasks, const int tasks_per_item, const int x_rows_stride)
+    const index_t inputs, const index_t part_size, const index_t parts, const index_t run,
+    const index_t tasks, const index_t tasks_per_item, const index_t width,
+    const index_t x_rows_stride)
 {
     x += x_start;
     part_mean += part_mean_start;
@@ -932,30 +570,30 @@ void channel_variance_cpu_along_i32(
     part_unit += part_unit_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int part = task / outputs;
-        const int width_at = task - part * outputs;
-        const int base = width_at * run;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part = task / width;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
+        const index_t width_at = task - part * width;
+        const index_t base = width_at * run;
         const float origin = x[base];
-        partial_i32_f32 state = no_inputs_i32_f32();
+        partial_f32 state = no_inputs_f32();
         float unit = 1.0f;
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        #pragma unroll 2
+        #pragma unroll
         for (int attempt = 0; attempt < 2; ++attempt) {
             const float scale = 1 / unit;
             const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-            for (int next = begin; next < end;) {
-                const int first = next;
-                const int line = first / run;
-                const int run_at = first - line * run;
-                const int count = min(min(end - first, run - run_at), 1024);
+            for (index_t next = begin; next < end;) {
+                const index_t first = next;
+                const index_t count = min(min(end - first, (index_t)1024), run - first % run);
                 next += count;
-                const int source = base + line * x_rows_stride + run_at;
-                fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512));
-                int n = 0;
+                const size_t ahead = 4 * (size_t)x_rows_stride;
+                const index_t line = first / run;
+                const index_t run_at = first - line * run;
+                const index_t source = base + line * x_rows_stride + run_at;
+                fetch(&x[source] + ahead, min(count * 4 + 64, (index_t)512));
+                index_t n = 0;
                 float8 total_chains[4];
                 #pragma unroll
                 for (int way = 0; way < 4; ++way) {
@@ -963,7 +601,7 @@ void channel_variance_cpu_along_i32(
                 }
                 for (; n + 32 <= count; n += 32) {
                     #pragma unroll
-                    for (int way = 0; way < 4; ++way) {
+                    for (index_t way = 0; way < 4; ++way) {
                         const float8 value = vload8(0, &x[source + n + way * 8]);
                         total_chains[way] += (value * shrink - origin * shrink) * grow;
                     }
@@ -976,7 +614,7 @@ void channel_variance_cpu_along_i32(
                     const float8 value = vload8(0, &x[source + n]);
                     total_chains[0] += (value * shrink - origin * shrink) * grow;
                 }
-                float total = fold_lanes_add_f32_8(total_chains[0]);
+                float total = fold_lanes_add_f32x8(total_chains[0]);
                 for (; n < count; ++n) {
                     const float value = x[source + n];
                     total += (value * shrink - origin * shrink) * grow;
@@ -992,7 +630,7 @@ void channel_variance_cpu_along_i32(
                     PREFETCH(&x[source + n] + 1024);
                     PREFETCH(&x[source + n] + 1040);
                     #pragma unroll
-                    for (int way = 0; way < 4; ++way) {
+                    for (index_t way = 0; way < 4; ++way) {
                         const float8 value = vload8(0, &x[source + n + way * 8]);
                         squares_chains[way] += squared_f32x8((value * shrink
                                 - origin * shrink) * grow - mean);
@@ -1007,182 +645,50 @@ void channel_variance_cpu_along_i32(
                     squares_chains[0] += squared_f32x8((value * shrink - origin * shrink) * grow
                             - mean);
                 }
-                float squares = fold_lanes_add_f32_8(squares_chains[0]);
+                float squares = fold_lanes_add_f32x8(squares_chains[0]);
                 for (; n < count; ++n) {
                     const float value = x[source + n];
                     squares += squared_f32((value * shrink - origin * shrink) * grow - mean);
                 }
-                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                state = merge_i32_f32(state, summary);
+                const partial_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                state = merge_f32(state, summary);
             }
             state.unit = unit;
-            unit = better_unit_i32_f32(state);
+            unit = better_unit_f32(state);
             if (attempt == 1 || !(unit != 1)) {
                 break;
             }
-            state = no_inputs_i32_f32();
+            state = no_inputs_f32();
         }
         if (parts == 1) {
             out[width_at] = average_f32(state.squares, inputs) * state.unit * state.unit;
         } else {
-            part_mean[part * outputs + width_at] = state.mean;
-            part_mean_carry[part * outputs + width_at] = state.mean_carry;
-            part_squares[part * outputs + width_at] = state.squares;
-            part_carry[part * outputs + width_at] = state.carry;
-            part_count[part * outputs + width_at] = state.count;
-            part_unit[part * outputs + width_at] = state.unit;
-        }
-    }
-}
-
-// Summarises a block of one output's inputs at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_along_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_mean, const ulong part_mean_start,
-    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_squares, const ulong part_squares_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global long *restrict part_count, const ulong part_count_start,
-    __global float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long outputs, const long part_size, const long parts, const long run,
-    const long tasks, const long tasks_per_item, const long x_rows_stride)
-{
-    x += x_start;
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long part = task / outputs;
-        const long width_at = task - part * outputs;
-        const long base = width_at * run;
-        const float origin = x[base];
-        partial_i64_f32 state = no_inputs_i64_f32();
-        float unit = 1.0f;
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        #pragma unroll 2
-        for (int attempt = 0; attempt < 2; ++attempt) {
-            const float scale = 1 / unit;
-            const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-            for (long next = begin; next < end;) {
-                const long first = next;
-                const long line = first / run;
-                const long run_at = first - line * run;
-                const long count = min(min(end - first, run - run_at), 1024L);
-                next += count;
-                const long source = base + line * x_rows_stride + run_at;
-                fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512L));
-                long n = 0;
-                float8 total_chains[4];
-                #pragma unroll
-                for (long way = 0; way < 4; ++way) {
-                    total_chains[way] = (float8)(0.0f);
-                }
-                for (; n + 32 <= count; n += 32) {
-                    #pragma unroll
-                    for (long way = 0; way < 4; ++way) {
-                        const float8 value = vload8(0, &x[source + n + way * 8]);
-                        total_chains[way] += (value * shrink - origin * shrink) * grow;
-                    }
-                }
-                #pragma unroll
-                for (int way = 1; way < 4; ++way) {
-                    total_chains[0] += total_chains[way];
-                }
-                for (; n + 8 <= count; n += 8) {
-                    const float8 value = vload8(0, &x[source + n]);
-                    total_chains[0] += (value * shrink - origin * shrink) * grow;
-                }
-                float total = fold_lanes_add_f32_8(total_chains[0]);
-                for (; n < count; ++n) {
-                    const float value = x[source + n];
-                    total += (value * shrink - origin * shrink) * grow;
-                }
-                const float mean = total / (float)count;
-                n = 0;
-                float8 squares_chains[4];
-                #pragma unroll
-                for (long way = 0; way < 4; ++way) {
-                    squares_chains[way] = (float8)(0.0f);
-                }
-                for (; n + 32 <= count; n += 32) {
-                    PREFETCH(&x[source + n] + 1024);
-                    PREFETCH(&x[source + n] + 1040);
-                    #pragma unroll
-                    for (long way = 0; way < 4; ++way) {
-                        const float8 value = vload8(0, &x[source + n + way * 8]);
-                        squares_chains[way] += squared_f32x8((value * shrink
-                                - origin * shrink) * grow - mean);
-                    }
-                }
-                #pragma unroll
-                for (int way = 1; way < 4; ++way) {
-                    squares_chains[0] += squares_chains[way];
-                }
-                for (; n + 8 <= count; n += 8) {
-                    const float8 value = vload8(0, &x[source + n]);
-                    squares_chains[0] += squared_f32x8((value * shrink - origin * shrink) * grow
-                            - mean);
-                }
-                float squares = fold_lanes_add_f32_8(squares_chains[0]);
-                for (; n < count; ++n) {
-                    const float value = x[source + n];
-                    squares += squared_f32((value * shrink - origin * shrink) * grow - mean);
-                }
-                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                state = merge_i64_f32(state, summary);
-            }
-            state.unit = unit;
-            unit = better_unit_i64_f32(state);
-            if (attempt == 1 || !(unit != 1)) {
-                break;
-            }
-            state = no_inputs_i64_f32();
-        }
-        if (parts == 1) {
-            out[width_at] = average_f32(state.squares, inputs) * state.unit * state.unit;
-        } else {
-            part_mean[part * outputs + width_at] = state.mean;
-            part_mean_carry[part * outputs + width_at] = state.mean_carry;
-            part_squares[part * outputs + width_at] = state.squares;
-            part_carry[part * outputs + width_at] = state.carry;
-            part_count[part * outputs + width_at] = state.count;
-            part_unit[part * outputs + width_at] = state.unit;
+            part_mean[part * width + width_at] = state.mean;
+            part_mean_carry[part * width + width_at] = state.mean_carry;
+            part_squares[part * width + width_at] = state.squares;
+            part_carry[part * width + width_at] = state.carry;
+            part_count[part * width + width_at] = state.count;
+            part_unit[part * width + width_at] = state.unit;
         }
     }
 }
 
 #else  // SCHEDULE_CPU
 
-typedef struct {
-    float mean;
-    float mean_carry;
-    float squares;
-    float carry;
-    int count;
-    float unit;
-} partial_i32_f32;
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
 
-static inline partial_i32_f32 no_inputs_i32_f32(void)
-{
-    partial_i32_f32 none;
-    none.mean = 0.0f;
-    none.mean_carry = 0.0f;
-    none.squares = 0.0f;
-    none.carry = 0.0f;
-    none.count = 0;
-    none.unit = 0.0f;
-    return none;
-}
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 static inline float average_f32(const float total, const long count)
 {
@@ -1190,31 +696,7 @@ static inline float average_f32(const float total, const long count)
 }
 
 typedef struct {
-    float mean;
-    float mean_carry;
-    float squares;
-    float carry;
-    long count;
-    float unit;
-} partial_i64_f32;
-
-static inline partial_i64_f32 no_inputs_i64_f32(void)
-{
-    partial_i64_f32 none;
-    none.mean = 0.0f;
-    none.mean_carry = 0.0f;
-    none.squares = 0.0f;
-    none.carry = 0.0f;
-    none.count = 0L;
-    none.unit = 0.0f;
-    return none;
-}
-
-typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
-#endif
-    float at[4];
+    ALIGNED(16) float at[4];
 } pack_f32x4;
 
 static inline pack_f32x4 load_pack_f32x4(__global const float *from)
@@ -1240,16 +722,53 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
 }
 
-static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32_f32 b)
+#endif  // READ_BEFORE
+
+#define partial_f32 AT_WIDTH(partial_f32)
+typedef struct {
+    float mean;
+    float mean_carry;
+    float squares;
+    float carry;
+    index_t count;
+    float unit;
+} partial_f32;
+
+#define no_inputs_f32 AT_WIDTH(no_inputs_f32)
+static inline partial_f32 no_inputs_f32(void)
 {
-    const int count = max(a.count + b.count, 1);
+    partial_f32 none;
+    none.mean = 0.0f;
+    none.mean_carry = 0.0f;
+    none.squares = 0.0f;
+    none.carry = 0.0f;
+    none.count = 0;
+    none.unit = 0.0f;
+    return none;
+}
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
+{
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+#define merge_f32 AT_WIDTH(merge_f32)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
+{
+    const index_t count = max(a.count + b.count, (index_t)1);
     const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
     const float squares = b.squares + gap * share * gap * (float)a.count;
@@ -1260,14 +779,16 @@ static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32
 }
 
 // 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
-static inline float better_unit_i32_f32(const partial_i32_f32 state)
+#define better_unit_f32 AT_WIDTH(better_unit_f32)
+static inline float better_unit_f32(const partial_f32 state)
 {
     const float size = state.squares + state.mean * state.mean;
     const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
     return size < 8.271806125530277e-25f ? 2.5849394142282115e-26f : unless_small;
 }
 
-static inline partial_i32_f32 in_unit_i32_f32(partial_i32_f32 state, const float unit)
+#define in_unit_f32 AT_WIDTH(in_unit_f32)
+static inline partial_f32 in_unit_f32(partial_f32 state, const float unit)
 {
     const float ratio = state.unit / unit;
     state.squares = state.squares * ratio * ratio;
@@ -1279,113 +800,98 @@ static inline partial_i32_f32 in_unit_i32_f32(partial_i32_f32 state, const float
 }
 
 // Merges two states in the larger of their units.
-static inline partial_i32_f32 join_i32_f32(partial_i32_f32 a, partial_i32_f32 b)
+#define join_f32 AT_WIDTH(join_f32)
+static inline partial_f32 join_f32(partial_f32 a, partial_f32 b)
 {
     if (a.unit < b.unit) {
-        a = in_unit_i32_f32(a, b.unit);
+        a = in_unit_f32(a, b.unit);
     } else if (b.unit < a.unit) {
-        b = in_unit_i32_f32(b, a.unit);
+        b = in_unit_f32(b, a.unit);
     }
-    return merge_i32_f32(a, b);
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
-static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64_f32 b)
-{
-    const long count = max(a.count + b.count, 1L);
-    const float share = (float)b.count / (float)count;
-    const float gap = b.mean - a.mean;
-    const float squares = b.squares + gap * share * gap * (float)a.count;
-    add_exactly_f32(&a.squares, &a.carry, squares, b.carry);
-    add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
-    a.count += b.count;
-    return a;
-}
-
-// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
-static inline float better_unit_i64_f32(const partial_i64_f32 state)
-{
-    const float size = state.squares + state.mean * state.mean;
-    const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
-    return size < 8.271806125530277e-25f ? 2.5849394142282115e-26f : unless_small;
-}
-
-static inline partial_i64_f32 in_unit_i64_f32(partial_i64_f32 state, const float unit)
-{
-    const float ratio = state.unit / unit;
-    state.squares = state.squares * ratio * ratio;
-    state.carry = state.carry * ratio * ratio;
-    state.mean *= ratio;
-    state.mean_carry *= ratio;
-    state.unit = unit;
-    return state;
-}
-
-// Merges two states in the larger of their units.
-static inline partial_i64_f32 join_i64_f32(partial_i64_f32 a, partial_i64_f32 b)
-{
-    if (a.unit < b.unit) {
-        a = in_unit_i64_f32(a, b.unit);
-    } else if (b.unit < a.unit) {
-        b = in_unit_i64_f32(b, a.unit);
-    }
-    return merge_i64_f32(a, b);
-}
-
-#ifndef SCHEDULE_FALLBACK
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_identity_i32(
-    __global float *restrict out, const ulong out_start,
-    const int outputs)
-{
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_i32_f32 state = no_inputs_i32_f32();
-    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
+    return merge_f32(a, b);
 }
 
 // Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_identity_i64(
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(channel_variance_gpu_identity)(
     __global float *restrict out, const ulong out_start,
-    const long outputs)
+    const index_t outputs)
 {
     out += out_start;
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
     if (i >= outputs) {
         return;
     }
-    const partial_i64_f32 state = no_inputs_i64_f32();
+    const partial_f32 state = no_inputs_f32();
     out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
+}
+
+// Merges each output's parts, always in the same order.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(channel_variance_gpu_packs_merge)(
+    __global const float *restrict part_mean, const ulong part_mean_start,
+    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
+    __global const float *restrict part_squares, const ulong part_squares_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
+    __global const index_t *restrict part_count, const ulong part_count_start,
+    __global const float *restrict part_unit, const ulong part_unit_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs)
+{
+    part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
+    part_squares += part_squares_start;
+    part_carry += part_carry_start;
+    part_count += part_count_start;
+    part_unit += part_unit_start;
+    out += out_start;
+
+    __local partial_f32 states[GROUP_SIZE];
+    const int thread = get_local_id(0);
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
+        partial_f32 state = no_inputs_f32();
+        if (output < outputs) {
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32 summary = {part_mean[part * outputs + output],
+                        part_mean_carry[part * outputs + output],
+                        part_squares[part * outputs + output], part_carry[part * outputs + output],
+                        part_count[part * outputs + output], part_unit[part * outputs + output]};
+                state = join_f32(state, summary);
+            }
+        }
+        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (thread < gap) {
+                state = join_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
+        }
+    }
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_packs_i32(
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(channel_variance_gpu_along)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
-    __global int *restrict part_count, const ulong part_count_start,
+    __global index_t *restrict part_count, const ulong part_count_start,
     __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
-    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
-    const int tiles, const int tiles_magic, const int tiles_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_rows_stride, const index_t packs, const index_t packs_magic,
+    const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_mean += part_mean_start;
@@ -1396,32 +902,143 @@ void channel_variance_gpu_packs_i32(
     part_unit += part_unit_start;
     out += out_start;
 
-    __local partial_i32_f32 states[256];
+    __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int base = output * x_width_stride;
+            const index_t base = output * packs;
             const float origin = x[base];
             float unit = 1.0f;
-            #pragma unroll 2
+            #pragma unroll
             for (int attempt = 0; attempt < 2; ++attempt) {
                 const float scale = 1 / unit;
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-                for (int first = part * team_size * 4 + member; first < loads;
-                        first += parts * team_size * 4) {
+                const index_t start = part * team_size * 16 + member;
+                for (index_t first = start; first < loads; first += parts * team_size * 16) {
+                    // All are read before any is widened, so that they are in flight together.
+                    float from_x[16];
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const index_t number = first + n * team_size;
+                        const index_t line = divide_by(number, packs, packs_magic);
+                        const index_t pack = number - line * packs;
+                        from_x[n] = number < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
+                    }
+                    float values[16];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const bool is_there = first + n * team_size < loads;
+                        const float value = from_x[n];
+                        values[n] = is_there ? value : origin;
+                        count += is_there ? 1 : 0;
+                    }
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        total += (values[n] * shrink - origin * shrink) * grow;
+                    }
+                    const float mean = total / (float)count;
+                    float squares = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const index_t number = first + n * team_size;
+                        if (number < loads) {
+                            squares += squared_f32((values[n] * shrink - origin * shrink) * grow
+                                    - mean);
+                        }
+                    }
+                    const partial_f32 summary = {mean, 0.0f, squares, 0.0f, (index_t)count, 0.0f};
+                    own = merge_f32(own, summary);
+                }
+                own.unit = unit;
+                unit = better_unit_f32(own);
+                if (attempt == 1 || !(unit != 1)) {
+                    break;
+                }
+                own = no_inputs_f32();
+            }
+        }
+        partial_f32 state = own;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = join_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
+            } else {
+                part_mean[part * outputs + output] = state.mean;
+                part_mean_carry[part * outputs + output] = state.mean_carry;
+                part_squares[part * outputs + output] = state.squares;
+                part_carry[part * outputs + output] = state.carry;
+                part_count[part * outputs + output] = state.count;
+                part_unit[part * outputs + output] = state.unit;
+            }
+        }
+    }
+}
+
+#ifndef SCHEDULE_FALLBACK
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(channel_variance_gpu_packs)(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_mean, const ulong part_mean_start,
+    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
+    __global float *restrict part_squares, const ulong part_squares_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global index_t *restrict part_count, const ulong part_count_start,
+    __global float *restrict part_unit, const ulong part_unit_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
+    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
+{
+    x += x_start;
+    part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
+    part_squares += part_squares_start;
+    part_carry += part_carry_start;
+    part_count += part_count_start;
+    part_unit += part_unit_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
+        if (output < outputs) {
+            const index_t base = output * x_width_stride;
+            const float origin = x[base];
+            float unit = 1.0f;
+            #pragma unroll
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float scale = 1 / unit;
+                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                const index_t start = part * team_size * 4 + member;
+                for (index_t first = start; first < loads; first += parts * team_size * 4) {
                     // All are read before any is widened, so that they are in flight together.
                     pack_f32x4 from_x[4];
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
-                        const int load = first + n * team_size;
-                        const int line = divide(load, packs_magic, packs_shift);
-                        const int pack = load - line * packs;
-                        from_x[n] = load < loads
+                        const index_t number = first + n * team_size;
+                        const index_t line = divide_by(number, packs, packs_magic);
+                        const index_t pack = number - line * packs;
+                        from_x[n] = number < loads
                                 ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                                 : zero_pack_f32x4();
                     }
@@ -1429,12 +1046,13 @@ void channel_variance_gpu_packs_i32(
                     int count = 0;
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
-                        const int load = first + n * team_size;
+                        const bool is_there = first + n * team_size < loads;
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
-                            values[n][m] = load < loads ? from_x[n].at[m] : origin;
+                            const float value = from_x[n].at[m];
+                            values[n][m] = is_there ? value : origin;
                         }
-                        count += load < loads ? 4 : 0;
+                        count += is_there ? 4 : 0;
                     }
                     float total = 0.0f;
                     #pragma unroll
@@ -1448,8 +1066,8 @@ void channel_variance_gpu_packs_i32(
                     float squares = 0.0f;
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
-                        const int load = first + n * team_size;
-                        if (load < loads) {
+                        const index_t number = first + n * team_size;
+                        if (number < loads) {
                             #pragma unroll
                             for (int m = 0; m < 4; ++m) {
                                 squares += squared_f32((values[n][m] * shrink
@@ -1457,22 +1075,23 @@ void channel_variance_gpu_packs_i32(
                             }
                         }
                     }
-                    const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                    state = merge_i32_f32(state, summary);
+                    const partial_f32 summary = {mean, 0.0f, squares, 0.0f, (index_t)count, 0.0f};
+                    own = merge_f32(own, summary);
                 }
-                state.unit = unit;
-                unit = better_unit_i32_f32(state);
+                own.unit = unit;
+                unit = better_unit_f32(own);
                 if (attempt == 1 || !(unit != 1)) {
                     break;
                 }
-                state = no_inputs_i32_f32();
+                own = no_inputs_f32();
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
-                state = join_i32_f32(state, states[thread + gap]);
+                state = join_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -1487,793 +1106,6 @@ void channel_variance_gpu_packs_i32(
                 part_count[part * outputs + output] = state.count;
                 part_unit[part * outputs + output] = state.unit;
             }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_packs_merge_i32(
-    __global const float *restrict part_mean, const ulong part_mean_start,
-    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_squares, const ulong part_squares_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global const int *restrict part_count, const ulong part_count_start,
-    __global const float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs)
-{
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    __local partial_i32_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_i32_f32 summary = {part_mean[n * outputs + output],
-                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output],
-                        part_unit[n * outputs + output]};
-                state = join_i32_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = join_i32_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_packs_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_mean, const ulong part_mean_start,
-    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_squares, const ulong part_squares_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global long *restrict part_count, const ulong part_count_start,
-    __global float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long loads, const long outputs, const long packs,
-    const long parts, const long tasks, const long team_size, const long tile_outputs,
-    const long tiles, const long x_rows_stride, const long x_width_stride)
-{
-    x += x_start;
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    __local partial_i64_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * x_width_stride;
-            const float origin = x[base];
-            float unit = 1.0f;
-            #pragma unroll 2
-            for (int attempt = 0; attempt < 2; ++attempt) {
-                const float scale = 1 / unit;
-                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-                for (long first = part * team_size * 4 + member; first < loads;
-                        first += parts * team_size * 4) {
-                    // All are read before any is widened, so that they are in flight together.
-                    pack_f32x4 from_x[4];
-                    #pragma unroll
-                    for (int n = 0; n < 4; ++n) {
-                        const long load = first + n * team_size;
-                        const long line = load / packs;
-                        const long pack = load - line * packs;
-                        from_x[n] = load < loads
-                                ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
-                                : zero_pack_f32x4();
-                    }
-                    float values[4][4];
-                    int count = 0;
-                    #pragma unroll
-                    for (int n = 0; n < 4; ++n) {
-                        const long load = first + n * team_size;
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            values[n][m] = load < loads ? from_x[n].at[m] : origin;
-                        }
-                        count += load < loads ? 4 : 0;
-                    }
-                    float total = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 4; ++n) {
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            total += (values[n][m] * shrink - origin * shrink) * grow;
-                        }
-                    }
-                    const float mean = total / (float)count;
-                    float squares = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 4; ++n) {
-                        const long load = first + n * team_size;
-                        if (load < loads) {
-                            #pragma unroll
-                            for (long m = 0; m < 4; ++m) {
-                                squares += squared_f32((values[n][m] * shrink
-                                        - origin * shrink) * grow - mean);
-                            }
-                        }
-                    }
-                    const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                    state = merge_i64_f32(state, summary);
-                }
-                state.unit = unit;
-                unit = better_unit_i64_f32(state);
-                if (attempt == 1 || !(unit != 1)) {
-                    break;
-                }
-                state = no_inputs_i64_f32();
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = join_i64_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
-            } else {
-                part_mean[part * outputs + output] = state.mean;
-                part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_squares[part * outputs + output] = state.squares;
-                part_carry[part * outputs + output] = state.carry;
-                part_count[part * outputs + output] = state.count;
-                part_unit[part * outputs + output] = state.unit;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_packs_merge_i64(
-    __global const float *restrict part_mean, const ulong part_mean_start,
-    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_squares, const ulong part_squares_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global const long *restrict part_count, const ulong part_count_start,
-    __global const float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs)
-{
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    __local partial_i64_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_i64_f32 summary = {part_mean[n * outputs + output],
-                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output],
-                        part_unit[n * outputs + output]};
-                state = join_i64_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = join_i64_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_along_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_mean, const ulong part_mean_start,
-    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_squares, const ulong part_squares_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global int *restrict part_count, const ulong part_count_start,
-    __global float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
-    const int tiles, const int tiles_magic, const int tiles_shift, const int x_width_stride,
-    const int x_width_stride_magic, const int x_width_stride_shift)
-{
-    x += x_start;
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    __local partial_i32_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int base = output * x_width_stride;
-            const float origin = x[base];
-            float unit = 1.0f;
-            #pragma unroll 2
-            for (int attempt = 0; attempt < 2; ++attempt) {
-                const float scale = 1 / unit;
-                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-                for (int first = part * team_size * 16 + member; first < loads;
-                        first += parts * team_size * 16) {
-                    // All are read before any is widened, so that they are in flight together.
-                    float from_x[16];
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const int load = first + n * team_size;
-                        const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
-                        const int pack = load - line * x_width_stride;
-                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
-                    }
-                    float values[16][1];
-                    int count = 0;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const int load = first + n * team_size;
-                        values[n][0] = load < loads ? from_x[n] : origin;
-                        count += load < loads ? 1 : 0;
-                    }
-                    float total = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        total += (values[n][0] * shrink - origin * shrink) * grow;
-                    }
-                    const float mean = total / (float)count;
-                    float squares = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const int load = first + n * team_size;
-                        if (load < loads) {
-                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
-                                    - mean);
-                        }
-                    }
-                    const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                    state = merge_i32_f32(state, summary);
-                }
-                state.unit = unit;
-                unit = better_unit_i32_f32(state);
-                if (attempt == 1 || !(unit != 1)) {
-                    break;
-                }
-                state = no_inputs_i32_f32();
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = join_i32_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
-            } else {
-                part_mean[part * outputs + output] = state.mean;
-                part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_squares[part * outputs + output] = state.squares;
-                part_carry[part * outputs + output] = state.carry;
-                part_count[part * outputs + output] = state.count;
-                part_unit[part * outputs + output] = state.unit;
-            }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_along_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_mean, const ulong part_mean_start,
-    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_squares, const ulong part_squares_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global long *restrict part_count, const ulong part_count_start,
-    __global float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long loads, const long outputs, const long parts,
-    const long tasks, const long team_size, const long tile_outputs, const long tiles,
-    const long x_rows_stride, const long x_width_stride)
-{
-    x += x_start;
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    __local partial_i64_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * x_width_stride;
-            const float origin = x[base];
-            float unit = 1.0f;
-            #pragma unroll 2
-            for (int attempt = 0; attempt < 2; ++attempt) {
-                const float scale = 1 / unit;
-                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-                for (long first = part * team_size * 16 + member; first < loads;
-                        first += parts * team_size * 16) {
-                    // All are read before any is widened, so that they are in flight together.
-                    float from_x[16];
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const long load = first + n * team_size;
-                        const long line = load / x_width_stride;
-                        const long pack = load - line * x_width_stride;
-                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
-                    }
-                    float values[16][1];
-                    int count = 0;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const long load = first + n * team_size;
-                        values[n][0] = load < loads ? from_x[n] : origin;
-                        count += load < loads ? 1 : 0;
-                    }
-                    float total = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        total += (values[n][0] * shrink - origin * shrink) * grow;
-                    }
-                    const float mean = total / (float)count;
-                    float squares = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const long load = first + n * team_size;
-                        if (load < loads) {
-                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
-                                    - mean);
-                        }
-                    }
-                    const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                    state = merge_i64_f32(state, summary);
-                }
-                state.unit = unit;
-                unit = better_unit_i64_f32(state);
-                if (attempt == 1 || !(unit != 1)) {
-                    break;
-                }
-                state = no_inputs_i64_f32();
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = join_i64_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
-            } else {
-                part_mean[part * outputs + output] = state.mean;
-                part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_squares[part * outputs + output] = state.squares;
-                part_carry[part * outputs + output] = state.carry;
-                part_count[part * outputs + output] = state.count;
-                part_unit[part * outputs + output] = state.unit;
-            }
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void channel_variance_fallback_identity_i32(
-    __global float *restrict out, const ulong out_start,
-    const int outputs)
-{
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_i32_f32 state = no_inputs_i32_f32();
-    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void channel_variance_fallback_identity_i64(
-    __global float *restrict out, const ulong out_start,
-    const long outputs)
-{
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_i64_f32 state = no_inputs_i64_f32();
-    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void channel_variance_fallback_along_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_mean, const ulong part_mean_start,
-    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_squares, const ulong part_squares_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global int *restrict part_count, const ulong part_count_start,
-    __global float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
-    const int tiles, const int tiles_magic, const int tiles_shift, const int x_width_stride,
-    const int x_width_stride_magic, const int x_width_stride_shift)
-{
-    x += x_start;
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    __local partial_i32_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int base = output * x_width_stride;
-            const float origin = x[base];
-            float unit = 1.0f;
-            #pragma unroll 2
-            for (int attempt = 0; attempt < 2; ++attempt) {
-                const float scale = 1 / unit;
-                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-                for (int first = part * team_size * 16 + member; first < loads;
-                        first += parts * team_size * 16) {
-                    // All are read before any is widened, so that they are in flight together.
-                    float from_x[16];
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const int load = first + n * team_size;
-                        const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
-                        const int pack = load - line * x_width_stride;
-                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
-                    }
-                    float values[16][1];
-                    int count = 0;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const int load = first + n * team_size;
-                        values[n][0] = load < loads ? from_x[n] : origin;
-                        count += load < loads ? 1 : 0;
-                    }
-                    float total = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        total += (values[n][0] * shrink - origin * shrink) * grow;
-                    }
-                    const float mean = total / (float)count;
-                    float squares = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const int load = first + n * team_size;
-                        if (load < loads) {
-                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
-                                    - mean);
-                        }
-                    }
-                    const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                    state = merge_i32_f32(state, summary);
-                }
-                state.unit = unit;
-                unit = better_unit_i32_f32(state);
-                if (attempt == 1 || !(unit != 1)) {
-                    break;
-                }
-                state = no_inputs_i32_f32();
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = join_i32_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
-            } else {
-                part_mean[part * outputs + output] = state.mean;
-                part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_squares[part * outputs + output] = state.squares;
-                part_carry[part * outputs + output] = state.carry;
-                part_count[part * outputs + output] = state.count;
-                part_unit[part * outputs + output] = state.unit;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void channel_variance_fallback_along_merge_i32(
-    __global const float *restrict part_mean, const ulong part_mean_start,
-    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_squares, const ulong part_squares_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global const int *restrict part_count, const ulong part_count_start,
-    __global const float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs)
-{
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    __local partial_i32_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_i32_f32 summary = {part_mean[n * outputs + output],
-                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output],
-                        part_unit[n * outputs + output]};
-                state = join_i32_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = join_i32_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void channel_variance_fallback_along_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_mean, const ulong part_mean_start,
-    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_squares, const ulong part_squares_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global long *restrict part_count, const ulong part_count_start,
-    __global float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long loads, const long outputs, const long parts,
-    const long tasks, const long team_size, const long tile_outputs, const long tiles,
-    const long x_rows_stride, const long x_width_stride)
-{
-    x += x_start;
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    __local partial_i64_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * x_width_stride;
-            const float origin = x[base];
-            float unit = 1.0f;
-            #pragma unroll 2
-            for (int attempt = 0; attempt < 2; ++attempt) {
-                const float scale = 1 / unit;
-                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
-                for (long first = part * team_size * 16 + member; first < loads;
-                        first += parts * team_size * 16) {
-                    // All are read before any is widened, so that they are in flight together.
-                    float from_x[16];
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const long load = first + n * team_size;
-                        const long line = load / x_width_stride;
-                        const long pack = load - line * x_width_stride;
-                        from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
-                    }
-                    float values[16][1];
-                    int count = 0;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const long load = first + n * team_size;
-                        values[n][0] = load < loads ? from_x[n] : origin;
-                        count += load < loads ? 1 : 0;
-                    }
-                    float total = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        total += (values[n][0] * shrink - origin * shrink) * grow;
-                    }
-                    const float mean = total / (float)count;
-                    float squares = 0.0f;
-                    #pragma unroll
-                    for (int n = 0; n < 16; ++n) {
-                        const long load = first + n * team_size;
-                        if (load < loads) {
-                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
-                                    - mean);
-                        }
-                    }
-                    const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
-                    state = merge_i64_f32(state, summary);
-                }
-                state.unit = unit;
-                unit = better_unit_i64_f32(state);
-                if (attempt == 1 || !(unit != 1)) {
-                    break;
-                }
-                state = no_inputs_i64_f32();
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = join_i64_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
-            } else {
-                part_mean[part * outputs + output] = state.mean;
-                part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_squares[part * outputs + output] = state.squares;
-                part_carry[part * outputs + output] = state.carry;
-                part_count[part * outputs + output] = state.count;
-                part_unit[part * outputs + output] = state.unit;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void channel_variance_fallback_along_merge_i64(
-    __global const float *restrict part_mean, const ulong part_mean_start,
-    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_squares, const ulong part_squares_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global const long *restrict part_count, const ulong part_count_start,
-    __global const float *restrict part_unit, const ulong part_unit_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs)
-{
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_squares += part_squares_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    part_unit += part_unit_start;
-    out += out_start;
-
-    __local partial_i64_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_i64_f32 summary = {part_mean[n * outputs + output],
-                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output],
-                        part_unit[n * outputs + output]};
-                state = join_i64_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = join_i64_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
         }
     }
 }

@@ -10,101 +10,71 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="channel_variance",
     summary="var over axes [0, 2, 3]",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("x", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("x", "float32", 4),),
+    outputs=(Tensor("out", "float32", 4),),
     extents={"d0": (0, 0), "d1": (0, 1), "d2": (0, 2), "d3": (0, 3)},
     group_size=256,
 )
 X, OUT = range(2)
 
-CPU_IDENTITY_I32 = Function("channel_variance_cpu_identity_i32", 1, 32)
-CPU_IDENTITY_I64 = Function("channel_variance_cpu_identity_i64", 1, 64)
-CPU_FEW_I32 = Function("channel_variance_cpu_few_i32", 1, 32)
-CPU_FEW_I64 = Function("channel_variance_cpu_few_i64", 1, 64)
-CPU_ACROSS_I32 = Function("channel_variance_cpu_across_i32", 1, 32)
-CPU_ACROSS_MERGE_I32 = Function("channel_variance_cpu_across_merge_i32", 1, 32)
-CPU_ACROSS_I64 = Function("channel_variance_cpu_across_i64", 1, 64)
-CPU_ACROSS_MERGE_I64 = Function("channel_variance_cpu_across_merge_i64", 1, 64)
-CPU_ALONG_I32 = Function("channel_variance_cpu_along_i32", 1, 32)
-CPU_ALONG_I64 = Function("channel_variance_cpu_along_i64", 1, 64)
-GPU_IDENTITY_I32 = Function("channel_variance_gpu_identity_i32", 256, 32)
-GPU_IDENTITY_I64 = Function("channel_variance_gpu_identity_i64", 256, 64)
-GPU_PACKS_I32 = Function("channel_variance_gpu_packs_i32", 256, 32)
-GPU_PACKS_MERGE_I32 = Function("channel_variance_gpu_packs_merge_i32", 256, 32)
-GPU_PACKS_I64 = Function("channel_variance_gpu_packs_i64", 256, 64)
-GPU_PACKS_MERGE_I64 = Function("channel_variance_gpu_packs_merge_i64", 256, 64)
-GPU_ALONG_I32 = Function("channel_variance_gpu_along_i32", 256, 32)
-GPU_ALONG_I64 = Function("channel_variance_gpu_along_i64", 256, 64)
-FALLBACK_IDENTITY_I32 = Function("channel_variance_fallback_identity_i32", 32, 32)
-FALLBACK_IDENTITY_I64 = Function("channel_variance_fallback_identity_i64", 32, 64)
-FALLBACK_ALONG_I32 = Function("channel_variance_fallback_along_i32", 32, 32)
-FALLBACK_ALONG_MERGE_I32 = Function("channel_variance_fallback_along_merge_i32", 32, 32)
-FALLBACK_ALONG_I64 = Function("channel_variance_fallback_along_i64", 32, 64)
-FALLBACK_ALONG_MERGE_I64 = Function("channel_variance_fallback_along_merge_i64", 32, 64)
+CPU_IDENTITY = twins("channel_variance_cpu_identity", group_size=1)
+CPU_FEW = twins("channel_variance_cpu_few", group_size=1)
+CPU_ACROSS = twins("channel_variance_cpu_across", group_size=1)
+CPU_ACROSS_MERGE = twins("channel_variance_cpu_across_merge", group_size=1)
+CPU_ALONG = twins("channel_variance_cpu_along", group_size=1)
+GPU_IDENTITY = twins("channel_variance_gpu_identity", group_size=256)
+GPU_PACKS = twins("channel_variance_gpu_packs", group_size=256)
+GPU_PACKS_MERGE = twins("channel_variance_gpu_packs_merge", group_size=256)
+GPU_ALONG = twins("channel_variance_gpu_along", group_size=256)
+FALLBACK_IDENTITY = twins("channel_variance_gpu_identity", group_size=32)
+FALLBACK_ALONG = twins("channel_variance_gpu_along", group_size=32)
+FALLBACK_ALONG_MERGE = twins("channel_variance_gpu_packs_merge", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2, d3 = call.extents(X, rank=4)
-    units = call.units
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     call.output((1, d1, 1, 1))
 
     run = d2 * d3
     inputs = d0 * run
     x_count = d0 * d1 * d2 * d3
     largest_tensor = max(x_count, d1)
-    reach = max(largest_tensor, max(inputs, d1) + 4096)
     x_rows_stride = d1 * d2 * d3
     tasks = ceil_div(d1, 32)
     group_width = min(power_of_two(ceil_log2(d1)), 32)
     steps = ceil_div(inputs, 16)
 
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if d1 == 0:
-            call.variant = "empty"
-            return
+    # There is nothing to write.
+    if d1 == 0:
+        call.variant = "empty"
+        return
 
+    if call.schedule == "cpu":
         # A reduced axis is empty.
         if inputs == 0:
-            narrow = reach <= narrow_limit
-            call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
+            call.choose("no_inputs", reach=max(largest_tensor, max(inputs, d1) + 4096))
             tasks_per_item = max(ceil_div(d1, 256), 16384)
-            call.launch(
-                CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
-                ceil_div(d1, tasks_per_item),
-                (OUT,),
-                (inputs, d1, tasks_per_item),
-            )
+            call.launch(CPU_IDENTITY, ceil_div(d1, tasks_per_item), (OUT,),
+                    (inputs, d1, tasks_per_item))
             return
 
         # Each output has few inputs.
         if inputs <= 16 and d1 >= 8:
-            narrow = reach <= narrow_limit
-            call.variant = "few_i32" if narrow else "few_i64"
-            chunks = ceil_div(d1, 1024)
+            call.choose("few", reach=max(largest_tensor, max(inputs, d1) + 4096))
+            tiles = ceil_div(d1, 1024)
             worthwhile_tasks = ceil_div(16384, max(min(d1, 1024) * inputs, 1))
-            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
             streaming = d1 * 4 >= 8388608
-            call.launch(
-                CPU_FEW_I32 if narrow else CPU_FEW_I64,
-                ceil_div(chunks, tasks_per_item),
-                (X, OUT),
-                (inputs, streaming, chunks, tasks_per_item, d1, x_rows_stride, run),
-            )
+            call.launch(CPU_FEW, ceil_div(tiles, tasks_per_item), (X, OUT),
+                    (inputs, run, streaming, tiles, tasks_per_item, d1, x_rows_stride))
             return
 
         # Vectors run across neighbouring outputs.
@@ -117,35 +87,26 @@ def plan(call):
             parts = max(min(wanted_parts, inputs * columns // 262144, inputs // 256), 1)
             part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
             partials = parts * d1 if parts > 1 else 0
-            reach2 = max(largest_tensor, max(inputs + part_size, d1) + 4096, partials)
-            narrow = reach2 <= narrow_limit
-            call.variant = "across_i32" if narrow else "across_i64"
-            part_mean_array = call.scratch(partials, 4)
-            part_mean_carry_array = call.scratch(partials, 4)
-            part_squares_array = call.scratch(partials, 4)
-            part_carry_array = call.scratch(partials, 4)
-            part_count_array = call.scratch(partials, 4 if narrow else 8)
-            part_unit_array = call.scratch(partials, 4)
+            call.choose("across",
+                    reach=max(largest_tensor, max(inputs + part_size, d1) + 4096, partials))
+            part_mean = call.scratch(partials, 4)
+            part_mean_carry = call.scratch(partials, 4)
+            part_squares = call.scratch(partials, 4)
+            part_carry = call.scratch(partials, 4)
+            part_count = call.scratch_offsets(partials)
+            part_unit = call.scratch(partials, 4)
             tasks2 = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(inputs // parts * columns, 1))
             tasks_per_item = max(ceil_div(tasks2, 256), worthwhile_tasks)
-            call.launch(
-                CPU_ACROSS_I32 if narrow else CPU_ACROSS_I64,
-                ceil_div(tasks2, tasks_per_item),
-                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, part_unit_array, OUT),
-                (columns, inputs, d1, part_size, parts, tasks2, tasks_per_item, tiles,
-                        x_rows_stride, run),
-            )
+            call.launch(CPU_ACROSS, ceil_div(tasks2, tasks_per_item),
+                    (X, part_mean, part_mean_carry, part_squares, part_carry, part_count,
+                    part_unit, OUT), (columns, inputs, part_size, parts, run, tasks2,
+                    tasks_per_item, tiles, d1, x_rows_stride))
             worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
             tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
-                0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
-                (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, part_unit_array, OUT),
-                (inputs, d1, parts, tasks, tasks_per_item2),
-            )
+            call.launch(CPU_ACROSS_MERGE, 0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
+                    (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
+                    OUT), (inputs, d1, parts, tasks, tasks_per_item2))
             return
 
         # Vectors run along each output's inputs.
@@ -153,241 +114,144 @@ def plan(call):
         parts = max(min(wanted_parts, inputs // 262144, inputs // 256), 1)
         part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
         partials = parts * d1 if parts > 1 else 0
-        reach2 = max(largest_tensor, max(inputs + part_size, d1) + 4096, partials)
-        narrow = reach2 <= narrow_limit
-        call.variant = "along_i32" if narrow else "along_i64"
-        part_mean_array = call.scratch(partials, 4)
-        part_mean_carry_array = call.scratch(partials, 4)
-        part_squares_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        part_count_array = call.scratch(partials, 4 if narrow else 8)
-        part_unit_array = call.scratch(partials, 4)
+        call.choose("along",
+                reach=max(largest_tensor, max(inputs + part_size, d1) + 4096, partials))
+        part_mean = call.scratch(partials, 4)
+        part_mean_carry = call.scratch(partials, 4)
+        part_squares = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        part_count = call.scratch_offsets(partials)
+        part_unit = call.scratch(partials, 4)
         tasks2 = d1 * parts
         worthwhile_tasks = ceil_div(16384, max(inputs // parts, 1))
         tasks_per_item = max(ceil_div(tasks2, 256), worthwhile_tasks)
-        call.launch(
-            CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
-            ceil_div(tasks2, tasks_per_item),
-            (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, part_unit_array, OUT),
-            (inputs, d1, part_size, parts, run, tasks2, tasks_per_item, x_rows_stride),
-        )
+        call.launch(CPU_ALONG, ceil_div(tasks2, tasks_per_item),
+                (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
+                OUT), (inputs, part_size, parts, run, tasks2, tasks_per_item, d1, x_rows_stride))
         worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
         tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
-        call.launch(
-            CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
-            0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
-            (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, part_unit_array, OUT),
-            (inputs, d1, parts, tasks, tasks_per_item2),
-        )
+        call.launch(CPU_ACROSS_MERGE, 0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
+                (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+                (inputs, d1, parts, tasks, tasks_per_item2))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if d1 == 0:
-            call.variant = "empty"
-            return
-
         # A reduced axis is empty.
         if inputs == 0:
-            reach2 = max(largest_tensor, d1 + 32)
-            narrow = reach2 <= narrow_limit
-            call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-            call.launch(
-                FALLBACK_IDENTITY_I32 if narrow else FALLBACK_IDENTITY_I64,
-                ceil_div(d1, 32),
-                (OUT,),
-                (d1,),
-            )
+            call.choose("no_inputs", reach=max(largest_tensor, d1 + 32))
+            call.launch(FALLBACK_IDENTITY, ceil_div(d1, 32), (OUT,), (d1,))
             return
 
         # A thread, a warp or a group runs along each output's inputs, by their number.
         filling_team = min(ceil_div(131072, d1), steps)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 32)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+                min(inputs, 8)))), 32)
         tile_outputs = 32 // team_size
         tiles = ceil_div(d1, tile_outputs)
         team_steps = inputs // 512
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 8 // tiles, most_parts), 1)
+        parts = max(min(call.units * 8 // tiles, most_parts), 1)
         tasks2 = tiles * parts
-        groups = min(tasks2, units * 32)
+        groups = min(tasks2, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
         tile_outputs2 = 32 // team_size2
         tiles2 = ceil_div(d1, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * d1 if parts > 1 else 0
-        reach2 = (
-            max(largest_tensor, inputs + parts * team_size * 256, d1 + groups * 32,
-                    inputs + parts * team_size2 * 64, d1 + groups2 * 32, partials)
-        )
-        narrow = reach2 <= narrow_limit
-        call.variant = "along_i32" if narrow else "along_i64"
-        part_mean_array = call.scratch(partials, 4)
-        part_mean_carry_array = call.scratch(partials, 4)
-        part_squares_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        part_count_array = call.scratch(partials, 4 if narrow else 8)
-        part_unit_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                FALLBACK_ALONG_I32,
-                groups,
-                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, part_unit_array, OUT),
-                (groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs, x_rows_stride,
-                        tiles, *divisor_constants(tiles), run, *divisor_constants(run)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ALONG_I64,
-                groups,
-                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, part_unit_array, OUT),
-                (groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs, tiles,
-                        x_rows_stride, run),
-            )
-        call.launch(
-            FALLBACK_ALONG_MERGE_I32 if narrow else FALLBACK_ALONG_MERGE_I64,
-            0 if parts == 1 else groups2,
-            (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, part_unit_array, OUT),
-            (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
-        )
-        return
-
-    # There is nothing to write.
-    if d1 == 0:
-        call.variant = "empty"
+        call.choose("along",
+                reach=max(largest_tensor, inputs + parts * team_size * 256, d1 + groups * 32,
+                inputs + parts * team_size2 * 64, d1 + groups2 * 32, partials))
+        part_mean = call.scratch(partials, 4)
+        part_mean_carry = call.scratch(partials, 4)
+        part_squares = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        part_count = call.scratch_offsets(partials)
+        part_unit = call.scratch(partials, 4)
+        call.launch(FALLBACK_ALONG, groups,
+                (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
+                OUT), (groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs,
+                x_rows_stride, *as_divisor(run), *as_divisor(tiles)))
+        call.launch(FALLBACK_ALONG_MERGE, 0 if parts == 1 else groups2,
+                (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+                (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A reduced axis is empty.
     if inputs == 0:
-        reach2 = max(largest_tensor, d1 + 256)
-        narrow = reach2 <= narrow_limit
-        call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-        call.launch(
-            GPU_IDENTITY_I32 if narrow else GPU_IDENTITY_I64, ceil_div(d1, 256), (OUT,), (d1,)
-        )
+        call.choose("no_inputs", reach=max(largest_tensor, d1 + 256))
+        call.launch(GPU_IDENTITY, ceil_div(d1, 256), (OUT,), (d1,))
         return
 
     # A team runs along each output's inputs, 4 to a load.
-    if aligned and run % 4 == 0:
+    if call.aligned and run % 4 == 0:
         packs = run // 4
         loads = d0 * packs
         steps2 = ceil_div(loads, 4)
         filling_team = min(ceil_div(131072, d1), steps2)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16), min(loads, 2)))),
-                    256)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16),
+                min(loads, 2)))), 256)
         tile_outputs = 256 // team_size
         tiles = ceil_div(d1, tile_outputs)
         team_steps = loads // 1024
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 4 // tiles, most_parts), 1)
+        parts = max(min(call.units * 4 // tiles, most_parts), 1)
         tasks2 = tiles * parts
-        groups = min(tasks2, units * 32)
+        groups = min(tasks2, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(d1, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * d1 if parts > 1 else 0
-        reach2 = (
-            max(largest_tensor, inputs + parts * team_size * 64, d1 + groups * 256,
-                    inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials)
-        )
-        narrow = reach2 <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        part_mean_array = call.scratch(partials, 4)
-        part_mean_carry_array = call.scratch(partials, 4)
-        part_squares_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        part_count_array = call.scratch(partials, 4 if narrow else 8)
-        part_unit_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                GPU_PACKS_I32,
-                groups,
-                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, part_unit_array, OUT),
-                (groups, inputs, loads, d1, parts, tasks2, team_size, tile_outputs, x_rows_stride,
-                        run, packs, *divisor_constants(packs), tiles, *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                GPU_PACKS_I64,
-                groups,
-                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, part_unit_array, OUT),
-                (groups, inputs, loads, d1, packs, parts, tasks2, team_size, tile_outputs, tiles,
-                        x_rows_stride, run),
-            )
-        call.launch(
-            GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
-            0 if parts == 1 else groups2,
-            (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, part_unit_array, OUT),
-            (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
-        )
+        call.choose("packs",
+                reach=max(largest_tensor, inputs + parts * team_size * 64, d1 + groups * 256,
+                inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials))
+        part_mean = call.scratch(partials, 4)
+        part_mean_carry = call.scratch(partials, 4)
+        part_squares = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        part_count = call.scratch_offsets(partials)
+        part_unit = call.scratch(partials, 4)
+        call.launch(GPU_PACKS, groups,
+                (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
+                OUT), (groups, inputs, loads, d1, parts, tasks2, team_size, tile_outputs,
+                x_rows_stride, run, *as_divisor(packs), *as_divisor(tiles)))
+        call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2,
+                (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+                (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     filling_team = min(ceil_div(131072, d1), steps)
-    team_size = (
-        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 256)
-    )
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+            min(inputs, 8)))), 256)
     tile_outputs = 256 // team_size
     tiles = ceil_div(d1, tile_outputs)
     team_steps = inputs // 4096
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(units * 8 // tiles, most_parts), 1)
+    parts = max(min(call.units * 8 // tiles, most_parts), 1)
     tasks2 = tiles * parts
-    groups = min(tasks2, units * 32)
+    groups = min(tasks2, call.units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(d1, tile_outputs2)
-    groups2 = min(tiles2, units * 32)
+    groups2 = min(tiles2, call.units * 32)
     partials = parts * d1 if parts > 1 else 0
-    reach2 = (
-        max(largest_tensor, inputs + parts * team_size * 256, d1 + groups * 256,
-                inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials)
-    )
-    narrow = reach2 <= narrow_limit
-    call.variant = "along_i32" if narrow else "along_i64"
-    part_mean_array = call.scratch(partials, 4)
-    part_mean_carry_array = call.scratch(partials, 4)
-    part_squares_array = call.scratch(partials, 4)
-    part_carry_array = call.scratch(partials, 4)
-    part_count_array = call.scratch(partials, 4 if narrow else 8)
-    part_unit_array = call.scratch(partials, 4)
-    if narrow:
-        call.launch(
-            GPU_ALONG_I32,
-            groups,
-            (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, part_unit_array, OUT),
+    call.choose("along",
+            reach=max(largest_tensor, inputs + parts * team_size * 256, d1 + groups * 256,
+            inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials))
+    part_mean = call.scratch(partials, 4)
+    part_mean_carry = call.scratch(partials, 4)
+    part_squares = call.scratch(partials, 4)
+    part_carry = call.scratch(partials, 4)
+    part_count = call.scratch_offsets(partials)
+    part_unit = call.scratch(partials, 4)
+    call.launch(GPU_ALONG, groups,
+            (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
             (groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs, x_rows_stride,
-                    tiles, *divisor_constants(tiles), run, *divisor_constants(run)),
-        )
-    else:
-        call.launch(
-            GPU_ALONG_I64,
-            groups,
-            (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, part_unit_array, OUT),
-            (groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs, tiles,
-                    x_rows_stride, run),
-        )
-    call.launch(
-        GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
-        0 if parts == 1 else groups2,
-        (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                part_count_array, part_unit_array, OUT),
-        (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
-    )
+            *as_divisor(run), *as_divisor(tiles)))
+    call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2,
+            (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
+            (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2))
 
 
 def load(queue, schedule=None, source=None):

@@ -14,119 +14,35 @@ static const opsmith_tensor_info tensor_table[] = {
     {"image", 4, "float32", 4},
 };
 
-static const char *const value_table[] = {
-    "height",
-    "width",
-};
+static const char *const value_table[] = { "height", "width" };
 
-enum {
-    CPU_ROWS_I32,
-    CPU_ROWS_I64,
-    GPU_COLUMNS_I32,
-    GPU_COLUMNS_I64,
-    FALLBACK_POINTS_I32,
-    FALLBACK_POINTS_I64,
-};
+enum { CPU_ROWS, GPU_COLUMNS, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"col2im_3x3_cpu_rows_i32", 1, 32, NULL},
-    {"col2im_3x3_cpu_rows_i64", 1, 64, NULL},
-    {"col2im_3x3_gpu_columns_i32", 256, 32, NULL},
-    {"col2im_3x3_gpu_columns_i64", 256, 64, NULL},
-    {"col2im_3x3_fallback_points_i32", 32, 32, NULL},
-    {"col2im_3x3_fallback_points_i64", 32, 64, NULL},
+    TWINS(CPU_ROWS, "col2im_3x3_cpu_rows", CPU, 1),
+    TWINS(GPU_COLUMNS, "col2im_3x3_gpu_columns", GPU, 256),
+    TWINS(FALLBACK_POINTS, "col2im_3x3_fallback_points", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[COLUMNS].rank != 3) {
-        return opsmith_wrong_rank(call, COLUMNS, 3);
-    }
-    const int64_t batch_ = call->shapes[COLUMNS].extents[0];
+    REQUIRE_RANK(COLUMNS, 3);
+    const int64_t batch_ = EXTENT(COLUMNS, 0);
     const int64_t height_ = call->values[0];
     const int64_t width_ = call->values[1];
-    const int64_t channels_ = call->shapes[COLUMNS].extents[1] / 9;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "height must be at least 0, not %" PRId64,
-                height_);
-    }
-    if (width_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "width must be at least 0, not %" PRId64,
-                width_);
-    }
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
+    const int64_t channels_ = EXTENT(COLUMNS, 1) / 9;
+    REQUIRE(height_ >= 0, VALUE, "height must be at least 0, not %" PRId64, height_);
+    REQUIRE(width_ >= 0, VALUE, "width must be at least 0, not %" PRId64, width_);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
     const int64_t windows = PRODUCT(height_, width_);
-    if ((status = opsmith_expect(call, COLUMNS, call->shapes[COLUMNS],
-            OPSMITH_SHAPE(3, batch_, PRODUCT(channels_, 9), windows))) != 0) {
-        return status;
-    }
-    call->shapes[IMAGE] = OPSMITH_SHAPE(4, batch_, channels_, height_, width_);
+    REQUIRE_SHAPE(COLUMNS, SHAPE(3, batch_, PRODUCT(channels_, 9), windows));
+    call->shapes[IMAGE] = SHAPE(4, batch_, channels_, height_, width_);
 
-    const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t columns_count = PRODUCT(batch_, channels_, windows, 9);
-    const int64_t image_count = PRODUCT(batch_, channels_, height_, width_);
-    const int64_t largest_tensor = MOST(columns_count, image_count);
     const int64_t window_reach = MOST(SUM(height_, 34), SUM(width_, 34));
-
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (planes == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* Points a stride apart take the same taps, from adjacent windows. */
-        const int64_t column_count = PRODUCT(planes, windows, 9);
-        const int64_t reach = MOST(largest_tensor, SUM(column_count, width_, 4130), window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "rows_i32" : "rows_i64";
-        const int64_t chunks = CEIL_DIV(width_, 2048);
-        const int64_t tasks = PRODUCT(planes, height_, chunks);
-        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(LEAST(width_, 2048), 9), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-        const int64_t streaming = PRODUCT(planes, windows, 4) >= 8388608;
-        opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
-                CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(chunks, column_count, streaming, tasks, tasks_per_item, width_,
-                windows, height_));
-        return OPSMITH_OK;
-    }
-
-    if (call->falls_back) {
-        /* There is nothing to write. */
-        if (planes == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* Each thread gathers whole sums. */
-        const int64_t count = PRODUCT(planes, windows);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 64), window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(count, 64),
-                    OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(count, windows, width_, DIVISOR(width_), height_,
-                    DIVISOR(height_)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(count, 64),
-                    OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(count, windows, width_, height_));
-        }
-        return OPSMITH_OK;
-    }
+    const int64_t planes = PRODUCT(batch_, channels_);
 
     /* There is nothing to write. */
     if (planes == 0) {
@@ -134,22 +50,35 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    if (call->on_cpu) {
+        /* Points a stride apart take the same taps, from adjacent windows. */
+        const int64_t column_count = PRODUCT(planes, windows, 9);
+        CHOOSE("rows", MOST(columns_count, SUM(column_count, width_, 4130), window_reach));
+        const int64_t chunks = CEIL_DIV(width_, 2048);
+        const int64_t tasks = PRODUCT(planes, height_, chunks);
+        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(LEAST(width_, 2048), 9), 1));
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+        const int64_t streaming = PRODUCT(planes, windows, 4) >= 8388608;
+        LAUNCH(CPU_ROWS, CEIL_DIV(tasks, tasks_per_item), (COLUMNS, IMAGE),
+                (chunks, column_count, height_, streaming, tasks, tasks_per_item, width_, windows));
+        return OPSMITH_OK;
+    }
+
+    if (call->falls_back) {
+        /* Each thread gathers whole sums. */
+        const int64_t count = PRODUCT(planes, height_, width_);
+        CHOOSE("points", MOST(columns_count, SUM(count, 64), window_reach));
+        LAUNCH(FALLBACK_POINTS, CEIL_DIV(count, 64), (COLUMNS, IMAGE),
+                (count, windows, DIVISOR(height_), DIVISOR(width_)));
+        return OPSMITH_OK;
+    }
+
     /* The taps are few enough to write out. */
     const int64_t bands = CEIL_DIV(height_, 5);
     const int64_t count = PRODUCT(planes, bands, width_);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "columns_i32" : "columns_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, height_, windows, windows, bands, DIVISOR(bands), width_,
-                DIVISOR(width_)));
-    } else {
-        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(bands, count, height_, windows, windows, width_));
-    }
+    CHOOSE("columns", MOST(columns_count, SUM(count, 256), window_reach));
+    LAUNCH(GPU_COLUMNS, CEIL_DIV(count, 256), (COLUMNS, IMAGE),
+            (count, windows, windows, height_, DIVISOR(bands), DIVISOR(width_)));
     return OPSMITH_OK;
 }
 
@@ -158,17 +87,15 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "col2im",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 1,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 2,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -11,6 +11,23 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define as_uindex8 BY_WIDTH(as_uint8, as_ulong8)
+#define index8 BY_WIDTH(int8, long8)
+#define index_t BY_WIDTH(int, long)
+#define uindex8 BY_WIDTH(uint8, ulong8)
+#define uindex_t BY_WIDTH(uint, ulong)
 
 #ifdef SCHEDULE_CPU
 
@@ -28,95 +45,86 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void stream_copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f32_f32x8_i32(__global const float *from, const int offset,
-        const int count, const int first, const int extent)
-{
-    float8 loaded;
-    if (offset >= 0 && offset <= count - 8) {
-        loaded = vload8(0, from + offset);
-    } else {
-        float lanes[8];
-        for (int n = 0; n < 8; ++n) {
-            lanes[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0;
-        }
-        loaded = vload8(0, lanes);
-    }
-    const uint8 place = as_uint8((int8)(first) + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return place < (uint)extent ? loaded : (float8)(0.0f);
-}
+#endif  // READ_BEFORE
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f32_f32x8_i64(__global const float *from, const long offset,
-        const long count, const long first, const long extent)
+#define load_within_f32x8_f32 AT_WIDTH(load_within_f32x8_f32)
+static inline float8 load_within_f32x8_f32(__global const float *from, const index_t offset,
+        const index_t count, const index_t first, const index_t extent)
 {
     float8 loaded;
     if (offset >= 0 && offset <= count - 8) {
         loaded = vload8(0, from + offset);
     } else {
-        float lanes[8];
+        float some[8];
         for (int n = 0; n < 8; ++n) {
-            lanes[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0;
+            some[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0.0f;
         }
-        loaded = vload8(0, lanes);
+        loaded = vload8(0, some);
     }
-    const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return convert_int8(place < (ulong)extent) ? loaded : (float8)(0.0f);
+    const uindex8 place =
+            as_uindex8((index8)(first)
+            + (index8)((index_t)0, (index_t)1, (index_t)2, (index_t)3, (index_t)4, (index_t)5,
+            (index_t)6, (index_t)7));
+    return convert_int8(place < (uindex_t)extent) ? loaded : (float8)(0.0f);
 }
 
 // Sums the taps that hit a row of the image, in vectors of points that share a phase.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void col2im_3x3_cpu_rows_i32(
+void AT_WIDTH(col2im_3x3_cpu_rows)(
     __global const float *restrict columns, const ulong columns_start,
     __global float *restrict image, const ulong image_start,
-    const int chunks, const int column_count, const int streaming, const int tasks,
-    const int tasks_per_item, const int width, const int windows, const int windows_y)
+    const index_t chunks, const index_t column_count, const index_t height, const index_t streaming,
+    const index_t tasks, const index_t tasks_per_item, const index_t width, const index_t windows)
 {
     columns += columns_start;
     image += image_start;
 
-    float staged[2056 + 16];  // outputs, and a cache line kept back
-    int filled = 0, staged_from = 0;
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int y_flat = task / chunks;
-        const int chunk = task - y_flat * chunks;
-        const int left = chunk * 2048;
-        const int size = min(width - left, 2048);
+    float staged[2072];  // outputs, and a cache line kept back
+    index_t filled = 0, staged_from = 0;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t y_flat = task / chunks;
+        const index_t chunk = task - y_flat * chunks;
+        const index_t left = chunk * 2048;
+        const index_t size = min(width - left, (index_t)2048);
         if (filled + size + 8 > 2056) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled,
-                    (int)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));
+            const index_t kept =
+                    min(filled, (index_t)((size_t)&image[staged_from + filled] % 64 / 4));
             if (streaming) {
-                stream_private_f32(&image[staged_from], staged, filled - kept);
+                stream_copy_f32_private(&image[staged_from], staged, filled - kept);
             } else {
-                copy_private_f32(&image[staged_from], staged, filled - kept);
+                copy_f32_private(&image[staged_from], staged, filled - kept);
             }
             for (int n = 0; n < kept; ++n) {
                 staged[n] = staged[filled - kept + n];
@@ -124,31 +132,31 @@ void col2im_3x3_cpu_rows_i32(
             filled = kept;
         }
         staged_from = y_flat * width + left - filled;
-        const int plane = y_flat / windows_y;
-        const int y = y_flat - plane * windows_y;
-        const int padded_y = y + 1;
-        const int skipped_y = max(padded_y - (windows_y - 1), 0);
-        const int first_y = padded_y - skipped_y;
-        const int count_y = min(padded_y + 1, 3) - skipped_y;
-        for (int j = 0; j < size; j += 8) {
+        const index_t plane = y_flat / height;
+        const index_t y = y_flat - plane * height;
+        const index_t padded_y = y + 1;
+        const index_t skipped_y = max(padded_y - (height - 1), (index_t)0);
+        const index_t count_y = min(padded_y + 1, (index_t)3) - skipped_y;
+        const index_t first_y = padded_y - skipped_y;
+        for (index_t j = 0; j < size; j += 8) {
             float8 sum0 = (float8)(0.0f);
             if (left + j - 1 >= 0 && left + j + 9 <= width) {
-                for (int ny = 0; ny < count_y; ++ny) {
-                    const int line = (plane * 9 + (skipped_y + ny) * 3) * windows
-                            + (first_y - ny) * width;
+                for (index_t ny = 0; ny < count_y; ++ny) {
+                    const index_t line =
+                            (plane * 9 + (skipped_y + ny) * 3) * windows + (first_y - ny) * width;
                     sum0 += vload8(0, &columns[line + left + j + 1]);
                     sum0 += vload8(0, &columns[line + windows + left + j]);
-                    sum0 += vload8(0, &columns[line + windows * 2 + (left + j - 1)]);
+                    sum0 += vload8(0, &columns[line + windows * 2 + left + j - 1]);
                 }
             } else {
-                for (int ny = 0; ny < count_y; ++ny) {
-                    const int line = (plane * 9 + (skipped_y + ny) * 3) * windows
-                            + (first_y - ny) * width;
-                    sum0 += load_within_f32_f32x8_i32(columns, line + left + j + 1, column_count,
+                for (index_t ny = 0; ny < count_y; ++ny) {
+                    const index_t line =
+                            (plane * 9 + (skipped_y + ny) * 3) * windows + (first_y - ny) * width;
+                    sum0 += load_within_f32x8_f32(columns, line + left + j + 1, column_count,
                             left + j + 1, width);
-                    sum0 += load_within_f32_f32x8_i32(columns, line + windows + left + j,
-                            column_count, left + j, width);
-                    sum0 += load_within_f32_f32x8_i32(columns, line + windows * 2 + (left + j - 1),
+                    sum0 += load_within_f32x8_f32(columns, line + windows + left + j, column_count,
+                            left + j, width);
+                    sum0 += load_within_f32x8_f32(columns, line + windows * 2 + left + j - 1,
                             column_count, left + j - 1, width);
                 }
             }
@@ -157,291 +165,123 @@ void col2im_3x3_cpu_rows_i32(
         filled += size;
     }
     if (streaming) {
-        stream_private_f32(&image[staged_from], staged, filled);
+        stream_copy_f32_private(&image[staged_from], staged, filled);
     } else {
-        copy_private_f32(&image[staged_from], staged, filled);
-    }
-}
-
-// Sums the taps that hit a row of the image, in vectors of points that share a phase.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void col2im_3x3_cpu_rows_i64(
-    __global const float *restrict columns, const ulong columns_start,
-    __global float *restrict image, const ulong image_start,
-    const long chunks, const long column_count, const long streaming, const long tasks,
-    const long tasks_per_item, const long width, const long windows, const long windows_y)
-{
-    columns += columns_start;
-    image += image_start;
-
-    float staged[2056 + 16];  // outputs, and a cache line kept back
-    long filled = 0, staged_from = 0;
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long y_flat = task / chunks;
-        const long chunk = task - y_flat * chunks;
-        const long left = chunk * 2048;
-        const long size = min(width - left, 2048L);
-        if (filled + size + 8 > 2056) {
-            // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled,
-                    (long)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));
-            if (streaming) {
-                stream_private_f32(&image[staged_from], staged, filled - kept);
-            } else {
-                copy_private_f32(&image[staged_from], staged, filled - kept);
-            }
-            for (int n = 0; n < kept; ++n) {
-                staged[n] = staged[filled - kept + n];
-            }
-            filled = kept;
-        }
-        staged_from = y_flat * width + left - filled;
-        const long plane = y_flat / windows_y;
-        const long y = y_flat - plane * windows_y;
-        const long padded_y = y + 1;
-        const long skipped_y = max(padded_y - (windows_y - 1), 0L);
-        const long first_y = padded_y - skipped_y;
-        const long count_y = min(padded_y + 1, 3L) - skipped_y;
-        for (long j = 0; j < size; j += 8) {
-            float8 sum0 = (float8)(0.0f);
-            if (left + j - 1 >= 0 && left + j + 9 <= width) {
-                for (long ny = 0; ny < count_y; ++ny) {
-                    const long line = (plane * 9 + (skipped_y + ny) * 3) * windows
-                            + (first_y - ny) * width;
-                    sum0 += vload8(0, &columns[line + left + j + 1]);
-                    sum0 += vload8(0, &columns[line + windows + left + j]);
-                    sum0 += vload8(0, &columns[line + windows * 2 + (left + j - 1)]);
-                }
-            } else {
-                for (long ny = 0; ny < count_y; ++ny) {
-                    const long line = (plane * 9 + (skipped_y + ny) * 3) * windows
-                            + (first_y - ny) * width;
-                    sum0 += load_within_f32_f32x8_i64(columns, line + left + j + 1, column_count,
-                            left + j + 1, width);
-                    sum0 += load_within_f32_f32x8_i64(columns, line + windows + left + j,
-                            column_count, left + j, width);
-                    sum0 += load_within_f32_f32x8_i64(columns, line + windows * 2 + (left + j - 1),
-                            column_count, left + j - 1, width);
-                }
-            }
-            vstore8(sum0, 0, &staged[filled + j]);
-        }
-        filled += size;
-    }
-    if (streaming) {
-        stream_private_f32(&image[staged_from], staged, filled);
-    } else {
-        copy_private_f32(&image[staged_from], staged, filled);
+        copy_f32_private(&image[staged_from], staged, filled);
     }
 }
 
 #else  // SCHEDULE_CPU
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
 #ifndef SCHEDULE_FALLBACK
 
 // Sums the taps that hit a column of 5 points. Those with no window are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void col2im_3x3_gpu_columns_i32(
+void AT_WIDTH(col2im_3x3_gpu_columns)(
     __global const float *restrict columns, const ulong columns_start,
     __global float *restrict image, const ulong image_start,
-    const int count, const int height, const int points, const int windows, const int bands,
-    const int bands_magic, const int bands_shift, const int windows_x, const int windows_x_magic,
-    const int windows_x_shift)
+    const index_t count, const index_t points, const index_t windows, const index_t windows_y,
+    const index_t bands, const index_t bands_magic, const index_t width, const index_t width_magic)
 {
     columns += columns_start;
     image += image_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
     float sums[5] = {0};
-    const int band_flat = divide(i, windows_x_magic, windows_x_shift);
-    const int plane = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - plane * bands;
-    const int first_line = band * 5 - 1;
-    const int x = i - band_flat * windows_x;
-    const int padded_x = x + 1;
+    const index_t band_flat = divide_by(i, width, width_magic);
+    const index_t plane = divide_by(band_flat, bands, bands_magic);
+    const index_t band = band_flat - plane * bands;
+    const index_t x = i - band_flat * width;
+    const index_t padded_x = x + 1;
     #pragma unroll
     for (int line = 0; line < 7; ++line) {
-        const int line_y = first_line + line;
+        const index_t window_y = band * 5 - 1 + line;
         #pragma unroll
-        for (int nx = 0; nx < 3; ++nx) {
-            const int window_x = padded_x - nx;
-            const bool exists = line_y >= 0 && line_y < height && window_x >= 0
-                    && window_x < windows_x;
+        for (index_t nx = 0; nx < 3; ++nx) {
+            const index_t window_x = padded_x - nx;
+            const bool exists = window_y >= 0 && window_y < windows_y && window_x >= 0
+                    && window_x < width;
             #pragma unroll
             for (int row = 0; row < 5; ++row) {
-                const int reach = row - (line - 1) + 1;
-                if (reach >= 0 && reach < 3) {
-                    sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
-                            + line_y * windows_x + window_x] : 0;
+                const index_t gap = row - line + 2;
+                if (gap >= 0 && gap < 3) {
+                    sums[row] += exists ? columns[(plane * 9 + gap * 3 + nx) * windows
+                            + window_y * width + window_x] : 0.0f;
                 }
             }
         }
     }
-    const int top = band * 5;
+    const index_t top = band * 5;
     #pragma unroll
     for (int row = 0; row < 5; ++row) {
-        if (top + row < height) {
-            image[plane * points + (top + row) * windows_x + x] = sums[row];
+        if (top + row < windows_y) {
+            image[plane * points + (top + row) * width + x] = sums[row];
         }
     }
 }
 
-// Sums the taps that hit a column of 5 points. Those with no window are masked.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void col2im_3x3_gpu_columns_i64(
-    __global const float *restrict columns, const ulong columns_start,
-    __global float *restrict image, const ulong image_start,
-    const long bands, const long count, const long height, const long points, const long windows,
-    const long windows_x)
-{
-    columns += columns_start;
-    image += image_start;
+#endif  // SCHEDULE_FALLBACK
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    float sums[5] = {0};
-    const long band_flat = i / windows_x;
-    const long plane = band_flat / bands;
-    const long band = band_flat - plane * bands;
-    const long first_line = band * 5 - 1;
-    const long x = i - band_flat * windows_x;
-    const long padded_x = x + 1;
-    #pragma unroll
-    for (long line = 0; line < 7; ++line) {
-        const long line_y = first_line + line;
-        #pragma unroll
-        for (long nx = 0; nx < 3; ++nx) {
-            const long window_x = padded_x - nx;
-            const bool exists = line_y >= 0 && line_y < height && window_x >= 0
-                    && window_x < windows_x;
-            #pragma unroll
-            for (long row = 0; row < 5; ++row) {
-                const long reach = row - (line - 1) + 1;
-                if (reach >= 0 && reach < 3) {
-                    sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
-                            + line_y * windows_x + window_x] : 0;
-                }
-            }
-        }
-    }
-    const long top = band * 5;
-    #pragma unroll
-    for (long row = 0; row < 5; ++row) {
-        if (top + row < height) {
-            image[plane * points + (top + row) * windows_x + x] = sums[row];
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
+#ifdef SCHEDULE_FALLBACK
 
 // Sums the taps that hit each point.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void col2im_3x3_fallback_points_i32(
+void AT_WIDTH(col2im_3x3_fallback_points)(
     __global const float *restrict columns, const ulong columns_start,
     __global float *restrict image, const ulong image_start,
-    const int count, const int windows, const int windows_x, const int windows_x_magic,
-    const int windows_x_shift, const int windows_y, const int windows_y_magic,
-    const int windows_y_shift)
+    const index_t count, const index_t windows, const index_t height, const index_t height_magic,
+    const index_t width, const index_t width_magic)
 {
     columns += columns_start;
     image += image_start;
 
-    const int first = (int)get_group_id(0) * 64 + get_local_id(0);
+    const index_t first = (index_t)get_group_id(0) * 64 + get_local_id(0);
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 32;
+        const index_t i = first + n * 32;
         if (i < count) {
-            float sum = 0;
-            const int y_flat = divide(i, windows_x_magic, windows_x_shift);
-            const int plane = divide(y_flat, windows_y_magic, windows_y_shift);
-            const int y = y_flat - plane * windows_y;
-            const int padded_y = y + 1;
-            const int skipped_y = max(padded_y - (windows_y - 1), 0);
-            const int first_y = padded_y - skipped_y;
-            const int count_y = min(padded_y + 1, 3) - skipped_y;
-            const int x = i - y_flat * windows_x;
-            const int padded_x = x + 1;
-            const int skipped_x = max(padded_x - (windows_x - 1), 0);
-            const int first_x = padded_x - skipped_x;
-            const int count_x = min(padded_x + 1, 3) - skipped_x;
+            float sum = 0.0f;
+            const index_t y_flat = divide_by(i, width, width_magic);
+            const index_t plane = divide_by(y_flat, height, height_magic);
+            const index_t y = y_flat - plane * height;
+            const index_t padded_y = y + 1;
+            const index_t skipped_y = max(padded_y - (height - 1), (index_t)0);
+            const index_t count_y = min(padded_y + 1, (index_t)3) - skipped_y;
+            const index_t x = i - y_flat * width;
+            const index_t padded_x = x + 1;
+            const index_t skipped_x = max(padded_x - (width - 1), (index_t)0);
+            const index_t count_x = min(padded_x + 1, (index_t)3) - skipped_x;
+            const index_t first_y = padded_y - skipped_y;
+            const index_t first_x = padded_x - skipped_x;
             if (count_y == 3 && count_x == 3) {
                 #pragma unroll
-                for (int ny = 0; ny < 3; ++ny) {
+                for (index_t ny = 0; ny < 3; ++ny) {
                     #pragma unroll
-                    for (int nx = 0; nx < 3; ++nx) {
+                    for (index_t nx = 0; nx < 3; ++nx) {
                         sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
+                                + nx) * windows + (first_y - ny) * width + first_x - nx];
                     }
                 }
             } else {
-                for (int ny = 0; ny < count_y; ++ny) {
-                    for (int nx = 0; nx < count_x; ++nx) {
+                for (index_t ny = 0; ny < count_y; ++ny) {
+                    for (index_t nx = 0; nx < count_x; ++nx) {
                         sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
-                    }
-                }
-            }
-            image[i] = sum;
-        }
-    }
-}
-
-// Sums the taps that hit each point.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void col2im_3x3_fallback_points_i64(
-    __global const float *restrict columns, const ulong columns_start,
-    __global float *restrict image, const ulong image_start,
-    const long count, const long windows, const long windows_x, const long windows_y)
-{
-    columns += columns_start;
-    image += image_start;
-
-    const long first = (long)get_group_id(0) * 64 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            float sum = 0;
-            const long y_flat = i / windows_x;
-            const long plane = y_flat / windows_y;
-            const long y = y_flat - plane * windows_y;
-            const long padded_y = y + 1;
-            const long skipped_y = max(padded_y - (windows_y - 1), 0L);
-            const long first_y = padded_y - skipped_y;
-            const long count_y = min(padded_y + 1, 3L) - skipped_y;
-            const long x = i - y_flat * windows_x;
-            const long padded_x = x + 1;
-            const long skipped_x = max(padded_x - (windows_x - 1), 0L);
-            const long first_x = padded_x - skipped_x;
-            const long count_x = min(padded_x + 1, 3L) - skipped_x;
-            if (count_y == 3 && count_x == 3) {
-                #pragma unroll
-                for (long ny = 0; ny < 3; ++ny) {
-                    #pragma unroll
-                    for (long nx = 0; nx < 3; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
-                    }
-                }
-            } else {
-                for (long ny = 0; ny < count_y; ++ny) {
-                    for (long nx = 0; nx < count_x; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
+                                + nx) * windows + (first_y - ny) * width + first_x - nx];
                     }
                 }
             }

@@ -12,31 +12,24 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="col2im_3x3",
     summary="col2im, 3x3 window, pads 1",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("columns", "float32", 4),
-    ),
-    outputs=(
-        Tensor("image", "float32", 4),
-    ),
+    inputs=(Tensor("columns", "float32", 4),),
+    outputs=(Tensor("image", "float32", 4),),
     values=("height", "width"),
     extents={"batch": (0, 0), "channels": (1, 1), "height": (1, 2), "width": (1, 3)},
     group_size=256,
 )
 COLUMNS, IMAGE = range(2)
 
-CPU_ROWS_I32 = Function("col2im_3x3_cpu_rows_i32", 1, 32)
-CPU_ROWS_I64 = Function("col2im_3x3_cpu_rows_i64", 1, 64)
-GPU_COLUMNS_I32 = Function("col2im_3x3_gpu_columns_i32", 256, 32)
-GPU_COLUMNS_I64 = Function("col2im_3x3_gpu_columns_i64", 256, 64)
-FALLBACK_POINTS_I32 = Function("col2im_3x3_fallback_points_i32", 32, 32)
-FALLBACK_POINTS_I64 = Function("col2im_3x3_fallback_points_i64", 32, 64)
+CPU_ROWS = twins("col2im_3x3_cpu_rows", group_size=1)
+GPU_COLUMNS = twins("col2im_3x3_gpu_columns", group_size=256)
+FALLBACK_POINTS = twins("col2im_3x3_fallback_points", group_size=32)
 
 
 def plan(call):
@@ -45,7 +38,6 @@ def plan(call):
     height_ = call.integer("height")
     width_ = call.integer("width")
     channels_ = call.shapes[COLUMNS][1] // 9
-    narrow_limit = call.narrow_limit
     if height_ < 0:
         raise ValueError(f"height must be at least 0, not {height_}")
     if width_ < 0:
@@ -58,90 +50,42 @@ def plan(call):
     call.expect(COLUMNS, (batch_, channels_ * 9, windows))
     call.output((batch_, channels_, height_, width_))
 
-    planes = batch_ * channels_
     columns_count = batch_ * channels_ * windows * 9
-    image_count = batch_ * channels_ * height_ * width_
-    largest_tensor = max(columns_count, image_count)
     window_reach = max(height_ + 34, width_ + 34)
-
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if planes == 0:
-            call.variant = "empty"
-            return
-
-        # Points a stride apart take the same taps, from adjacent windows.
-        column_count = planes * windows * 9
-        reach = max(largest_tensor, column_count + width_ + 4130, window_reach)
-        narrow = reach <= narrow_limit
-        call.variant = "rows_i32" if narrow else "rows_i64"
-        chunks = ceil_div(width_, 2048)
-        tasks = planes * height_ * chunks
-        worthwhile_tasks = ceil_div(16384, max(min(width_, 2048) * 9, 1))
-        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-        streaming = planes * windows * 4 >= 8388608
-        call.launch(
-            CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
-            ceil_div(tasks, tasks_per_item),
-            (COLUMNS, IMAGE),
-            (chunks, column_count, streaming, tasks, tasks_per_item, width_, windows, height_),
-        )
-        return
-
-    if call.schedule == "fallback":
-        # There is nothing to write.
-        if planes == 0:
-            call.variant = "empty"
-            return
-
-        # Each thread gathers whole sums.
-        count = planes * windows
-        reach = max(largest_tensor, count + 64, window_reach)
-        narrow = reach <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_POINTS_I32,
-                ceil_div(count, 64),
-                (COLUMNS, IMAGE),
-                (count, windows, width_, *divisor_constants(width_), height_,
-                        *divisor_constants(height_)),
-            )
-        else:
-            call.launch(
-                FALLBACK_POINTS_I64,
-                ceil_div(count, 64),
-                (COLUMNS, IMAGE),
-                (count, windows, width_, height_),
-            )
-        return
+    planes = batch_ * channels_
 
     # There is nothing to write.
     if planes == 0:
         call.variant = "empty"
         return
 
+    if call.schedule == "cpu":
+        # Points a stride apart take the same taps, from adjacent windows.
+        column_count = planes * windows * 9
+        call.choose("rows", reach=max(columns_count, column_count + width_ + 4130, window_reach))
+        chunks = ceil_div(width_, 2048)
+        tasks = planes * height_ * chunks
+        worthwhile_tasks = ceil_div(16384, max(min(width_, 2048) * 9, 1))
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+        streaming = planes * windows * 4 >= 8388608
+        call.launch(CPU_ROWS, ceil_div(tasks, tasks_per_item), (COLUMNS, IMAGE),
+                (chunks, column_count, height_, streaming, tasks, tasks_per_item, width_, windows))
+        return
+
+    if call.schedule == "fallback":
+        # Each thread gathers whole sums.
+        count = planes * height_ * width_
+        call.choose("points", reach=max(columns_count, count + 64, window_reach))
+        call.launch(FALLBACK_POINTS, ceil_div(count, 64), (COLUMNS, IMAGE),
+                (count, windows, *as_divisor(height_), *as_divisor(width_)))
+        return
+
     # The taps are few enough to write out.
     bands = ceil_div(height_, 5)
     count = planes * bands * width_
-    reach = max(largest_tensor, count + 256, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "columns_i32" if narrow else "columns_i64"
-    if narrow:
-        call.launch(
-            GPU_COLUMNS_I32,
-            ceil_div(count, 256),
-            (COLUMNS, IMAGE),
-            (count, height_, windows, windows, bands, *divisor_constants(bands), width_,
-                    *divisor_constants(width_)),
-        )
-    else:
-        call.launch(
-            GPU_COLUMNS_I64,
-            ceil_div(count, 256),
-            (COLUMNS, IMAGE),
-            (bands, count, height_, windows, windows, width_),
-        )
+    call.choose("columns", reach=max(columns_count, count + 256, window_reach))
+    call.launch(GPU_COLUMNS, ceil_div(count, 256), (COLUMNS, IMAGE),
+            (count, windows, windows, height_, *as_divisor(bands), *as_divisor(width_)))
 
 
 def load(queue, schedule=None, source=None):

@@ -21,6 +21,23 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define as_uindex8 BY_WIDTH(as_uint8, as_ulong8)
+#define index8 BY_WIDTH(int8, long8)
+#define index_t BY_WIDTH(int, long)
+#define uindex8 BY_WIDTH(uint8, ulong8)
+#define uindex_t BY_WIDTH(uint, ulong)
 
 #ifdef SCHEDULE_CPU
 
@@ -38,32 +55,35 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void stream_copy_f16_private(__global ushort *restrict to,
+        const ushort *restrict from, const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
-        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n + 16), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void copy_f16_private(__global ushort *restrict to, const ushort *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline float8 from_float16_f32x8(const ushort8 bits)
+static inline float8 from_float16_b2x8(const ushort8 bits)
 {
     return vload_half8(0, (const half *)&bits);
 }
@@ -73,97 +93,28 @@ static inline float8 from_float16_f32x8(const ushort8 bits)
 static inline void settle_f32x8(float8 *total, float8 *running)
 {
     const float8 sum = *total + *running;
-    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);  // none once it is infinite
+    // none once it is infinite
+    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);
     *total = sum;
 }
 
-// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f16_f32x8_i32(__global const ushort *from, const int offset,
-        const int count, const int first, const int extent)
-{
-    ushort8 loaded;
-    if (offset >= 0 && offset <= count - 8) {
-        loaded = vload8(0, from + offset);
-    } else {
-        ushort lanes[8];
-        for (int n = 0; n < 8; ++n) {
-            lanes[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0;
-        }
-        loaded = vload8(0, lanes);
-    }
-    const uint8 place = as_uint8((int8)(first) + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return place < (uint)extent ? from_float16_f32x8(loaded) : (float8)(0.0f);
-}
-
-static inline ushort8 to_float16_f32x8(const float8 values)
-{
-    ushort8 bits;
-    vstore_half8(values, 0, (half *)&bits);
-    return bits;
-}
-
-// One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
-static inline void store_private_b2x8(__private ushort *to, const ushort8 values)
+// One store: for elements this narrow, PoCL's vstore writes a lane at a time.
+static inline void store_unaligned_b2x8(ushort *to, const ushort8 values)
 {
     typedef struct __attribute__((packed)) {
         ushort8 values;
     } unaligned;
-    ((__private unaligned *)to)->values = values;
+    ((unaligned *)to)->values = values;
 }
 
-// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
-// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
-static inline int first_tap_i32(const int padded, const int common, const int period, int inverse,
-        const int taps)
+static inline ushort8 to_float16_f32x8(const float8 value)
 {
-    if (padded % common != 0) {
-        return taps;
-    }
-    // Multiplies by doubling, which cannot overflow.
-    int tap = 0;
-    for (int term = padded / common % period; inverse > 0; inverse >>= 1) {
-        tap = inverse & 1 ? (tap + term) % period : tap;
-        term = term * 2 % period;
-    }
-    return min(tap, taps);
+    ushort8 bits;
+    vstore_half8(value, 0, (half *)&bits);
+    return bits;
 }
 
-// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f16_f32x8_i64(__global const ushort *from, const long offset,
-        const long count, const long first, const long extent)
-{
-    ushort8 loaded;
-    if (offset >= 0 && offset <= count - 8) {
-        loaded = vload8(0, from + offset);
-    } else {
-        ushort lanes[8];
-        for (int n = 0; n < 8; ++n) {
-            lanes[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0;
-        }
-        loaded = vload8(0, lanes);
-    }
-    const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return convert_int8(place < (ulong)extent) ? from_float16_f32x8(loaded) : (float8)(0.0f);
-}
-
-// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
-// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
-static inline long first_tap_i64(const long padded, const long common, const long period,
-        long inverse, const long taps)
-{
-    if (padded % common != 0) {
-        return taps;
-    }
-    // Multiplies by doubling, which cannot overflow.
-    long tap = 0;
-    for (long term = padded / common % period; inverse > 0; inverse >>= 1) {
-        tap = inverse & 1 ? (tap + term) % period : tap;
-        term = term * 2 % period;
-    }
-    return min(tap, taps);
-}
-
-static inline float from_float16(const ushort bits)
+static inline float from_float16_b2(const ushort bits)
 {
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
     return __builtin_load_halff((const half *)&bits);  // one instruction, where vload_half is a call
@@ -181,7 +132,7 @@ static inline void settle_f32(float *total, float *running)
     *total = sum;
 }
 
-static inline ushort to_float16(const float value)
+static inline ushort to_float16_f32(const float value)
 {
     ushort bits;
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
@@ -192,40 +143,84 @@ static inline ushort to_float16(const float value)
     return bits;
 }
 
+#endif  // READ_BEFORE
+
+// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
+// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
+#define first_tap AT_WIDTH(first_tap)
+static inline index_t first_tap(const index_t padded, const index_t common, const index_t period,
+        index_t inverse, const index_t taps)
+{
+    if (padded % common != 0) {
+        return taps;
+    }
+    // Multiplies by doubling, which cannot overflow.
+    index_t tap = 0;
+    for (index_t term = padded / common % period; inverse > 0; inverse >>= 1) {
+        tap = inverse & 1 ? (tap + term) % period : tap;
+        term = term * 2 % period;
+    }
+    return min(tap, taps);
+}
+
+// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
+#define load_within_f32x8_f16 AT_WIDTH(load_within_f32x8_f16)
+static inline float8 load_within_f32x8_f16(__global const ushort *from, const index_t offset,
+        const index_t count, const index_t first, const index_t extent)
+{
+    ushort8 loaded;
+    if (offset >= 0 && offset <= count - 8) {
+        loaded = vload8(0, from + offset);
+    } else {
+        ushort some[8];
+        for (int n = 0; n < 8; ++n) {
+            some[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0;
+        }
+        loaded = vload8(0, some);
+    }
+    const uindex8 place =
+            as_uindex8((index8)(first)
+            + (index8)((index_t)0, (index_t)1, (index_t)2, (index_t)3, (index_t)4, (index_t)5,
+            (index_t)6, (index_t)7));
+    return convert_int8(place < (uindex_t)extent) ? from_float16_b2x8(loaded) : (float8)(0.0f);
+}
+
 // Sums the taps that hit a row of the image, in vectors of points that share a phase.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void col2im_any_cpu_rows_i32(
+void AT_WIDTH(col2im_any_cpu_rows)(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int chunk_size, const int chunks, const int column_count, const int common_x,
-    const int common_y, const int dilation_x, const int dilation_y, const int height,
-    const int inverse_x, const int inverse_y, const int most_hits_x, const int ny_block,
-    const int overlaps_y, const int pad_x, const int pad_y, const int streaming, const int stride_x,
-    const int stride_y, const int tap_step_x, const int tap_step_y, const int taps,
-    const int taps_x, const int taps_y, const int tasks, const int tasks_per_item, const int width,
-    const int window_step_x, const int window_step_y, const int windows, const int windows_x,
-    const int windows_y)
+    const index_t chunk_size, const index_t chunks, const index_t column_count,
+    const index_t common_x, const index_t common_y, const index_t dilation_x,
+    const index_t dilation_y, const index_t height, const index_t inverse_x,
+    const index_t inverse_y, const index_t most_hits_x, const index_t ny_block,
+    const index_t overlaps_y, const index_t pad_x, const index_t pad_y, const index_t streaming,
+    const index_t stride_x, const index_t stride_y, const index_t tap_step_x,
+    const index_t tap_step_y, const index_t taps, const index_t taps_x, const index_t taps_y,
+    const index_t tasks, const index_t tasks_per_item, const index_t width,
+    const index_t window_step_x, const index_t window_step_y, const index_t windows,
+    const index_t windows_x, const index_t windows_y)
 {
     columns += columns_start;
     image += image_start;
 
-    ushort staged[65536 + 32];  // outputs, and a cache line kept back
-    int filled = 0, staged_from = 0;
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int y_flat = task / chunks;
-        const int chunk = task - y_flat * chunks;
-        const int left = chunk * chunk_size;
-        const int size = min(width - left, chunk_size);
+    ushort staged[65568];  // outputs, and a cache line kept back
+    index_t filled = 0, staged_from = 0;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t y_flat = task / chunks;
+        const index_t chunk = task - y_flat * chunks;
+        const index_t left = chunk * chunk_size;
+        const index_t size = min(width - left, chunk_size);
         if (filled + size + stride_x * 8 > 65536) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled,
-                    (int)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));
+            const index_t kept =
+                    min(filled, (index_t)((size_t)&image[staged_from + filled] % 64 / 2));
             if (streaming) {
-                stream_private_b2(&image[staged_from], staged, filled - kept);
+                stream_copy_f16_private(&image[staged_from], staged, filled - kept);
             } else {
-                copy_private_b2(&image[staged_from], staged, filled - kept);
+                copy_f16_private(&image[staged_from], staged, filled - kept);
             }
             for (int n = 0; n < kept; ++n) {
                 staged[n] = staged[filled - kept + n];
@@ -233,349 +228,172 @@ void col2im_any_cpu_rows_i32(
             filled = kept;
         }
         staged_from = y_flat * width + left - filled;
-        const int plane = y_flat / height;
-        const int y = y_flat - plane * height;
-        const int padded_y = y + pad_y;
-        const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-        const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
-        const int skipped_y =
-                (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;
-        const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-        const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;
-        const int first_y = last_y - skipped_y * window_step_y;
-        const int tap_y = phase_y + skipped_y * tap_step_y;
-        const int steps = (size + (stride_x - 1)) / stride_x;
-        for (int phase = 0; phase < stride_x; ++phase) {
-            const int padded_x = left + phase + pad_x;
-            const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-            const int hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
-            const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
-            for (int j = 0; j < steps; j += 8) {
+        const index_t steps = (size + stride_x - 1) / stride_x;
+        const index_t plane = y_flat / height;
+        const index_t y = y_flat - plane * height;
+        const index_t padded_y = y + pad_y;
+        const index_t phase_y = first_tap(padded_y, common_y, tap_step_y, inverse_y, taps_y);
+        const index_t hits_y = (taps_y - phase_y + tap_step_y - 1) / tap_step_y;
+        const index_t last_y = (padded_y - phase_y * dilation_y) / stride_y;
+        const index_t skipped_y =
+                (max(last_y - (windows_y - 1), (index_t)0) + window_step_y - 1) / window_step_y;
+        const index_t count_y =
+                min(hits_y, max(last_y + window_step_y, (index_t)0) / window_step_y) - skipped_y;
+        const index_t tap_y = phase_y + skipped_y * tap_step_y;
+        const index_t first_y = last_y - skipped_y * window_step_y;
+        for (index_t phase = 0; phase < stride_x; ++phase) {
+            const index_t padded_x = left + phase + pad_x;
+            const index_t phase_x = first_tap(padded_x, common_x, tap_step_x, inverse_x, taps_x);
+            const index_t last_x = (padded_x - phase_x * dilation_x) / stride_x;
+            const index_t hits_x = (taps_x - phase_x + tap_step_x - 1) / tap_step_x;
+            for (index_t j = 0; j < steps; j += 8) {
                 float8 sum0 = (float8)(0.0f);
                 if (last_x - (hits_x - 1) * window_step_x + j >= 0 && last_x + j + 8 <= windows_x) {
-                    float8 settled = (float8)(0.0f);
+                    float8 settled_sum0 = (float8)(0.0f);
                     #pragma unroll 1
-                    for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-                        const int end_ny = min(from_ny + ny_block, count_y);
+                    for (index_t from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                        const index_t end_ny = min(from_ny + ny_block, count_y);
                         #pragma unroll 1
-                        for (int from_nx = 0; from_nx < most_hits_x; from_nx += 512) {
-                            const int end_nx = min(from_nx + 512, hits_x);
-                            for (int ny = from_ny; ny < end_ny; ++ny) {
-                                const int line = (plane * taps
-                                        + (tap_y + ny * tap_step_y) * taps_x) * windows
+                        for (index_t from_nx = 0; from_nx < most_hits_x; from_nx += 512) {
+                            const index_t end_nx = min(from_nx + 512, hits_x);
+                            for (index_t ny = from_ny; ny < end_ny; ++ny) {
+                                const index_t line =
+                                        (plane * taps + (tap_y
+                                        + ny * tap_step_y) * taps_x) * windows
                                         + (first_y - ny * window_step_y) * windows_x;
-                                for (int nx = from_nx; nx < end_nx; ++nx) {
-                                    sum0 += from_float16_f32x8(vload8(0,
+                                for (index_t nx = from_nx; nx < end_nx; ++nx) {
+                                    sum0 += from_float16_b2x8(vload8(0,
                                             &columns[line + (phase_x + nx * tap_step_x) * windows
-                                            + (last_x - nx * window_step_x) + j]));
+                                            + last_x - nx * window_step_x + j]));
                                 }
                             }
-                            settle_f32x8(&settled, &sum0);
+                            settle_f32x8(&settled_sum0, &sum0);
                         }
                     }
-                    sum0 += settled;
+                    sum0 += settled_sum0;
                 } else {
-                    float8 settled = (float8)(0.0f);
+                    float8 settled_sum0 = (float8)(0.0f);
                     #pragma unroll 1
-                    for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-                        const int end_ny = min(from_ny + ny_block, count_y);
+                    for (index_t from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                        const index_t end_ny = min(from_ny + ny_block, count_y);
                         #pragma unroll 1
-                        for (int from_nx = 0; from_nx < most_hits_x; from_nx += 512) {
-                            const int end_nx = min(from_nx + 512, hits_x);
-                            for (int ny = from_ny; ny < end_ny; ++ny) {
-                                const int line = (plane * taps
-                                        + (tap_y + ny * tap_step_y) * taps_x) * windows
+                        for (index_t from_nx = 0; from_nx < most_hits_x; from_nx += 512) {
+                            const index_t end_nx = min(from_nx + 512, hits_x);
+                            for (index_t ny = from_ny; ny < end_ny; ++ny) {
+                                const index_t line =
+                                        (plane * taps + (tap_y
+                                        + ny * tap_step_y) * taps_x) * windows
                                         + (first_y - ny * window_step_y) * windows_x;
-                                for (int nx = from_nx; nx < end_nx; ++nx) {
-                                    sum0 += load_within_f16_f32x8_i32(columns,
+                                for (index_t nx = from_nx; nx < end_nx; ++nx) {
+                                    sum0 += load_within_f32x8_f16(columns,
                                             line + (phase_x + nx * tap_step_x) * windows
-                                            + (last_x - nx * window_step_x) + j, column_count,
+                                            + last_x - nx * window_step_x + j, column_count,
                                             last_x - nx * window_step_x + j, windows_x);
                                 }
                             }
-                            settle_f32x8(&settled, &sum0);
+                            settle_f32x8(&settled_sum0, &sum0);
                         }
                     }
-                    sum0 += settled;
+                    sum0 += settled_sum0;
                 }
-                ushort lanes[8];
-                store_private_b2x8(lanes, to_float16_f32x8(sum0));
+                ushort rounded[8];
+                store_unaligned_b2x8(rounded, to_float16_f32x8(sum0));
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
-                    staged[filled + (j + n) * stride_x + phase] = lanes[n];
+                    staged[filled + (j + n) * stride_x + phase] = rounded[n];
                 }
             }
         }
         filled += size;
     }
     if (streaming) {
-        stream_private_b2(&image[staged_from], staged, filled);
+        stream_copy_f16_private(&image[staged_from], staged, filled);
     } else {
-        copy_private_b2(&image[staged_from], staged, filled);
-    }
-}
-
-// Sums the taps that hit a row of the image, in vectors of points that share a phase.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void col2im_any_cpu_rows_i64(
-    __global const ushort *restrict columns, const ulong columns_start,
-    __global ushort *restrict image, const ulong image_start,
-    const long chunk_size, const long chunks, const long column_count, const long common_x,
-    const long common_y, const long dilation_x, const long dilation_y, const long height,
-    const long inverse_x, const long inverse_y, const long most_hits_x, const long ny_block,
-    const long overlaps_y, const long pad_x, const long pad_y, const long streaming,
-    const long stride_x, const long stride_y, const long tap_step_x, const long tap_step_y,
-    const long taps, const long taps_x, const long taps_y, const long tasks,
-    const long tasks_per_item, const long width, const long window_step_x, const long window_step_y,
-    const long windows, const long windows_x, const long windows_y)
-{
-    columns += columns_start;
-    image += image_start;
-
-    ushort staged[65536 + 32];  // outputs, and a cache line kept back
-    long filled = 0, staged_from = 0;
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long y_flat = task / chunks;
-        const long chunk = task - y_flat * chunks;
-        const long left = chunk * chunk_size;
-        const long size = min(width - left, chunk_size);
-        if (filled + size + stride_x * 8 > 65536) {
-            // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled,
-                    (long)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));
-            if (streaming) {
-                stream_private_b2(&image[staged_from], staged, filled - kept);
-            } else {
-                copy_private_b2(&image[staged_from], staged, filled - kept);
-            }
-            for (int n = 0; n < kept; ++n) {
-                staged[n] = staged[filled - kept + n];
-            }
-            filled = kept;
-        }
-        staged_from = y_flat * width + left - filled;
-        const long plane = y_flat / height;
-        const long y = y_flat - plane * height;
-        const long padded_y = y + pad_y;
-        const long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-        const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
-        const long skipped_y =
-                (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-        const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-        const long count_y =
-                min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
-        const long first_y = last_y - skipped_y * window_step_y;
-        const long tap_y = phase_y + skipped_y * tap_step_y;
-        const long steps = (size + (stride_x - 1)) / stride_x;
-        for (long phase = 0; phase < stride_x; ++phase) {
-            const long padded_x = left + phase + pad_x;
-            const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-            const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
-            const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
-            for (long j = 0; j < steps; j += 8) {
-                float8 sum0 = (float8)(0.0f);
-                if (last_x - (hits_x - 1) * window_step_x + j >= 0 && last_x + j + 8 <= windows_x) {
-                    float8 settled = (float8)(0.0f);
-                    #pragma unroll 1
-                    for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-                        const long end_ny = min(from_ny + ny_block, count_y);
-                        #pragma unroll 1
-                        for (long from_nx = 0; from_nx < most_hits_x; from_nx += 512) {
-                            const long end_nx = min(from_nx + 512, hits_x);
-                            for (long ny = from_ny; ny < end_ny; ++ny) {
-                                const long line = (plane * taps
-                                        + (tap_y + ny * tap_step_y) * taps_x) * windows
-                                        + (first_y - ny * window_step_y) * windows_x;
-                                for (long nx = from_nx; nx < end_nx; ++nx) {
-                                    sum0 += from_float16_f32x8(vload8(0,
-                                            &columns[line + (phase_x + nx * tap_step_x) * windows
-                                            + (last_x - nx * window_step_x) + j]));
-                                }
-                            }
-                            settle_f32x8(&settled, &sum0);
-                        }
-                    }
-                    sum0 += settled;
-                } else {
-                    float8 settled = (float8)(0.0f);
-                    #pragma unroll 1
-                    for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-                        const long end_ny = min(from_ny + ny_block, count_y);
-                        #pragma unroll 1
-                        for (long from_nx = 0; from_nx < most_hits_x; from_nx += 512) {
-                            const long end_nx = min(from_nx + 512, hits_x);
-                            for (long ny = from_ny; ny < end_ny; ++ny) {
-                                const long line = (plane * taps
-                                        + (tap_y + ny * tap_step_y) * taps_x) * windows
-                                        + (first_y - ny * window_step_y) * windows_x;
-                                for (long nx = from_nx; nx < end_nx; ++nx) {
-                                    sum0 += load_within_f16_f32x8_i64(columns,
-                                            line + (phase_x + nx * tap_step_x) * windows
-                                            + (last_x - nx * window_step_x) + j, column_count,
-                                            last_x - nx * window_step_x + j, windows_x);
-                                }
-                            }
-                            settle_f32x8(&settled, &sum0);
-                        }
-                    }
-                    sum0 += settled;
-                }
-                ushort lanes[8];
-                store_private_b2x8(lanes, to_float16_f32x8(sum0));
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    staged[filled + (j + n) * stride_x + phase] = lanes[n];
-                }
-            }
-        }
-        filled += size;
-    }
-    if (streaming) {
-        stream_private_b2(&image[staged_from], staged, filled);
-    } else {
-        copy_private_b2(&image[staged_from], staged, filled);
+        copy_f16_private(&image[staged_from], staged, filled);
     }
 }
 
 // Sums the taps that hit each point.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void col2im_any_cpu_points_i32(
+void AT_WIDTH(col2im_any_cpu_points)(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int common_x, const int common_y, const int dilation_x, const int dilation_y,
-    const int height, const int inverse_x, const int inverse_y, const int ny_block,
-    const int overlaps_x, const int overlaps_y, const int pad_x, const int pad_y,
-    const int stride_x, const int stride_y, const int tap_step_x, const int tap_step_y,
-    const int taps, const int taps_x, const int taps_y, const int tasks, const int tasks_per_item,
-    const int width, const int window_step_x, const int window_step_y, const int windows,
-    const int windows_x, const int windows_y)
+    const index_t common_x, const index_t common_y, const index_t dilation_x,
+    const index_t dilation_y, const index_t height, const index_t inverse_x,
+    const index_t inverse_y, const index_t ny_block, const index_t overlaps_x,
+    const index_t overlaps_y, const index_t pad_x, const index_t pad_y, const index_t stride_x,
+    const index_t stride_y, const index_t tap_step_x, const index_t tap_step_y, const index_t taps,
+    const index_t taps_x, const index_t taps_y, const index_t tasks, const index_t tasks_per_item,
+    const index_t width, const index_t window_step_x, const index_t window_step_y,
+    const index_t windows, const index_t windows_x, const index_t windows_y)
 {
     columns += columns_start;
     image += image_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        float sum = 0;
-        float settled = 0.0f;
-        const int y_flat = task / width;
-        const int plane = y_flat / height;
-        const int y = y_flat - plane * height;
-        const int padded_y = y + pad_y;
-        const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-        const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
-        const int skipped_y =
-                (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;
-        const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-        const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;
-        const int first_y = last_y - skipped_y * window_step_y;
-        const int tap_y = phase_y + skipped_y * tap_step_y;
-        const int x = task - y_flat * width;
-        const int padded_x = x + pad_x;
-        const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-        const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
-        const int skipped_x =
-                (max(last_x - (windows_x - 1), 0) + (window_step_x - 1)) / window_step_x;
-        const int hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
-        const int count_x = min(hits_x, max(last_x + window_step_x, 0) / window_step_x) - skipped_x;
-        const int first_x = last_x - skipped_x * window_step_x;
-        const int tap_x = phase_x + skipped_x * tap_step_x;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        float sum = 0.0f;
+        float settled_sum = 0.0f;
+        const index_t y_flat = task / width;
+        const index_t plane = y_flat / height;
+        const index_t y = y_flat - plane * height;
+        const index_t padded_y = y + pad_y;
+        const index_t phase_y = first_tap(padded_y, common_y, tap_step_y, inverse_y, taps_y);
+        const index_t hits_y = (taps_y - phase_y + tap_step_y - 1) / tap_step_y;
+        const index_t last_y = (padded_y - phase_y * dilation_y) / stride_y;
+        const index_t skipped_y =
+                (max(last_y - (windows_y - 1), (index_t)0) + window_step_y - 1) / window_step_y;
+        const index_t count_y =
+                min(hits_y, max(last_y + window_step_y, (index_t)0) / window_step_y) - skipped_y;
+        const index_t x = task - y_flat * width;
+        const index_t padded_x = x + pad_x;
+        const index_t phase_x = first_tap(padded_x, common_x, tap_step_x, inverse_x, taps_x);
+        const index_t hits_x = (taps_x - phase_x + tap_step_x - 1) / tap_step_x;
+        const index_t last_x = (padded_x - phase_x * dilation_x) / stride_x;
+        const index_t skipped_x =
+                (max(last_x - (windows_x - 1), (index_t)0) + window_step_x - 1) / window_step_x;
+        const index_t count_x =
+                min(hits_x, max(last_x + window_step_x, (index_t)0) / window_step_x) - skipped_x;
+        const index_t tap_y = phase_y + skipped_y * tap_step_y;
+        const index_t tap_x = phase_x + skipped_x * tap_step_x;
+        const index_t first_y = last_y - skipped_y * window_step_y;
+        const index_t first_x = last_x - skipped_x * window_step_x;
         #pragma unroll 1
-        for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-            const int end_ny = min(from_ny + ny_block, count_y);
+        for (index_t from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+            const index_t end_ny = min(from_ny + ny_block, count_y);
             #pragma unroll 1
-            for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                const int end_nx = min(from_nx + 512, count_x);
-                for (int ny = from_ny; ny < end_ny; ++ny) {
-                    for (int nx = from_nx; nx < end_nx; ++nx) {
-                        sum += from_float16(columns[(plane * taps
+            for (index_t from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                const index_t end_nx = min(from_nx + 512, count_x);
+                for (index_t ny = from_ny; ny < end_ny; ++ny) {
+                    for (index_t nx = from_nx; nx < end_nx; ++nx) {
+                        sum += from_float16_b2(columns[(plane * taps
                                 + (tap_y + ny * tap_step_y) * taps_x + tap_x
                                 + nx * tap_step_x) * windows
                                 + (first_y - ny * window_step_y) * windows_x
-                                + (first_x - nx * window_step_x)]);
+                                + first_x - nx * window_step_x]);
                     }
                 }
-                settle_f32(&settled, &sum);
+                settle_f32(&settled_sum, &sum);
             }
         }
-        sum += settled;
-        image[task] = to_float16(sum);
-    }
-}
-
-// Sums the taps that hit each point.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void col2im_any_cpu_points_i64(
-    __global const ushort *restrict columns, const ulong columns_start,
-    __global ushort *restrict image, const ulong image_start,
-    const long common_x, const long common_y, const long dilation_x, const long dilation_y,
-    const long height, const long inverse_x, const long inverse_y, const long ny_block,
-    const long overlaps_x, const long overlaps_y, const long pad_x, const long pad_y,
-    const long stride_x, const long stride_y, const long tap_step_x, const long tap_step_y,
-    const long taps, const long taps_x, const long taps_y, const long tasks,
-    const long tasks_per_item, const long width, const long window_step_x, const long window_step_y,
-    const long windows, const long windows_x, const long windows_y)
-{
-    columns += columns_start;
-    image += image_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        float sum = 0;
-        float settled = 0.0f;
-        const long y_flat = task / width;
-        const long plane = y_flat / height;
-        const long y = y_flat - plane * height;
-        const long padded_y = y + pad_y;
-        const long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-        const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
-        const long skipped_y =
-                (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-        const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-        const long count_y =
-                min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
-        const long first_y = last_y - skipped_y * window_step_y;
-        const long tap_y = phase_y + skipped_y * tap_step_y;
-        const long x = task - y_flat * width;
-        const long padded_x = x + pad_x;
-        const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-        const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
-        const long skipped_x =
-                (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-        const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
-        const long count_x =
-                min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
-        const long first_x = last_x - skipped_x * window_step_x;
-        const long tap_x = phase_x + skipped_x * tap_step_x;
-        #pragma unroll 1
-        for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-            const long end_ny = min(from_ny + ny_block, count_y);
-            #pragma unroll 1
-            for (long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                const long end_nx = min(from_nx + 512, count_x);
-                for (long ny = from_ny; ny < end_ny; ++ny) {
-                    for (long nx = from_nx; nx < end_nx; ++nx) {
-                        sum += from_float16(columns[(plane * taps
-                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                + nx * tap_step_x) * windows
-                                + (first_y - ny * window_step_y) * windows_x
-                                + (first_x - nx * window_step_x)]);
-                    }
-                }
-                settle_f32(&settled, &sum);
-            }
-        }
-        sum += settled;
-        image[task] = to_float16(sum);
+        sum += settled_sum;
+        image[task] = to_float16_f32(sum);
     }
 }
 
 #else  // SCHEDULE_CPU
 
-static inline float from_float16(const ushort bits)
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
+static inline float from_float16_b2(const ushort bits)
 {
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
     return __builtin_load_halff((const half *)&bits);  // one instruction, where vload_half is a call
@@ -593,7 +411,7 @@ static inline void settle_f32(float *total, float *running)
     *total = sum;
 }
 
-static inline ushort to_float16(const float value)
+static inline ushort to_float16_f32(const float value)
 {
     ushort bits;
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
@@ -604,538 +422,216 @@ static inline ushort to_float16(const float value)
     return bits;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
 // The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
 // the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
-static inline int first_tap_i32(const int padded, const int common, const int period, int inverse,
-        const int taps)
+#define first_tap AT_WIDTH(first_tap)
+static inline index_t first_tap(const index_t padded, const index_t common, const index_t period,
+        index_t inverse, const index_t taps)
 {
     if (padded % common != 0) {
         return taps;
     }
     // Multiplies by doubling, which cannot overflow.
-    int tap = 0;
-    for (int term = padded / common % period; inverse > 0; inverse >>= 1) {
+    index_t tap = 0;
+    for (index_t term = padded / common % period; inverse > 0; inverse >>= 1) {
         tap = inverse & 1 ? (tap + term) % period : tap;
         term = term * 2 % period;
     }
     return min(tap, taps);
 }
 
-// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
-// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
-static inline long first_tap_i64(const long padded, const long common, const long period,
-        long inverse, const long taps)
+// Sums the taps that hit each point.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(col2im_any_gpu_points)(
+    __global const ushort *restrict columns, const ulong columns_start,
+    __global ushort *restrict image, const ulong image_start,
+    const index_t common_x, const index_t common_y, const index_t count, const index_t dilation_x,
+    const index_t dilation_y, const index_t inverse_x, const index_t inverse_y,
+    const index_t ny_block, const index_t overlaps_x, const index_t overlaps_y, const index_t pad_x,
+    const index_t pad_y, const index_t stride_x, const index_t stride_y, const index_t taps,
+    const index_t taps_x, const index_t taps_y, const index_t windows, const index_t windows_x,
+    const index_t windows_y, const index_t height, const index_t height_magic,
+    const index_t tap_step_x, const index_t tap_step_x_magic, const index_t tap_step_y,
+    const index_t tap_step_y_magic, const index_t width, const index_t width_magic,
+    const index_t window_step_x, const index_t window_step_x_magic, const index_t window_step_y,
+    const index_t window_step_y_magic)
 {
-    if (padded % common != 0) {
-        return taps;
+    columns += columns_start;
+    image += image_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 2) + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 2; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < count) {
+            float sum = 0.0f;
+            float settled_sum = 0.0f;
+            const index_t y_flat = divide_by(i, width, width_magic);
+            const index_t plane = divide_by(y_flat, height, height_magic);
+            const index_t y = y_flat - plane * height;
+            const index_t padded_y = y + pad_y;
+            const index_t phase_y = first_tap(padded_y, common_y, tap_step_y, inverse_y, taps_y);
+            const index_t hits_y =
+                    divide_by(taps_y - phase_y + tap_step_y - 1, tap_step_y, tap_step_y_magic);
+            const index_t last_y = (padded_y - phase_y * dilation_y) / stride_y;
+            const index_t skipped_y =
+                    divide_by(max(last_y - (windows_y - 1), (index_t)0) + window_step_y - 1,
+                    window_step_y, window_step_y_magic);
+            const index_t count_y =
+                    min(hits_y, divide_by(max(last_y + window_step_y, (index_t)0), window_step_y,
+                    window_step_y_magic)) - skipped_y;
+            const index_t x = i - y_flat * width;
+            const index_t padded_x = x + pad_x;
+            const index_t phase_x = first_tap(padded_x, common_x, tap_step_x, inverse_x, taps_x);
+            const index_t hits_x =
+                    divide_by(taps_x - phase_x + tap_step_x - 1, tap_step_x, tap_step_x_magic);
+            const index_t last_x = (padded_x - phase_x * dilation_x) / stride_x;
+            const index_t skipped_x =
+                    divide_by(max(last_x - (windows_x - 1), (index_t)0) + window_step_x - 1,
+                    window_step_x, window_step_x_magic);
+            const index_t count_x =
+                    min(hits_x, divide_by(max(last_x + window_step_x, (index_t)0), window_step_x,
+                    window_step_x_magic)) - skipped_x;
+            const index_t tap_y = phase_y + skipped_y * tap_step_y;
+            const index_t tap_x = phase_x + skipped_x * tap_step_x;
+            const index_t first_y = last_y - skipped_y * window_step_y;
+            const index_t first_x = last_x - skipped_x * window_step_x;
+            #pragma unroll 1
+            for (index_t from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                const index_t end_ny = min(from_ny + ny_block, count_y);
+                #pragma unroll 1
+                for (index_t from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                    const index_t end_nx = min(from_nx + 512, count_x);
+                    for (index_t ny = from_ny; ny < end_ny; ++ny) {
+                        for (index_t nx = from_nx; nx < end_nx; ++nx) {
+                            sum += from_float16_b2(columns[(plane * taps
+                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                    + nx * tap_step_x) * windows
+                                    + (first_y - ny * window_step_y) * windows_x
+                                    + first_x - nx * window_step_x]);
+                        }
+                    }
+                    settle_f32(&settled_sum, &sum);
+                }
+            }
+            sum += settled_sum;
+            image[i] = to_float16_f32(sum);
+        }
     }
-    // Multiplies by doubling, which cannot overflow.
-    long tap = 0;
-    for (long term = padded / common % period; inverse > 0; inverse >>= 1) {
-        tap = inverse & 1 ? (tap + term) % period : tap;
-        term = term * 2 % period;
-    }
-    return min(tap, taps);
 }
 
 #ifndef SCHEDULE_FALLBACK
 
 // Sums points a stride apart, which read adjacent windows, and turns them to write in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void col2im_any_gpu_phases_i32(
+void AT_WIDTH(col2im_any_gpu_phases)(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int common_x, const int common_y, const int dilation_x, const int dilation_y,
-    const int inverse_x, const int inverse_y, const int ny_block, const int overlaps_x,
-    const int overlaps_y, const int pad_x, const int pad_y, const int points, const int stride_x,
-    const int stride_y, const int taps, const int taps_x, const int taps_y, const int width,
-    const int windows, const int windows_x, const int windows_y, const int height,
-    const int height_magic, const int height_shift, const int phase_runs,
-    const int phase_runs_magic, const int phase_runs_shift, const int spans, const int spans_magic,
-    const int spans_shift, const int tap_step_x, const int tap_step_x_magic,
-    const int tap_step_x_shift, const int tap_step_y, const int tap_step_y_magic,
-    const int tap_step_y_shift, const int window_step_x, const int window_step_x_magic,
-    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,
-    const int window_step_y_shift)
+    const index_t common_x, const index_t common_y, const index_t dilation_x,
+    const index_t dilation_y, const index_t inverse_x, const index_t inverse_y,
+    const index_t ny_block, const index_t overlaps_x, const index_t overlaps_y, const index_t pad_x,
+    const index_t pad_y, const index_t points, const index_t stride_x, const index_t stride_y,
+    const index_t taps, const index_t taps_x, const index_t taps_y, const index_t width,
+    const index_t windows, const index_t windows_x, const index_t windows_y, const index_t height,
+    const index_t height_magic, const index_t phase_runs, const index_t phase_runs_magic,
+    const index_t spans, const index_t spans_magic, const index_t tap_step_x,
+    const index_t tap_step_x_magic, const index_t tap_step_y, const index_t tap_step_y_magic,
+    const index_t window_step_x, const index_t window_step_x_magic, const index_t window_step_y,
+    const index_t window_step_y_magic)
 {
     columns += columns_start;
     image += image_start;
 
-    __local float square[32][32 + 1];  // padded against bank conflicts
-    const int task = get_group_id(0);
+    __local float square[32][33];  // padded against bank conflicts
+    const index_t task = (index_t)get_group_id(0);
     const int thread = get_local_id(0);
     const int along = thread % 32;
+    const index_t span_flat = divide_by(task, phase_runs, phase_runs_magic);
+    const index_t y_flat = divide_by(span_flat, spans, spans_magic);
+    const index_t span = span_flat - y_flat * spans;
+    const index_t phase_run = task - span_flat * phase_runs;
+    const index_t first_stride = span * 32, first_phase = phase_run * 32;
     float sums[4] = {0};
-    const int span_flat = divide(task, phase_runs_magic, phase_runs_shift);
-    const int y_flat = divide(span_flat, spans_magic, spans_shift);
-    const int plane = divide(y_flat, height_magic, height_shift);
-    const int y = y_flat - plane * height;
-    const int padded_y = y + pad_y;
-    const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-    const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
-    const int skipped_y =
-            divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1), window_step_y_magic,
-            window_step_y_shift);
-    const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
-            tap_step_y_shift);
-    const int count_y = min(hits_y,
-            divide(max(last_y + window_step_y, 0), window_step_y_magic, window_step_y_shift))
-            - skipped_y;
-    const int first_y = last_y - skipped_y * window_step_y;
-    const int tap_y = phase_y + skipped_y * tap_step_y;
-    const int span = span_flat - y_flat * spans;
-    const int phase_run = task - span_flat * phase_runs;
+    const index_t plane = divide_by(y_flat, height, height_magic);
+    const index_t y = y_flat - plane * height;
+    const index_t padded_y = y + pad_y;
+    const index_t phase_y = first_tap(padded_y, common_y, tap_step_y, inverse_y, taps_y);
+    const index_t hits_y =
+            divide_by(taps_y - phase_y + tap_step_y - 1, tap_step_y, tap_step_y_magic);
+    const index_t last_y = (padded_y - phase_y * dilation_y) / stride_y;
+    const index_t skipped_y =
+            divide_by(max(last_y - (windows_y - 1), (index_t)0) + window_step_y - 1, window_step_y,
+            window_step_y_magic);
+    const index_t count_y =
+            min(hits_y, divide_by(max(last_y + window_step_y, (index_t)0), window_step_y,
+            window_step_y_magic)) - skipped_y;
+    const index_t tap_y = phase_y + skipped_y * tap_step_y;
+    const index_t first_y = last_y - skipped_y * window_step_y;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int down = thread / 32 + n * 8;
-        float settled = 0.0f;
-        const int phase2 = phase_run * 32 + down;
-        const int x = (span * 32 + along) * stride_x + phase2;
-        const int padded_x = x + pad_x;
-        const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-        const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
-        const int skipped_x =
-                divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1), window_step_x_magic,
-                window_step_x_shift);
-        const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
-                tap_step_x_shift);
-        const int count_x = min(hits_x,
-                divide(max(last_x + window_step_x, 0), window_step_x_magic, window_step_x_shift))
-                - skipped_x;
-        const int first_x = last_x - skipped_x * window_step_x;
-        const int tap_x = phase_x + skipped_x * tap_step_x;
+        const index_t x = (first_stride + along) * stride_x + first_phase + down;
+        float sum = 0.0f;
+        float settled_sum = 0.0f;
+        const index_t padded_x = x + pad_x;
+        const index_t phase_x = first_tap(padded_x, common_x, tap_step_x, inverse_x, taps_x);
+        const index_t hits_x =
+                divide_by(taps_x - phase_x + tap_step_x - 1, tap_step_x, tap_step_x_magic);
+        const index_t last_x = (padded_x - phase_x * dilation_x) / stride_x;
+        const index_t skipped_x =
+                divide_by(max(last_x - (windows_x - 1), (index_t)0) + window_step_x - 1,
+                window_step_x, window_step_x_magic);
+        const index_t count_x =
+                min(hits_x, divide_by(max(last_x + window_step_x, (index_t)0), window_step_x,
+                window_step_x_magic)) - skipped_x;
+        const index_t tap_x = phase_x + skipped_x * tap_step_x;
+        const index_t first_x = last_x - skipped_x * window_step_x;
         #pragma unroll 1
-        for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-            const int end_ny = min(from_ny + ny_block, count_y);
+        for (index_t from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+            const index_t end_ny = min(from_ny + ny_block, count_y);
             #pragma unroll 1
-            for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                const int end_nx = min(from_nx + 512, count_x);
-                for (int ny = from_ny; ny < end_ny; ++ny) {
-                    for (int nx = from_nx; nx < end_nx; ++nx) {
-                        sums[n] += from_float16(columns[(plane * taps
+            for (index_t from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                const index_t end_nx = min(from_nx + 512, count_x);
+                for (index_t ny = from_ny; ny < end_ny; ++ny) {
+                    for (index_t nx = from_nx; nx < end_nx; ++nx) {
+                        sum += from_float16_b2(columns[(plane * taps
                                 + (tap_y + ny * tap_step_y) * taps_x + tap_x
                                 + nx * tap_step_x) * windows
                                 + (first_y - ny * window_step_y) * windows_x
-                                + (first_x - nx * window_step_x)]);
+                                + first_x - nx * window_step_x]);
                     }
                 }
-                settle_f32(&settled, &sums[n]);
+                settle_f32(&settled_sum, &sum);
             }
         }
-        sums[n] += settled;
+        sum += settled_sum;
+        sums[n] = sum;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         square[along][thread / 32 + n * 8] = sums[n];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    const int phase = phase_run * 32 + along;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int down = thread / 32 + n * 8;
-        const int x = (span * 32 + down) * stride_x + phase;
+        const index_t phase = first_phase + along, x = (first_stride + down) * stride_x + phase;
         if (phase < stride_x && x < width) {
-            image[plane * points + y * width + x] = to_float16(square[down][along]);
-        }
-    }
-}
-
-// Sums points a stride apart, which read adjacent windows, and turns them to write in order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void col2im_any_gpu_phases_i64(
-    __global const ushort *restrict columns, const ulong columns_start,
-    __global ushort *restrict image, const ulong image_start,
-    const long common_x, const long common_y, const long dilation_x, const long dilation_y,
-    const long height, const long inverse_x, const long inverse_y, const long ny_block,
-    const long overlaps_x, const long overlaps_y, const long pad_x, const long pad_y,
-    const long phase_runs, const long points, const long spans, const long stride_x,
-    const long stride_y, const long tap_step_x, const long tap_step_y, const long taps,
-    const long taps_x, const long taps_y, const long width, const long window_step_x,
-    const long window_step_y, const long windows, const long windows_x, const long windows_y)
-{
-    columns += columns_start;
-    image += image_start;
-
-    __local float square[32][32 + 1];  // padded against bank conflicts
-    const long task = get_group_id(0);
-    const int thread = get_local_id(0);
-    const int along = thread % 32;
-    float sums[4] = {0};
-    const long span_flat = task / phase_runs;
-    const long y_flat = span_flat / spans;
-    const long plane = y_flat / height;
-    const long y = y_flat - plane * height;
-    const long padded_y = y + pad_y;
-    const long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-    const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
-    const long skipped_y =
-            (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-    const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-    const long count_y = min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
-    const long first_y = last_y - skipped_y * window_step_y;
-    const long tap_y = phase_y + skipped_y * tap_step_y;
-    const long span = span_flat - y_flat * spans;
-    const long phase_run = task - span_flat * phase_runs;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int down = thread / 32 + n * 8;
-        float settled = 0.0f;
-        const long phase2 = phase_run * 32 + down;
-        const long x = (span * 32 + along) * stride_x + phase2;
-        const long padded_x = x + pad_x;
-        const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-        const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
-        const long skipped_x =
-                (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-        const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
-        const long count_x =
-                min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
-        const long first_x = last_x - skipped_x * window_step_x;
-        const long tap_x = phase_x + skipped_x * tap_step_x;
-        #pragma unroll 1
-        for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-            const long end_ny = min(from_ny + ny_block, count_y);
-            #pragma unroll 1
-            for (long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                const long end_nx = min(from_nx + 512, count_x);
-                for (long ny = from_ny; ny < end_ny; ++ny) {
-                    for (long nx = from_nx; nx < end_nx; ++nx) {
-                        sums[n] += from_float16(columns[(plane * taps
-                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                + nx * tap_step_x) * windows
-                                + (first_y - ny * window_step_y) * windows_x
-                                + (first_x - nx * window_step_x)]);
-                    }
-                }
-                settle_f32(&settled, &sums[n]);
-            }
-        }
-        sums[n] += settled;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        square[along][thread / 32 + n * 8] = sums[n];
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    const long phase = phase_run * 32 + along;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int down = thread / 32 + n * 8;
-        const long x = (span * 32 + down) * stride_x + phase;
-        if (phase < stride_x && x < width) {
-            image[plane * points + y * width + x] = to_float16(square[down][along]);
-        }
-    }
-}
-
-// Sums the taps that hit each point.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void col2im_any_gpu_points_i32(
-    __global const ushort *restrict columns, const ulong columns_start,
-    __global ushort *restrict image, const ulong image_start,
-    const int common_x, const int common_y, const int count, const int dilation_x,
-    const int dilation_y, const int inverse_x, const int inverse_y, const int ny_block,
-    const int overlaps_x, const int overlaps_y, const int pad_x, const int pad_y,
-    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
-    const int windows, const int windows_x, const int windows_y, const int height,
-    const int height_magic, const int height_shift, const int tap_step_x,
-    const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,
-    const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,
-    const int width_shift, const int window_step_x, const int window_step_x_magic,
-    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,
-    const int window_step_y_shift)
-{
-    columns += columns_start;
-    image += image_start;
-
-    const int first = (int)get_group_id(0) * 512 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            float sum = 0;
-            float settled = 0.0f;
-            const int y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(y_flat, height_magic, height_shift);
-            const int y = y_flat - plane * height;
-            const int padded_y = y + pad_y;
-            const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-            const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
-            const int skipped_y =
-                    divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
-                    window_step_y_magic, window_step_y_shift);
-            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
-                    tap_step_y_shift);
-            const int count_y = min(hits_y,
-                    divide(max(last_y + window_step_y, 0), window_step_y_magic,
-                    window_step_y_shift)) - skipped_y;
-            const int first_y = last_y - skipped_y * window_step_y;
-            const int tap_y = phase_y + skipped_y * tap_step_y;
-            const int x = i - y_flat * width;
-            const int padded_x = x + pad_x;
-            const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-            const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
-            const int skipped_x =
-                    divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
-                    window_step_x_magic, window_step_x_shift);
-            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
-                    tap_step_x_shift);
-            const int count_x = min(hits_x,
-                    divide(max(last_x + window_step_x, 0), window_step_x_magic,
-                    window_step_x_shift)) - skipped_x;
-            const int first_x = last_x - skipped_x * window_step_x;
-            const int tap_x = phase_x + skipped_x * tap_step_x;
-            #pragma unroll 1
-            for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-                const int end_ny = min(from_ny + ny_block, count_y);
-                #pragma unroll 1
-                for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                    const int end_nx = min(from_nx + 512, count_x);
-                    for (int ny = from_ny; ny < end_ny; ++ny) {
-                        for (int nx = from_nx; nx < end_nx; ++nx) {
-                            sum += from_float16(columns[(plane * taps
-                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                    + nx * tap_step_x) * windows
-                                    + (first_y - ny * window_step_y) * windows_x
-                                    + (first_x - nx * window_step_x)]);
-                        }
-                    }
-                    settle_f32(&settled, &sum);
-                }
-            }
-            sum += settled;
-            image[i] = to_float16(sum);
-        }
-    }
-}
-
-// Sums the taps that hit each point.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void col2im_any_gpu_points_i64(
-    __global const ushort *restrict columns, const ulong columns_start,
-    __global ushort *restrict image, const ulong image_start,
-    const long common_x, const long common_y, const long count, const long dilation_x,
-    const long dilation_y, const long height, const long inverse_x, const long inverse_y,
-    const long ny_block, const long overlaps_x, const long overlaps_y, const long pad_x,
-    const long pad_y, const long stride_x, const long stride_y, const long tap_step_x,
-    const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long width,
-    const long window_step_x, const long window_step_y, const long windows, const long windows_x,
-    const long windows_y)
-{
-    columns += columns_start;
-    image += image_start;
-
-    const long first = (long)get_group_id(0) * 512 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            float sum = 0;
-            float settled = 0.0f;
-            const long y_flat = i / width;
-            const long plane = y_flat / height;
-            const long y = y_flat - plane * height;
-            const long padded_y = y + pad_y;
-            const long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-            const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
-            const long skipped_y =
-                    (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-            const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-            const long count_y =
-                    min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
-            const long first_y = last_y - skipped_y * window_step_y;
-            const long tap_y = phase_y + skipped_y * tap_step_y;
-            const long x = i - y_flat * width;
-            const long padded_x = x + pad_x;
-            const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-            const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
-            const long skipped_x =
-                    (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-            const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
-            const long count_x =
-                    min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
-            const long first_x = last_x - skipped_x * window_step_x;
-            const long tap_x = phase_x + skipped_x * tap_step_x;
-            #pragma unroll 1
-            for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-                const long end_ny = min(from_ny + ny_block, count_y);
-                #pragma unroll 1
-                for (long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                    const long end_nx = min(from_nx + 512, count_x);
-                    for (long ny = from_ny; ny < end_ny; ++ny) {
-                        for (long nx = from_nx; nx < end_nx; ++nx) {
-                            sum += from_float16(columns[(plane * taps
-                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                    + nx * tap_step_x) * windows
-                                    + (first_y - ny * window_step_y) * windows_x
-                                    + (first_x - nx * window_step_x)]);
-                        }
-                    }
-                    settle_f32(&settled, &sum);
-                }
-            }
-            sum += settled;
-            image[i] = to_float16(sum);
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Sums the taps that hit each point.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void col2im_any_fallback_points_i32(
-    __global const ushort *restrict columns, const ulong columns_start,
-    __global ushort *restrict image, const ulong image_start,
-    const int common_x, const int common_y, const int count, const int dilation_x,
-    const int dilation_y, const int inverse_x, const int inverse_y, const int ny_block,
-    const int overlaps_x, const int overlaps_y, const int pad_x, const int pad_y,
-    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
-    const int windows, const int windows_x, const int windows_y, const int height,
-    const int height_magic, const int height_shift, const int tap_step_x,
-    const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,
-    const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,
-    const int width_shift, const int window_step_x, const int window_step_x_magic,
-    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,
-    const int window_step_y_shift)
-{
-    columns += columns_start;
-    image += image_start;
-
-    const int first = (int)get_group_id(0) * 64 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            float sum = 0;
-            float settled = 0.0f;
-            const int y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(y_flat, height_magic, height_shift);
-            const int y = y_flat - plane * height;
-            const int padded_y = y + pad_y;
-            const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-            const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
-            const int skipped_y =
-                    divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
-                    window_step_y_magic, window_step_y_shift);
-            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
-                    tap_step_y_shift);
-            const int count_y = min(hits_y,
-                    divide(max(last_y + window_step_y, 0), window_step_y_magic,
-                    window_step_y_shift)) - skipped_y;
-            const int first_y = last_y - skipped_y * window_step_y;
-            const int tap_y = phase_y + skipped_y * tap_step_y;
-            const int x = i - y_flat * width;
-            const int padded_x = x + pad_x;
-            const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-            const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
-            const int skipped_x =
-                    divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
-                    window_step_x_magic, window_step_x_shift);
-            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
-                    tap_step_x_shift);
-            const int count_x = min(hits_x,
-                    divide(max(last_x + window_step_x, 0), window_step_x_magic,
-                    window_step_x_shift)) - skipped_x;
-            const int first_x = last_x - skipped_x * window_step_x;
-            const int tap_x = phase_x + skipped_x * tap_step_x;
-            #pragma unroll 1
-            for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-                const int end_ny = min(from_ny + ny_block, count_y);
-                #pragma unroll 1
-                for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                    const int end_nx = min(from_nx + 512, count_x);
-                    for (int ny = from_ny; ny < end_ny; ++ny) {
-                        for (int nx = from_nx; nx < end_nx; ++nx) {
-                            sum += from_float16(columns[(plane * taps
-                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                    + nx * tap_step_x) * windows
-                                    + (first_y - ny * window_step_y) * windows_x
-                                    + (first_x - nx * window_step_x)]);
-                        }
-                    }
-                    settle_f32(&settled, &sum);
-                }
-            }
-            sum += settled;
-            image[i] = to_float16(sum);
-        }
-    }
-}
-
-// Sums the taps that hit each point.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void col2im_any_fallback_points_i64(
-    __global const ushort *restrict columns, const ulong columns_start,
-    __global ushort *restrict image, const ulong image_start,
-    const long common_x, const long common_y, const long count, const long dilation_x,
-    const long dilation_y, const long height, const long inverse_x, const long inverse_y,
-    const long ny_block, const long overlaps_x, const long overlaps_y, const long pad_x,
-    const long pad_y, const long stride_x, const long stride_y, const long tap_step_x,
-    const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long width,
-    const long window_step_x, const long window_step_y, const long windows, const long windows_x,
-    const long windows_y)
-{
-    columns += columns_start;
-    image += image_start;
-
-    const long first = (long)get_group_id(0) * 64 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            float sum = 0;
-            float settled = 0.0f;
-            const long y_flat = i / width;
-            const long plane = y_flat / height;
-            const long y = y_flat - plane * height;
-            const long padded_y = y + pad_y;
-            const long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
-            const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
-            const long skipped_y =
-                    (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-            const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-            const long count_y =
-                    min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
-            const long first_y = last_y - skipped_y * window_step_y;
-            const long tap_y = phase_y + skipped_y * tap_step_y;
-            const long x = i - y_flat * width;
-            const long padded_x = x + pad_x;
-            const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
-            const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
-            const long skipped_x =
-                    (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-            const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
-            const long count_x =
-                    min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
-            const long first_x = last_x - skipped_x * window_step_x;
-            const long tap_x = phase_x + skipped_x * tap_step_x;
-            #pragma unroll 1
-            for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
-                const long end_ny = min(from_ny + ny_block, count_y);
-                #pragma unroll 1
-                for (long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
-                    const long end_nx = min(from_nx + 512, count_x);
-                    for (long ny = from_ny; ny < end_ny; ++ny) {
-                        for (long nx = from_nx; nx < end_nx; ++nx) {
-                            sum += from_float16(columns[(plane * taps
-                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                    + nx * tap_step_x) * windows
-                                    + (first_y - ny * window_step_y) * windows_x
-                                    + (first_x - nx * window_step_x)]);
-                        }
-                    }
-                    settle_f32(&settled, &sum);
-                }
-            }
-            sum += settled;
-            image[i] = to_float16(sum);
+            image[plane * points + y * width + x] = to_float16_f32(square[down][along]);
         }
     }
 }

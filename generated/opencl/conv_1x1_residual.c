@@ -16,97 +16,54 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "bfloat16", 4},
 };
 
-enum {
-    CPU_DOTS_I32,
-    CPU_DOTS_I64,
-    CPU_TILES_I32,
-    CPU_TILES_I64,
-    CPU_POINTS_I32,
-    CPU_POINTS_I64,
-    GPU_POINTWISE_I32,
-    GPU_POINTWISE_I64,
-    GPU_POINTS_I32,
-    GPU_POINTS_I64,
-    FALLBACK_POINTS_I32,
-    FALLBACK_POINTS_I64,
-};
+enum { CPU_DOTS, CPU_TILES, CPU_POINTS, GPU_POINTWISE, GPU_POINTS, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"conv_1x1_residual_cpu_dots_i32", 1, 32, NULL},
-    {"conv_1x1_residual_cpu_dots_i64", 1, 64, NULL},
-    {"conv_1x1_residual_cpu_tiles_i32", 1, 32, NULL},
-    {"conv_1x1_residual_cpu_tiles_i64", 1, 64, NULL},
-    {"conv_1x1_residual_cpu_points_i32", 1, 32, NULL},
-    {"conv_1x1_residual_cpu_points_i64", 1, 64, NULL},
-    {"conv_1x1_residual_gpu_pointwise_i32", 256, 32, NULL},
-    {"conv_1x1_residual_gpu_pointwise_i64", 256, 64, NULL},
-    {"conv_1x1_residual_gpu_points_i32", 256, 32, NULL},
-    {"conv_1x1_residual_gpu_points_i64", 256, 64, NULL},
-    {"conv_1x1_residual_fallback_points_i32", 32, 32, NULL},
-    {"conv_1x1_residual_fallback_points_i64", 32, 64, NULL},
+    TWINS(CPU_DOTS, "conv_1x1_residual_cpu_dots", CPU, 1),
+    TWINS(CPU_TILES, "conv_1x1_residual_cpu_tiles", CPU, 1),
+    TWINS(CPU_POINTS, "conv_1x1_residual_cpu_points", CPU, 1),
+    TWINS(GPU_POINTWISE, "conv_1x1_residual_gpu_pointwise", GPU, 256),
+    TWINS(GPU_POINTS, "conv_1x1_residual_gpu_points", GPU, 256),
+    TWINS(FALLBACK_POINTS, "conv_1x1_residual_gpu_points", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t channels_ = call->shapes[X].extents[1];
-    const int64_t height_ = call->shapes[X].extents[2];
-    const int64_t width_ = call->shapes[X].extents[3];
-    if (call->shapes[WEIGHTS].rank != 4) {
-        return opsmith_wrong_rank(call, WEIGHTS, 4);
-    }
-    const int64_t filters_ = call->shapes[WEIGHTS].extents[0];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
-    if ((status = opsmith_expect(call, WEIGHTS, call->shapes[WEIGHTS],
-            OPSMITH_SHAPE(4, filters_, channels_, 1, 1))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, OPERAND0, call->shapes[OPERAND0],
-            OPSMITH_SHAPE(4, batch_, filters_, height_, width_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, filters_, height_, width_);
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), channels_ = EXTENT(X, 1), height_ = EXTENT(X, 2),
+            width_ = EXTENT(X, 3);
+    REQUIRE_RANK(WEIGHTS, 4);
+    const int64_t filters_ = EXTENT(WEIGHTS, 0);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
+    REQUIRE_SHAPE(WEIGHTS, SHAPE(4, filters_, channels_, 1, 1));
+    REQUIRE_SHAPE(OPERAND0, SHAPE(4, batch_, filters_, height_, width_));
+    call->shapes[OUT] = SHAPE(4, batch_, filters_, height_, width_);
 
     const int64_t merged_points = PRODUCT(height_, width_);
     const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t weights_count = PRODUCT(filters_, channels_);
     const int64_t operand0_count = PRODUCT(batch_, filters_, height_, width_);
-    const int64_t largest_tensor = MOST(x_count, weights_count, operand0_count, operand0_count);
+    const int64_t largest_tensor = MOST(x_count, weights_count, operand0_count);
     const int64_t window_reach = SUM(merged_points, 32);
     const int64_t blocks = CEIL_DIV(filters_, 8);
     const int64_t count = PRODUCT(batch_, blocks, merged_points);
 
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (PRODUCT(batch_, filters_) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
+    /* There is nothing to write. */
+    if (PRODUCT(batch_, filters_) == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
+    if (call->on_cpu) {
         const int64_t patch_pitch = PRODUCT(CEIL_DIV(channels_, 8), 8);
         /* Rows are too short for vectors, but filters are long. */
         if (channels_ > 0 && PRODUCT(patch_pitch, 6) <= 98304 && PRODUCT(merged_points, 2) <= 8
                 && channels_ >= 32) {
             const int64_t all_windows = PRODUCT(batch_, merged_points);
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(all_windows, filters_), 4096), window_reach,
-                    SUM(channels_, 512));
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "dots_i32" : "dots_i64";
+            CHOOSE("dots", MOST(largest_tensor, SUM(MOST(all_windows, filters_), 4096),
+                    window_reach, SUM(channels_, 512)));
             const int64_t window_blocks = CEIL_DIV(all_windows, 6);
             const int64_t task_outputs = CEIL_DIV(65536, MOST(channels_, 1));
             const int64_t wanted_tasks =
@@ -133,19 +90,16 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(tile_windows, channels_,
                     SUM(DIV(chunk_size, 6), 8)), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_DOTS_I32 : CPU_DOTS_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(all_windows, chunk_size, chunks, filters_, channels_,
-                    merged_points, patch_pitch, tasks, tasks_per_item, tile_windows));
+            LAUNCH(CPU_DOTS, CEIL_DIV(tasks, tasks_per_item), (X, WEIGHTS, OPERAND0, OUT),
+                    (all_windows, chunk_size, chunks, filters_, channels_, merged_points,
+                    patch_pitch, tasks, tasks_per_item, tile_windows));
             return OPSMITH_OK;
         }
 
         /* Each input serves a block of filters. */
         if (channels_ > 0) {
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(x_count, 69672), window_reach, SUM(channels_, 512));
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "tiles_i32" : "tiles_i64";
+            CHOOSE("tiles", MOST(largest_tensor, SUM(x_count, 69672), window_reach,
+                    SUM(channels_, 512)));
             const int64_t task_outputs = CEIL_DIV(65536, MOST(channels_, 1));
             const int64_t wanted_tasks =
                     MOST(LEAST(DIV(PRODUCT(batch_, filters_, height_, width_), task_outputs), 64),
@@ -184,106 +138,54 @@ static int plan(opsmith_call *call)
             const int64_t plain_slices = PRODUCT(slice_step, 64);
             const int64_t streaming = PRODUCT(batch_, filters_, height_, width_, 2) >= 8388608;
             const int64_t sum_blocks = CEIL_DIV(channels_, slice_step);
-            opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(chunk_size, chunks, cut_width, filters_, merged_points,
-                    plain_slices, pitch2, slice_step, channels_, spans, streaming, sum_blocks,
-                    tasks, tasks_per_item, x_count));
+            LAUNCH(CPU_TILES, CEIL_DIV(tasks, tasks_per_item), (X, WEIGHTS, OPERAND0, OUT),
+                    (chunk_size, chunks, filters_, merged_points, pitch2, plain_slices, slice_step,
+                    channels_, spans, streaming, sum_blocks, tasks, tasks_per_item, cut_width,
+                    x_count));
             return OPSMITH_OK;
         }
 
         /* No tile can hold a window. */
-        const int64_t reach = MOST(largest_tensor, window_reach, SUM(channels_, 512), 4096);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
+        CHOOSE("points", MOST(largest_tensor, window_reach, SUM(channels_, 512), 4096));
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(channels_, 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(operand0_count, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
-                CEIL_DIV(operand0_count, tasks_per_item),
-                OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                OPSMITH_SIZES(filters_, channels_, merged_points, operand0_count, tasks_per_item));
+        LAUNCH(CPU_POINTS, CEIL_DIV(operand0_count, tasks_per_item), (X, WEIGHTS, OPERAND0, OUT),
+                (filters_, channels_, merged_points, operand0_count, tasks_per_item));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (PRODUCT(batch_, filters_) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* Inputs are read through the cache, with nothing staged. */
-        const int64_t reach =
-                MOST(largest_tensor, SUM(count, 32), window_reach, SUM(channels_, 512));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(count, 32),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(count, filters_, channels_, blocks, DIVISOR(blocks),
-                    merged_points, DIVISOR(merged_points)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(count, 32),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(blocks, count, filters_, channels_, merged_points));
-        }
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (PRODUCT(batch_, filters_) == 0) {
-        call->variant = "empty";
+        CHOOSE("points", MOST(largest_tensor, SUM(count, 32), window_reach, SUM(channels_, 512)));
+        LAUNCH(FALLBACK_POINTS, CEIL_DIV(count, 32), (X, WEIGHTS, OPERAND0, OUT),
+                (count, filters_, channels_, DIVISOR(blocks), DIVISOR(merged_points)));
         return OPSMITH_OK;
     }
 
     /* A window is one point, so no two share an input. */
     if (channels_ > 0) {
         const int64_t count2 = PRODUCT(batch_, merged_points);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(filters_, 2048), SUM(count2, 1024), window_reach,
-                SUM(channels_, 512));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "pointwise_i32" : "pointwise_i64";
-        const int64_t useful_team =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(count2, 4))), 64);
+        CHOOSE("pointwise", MOST(largest_tensor, SUM(filters_, 2048), SUM(count2, 1024),
+                window_reach, SUM(channels_, 512)));
+        const int64_t useful_team = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(count2, 4))), 64);
         const int64_t teams =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(filters_, 8))),
-                DIV(256, useful_team), 16);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(filters_, 8))), DIV(256, useful_team), 16);
         const int64_t team_size = DIV(256, teams);
         const int64_t tiles = CEIL_DIV(count2, PRODUCT(team_size, 4));
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
         const int64_t most_slices = MOST(LEAST(DIV(8192, PRODUCT(teams, 8)), 256), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
         const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_POINTWISE_I32, PRODUCT(tiles, chunks),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(count2, filters_, channels_, plain_slices, teams, chunks,
-                    DIVISOR(chunks), merged_points, DIVISOR(merged_points), slice_step,
-                    DIVISOR(slice_step), team_size, DIVISOR(team_size)));
-        } else {
-            opsmith_add_launch(call, GPU_POINTWISE_I64, PRODUCT(tiles, chunks),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(chunks, count2, filters_, channels_, merged_points, plain_slices,
-                    slice_step, team_size, teams));
-        }
+        LAUNCH(GPU_POINTWISE, PRODUCT(tiles, chunks), (X, WEIGHTS, OPERAND0, OUT),
+                (count2, filters_, channels_, plain_slices, teams, DIVISOR(chunks),
+                DIVISOR(merged_points), DIVISOR(slice_step), DIVISOR(team_size)));
         return OPSMITH_OK;
     }
 
     /* Inputs are read through the cache, with nothing staged. */
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach, SUM(channels_, 512));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_POINTS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                OPSMITH_SIZES(count, filters_, channels_, blocks, DIVISOR(blocks), merged_points,
-                DIVISOR(merged_points)));
-    } else {
-        opsmith_add_launch(call, GPU_POINTS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                OPSMITH_SIZES(blocks, count, filters_, channels_, merged_points));
-    }
+    CHOOSE("points", MOST(largest_tensor, SUM(count, 256), window_reach, SUM(channels_, 512)));
+    LAUNCH(GPU_POINTS, CEIL_DIV(count, 256), (X, WEIGHTS, OPERAND0, OUT),
+            (count, filters_, channels_, DIVISOR(blocks), DIVISOR(merged_points)));
     return OPSMITH_OK;
 }
 
@@ -294,14 +196,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 12,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -12,47 +12,34 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="conv_1x1_residual",
     summary="conv, 1x1 window, then add",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("x", "bfloat16", 2),
-        Tensor("weights", "bfloat16", 2),
-        Tensor("operand0", "bfloat16", 2),
-    ),
-    outputs=(
-        Tensor("out", "bfloat16", 2),
-    ),
-    extents={
-        "batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3), "filters": (1, 0)
-    },
+    inputs=(Tensor("x", "bfloat16", 2), Tensor("weights", "bfloat16", 2),
+            Tensor("operand0", "bfloat16", 2)),
+    outputs=(Tensor("out", "bfloat16", 2),),
+    extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3),
+            "filters": (1, 0)},
     group_size=256,
 )
 X, WEIGHTS, OPERAND0, OUT = range(4)
 
-CPU_DOTS_I32 = Function("conv_1x1_residual_cpu_dots_i32", 1, 32)
-CPU_DOTS_I64 = Function("conv_1x1_residual_cpu_dots_i64", 1, 64)
-CPU_TILES_I32 = Function("conv_1x1_residual_cpu_tiles_i32", 1, 32)
-CPU_TILES_I64 = Function("conv_1x1_residual_cpu_tiles_i64", 1, 64)
-CPU_POINTS_I32 = Function("conv_1x1_residual_cpu_points_i32", 1, 32)
-CPU_POINTS_I64 = Function("conv_1x1_residual_cpu_points_i64", 1, 64)
-GPU_POINTWISE_I32 = Function("conv_1x1_residual_gpu_pointwise_i32", 256, 32)
-GPU_POINTWISE_I64 = Function("conv_1x1_residual_gpu_pointwise_i64", 256, 64)
-GPU_POINTS_I32 = Function("conv_1x1_residual_gpu_points_i32", 256, 32)
-GPU_POINTS_I64 = Function("conv_1x1_residual_gpu_points_i64", 256, 64)
-FALLBACK_POINTS_I32 = Function("conv_1x1_residual_fallback_points_i32", 32, 32)
-FALLBACK_POINTS_I64 = Function("conv_1x1_residual_fallback_points_i64", 32, 64)
+CPU_DOTS = twins("conv_1x1_residual_cpu_dots", group_size=1)
+CPU_TILES = twins("conv_1x1_residual_cpu_tiles", group_size=1)
+CPU_POINTS = twins("conv_1x1_residual_cpu_points", group_size=1)
+GPU_POINTWISE = twins("conv_1x1_residual_gpu_pointwise", group_size=256)
+GPU_POINTS = twins("conv_1x1_residual_gpu_points", group_size=256)
+FALLBACK_POINTS = twins("conv_1x1_residual_gpu_points", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
     filters_, _, _, _ = call.extents(WEIGHTS, rank=4)
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if width_ <= 0:
@@ -65,67 +52,51 @@ def plan(call):
     x_count = batch_ * channels_ * height_ * width_
     weights_count = filters_ * channels_
     operand0_count = batch_ * filters_ * height_ * width_
-    largest_tensor = max(x_count, weights_count, operand0_count, operand0_count)
+    largest_tensor = max(x_count, weights_count, operand0_count)
     window_reach = merged_points + 32
     blocks = ceil_div(filters_, 8)
     count = batch_ * blocks * merged_points
 
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if batch_ * filters_ == 0:
-            call.variant = "empty"
-            return
+    # There is nothing to write.
+    if batch_ * filters_ == 0:
+        call.variant = "empty"
+        return
 
+    if call.schedule == "cpu":
         patch_pitch = ceil_div(channels_, 8) * 8
         # Rows are too short for vectors, but filters are long.
-        if (
-            channels_ > 0 and patch_pitch * 6 <= 98304 and merged_points * 2 <= 8
-                    and channels_ >= 32
-        ):
+        if (channels_ > 0 and patch_pitch * 6 <= 98304 and merged_points * 2 <= 8
+                and channels_ >= 32):
             all_windows = batch_ * merged_points
-            reach = (
-                max(largest_tensor, max(all_windows, filters_) + 4096, window_reach,
-                        channels_ + 512)
-            )
-            narrow = reach <= narrow_limit
-            call.variant = "dots_i32" if narrow else "dots_i64"
+            call.choose("dots", reach=max(largest_tensor, max(all_windows, filters_) + 4096,
+                    window_reach, channels_ + 512))
             window_blocks = ceil_div(all_windows, 6)
             task_outputs = ceil_div(65536, max(channels_, 1))
             wanted_tasks = max(min(batch_ * filters_ * height_ * width_ // task_outputs, 64), 1)
-            fair_ways = (
-                max((window_blocks - 1) // max(wanted_tasks - 1, 1), 1)
-                        if wanted_tasks > 1 else window_blocks
-            )
+            fair_ways = (max((window_blocks - 1) // max(wanted_tasks - 1, 1), 1)
+                    if wanted_tasks > 1 else window_blocks)
             most_ways = max(min(fair_ways, min(65536 // max(patch_pitch, 1), 64) // 6), 1)
             tile_windows = ceil_div(window_blocks, ceil_div(window_blocks, most_ways)) * 6
             window_tiles = ceil_div(all_windows, tile_windows)
             dot_blocks = ceil_div(filters_, 2)
             wanted_chunks = ceil_div(wanted_tasks, window_tiles)
-            most_blocks = (
-                max((dot_blocks - 1) // max(wanted_chunks - 1, 1), 1)
-                        if wanted_chunks > 1 else dot_blocks
-            )
+            most_blocks = (max((dot_blocks - 1) // max(wanted_chunks - 1, 1), 1)
+                    if wanted_chunks > 1 else dot_blocks)
             chunk_size = ceil_div(dot_blocks, ceil_div(dot_blocks, most_blocks)) * 2
             chunks = ceil_div(filters_, chunk_size)
             tasks = window_tiles * chunks
-            worthwhile_tasks = (
-                ceil_div(16384, max(tile_windows * channels_ * (chunk_size // 6 + 8), 1))
-            )
+            worthwhile_tasks = ceil_div(16384,
+                    max(tile_windows * channels_ * (chunk_size // 6 + 8), 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            call.launch(
-                CPU_DOTS_I32 if narrow else CPU_DOTS_I64,
-                ceil_div(tasks, tasks_per_item),
-                (X, WEIGHTS, OPERAND0, OUT),
-                (all_windows, chunk_size, chunks, filters_, channels_, merged_points, patch_pitch,
-                        tasks, tasks_per_item, tile_windows),
-            )
+            call.launch(CPU_DOTS, ceil_div(tasks, tasks_per_item), (X, WEIGHTS, OPERAND0, OUT),
+                    (all_windows, chunk_size, chunks, filters_, channels_, merged_points,
+                    patch_pitch, tasks, tasks_per_item, tile_windows))
             return
 
         # Each input serves a block of filters.
         if channels_ > 0:
-            reach = max(largest_tensor, x_count + 69672, window_reach, channels_ + 512)
-            narrow = reach <= narrow_limit
-            call.variant = "tiles_i32" if narrow else "tiles_i64"
+            call.choose("tiles",
+                    reach=max(largest_tensor, x_count + 69672, window_reach, channels_ + 512))
             task_outputs = ceil_div(65536, max(channels_, 1))
             wanted_tasks = max(min(batch_ * filters_ * height_ * width_ // task_outputs, 64), 1)
             blocks2 = ceil_div(filters_, 4)
@@ -136,96 +107,56 @@ def plan(call):
             cheap_chunks = max(blocks2 // cheap_blocks, 1)
             wanted_tiles = ceil_div(wanted_tasks, cheap_chunks)
             plane_tiles = ceil_div(wanted_tiles, batch_)
-            fair_width = (
-                max((row_vectors - 1) // max(plane_tiles - 1, 1), 1)
-                        if plane_tiles > 1 else row_vectors
-            )
-            cut_width = (
-                min(tile_width, max(fair_width // 3 * 3, 3)) if plane_tiles > 1 else tile_width
-            )
+            fair_width = (max((row_vectors - 1) // max(plane_tiles - 1, 1), 1)
+                    if plane_tiles > 1 else row_vectors)
+            cut_width = (min(tile_width, max(fair_width // 3 * 3, 3))
+                    if plane_tiles > 1 else tile_width)
             spans = ceil_div(merged_points, cut_width * 8)
             tiles = batch_ * spans
             wanted_chunks = ceil_div(wanted_tasks, tiles)
-            fair_blocks = (
-                max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1) if wanted_chunks > 1 else blocks2
-            )
+            fair_blocks = (max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1)
+                    if wanted_chunks > 1 else blocks2)
             most_blocks = min(max(fair_blocks, ceil_div(cheap_blocks, 3)), 31)
             chunk_size = ceil_div(blocks2, ceil_div(blocks2, most_blocks)) * 4
             chunks = ceil_div(filters_, chunk_size)
             tasks = tiles * chunks
             pitch2 = cut_width * 8
-            worthwhile_tasks = (
-                ceil_div(16384, max(channels_ * pitch2 + chunk_size * cut_width * (channels_ + 8),
-                        1))
-            )
+            worthwhile_tasks = ceil_div(16384,
+                    max(channels_ * pitch2 + chunk_size * cut_width * (channels_ + 8), 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             most_slices = max(min(16384 // pitch, 512), 1)
             slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
             plain_slices = slice_step * 64
             streaming = batch_ * filters_ * height_ * width_ * 2 >= 8388608
             sum_blocks = ceil_div(channels_, slice_step)
-            call.launch(
-                CPU_TILES_I32 if narrow else CPU_TILES_I64,
-                ceil_div(tasks, tasks_per_item),
-                (X, WEIGHTS, OPERAND0, OUT),
-                (chunk_size, chunks, cut_width, filters_, merged_points, plain_slices, pitch2,
-                        slice_step, channels_, spans, streaming, sum_blocks, tasks, tasks_per_item,
-                        x_count),
-            )
+            call.launch(CPU_TILES, ceil_div(tasks, tasks_per_item), (X, WEIGHTS, OPERAND0, OUT),
+                    (chunk_size, chunks, filters_, merged_points, pitch2, plain_slices, slice_step,
+                    channels_, spans, streaming, sum_blocks, tasks, tasks_per_item, cut_width,
+                    x_count))
             return
 
         # No tile can hold a window.
-        reach = max(largest_tensor, window_reach, channels_ + 512, 4096)
-        narrow = reach <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
+        call.choose("points", reach=max(largest_tensor, window_reach, channels_ + 512, 4096))
         worthwhile_tasks = ceil_div(16384, max(channels_, 1))
         tasks_per_item = max(ceil_div(operand0_count, 256), worthwhile_tasks)
-        call.launch(
-            CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
-            ceil_div(operand0_count, tasks_per_item),
-            (X, WEIGHTS, OPERAND0, OUT),
-            (filters_, channels_, merged_points, operand0_count, tasks_per_item),
-        )
+        call.launch(CPU_POINTS, ceil_div(operand0_count, tasks_per_item),
+                (X, WEIGHTS, OPERAND0, OUT),
+                (filters_, channels_, merged_points, operand0_count, tasks_per_item))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if batch_ * filters_ == 0:
-            call.variant = "empty"
-            return
-
         # Inputs are read through the cache, with nothing staged.
-        reach = max(largest_tensor, count + 32, window_reach, channels_ + 512)
-        narrow = reach <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_POINTS_I32,
-                ceil_div(count, 32),
-                (X, WEIGHTS, OPERAND0, OUT),
-                (count, filters_, channels_, blocks, *divisor_constants(blocks), merged_points,
-                        *divisor_constants(merged_points)),
-            )
-        else:
-            call.launch(
-                FALLBACK_POINTS_I64,
-                ceil_div(count, 32),
-                (X, WEIGHTS, OPERAND0, OUT),
-                (blocks, count, filters_, channels_, merged_points),
-            )
-        return
-
-    # There is nothing to write.
-    if batch_ * filters_ == 0:
-        call.variant = "empty"
+        call.choose("points", reach=max(largest_tensor, count + 32, window_reach, channels_ + 512))
+        call.launch(FALLBACK_POINTS, ceil_div(count, 32), (X, WEIGHTS, OPERAND0, OUT),
+                (count, filters_, channels_, *as_divisor(blocks), *as_divisor(merged_points)))
         return
 
     # A window is one point, so no two share an input.
     if channels_ > 0:
         count2 = batch_ * merged_points
-        reach = max(largest_tensor, filters_ + 2048, count2 + 1024, window_reach, channels_ + 512)
-        narrow = reach <= narrow_limit
-        call.variant = "pointwise_i32" if narrow else "pointwise_i64"
+        call.choose("pointwise",
+                reach=max(largest_tensor, filters_ + 2048, count2 + 1024, window_reach,
+                channels_ + 512))
         useful_team = min(power_of_two(ceil_log2(ceil_div(count2, 4))), 64)
         teams = min(power_of_two(ceil_log2(ceil_div(filters_, 8))), 256 // useful_team, 16)
         team_size = 256 // teams
@@ -234,45 +165,15 @@ def plan(call):
         most_slices = max(min(8192 // (teams * 8), 256), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
         plain_slices = max(512 // slice_step, 1) * slice_step
-        if narrow:
-            call.launch(
-                GPU_POINTWISE_I32,
-                tiles * chunks,
-                (X, WEIGHTS, OPERAND0, OUT),
-                (count2, filters_, channels_, plain_slices, teams, chunks,
-                        *divisor_constants(chunks), merged_points,
-                        *divisor_constants(merged_points), slice_step,
-                        *divisor_constants(slice_step), team_size, *divisor_constants(team_size)),
-            )
-        else:
-            call.launch(
-                GPU_POINTWISE_I64,
-                tiles * chunks,
-                (X, WEIGHTS, OPERAND0, OUT),
-                (chunks, count2, filters_, channels_, merged_points, plain_slices, slice_step,
-                        team_size, teams),
-            )
+        call.launch(GPU_POINTWISE, tiles * chunks, (X, WEIGHTS, OPERAND0, OUT),
+                (count2, filters_, channels_, plain_slices, teams, *as_divisor(chunks),
+                *as_divisor(merged_points), *as_divisor(slice_step), *as_divisor(team_size)))
         return
 
     # Inputs are read through the cache, with nothing staged.
-    reach = max(largest_tensor, count + 256, window_reach, channels_ + 512)
-    narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
-    if narrow:
-        call.launch(
-            GPU_POINTS_I32,
-            ceil_div(count, 256),
-            (X, WEIGHTS, OPERAND0, OUT),
-            (count, filters_, channels_, blocks, *divisor_constants(blocks), merged_points,
-                    *divisor_constants(merged_points)),
-        )
-    else:
-        call.launch(
-            GPU_POINTS_I64,
-            ceil_div(count, 256),
-            (X, WEIGHTS, OPERAND0, OUT),
-            (blocks, count, filters_, channels_, merged_points),
-        )
+    call.choose("points", reach=max(largest_tensor, count + 256, window_reach, channels_ + 512))
+    call.launch(GPU_POINTS, ceil_div(count, 256), (X, WEIGHTS, OPERAND0, OUT),
+            (count, filters_, channels_, *as_divisor(blocks), *as_divisor(merged_points)))
 
 
 def load(queue, schedule=None, source=None):

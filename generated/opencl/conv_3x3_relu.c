@@ -16,70 +16,30 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-enum {
-    CPU_DOTS_I32,
-    CPU_DOTS_I64,
-    CPU_TILES_I32,
-    CPU_TILES_I64,
-    CPU_POINTS_I32,
-    CPU_POINTS_I64,
-    GPU_TILES_I32,
-    GPU_TILES_I64,
-    GPU_POINTS_I32,
-    GPU_POINTS_I64,
-    FALLBACK_POINTS_I32,
-    FALLBACK_POINTS_I64,
-};
+enum { CPU_DOTS, CPU_TILES, CPU_POINTS, GPU_TILES, GPU_POINTS, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"conv_3x3_relu_cpu_dots_i32", 1, 32, NULL},
-    {"conv_3x3_relu_cpu_dots_i64", 1, 64, NULL},
-    {"conv_3x3_relu_cpu_tiles_i32", 1, 32, NULL},
-    {"conv_3x3_relu_cpu_tiles_i64", 1, 64, NULL},
-    {"conv_3x3_relu_cpu_points_i32", 1, 32, NULL},
-    {"conv_3x3_relu_cpu_points_i64", 1, 64, NULL},
-    {"conv_3x3_relu_gpu_tiles_i32", 256, 32, NULL},
-    {"conv_3x3_relu_gpu_tiles_i64", 256, 64, NULL},
-    {"conv_3x3_relu_gpu_points_i32", 256, 32, NULL},
-    {"conv_3x3_relu_gpu_points_i64", 256, 64, NULL},
-    {"conv_3x3_relu_fallback_points_i32", 32, 32, NULL},
-    {"conv_3x3_relu_fallback_points_i64", 32, 64, NULL},
+    TWINS(CPU_DOTS, "conv_3x3_relu_cpu_dots", CPU, 1),
+    TWINS(CPU_TILES, "conv_3x3_relu_cpu_tiles", CPU, 1),
+    TWINS(CPU_POINTS, "conv_3x3_relu_cpu_points", CPU, 1),
+    TWINS(GPU_TILES, "conv_3x3_relu_gpu_tiles", GPU, 256),
+    TWINS(GPU_POINTS, "conv_3x3_relu_gpu_points", GPU, 256),
+    TWINS(FALLBACK_POINTS, "conv_3x3_relu_gpu_points", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t channels_ = call->shapes[X].extents[1];
-    const int64_t height_ = call->shapes[X].extents[2];
-    const int64_t width_ = call->shapes[X].extents[3];
-    if (call->shapes[WEIGHTS].rank != 4) {
-        return opsmith_wrong_rank(call, WEIGHTS, 4);
-    }
-    const int64_t filters_ = call->shapes[WEIGHTS].extents[0];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
-    if ((status = opsmith_expect(call, WEIGHTS, call->shapes[WEIGHTS],
-            OPSMITH_SHAPE(4, filters_, channels_, 3, 3))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, BIAS, call->shapes[BIAS],
-            OPSMITH_SHAPE(1, filters_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, filters_, height_, width_);
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), channels_ = EXTENT(X, 1), height_ = EXTENT(X, 2),
+            width_ = EXTENT(X, 3);
+    REQUIRE_RANK(WEIGHTS, 4);
+    const int64_t filters_ = EXTENT(WEIGHTS, 0);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
+    REQUIRE_SHAPE(WEIGHTS, SHAPE(4, filters_, channels_, 3, 3));
+    REQUIRE_SHAPE(BIAS, SHAPE(1, filters_));
+    call->shapes[OUT] = SHAPE(4, batch_, filters_, height_, width_);
 
     const int64_t filter_size = PRODUCT(channels_, 9);
     const int64_t points = PRODUCT(height_, width_);
@@ -91,23 +51,20 @@ static int plan(opsmith_call *call)
     const int64_t blocks = CEIL_DIV(filters_, 8);
     const int64_t count = PRODUCT(batch_, blocks, points);
 
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (PRODUCT(batch_, filters_) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
+    /* There is nothing to write. */
+    if (PRODUCT(batch_, filters_) == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
+    if (call->on_cpu) {
         const int64_t patch_pitch = PRODUCT(CEIL_DIV(filter_size, 8), 8);
         /* Rows are too short for vectors, but filters are long. */
         if (channels_ > 0 && PRODUCT(patch_pitch, 6) <= 98304 && PRODUCT(width_, 2) <= 8
                 && filter_size >= 32) {
             const int64_t all_windows = PRODUCT(batch_, points);
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(all_windows, filters_), 4096), window_reach,
-                    SUM(filter_size, 512));
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "dots_i32" : "dots_i64";
+            CHOOSE("dots", MOST(largest_tensor, SUM(MOST(all_windows, filters_), 4096),
+                    window_reach, SUM(filter_size, 512)));
             const int64_t window_blocks = CEIL_DIV(all_windows, 6);
             const int64_t task_outputs = CEIL_DIV(65536, MOST(filter_size, 1));
             const int64_t wanted_tasks =
@@ -134,20 +91,17 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(tile_windows, filter_size,
                     SUM(DIV(chunk_size, 6), 8)), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_DOTS_I32 : CPU_DOTS_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(all_windows, chunk_size, chunks, filter_size, filters_,
-                    channels_, patch_pitch, points, tasks, tasks_per_item, tile_windows, points,
-                    width_, height_));
+            LAUNCH(CPU_DOTS, CEIL_DIV(tasks, tasks_per_item), (X, WEIGHTS, BIAS, OUT),
+                    (all_windows, chunk_size, chunks, filter_size, filters_, channels_,
+                    patch_pitch, points, tasks, tasks_per_item, tile_windows, points, width_,
+                    height_));
             return OPSMITH_OK;
         }
 
         /* Each input serves a block of filters. */
         if (channels_ > 0) {
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(x_count, 69674), window_reach, SUM(filter_size, 512));
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "tiles_i32" : "tiles_i64";
+            CHOOSE("tiles", MOST(largest_tensor, SUM(x_count, 69674), window_reach,
+                    SUM(filter_size, 512)));
             const int64_t task_outputs = CEIL_DIV(65536, MOST(filter_size, 1));
             const int64_t wanted_tasks =
                     MOST(LEAST(DIV(PRODUCT(batch_, filters_, height_, width_), task_outputs), 64),
@@ -170,7 +124,7 @@ static int plan(opsmith_call *call)
             const int64_t plane_tiles = CEIL_DIV(wanted_tiles, batch_);
             const int64_t fair_rows = plane_tiles > 1
                     ? MOST(DIV(MINUS(height_, 1), MOST(MINUS(plane_tiles, 1), 1)), 1) : height_;
-            const int64_t block_rows = DIV(3, opsmith_gcd(3, tile_width));
+            const int64_t block_rows = DIV(3, GCD(3, tile_width));
             const int64_t cut_rows = plane_tiles > 1
                     ? LEAST(tile_rows, MOST(PRODUCT(DIV(fair_rows, block_rows), block_rows),
                     PRODUCT(CEIL_DIV(CEIL_DIV(3, tile_width), block_rows), block_rows)))
@@ -204,68 +158,37 @@ static int plan(opsmith_call *call)
             const int64_t plain_slices = PRODUCT(slice_step, 64);
             const int64_t streaming = PRODUCT(batch_, filters_, height_, width_, 4) >= 8388608;
             const int64_t sum_blocks = CEIL_DIV(channels_, slice_step);
-            opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(bands, chunk_size, chunks, cut_rows, cut_width, filter_size,
-                    filters_, height_, pitch2, plain_slices, points, slice_size2, slice_step,
-                    channels_, spans, streaming, sum_blocks, tasks, tasks_per_item, tile_vectors2,
-                    width_, x_count));
+            LAUNCH(CPU_TILES, CEIL_DIV(tasks, tasks_per_item), (X, WEIGHTS, BIAS, OUT),
+                    (bands, chunk_size, chunks, cut_rows, cut_width, filter_size, filters_, pitch2,
+                    plain_slices, points, slice_size2, slice_step, channels_, spans, streaming,
+                    sum_blocks, tasks, tasks_per_item, tile_vectors2, width_, height_, x_count));
             return OPSMITH_OK;
         }
 
         /* No tile can hold a window. */
-        const int64_t reach = MOST(largest_tensor, window_reach, SUM(filter_size, 512), 4096);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
+        CHOOSE("points", MOST(largest_tensor, window_reach, SUM(filter_size, 512), 4096));
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(filter_size, 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(out_count, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
-                CEIL_DIV(out_count, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(filter_size, filters_, height_, channels_, out_count, tasks_per_item,
-                width_));
+        LAUNCH(CPU_POINTS, CEIL_DIV(out_count, tasks_per_item), (X, WEIGHTS, BIAS, OUT),
+                (filter_size, filters_, channels_, out_count, tasks_per_item, width_, height_));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (PRODUCT(batch_, filters_) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* Inputs are read through the cache, with nothing staged. */
-        const int64_t reach =
-                MOST(largest_tensor, SUM(count, 32), window_reach, SUM(filter_size, 512));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(count, 32),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(count, filter_size, filters_, channels_, blocks, DIVISOR(blocks),
-                    height_, DIVISOR(height_), width_, DIVISOR(width_)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(count, 32),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(blocks, count, filter_size, filters_, height_, channels_,
-                    width_));
-        }
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (PRODUCT(batch_, filters_) == 0) {
-        call->variant = "empty";
+        CHOOSE("points", MOST(largest_tensor, SUM(count, 32), window_reach, SUM(filter_size, 512)));
+        LAUNCH(FALLBACK_POINTS, CEIL_DIV(count, 32), (X, WEIGHTS, BIAS, OUT),
+                (count, filter_size, filters_, channels_, DIVISOR(blocks), DIVISOR(width_),
+                DIVISOR(height_)));
         return OPSMITH_OK;
     }
 
     /* Neighbouring windows and filters share their inputs. */
     if (channels_ > 0) {
         const int64_t useful_team =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(PRODUCT(height_, width_),
-                4))), 64);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(PRODUCT(height_, width_), 4))), 64);
         const int64_t teams =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(filters_, 8))),
-                DIV(256, useful_team), 16);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(filters_, 8))), DIV(256, useful_team), 16);
         const int64_t team_size = DIV(256, teams);
         const int64_t most_columns =
                 MOST(LEAST(MOST(DIV(PRODUCT(team_size, 4), height_), 64), PRODUCT(team_size, 4),
@@ -276,11 +199,8 @@ static int plan(opsmith_call *call)
         const int64_t most_rows =
                 MOST(LEAST(DIV(PRODUCT(team_size, 4), tile_columns), fitting_rows), 1);
         const int64_t tile_rows = CEIL_DIV(height_, CEIL_DIV(height_, most_rows));
-        const int64_t reach =
-                MOST(largest_tensor, SUM(filters_, 2048), SUM(window_reach, tile_rows, 8192),
-                window_reach, SUM(filter_size, 512));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "tiles_i32" : "tiles_i64";
+        CHOOSE("tiles", MOST(largest_tensor, SUM(filters_, 2048),
+                SUM(window_reach, tile_rows, 8192), window_reach, SUM(filter_size, 512)));
         const int64_t bands = CEIL_DIV(height_, tile_rows);
         const int64_t spans = CEIL_DIV(width_, tile_columns);
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
@@ -291,39 +211,19 @@ static int plan(opsmith_call *call)
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
         const int64_t step_taps = PRODUCT(slice_step, 9);
         const int64_t plain_slices = PRODUCT(MOST(DIV(512, step_taps), 1), slice_step);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_TILES_I32, PRODUCT(batch_, bands, spans, chunks),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(filter_size, filters_, height_, plain_slices, slice_size,
-                    slice_step, channels_, teams, tile_rows, width_, points, bands, DIVISOR(bands),
-                    chunks, DIVISOR(chunks), line_size, DIVISOR(line_size), spans, DIVISOR(spans),
-                    step_taps, DIVISOR(step_taps), team_size, DIVISOR(team_size), tile_columns,
-                    DIVISOR(tile_columns), tile_lines, DIVISOR(tile_lines)));
-        } else {
-            opsmith_add_launch(call, GPU_TILES_I64, PRODUCT(batch_, bands, spans, chunks),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(bands, chunks, filter_size, filters_, height_, line_size,
-                    plain_slices, slice_size, slice_step, channels_, spans, step_taps, team_size,
-                    teams, tile_columns, tile_lines, tile_rows, width_, points));
-        }
+        LAUNCH(GPU_TILES, PRODUCT(batch_, bands, spans, chunks), (X, WEIGHTS, BIAS, OUT),
+                (filter_size, filters_, plain_slices, slice_size, slice_step, channels_, teams,
+                tile_rows, width_, points, height_, DIVISOR(bands), DIVISOR(chunks),
+                DIVISOR(line_size), DIVISOR(spans), DIVISOR(step_taps), DIVISOR(team_size),
+                DIVISOR(tile_columns), DIVISOR(tile_lines)));
         return OPSMITH_OK;
     }
 
     /* Inputs are read through the cache, with nothing staged. */
-    const int64_t reach =
-            MOST(largest_tensor, SUM(count, 256), window_reach, SUM(filter_size, 512));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_POINTS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(count, filter_size, filters_, channels_, blocks, DIVISOR(blocks),
-                height_, DIVISOR(height_), width_, DIVISOR(width_)));
-    } else {
-        opsmith_add_launch(call, GPU_POINTS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(blocks, count, filter_size, filters_, height_, channels_, width_));
-    }
+    CHOOSE("points", MOST(largest_tensor, SUM(count, 256), window_reach, SUM(filter_size, 512)));
+    LAUNCH(GPU_POINTS, CEIL_DIV(count, 256), (X, WEIGHTS, BIAS, OUT),
+            (count, filter_size, filters_, channels_, DIVISOR(blocks), DIVISOR(width_),
+            DIVISOR(height_)));
     return OPSMITH_OK;
 }
 
@@ -334,14 +234,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 12,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

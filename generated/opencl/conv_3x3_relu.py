@@ -12,47 +12,34 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, gcd, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, gcd, power_of_two
 
 SIGNATURE = Signature(
     name="conv_3x3_relu",
     summary="conv, 3x3 window, pads 1, with a bias, then relu",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("x", "float32", 4),
-        Tensor("weights", "float32", 4),
-        Tensor("bias", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
-    extents={
-        "batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3), "filters": (1, 0)
-    },
+    inputs=(Tensor("x", "float32", 4), Tensor("weights", "float32", 4),
+            Tensor("bias", "float32", 4)),
+    outputs=(Tensor("out", "float32", 4),),
+    extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3),
+            "filters": (1, 0)},
     group_size=256,
 )
 X, WEIGHTS, BIAS, OUT = range(4)
 
-CPU_DOTS_I32 = Function("conv_3x3_relu_cpu_dots_i32", 1, 32)
-CPU_DOTS_I64 = Function("conv_3x3_relu_cpu_dots_i64", 1, 64)
-CPU_TILES_I32 = Function("conv_3x3_relu_cpu_tiles_i32", 1, 32)
-CPU_TILES_I64 = Function("conv_3x3_relu_cpu_tiles_i64", 1, 64)
-CPU_POINTS_I32 = Function("conv_3x3_relu_cpu_points_i32", 1, 32)
-CPU_POINTS_I64 = Function("conv_3x3_relu_cpu_points_i64", 1, 64)
-GPU_TILES_I32 = Function("conv_3x3_relu_gpu_tiles_i32", 256, 32)
-GPU_TILES_I64 = Function("conv_3x3_relu_gpu_tiles_i64", 256, 64)
-GPU_POINTS_I32 = Function("conv_3x3_relu_gpu_points_i32", 256, 32)
-GPU_POINTS_I64 = Function("conv_3x3_relu_gpu_points_i64", 256, 64)
-FALLBACK_POINTS_I32 = Function("conv_3x3_relu_fallback_points_i32", 32, 32)
-FALLBACK_POINTS_I64 = Function("conv_3x3_relu_fallback_points_i64", 32, 64)
+CPU_DOTS = twins("conv_3x3_relu_cpu_dots", group_size=1)
+CPU_TILES = twins("conv_3x3_relu_cpu_tiles", group_size=1)
+CPU_POINTS = twins("conv_3x3_relu_cpu_points", group_size=1)
+GPU_TILES = twins("conv_3x3_relu_gpu_tiles", group_size=256)
+GPU_POINTS = twins("conv_3x3_relu_gpu_points", group_size=256)
+FALLBACK_POINTS = twins("conv_3x3_relu_gpu_points", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
     filters_, _, _, _ = call.extents(WEIGHTS, rank=4)
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if width_ <= 0:
@@ -71,59 +58,46 @@ def plan(call):
     blocks = ceil_div(filters_, 8)
     count = batch_ * blocks * points
 
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if batch_ * filters_ == 0:
-            call.variant = "empty"
-            return
+    # There is nothing to write.
+    if batch_ * filters_ == 0:
+        call.variant = "empty"
+        return
 
+    if call.schedule == "cpu":
         patch_pitch = ceil_div(filter_size, 8) * 8
         # Rows are too short for vectors, but filters are long.
         if channels_ > 0 and patch_pitch * 6 <= 98304 and width_ * 2 <= 8 and filter_size >= 32:
             all_windows = batch_ * points
-            reach = (
-                max(largest_tensor, max(all_windows, filters_) + 4096, window_reach,
-                        filter_size + 512)
-            )
-            narrow = reach <= narrow_limit
-            call.variant = "dots_i32" if narrow else "dots_i64"
+            call.choose("dots", reach=max(largest_tensor, max(all_windows, filters_) + 4096,
+                    window_reach, filter_size + 512))
             window_blocks = ceil_div(all_windows, 6)
             task_outputs = ceil_div(65536, max(filter_size, 1))
             wanted_tasks = max(min(batch_ * filters_ * height_ * width_ // task_outputs, 64), 1)
-            fair_ways = (
-                max((window_blocks - 1) // max(wanted_tasks - 1, 1), 1)
-                        if wanted_tasks > 1 else window_blocks
-            )
+            fair_ways = (max((window_blocks - 1) // max(wanted_tasks - 1, 1), 1)
+                    if wanted_tasks > 1 else window_blocks)
             most_ways = max(min(fair_ways, min(65536 // max(patch_pitch, 1), 64) // 6), 1)
             tile_windows = ceil_div(window_blocks, ceil_div(window_blocks, most_ways)) * 6
             window_tiles = ceil_div(all_windows, tile_windows)
             dot_blocks = ceil_div(filters_, 2)
             wanted_chunks = ceil_div(wanted_tasks, window_tiles)
-            most_blocks = (
-                max((dot_blocks - 1) // max(wanted_chunks - 1, 1), 1)
-                        if wanted_chunks > 1 else dot_blocks
-            )
+            most_blocks = (max((dot_blocks - 1) // max(wanted_chunks - 1, 1), 1)
+                    if wanted_chunks > 1 else dot_blocks)
             chunk_size = ceil_div(dot_blocks, ceil_div(dot_blocks, most_blocks)) * 2
             chunks = ceil_div(filters_, chunk_size)
             tasks = window_tiles * chunks
-            worthwhile_tasks = (
-                ceil_div(16384, max(tile_windows * filter_size * (chunk_size // 6 + 8), 1))
-            )
+            worthwhile_tasks = ceil_div(16384,
+                    max(tile_windows * filter_size * (chunk_size // 6 + 8), 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            call.launch(
-                CPU_DOTS_I32 if narrow else CPU_DOTS_I64,
-                ceil_div(tasks, tasks_per_item),
-                (X, WEIGHTS, BIAS, OUT),
-                (all_windows, chunk_size, chunks, filter_size, filters_, channels_, patch_pitch,
-                        points, tasks, tasks_per_item, tile_windows, points, width_, height_),
-            )
+            call.launch(CPU_DOTS, ceil_div(tasks, tasks_per_item), (X, WEIGHTS, BIAS, OUT),
+                    (all_windows, chunk_size, chunks, filter_size, filters_, channels_,
+                    patch_pitch, points, tasks, tasks_per_item, tile_windows, points, width_,
+                    height_))
             return
 
         # Each input serves a block of filters.
         if channels_ > 0:
-            reach = max(largest_tensor, x_count + 69674, window_reach, filter_size + 512)
-            narrow = reach <= narrow_limit
-            call.variant = "tiles_i32" if narrow else "tiles_i64"
+            call.choose("tiles",
+                    reach=max(largest_tensor, x_count + 69674, window_reach, filter_size + 512))
             task_outputs = ceil_div(65536, max(filter_size, 1))
             wanted_tasks = max(min(batch_ * filters_ * height_ * width_ // task_outputs, 64), 1)
             blocks2 = ceil_div(filters_, 4)
@@ -132,40 +106,32 @@ def plan(call):
             pitch = tile_width * 8 + 8
             fitting_rows = 32768 // pitch - 2
             most_rows = min(64 // tile_width, fitting_rows)
-            tile_rows = (
-                1 if tile_width < row_vectors
-                        else ceil_div(height_, ceil_div(height_, max(most_rows, 1)))
-            )
+            tile_rows = (1 if tile_width < row_vectors
+                    else ceil_div(height_, ceil_div(height_, max(most_rows, 1))))
             slice_size = (tile_rows + 2) * pitch
             tile_vectors = tile_rows * tile_width
             cheap_blocks = max(ceil_div(slice_size // 8 * 60, max(tile_vectors * 36, 1)), 1)
             cheap_chunks = max(blocks2 // cheap_blocks, 1)
             wanted_tiles = ceil_div(wanted_tasks, cheap_chunks)
             plane_tiles = ceil_div(wanted_tiles, batch_)
-            fair_rows = (
-                max((height_ - 1) // max(plane_tiles - 1, 1), 1) if plane_tiles > 1 else height_
-            )
+            fair_rows = (max((height_ - 1) // max(plane_tiles - 1, 1), 1)
+                    if plane_tiles > 1 else height_)
             block_rows = 3 // gcd(3, tile_width)
-            cut_rows = (
-                min(tile_rows, max(fair_rows // block_rows * block_rows,
-                        ceil_div(ceil_div(3, tile_width), block_rows) * block_rows))
-                        if plane_tiles > 1 else tile_rows
-            )
+            cut_rows = (min(tile_rows,
+                    max(fair_rows // block_rows * block_rows,
+                    ceil_div(ceil_div(3, tile_width), block_rows) * block_rows))
+                    if plane_tiles > 1 else tile_rows)
             bands = ceil_div(height_, cut_rows)
             row_tiles = ceil_div(plane_tiles, height_)
-            fair_width = (
-                max((row_vectors - 1) // max(row_tiles - 1, 1), 1) if row_tiles > 1 else row_vectors
-            )
-            cut_width = (
-                min(tile_width, max(fair_width // 3 * 3, 3))
-                        if cut_rows == 1 and row_tiles > 1 else tile_width
-            )
+            fair_width = (max((row_vectors - 1) // max(row_tiles - 1, 1), 1)
+                    if row_tiles > 1 else row_vectors)
+            cut_width = (min(tile_width, max(fair_width // 3 * 3, 3))
+                    if cut_rows == 1 and row_tiles > 1 else tile_width)
             spans = ceil_div(width_, cut_width * 8)
             tiles = batch_ * bands * spans
             wanted_chunks = ceil_div(wanted_tasks, tiles)
-            fair_blocks = (
-                max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1) if wanted_chunks > 1 else blocks2
-            )
+            fair_blocks = (max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1)
+                    if wanted_chunks > 1 else blocks2)
             most_blocks = min(max(fair_blocks, ceil_div(cheap_blocks, 3)), 31)
             chunk_size = ceil_div(blocks2, ceil_div(blocks2, most_blocks)) * 4
             chunks = ceil_div(filters_, chunk_size)
@@ -173,71 +139,36 @@ def plan(call):
             pitch2 = cut_width * 8 + 8
             slice_size2 = (cut_rows + 2) * pitch2
             tile_vectors2 = cut_rows * cut_width
-            worthwhile_tasks = (
-                ceil_div(16384, max(channels_ * slice_size2
-                        + chunk_size * tile_vectors2 * (filter_size + 8), 1))
-            )
+            worthwhile_tasks = ceil_div(16384,
+                    max(channels_ * slice_size2 + chunk_size * tile_vectors2 * (filter_size + 8),
+                    1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             most_slices = max(min(16384 // slice_size, 56), 1)
             slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
             plain_slices = slice_step * 64
             streaming = batch_ * filters_ * height_ * width_ * 4 >= 8388608
             sum_blocks = ceil_div(channels_, slice_step)
-            call.launch(
-                CPU_TILES_I32 if narrow else CPU_TILES_I64,
-                ceil_div(tasks, tasks_per_item),
-                (X, WEIGHTS, BIAS, OUT),
-                (bands, chunk_size, chunks, cut_rows, cut_width, filter_size, filters_, height_,
-                        pitch2, plain_slices, points, slice_size2, slice_step, channels_, spans,
-                        streaming, sum_blocks, tasks, tasks_per_item, tile_vectors2, width_,
-                        x_count),
-            )
+            call.launch(CPU_TILES, ceil_div(tasks, tasks_per_item), (X, WEIGHTS, BIAS, OUT),
+                    (bands, chunk_size, chunks, cut_rows, cut_width, filter_size, filters_, pitch2,
+                    plain_slices, points, slice_size2, slice_step, channels_, spans, streaming,
+                    sum_blocks, tasks, tasks_per_item, tile_vectors2, width_, height_, x_count))
             return
 
         # No tile can hold a window.
-        reach = max(largest_tensor, window_reach, filter_size + 512, 4096)
-        narrow = reach <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
+        call.choose("points", reach=max(largest_tensor, window_reach, filter_size + 512, 4096))
         worthwhile_tasks = ceil_div(16384, max(filter_size, 1))
         tasks_per_item = max(ceil_div(out_count, 256), worthwhile_tasks)
-        call.launch(
-            CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
-            ceil_div(out_count, tasks_per_item),
-            (X, WEIGHTS, BIAS, OUT),
-            (filter_size, filters_, height_, channels_, out_count, tasks_per_item, width_),
-        )
+        call.launch(CPU_POINTS, ceil_div(out_count, tasks_per_item), (X, WEIGHTS, BIAS, OUT),
+                (filter_size, filters_, channels_, out_count, tasks_per_item, width_, height_))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if batch_ * filters_ == 0:
-            call.variant = "empty"
-            return
-
         # Inputs are read through the cache, with nothing staged.
-        reach = max(largest_tensor, count + 32, window_reach, filter_size + 512)
-        narrow = reach <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_POINTS_I32,
-                ceil_div(count, 32),
-                (X, WEIGHTS, BIAS, OUT),
-                (count, filter_size, filters_, channels_, blocks, *divisor_constants(blocks),
-                        height_, *divisor_constants(height_), width_, *divisor_constants(width_)),
-            )
-        else:
-            call.launch(
-                FALLBACK_POINTS_I64,
-                ceil_div(count, 32),
-                (X, WEIGHTS, BIAS, OUT),
-                (blocks, count, filter_size, filters_, height_, channels_, width_),
-            )
-        return
-
-    # There is nothing to write.
-    if batch_ * filters_ == 0:
-        call.variant = "empty"
+        call.choose("points",
+                reach=max(largest_tensor, count + 32, window_reach, filter_size + 512))
+        call.launch(FALLBACK_POINTS, ceil_div(count, 32), (X, WEIGHTS, BIAS, OUT),
+                (count, filter_size, filters_, channels_, *as_divisor(blocks), *as_divisor(width_),
+                *as_divisor(height_)))
         return
 
     # Neighbouring windows and filters share their inputs.
@@ -251,12 +182,9 @@ def plan(call):
         fitting_rows = 4096 // line_size - 2
         most_rows = max(min(team_size * 4 // tile_columns, fitting_rows), 1)
         tile_rows = ceil_div(height_, ceil_div(height_, most_rows))
-        reach = (
-            max(largest_tensor, filters_ + 2048, window_reach + tile_rows + 8192, window_reach,
-                    filter_size + 512)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "tiles_i32" if narrow else "tiles_i64"
+        call.choose("tiles",
+                reach=max(largest_tensor, filters_ + 2048, window_reach + tile_rows + 8192,
+                window_reach, filter_size + 512))
         bands = ceil_div(height_, tile_rows)
         spans = ceil_div(width_, tile_columns)
         chunks = ceil_div(filters_, teams * 8)
@@ -266,49 +194,18 @@ def plan(call):
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
         step_taps = slice_step * 9
         plain_slices = max(512 // step_taps, 1) * slice_step
-        if narrow:
-            call.launch(
-                GPU_TILES_I32,
-                batch_ * bands * spans * chunks,
-                (X, WEIGHTS, BIAS, OUT),
-                (filter_size, filters_, height_, plain_slices, slice_size, slice_step, channels_,
-                        teams, tile_rows, width_, points, bands, *divisor_constants(bands), chunks,
-                        *divisor_constants(chunks), line_size, *divisor_constants(line_size),
-                        spans, *divisor_constants(spans), step_taps, *divisor_constants(step_taps),
-                        team_size, *divisor_constants(team_size), tile_columns,
-                        *divisor_constants(tile_columns), tile_lines,
-                        *divisor_constants(tile_lines)),
-            )
-        else:
-            call.launch(
-                GPU_TILES_I64,
-                batch_ * bands * spans * chunks,
-                (X, WEIGHTS, BIAS, OUT),
-                (bands, chunks, filter_size, filters_, height_, line_size, plain_slices,
-                        slice_size, slice_step, channels_, spans, step_taps, team_size, teams,
-                        tile_columns, tile_lines, tile_rows, width_, points),
-            )
+        call.launch(GPU_TILES, batch_ * bands * spans * chunks, (X, WEIGHTS, BIAS, OUT),
+                (filter_size, filters_, plain_slices, slice_size, slice_step, channels_, teams,
+                tile_rows, width_, points, height_, *as_divisor(bands), *as_divisor(chunks),
+                *as_divisor(line_size), *as_divisor(spans), *as_divisor(step_taps),
+                *as_divisor(team_size), *as_divisor(tile_columns), *as_divisor(tile_lines)))
         return
 
     # Inputs are read through the cache, with nothing staged.
-    reach = max(largest_tensor, count + 256, window_reach, filter_size + 512)
-    narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
-    if narrow:
-        call.launch(
-            GPU_POINTS_I32,
-            ceil_div(count, 256),
-            (X, WEIGHTS, BIAS, OUT),
-            (count, filter_size, filters_, channels_, blocks, *divisor_constants(blocks), height_,
-                    *divisor_constants(height_), width_, *divisor_constants(width_)),
-        )
-    else:
-        call.launch(
-            GPU_POINTS_I64,
-            ceil_div(count, 256),
-            (X, WEIGHTS, BIAS, OUT),
-            (blocks, count, filter_size, filters_, height_, channels_, width_),
-        )
+    call.choose("points", reach=max(largest_tensor, count + 256, window_reach, filter_size + 512))
+    call.launch(GPU_POINTS, ceil_div(count, 256), (X, WEIGHTS, BIAS, OUT),
+            (count, filter_size, filters_, channels_, *as_divisor(blocks), *as_divisor(width_),
+            *as_divisor(height_)))
 
 
 def load(queue, schedule=None, source=None):

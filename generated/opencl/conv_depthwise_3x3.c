@@ -15,65 +15,29 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "float16", 4},
 };
 
-enum {
-    CPU_DEPTHWISE_I32,
-    CPU_DEPTHWISE_I64,
-    CPU_TILES_I32,
-    CPU_TILES_I64,
-    GPU_ROWS_I32,
-    GPU_ROWS_I64,
-    GPU_DEPTHWISE_I32,
-    GPU_DEPTHWISE_I64,
-    FALLBACK_POINTS_I32,
-    FALLBACK_POINTS_I64,
-};
+enum { CPU_DEPTHWISE, CPU_TILES, GPU_ROWS, GPU_DEPTHWISE, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"conv_depthwise_3x3_cpu_depthwise_i32", 1, 32, NULL},
-    {"conv_depthwise_3x3_cpu_depthwise_i64", 1, 64, NULL},
-    {"conv_depthwise_3x3_cpu_tiles_i32", 1, 32, NULL},
-    {"conv_depthwise_3x3_cpu_tiles_i64", 1, 64, NULL},
-    {"conv_depthwise_3x3_gpu_rows_i32", 256, 32, NULL},
-    {"conv_depthwise_3x3_gpu_rows_i64", 256, 64, NULL},
-    {"conv_depthwise_3x3_gpu_depthwise_i32", 256, 32, NULL},
-    {"conv_depthwise_3x3_gpu_depthwise_i64", 256, 64, NULL},
-    {"conv_depthwise_3x3_fallback_points_i32", 32, 32, NULL},
-    {"conv_depthwise_3x3_fallback_points_i64", 32, 64, NULL},
+    TWINS(CPU_DEPTHWISE, "conv_depthwise_3x3_cpu_depthwise", CPU, 1),
+    TWINS(CPU_TILES, "conv_depthwise_3x3_cpu_tiles", CPU, 1),
+    TWINS(GPU_ROWS, "conv_depthwise_3x3_gpu_rows", GPU, 256),
+    TWINS(GPU_DEPTHWISE, "conv_depthwise_3x3_gpu_depthwise", GPU, 256),
+    TWINS(FALLBACK_POINTS, "conv_depthwise_3x3_fallback_points", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t channels_ = call->shapes[X].extents[1];
-    const int64_t height_ = call->shapes[X].extents[2];
-    const int64_t width_ = call->shapes[X].extents[3];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (channels_ < 1) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "channels must be at least 1, not %" PRId64, channels_);
-    }
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
-    if ((status = opsmith_expect(call, WEIGHTS, call->shapes[WEIGHTS],
-            OPSMITH_SHAPE(4, channels_, 1, 3, 3))) != 0) {
-        return status;
-    }
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), channels_ = EXTENT(X, 1), height_ = EXTENT(X, 2),
+            width_ = EXTENT(X, 3);
+    REQUIRE(channels_ >= 1, VALUE, "channels must be at least 1, not %" PRId64, channels_);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
+    REQUIRE_SHAPE(WEIGHTS, SHAPE(4, channels_, 1, 3, 3));
     const int64_t windows_y = SUM(DIV(MINUS(height_, 1), 2), 1);
     const int64_t windows_x = SUM(DIV(MINUS(width_, 1), 2), 1);
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x);
+    call->shapes[OUT] = SHAPE(4, batch_, channels_, windows_y, windows_x);
 
     const int64_t row_vectors = CEIL_DIV(windows_x, 8);
     const int64_t streaming = PRODUCT(batch_, channels_, windows_y, windows_x, 2) >= 8388608;
@@ -82,15 +46,14 @@ static int plan(opsmith_call *call)
     const int64_t out_count = PRODUCT(batch_, channels_, windows_y, windows_x);
     const int64_t largest_tensor = MOST(x_count, weights_count, out_count);
     const int64_t window_reach = MOST(SUM(height_, 50), SUM(width_, 50));
-    const int64_t reach = MOST(largest_tensor, SUM(x_count, 69714), window_reach);
+
+    /* There is nothing to write. */
+    if (PRODUCT(batch_, channels_) == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
     if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (PRODUCT(batch_, channels_) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         const int64_t pitch = SUM(PRODUCT(row_vectors, 8), 8);
         const int64_t line_size = PRODUCT(pitch, 2);
         const int64_t fitting_rows = SUM(DIV(MINUS(DIV(32768, line_size), 3), 2), 1);
@@ -102,25 +65,21 @@ static int plan(opsmith_call *call)
         const int64_t slice_size = PRODUCT(SUM(PRODUCT(MINUS(tile_rows, 1), 2), 3), line_size);
         /* A filter reads one channel, so only rows can share a load. */
         if (slice_size <= 32768) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "depthwise_i32" : "depthwise_i64";
+            CHOOSE("depthwise", MOST(largest_tensor, SUM(x_count, 69714), window_reach));
             const int64_t bands = CEIL_DIV(windows_y, tile_rows);
             const int64_t tiles = PRODUCT(batch_, channels_, bands);
             const int64_t tile_vectors = PRODUCT(tile_rows, row_vectors);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(SUM(slice_size, PRODUCT(tile_vectors, 17)), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_DEPTHWISE_I32 : CPU_DEPTHWISE_I64,
-                    CEIL_DIV(tiles, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                    OPSMITH_SIZES(bands, channels_, height_, line_size, pitch, row_vectors,
-                    streaming, tiles, tasks_per_item, tile_rows, width_, windows_x, windows_y,
-                    x_count));
+            LAUNCH(CPU_DEPTHWISE, CEIL_DIV(tiles, tasks_per_item), (X, WEIGHTS, OUT),
+                    (bands, channels_, height_, line_size, pitch, row_vectors, streaming, tiles,
+                    tasks_per_item, tile_rows, width_, windows_x, windows_y, x_count));
             return OPSMITH_OK;
         }
 
         /* Each input serves a block of filters. */
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "tiles_i32" : "tiles_i64";
+        CHOOSE("tiles", MOST(largest_tensor, SUM(x_count, 69714), window_reach));
         const int64_t wanted_tasks =
                 MOST(LEAST(DIV(PRODUCT(batch_, channels_, windows_y, windows_x), 7282), 64), 1);
         const int64_t tile_width = CEIL_DIV(row_vectors, CEIL_DIV(row_vectors, 256));
@@ -140,7 +99,7 @@ static int plan(opsmith_call *call)
         const int64_t plane_tiles = CEIL_DIV(wanted_tiles, PRODUCT(batch_, channels_));
         const int64_t fair_rows = plane_tiles > 1
                 ? MOST(DIV(MINUS(windows_y, 1), MOST(MINUS(plane_tiles, 1), 1)), 1) : windows_y;
-        const int64_t block_rows = DIV(8, opsmith_gcd(8, tile_width));
+        const int64_t block_rows = DIV(8, GCD(8, tile_width));
         const int64_t cut_rows = plane_tiles > 1
                 ? LEAST(tile_rows2, MOST(PRODUCT(DIV(fair_rows, block_rows), block_rows),
                 PRODUCT(CEIL_DIV(CEIL_DIV(8, tile_width), block_rows), block_rows))) : tile_rows2;
@@ -159,82 +118,41 @@ static int plan(opsmith_call *call)
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(SUM(slice_size3, PRODUCT(tile_vectors2, 17)), 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
-                CEIL_DIV(tiles, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                OPSMITH_SIZES(bands, channels_, cut_rows, cut_width, height_, line_size3, pitch3,
-                spans, streaming, tiles, tasks_per_item, tile_vectors2, width_, windows_x,
-                windows_y, x_count));
+        LAUNCH(CPU_TILES, CEIL_DIV(tiles, tasks_per_item), (X, WEIGHTS, OUT),
+                (bands, channels_, cut_rows, cut_width, height_, line_size3, pitch3, spans,
+                streaming, tiles, tasks_per_item, tile_vectors2, width_, windows_x, windows_y,
+                x_count));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (PRODUCT(batch_, channels_) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* Inputs are read through the cache, with nothing staged. */
         const int64_t windows = PRODUCT(windows_y, windows_x);
         const int64_t count = PRODUCT(batch_, channels_, windows);
-        const int64_t reach2 = MOST(largest_tensor, SUM(count, 128), window_reach);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(count, 128),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                    OPSMITH_SIZES(count, height_, width_, channels_, DIVISOR(channels_), windows_x,
-                    DIVISOR(windows_x), windows_y, DIVISOR(windows_y)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(count, 128),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                    OPSMITH_SIZES(channels_, count, height_, width_, windows_x, windows_y));
-        }
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (PRODUCT(batch_, channels_) == 0) {
-        call->variant = "empty";
+        CHOOSE("points", MOST(largest_tensor, SUM(count, 128), window_reach));
+        LAUNCH(FALLBACK_POINTS, CEIL_DIV(count, 128), (X, WEIGHTS, OUT),
+                (count, height_, width_, DIVISOR(channels_), DIVISOR(windows_x),
+                DIVISOR(windows_y)));
         return OPSMITH_OK;
     }
 
     /* A filter reads one channel, whose rows are whole 16-byte packs. */
-    if (aligned && MOD(width_, 8) == 0 && MOD(windows_x, 8) == 0) {
+    if (call->aligned && MOD(width_, 8) == 0 && MOD(windows_x, 8) == 0) {
         const int64_t runs = DIV(windows_x, 8);
         const int64_t count = PRODUCT(batch_, channels_, windows_y, runs);
-        const int64_t reach2 = MOST(largest_tensor, SUM(count, 512), window_reach);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "rows_i32" : "rows_i64";
-        if (narrow) {
-            opsmith_add_launch(call, GPU_ROWS_I32, CEIL_DIV(count, 256),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                    OPSMITH_SIZES(count, height_, width_, channels_, DIVISOR(channels_), runs,
-                    DIVISOR(runs), windows_y, DIVISOR(windows_y)));
-        } else {
-            opsmith_add_launch(call, GPU_ROWS_I64, CEIL_DIV(count, 256),
-                    OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                    OPSMITH_SIZES(channels_, count, height_, runs, width_, windows_y));
-        }
+        CHOOSE("rows", MOST(largest_tensor, SUM(count, 512), window_reach));
+        LAUNCH(GPU_ROWS, CEIL_DIV(count, 256), (X, WEIGHTS, OUT),
+                (count, height_, width_, DIVISOR(channels_), DIVISOR(runs), DIVISOR(windows_y)));
         return OPSMITH_OK;
     }
 
     /* A filter reads one channel, so there is little to stage. */
     const int64_t bands = CEIL_DIV(windows_y, 4);
     const int64_t count = PRODUCT(batch_, channels_, bands, windows_x);
-    const int64_t reach2 = MOST(largest_tensor, SUM(count, 256), window_reach);
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "depthwise_i32" : "depthwise_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_DEPTHWISE_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                OPSMITH_SIZES(count, height_, width_, windows_y, bands, DIVISOR(bands), channels_,
-                DIVISOR(channels_), windows_x, DIVISOR(windows_x)));
-    } else {
-        opsmith_add_launch(call, GPU_DEPTHWISE_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                OPSMITH_SIZES(bands, channels_, count, height_, width_, windows_x, windows_y));
-    }
+    CHOOSE("depthwise", MOST(largest_tensor, SUM(count, 256), window_reach));
+    LAUNCH(GPU_DEPTHWISE, CEIL_DIV(count, 256), (X, WEIGHTS, OUT),
+            (count, height_, width_, windows_y, DIVISOR(bands), DIVISOR(channels_),
+            DIVISOR(windows_x)));
     return OPSMITH_OK;
 }
 
@@ -245,14 +163,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 10,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -11,42 +11,30 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants, gcd
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, gcd
 
 SIGNATURE = Signature(
     name="conv_depthwise_3x3",
     summary="conv in channels groups, 3x3 window, strides 2x2, pads 1",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("x", "float16", 2),
-        Tensor("weights", "float16", 2),
-    ),
-    outputs=(
-        Tensor("out", "float16", 2),
-    ),
+    inputs=(Tensor("x", "float16", 2), Tensor("weights", "float16", 2)),
+    outputs=(Tensor("out", "float16", 2),),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3)},
     group_size=256,
 )
 X, WEIGHTS, OUT = range(3)
 
-CPU_DEPTHWISE_I32 = Function("conv_depthwise_3x3_cpu_depthwise_i32", 1, 32)
-CPU_DEPTHWISE_I64 = Function("conv_depthwise_3x3_cpu_depthwise_i64", 1, 64)
-CPU_TILES_I32 = Function("conv_depthwise_3x3_cpu_tiles_i32", 1, 32)
-CPU_TILES_I64 = Function("conv_depthwise_3x3_cpu_tiles_i64", 1, 64)
-GPU_ROWS_I32 = Function("conv_depthwise_3x3_gpu_rows_i32", 256, 32)
-GPU_ROWS_I64 = Function("conv_depthwise_3x3_gpu_rows_i64", 256, 64)
-GPU_DEPTHWISE_I32 = Function("conv_depthwise_3x3_gpu_depthwise_i32", 256, 32)
-GPU_DEPTHWISE_I64 = Function("conv_depthwise_3x3_gpu_depthwise_i64", 256, 64)
-FALLBACK_POINTS_I32 = Function("conv_depthwise_3x3_fallback_points_i32", 32, 32)
-FALLBACK_POINTS_I64 = Function("conv_depthwise_3x3_fallback_points_i64", 32, 64)
+CPU_DEPTHWISE = twins("conv_depthwise_3x3_cpu_depthwise", group_size=1)
+CPU_TILES = twins("conv_depthwise_3x3_cpu_tiles", group_size=1)
+GPU_ROWS = twins("conv_depthwise_3x3_gpu_rows", group_size=256)
+GPU_DEPTHWISE = twins("conv_depthwise_3x3_gpu_depthwise", group_size=256)
+FALLBACK_POINTS = twins("conv_depthwise_3x3_fallback_points", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if channels_ < 1:
         raise ValueError(f"channels must be at least 1, not {channels_}")
     if height_ <= 0:
@@ -65,78 +53,63 @@ def plan(call):
     out_count = batch_ * channels_ * windows_y * windows_x
     largest_tensor = max(x_count, weights_count, out_count)
     window_reach = max(height_ + 50, width_ + 50)
-    reach = max(largest_tensor, x_count + 69714, window_reach)
+
+    # There is nothing to write.
+    if batch_ * channels_ == 0:
+        call.variant = "empty"
+        return
 
     if call.schedule == "cpu":
-        # There is nothing to write.
-        if batch_ * channels_ == 0:
-            call.variant = "empty"
-            return
-
         pitch = row_vectors * 8 + 8
         line_size = pitch * 2
         fitting_rows = (32768 // line_size - 3) // 2 + 1
         most_rows = min(256 // row_vectors, fitting_rows)
         most_columns = max(most_rows // 8, 1)
-        tile_rows = (
-            ceil_div(ceil_div(windows_y, 8), ceil_div(ceil_div(windows_y, 8), most_columns)) * 8
-        )
+        tile_rows = (ceil_div(ceil_div(windows_y, 8),
+                ceil_div(ceil_div(windows_y, 8), most_columns)) * 8)
         slice_size = ((tile_rows - 1) * 2 + 3) * line_size
         # A filter reads one channel, so only rows can share a load.
         if slice_size <= 32768:
-            narrow = reach <= narrow_limit
-            call.variant = "depthwise_i32" if narrow else "depthwise_i64"
+            call.choose("depthwise", reach=max(largest_tensor, x_count + 69714, window_reach))
             bands = ceil_div(windows_y, tile_rows)
             tiles = batch_ * channels_ * bands
             tile_vectors = tile_rows * row_vectors
             worthwhile_tasks = ceil_div(16384, max(slice_size + tile_vectors * 17, 1))
             tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
-            call.launch(
-                CPU_DEPTHWISE_I32 if narrow else CPU_DEPTHWISE_I64,
-                ceil_div(tiles, tasks_per_item),
-                (X, WEIGHTS, OUT),
-                (bands, channels_, height_, line_size, pitch, row_vectors, streaming, tiles,
-                        tasks_per_item, tile_rows, width_, windows_x, windows_y, x_count),
-            )
+            call.launch(CPU_DEPTHWISE, ceil_div(tiles, tasks_per_item), (X, WEIGHTS, OUT),
+                    (bands, channels_, height_, line_size, pitch, row_vectors, streaming, tiles,
+                    tasks_per_item, tile_rows, width_, windows_x, windows_y, x_count))
             return
 
         # Each input serves a block of filters.
-        narrow = reach <= narrow_limit
-        call.variant = "tiles_i32" if narrow else "tiles_i64"
+        call.choose("tiles", reach=max(largest_tensor, x_count + 69714, window_reach))
         wanted_tasks = max(min(batch_ * channels_ * windows_y * windows_x // 7282, 64), 1)
         tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 256))
         pitch2 = tile_width * 8 + 8
         line_size2 = pitch2 * 2
         fitting_rows2 = (32768 // line_size2 - 3) // 2 + 1
         most_rows2 = min(256 // tile_width, fitting_rows2)
-        tile_rows2 = (
-            1 if tile_width < row_vectors
-                    else ceil_div(windows_y, ceil_div(windows_y, max(most_rows2, 1)))
-        )
+        tile_rows2 = (1 if tile_width < row_vectors
+                else ceil_div(windows_y, ceil_div(windows_y, max(most_rows2, 1))))
         slice_size2 = ((tile_rows2 - 1) * 2 + 3) * line_size2
         tile_vectors = tile_rows2 * tile_width
         cheap_blocks = max(ceil_div(slice_size2 // 8 * 60, max(tile_vectors * 9, 1)), 1)
         cheap_chunks = max(1 // cheap_blocks, 1)
         wanted_tiles = ceil_div(wanted_tasks, cheap_chunks)
         plane_tiles = ceil_div(wanted_tiles, batch_ * channels_)
-        fair_rows = (
-            max((windows_y - 1) // max(plane_tiles - 1, 1), 1) if plane_tiles > 1 else windows_y
-        )
+        fair_rows = (max((windows_y - 1) // max(plane_tiles - 1, 1), 1)
+                if plane_tiles > 1 else windows_y)
         block_rows = 8 // gcd(8, tile_width)
-        cut_rows = (
-            min(tile_rows2, max(fair_rows // block_rows * block_rows,
-                    ceil_div(ceil_div(8, tile_width), block_rows) * block_rows))
-                    if plane_tiles > 1 else tile_rows2
-        )
+        cut_rows = (min(tile_rows2,
+                max(fair_rows // block_rows * block_rows,
+                ceil_div(ceil_div(8, tile_width), block_rows) * block_rows))
+                if plane_tiles > 1 else tile_rows2)
         bands = ceil_div(windows_y, cut_rows)
         row_tiles = ceil_div(plane_tiles, windows_y)
-        fair_width = (
-            max((row_vectors - 1) // max(row_tiles - 1, 1), 1) if row_tiles > 1 else row_vectors
-        )
-        cut_width = (
-            min(tile_width, max(fair_width // 8 * 8, 8))
-                    if cut_rows == 1 and row_tiles > 1 else tile_width
-        )
+        fair_width = (max((row_vectors - 1) // max(row_tiles - 1, 1), 1)
+                if row_tiles > 1 else row_vectors)
+        cut_width = (min(tile_width, max(fair_width // 8 * 8, 8))
+                if cut_rows == 1 and row_tiles > 1 else tile_width)
         spans = ceil_div(windows_x, cut_width * 8)
         tiles = batch_ * channels_ * bands * spans
         pitch3 = cut_width * 8 + 8
@@ -145,94 +118,39 @@ def plan(call):
         tile_vectors2 = cut_rows * cut_width
         worthwhile_tasks = ceil_div(16384, max(slice_size3 + tile_vectors2 * 17, 1))
         tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
-        call.launch(
-            CPU_TILES_I32 if narrow else CPU_TILES_I64,
-            ceil_div(tiles, tasks_per_item),
-            (X, WEIGHTS, OUT),
-            (bands, channels_, cut_rows, cut_width, height_, line_size3, pitch3, spans, streaming,
-                    tiles, tasks_per_item, tile_vectors2, width_, windows_x, windows_y, x_count),
-        )
+        call.launch(CPU_TILES, ceil_div(tiles, tasks_per_item), (X, WEIGHTS, OUT),
+                (bands, channels_, cut_rows, cut_width, height_, line_size3, pitch3, spans,
+                streaming, tiles, tasks_per_item, tile_vectors2, width_, windows_x, windows_y,
+                x_count))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if batch_ * channels_ == 0:
-            call.variant = "empty"
-            return
-
         # Inputs are read through the cache, with nothing staged.
         windows = windows_y * windows_x
         count = batch_ * channels_ * windows
-        reach2 = max(largest_tensor, count + 128, window_reach)
-        narrow = reach2 <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_POINTS_I32,
-                ceil_div(count, 128),
-                (X, WEIGHTS, OUT),
-                (count, height_, width_, channels_, *divisor_constants(channels_), windows_x,
-                        *divisor_constants(windows_x), windows_y, *divisor_constants(windows_y)),
-            )
-        else:
-            call.launch(
-                FALLBACK_POINTS_I64,
-                ceil_div(count, 128),
-                (X, WEIGHTS, OUT),
-                (channels_, count, height_, width_, windows_x, windows_y),
-            )
-        return
-
-    # There is nothing to write.
-    if batch_ * channels_ == 0:
-        call.variant = "empty"
+        call.choose("points", reach=max(largest_tensor, count + 128, window_reach))
+        call.launch(FALLBACK_POINTS, ceil_div(count, 128), (X, WEIGHTS, OUT),
+                (count, height_, width_, *as_divisor(channels_), *as_divisor(windows_x),
+                *as_divisor(windows_y)))
         return
 
     # A filter reads one channel, whose rows are whole 16-byte packs.
-    if aligned and width_ % 8 == 0 and windows_x % 8 == 0:
+    if call.aligned and width_ % 8 == 0 and windows_x % 8 == 0:
         runs = windows_x // 8
         count = batch_ * channels_ * windows_y * runs
-        reach2 = max(largest_tensor, count + 512, window_reach)
-        narrow = reach2 <= narrow_limit
-        call.variant = "rows_i32" if narrow else "rows_i64"
-        if narrow:
-            call.launch(
-                GPU_ROWS_I32,
-                ceil_div(count, 256),
-                (X, WEIGHTS, OUT),
-                (count, height_, width_, channels_, *divisor_constants(channels_), runs,
-                        *divisor_constants(runs), windows_y, *divisor_constants(windows_y)),
-            )
-        else:
-            call.launch(
-                GPU_ROWS_I64,
-                ceil_div(count, 256),
-                (X, WEIGHTS, OUT),
-                (channels_, count, height_, runs, width_, windows_y),
-            )
+        call.choose("rows", reach=max(largest_tensor, count + 512, window_reach))
+        call.launch(GPU_ROWS, ceil_div(count, 256), (X, WEIGHTS, OUT),
+                (count, height_, width_, *as_divisor(channels_), *as_divisor(runs),
+                *as_divisor(windows_y)))
         return
 
     # A filter reads one channel, so there is little to stage.
     bands = ceil_div(windows_y, 4)
     count = batch_ * channels_ * bands * windows_x
-    reach2 = max(largest_tensor, count + 256, window_reach)
-    narrow = reach2 <= narrow_limit
-    call.variant = "depthwise_i32" if narrow else "depthwise_i64"
-    if narrow:
-        call.launch(
-            GPU_DEPTHWISE_I32,
-            ceil_div(count, 256),
-            (X, WEIGHTS, OUT),
-            (count, height_, width_, windows_y, bands, *divisor_constants(bands), channels_,
-                    *divisor_constants(channels_), windows_x, *divisor_constants(windows_x)),
-        )
-    else:
-        call.launch(
-            GPU_DEPTHWISE_I64,
-            ceil_div(count, 256),
-            (X, WEIGHTS, OUT),
-            (bands, channels_, count, height_, width_, windows_x, windows_y),
-        )
+    call.choose("depthwise", reach=max(largest_tensor, count + 256, window_reach))
+    call.launch(GPU_DEPTHWISE, ceil_div(count, 256), (X, WEIGHTS, OUT),
+            (count, height_, width_, windows_y, *as_divisor(bands), *as_divisor(channels_),
+            *as_divisor(windows_x)))
 
 
 def load(queue, schedule=None, source=None):

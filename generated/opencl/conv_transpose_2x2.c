@@ -16,68 +16,31 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-enum {
-    CPU_PHASES_I32,
-    CPU_PHASES_I64,
-    CPU_POINTS_I32,
-    CPU_POINTS_I64,
-    GPU_PHASES_I32,
-    GPU_PHASES_I64,
-    GPU_POINTS_I32,
-    GPU_POINTS_I64,
-    FALLBACK_POINTS_I32,
-    FALLBACK_POINTS_I64,
-};
+enum { CPU_PHASES, CPU_POINTS, GPU_PHASES, GPU_POINTS, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"conv_transpose_2x2_cpu_phases_i32", 1, 32, NULL},
-    {"conv_transpose_2x2_cpu_phases_i64", 1, 64, NULL},
-    {"conv_transpose_2x2_cpu_points_i32", 1, 32, NULL},
-    {"conv_transpose_2x2_cpu_points_i64", 1, 64, NULL},
-    {"conv_transpose_2x2_gpu_phases_i32", 256, 32, NULL},
-    {"conv_transpose_2x2_gpu_phases_i64", 256, 64, NULL},
-    {"conv_transpose_2x2_gpu_points_i32", 256, 32, NULL},
-    {"conv_transpose_2x2_gpu_points_i64", 256, 64, NULL},
-    {"conv_transpose_2x2_fallback_points_i32", 32, 32, NULL},
-    {"conv_transpose_2x2_fallback_points_i64", 32, 64, NULL},
+    TWINS(CPU_PHASES, "conv_transpose_2x2_cpu_phases", CPU, 1),
+    TWINS(CPU_POINTS, "conv_transpose_2x2_cpu_points", CPU, 1),
+    TWINS(GPU_PHASES, "conv_transpose_2x2_gpu_phases", GPU, 256),
+    TWINS(GPU_POINTS, "conv_transpose_2x2_gpu_points", GPU, 256),
+    TWINS(FALLBACK_POINTS, "conv_transpose_2x2_gpu_points", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t channels_ = call->shapes[X].extents[1];
-    const int64_t height_ = call->shapes[X].extents[2];
-    const int64_t width_ = call->shapes[X].extents[3];
-    if (call->shapes[WEIGHTS].rank != 4) {
-        return opsmith_wrong_rank(call, WEIGHTS, 4);
-    }
-    const int64_t filters_ = call->shapes[WEIGHTS].extents[1];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
-    if ((status = opsmith_expect(call, WEIGHTS, call->shapes[WEIGHTS],
-            OPSMITH_SHAPE(4, channels_, filters_, 2, 2))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, BIAS, call->shapes[BIAS],
-            OPSMITH_SHAPE(1, filters_))) != 0) {
-        return status;
-    }
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), channels_ = EXTENT(X, 1), height_ = EXTENT(X, 2),
+            width_ = EXTENT(X, 3);
+    REQUIRE_RANK(WEIGHTS, 4);
+    const int64_t filters_ = EXTENT(WEIGHTS, 1);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
+    REQUIRE_SHAPE(WEIGHTS, SHAPE(4, channels_, filters_, 2, 2));
+    REQUIRE_SHAPE(BIAS, SHAPE(1, filters_));
     const int64_t full_y = SUM(PRODUCT(MINUS(height_, 1), 2), 2);
     const int64_t full_x = SUM(PRODUCT(MINUS(width_, 1), 2), 2);
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, filters_, full_y, full_x);
+    call->shapes[OUT] = SHAPE(4, batch_, filters_, full_y, full_x);
 
     const int64_t windows_x = CEIL_DIV(full_x, 2);
     const int64_t windows_y = CEIL_DIV(full_y, 2);
@@ -91,21 +54,18 @@ static int plan(opsmith_call *call)
     const int64_t plane_outputs = PRODUCT(full_y, full_x);
     const int64_t count = PRODUCT(batch_, blocks, plane_outputs);
 
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (PRODUCT(batch_, filters_) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
+    /* There is nothing to write. */
+    if (PRODUCT(batch_, filters_) == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
+    if (call->on_cpu) {
         /* Each phase of the stride is a plain convolution. */
         if (channels_ > 0) {
             const int64_t overrun = SUM(windows_x, 65576);
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(SUM(x_count, overrun), 1056), 4096),
-                    padded_reach, SUM(channels_, 512), window_reach);
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "phases_i32" : "phases_i64";
+            CHOOSE("phases", MOST(largest_tensor, SUM(MOST(SUM(x_count, overrun), 1056), 4096),
+                    padded_reach, SUM(channels_, 512), window_reach));
             const int64_t task_outputs = CEIL_DIV(65536, MOST(channels_, 1));
             const int64_t wanted_tasks =
                     MOST(LEAST(DIV(PRODUCT(batch_, filters_, full_y, full_x), task_outputs), 64),
@@ -128,7 +88,7 @@ static int plan(opsmith_call *call)
             const int64_t plane_tiles = CEIL_DIV(wanted_tiles, batch_);
             const int64_t fair_rows = plane_tiles > 1
                     ? MOST(DIV(MINUS(windows_y, 1), MOST(MINUS(plane_tiles, 1), 1)), 1) : windows_y;
-            const int64_t block_rows = DIV(3, opsmith_gcd(3, tile_width));
+            const int64_t block_rows = DIV(3, GCD(3, tile_width));
             const int64_t cut_rows = plane_tiles > 1
                     ? LEAST(tile_rows, MOST(PRODUCT(DIV(fair_rows, block_rows), block_rows),
                     PRODUCT(CEIL_DIV(CEIL_DIV(12, tile_width), block_rows), block_rows)))
@@ -164,70 +124,40 @@ static int plan(opsmith_call *call)
             const int64_t streaming = PRODUCT(batch_, filters_, full_y, full_x, 4) >= 8388608
                     && (MOD(PRODUCT(full_x, 4), 64) == 0 || PRODUCT(full_x, 4) >= 1024);
             const int64_t sum_blocks = CEIL_DIV(channels_, slice_step);
-            opsmith_add_launch(call, narrow ? CPU_PHASES_I32 : CPU_PHASES_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(bands, chunk_size, chunks, cut_rows, cut_width, filters_,
-                    height_, full_x, full_y, pitch2, plain_slices, points, slice_size2, slice_step,
-                    channels_, spans, streaming, sum_blocks, tasks, tasks_per_item, tile_vectors2,
-                    width_, windows_x, windows_y, x_count));
+            LAUNCH(CPU_PHASES, CEIL_DIV(tasks, tasks_per_item), (X, WEIGHTS, BIAS, OUT),
+                    (bands, chunk_size, chunks, cut_rows, cut_width, filters_, height_, full_x,
+                    full_y, pitch2, plain_slices, points, slice_size2, slice_step, channels_,
+                    spans, streaming, sum_blocks, tasks, tasks_per_item, tile_vectors2, width_,
+                    windows_x, windows_y, x_count));
             return OPSMITH_OK;
         }
 
         /* No tile can hold a window. */
-        const int64_t reach =
-                MOST(largest_tensor, padded_reach, SUM(channels_, 512), window_reach, 4096);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
+        CHOOSE("points", MOST(largest_tensor, padded_reach, SUM(channels_, 512), window_reach,
+                4096));
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(channels_, 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(out_count, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
-                CEIL_DIV(out_count, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(filters_, height_, channels_, full_x, full_y, out_count,
-                tasks_per_item, width_));
+        LAUNCH(CPU_POINTS, CEIL_DIV(out_count, tasks_per_item), (X, WEIGHTS, BIAS, OUT),
+                (filters_, height_, channels_, full_x, full_y, out_count, tasks_per_item, width_));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (PRODUCT(batch_, filters_) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* Inputs are read through the cache, with nothing staged. */
-        const int64_t reach =
-                MOST(largest_tensor, SUM(count, 32), padded_reach, SUM(channels_, 512),
-                window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(count, 32),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(count, filters_, height_, channels_, width_, blocks,
-                    DIVISOR(blocks), full_x, DIVISOR(full_x), full_y, DIVISOR(full_y)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(count, 32),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(blocks, count, filters_, height_, channels_, full_x, full_y,
-                    width_));
-        }
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (PRODUCT(batch_, filters_) == 0) {
-        call->variant = "empty";
+        CHOOSE("points", MOST(largest_tensor, SUM(count, 32), padded_reach, SUM(channels_, 512),
+                window_reach));
+        LAUNCH(FALLBACK_POINTS, CEIL_DIV(count, 32), (X, WEIGHTS, BIAS, OUT),
+                (count, filters_, height_, channels_, width_, DIVISOR(blocks), DIVISOR(full_x),
+                DIVISOR(full_y)));
         return OPSMITH_OK;
     }
 
     /* Each phase of the stride is a plain convolution. */
     if (channels_ > 0) {
         const int64_t useful_team =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(PRODUCT(windows_y,
-                windows_x), 4))), 64);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(PRODUCT(windows_y, windows_x), 4))), 64);
         const int64_t teams =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(filters_, 8))),
-                DIV(256, useful_team), 16);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(filters_, 8))), DIV(256, useful_team), 16);
         const int64_t team_size = DIV(256, teams);
         const int64_t most_columns =
                 MOST(LEAST(MOST(DIV(PRODUCT(team_size, 4), windows_y), 64), PRODUCT(team_size, 4),
@@ -237,11 +167,9 @@ static int plan(opsmith_call *call)
         const int64_t most_rows =
                 MOST(LEAST(DIV(PRODUCT(team_size, 4), tile_columns), fitting_rows), 1);
         const int64_t tile_rows = CEIL_DIV(windows_y, CEIL_DIV(windows_y, most_rows));
-        const int64_t reach =
-                MOST(largest_tensor, SUM(filters_, 2048), SUM(padded_reach, tile_rows, 8192),
-                padded_reach, SUM(channels_, 512), window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "phases_i32" : "phases_i64";
+        CHOOSE("phases", MOST(largest_tensor, SUM(filters_, 2048),
+                SUM(padded_reach, tile_rows, 8192), padded_reach, SUM(channels_, 512),
+                window_reach));
         const int64_t bands = CEIL_DIV(windows_y, tile_rows);
         const int64_t spans = CEIL_DIV(windows_x, tile_columns);
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
@@ -250,39 +178,20 @@ static int plan(opsmith_call *call)
                 MOST(LEAST(DIV(4096, PRODUCT(teams, 8)), DIV(4096, slice_size), 16), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
         const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_PHASES_I32, PRODUCT(batch_, bands, spans, chunks, 4),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(filters_, height_, full_x, full_y, plain_slices, plane_outputs,
-                    slice_size, channels_, teams, width_, windows_x, windows_y, bands,
-                    DIVISOR(bands), chunks, DIVISOR(chunks), tile_columns, DIVISOR(tile_columns),
-                    slice_step, DIVISOR(slice_step), spans, DIVISOR(spans), team_size,
-                    DIVISOR(team_size), tile_rows, DIVISOR(tile_rows)));
-        } else {
-            opsmith_add_launch(call, GPU_PHASES_I64, PRODUCT(batch_, bands, spans, chunks, 4),
-                    OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(bands, chunks, filters_, height_, tile_columns, full_x, full_y,
-                    plain_slices, plane_outputs, slice_size, slice_step, channels_, spans,
-                    team_size, teams, tile_rows, width_, windows_x, windows_y));
-        }
+        LAUNCH(GPU_PHASES, PRODUCT(batch_, bands, spans, chunks, 4), (X, WEIGHTS, BIAS, OUT),
+                (filters_, height_, full_x, full_y, plain_slices, plane_outputs, slice_size,
+                channels_, teams, width_, windows_x, windows_y, DIVISOR(bands), DIVISOR(chunks),
+                DIVISOR(slice_step), DIVISOR(spans), DIVISOR(team_size), DIVISOR(tile_columns),
+                DIVISOR(tile_rows)));
         return OPSMITH_OK;
     }
 
     /* Inputs are read through the cache, with nothing staged. */
-    const int64_t reach =
-            MOST(largest_tensor, SUM(count, 256), padded_reach, SUM(channels_, 512), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_POINTS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(count, filters_, height_, channels_, width_, blocks, DIVISOR(blocks),
-                full_x, DIVISOR(full_x), full_y, DIVISOR(full_y)));
-    } else {
-        opsmith_add_launch(call, GPU_POINTS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(blocks, count, filters_, height_, channels_, full_x, full_y, width_));
-    }
+    CHOOSE("points", MOST(largest_tensor, SUM(count, 256), padded_reach, SUM(channels_, 512),
+            window_reach));
+    LAUNCH(GPU_POINTS, CEIL_DIV(count, 256), (X, WEIGHTS, BIAS, OUT),
+            (count, filters_, height_, channels_, width_, DIVISOR(blocks), DIVISOR(full_x),
+            DIVISOR(full_y)));
     return OPSMITH_OK;
 }
 
@@ -293,14 +202,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 10,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -9,9 +9,27 @@
 //   kernels/conv/cpu.mako
 //   kernels/conv/cpu_transposed.mako
 //   kernels/conv/gpu.mako
+//   kernels/conv/gpu_teams.mako
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define as_uindex8 BY_WIDTH(as_uint8, as_ulong8)
+#define index8 BY_WIDTH(int8, long8)
+#define index_t BY_WIDTH(int, long)
+#define uindex8 BY_WIDTH(uint8, ulong8)
+#define uindex_t BY_WIDTH(uint, ulong)
 
 #ifdef SCHEDULE_CPU
 
@@ -29,80 +47,48 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f32_f32x8_i32(__global const float *from, const int offset,
-        const int count, const int first, const int extent)
-{
-    float8 loaded;
-    if (offset >= 0 && offset <= count - 8) {
-        loaded = vload8(0, from + offset);
-    } else {
-        float lanes[8];
-        for (int n = 0; n < 8; ++n) {
-            lanes[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0;
-        }
-        loaded = vload8(0, lanes);
-    }
-    const uint8 place = as_uint8((int8)(first) + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return place < (uint)extent ? loaded : (float8)(0.0f);
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 // Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
 // terms are then added to something small, so a long sum does not drift.
 static inline void settle_f32x8(float8 *total, float8 *running)
 {
     const float8 sum = *total + *running;
-    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);  // none once it is infinite
+    // none once it is infinite
+    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);
     *total = sum;
 }
 
 // The lanes of two half vectors, in turns.
-static inline float8 zip_half_f32x8(const float4 even, const float4 odd)
+static inline float8 zip_f32x8_f32x4(const float4 even, const float4 odd)
 {
     return (float8)(even, odd).s04152637;
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void stream_copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
-}
-
-// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f32_f32x8_i64(__global const float *from, const long offset,
-        const long count, const long first, const long extent)
-{
-    float8 loaded;
-    if (offset >= 0 && offset <= count - 8) {
-        loaded = vload8(0, from + offset);
-    } else {
-        float lanes[8];
-        for (int n = 0; n < 8; ++n) {
-            lanes[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0;
-        }
-        loaded = vload8(0, lanes);
-    }
-    const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return convert_int8(place < (ulong)extent) ? loaded : (float8)(0.0f);
 }
 
 // Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
@@ -114,211 +100,44 @@ static inline void settle_f32(float *total, float *running)
     *total = sum;
 }
 
-// Each phase of the stride is a convolution with some of the taps, over one copy of a tile.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void conv_transpose_2x2_cpu_phases_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global const float *restrict bias, const ulong bias_start,
-    __global float *restrict out, const ulong out_start,
-    const int bands, const int chunk_size, const int chunks, const int cut_rows,
-    const int cut_width, const int filters, const int height, const int outputs_x,
-    const int outputs_y, const int pitch, const int plain_slices, const int points,
-    const int slice_size, const int slice_step, const int slices, const int spans,
-    const int streaming, const int sum_blocks, const int tasks, const int tasks_per_item,
-    const int tile_vectors, const int width, const int windows_x, const int windows_y,
-    const int x_count)
+#endif  // READ_BEFORE
+
+// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
+#define load_within_f32x8_f32 AT_WIDTH(load_within_f32x8_f32)
+static inline float8 load_within_f32x8_f32(__global const float *from, const index_t offset,
+        const index_t count, const index_t first, const index_t extent)
 {
-    x += x_start;
-    weights += weights_start;
-    bias += bias_start;
-    out += out_start;
-
-    float tile[32768] __attribute__((aligned(64)));  // the slices of a step
-    float sums[65536] __attribute__((aligned(64)));  // filters x phases x windows
-    float settled[65536] __attribute__((aligned(64)));  // the earlier part of very long sums
-    float totals[16384] __attribute__((aligned(64)));  // of one row of outputs
-    float copied[2048][4];  // weights, for each tap and slice
-    int origins[66];  // of each vector of windows, in a slice
-    for (int n = 0; n < tile_vectors; ++n) {
-        origins[n] = n / cut_width * pitch + n % cut_width * 8;
-    }
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int chunk_flat = task / 2;
-        const int span_flat = chunk_flat / chunks;
-        const int band_flat = span_flat / spans;
-        const int span = span_flat - band_flat * spans;
-        const int left = span * cut_width * 8;
-        const int columns = min(windows_x - left, cut_width * 8);
-        const int used_vectors = (columns + 7) / 8;
-        const int sample = band_flat / bands;
-        const int band = band_flat - sample * bands;
-        const int top = band * cut_rows;
-        const int rows = min(windows_y - top, cut_rows);
-        const int used = rows * used_vectors;
-        const int length = used_vectors * 8;
-        const int size = min(columns * 2, outputs_x - left * 2);
-        const int chunk = chunk_flat - span_flat * chunks;
-        const int first_filter = chunk * chunk_size;
-        const int filter_count = min(filters - first_filter, chunk_size);
-        const int line_phase = task % 2;
-        const int last_y = line_phase / 2;
-        const int phase_y = line_phase - last_y * 2;
-        for (int first = 0; first < slices; first += slice_step) {
-            const int count = min(slices - first, slice_step);
-            for (int slice = 0; slice < count; ++slice) {
-                const int input_slice = first + slice;
-                for (int line = 0; line < rows; ++line) {
-                    const int point_y = top + line;
-                    const int target = slice * slice_size + line * pitch;
-                    if (point_y < height) {
-                        const int source = ((sample * slices + input_slice) * height
-                                + point_y) * width;
-                        const int ahead = source + left
-                                + min(points, (x_count - (source + left)) / 2) * 2;
-                        for (int n = 0; n < length; n += 8) {
-                            PREFETCH(&x[ahead + n]);
-                            vstore8(load_within_f32_f32x8_i32(x, source + left + n, x_count,
-                                    left + n, width), 0, &tile[target + n]);
-                        }
-                    } else {
-                        for (int n = 0; n < pitch; n += 8) {
-                            vstore8((float8)(0.0f), 0, &tile[target + n]);
-                        }
-                    }
-                }
-            }
-
-            for (int done = 0; done < filter_count; done += 4) {
-                for (int slice = 0; slice < count; ++slice) {
-                    const int input_slice = first + slice;
-                    for (int tx = 0; tx < 2; ++tx) {
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            copied[tx * slice_step + slice][m] =
-                                    weights[((input_slice * filters
-                                    + min(first_filter + done + m, filters - 1)) * 2 + phase_y) * 2
-                                    + tx];
-                        }
-                    }
-                }
-                for (int j = 0; j < used; j += 3) {
-                    #pragma unroll 1
-                    for (int phase = 0; phase < 2; ++phase) {
-                        const float *windows_at[3];
-                        float8 block[4][3];
-                        #pragma unroll
-                        for (int n = 0; n < 3; ++n) {
-                            windows_at[n] = &tile[origins[min(j + n, used - 1)]];
-                            #pragma unroll
-                            for (int m = 0; m < 4; ++m) {
-                                block[m][n] = first == 0
-                                        ? (float8)(bias[min(first_filter + done + m, filters - 1)])
-                                        : (float8)(0.0f);
-                            }
-                        }
-                        const int last_x = phase / 2;
-                        const int shift = last_y * pitch + last_x;
-                        const int phase_x = phase - last_x * 2;
-                        #pragma unroll 1
-                        for (int slice = 0; slice < count; ++slice) {
-                            const int offset = shift + slice * slice_size;
-                            float8 under[3];
-                            under[0] = vload8(0, &windows_at[0][offset]);
-                            under[1] = vload8(0, &windows_at[1][offset]);
-                            under[2] = vload8(0, &windows_at[2][offset]);
-                            #pragma unroll
-                            for (int m = 0; m < 4; ++m) {
-                                const float weight = copied[phase_x * slice_step + slice][m];
-                                #pragma unroll
-                                for (int n = 0; n < 3; ++n) {
-                                    block[m][n] += weight * under[n];
-                                }
-                            }
-                        }
-                        if (first != 0) {
-                            #pragma unroll
-                            for (int m = 0; m < 4; ++m) {
-                                #pragma unroll
-                                for (int n = 0; n < 3; ++n) {
-                                    block[m][n] += vload8(0,
-                                            &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
-                                }
-                            }
-                        }
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            #pragma unroll
-                            for (int n = 0; n < 3; ++n) {
-                                vstore8(block[m][n], 0,
-                                        &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
-                            }
-                        }
-                        if (sum_blocks > 64 && (first % plain_slices == 0
-                                || slices - first <= slice_step)) {
-                            #pragma unroll 1
-                            for (int m = 0; m < 4; ++m) {
-                                #pragma unroll 1
-                                for (int n = 0; n < 3; ++n) {
-                                    const int place = (done + m) * 1056 + phase * 528 + (j + n) * 8;
-                                    float8 total = first == 0
-                                            ? (float8)(0.0f) : vload8(0, &settled[place]);
-                                    float8 rest = vload8(0, &sums[place]);
-                                    settle_f32x8(&total, &rest);
-                                    vstore8(total, 0, &settled[place]);
-                                    vstore8(slices - first <= slice_step ? total : rest, 0,
-                                            &sums[place]);
-                                }
-                            }
-                        }
-                    }
-                }
-                if (first + count == slices) {
-                    const int taken = min(filter_count - done, 4);
-                    for (int m = 0; m < taken; ++m) {
-                        for (int row = 0; row < rows; ++row) {
-                            const int output_y = (top + row) * 2 + line_phase;
-                            if (output_y < outputs_y) {
-                                const int row_sums = (done + m) * 1056 + row * cut_width * 8;
-                                for (int n = 0; n < columns; n += 8) {
-                                    const float8 even = vload8(0, &sums[row_sums + n]);
-                                    const float8 odd = vload8(0, &sums[row_sums + n + 528]);
-                                    vstore8(zip_half_f32x8(even.lo, odd.lo), 0, &totals[n * 2]);
-                                    vstore8(zip_half_f32x8(even.hi, odd.hi), 0, &totals[n * 2 + 8]);
-                                }
-                                const int output = ((sample * filters + first_filter + done
-                                        + m) * outputs_y + output_y) * outputs_x + left * 2;
-                                if (streaming) {
-                                    stream_private_f32(&out[output], totals, size);
-                                } else {
-                                    copy_private_f32(&out[output], totals, size);
-                                }
-                            }
-                        }
-                    }
-                }
-            }
+    float8 loaded;
+    if (offset >= 0 && offset <= count - 8) {
+        loaded = vload8(0, from + offset);
+    } else {
+        float some[8];
+        for (int n = 0; n < 8; ++n) {
+            some[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0.0f;
         }
+        loaded = vload8(0, some);
     }
+    const uindex8 place =
+            as_uindex8((index8)(first)
+            + (index8)((index_t)0, (index_t)1, (index_t)2, (index_t)3, (index_t)4, (index_t)5,
+            (index_t)6, (index_t)7));
+    return convert_int8(place < (uindex_t)extent) ? loaded : (float8)(0.0f);
 }
 
 // Each phase of the stride is a convolution with some of the taps, over one copy of a tile.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void conv_transpose_2x2_cpu_phases_i64(
+void AT_WIDTH(conv_transpose_2x2_cpu_phases)(
     __global const float *restrict x, const ulong x_start,
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const long bands, const long chunk_size, const long chunks, const long cut_rows,
-    const long cut_width, const long filters, const long height, const long outputs_x,
-    const long outputs_y, const long pitch, const long plain_slices, const long points,
-    const long slice_size, const long slice_step, const long slices, const long spans,
-    const long streaming, const long sum_blocks, const long tasks, const long tasks_per_item,
-    const long tile_vectors, const long width, const long windows_x, const long windows_y,
-    const long x_count)
+    const index_t bands, const index_t chunk_size, const index_t chunks, const index_t cut_rows,
+    const index_t cut_width, const index_t filters, const index_t height, const index_t outputs_x,
+    const index_t outputs_y, const index_t pitch, const index_t plain_slices, const index_t points,
+    const index_t slice_size, const index_t slice_step, const index_t slices, const index_t spans,
+    const index_t streaming, const index_t sum_blocks, const index_t tasks,
+    const index_t tasks_per_item, const index_t tile_vectors, const index_t width,
+    const index_t windows_x, const index_t windows_y, const index_t x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -330,163 +149,164 @@ void conv_transpose_2x2_cpu_phases_i64(
     float settled[65536] __attribute__((aligned(64)));  // the earlier part of very long sums
     float totals[16384] __attribute__((aligned(64)));  // of one row of outputs
     float copied[2048][4];  // weights, for each tap and slice
-    long origins[66];  // of each vector of windows, in a slice
-    for (long n = 0; n < tile_vectors; ++n) {
+    index_t origins[66];  // of each vector of windows, in a slice
+    for (index_t n = 0; n < tile_vectors; ++n) {
         origins[n] = n / cut_width * pitch + n % cut_width * 8;
     }
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long chunk_flat = task / 2;
-        const long span_flat = chunk_flat / chunks;
-        const long band_flat = span_flat / spans;
-        const long span = span_flat - band_flat * spans;
-        const long left = span * cut_width * 8;
-        const long columns = min(windows_x - left, cut_width * 8);
-        const long used_vectors = (columns + 7) / 8;
-        const long sample = band_flat / bands;
-        const long band = band_flat - sample * bands;
-        const long top = band * cut_rows;
-        const long rows = min(windows_y - top, cut_rows);
-        const long used = rows * used_vectors;
-        const long length = used_vectors * 8;
-        const long size = min(columns * 2, outputs_x - left * 2);
-        const long chunk = chunk_flat - span_flat * chunks;
-        const long first_filter = chunk * chunk_size;
-        const long filter_count = min(filters - first_filter, chunk_size);
-        const long line_phase = task % 2;
-        const long last_y = line_phase / 2;
-        const long phase_y = line_phase - last_y * 2;
-        for (long first = 0; first < slices; first += slice_step) {
-            const long count = min(slices - first, slice_step);
-            for (long slice = 0; slice < count; ++slice) {
-                const long input_slice = first + slice;
-                for (long line = 0; line < rows; ++line) {
-                    const long point_y = top + line;
-                    const long target = slice * slice_size + line * pitch;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t chunk_flat = task / 2;
+        const index_t span_flat = chunk_flat / chunks;
+        const index_t band_flat = span_flat / spans;
+        const index_t sample = band_flat / bands;
+        const index_t band = band_flat - sample * bands;
+        const index_t top = band * cut_rows;
+        const index_t rows = min(windows_y - top, cut_rows);
+        const index_t span = span_flat - band_flat * spans;
+        const index_t left = span * cut_width * 8;
+        const index_t columns = min(windows_x - left, cut_width * 8);
+        const index_t used = rows * ((columns + 7) / 8);
+        const index_t chunk = chunk_flat - span_flat * chunks;
+        const index_t first_filter = chunk * chunk_size;
+        const index_t filter_count = min(filters - first_filter, chunk_size);
+        const index_t line_phase = task % 2;
+        const index_t last_y = line_phase / 2;
+        const index_t phase_y = line_phase - last_y * 2;
+        for (index_t first = 0; first < slices; first += slice_step) {
+            const index_t count = min(slices - first, slice_step);
+            const index_t length = (columns + 7) / 8 * 8;
+            for (index_t slice = 0; slice < count; ++slice) {
+                const index_t input_slice = first + slice;
+                for (index_t line = 0; line < rows; ++line) {
+                    const index_t point_y = top + line;
+                    const index_t target = slice * slice_size + line * pitch;
                     if (point_y < height) {
-                        const long source = ((sample * slices + input_slice) * height
-                                + point_y) * width;
-                        const long ahead = source + left
-                                + min(points, (x_count - (source + left)) / 2) * 2;
-                        for (long n = 0; n < length; n += 8) {
+                        const index_t source =
+                                ((sample * slices + input_slice) * height + point_y) * width;
+                        const index_t here = source + left;
+                        const index_t ahead = here + min(points, (x_count - here) / 2) * 2;
+                        for (index_t n = 0; n < length; n += 8) {
                             PREFETCH(&x[ahead + n]);
-                            vstore8(load_within_f32_f32x8_i64(x, source + left + n, x_count,
-                                    left + n, width), 0, &tile[target + n]);
+                            vstore8(load_within_f32x8_f32(x, source + left + n, x_count, left + n,
+                                    width), 0, &tile[target + n]);
                         }
                     } else {
-                        for (long n = 0; n < pitch; n += 8) {
+                        for (index_t n = 0; n < pitch; n += 8) {
                             vstore8((float8)(0.0f), 0, &tile[target + n]);
                         }
                     }
                 }
             }
 
-            for (long done = 0; done < filter_count; done += 4) {
-                for (long slice = 0; slice < count; ++slice) {
-                    const long input_slice = first + slice;
-                    for (long tx = 0; tx < 2; ++tx) {
+            for (index_t done = 0; done < filter_count; done += 4) {
+                for (index_t slice = 0; slice < count; ++slice) {
+                    const index_t input_slice = first + slice;
+                    for (index_t tx = 0; tx < 2; ++tx) {
                         #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
+                        for (index_t m = 0; m < 4; ++m) {
+                            const index_t filter = min(first_filter + done + m, filters - 1);
                             copied[tx * slice_step + slice][m] =
-                                    weights[((input_slice * filters
-                                    + min(first_filter + done + m, filters - 1)) * 2 + phase_y) * 2
+                                    weights[((input_slice * filters + filter) * 2 + phase_y) * 2
                                     + tx];
                         }
                     }
                 }
-                for (long j = 0; j < used; j += 3) {
+                for (index_t j = 0; j < used; j += 3) {
                     #pragma unroll 1
-                    for (long phase = 0; phase < 2; ++phase) {
+                    for (index_t phase = 0; phase < 2; ++phase) {
                         const float *windows_at[3];
                         float8 block[4][3];
                         #pragma unroll
-                        for (long n = 0; n < 3; ++n) {
-                            windows_at[n] = &tile[origins[min(j + n, used - 1)]];
+                        for (index_t n = 0; n < 3; ++n) {
+                            const index_t number = min(j + n, used - 1);
+                            windows_at[n] = &tile[origins[number]];
                             #pragma unroll
-                            for (long m = 0; m < 4; ++m) {
+                            for (index_t m = 0; m < 4; ++m) {
                                 block[m][n] = first == 0
                                         ? (float8)(bias[min(first_filter + done + m, filters - 1)])
                                         : (float8)(0.0f);
                             }
                         }
-                        const long last_x = phase / 2;
-                        const long shift = last_y * pitch + last_x;
-                        const long phase_x = phase - last_x * 2;
+                        const index_t last_x = phase / 2;
+                        const index_t phase_x = phase - last_x * 2;
                         #pragma unroll 1
-                        for (long slice = 0; slice < count; ++slice) {
-                            const long offset = shift + slice * slice_size;
+                        for (index_t slice = 0; slice < count; ++slice) {
+                            const index_t offset = last_y * pitch + last_x + slice * slice_size;
                             float8 under[3];
                             under[0] = vload8(0, &windows_at[0][offset]);
                             under[1] = vload8(0, &windows_at[1][offset]);
                             under[2] = vload8(0, &windows_at[2][offset]);
                             #pragma unroll
-                            for (long m = 0; m < 4; ++m) {
+                            for (index_t m = 0; m < 4; ++m) {
                                 const float weight = copied[phase_x * slice_step + slice][m];
                                 #pragma unroll
-                                for (long n = 0; n < 3; ++n) {
+                                for (index_t n = 0; n < 3; ++n) {
                                     block[m][n] += weight * under[n];
                                 }
                             }
                         }
                         if (first != 0) {
                             #pragma unroll
-                            for (long m = 0; m < 4; ++m) {
+                            for (index_t m = 0; m < 4; ++m) {
                                 #pragma unroll
-                                for (long n = 0; n < 3; ++n) {
+                                for (index_t n = 0; n < 3; ++n) {
                                     block[m][n] += vload8(0,
                                             &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
                                 }
                             }
                         }
                         #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
+                        for (index_t m = 0; m < 4; ++m) {
                             #pragma unroll
-                            for (long n = 0; n < 3; ++n) {
+                            for (index_t n = 0; n < 3; ++n) {
                                 vstore8(block[m][n], 0,
                                         &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
                             }
                         }
-                        if (sum_blocks > 64 && (first % plain_slices == 0
-                                || slices - first <= slice_step)) {
+                        const bool is_last = slices - first <= slice_step;
+                        if (sum_blocks > 64 && (first % plain_slices == 0 || is_last)) {
                             #pragma unroll 1
-                            for (long m = 0; m < 4; ++m) {
+                            for (index_t m = 0; m < 4; ++m) {
                                 #pragma unroll 1
-                                for (long n = 0; n < 3; ++n) {
-                                    const long place = (done + m) * 1056 + phase * 528
-                                            + (j + n) * 8;
+                                for (index_t n = 0; n < 3; ++n) {
+                                    const index_t place =
+                                            (done + m) * 1056 + phase * 528 + (j + n) * 8;
                                     float8 total = first == 0
                                             ? (float8)(0.0f) : vload8(0, &settled[place]);
                                     float8 rest = vload8(0, &sums[place]);
                                     settle_f32x8(&total, &rest);
                                     vstore8(total, 0, &settled[place]);
-                                    vstore8(slices - first <= slice_step ? total : rest, 0,
-                                            &sums[place]);
+                                    vstore8(is_last ? total : rest, 0, &sums[place]);
                                 }
                             }
                         }
                     }
                 }
-                if (first + count == slices) {
-                    const long taken = min(filter_count - done, 4L);
-                    for (long m = 0; m < taken; ++m) {
-                        for (long row = 0; row < rows; ++row) {
-                            const long output_y = (top + row) * 2 + line_phase;
+                if (first + min(slices - first, slice_step) == slices) {
+                    const index_t taken = min(filter_count - done, (index_t)4);
+                    for (index_t m = 0; m < taken; ++m) {
+                        for (index_t row = 0; row < rows; ++row) {
+                            const index_t output_y = (top + row) * 2 + line_phase;
                             if (output_y < outputs_y) {
-                                const long row_sums = (done + m) * 1056 + row * cut_width * 8;
-                                for (long n = 0; n < columns; n += 8) {
+                                const index_t row_sums = (done + m) * 1056 + row * cut_width * 8;
+                                for (index_t n = 0; n < columns; n += 8) {
                                     const float8 even = vload8(0, &sums[row_sums + n]);
                                     const float8 odd = vload8(0, &sums[row_sums + n + 528]);
-                                    vstore8(zip_half_f32x8(even.lo, odd.lo), 0, &totals[n * 2]);
-                                    vstore8(zip_half_f32x8(even.hi, odd.hi), 0, &totals[n * 2 + 8]);
+                                    vstore8(zip_f32x8_f32x4(even.lo, odd.lo), 0, &totals[n * 2]);
+                                    vstore8(zip_f32x8_f32x4(even.hi, odd.hi), 0,
+                                            &totals[n * 2 + 8]);
                                 }
-                                const long output = ((sample * filters + first_filter + done
-                                        + m) * outputs_y + output_y) * outputs_x + left * 2;
+                                const index_t filter = first_filter + done + m, output_x = left * 2;
+                                const index_t output =
+                                        ((sample * filters + filter) * outputs_y
+                                        + output_y) * outputs_x + output_x;
+                                const index_t size = min(columns * 2, outputs_x - output_x);
                                 if (streaming) {
-                                    stream_private_f32(&out[output], totals, size);
+                                    stream_copy_f32_private(&out[output], totals, size);
                                 } else {
-                                    copy_private_f32(&out[output], totals, size);
+                                    copy_f32_private(&out[output], totals, size);
                                 }
                             }
                         }
@@ -499,109 +319,70 @@ void conv_transpose_2x2_cpu_phases_i64(
 
 // Sums one window for one filter.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void conv_transpose_2x2_cpu_points_i32(
+void AT_WIDTH(conv_transpose_2x2_cpu_points)(
     __global const float *restrict x, const ulong x_start,
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const int filters, const int height, const int input_channels, const int outputs_x,
-    const int outputs_y, const int tasks, const int tasks_per_item, const int width)
+    const index_t filters, const index_t height, const index_t input_channels,
+    const index_t outputs_x, const index_t outputs_y, const index_t tasks,
+    const index_t tasks_per_item, const index_t width)
 {
     x += x_start;
     weights += weights_start;
     bias += bias_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        float sums[1] = {0};
-        float settled[1];
-        settled[0] = 0.0f;
-        const int y_flat = task / outputs_x;
-        const int block_flat = y_flat / outputs_y;
-        const int y = y_flat - block_flat * outputs_y;
-        const int last_y = y / 2;
-        const int phase_y = y - last_y * 2;
-        const int x2 = task - y_flat * outputs_x;
-        const int last_x = x2 / 2;
-        const int phase_x = x2 - last_x * 2;
-        const int sample = block_flat / filters;
-        const int block = block_flat - sample * filters;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        float sums = 0.0f;
+        float settled_sums = 0.0f;
+        const index_t window_y_flat = task / outputs_x;
+        const index_t block_flat = window_y_flat / outputs_y;
+        const index_t window_y = window_y_flat - block_flat * outputs_y;
+        const index_t last_y = window_y / 2;
+        const index_t window_x = task - window_y_flat * outputs_x;
+        const index_t last_x = window_x / 2;
+        const index_t sample = block_flat / filters;
+        const index_t block = block_flat - sample * filters;
+        const index_t phase_y = window_y - last_y * 2;
+        const index_t phase_x = window_x - last_x * 2;
         #pragma unroll 1
-        for (int from_channel = 0; from_channel < input_channels; from_channel += 512) {
-            const int end_channel = min(from_channel + 512, input_channels);
-            for (int channel = from_channel; channel < end_channel; ++channel) {
+        for (index_t from_channel = 0; from_channel < input_channels; from_channel += 512) {
+            const index_t end_channel = min(from_channel + 512, input_channels);
+            for (index_t channel = from_channel; channel < end_channel; ++channel) {
                 const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
                         ? x[((sample * input_channels + channel) * height + last_y) * width
-                        + last_x] : 0;
-                sums[0] += value * weights[((channel * filters + block) * 2 + phase_y) * 2
-                        + phase_x];
+                        + last_x] : 0.0f;
+                sums += value * weights[((channel * filters + block) * 2 + phase_y) * 2 + phase_x];
             }
-            settle_f32(&settled[0], &sums[0]);
+            settle_f32(&settled_sums, &sums);
         }
-        sums[0] += settled[0];
-        sums[0] += bias[block];
-        out[task] = sums[0];
-    }
-}
-
-// Sums one window for one filter.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void conv_transpose_2x2_cpu_points_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global const float *restrict bias, const ulong bias_start,
-    __global float *restrict out, const ulong out_start,
-    const long filters, const long height, const long input_channels, const long outputs_x,
-    const long outputs_y, const long tasks, const long tasks_per_item, const long width)
-{
-    x += x_start;
-    weights += weights_start;
-    bias += bias_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        float sums[1] = {0};
-        float settled[1];
-        settled[0] = 0.0f;
-        const long y_flat = task / outputs_x;
-        const long block_flat = y_flat / outputs_y;
-        const long y = y_flat - block_flat * outputs_y;
-        const long last_y = y / 2;
-        const long phase_y = y - last_y * 2;
-        const long x2 = task - y_flat * outputs_x;
-        const long last_x = x2 / 2;
-        const long phase_x = x2 - last_x * 2;
-        const long sample = block_flat / filters;
-        const long block = block_flat - sample * filters;
-        #pragma unroll 1
-        for (long from_channel = 0; from_channel < input_channels; from_channel += 512) {
-            const long end_channel = min(from_channel + 512, input_channels);
-            for (long channel = from_channel; channel < end_channel; ++channel) {
-                const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                        ? x[((sample * input_channels + channel) * height + last_y) * width
-                        + last_x] : 0;
-                sums[0] += value * weights[((channel * filters + block) * 2 + phase_y) * 2
-                        + phase_x];
-            }
-            settle_f32(&settled[0], &sums[0]);
-        }
-        sums[0] += settled[0];
-        sums[0] += bias[block];
-        out[task] = sums[0];
+        sums += settled_sums;
+        out[task] = sums + bias[block];
     }
 }
 
 #else  // SCHEDULE_CPU
 
-typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
 #endif
-    float at[8];
+
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
+typedef struct {
+    ALIGNED(16) float at[8];
 } pack_f32x8;
 
 // Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
@@ -613,30 +394,108 @@ static inline void settle_f32(float *total, float *running)
     *total = sum;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+// Sums one window for 8 filters.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(conv_transpose_2x2_gpu_points)(
+    __global const float *restrict x, const ulong x_start,
+    __global const float *restrict weights, const ulong weights_start,
+    __global const float *restrict bias, const ulong bias_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t count, const index_t filters, const index_t height, const index_t input_channels,
+    const index_t width, const index_t blocks, const index_t blocks_magic, const index_t outputs_x,
+    const index_t outputs_x_magic, const index_t outputs_y, const index_t outputs_y_magic)
+{
+    x += x_start;
+    weights += weights_start;
+    bias += bias_start;
+    out += out_start;
+
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    const index_t window_y_flat = divide_by(i, outputs_x, outputs_x_magic);
+    const index_t block_flat = divide_by(window_y_flat, outputs_y, outputs_y_magic);
+    const index_t sample = divide_by(block_flat, blocks, blocks_magic);
+    const index_t block = block_flat - sample * blocks;
+    const index_t first_filter = block * 8;
+    float sums[8] = {0};
+    float settled_sums[8];
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        settled_sums[m] = 0.0f;
+    }
+    const index_t window_y = window_y_flat - block_flat * outputs_y;
+    const index_t last_y = window_y / 2;
+    const index_t window_x = i - window_y_flat * outputs_x;
+    const index_t last_x = window_x / 2;
+    const index_t phase_y = window_y - last_y * 2;
+    const index_t phase_x = window_x - last_x * 2;
+    #pragma unroll 1
+    for (index_t from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const index_t end_channel = min(from_channel + 512, input_channels);
+        for (index_t channel = from_channel; channel < end_channel; ++channel) {
+            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
+                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
+                    : 0.0f;
+            #pragma unroll
+            for (index_t m = 0; m < 8; ++m) {
+                const index_t filter = min(first_filter + m, filters - 1);
+                sums[m] += value * weights[((channel * filters + filter) * 2 + phase_y) * 2
+                        + phase_x];
+            }
+        }
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            settle_f32(&settled_sums[m], &sums[m]);
+        }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        sums[m] += settled_sums[m];
+    }
+    #pragma unroll
+    for (index_t m = 0; m < 8; ++m) {
+        const index_t filter = first_filter + m;
+        if (filter < filters) {
+            const index_t output =
+                    ((sample * filters + filter) * outputs_y + window_y) * outputs_x + window_x;
+            out[output] = sums[m] + bias[filter];
+        }
+    }
 }
 
 #ifndef SCHEDULE_FALLBACK
 
-// Stages a tile of the input and its weights in local memory, a few channels at a time.
+// Stages a tile of the input and its weights in shared memory, a few channels at a time.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void conv_transpose_2x2_gpu_phases_i32(
+void AT_WIDTH(conv_transpose_2x2_gpu_phases)(
     __global const float *restrict x, const ulong x_start,
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const int filters, const int height, const int outputs_x, const int outputs_y,
-    const int plain_slices, const int plane_outputs, const int slice_size, const int slices,
-    const int teams, const int width, const int windows_x, const int windows_y, const int bands,
-    const int bands_magic, const int bands_shift, const int chunks, const int chunks_magic,
-    const int chunks_shift, const int line_size, const int line_size_magic,
-    const int line_size_shift, const int slice_step, const int slice_step_magic,
-    const int slice_step_shift, const int spans, const int spans_magic, const int spans_shift,
-    const int team_size, const int team_size_magic, const int team_size_shift, const int tile_rows,
-    const int tile_rows_magic, const int tile_rows_shift)
+    const index_t filters, const index_t height, const index_t outputs_x, const index_t outputs_y,
+    const index_t plain_slices, const index_t plane_outputs, const index_t slice_size,
+    const index_t slices, const index_t teams, const index_t width, const index_t windows_x,
+    const index_t windows_y, const index_t bands, const index_t bands_magic, const index_t chunks,
+    const index_t chunks_magic, const index_t slice_step, const index_t slice_step_magic,
+    const index_t spans, const index_t spans_magic, const index_t team_size,
+    const index_t team_size_magic, const index_t tile_columns, const index_t tile_columns_magic,
+    const index_t tile_rows, const index_t tile_rows_magic)
 {
     x += x_start;
     weights += weights_start;
@@ -645,106 +504,74 @@ void conv_transpose_2x2_gpu_phases_i32(
 
     __local float tile[4096];  // the slices of a step, with their padding
     __local pack_f32x8 staged_weights[512];  // for each team and tap of a step
-    const int thread = get_local_id(0);
-    const int task = get_group_id(0);
-    float sums[4][8] = {{0}};
-    float settled[4][8];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        #pragma unroll
-        for (int m = 0; m < 8; ++m) {
-            settled[n][m] = 0.0f;
-        }
-    }
+    const index_t task = (index_t)get_group_id(0), thread = get_local_id(0);
+    const index_t team = divide_by(thread, team_size, team_size_magic);
+    const index_t member = thread - team * team_size;
+    float sums[4][8] = {{0}}, settled[4][8] = {{0}};
     int origins[4];  // of each window, in a slice
-    const int own_team = divide(thread, team_size_magic, team_size_shift);
-    const int member = thread - own_team * team_size;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int number = member + n * team_size;
-        const int window = min(number, tile_rows * line_size - 1);
-        const int row = divide(window, line_size_magic, line_size_shift);
-        const int column = window - row * line_size;
-        origins[n] = row * line_size + column;
+    for (index_t n = 0; n < 4; ++n) {
+        const index_t window = min(member + n * team_size, tile_rows * tile_columns - 1);
+        const index_t row = divide_by(window, tile_columns, tile_columns_magic);
+        const index_t column = window - row * tile_columns;
+        origins[n] = row * tile_columns + column;
     }
 
-    const int line_phase_flat = task / 2;
-    const int chunk_flat = line_phase_flat / 2;
-    const int span_flat = divide(chunk_flat, chunks_magic, chunks_shift);
-    const int band_flat = divide(span_flat, spans_magic, spans_shift);
-    const int sample = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - sample * bands;
-    const int top = band * tile_rows;
-    const int span = span_flat - band_flat * spans;
-    const int left = span * line_size;
-    const int chunk = chunk_flat - span_flat * chunks;
-    const int first_filter = chunk * teams * 8;
-    const int line_phase = line_phase_flat % 2;
-    const int last_y = line_phase / 2;
-    const int phase_y = line_phase - last_y * 2;
-    const int column_phase = task % 2;
-    const int last_x = column_phase / 2;
-    const int phase_x = column_phase - last_x * 2;
-    for (int first = 0; first < slices; first += slice_step) {
-        const int count = min(slices - first, slice_step);
+    const index_t line_phase_flat = task / 2;
+    const index_t chunk_flat = line_phase_flat / 2;
+    const index_t span_flat = divide_by(chunk_flat, chunks, chunks_magic);
+    const index_t band_flat = divide_by(span_flat, spans, spans_magic);
+    const index_t sample = divide_by(band_flat, bands, bands_magic);
+    const index_t band = band_flat - sample * bands;
+    const index_t span = span_flat - band_flat * spans;
+    const index_t top = band * tile_rows, left = span * tile_columns;
+    const index_t chunk = chunk_flat - span_flat * chunks;
+    const index_t first_filter = chunk * teams * 8;
+    const index_t line_phase = line_phase_flat % 2;
+    const index_t last_y = line_phase / 2;
+    const index_t phase_y = line_phase - last_y * 2;
+    const index_t column_phase = task % 2;
+    const index_t last_x = column_phase / 2;
+    const index_t phase_x = column_phase - last_x * 2;
+    for (index_t first = 0; first < slices; first += slice_step) {
+        const index_t count = min(slices - first, slice_step);
         #pragma unroll 1
-        for (int batch = thread; batch < count * slice_size; batch += 256) {
-            float values[1];
-            #pragma unroll
-            for (int n = 0; n < 1; ++n) {
-                const int i = min(batch + n * 256, count * slice_size - 1);
-                const int line_flat = divide(i, line_size_magic, line_size_shift);
-                const int slice = divide(line_flat, tile_rows_magic, tile_rows_shift);
-                const int line = line_flat - slice * tile_rows;
-                const int point_y = top + line;
-                const int cell = i - line_flat * line_size;
-                const int point_x = left + cell;
-                const int input_slice = first + slice;
-                values[n] = point_y < height && point_x < width
-                        ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
-                        : 0;
-            }
-            #pragma unroll
-            for (int n = 0; n < 1; ++n) {
-                const int i = batch + n * 256;
-                if (i < count * slice_size) {
-                    tile[i] = values[n];
-                }
-            }
+        for (index_t batch = thread; batch < count * slice_size; batch += 256) {
+            float values;
+            const index_t i = min(batch, count * slice_size - 1);
+            const index_t line = divide_by(i, tile_columns, tile_columns_magic);
+            const index_t slice = divide_by(line, tile_rows, tile_rows_magic);
+            const index_t row = line - slice * tile_rows, cell = i - line * tile_columns;
+            const index_t point_y = top + row;
+            const index_t point_x = left + cell;
+            const index_t input_slice = first + slice;
+            values = point_y < height && point_x < width
+                    ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
+                    : 0.0f;
+            tile[batch] = values;
         }
+        const index_t total = teams * slice_step * 8;
         #pragma unroll 1
-        for (int batch = thread; batch < teams * slice_step * 8; batch += 256) {
-            float values[1];
-            #pragma unroll
-            for (int n = 0; n < 1; ++n) {
-                const int i = min(batch + n * 256, teams * slice_step * 8 - 1);
-                const int staged_tap_flat = i / 8;
-                const int staged_team = divide(staged_tap_flat, slice_step_magic, slice_step_shift);
-                const int staged_tap = staged_tap_flat - staged_team * slice_step;
-                const int input_slice = first + staged_tap;
-                const int place = i % 8;
-                values[n] = staged_tap < count
-                        ? weights[((input_slice * filters
-                        + min(first_filter + staged_team * 8 + place, filters - 1)) * 2
-                        + min(phase_y, 1)) * 2 + min(phase_x, 1)] : 0;
-            }
-            #pragma unroll
-            for (int n = 0; n < 1; ++n) {
-                const int i = batch + n * 256;
-                if (i < teams * slice_step * 8) {
-                    const int place = i % 8;
-                    const int staged_tap_flat = i / 8;
-                    staged_weights[staged_tap_flat].at[place] = values[n];
-                }
-            }
+        for (index_t batch = thread; batch < total; batch += 256) {
+            float values;
+            const index_t i = min(batch, total - 1), slot = i / 8;
+            const index_t owner = divide_by(slot, slice_step, slice_step_magic);
+            const index_t tap = slot - owner * slice_step;
+            const index_t filter = min(first_filter + owner * 8 + i % 8, filters - 1);
+            const index_t ty = min(phase_y, (index_t)1);
+            const index_t tx = min(phase_x, (index_t)1);
+            const index_t input_slice = first + tap;
+            values = tap < count
+                    ? weights[((input_slice * filters + filter) * 2 + ty) * 2 + tx] : 0.0f;
+            staged_weights[batch / 8].at[batch % 8] = values;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         #pragma unroll 1
-        for (int slice = 0; slice < count; ++slice) {
-            const pack_f32x8 pack = staged_weights[own_team * slice_step + slice];
-            const int offset = slice * slice_size + last_y * line_size + last_x;
+        for (index_t slice = 0; slice < count; ++slice) {
+            const index_t offset = slice * slice_size + last_y * tile_columns + last_x;
+            const pack_f32x8 pack = staged_weights[team * slice_step + slice];
             #pragma unroll
-            for (int n = 0; n < 4; ++n) {
+            for (index_t n = 0; n < 4; ++n) {
                 const float value = tile[origins[n] + offset];
                 #pragma unroll
                 for (int m = 0; m < 8; ++m) {
@@ -772,475 +599,25 @@ void conv_transpose_2x2_gpu_phases_i32(
     }
 
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int number = member + n * team_size;
-        const int row = divide(number, line_size_magic, line_size_shift);
-        const int output_y = (top + row) * 2 + line_phase;
-        const int column = number - row * line_size;
-        const int output_x = (left + column) * 2 + column_phase;
-        if (number < tile_rows * line_size && top + row < windows_y && left + column < windows_x
-                && output_y < outputs_y && output_x < outputs_x) {
-            const int place = output_y * outputs_x + output_x;
-            #pragma unroll
-            for (int m = 0; m < 8; ++m) {
-                if (first_filter + own_team * 8 + m < filters) {
-                    sums[n][m] += bias[first_filter + own_team * 8 + m];
-                    const int output = (sample * filters + first_filter + own_team * 8
-                            + m) * plane_outputs + place;
-                    out[output] = sums[n][m];
-                }
-            }
-        }
-    }
-}
-
-// Stages a tile of the input and its weights in local memory, a few channels at a time.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void conv_transpose_2x2_gpu_phases_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global const float *restrict bias, const ulong bias_start,
-    __global float *restrict out, const ulong out_start,
-    const long bands, const long chunks, const long filters, const long height,
-    const long line_size, const long outputs_x, const long outputs_y, const long plain_slices,
-    const long plane_outputs, const long slice_size, const long slice_step, const long slices,
-    const long spans, const long team_size, const long teams, const long tile_rows,
-    const long width, const long windows_x, const long windows_y)
-{
-    x += x_start;
-    weights += weights_start;
-    bias += bias_start;
-    out += out_start;
-
-    __local float tile[4096];  // the slices of a step, with their padding
-    __local pack_f32x8 staged_weights[512];  // for each team and tap of a step
-    const long thread = get_local_id(0);
-    const long task = get_group_id(0);
-    float sums[4][8] = {{0}};
-    float settled[4][8];
-    #pragma unroll
-    for (long n = 0; n < 4; ++n) {
-        #pragma unroll
-        for (long m = 0; m < 8; ++m) {
-            settled[n][m] = 0.0f;
-        }
-    }
-    int origins[4];  // of each window, in a slice
-    const long own_team = thread / team_size;
-    const long member = thread - own_team * team_size;
-    #pragma unroll
-    for (long n = 0; n < 4; ++n) {
-        const long number = member + n * team_size;
-        const long window = min(number, tile_rows * line_size - 1);
-        const long row = window / line_size;
-        const long column = window - row * line_size;
-        origins[n] = row * line_size + column;
-    }
-
-    const long line_phase_flat = task / 2;
-    const long chunk_flat = line_phase_flat / 2;
-    const long span_flat = chunk_flat / chunks;
-    const long band_flat = span_flat / spans;
-    const long sample = band_flat / bands;
-    const long band = band_flat - sample * bands;
-    const long top = band * tile_rows;
-    const long span = span_flat - band_flat * spans;
-    const long left = span * line_size;
-    const long chunk = chunk_flat - span_flat * chunks;
-    const long first_filter = chunk * teams * 8;
-    const long line_phase = line_phase_flat % 2;
-    const long last_y = line_phase / 2;
-    const long phase_y = line_phase - last_y * 2;
-    const long column_phase = task % 2;
-    const long last_x = column_phase / 2;
-    const long phase_x = column_phase - last_x * 2;
-    for (long first = 0; first < slices; first += slice_step) {
-        const long count = min(slices - first, slice_step);
-        #pragma unroll 1
-        for (long batch = thread; batch < count * slice_size; batch += 256) {
-            float values[1];
-            #pragma unroll
-            for (int n = 0; n < 1; ++n) {
-                const long i = min(batch + n * 256, count * slice_size - 1);
-                const long line_flat = i / line_size;
-                const long slice = line_flat / tile_rows;
-                const long line = line_flat - slice * tile_rows;
-                const long point_y = top + line;
-                const long cell = i - line_flat * line_size;
-                const long point_x = left + cell;
-                const long input_slice = first + slice;
-                values[n] = point_y < height && point_x < width
-                        ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
-                        : 0;
-            }
-            #pragma unroll
-            for (int n = 0; n < 1; ++n) {
-                const long i = batch + n * 256;
-                if (i < count * slice_size) {
-                    tile[i] = values[n];
-                }
-            }
-        }
-        #pragma unroll 1
-        for (long batch = thread; batch < teams * slice_step * 8; batch += 256) {
-            float values[1];
-            #pragma unroll
-            for (int n = 0; n < 1; ++n) {
-                const long i = min(batch + n * 256, teams * slice_step * 8 - 1);
-                const long staged_tap_flat = i / 8;
-                const long staged_team = staged_tap_flat / slice_step;
-                const long staged_tap = staged_tap_flat - staged_team * slice_step;
-                const long input_slice = first + staged_tap;
-                const long place = i % 8;
-                values[n] = staged_tap < count
-                        ? weights[((input_slice * filters
-                        + min(first_filter + staged_team * 8 + place, filters - 1)) * 2
-                        + min(phase_y, 1L)) * 2 + min(phase_x, 1L)] : 0;
-            }
-            #pragma unroll
-            for (int n = 0; n < 1; ++n) {
-                const long i = batch + n * 256;
-                if (i < teams * slice_step * 8) {
-                    const long place = i % 8;
-                    const long staged_tap_flat = i / 8;
-                    staged_weights[staged_tap_flat].at[place] = values[n];
-                }
-            }
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        #pragma unroll 1
-        for (long slice = 0; slice < count; ++slice) {
-            const pack_f32x8 pack = staged_weights[own_team * slice_step + slice];
-            const long offset = slice * slice_size + last_y * line_size + last_x;
-            #pragma unroll
-            for (long n = 0; n < 4; ++n) {
-                const float value = tile[origins[n] + offset];
+    for (index_t n = 0; n < 4; ++n) {
+        const index_t window = member + n * team_size;
+        const index_t row = divide_by(window, tile_columns, tile_columns_magic);
+        const index_t column = window - row * tile_columns;
+        if (window < tile_rows * tile_columns && top + row < windows_y
+                && left + column < windows_x) {
+            const index_t output_y = (top + row) * 2 + line_phase;
+            const index_t output_x = (left + column) * 2 + column_phase;
+            if (output_y < outputs_y && output_x < outputs_x) {
+                const index_t place = output_y * outputs_x + output_x;
                 #pragma unroll
-                for (long m = 0; m < 8; ++m) {
-                    sums[n][m] += value * pack.at[m];
+                for (index_t m = 0; m < 8; ++m) {
+                    const index_t filter = first_filter + team * 8 + m;
+                    if (filter < filters) {
+                        const index_t output = (sample * filters + filter) * plane_outputs + place;
+                        out[output] = sums[n][m] + bias[filter];
+                    }
                 }
             }
-        }
-        if ((first + slice_step) % plain_slices == 0) {
-            #pragma unroll
-            for (long n = 0; n < 4; ++n) {
-                #pragma unroll
-                for (long m = 0; m < 8; ++m) {
-                    settle_f32(&settled[n][m], &sums[n][m]);
-                }
-            }
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-    #pragma unroll
-    for (long n = 0; n < 4; ++n) {
-        #pragma unroll
-        for (long m = 0; m < 8; ++m) {
-            sums[n][m] += settled[n][m];
-        }
-    }
-
-    #pragma unroll
-    for (long n = 0; n < 4; ++n) {
-        const long number = member + n * team_size;
-        const long row = number / line_size;
-        const long output_y = (top + row) * 2 + line_phase;
-        const long column = number - row * line_size;
-        const long output_x = (left + column) * 2 + column_phase;
-        if (number < tile_rows * line_size && top + row < windows_y && left + column < windows_x
-                && output_y < outputs_y && output_x < outputs_x) {
-            const long place = output_y * outputs_x + output_x;
-            #pragma unroll
-            for (long m = 0; m < 8; ++m) {
-                if (first_filter + own_team * 8 + m < filters) {
-                    sums[n][m] += bias[first_filter + own_team * 8 + m];
-                    const long output = (sample * filters + first_filter + own_team * 8
-                            + m) * plane_outputs + place;
-                    out[output] = sums[n][m];
-                }
-            }
-        }
-    }
-}
-
-// Sums one window for 8 filters.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void conv_transpose_2x2_gpu_points_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global const float *restrict bias, const ulong bias_start,
-    __global float *restrict out, const ulong out_start,
-    const int count, const int filters, const int height, const int input_channels, const int width,
-    const int blocks, const int blocks_magic, const int blocks_shift, const int outputs_x,
-    const int outputs_x_magic, const int outputs_x_shift, const int outputs_y,
-    const int outputs_y_magic, const int outputs_y_shift)
-{
-    x += x_start;
-    weights += weights_start;
-    bias += bias_start;
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    float sums[8] = {0};
-    float settled[8];
-    #pragma unroll
-    for (int m = 0; m < 8; ++m) {
-        settled[m] = 0.0f;
-    }
-    const int y_flat = divide(i, outputs_x_magic, outputs_x_shift);
-    const int block_flat = divide(y_flat, outputs_y_magic, outputs_y_shift);
-    const int y = y_flat - block_flat * outputs_y;
-    const int last_y = y / 2;
-    const int phase_y = y - last_y * 2;
-    const int sample = divide(block_flat, blocks_magic, blocks_shift);
-    const int block = block_flat - sample * blocks;
-    const int first_filter = block * 8;
-    const int x2 = i - y_flat * outputs_x;
-    const int last_x = x2 / 2;
-    const int phase_x = x2 - last_x * 2;
-    #pragma unroll 1
-    for (int from_channel = 0; from_channel < input_channels; from_channel += 512) {
-        const int end_channel = min(from_channel + 512, input_channels);
-        for (int channel = from_channel; channel < end_channel; ++channel) {
-            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                    : 0;
-            #pragma unroll
-            for (int m = 0; m < 8; ++m) {
-                sums[m] += value * weights[((channel * filters
-                        + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
-            }
-        }
-        #pragma unroll
-        for (int m = 0; m < 8; ++m) {
-            settle_f32(&settled[m], &sums[m]);
-        }
-    }
-    #pragma unroll
-    for (int m = 0; m < 8; ++m) {
-        sums[m] += settled[m];
-    }
-    #pragma unroll
-    for (int m = 0; m < 8; ++m) {
-        if (first_filter + m < filters) {
-            sums[m] += bias[first_filter + m];
-            const int output = ((sample * filters + first_filter + m) * outputs_y + y) * outputs_x
-                    + x2;
-            out[output] = sums[m];
-        }
-    }
-}
-
-// Sums one window for 8 filters.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void conv_transpose_2x2_gpu_points_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global const float *restrict bias, const ulong bias_start,
-    __global float *restrict out, const ulong out_start,
-    const long blocks, const long count, const long filters, const long height,
-    const long input_channels, const long outputs_x, const long outputs_y, const long width)
-{
-    x += x_start;
-    weights += weights_start;
-    bias += bias_start;
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    float sums[8] = {0};
-    float settled[8];
-    #pragma unroll
-    for (long m = 0; m < 8; ++m) {
-        settled[m] = 0.0f;
-    }
-    const long y_flat = i / outputs_x;
-    const long block_flat = y_flat / outputs_y;
-    const long y = y_flat - block_flat * outputs_y;
-    const long last_y = y / 2;
-    const long phase_y = y - last_y * 2;
-    const long sample = block_flat / blocks;
-    const long block = block_flat - sample * blocks;
-    const long first_filter = block * 8;
-    const long x2 = i - y_flat * outputs_x;
-    const long last_x = x2 / 2;
-    const long phase_x = x2 - last_x * 2;
-    #pragma unroll 1
-    for (long from_channel = 0; from_channel < input_channels; from_channel += 512) {
-        const long end_channel = min(from_channel + 512, input_channels);
-        for (long channel = from_channel; channel < end_channel; ++channel) {
-            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                    : 0;
-            #pragma unroll
-            for (long m = 0; m < 8; ++m) {
-                sums[m] += value * weights[((channel * filters
-                        + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
-            }
-        }
-        #pragma unroll
-        for (long m = 0; m < 8; ++m) {
-            settle_f32(&settled[m], &sums[m]);
-        }
-    }
-    #pragma unroll
-    for (long m = 0; m < 8; ++m) {
-        sums[m] += settled[m];
-    }
-    #pragma unroll
-    for (long m = 0; m < 8; ++m) {
-        if (first_filter + m < filters) {
-            sums[m] += bias[first_filter + m];
-            const long output = ((sample * filters + first_filter + m) * outputs_y + y) * outputs_x
-                    + x2;
-            out[output] = sums[m];
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Sums one window for 8 filters.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void conv_transpose_2x2_fallback_points_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global const float *restrict bias, const ulong bias_start,
-    __global float *restrict out, const ulong out_start,
-    const int count, const int filters, const int height, const int input_channels, const int width,
-    const int blocks, const int blocks_magic, const int blocks_shift, const int outputs_x,
-    const int outputs_x_magic, const int outputs_x_shift, const int outputs_y,
-    const int outputs_y_magic, const int outputs_y_shift)
-{
-    x += x_start;
-    weights += weights_start;
-    bias += bias_start;
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    float sums[8] = {0};
-    float settled[8];
-    #pragma unroll
-    for (int m = 0; m < 8; ++m) {
-        settled[m] = 0.0f;
-    }
-    const int y_flat = divide(i, outputs_x_magic, outputs_x_shift);
-    const int block_flat = divide(y_flat, outputs_y_magic, outputs_y_shift);
-    const int y = y_flat - block_flat * outputs_y;
-    const int last_y = y / 2;
-    const int phase_y = y - last_y * 2;
-    const int sample = divide(block_flat, blocks_magic, blocks_shift);
-    const int block = block_flat - sample * blocks;
-    const int first_filter = block * 8;
-    const int x2 = i - y_flat * outputs_x;
-    const int last_x = x2 / 2;
-    const int phase_x = x2 - last_x * 2;
-    #pragma unroll 1
-    for (int from_channel = 0; from_channel < input_channels; from_channel += 512) {
-        const int end_channel = min(from_channel + 512, input_channels);
-        for (int channel = from_channel; channel < end_channel; ++channel) {
-            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                    : 0;
-            #pragma unroll
-            for (int m = 0; m < 8; ++m) {
-                sums[m] += value * weights[((channel * filters
-                        + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
-            }
-        }
-        #pragma unroll
-        for (int m = 0; m < 8; ++m) {
-            settle_f32(&settled[m], &sums[m]);
-        }
-    }
-    #pragma unroll
-    for (int m = 0; m < 8; ++m) {
-        sums[m] += settled[m];
-    }
-    #pragma unroll
-    for (int m = 0; m < 8; ++m) {
-        if (first_filter + m < filters) {
-            sums[m] += bias[first_filter + m];
-            const int output = ((sample * filters + first_filter + m) * outputs_y + y) * outputs_x
-                    + x2;
-            out[output] = sums[m];
-        }
-    }
-}
-
-// Sums one window for 8 filters.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void conv_transpose_2x2_fallback_points_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global const float *restrict bias, const ulong bias_start,
-    __global float *restrict out, const ulong out_start,
-    const long blocks, const long count, const long filters, const long height,
-    const long input_channels, const long outputs_x, const long outputs_y, const long width)
-{
-    x += x_start;
-    weights += weights_start;
-    bias += bias_start;
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    float sums[8] = {0};
-    float settled[8];
-    #pragma unroll
-    for (long m = 0; m < 8; ++m) {
-        settled[m] = 0.0f;
-    }
-    const long y_flat = i / outputs_x;
-    const long block_flat = y_flat / outputs_y;
-    const long y = y_flat - block_flat * outputs_y;
-    const long last_y = y / 2;
-    const long phase_y = y - last_y * 2;
-    const long sample = block_flat / blocks;
-    const long block = block_flat - sample * blocks;
-    const long first_filter = block * 8;
-    const long x2 = i - y_flat * outputs_x;
-    const long last_x = x2 / 2;
-    const long phase_x = x2 - last_x * 2;
-    #pragma unroll 1
-    for (long from_channel = 0; from_channel < input_channels; from_channel += 512) {
-        const long end_channel = min(from_channel + 512, input_channels);
-        for (long channel = from_channel; channel < end_channel; ++channel) {
-            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                    : 0;
-            #pragma unroll
-            for (long m = 0; m < 8; ++m) {
-                sums[m] += value * weights[((channel * filters
-                        + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
-            }
-        }
-        #pragma unroll
-        for (long m = 0; m < 8; ++m) {
-            settle_f32(&settled[m], &sums[m]);
-        }
-    }
-    #pragma unroll
-    for (long m = 0; m < 8; ++m) {
-        sums[m] += settled[m];
-    }
-    #pragma unroll
-    for (long m = 0; m < 8; ++m) {
-        if (first_filter + m < filters) {
-            sums[m] += bias[first_filter + m];
-            const long output = ((sample * filters + first_filter + m) * outputs_y + y) * outputs_x
-                    + x2;
-            out[output] = sums[m];
         }
     }
 }

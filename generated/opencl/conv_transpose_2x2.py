@@ -12,45 +12,33 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, gcd, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, gcd, power_of_two
 
 SIGNATURE = Signature(
     name="conv_transpose_2x2",
     summary="conv_transpose, 2x2 window, strides 2x2, with a bias",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("x", "float32", 4),
-        Tensor("weights", "float32", 4),
-        Tensor("bias", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
-    extents={
-        "batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3), "filters": (1, 1)
-    },
+    inputs=(Tensor("x", "float32", 4), Tensor("weights", "float32", 4),
+            Tensor("bias", "float32", 4)),
+    outputs=(Tensor("out", "float32", 4),),
+    extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3),
+            "filters": (1, 1)},
     group_size=256,
 )
 X, WEIGHTS, BIAS, OUT = range(4)
 
-CPU_PHASES_I32 = Function("conv_transpose_2x2_cpu_phases_i32", 1, 32)
-CPU_PHASES_I64 = Function("conv_transpose_2x2_cpu_phases_i64", 1, 64)
-CPU_POINTS_I32 = Function("conv_transpose_2x2_cpu_points_i32", 1, 32)
-CPU_POINTS_I64 = Function("conv_transpose_2x2_cpu_points_i64", 1, 64)
-GPU_PHASES_I32 = Function("conv_transpose_2x2_gpu_phases_i32", 256, 32)
-GPU_PHASES_I64 = Function("conv_transpose_2x2_gpu_phases_i64", 256, 64)
-GPU_POINTS_I32 = Function("conv_transpose_2x2_gpu_points_i32", 256, 32)
-GPU_POINTS_I64 = Function("conv_transpose_2x2_gpu_points_i64", 256, 64)
-FALLBACK_POINTS_I32 = Function("conv_transpose_2x2_fallback_points_i32", 32, 32)
-FALLBACK_POINTS_I64 = Function("conv_transpose_2x2_fallback_points_i64", 32, 64)
+CPU_PHASES = twins("conv_transpose_2x2_cpu_phases", group_size=1)
+CPU_POINTS = twins("conv_transpose_2x2_cpu_points", group_size=1)
+GPU_PHASES = twins("conv_transpose_2x2_gpu_phases", group_size=256)
+GPU_POINTS = twins("conv_transpose_2x2_gpu_points", group_size=256)
+FALLBACK_POINTS = twins("conv_transpose_2x2_gpu_points", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
     _, filters_, _, _ = call.extents(WEIGHTS, rank=4)
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if width_ <= 0:
@@ -73,21 +61,18 @@ def plan(call):
     plane_outputs = full_y * full_x
     count = batch_ * blocks * plane_outputs
 
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if batch_ * filters_ == 0:
-            call.variant = "empty"
-            return
+    # There is nothing to write.
+    if batch_ * filters_ == 0:
+        call.variant = "empty"
+        return
 
+    if call.schedule == "cpu":
         # Each phase of the stride is a plain convolution.
         if channels_ > 0:
             overrun = windows_x + 65576
-            reach = (
-                max(largest_tensor, max(x_count + overrun, 1056) + 4096, padded_reach,
-                        channels_ + 512, window_reach)
-            )
-            narrow = reach <= narrow_limit
-            call.variant = "phases_i32" if narrow else "phases_i64"
+            call.choose("phases",
+                    reach=max(largest_tensor, max(x_count + overrun, 1056) + 4096, padded_reach,
+                    channels_ + 512, window_reach))
             task_outputs = ceil_div(65536, max(channels_, 1))
             wanted_tasks = max(min(batch_ * filters_ * full_y * full_x // task_outputs, 64), 1)
             blocks2 = ceil_div(filters_, 4)
@@ -96,40 +81,32 @@ def plan(call):
             pitch = tile_width * 8
             fitting_rows = 32768 // pitch
             most_rows = min(64 // tile_width, fitting_rows)
-            tile_rows = (
-                1 if tile_width < row_vectors
-                        else ceil_div(windows_y, ceil_div(windows_y, max(most_rows, 1)))
-            )
+            tile_rows = (1 if tile_width < row_vectors
+                    else ceil_div(windows_y, ceil_div(windows_y, max(most_rows, 1))))
             slice_size = tile_rows * pitch
             tile_vectors = tile_rows * tile_width
             cheap_blocks = max(ceil_div(slice_size // 8 * 60, max(tile_vectors * 8, 1)), 1)
             cheap_chunks = max(blocks2 // cheap_blocks, 1)
             wanted_tiles = ceil_div(ceil_div(wanted_tasks, 2), cheap_chunks)
             plane_tiles = ceil_div(wanted_tiles, batch_)
-            fair_rows = (
-                max((windows_y - 1) // max(plane_tiles - 1, 1), 1) if plane_tiles > 1 else windows_y
-            )
+            fair_rows = (max((windows_y - 1) // max(plane_tiles - 1, 1), 1)
+                    if plane_tiles > 1 else windows_y)
             block_rows = 3 // gcd(3, tile_width)
-            cut_rows = (
-                min(tile_rows, max(fair_rows // block_rows * block_rows,
-                        ceil_div(ceil_div(12, tile_width), block_rows) * block_rows))
-                        if plane_tiles > 1 else tile_rows
-            )
+            cut_rows = (min(tile_rows,
+                    max(fair_rows // block_rows * block_rows,
+                    ceil_div(ceil_div(12, tile_width), block_rows) * block_rows))
+                    if plane_tiles > 1 else tile_rows)
             bands = ceil_div(windows_y, cut_rows)
             row_tiles = ceil_div(plane_tiles, windows_y)
-            fair_width = (
-                max((row_vectors - 1) // max(row_tiles - 1, 1), 1) if row_tiles > 1 else row_vectors
-            )
-            cut_width = (
-                min(tile_width, max(fair_width // 3 * 3, 12))
-                        if cut_rows == 1 and row_tiles > 1 else tile_width
-            )
+            fair_width = (max((row_vectors - 1) // max(row_tiles - 1, 1), 1)
+                    if row_tiles > 1 else row_vectors)
+            cut_width = (min(tile_width, max(fair_width // 3 * 3, 12))
+                    if cut_rows == 1 and row_tiles > 1 else tile_width)
             spans = ceil_div(windows_x, cut_width * 8)
             tiles = batch_ * bands * spans
             wanted_chunks = ceil_div(ceil_div(wanted_tasks, 2), tiles)
-            fair_blocks = (
-                max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1) if wanted_chunks > 1 else blocks2
-            )
+            fair_blocks = (max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1)
+                    if wanted_chunks > 1 else blocks2)
             most_blocks = min(max(fair_blocks, ceil_div(cheap_blocks, 3)), 15)
             chunk_size = ceil_div(blocks2, ceil_div(blocks2, most_blocks)) * 4
             chunks = ceil_div(filters_, chunk_size)
@@ -137,75 +114,40 @@ def plan(call):
             pitch2 = cut_width * 8
             slice_size2 = cut_rows * pitch2
             tile_vectors2 = cut_rows * cut_width
-            worthwhile_tasks = (
-                ceil_div(16384, max(channels_ * slice_size2
-                        + chunk_size * tile_vectors2 * (channels_ + 8) * 2, 1))
-            )
+            worthwhile_tasks = ceil_div(16384,
+                    max(channels_ * slice_size2 + chunk_size * tile_vectors2 * (channels_ + 8) * 2,
+                    1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             most_slices = max(min(16384 // slice_size, 512), 1)
             slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
             plain_slices = slice_step * 64
             points = height_ * width_
-            streaming = (
-                batch_ * filters_ * full_y * full_x * 4 >= 8388608
-                        and (full_x * 4 % 64 == 0 or full_x * 4 >= 1024)
-            )
+            streaming = (batch_ * filters_ * full_y * full_x * 4 >= 8388608
+                    and (full_x * 4 % 64 == 0 or full_x * 4 >= 1024))
             sum_blocks = ceil_div(channels_, slice_step)
-            call.launch(
-                CPU_PHASES_I32 if narrow else CPU_PHASES_I64,
-                ceil_div(tasks, tasks_per_item),
-                (X, WEIGHTS, BIAS, OUT),
-                (bands, chunk_size, chunks, cut_rows, cut_width, filters_, height_, full_x, full_y,
-                        pitch2, plain_slices, points, slice_size2, slice_step, channels_, spans,
-                        streaming, sum_blocks, tasks, tasks_per_item, tile_vectors2, width_,
-                        windows_x, windows_y, x_count),
-            )
+            call.launch(CPU_PHASES, ceil_div(tasks, tasks_per_item), (X, WEIGHTS, BIAS, OUT),
+                    (bands, chunk_size, chunks, cut_rows, cut_width, filters_, height_, full_x,
+                    full_y, pitch2, plain_slices, points, slice_size2, slice_step, channels_,
+                    spans, streaming, sum_blocks, tasks, tasks_per_item, tile_vectors2, width_,
+                    windows_x, windows_y, x_count))
             return
 
         # No tile can hold a window.
-        reach = max(largest_tensor, padded_reach, channels_ + 512, window_reach, 4096)
-        narrow = reach <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
+        call.choose("points",
+                reach=max(largest_tensor, padded_reach, channels_ + 512, window_reach, 4096))
         worthwhile_tasks = ceil_div(16384, max(channels_, 1))
         tasks_per_item = max(ceil_div(out_count, 256), worthwhile_tasks)
-        call.launch(
-            CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
-            ceil_div(out_count, tasks_per_item),
-            (X, WEIGHTS, BIAS, OUT),
-            (filters_, height_, channels_, full_x, full_y, out_count, tasks_per_item, width_),
-        )
+        call.launch(CPU_POINTS, ceil_div(out_count, tasks_per_item), (X, WEIGHTS, BIAS, OUT),
+                (filters_, height_, channels_, full_x, full_y, out_count, tasks_per_item, width_))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if batch_ * filters_ == 0:
-            call.variant = "empty"
-            return
-
         # Inputs are read through the cache, with nothing staged.
-        reach = max(largest_tensor, count + 32, padded_reach, channels_ + 512, window_reach)
-        narrow = reach <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_POINTS_I32,
-                ceil_div(count, 32),
-                (X, WEIGHTS, BIAS, OUT),
-                (count, filters_, height_, channels_, width_, blocks, *divisor_constants(blocks),
-                        full_x, *divisor_constants(full_x), full_y, *divisor_constants(full_y)),
-            )
-        else:
-            call.launch(
-                FALLBACK_POINTS_I64,
-                ceil_div(count, 32),
-                (X, WEIGHTS, BIAS, OUT),
-                (blocks, count, filters_, height_, channels_, full_x, full_y, width_),
-            )
-        return
-
-    # There is nothing to write.
-    if batch_ * filters_ == 0:
-        call.variant = "empty"
+        call.choose("points",
+                reach=max(largest_tensor, count + 32, padded_reach, channels_ + 512, window_reach))
+        call.launch(FALLBACK_POINTS, ceil_div(count, 32), (X, WEIGHTS, BIAS, OUT),
+                (count, filters_, height_, channels_, width_, *as_divisor(blocks),
+                *as_divisor(full_x), *as_divisor(full_y)))
         return
 
     # Each phase of the stride is a plain convolution.
@@ -218,12 +160,9 @@ def plan(call):
         fitting_rows = 4096 // tile_columns
         most_rows = max(min(team_size * 4 // tile_columns, fitting_rows), 1)
         tile_rows = ceil_div(windows_y, ceil_div(windows_y, most_rows))
-        reach = (
-            max(largest_tensor, filters_ + 2048, padded_reach + tile_rows + 8192, padded_reach,
-                    channels_ + 512, window_reach)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "phases_i32" if narrow else "phases_i64"
+        call.choose("phases",
+                reach=max(largest_tensor, filters_ + 2048, padded_reach + tile_rows + 8192,
+                padded_reach, channels_ + 512, window_reach))
         bands = ceil_div(windows_y, tile_rows)
         spans = ceil_div(windows_x, tile_columns)
         chunks = ceil_div(filters_, teams * 8)
@@ -231,49 +170,19 @@ def plan(call):
         most_slices = max(min(4096 // (teams * 8), 4096 // slice_size, 16), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
         plain_slices = max(512 // slice_step, 1) * slice_step
-        if narrow:
-            call.launch(
-                GPU_PHASES_I32,
-                batch_ * bands * spans * chunks * 4,
-                (X, WEIGHTS, BIAS, OUT),
+        call.launch(GPU_PHASES, batch_ * bands * spans * chunks * 4, (X, WEIGHTS, BIAS, OUT),
                 (filters_, height_, full_x, full_y, plain_slices, plane_outputs, slice_size,
-                        channels_, teams, width_, windows_x, windows_y, bands,
-                        *divisor_constants(bands), chunks, *divisor_constants(chunks),
-                        tile_columns, *divisor_constants(tile_columns), slice_step,
-                        *divisor_constants(slice_step), spans, *divisor_constants(spans),
-                        team_size, *divisor_constants(team_size), tile_rows,
-                        *divisor_constants(tile_rows)),
-            )
-        else:
-            call.launch(
-                GPU_PHASES_I64,
-                batch_ * bands * spans * chunks * 4,
-                (X, WEIGHTS, BIAS, OUT),
-                (bands, chunks, filters_, height_, tile_columns, full_x, full_y, plain_slices,
-                        plane_outputs, slice_size, slice_step, channels_, spans, team_size, teams,
-                        tile_rows, width_, windows_x, windows_y),
-            )
+                channels_, teams, width_, windows_x, windows_y, *as_divisor(bands),
+                *as_divisor(chunks), *as_divisor(slice_step), *as_divisor(spans),
+                *as_divisor(team_size), *as_divisor(tile_columns), *as_divisor(tile_rows)))
         return
 
     # Inputs are read through the cache, with nothing staged.
-    reach = max(largest_tensor, count + 256, padded_reach, channels_ + 512, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
-    if narrow:
-        call.launch(
-            GPU_POINTS_I32,
-            ceil_div(count, 256),
-            (X, WEIGHTS, BIAS, OUT),
-            (count, filters_, height_, channels_, width_, blocks, *divisor_constants(blocks),
-                    full_x, *divisor_constants(full_x), full_y, *divisor_constants(full_y)),
-        )
-    else:
-        call.launch(
-            GPU_POINTS_I64,
-            ceil_div(count, 256),
-            (X, WEIGHTS, BIAS, OUT),
-            (blocks, count, filters_, height_, channels_, full_x, full_y, width_),
-        )
+    call.choose("points",
+            reach=max(largest_tensor, count + 256, padded_reach, channels_ + 512, window_reach))
+    call.launch(GPU_POINTS, ceil_div(count, 256), (X, WEIGHTS, BIAS, OUT),
+            (count, filters_, height_, channels_, width_, *as_divisor(blocks), *as_divisor(full_x),
+            *as_divisor(full_y)))
 
 
 def load(queue, schedule=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 2, "b2", 2},
@@ -15,110 +15,28 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "b2", 2},
 };
 
-enum {
-    CPU_SHORT_SLICES_I32,
-    CPU_SHORT_SLICES_I64,
-    CPU_SLICES_I32,
-    CPU_SLICES_I64,
-    GPU_PACKS_I32,
-    GPU_PACKS_I64,
-    GPU_ELEMENTS_I32,
-    GPU_ELEMENTS_I64,
-    FALLBACK_ELEMENTS_I32,
-    FALLBACK_ELEMENTS_I64,
-};
+enum { CPU_SHORT_SLICES, CPU_SLICES, GPU_PACKS, GPU_ELEMENTS, FALLBACK_ELEMENTS };
 
 static const opsmith_function function_table[] = {
-    {"embedding_cpu_short_slices_i32", 1, 32, NULL},
-    {"embedding_cpu_short_slices_i64", 1, 64, NULL},
-    {"embedding_cpu_slices_i32", 1, 32, NULL},
-    {"embedding_cpu_slices_i64", 1, 64, NULL},
-    {"embedding_gpu_packs_i32", 256, 32, NULL},
-    {"embedding_gpu_packs_i64", 256, 64, NULL},
-    {"embedding_gpu_elements_i32", 256, 32, NULL},
-    {"embedding_gpu_elements_i64", 256, 64, NULL},
-    {"embedding_fallback_elements_i32", 32, 32, NULL},
-    {"embedding_fallback_elements_i64", 32, 64, NULL},
+    TWINS(CPU_SHORT_SLICES, "embedding_cpu_short_slices", CPU, 1),
+    TWINS(CPU_SLICES, "embedding_cpu_slices", CPU, 1),
+    TWINS(GPU_PACKS, "embedding_gpu_packs", GPU, 256),
+    TWINS(GPU_ELEMENTS, "embedding_gpu_elements", GPU, 256),
+    TWINS(FALLBACK_ELEMENTS, "embedding_gpu_elements", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[DATA].rank != 2) {
-        return opsmith_wrong_rank(call, DATA, 2);
-    }
-    const int64_t vocabulary_ = call->shapes[DATA].extents[0];
-    const int64_t features_ = call->shapes[DATA].extents[1];
-    if (call->shapes[INDICES].rank != 1) {
-        return opsmith_wrong_rank(call, INDICES, 1);
-    }
-    const int64_t tokens_ = call->shapes[INDICES].extents[0];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    call->shapes[OUT] = OPSMITH_SHAPE(2, tokens_, features_);
+    REQUIRE_RANK(DATA, 2);
+    const int64_t vocabulary_ = EXTENT(DATA, 0), features_ = EXTENT(DATA, 1);
+    REQUIRE_RANK(INDICES, 1);
+    const int64_t tokens_ = EXTENT(INDICES, 0);
+    call->shapes[OUT] = SHAPE(2, tokens_, features_);
 
     const int64_t data_count = PRODUCT(vocabulary_, features_);
     const int64_t out_count = PRODUCT(tokens_, features_);
     const int64_t largest_tensor = MOST(data_count, tokens_, out_count);
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096));
-
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (PRODUCT(tokens_, features_) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* Slices are short. */
-        if (features_ < 16) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "short_slices_i32" : "short_slices_i64";
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(features_, 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tokens_, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_SHORT_SLICES_I32 : CPU_SHORT_SLICES_I64,
-                    CEIL_DIV(tokens_, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(features_, vocabulary_, tokens_, tasks_per_item));
-            return OPSMITH_OK;
-        }
-
-        /* Each index picks a run of elements. */
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "slices_i32" : "slices_i64";
-        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(features_, 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tokens_, 256), worthwhile_tasks);
-        const int64_t is_large = PRODUCT(tokens_, features_, 2) >= 8388608;
-        const int64_t streaming = is_large && PRODUCT(features_, 2) >= 512;
-        opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
-                CEIL_DIV(tokens_, tasks_per_item),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(features_, vocabulary_, streaming, tokens_, tasks_per_item));
-        return OPSMITH_OK;
-    }
-
-    if (call->falls_back) {
-        /* There is nothing to write. */
-        if (PRODUCT(tokens_, features_) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* One output for each index read. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(out_count, 256));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "elements_i32" : "elements_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(out_count, 256),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(out_count, vocabulary_, features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(out_count, 256),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(out_count, features_, vocabulary_));
-        }
-        return OPSMITH_OK;
-    }
 
     /* There is nothing to write. */
     if (PRODUCT(tokens_, features_) == 0) {
@@ -126,38 +44,52 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    if (call->on_cpu) {
+        /* Slices are short. */
+        if (features_ < 16) {
+            CHOOSE("short_slices",
+                    MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096)));
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(features_, 1));
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tokens_, 256), worthwhile_tasks);
+            LAUNCH(CPU_SHORT_SLICES, CEIL_DIV(tokens_, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (features_, vocabulary_, tokens_, tasks_per_item));
+            return OPSMITH_OK;
+        }
+
+        /* Each index picks a run of elements. */
+        CHOOSE("slices", MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096)));
+        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(features_, 1));
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tokens_, 256), worthwhile_tasks);
+        const int64_t is_large = PRODUCT(tokens_, features_, 2) >= 8388608;
+        const int64_t streaming = is_large && PRODUCT(features_, 2) >= 512;
+        LAUNCH(CPU_SLICES, CEIL_DIV(tokens_, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                (features_, vocabulary_, streaming, tokens_, tasks_per_item));
+        return OPSMITH_OK;
+    }
+
+    if (call->falls_back) {
+        /* One output for each index read. */
+        CHOOSE("elements", MOST(largest_tensor, SUM(out_count, 256)));
+        LAUNCH(FALLBACK_ELEMENTS, CEIL_DIV(out_count, 256), (DATA, OUT, INDICES, BAD_INDEX),
+                (out_count, vocabulary_, DIVISOR(features_)));
+        return OPSMITH_OK;
+    }
+
     /* A slice is a whole number of 16-byte packs. */
-    if (aligned && MOD(features_, 8) == 0) {
+    if (call->aligned && MOD(features_, 8) == 0) {
         const int64_t packs = DIV(features_, 8);
         const int64_t count = PRODUCT(tokens_, packs);
-        const int64_t reach2 = MOST(largest_tensor, SUM(count, 1024));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        if (narrow) {
-            opsmith_add_launch(call, GPU_PACKS_I32, CEIL_DIV(count, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, features_, vocabulary_, packs, DIVISOR(packs)));
-        } else {
-            opsmith_add_launch(call, GPU_PACKS_I64, CEIL_DIV(count, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, features_, vocabulary_, packs));
-        }
+        CHOOSE("packs", MOST(largest_tensor, SUM(count, 1024)));
+        LAUNCH(GPU_PACKS, CEIL_DIV(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, features_, vocabulary_, DIVISOR(packs)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(out_count, 2048));
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "elements_i32" : "elements_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(out_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(out_count, vocabulary_, features_, DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(out_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(out_count, features_, vocabulary_));
-    }
+    CHOOSE("elements", MOST(largest_tensor, SUM(out_count, 2048)));
+    LAUNCH(GPU_ELEMENTS, CEIL_DIV(out_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (out_count, vocabulary_, DIVISOR(features_)));
     return OPSMITH_OK;
 }
 
@@ -168,14 +100,12 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 10,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -10,6 +10,19 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -27,25 +40,8 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 // Copies past the cache, and meanwhile prefetches as much from `soon`.
 static inline void stream_and_fetch_b2(__global ushort *restrict to,
@@ -57,8 +53,8 @@ static inline void stream_and_fetch_b2(__global ushort *restrict to,
     }
     for (; n + 32 <= count; n += 32) {
         PREFETCH(soon + n);
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
-        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n + 16), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
@@ -72,41 +68,54 @@ static inline void fetch(__global const void *start, const size_t bytes)
     }
 }
 
-static inline void copy_global_b2(__global ushort *restrict to,
-        __global const ushort *restrict from, const size_t count)
+static inline void copy_b2(__global ushort *restrict to, __global const ushort *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
+#endif  // READ_BEFORE
+
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    if (LIKELY((ulong)index < (ulong)length)) {
+        return index;
+    }
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
 // Copies one slice for each index, fetching the slices that come next.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_cpu_short_slices_i32(
+void AT_WIDTH(embedding_cpu_short_slices)(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int inner, const int length, const int tasks, const int tasks_per_item)
+    const index_t inner, const index_t length, const index_t tasks, const index_t tasks_per_item)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int row = resolve_i64_i32(indices[task], length);
-        const int out_base = task * inner;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t row = resolve_i64(indices[task], length);
+        const index_t out_base = task * inner;
         if (row < 0) {
             *bad_index = 1;
-            for (int n = 0; n < inner; ++n) {
+            for (index_t n = 0; n < inner; ++n) {
                 out[out_base + n] = 0;
             }
         } else {
             #pragma unroll 1
-            for (int n = 0; n < inner; ++n) {
+            for (index_t n = 0; n < inner; ++n) {
                 out[out_base + n] = data[row * inner + n];
             }
         }
@@ -115,432 +124,187 @@ void embedding_cpu_short_slices_i32(
 
 // Copies one slice for each index, fetching the slices that come next.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_cpu_short_slices_i64(
+void AT_WIDTH(embedding_cpu_slices)(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long inner, const long length, const long tasks, const long tasks_per_item)
+    const index_t inner, const index_t length, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long row = resolve_i64_i64(indices[task], length);
-        const long out_base = task * inner;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t next = min(task + 4, end_task - 1);
+        const index_t next_row = resolve_i64(indices[next], length);
+        __global const ushort *soon = &data[max(next_row, (index_t)0) * inner];
+        const index_t row = resolve_i64(indices[task], length);
+        const index_t out_base = task * inner;
         if (row < 0) {
             *bad_index = 1;
-            for (long n = 0; n < inner; ++n) {
+            for (index_t n = 0; n < inner; ++n) {
                 out[out_base + n] = 0;
             }
+        } else if (streaming != 0) {
+            stream_and_fetch_b2(&out[out_base], &data[row * inner], inner, soon);
         } else {
-            #pragma unroll 1
-            for (long n = 0; n < inner; ++n) {
-                out[out_base + n] = data[row * inner + n];
-            }
-        }
-    }
-}
-
-// Copies one slice for each index, fetching the slices that come next.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_cpu_slices_i32(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int data_axis_stride, const int length, const int streaming, const int tasks,
-    const int tasks_per_item)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int next = min(task + 4, end_task - 1);
-        const int next_row = resolve_i64_i32(indices[next], length);
-        __global const ushort *soon = &data[max(next_row, 0) * data_axis_stride];
-        const int row = resolve_i64_i32(indices[task], length);
-        const int out_base = task * data_axis_stride;
-        if (row < 0) {
-            *bad_index = 1;
-            for (int n = 0; n < data_axis_stride; ++n) {
-                out[out_base + n] = 0;
-            }
-        } else {
-            if (streaming) {
-                stream_and_fetch_b2(&out[out_base], &data[row * data_axis_stride],
-                        data_axis_stride, soon);
-            } else {
-                fetch(soon, min(data_axis_stride, 1024) * 2);
-                copy_global_b2(&out[out_base], &data[row * data_axis_stride], data_axis_stride);
-            }
-        }
-    }
-}
-
-// Copies one slice for each index, fetching the slices that come next.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_cpu_slices_i64(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long data_axis_stride, const long length, const long streaming, const long tasks,
-    const long tasks_per_item)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long next = min(task + 4, end_task - 1);
-        const long next_row = resolve_i64_i64(indices[next], length);
-        __global const ushort *soon = &data[max(next_row, 0L) * data_axis_stride];
-        const long row = resolve_i64_i64(indices[task], length);
-        const long out_base = task * data_axis_stride;
-        if (row < 0) {
-            *bad_index = 1;
-            for (long n = 0; n < data_axis_stride; ++n) {
-                out[out_base + n] = 0;
-            }
-        } else {
-            if (streaming) {
-                stream_and_fetch_b2(&out[out_base], &data[row * data_axis_stride],
-                        data_axis_stride, soon);
-            } else {
-                fetch(soon, min(data_axis_stride, 1024L) * 2);
-                copy_global_b2(&out[out_base], &data[row * data_axis_stride], data_axis_stride);
-            }
+            fetch(soon, min(inner, (index_t)1024) * 2);
+            copy_b2(&out[out_base], &data[row * inner], inner);
         }
     }
 }
 
 #else  // SCHEDULE_CPU
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
+
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
-#endif
-    uint at[4];
-} pack_b2x8;
+    ALIGNED(16) uint at[4];
+} pack_u32x4;
 
-static inline pack_b2x8 load_pack_b2x8(__global const ushort *from)
+static inline pack_u32x4 load_pack_b2x8(__global const ushort *from)
 {
-    return *(__global const pack_b2x8 *)from;
+    return *(__global const pack_u32x4 *)from;
 }
 
-static inline pack_b2x8 zero_pack_b2x8(void)
+static inline pack_u32x4 zero_pack_b2x8(void)
 {
-    const pack_b2x8 zeros = {{0}};
+    const pack_u32x4 zeros = {{0}};
     return zeros;
 }
 
-static inline void store_pack_b2x8(__global ushort *to, const pack_b2x8 values)
+static inline void store_pack_b2x8(__global ushort *to, const pack_u32x4 values)
 {
-    *(__global pack_b2x8 *)to = values;
+    *(__global pack_u32x4 *)to = values;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
 {
     const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_gpu_elements)(
+    __global const ushort *restrict data, const ulong data_start,
+    __global ushort *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length, const index_t inner, const index_t inner_magic)
+{
+    data += data_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    index_t rows[8];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        const index_t position = divide_by(i, inner, inner_magic);
+        rows[n] = resolve_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    ushort values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        const index_t position = divide_by(i, inner, inner_magic);
+        const index_t column = i - position * inner;
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * inner] : 0;
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < count) {
+            out[i] = values[n];
+        }
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
 }
 
 #ifndef SCHEDULE_FALLBACK
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_gpu_packs_i32(
+void AT_WIDTH(embedding_gpu_packs)(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int data_axis_stride, const int length, const int packs,
-    const int packs_magic, const int packs_shift)
+    const index_t count, const index_t data_axis_stride, const index_t length, const index_t packs,
+    const index_t packs_magic)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int rows[4];
+    const index_t first = (index_t)get_group_id(0) * 1024 + get_local_id(0);
+    index_t rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, packs_magic, packs_shift);
-        rows[n] = resolve_i64_i32(indices[position], length);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by(i, packs, packs_magic);
+        rows[n] = resolve_i64(indices[position], length);
         bad |= rows[n] < 0;
     }
-    pack_b2x8 values[4];
+    pack_u32x4 values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, packs_magic, packs_shift);
-        const int pack = i - position * packs;
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by(i, packs, packs_magic);
+        const index_t pack = i - position * packs;
         values[n] = rows[n] >= 0
                 ? load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]) : zero_pack_b2x8();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
-            const int position = divide(i, packs_magic, packs_shift);
-            const int pack = i - position * packs;
+            const index_t position = divide_by(i, packs, packs_magic);
+            const index_t pack = i - position * packs;
             store_pack_b2x8(&out[position * data_axis_stride + pack * 8], values[n]);
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_gpu_packs_i64(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long data_axis_stride, const long length, const long packs)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position = i / packs;
-        rows[n] = resolve_i64_i64(indices[position], length);
-        bad |= rows[n] < 0;
-    }
-    pack_b2x8 values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position = i / packs;
-        const long pack = i - position * packs;
-        values[n] = rows[n] >= 0
-                ? load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]) : zero_pack_b2x8();
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            const long position = i / packs;
-            const long pack = i - position * packs;
-            store_pack_b2x8(&out[position * data_axis_stride + pack * 8], values[n]);
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_gpu_elements_i32(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int data_axis_stride, const int data_axis_stride_magic,
-    const int data_axis_stride_shift)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    int rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-        rows[n] = resolve_i64_i32(indices[position], length);
-        bad |= rows[n] < 0;
-    }
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-        const int column = i - position * data_axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_gpu_elements_i64(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long data_axis_stride, const long length)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position = i / data_axis_stride;
-        rows[n] = resolve_i64_i64(indices[position], length);
-        bad |= rows[n] < 0;
-    }
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position = i / data_axis_stride;
-        const long column = i - position * data_axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_fallback_elements_i32(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int data_axis_stride, const int data_axis_stride_magic,
-    const int data_axis_stride_shift)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    int rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-        rows[n] = resolve_i64_i32(indices[position], length);
-        bad |= rows[n] < 0;
-    }
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-        const int column = i - position * data_axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_fallback_elements_i64(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long data_axis_stride, const long length)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long position = i / data_axis_stride;
-        rows[n] = resolve_i64_i64(indices[position], length);
-        bad |= rows[n] < 0;
-    }
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long position = i / data_axis_stride;
-        const long column = i - position * data_axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            out[i] = values[n];
         }
     }
     if (bad) {

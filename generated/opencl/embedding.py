@@ -11,159 +11,87 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="embedding",
     summary="gather along axis 0",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("data", "b2", 2),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "b2", 2),
-    ),
+    inputs=(Tensor("data", "b2", 2), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "b2", 2),),
     extents={"vocabulary": (0, 0), "features": (0, 1), "tokens": (1, 0)},
     checks_indices=True,
     group_size=256,
 )
 DATA, INDICES, OUT = range(3)
 
-CPU_SHORT_SLICES_I32 = Function("embedding_cpu_short_slices_i32", 1, 32)
-CPU_SHORT_SLICES_I64 = Function("embedding_cpu_short_slices_i64", 1, 64)
-CPU_SLICES_I32 = Function("embedding_cpu_slices_i32", 1, 32)
-CPU_SLICES_I64 = Function("embedding_cpu_slices_i64", 1, 64)
-GPU_PACKS_I32 = Function("embedding_gpu_packs_i32", 256, 32)
-GPU_PACKS_I64 = Function("embedding_gpu_packs_i64", 256, 64)
-GPU_ELEMENTS_I32 = Function("embedding_gpu_elements_i32", 256, 32)
-GPU_ELEMENTS_I64 = Function("embedding_gpu_elements_i64", 256, 64)
-FALLBACK_ELEMENTS_I32 = Function("embedding_fallback_elements_i32", 32, 32)
-FALLBACK_ELEMENTS_I64 = Function("embedding_fallback_elements_i64", 32, 64)
+CPU_SHORT_SLICES = twins("embedding_cpu_short_slices", group_size=1)
+CPU_SLICES = twins("embedding_cpu_slices", group_size=1)
+GPU_PACKS = twins("embedding_gpu_packs", group_size=256)
+GPU_ELEMENTS = twins("embedding_gpu_elements", group_size=256)
+FALLBACK_ELEMENTS = twins("embedding_gpu_elements", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     vocabulary_, features_ = call.extents(DATA, rank=2)
     tokens_, = call.extents(INDICES, rank=1)
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     call.output((tokens_, features_))
     call.limit(INDICES, (vocabulary_,))
 
     data_count = vocabulary_ * features_
     out_count = tokens_ * features_
     largest_tensor = max(data_count, tokens_, out_count)
-    reach = max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096)
-
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if tokens_ * features_ == 0:
-            call.variant = "empty"
-            return
-
-        # Slices are short.
-        if features_ < 16:
-            narrow = reach <= narrow_limit
-            call.variant = "short_slices_i32" if narrow else "short_slices_i64"
-            worthwhile_tasks = ceil_div(16384, max(features_, 1))
-            tasks_per_item = max(ceil_div(tokens_, 256), worthwhile_tasks)
-            call.launch(
-                CPU_SHORT_SLICES_I32 if narrow else CPU_SHORT_SLICES_I64,
-                ceil_div(tokens_, tasks_per_item),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (features_, vocabulary_, tokens_, tasks_per_item),
-            )
-            return
-
-        # Each index picks a run of elements.
-        narrow = reach <= narrow_limit
-        call.variant = "slices_i32" if narrow else "slices_i64"
-        worthwhile_tasks = ceil_div(16384, max(features_, 1))
-        tasks_per_item = max(ceil_div(tokens_, 256), worthwhile_tasks)
-        is_large = tokens_ * features_ * 2 >= 8388608
-        streaming = is_large and features_ * 2 >= 512
-        call.launch(
-            CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
-            ceil_div(tokens_, tasks_per_item),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (features_, vocabulary_, streaming, tokens_, tasks_per_item),
-        )
-        return
-
-    if call.schedule == "fallback":
-        # There is nothing to write.
-        if tokens_ * features_ == 0:
-            call.variant = "empty"
-            return
-
-        # One output for each index read.
-        reach2 = max(largest_tensor, out_count + 256)
-        narrow = reach2 <= narrow_limit
-        call.variant = "elements_i32" if narrow else "elements_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_ELEMENTS_I32,
-                ceil_div(out_count, 256),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (out_count, vocabulary_, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ELEMENTS_I64,
-                ceil_div(out_count, 256),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (out_count, features_, vocabulary_),
-            )
-        return
 
     # There is nothing to write.
     if tokens_ * features_ == 0:
         call.variant = "empty"
         return
 
+    if call.schedule == "cpu":
+        # Slices are short.
+        if features_ < 16:
+            call.choose("short_slices",
+                    reach=max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096))
+            worthwhile_tasks = ceil_div(16384, max(features_, 1))
+            tasks_per_item = max(ceil_div(tokens_, 256), worthwhile_tasks)
+            call.launch(CPU_SHORT_SLICES, ceil_div(tokens_, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (features_, vocabulary_, tokens_, tasks_per_item))
+            return
+
+        # Each index picks a run of elements.
+        call.choose("slices",
+                reach=max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096))
+        worthwhile_tasks = ceil_div(16384, max(features_, 1))
+        tasks_per_item = max(ceil_div(tokens_, 256), worthwhile_tasks)
+        is_large = tokens_ * features_ * 2 >= 8388608
+        streaming = is_large and features_ * 2 >= 512
+        call.launch(CPU_SLICES, ceil_div(tokens_, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                (features_, vocabulary_, streaming, tokens_, tasks_per_item))
+        return
+
+    if call.schedule == "fallback":
+        # One output for each index read.
+        call.choose("elements", reach=max(largest_tensor, out_count + 256))
+        call.launch(FALLBACK_ELEMENTS, ceil_div(out_count, 256), (DATA, OUT, INDICES, BAD_INDEX),
+                (out_count, vocabulary_, *as_divisor(features_)))
+        return
+
     # A slice is a whole number of 16-byte packs.
-    if aligned and features_ % 8 == 0:
+    if call.aligned and features_ % 8 == 0:
         packs = features_ // 8
         count = tokens_ * packs
-        reach2 = max(largest_tensor, count + 1024)
-        narrow = reach2 <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        if narrow:
-            call.launch(
-                GPU_PACKS_I32,
-                ceil_div(count, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (count, features_, vocabulary_, packs, *divisor_constants(packs)),
-            )
-        else:
-            call.launch(
-                GPU_PACKS_I64,
-                ceil_div(count, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (count, features_, vocabulary_, packs),
-            )
+        call.choose("packs", reach=max(largest_tensor, count + 1024))
+        call.launch(GPU_PACKS, ceil_div(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, features_, vocabulary_, *as_divisor(packs)))
         return
 
     # One output for each index read.
-    reach2 = max(largest_tensor, out_count + 2048)
-    narrow = reach2 <= narrow_limit
-    call.variant = "elements_i32" if narrow else "elements_i64"
-    if narrow:
-        call.launch(
-            GPU_ELEMENTS_I32,
-            ceil_div(out_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (out_count, vocabulary_, features_, *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            GPU_ELEMENTS_I64,
-            ceil_div(out_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (out_count, features_, vocabulary_),
-        )
+    call.choose("elements", reach=max(largest_tensor, out_count + 2048))
+    call.launch(GPU_ELEMENTS, ceil_div(out_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (out_count, vocabulary_, *as_divisor(features_)))
 
 
 def load(queue, schedule=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, OFFSETS, INDICES, WEIGHTS, OUT };
+enum { DATA, OFFSETS, INDICES, WEIGHTS, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "float32", 2},
@@ -18,164 +18,47 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    CPU_VECTORS_PIECES_I32,
-    CPU_VECTORS_I32,
-    CPU_VECTORS_PIECES_I64,
-    CPU_VECTORS_I64,
-    GPU_PACKS_PIECES_I32,
-    GPU_BUNDLES_I32,
-    GPU_PACKS_I32,
-    GPU_PACKS_PIECES_I64,
-    GPU_BUNDLES_I64,
-    GPU_PACKS_I64,
-    GPU_COLUMNS_PIECES_I32,
-    GPU_COLUMNS_I32,
-    GPU_COLUMNS_PIECES_I64,
-    GPU_COLUMNS_I64,
-    FALLBACK_COLUMNS_PIECES_I32,
-    FALLBACK_BUNDLES_I32,
-    FALLBACK_COLUMNS_I32,
-    FALLBACK_COLUMNS_PIECES_I64,
-    FALLBACK_BUNDLES_I64,
-    FALLBACK_COLUMNS_I64,
+    CPU_VECTORS_PIECES, CPU_VECTORS, GPU_PACKS_PIECES, GPU_BUNDLES, GPU_PACKS, GPU_COLUMNS_PIECES,
+    GPU_COLUMNS, FALLBACK_COLUMNS_PIECES, FALLBACK_BUNDLES, FALLBACK_COLUMNS,
 };
 
 static const opsmith_function function_table[] = {
-    {"embedding_bag_cpu_vectors_pieces_i32", 1, 32, NULL},
-    {"embedding_bag_cpu_vectors_i32", 1, 32, NULL},
-    {"embedding_bag_cpu_vectors_pieces_i64", 1, 64, NULL},
-    {"embedding_bag_cpu_vectors_i64", 1, 64, NULL},
-    {"embedding_bag_gpu_packs_pieces_i32", 128, 32, NULL},
-    {"embedding_bag_gpu_bundles_i32", 128, 32, NULL},
-    {"embedding_bag_gpu_packs_i32", 128, 32, NULL},
-    {"embedding_bag_gpu_packs_pieces_i64", 128, 64, NULL},
-    {"embedding_bag_gpu_bundles_i64", 128, 64, NULL},
-    {"embedding_bag_gpu_packs_i64", 128, 64, NULL},
-    {"embedding_bag_gpu_columns_pieces_i32", 128, 32, NULL},
-    {"embedding_bag_gpu_columns_i32", 128, 32, NULL},
-    {"embedding_bag_gpu_columns_pieces_i64", 128, 64, NULL},
-    {"embedding_bag_gpu_columns_i64", 128, 64, NULL},
-    {"embedding_bag_fallback_columns_pieces_i32", 32, 32, NULL},
-    {"embedding_bag_fallback_bundles_i32", 32, 32, NULL},
-    {"embedding_bag_fallback_columns_i32", 32, 32, NULL},
-    {"embedding_bag_fallback_columns_pieces_i64", 32, 64, NULL},
-    {"embedding_bag_fallback_bundles_i64", 32, 64, NULL},
-    {"embedding_bag_fallback_columns_i64", 32, 64, NULL},
+    TWINS(CPU_VECTORS_PIECES, "embedding_bag_cpu_vectors_pieces", CPU, 1),
+    TWINS(CPU_VECTORS, "embedding_bag_cpu_vectors", CPU, 1),
+    TWINS(GPU_PACKS_PIECES, "embedding_bag_gpu_packs_pieces", GPU, 128),
+    TWINS(GPU_BUNDLES, "embedding_bag_gpu_bundles", GPU, 128),
+    TWINS(GPU_PACKS, "embedding_bag_gpu_packs", GPU, 128),
+    TWINS(GPU_COLUMNS_PIECES, "embedding_bag_gpu_columns_pieces", GPU, 128),
+    TWINS(GPU_COLUMNS, "embedding_bag_gpu_columns", GPU, 128),
+    TWINS(FALLBACK_COLUMNS_PIECES, "embedding_bag_gpu_columns_pieces", FALLBACK, 32),
+    TWINS(FALLBACK_BUNDLES, "embedding_bag_gpu_bundles", FALLBACK, 32),
+    TWINS(FALLBACK_COLUMNS, "embedding_bag_gpu_columns", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[DATA].rank != 2) {
-        return opsmith_wrong_rank(call, DATA, 2);
-    }
-    const int64_t rows_ = call->shapes[DATA].extents[0];
-    if (call->shapes[OFFSETS].rank != 1) {
-        return opsmith_wrong_rank(call, OFFSETS, 1);
-    }
-    if (call->shapes[INDICES].rank != 1) {
-        return opsmith_wrong_rank(call, INDICES, 1);
-    }
-    const int64_t entries_ = call->shapes[INDICES].extents[0];
-    const int64_t segments_ = call->shapes[OFFSETS].extents[0] - 1;
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (segments_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE, "offsets is empty, but needs a start");
-    }
-    if ((status = opsmith_expect(call, DATA, call->shapes[DATA],
-            OPSMITH_SHAPE(2, rows_, 128))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, OFFSETS, call->shapes[OFFSETS],
-            OPSMITH_SHAPE(1, SUM(segments_, 1)))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, WEIGHTS, call->shapes[WEIGHTS],
-            OPSMITH_SHAPE(1, entries_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, segments_, 128);
+    REQUIRE_RANK(DATA, 2);
+    const int64_t rows_ = EXTENT(DATA, 0);
+    REQUIRE_RANK(OFFSETS, 1);
+    REQUIRE_RANK(INDICES, 1);
+    const int64_t entries_ = EXTENT(INDICES, 0);
+    const int64_t segments_ = EXTENT(OFFSETS, 0) - 1;
+    REQUIRE(segments_ >= 0, SHAPE, "offsets is empty, but needs a start");
+    REQUIRE_SHAPE(DATA, SHAPE(2, rows_, 128));
+    REQUIRE_SHAPE(OFFSETS, SHAPE(1, SUM(segments_, 1)));
+    REQUIRE_SHAPE(WEIGHTS, SHAPE(1, entries_));
+    call->shapes[OUT] = SHAPE(2, segments_, 128);
 
     const int64_t data_count = PRODUCT(rows_, 128);
     const int64_t offsets_count = SUM(segments_, 1);
     const int64_t out_count = PRODUCT(segments_, 128);
-    const int64_t largest_tensor = MOST(data_count, offsets_count, entries_, entries_, out_count);
+    const int64_t largest_tensor = MOST(data_count, offsets_count, entries_, out_count);
     const int64_t pieces = DIV(entries_, 32);
     const int64_t bundles = DIV(pieces, 32);
     const int64_t partials = PRODUCT(SUM(pieces, bundles), 128);
     const int64_t count = PRODUCT(pieces, 128);
     const int64_t count2 = PRODUCT(bundles, 128);
-
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (PRODUCT(segments_, 128) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* A row fills vectors of 8. */
-        const int64_t work = SUM(segments_, entries_);
-        const int64_t part_size = MOST(CEIL_DIV(work, 256), 125);
-        const int64_t pieces2 = DIV(entries_, 1024);
-        const int64_t partials2 = PRODUCT(pieces2, 128);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(MOST(entries_, segments_, 128), 4096),
-                SUM(MOST(SUM(work, part_size), 128), 4096), pieces2, partials2);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "vectors_i32" : "vectors_i64";
-        const int holders_array = opsmith_scratch(call, pieces2, narrow ? 4 : 8);
-        const int part_total_array = opsmith_scratch(call, partials2, 4);
-        const int part_carry_array = opsmith_scratch(call, partials2, 4);
-        const int64_t tasks_per_item = MOST(CEIL_DIV(pieces2, 256), 2);
-        opsmith_add_launch(call, narrow ? CPU_VECTORS_PIECES_I32 : CPU_VECTORS_PIECES_I64,
-                CEIL_DIV(pieces2, tasks_per_item),
-                OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array, part_carry_array),
-                OPSMITH_SIZES(entries_, rows_, segments_, pieces2, tasks_per_item));
-        const int64_t parts = CEIL_DIV(work, part_size);
-        const int64_t worthwhile_tasks =
-                CEIL_DIV(16384, MOST(PRODUCT(LEAST(part_size, work), 132), 1));
-        const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_VECTORS_I32 : CPU_VECTORS_I64,
-                CEIL_DIV(parts, tasks_per_item2),
-                OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(entries_, part_size, rows_, segments_, parts, tasks_per_item2));
-        return OPSMITH_OK;
-    }
-
-    if (call->falls_back) {
-        /* There is nothing to write. */
-        if (PRODUCT(segments_, 128) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* A thread takes one column. */
-        const int64_t reach =
-                MOST(largest_tensor, SUM(count, 32), SUM(entries_, 1024), SUM(count2, 32),
-                SUM(out_count, 32), pieces, partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "columns_i32" : "columns_i64";
-        const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
-        const int part_total_array = opsmith_scratch(call, partials, 4);
-        opsmith_add_launch(call,
-                narrow ? FALLBACK_COLUMNS_PIECES_I32 : FALLBACK_COLUMNS_PIECES_I64,
-                CEIL_DIV(count, 32),
-                OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array), OPSMITH_SIZES(count, entries_, rows_, segments_));
-        opsmith_add_launch(call, narrow ? FALLBACK_BUNDLES_I32 : FALLBACK_BUNDLES_I64,
-                CEIL_DIV(count2, 32), OPSMITH_BUFFERS(holders_array, part_total_array),
-                OPSMITH_SIZES(count2, pieces));
-        opsmith_add_launch(call, narrow ? FALLBACK_COLUMNS_I32 : FALLBACK_COLUMNS_I64,
-                CEIL_DIV(out_count, 32),
-                OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array, OUT), OPSMITH_SIZES(out_count, entries_, pieces, rows_));
-        return OPSMITH_OK;
-    }
 
     /* There is nothing to write. */
     if (PRODUCT(segments_, 128) == 0) {
@@ -183,46 +66,77 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    if (call->on_cpu) {
+        /* A row fills vectors of 8. */
+        const int64_t work = SUM(segments_, entries_);
+        const int64_t part_size = MOST(CEIL_DIV(work, 256), 125);
+        const int64_t pieces2 = DIV(entries_, 1024);
+        const int64_t partials2 = PRODUCT(pieces2, 128);
+        CHOOSE("vectors", MOST(largest_tensor, SUM(MOST(entries_, segments_, 128), 4096),
+                SUM(MOST(SUM(work, part_size), 128), 4096), partials2));
+        const int holders = SCRATCH_OFFSETS(pieces2);
+        const int part_total = SCRATCH(partials2, 4);
+        const int part_carry = SCRATCH(partials2, 4);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(pieces2, 256), 2);
+        LAUNCH(CPU_VECTORS_PIECES, CEIL_DIV(pieces2, tasks_per_item),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, part_carry),
+                (entries_, rows_, segments_, pieces2, tasks_per_item));
+        const int64_t parts = CEIL_DIV(work, part_size);
+        const int64_t worthwhile_tasks =
+                CEIL_DIV(16384, MOST(PRODUCT(LEAST(part_size, work), 132), 1));
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
+        LAUNCH(CPU_VECTORS, CEIL_DIV(parts, tasks_per_item2),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, part_carry, OUT),
+                (entries_, part_size, rows_, segments_, parts, tasks_per_item2));
+        return OPSMITH_OK;
+    }
+
+    if (call->falls_back) {
+        /* A thread takes one column. */
+        CHOOSE("columns", MOST(largest_tensor, SUM(count, 32), SUM(entries_, 1024),
+                SUM(count2, 32), SUM(out_count, 32), partials));
+        const int holders = SCRATCH_OFFSETS(pieces);
+        const int part_total = SCRATCH(partials, 4);
+        LAUNCH(FALLBACK_COLUMNS_PIECES, CEIL_DIV(count, 32),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
+                (count, entries_, rows_, segments_));
+        LAUNCH(FALLBACK_BUNDLES, CEIL_DIV(count2, 32), (holders, part_total), (count2, pieces));
+        LAUNCH(FALLBACK_COLUMNS, CEIL_DIV(out_count, 32),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (out_count, entries_, pieces, rows_));
+        return OPSMITH_OK;
+    }
+
     /* A row is a whole number of 16-byte packs. */
-    if (aligned) {
+    if (call->aligned) {
         const int64_t count3 = PRODUCT(pieces, 32);
         const int64_t count4 = PRODUCT(segments_, 32);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(count3, 128), SUM(entries_, 1024), SUM(count2, 128),
-                SUM(count4, 128), pieces, partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
-        const int part_total_array = opsmith_scratch(call, partials, 4);
-        opsmith_add_launch(call, narrow ? GPU_PACKS_PIECES_I32 : GPU_PACKS_PIECES_I64,
-                CEIL_DIV(count3, 128),
-                OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array), OPSMITH_SIZES(count3, entries_, rows_, segments_));
-        opsmith_add_launch(call, narrow ? GPU_BUNDLES_I32 : GPU_BUNDLES_I64, CEIL_DIV(count2, 128),
-                OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count2, pieces));
-        opsmith_add_launch(call, narrow ? GPU_PACKS_I32 : GPU_PACKS_I64, CEIL_DIV(count4, 128),
-                OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array, OUT), OPSMITH_SIZES(count4, entries_, pieces, rows_));
+        CHOOSE("packs", MOST(largest_tensor, SUM(count3, 128), SUM(entries_, 1024),
+                SUM(count2, 128), SUM(count4, 128), partials));
+        const int holders = SCRATCH_OFFSETS(pieces);
+        const int part_total = SCRATCH(partials, 4);
+        LAUNCH(GPU_PACKS_PIECES, CEIL_DIV(count3, 128),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
+                (count3, entries_, rows_, segments_));
+        LAUNCH(GPU_BUNDLES, CEIL_DIV(count2, 128), (holders, part_total), (count2, pieces));
+        LAUNCH(GPU_PACKS, CEIL_DIV(count4, 128),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (count4, entries_, pieces, rows_));
         return OPSMITH_OK;
     }
 
     /* A thread takes one column. */
-    const int64_t reach =
-            MOST(largest_tensor, SUM(count, 128), SUM(entries_, 1024), SUM(count2, 128),
-            SUM(out_count, 128), pieces, partials);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "columns_i32" : "columns_i64";
-    const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
-    const int part_total_array = opsmith_scratch(call, partials, 4);
-    opsmith_add_launch(call, narrow ? GPU_COLUMNS_PIECES_I32 : GPU_COLUMNS_PIECES_I64,
-            CEIL_DIV(count, 128),
-            OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-            part_total_array), OPSMITH_SIZES(count, entries_, rows_, segments_));
-    opsmith_add_launch(call, narrow ? GPU_BUNDLES_I32 : GPU_BUNDLES_I64, CEIL_DIV(count2, 128),
-            OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count2, pieces));
-    opsmith_add_launch(call, narrow ? GPU_COLUMNS_I32 : GPU_COLUMNS_I64, CEIL_DIV(out_count, 128),
-            OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-            part_total_array, OUT), OPSMITH_SIZES(out_count, entries_, pieces, rows_));
+    CHOOSE("columns", MOST(largest_tensor, SUM(count, 128), SUM(entries_, 1024), SUM(count2, 128),
+            SUM(out_count, 128), partials));
+    const int holders = SCRATCH_OFFSETS(pieces);
+    const int part_total = SCRATCH(partials, 4);
+    LAUNCH(GPU_COLUMNS_PIECES, CEIL_DIV(count, 128),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
+            (count, entries_, rows_, segments_));
+    LAUNCH(GPU_BUNDLES, CEIL_DIV(count2, 128), (holders, part_total), (count2, pieces));
+    LAUNCH(GPU_COLUMNS, CEIL_DIV(out_count, 128),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+            (out_count, entries_, pieces, rows_));
     return OPSMITH_OK;
 }
 
@@ -233,14 +147,12 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 4,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 128,
     .functions = function_table,
-    .function_count = 20,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -12,48 +12,21 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
-
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline int bound_of_i64_i32(const long offset, const int entries)
-{
-    return (ulong)offset <= (ulong)entries ? (int)offset : -1;
-}
-
-// By cutting the range in 2 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline int bounds_below_i64_i32(__global const long *offsets, const int step, int count,
-        const int entries, const int slope, const int target)
-{
-    int below = 0;
-    while (count > 0) {
-        const int gap = count / 2 + 1, end = below + count;
-        int passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 2; ++n) {
-            const int last = below + min(n * gap, count) - 1;
-            const int bound = bound_of_i64_i32(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
-    }
-    return below;
-}
-
-typedef struct {
-    float8 total;
-    float8 carry;
-} partial_f32x8;
-
-static inline partial_f32x8 no_inputs_f32x8(void)
-{
-    partial_f32x8 none;
-    none.total = (float8)(0.0f);
-    none.carry = (float8)(0.0f);
-    return none;
-}
 
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 // Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
@@ -69,14 +42,20 @@ static inline partial_f32x8 no_inputs_f32x8(void)
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
+typedef struct {
+    float8 total;
+    float8 carry;
+} partial_f32x8;
+
+static inline partial_f32x8 no_inputs_f32x8(void)
 {
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
+    partial_f32x8 none;
+    none.total = (float8)(0.0f);
+    none.carry = (float8)(0.0f);
+    return none;
 }
 
 // Into the second cache, which can wait for more lines at once. The row may end in one line more.
@@ -96,7 +75,7 @@ static inline void add_exactly_f32x8(float8 *total, float8 *carry, const float8 
     const float8 sum = *total + other;
     const float8 from_other = sum - *total;
     const float8 error =
-            *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+            *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float8 rest = error == error ? error : (float8)(0.0f);  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -108,27 +87,28 @@ static inline partial_f32x8 merge_f32x8(partial_f32x8 a, const partial_f32x8 b)
     return a;
 }
 
+#endif  // READ_BEFORE
+
 // An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline long bound_of_i64_i64(const long offset, const long entries)
+#define bound_of_i64 AT_WIDTH(bound_of_i64)
+static inline index_t bound_of_i64(const long offset, const index_t entries)
 {
-    return (ulong)offset <= (ulong)entries ? (long)offset : -1;
+    return (ulong)offset <= (ulong)entries ? (index_t)offset : -1;
 }
 
-// By cutting the range in 2 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline long bounds_below_i64_i64(__global const long *offsets, const long step, long count,
-        const long entries, const long slope, const long target)
+// How many of `count` offsets are below `target`, once `slope` times its number is added to each.
+// The answer never falls as `target` rises, even if the offsets are out of order.
+#define bounds_below_i64 AT_WIDTH(bounds_below_i64)
+static inline index_t bounds_below_i64(__global const long *offsets, const index_t step,
+        index_t count, const index_t entries, const index_t slope, const index_t target)
 {
-    long below = 0;
+    index_t below = 0;
     while (count > 0) {
-        const long gap = count / 2 + 1, end = below + count;
-        long passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 2; ++n) {
-            const long last = below + min(n * gap, count) - 1;
-            const long bound = bound_of_i64_i64(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
+        const index_t gap = count / 2 + 1, end = below + count;
+        index_t passed = 0;
+        const index_t last = below + min(gap, count) - 1;
+        const index_t bound = bound_of_i64(offsets[last * step], entries);
+        passed += (bound < 0 ? 0 : bound) + last * slope < target;
         below += min(passed * gap, count);
         count = min(gap - 1, end - below);
     }
@@ -136,28 +116,29 @@ static inline long bounds_below_i64_i64(__global const long *offsets, const long
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
 {
     if (LIKELY((ulong)index < (ulong)length)) {
         return index;
     }
     const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
 }
 
 // Summarises each piece of 1024 entries that lies inside one run.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_bag_cpu_vectors_pieces_i32(
+void AT_WIDTH(embedding_bag_cpu_vectors_pieces)(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
     __global const long *restrict indices, const ulong indices_start,
     __global const float *restrict weights, const ulong weights_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    __global int *restrict holders, const ulong holders_start,
+    __global index_t *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
-    const int entries, const int rows, const int segments, const int tasks,
-    const int tasks_per_item)
+    const index_t entries, const index_t rows, const index_t segments, const index_t tasks,
+    const index_t tasks_per_item)
 {
     data += data_start;
     offsets += offsets_start;
@@ -168,50 +149,46 @@ void embedding_bag_cpu_vectors_pieces_i32(
     part_total += part_total_start;
     part_carry += part_carry_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int start = task * 1024;
-        const int run = bounds_below_i64_i32(offsets, 1, segments, entries, 0, start + 1) - 1;
-        const bool is_inside = run >= 0
-                && bound_of_i64_i32(offsets[run + 1], entries) >= start + 1024;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t begin = task * 1024;
+        const index_t run = bounds_below_i64(offsets, 1, segments, entries, 0, begin + 1) - 1;
+        const bool is_inside = run >= 0 && bound_of_i64(offsets[run + 1], entries) >= begin + 1024;
         holders[task] = is_inside ? run : -1;
         if (!is_inside) {
             continue;
         }
-        for (int done = 0; done < 128; done += 64) {
+        for (index_t strip = 0; strip < 128; strip += 64) {
             partial_f32x8 states[8];
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 states[m] = no_inputs_f32x8();
             }
-            for (int first = start; first < start + 1024; first += 64) {
-                const int next = first + 64;
+            for (index_t first = begin; first < begin + 1024; first += 64) {
                 float8 total_of[8];
                 #pragma unroll
                 for (int m = 0; m < 8; ++m) {
                     total_of[m] = (float8)(0.0f);
                 }
-                for (int position = first; position < next; ++position) {
-                    const int soon = resolve_i64_i32(indices[min(position + 16, entries - 1)],
-                            rows);
-                    fetch_far(&data[max(soon, 0) * 128 + done], 256);
-                    const int j = position;
-                    const int row = resolve_i64_i32(indices[j], rows);
-                    const float weight = weights[j];
+                for (index_t place = first; place < first + 64; ++place) {
+                    const index_t soon = resolve_i64(indices[min(place + 16, entries - 1)], rows);
+                    fetch_far(&data[max(soon, (index_t)0) * 128 + strip], 256uL);
+                    const index_t row = resolve_i64(indices[place], rows);
+                    const float weight = weights[place];
                     if (row < 0) {
                         *bad_index = 1;
                         #pragma unroll
-                        for (int m = 0; m < 8; ++m) {
-                            const float8 term = weight * (float8)(0.0f);
+                        for (index_t m = 0; m < 8; ++m) {
+                            float8 term = weight * (float8)(0.0f);
                             total_of[m] += term;
                         }
                         continue;
                     }
                     #pragma unroll
-                    for (int m = 0; m < 8; ++m) {
-                        const int column = done + m * 8;
-                        const float8 term = weight * vload8(0, &data[row * 128 + column]);
+                    for (index_t m = 0; m < 8; ++m) {
+                        const index_t column = strip + m * 8;
+                        float8 term = weight * vload8(0, &data[row * 128 + column]);
                         total_of[m] += term;
                     }
                 }
@@ -223,8 +200,8 @@ void embedding_bag_cpu_vectors_pieces_i32(
                 }
             }
             #pragma unroll
-            for (int m = 0; m < 8; ++m) {
-                const int column = done + m * 8;
+            for (index_t m = 0; m < 8; ++m) {
+                const index_t column = strip + m * 8;
                 vstore8(states[m].total, 0, &part_total[task * 128 + column]);
                 vstore8(states[m].carry, 0, &part_carry[task * 128 + column]);
             }
@@ -234,18 +211,18 @@ void embedding_bag_cpu_vectors_pieces_i32(
 
 // Reduces each run, a strip of its columns at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_bag_cpu_vectors_i32(
+void AT_WIDTH(embedding_bag_cpu_vectors)(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
     __global const long *restrict indices, const ulong indices_start,
     __global const float *restrict weights, const ulong weights_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    __global const int *restrict holders, const ulong holders_start,
+    __global const index_t *restrict holders, const ulong holders_start,
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int entries, const int part_size, const int rows, const int segments, const int tasks,
-    const int tasks_per_item)
+    const index_t entries, const index_t part_size, const index_t rows, const index_t segments,
+    const index_t tasks, const index_t tasks_per_item)
 {
     data += data_start;
     offsets += offsets_start;
@@ -257,37 +234,38 @@ void embedding_bag_cpu_vectors_i32(
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int end_run = bounds_below_i64_i32(offsets, 1, segments, entries, 1,
-                (task + 1) * part_size);
-        int unread = entries;  // only runs that overlap can take more
-        for (int run = bounds_below_i64_i32(offsets, 1, segments, entries, 1, task * part_size);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t end_run =
+                bounds_below_i64(offsets, 1, segments, entries, 1, (task + 1) * part_size);
+        index_t unread = entries;  // only runs that overlap can take more
+        for (index_t run = bounds_below_i64(offsets, 1, segments, entries, 1, task * part_size);
                 run < end_run; ++run) {
-            const int begin = bound_of_i64_i32(offsets[run], entries),
-                    given_end = bound_of_i64_i32(offsets[run + 1], entries);
+            const index_t begin = bound_of_i64(offsets[run], entries),
+                    given_end = bound_of_i64(offsets[run + 1], entries);
             const bool is_bad = begin < 0 || given_end < begin || unread < 0;
-            const int end = is_bad ? begin : given_end;
+            const index_t end = is_bad ? begin : given_end;
             if (is_bad) {
                 *bad_index = 1;
             }
             unread -= end - begin;
-            for (int done = 0; done < 128; done += 64) {
+            for (index_t strip = 0; strip < 128; strip += 64) {
                 partial_f32x8 states[8];
                 #pragma unroll
                 for (int m = 0; m < 8; ++m) {
                     states[m] = no_inputs_f32x8();
                 }
-                for (int next = begin; next < end;) {
-                    const int first = next;
+                for (index_t next = begin; next < end;) {
+                    const index_t first = next;
                     if (first % 1024 == 0 && end - first >= 1024) {
                         if (holders[first / 1024] != run) {
-                            break;  // the offsets are out of order, and every run might cover every entry
+                            // the offsets are out of order, and every run might cover every entry
+                            break;
                         }
                         #pragma unroll
-                        for (int m = 0; m < 8; ++m) {
-                            const int column = done + m * 8;
+                        for (index_t m = 0; m < 8; ++m) {
+                            const index_t column = strip + m * 8;
                             const partial_f32x8 summary =
                                     {vload8(0, &part_total[first / 1024 * 128 + column]),
                                     vload8(0, &part_carry[first / 1024 * 128 + column])};
@@ -296,32 +274,31 @@ void embedding_bag_cpu_vectors_i32(
                         next += 1024;
                         continue;
                     }
-                    next += min(end - first, min(1024 - first % 1024, 64));
+                    next += min(end - first, min(1024 - first % 1024, (index_t)64));
                     float8 total_of[8];
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
                         total_of[m] = (float8)(0.0f);
                     }
-                    for (int position = first; position < next; ++position) {
-                        const int soon = resolve_i64_i32(indices[min(position + 16, entries - 1)],
-                                rows);
-                        fetch_far(&data[max(soon, 0) * 128 + done], 256);
-                        const int j = position;
-                        const int row = resolve_i64_i32(indices[j], rows);
-                        const float weight = weights[j];
+                    for (index_t place = first; place < next; ++place) {
+                        const index_t soon =
+                                resolve_i64(indices[min(place + 16, entries - 1)], rows);
+                        fetch_far(&data[max(soon, (index_t)0) * 128 + strip], 256uL);
+                        const index_t row = resolve_i64(indices[place], rows);
+                        const float weight = weights[place];
                         if (row < 0) {
                             *bad_index = 1;
                             #pragma unroll
-                            for (int m = 0; m < 8; ++m) {
-                                const float8 term = weight * (float8)(0.0f);
+                            for (index_t m = 0; m < 8; ++m) {
+                                float8 term = weight * (float8)(0.0f);
                                 total_of[m] += term;
                             }
                             continue;
                         }
                         #pragma unroll
-                        for (int m = 0; m < 8; ++m) {
-                            const int column = done + m * 8;
-                            const float8 term = weight * vload8(0, &data[row * 128 + column]);
+                        for (index_t m = 0; m < 8; ++m) {
+                            const index_t column = strip + m * 8;
+                            float8 term = weight * vload8(0, &data[row * 128 + column]);
                             total_of[m] += term;
                         }
                     }
@@ -333,208 +310,10 @@ void embedding_bag_cpu_vectors_i32(
                     }
                 }
                 #pragma unroll
-                for (int m = 0; m < 8; ++m) {
+                for (index_t m = 0; m < 8; ++m) {
+                    const index_t output = run * 128 + strip + m * 8;
                     const float8 answer = states[m].total;
-                    const int column = done + m * 8;
-                    vstore8(answer, 0, &out[run * 128 + column]);
-                }
-            }
-        }
-    }
-}
-
-// Summarises each piece of 1024 entries that lies inside one run.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_bag_cpu_vectors_pieces_i64(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global long *restrict holders, const ulong holders_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    const long entries, const long rows, const long segments, const long tasks,
-    const long tasks_per_item)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long start = task * 1024;
-        const long run = bounds_below_i64_i64(offsets, 1, segments, entries, 0, start + 1) - 1;
-        const bool is_inside = run >= 0
-                && bound_of_i64_i64(offsets[run + 1], entries) >= start + 1024;
-        holders[task] = is_inside ? run : -1;
-        if (!is_inside) {
-            continue;
-        }
-        for (long done = 0; done < 128; done += 64) {
-            partial_f32x8 states[8];
-            #pragma unroll
-            for (long m = 0; m < 8; ++m) {
-                states[m] = no_inputs_f32x8();
-            }
-            for (long first = start; first < start + 1024; first += 64) {
-                const long next = first + 64;
-                float8 total_of[8];
-                #pragma unroll
-                for (long m = 0; m < 8; ++m) {
-                    total_of[m] = (float8)(0.0f);
-                }
-                for (long position = first; position < next; ++position) {
-                    const long soon = resolve_i64_i64(indices[min(position + 16, entries - 1)],
-                            rows);
-                    fetch_far(&data[max(soon, 0L) * 128 + done], 256);
-                    const long j = position;
-                    const long row = resolve_i64_i64(indices[j], rows);
-                    const float weight = weights[j];
-                    if (row < 0) {
-                        *bad_index = 1;
-                        #pragma unroll
-                        for (long m = 0; m < 8; ++m) {
-                            const float8 term = weight * (float8)(0.0f);
-                            total_of[m] += term;
-                        }
-                        continue;
-                    }
-                    #pragma unroll
-                    for (long m = 0; m < 8; ++m) {
-                        const long column = done + m * 8;
-                        const float8 term = weight * vload8(0, &data[row * 128 + column]);
-                        total_of[m] += term;
-                    }
-                }
-                #pragma unroll
-                for (long m = 0; m < 8; ++m) {
-                    const float8 total = total_of[m];
-                    const partial_f32x8 summary = {total, (float8)(0.0f)};
-                    states[m] = merge_f32x8(states[m], summary);
-                }
-            }
-            #pragma unroll
-            for (long m = 0; m < 8; ++m) {
-                const long column = done + m * 8;
-                vstore8(states[m].total, 0, &part_total[task * 128 + column]);
-                vstore8(states[m].carry, 0, &part_carry[task * 128 + column]);
-            }
-        }
-    }
-}
-
-// Reduces each run, a strip of its columns at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_bag_cpu_vectors_i64(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global const long *restrict holders, const ulong holders_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long entries, const long part_size, const long rows, const long segments,
-    const long tasks, const long tasks_per_item)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long end_run =
-                bounds_below_i64_i64(offsets, 1, segments, entries, 1, (task + 1) * part_size);
-        long unread = entries;  // only runs that overlap can take more
-        for (long run = bounds_below_i64_i64(offsets, 1, segments, entries, 1, task * part_size);
-                run < end_run; ++run) {
-            const long begin = bound_of_i64_i64(offsets[run], entries),
-                    given_end = bound_of_i64_i64(offsets[run + 1], entries);
-            const bool is_bad = begin < 0 || given_end < begin || unread < 0;
-            const long end = is_bad ? begin : given_end;
-            if (is_bad) {
-                *bad_index = 1;
-            }
-            unread -= end - begin;
-            for (long done = 0; done < 128; done += 64) {
-                partial_f32x8 states[8];
-                #pragma unroll
-                for (long m = 0; m < 8; ++m) {
-                    states[m] = no_inputs_f32x8();
-                }
-                for (long next = begin; next < end;) {
-                    const long first = next;
-                    if (first % 1024 == 0 && end - first >= 1024) {
-                        if (holders[first / 1024] != run) {
-                            break;  // the offsets are out of order, and every run might cover every entry
-                        }
-                        #pragma unroll
-                        for (long m = 0; m < 8; ++m) {
-                            const long column = done + m * 8;
-                            const partial_f32x8 summary =
-                                    {vload8(0, &part_total[first / 1024 * 128 + column]),
-                                    vload8(0, &part_carry[first / 1024 * 128 + column])};
-                            states[m] = merge_f32x8(states[m], summary);
-                        }
-                        next += 1024;
-                        continue;
-                    }
-                    next += min(end - first, min(1024 - first % 1024, 64L));
-                    float8 total_of[8];
-                    #pragma unroll
-                    for (long m = 0; m < 8; ++m) {
-                        total_of[m] = (float8)(0.0f);
-                    }
-                    for (long position = first; position < next; ++position) {
-                        const long soon = resolve_i64_i64(indices[min(position + 16, entries - 1)],
-                                rows);
-                        fetch_far(&data[max(soon, 0L) * 128 + done], 256);
-                        const long j = position;
-                        const long row = resolve_i64_i64(indices[j], rows);
-                        const float weight = weights[j];
-                        if (row < 0) {
-                            *bad_index = 1;
-                            #pragma unroll
-                            for (long m = 0; m < 8; ++m) {
-                                const float8 term = weight * (float8)(0.0f);
-                                total_of[m] += term;
-                            }
-                            continue;
-                        }
-                        #pragma unroll
-                        for (long m = 0; m < 8; ++m) {
-                            const long column = done + m * 8;
-                            const float8 term = weight * vload8(0, &data[row * 128 + column]);
-                            total_of[m] += term;
-                        }
-                    }
-                    #pragma unroll
-                    for (long m = 0; m < 8; ++m) {
-                        const float8 total = total_of[m];
-                        const partial_f32x8 summary = {total, (float8)(0.0f)};
-                        states[m] = merge_f32x8(states[m], summary);
-                    }
-                }
-                #pragma unroll
-                for (long m = 0; m < 8; ++m) {
-                    const float8 answer = states[m].total;
-                    const long column = done + m * 8;
-                    vstore8(answer, 0, &out[run * 128 + column]);
+                    vstore8(answer, 0, &out[output]);
                 }
             }
         }
@@ -543,32 +322,20 @@ void embedding_bag_cpu_vectors_i64(
 
 #else  // SCHEDULE_CPU
 
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline int bound_of_i64_i32(const long offset, const int entries)
-{
-    return (ulong)offset <= (ulong)entries ? (int)offset : -1;
-}
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 128
+#endif
 
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline int bounds_below_i64_i32(__global const long *offsets, const int step, int count,
-        const int entries, const int slope, const int target)
-{
-    int below = 0;
-    while (count > 0) {
-        const int gap = count / 8 + 1, end = below + count;
-        int passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 8; ++n) {
-            const int last = below + min(n * gap, count) - 1;
-            const int bound = bound_of_i64_i32(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
-    }
-    return below;
-}
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 typedef struct {
     float total;
@@ -583,18 +350,8 @@ static inline partial_f32 no_inputs_f32(void)
     return none;
 }
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
 typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
-#endif
-    float at[4];
+    ALIGNED(16) float at[4];
 } pack_f32x4;
 
 static inline pack_f32x4 load_pack_f32x4(__global const float *from)
@@ -615,8 +372,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -633,25 +389,29 @@ static inline void store_pack_f32x4(__global float *to, const pack_f32x4 values)
     *(__global pack_f32x4 *)to = values;
 }
 
+#endif  // READ_BEFORE
+
 // An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline long bound_of_i64_i64(const long offset, const long entries)
+#define bound_of_i64 AT_WIDTH(bound_of_i64)
+static inline index_t bound_of_i64(const long offset, const index_t entries)
 {
-    return (ulong)offset <= (ulong)entries ? (long)offset : -1;
+    return (ulong)offset <= (ulong)entries ? (index_t)offset : -1;
 }
 
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline long bounds_below_i64_i64(__global const long *offsets, const long step, long count,
-        const long entries, const long slope, const long target)
+// How many of `count` offsets are below `target`, once `slope` times its number is added to each.
+// The answer never falls as `target` rises, even if the offsets are out of order.
+#define bounds_below_i64 AT_WIDTH(bounds_below_i64)
+static inline index_t bounds_below_i64(__global const long *offsets, const index_t step,
+        index_t count, const index_t entries, const index_t slope, const index_t target)
 {
-    long below = 0;
+    index_t below = 0;
     while (count > 0) {
-        const long gap = count / 8 + 1, end = below + count;
-        long passed = 0;
+        const index_t gap = count / 8 + 1, end = below + count;
+        index_t passed = 0;
         #pragma unroll
         for (int n = 1; n < 8; ++n) {
-            const long last = below + min(n * gap, count) - 1;
-            const long bound = bound_of_i64_i64(offsets[last * step], entries);
+            const index_t last = below + min(n * gap, count) - 1;
+            const index_t bound = bound_of_i64(offsets[last * step], entries);
             passed += (bound < 0 ? 0 : bound) + last * slope < target;
         }
         below += min(passed * gap, count);
@@ -661,25 +421,211 @@ static inline long bounds_below_i64_i64(__global const long *offsets, const long
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
 {
     const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// Merges each 32 pieces that one run holds. A thread has one column.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_bag_gpu_bundles)(
+    __global const index_t *restrict holders, const ulong holders_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    const index_t count, const index_t pieces)
+{
+    holders += holders_start;
+    part_total += part_total_start;
+
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    const index_t bundle = i / 128, column = i - bundle * 128;
+    const index_t first_piece = bundle * 32, run = holders[first_piece];
+    if (run < 0 || holders[first_piece + 31] != run) {
+        return;
+    }
+    partial_f32 state = no_inputs_f32();
+    #pragma unroll 16
+    for (int n = 0; n < 32; ++n) {
+        const partial_f32 summary = {part_total[(first_piece + n) * 128 + column], 0.0f};
+        state = merge_f32(state, summary);
+    }
+    part_total[(pieces + bundle) * 128 + column] = state.total;
+}
+
+// Summarises each piece of 32 entries that lies inside one run.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_bag_gpu_columns_pieces)(
+    __global const float *restrict data, const ulong data_start,
+    __global const long *restrict offsets, const ulong offsets_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global const float *restrict weights, const ulong weights_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    __global index_t *restrict holders, const ulong holders_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    const index_t count, const index_t entries, const index_t rows, const index_t segments)
+{
+    data += data_start;
+    offsets += offsets_start;
+    indices += indices_start;
+    weights += weights_start;
+    bad_index += bad_index_start;
+    holders += holders_start;
+    part_total += part_total_start;
+
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    const index_t piece = i / 128, pack = i - piece * 128;
+    const index_t begin = piece * 32;
+    const index_t run = bounds_below_i64(offsets, 1, segments, entries, 0, begin + 1) - 1;
+    const bool is_inside = run >= 0 && bound_of_i64(offsets[run + 1], entries) >= begin + 32;
+    if (pack == 0) {
+        holders[piece] = is_inside ? run : -1;
+    }
+    if (!is_inside) {
+        return;
+    }
+
+    partial_f32 states = no_inputs_f32();
+    bool has_bad_row = false;
+    #pragma unroll 1
+    for (index_t first = 0; first < 32; first += 8) {
+        index_t row[8];
+        float weight[8];
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const index_t place = begin + (first + n);
+            row[n] = resolve_i64(indices[place], rows);
+            weight[n] = weights[place];
+            has_bad_row |= row[n] < 0;
+        }
+
+        float values[8];
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            values[n] = row[n] >= 0 ? data[row[n] * 128 + pack] : 0.0f;
+        }
+
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            float term = weight[n] * values[n];
+            states.total += term;
+        }
+    }
+    if (has_bad_row) {
+        *bad_index = 1;
+    }
+    part_total[piece * 128 + pack] = states.total;
+}
+
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_bag_gpu_columns)(
+    __global const float *restrict data, const ulong data_start,
+    __global const long *restrict offsets, const ulong offsets_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global const float *restrict weights, const ulong weights_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    __global const index_t *restrict holders, const ulong holders_start,
+    __global const float *restrict part_total, const ulong part_total_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t count, const index_t entries, const index_t pieces, const index_t rows)
+{
+    data += data_start;
+    offsets += offsets_start;
+    indices += indices_start;
+    weights += weights_start;
+    bad_index += bad_index_start;
+    holders += holders_start;
+    part_total += part_total_start;
+    out += out_start;
+
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    const index_t run = i / 128, pack = i - run * 128;
+    const index_t begin = bound_of_i64(offsets[run], entries),
+            given_end = bound_of_i64(offsets[run + 1], entries);
+    const bool is_bad = begin < 0 || given_end < begin;
+    const index_t end = is_bad ? begin : given_end, length = end - begin;
+    if (is_bad) {
+        *bad_index = 1;
+    }
+    const index_t first_piece = (begin + 31) / 32;
+    const index_t whole = max(end / 32 - first_piece, (index_t)0);
+    const index_t loose = length - whole * 32;
+
+    partial_f32 states = no_inputs_f32();
+    bool has_bad_row = false;
+    #pragma unroll 1
+    for (index_t first = 0; first < loose; first += 4) {
+        index_t row[4];
+        float weight[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const index_t place = begin + min(first + n, loose - 1);
+            const index_t j = place + (place >= first_piece * 32 ? whole * 32 : 0);
+            row[n] = resolve_i64(indices[j], rows);
+            weight[n] = weights[j];
+            has_bad_row |= row[n] < 0;
+        }
+
+        float values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            values[n] = row[n] >= 0 ? data[row[n] * 128 + pack] : 0.0f;
+        }
+
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            if (first + n < loose) {
+                float term = weight[n] * values[n];
+                states.total += term;
+            }
+        }
+    }
+    if (has_bad_row) {
+        *bad_index = 1;
+    }
+    // If the offsets are out of order, a piece may have been summarised for another run.
+    if (whole > 0 && holders[first_piece] == run && holders[first_piece + whole - 1] == run) {
+        const index_t first_bundle = (first_piece + 31) / 32;
+        const index_t bundled = max((first_piece + whole) / 32 - first_bundle, (index_t)0);
+        const index_t leading = first_bundle * 32 - first_piece, saved = bundled * 31;
+        #pragma unroll 16
+        for (index_t n = 0; n < whole - saved; ++n) {
+            const bool is_bundle = n >= leading && n < leading + bundled;
+            const index_t piece = first_piece + n + (n < leading ? 0 : saved);
+            const index_t part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
+            states = merge_f32(states, summary);
+        }
+    }
+
+    const index_t output = run * 128 + pack;
+    float answers = states.total;
+    out[output] = answers;
 }
 
 #ifndef SCHEDULE_FALLBACK
 
 // Summarises each piece of 32 entries that lies inside one run.
 __kernel __attribute__((reqd_work_group_size(128, 1, 1)))
-void embedding_bag_gpu_packs_pieces_i32(
+void AT_WIDTH(embedding_bag_gpu_packs_pieces)(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
     __global const long *restrict indices, const ulong indices_start,
     __global const float *restrict weights, const ulong weights_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    __global int *restrict holders, const ulong holders_start,
+    __global index_t *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
-    const int count, const int entries, const int rows, const int segments)
+    const index_t count, const index_t entries, const index_t rows, const index_t segments)
 {
     data += data_start;
     offsets += offsets_start;
@@ -689,107 +635,76 @@ void embedding_bag_gpu_packs_pieces_i32(
     holders += holders_start;
     part_total += part_total_start;
 
-    const int i = (int)get_group_id(0) * 128 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }
-    const int line = i / 32;
-    const int start = line * 32;
-    const int run = bounds_below_i64_i32(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 32;
-    const int pack = i % 32;
+    const index_t piece = i / 32, pack = i - piece * 32, column = pack * 4;
+    const index_t begin = piece * 32;
+    const index_t run = bounds_below_i64(offsets, 1, segments, entries, 0, begin + 1) - 1;
+    const bool is_inside = run >= 0 && bound_of_i64(offsets[run + 1], entries) >= begin + 32;
     if (pack == 0) {
-        holders[line] = is_inside ? run : -1;
+        holders[piece] = is_inside ? run : -1;
     }
     if (!is_inside) {
         return;
     }
+
     partial_f32 states[4];
     #pragma unroll
     for (int m = 0; m < 4; ++m) {
         states[m] = no_inputs_f32();
     }
-    bool bad = false;
-    const int column = pack * 4;
+    bool has_bad_row = false;
     #pragma unroll 1
-    for (int first = 0; first < 32; first += 8) {
-        int picked[8];
-        float factors[8];
+    for (index_t first = 0; first < 32; first += 8) {
+        index_t row[8];
+        float weight[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int j = start + first + n;
-            const int row = resolve_i64_i32(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
+            const index_t place = begin + (first + n);
+            row[n] = resolve_i64(indices[place], rows);
+            weight[n] = weights[place];
+            has_bad_row |= row[n] < 0;
         }
+
         pack_f32x4 values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            values[n] = picked[n] >= 0
-                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
+            values[n] = row[n] >= 0
+                    ? load_pack_f32x4(&data[row[n] * 128 + column]) : zero_pack_f32x4();
         }
+
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
             #pragma unroll
             for (int m = 0; m < 4; ++m) {
-                const float weight = factors[n];
-                const float term = weight * values[n].at[m];
+                float term = weight[n] * values[n].at[m];
                 states[m].total += term;
             }
         }
     }
-    if (bad) {
+    if (has_bad_row) {
         *bad_index = 1;
     }
     #pragma unroll
-    for (int m = 0; m < 4; ++m) {
-        part_total[line * 128 + m * 32 + pack] = states[m].total;
+    for (index_t m = 0; m < 4; ++m) {
+        part_total[piece * 128 + m * 32 + pack] = states[m].total;
     }
-}
-
-// Merges each 32 pieces that one run holds.
-__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
-void embedding_bag_gpu_bundles_i32(
-    __global const int *restrict holders, const ulong holders_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    const int count, const int pieces)
-{
-    holders += holders_start;
-    part_total += part_total_start;
-
-    const int i = (int)get_group_id(0) * 128 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const int line = i / 128;
-    const int run = holders[line * 32];
-    if (run < 0 || holders[line * 32 + 31] != run) {
-        return;
-    }
-    partial_f32 state = no_inputs_f32();
-    const int pack = i % 128;
-    #pragma unroll 16
-    for (int n = 0; n < 32; ++n) {
-        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
-        state = merge_f32(state, summary);
-    }
-    part_total[(pieces + line) * 128 + pack] = state.total;
 }
 
 // Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 __kernel __attribute__((reqd_work_group_size(128, 1, 1)))
-void embedding_bag_gpu_packs_i32(
+void AT_WIDTH(embedding_bag_gpu_packs)(
     __global const float *restrict data, const ulong data_start,
     __global const long *restrict offsets, const ulong offsets_start,
     __global const long *restrict indices, const ulong indices_start,
     __global const float *restrict weights, const ulong weights_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    __global const int *restrict holders, const ulong holders_start,
+    __global const index_t *restrict holders, const ulong holders_start,
     __global const float *restrict part_total, const ulong part_total_start,
     __global float *restrict out, const ulong out_start,
-    const int count, const int entries, const int pieces, const int rows)
+    const index_t count, const index_t entries, const index_t pieces, const index_t rows)
 {
     data += data_start;
     offsets += offsets_start;
@@ -800,1025 +715,87 @@ void embedding_bag_gpu_packs_i32(
     part_total += part_total_start;
     out += out_start;
 
-    const int i = (int)get_group_id(0) * 128 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 128 + get_local_id(0);
     if (i >= count) {
         return;
     }
-    const int line = i / 32;
-    const int begin = bound_of_i64_i32(offsets[line], entries),
-            given_end = bound_of_i64_i32(offsets[line + 1], entries);
+    const index_t run = i / 32, pack = i - run * 32, column = pack * 4;
+    const index_t begin = bound_of_i64(offsets[run], entries),
+            given_end = bound_of_i64(offsets[run + 1], entries);
     const bool is_bad = begin < 0 || given_end < begin;
-    const int end = is_bad ? begin : given_end;
+    const index_t end = is_bad ? begin : given_end, length = end - begin;
     if (is_bad) {
         *bad_index = 1;
     }
-    const int first_piece = (begin + 31) / 32;
-    const int whole = max(end / 32 - first_piece, 0);
-    const int loose = end - begin - whole * 32;
+    const index_t first_piece = (begin + 31) / 32;
+    const index_t whole = max(end / 32 - first_piece, (index_t)0);
+    const index_t loose = length - whole * 32;
+
     partial_f32 states[4];
     #pragma unroll
     for (int m = 0; m < 4; ++m) {
         states[m] = no_inputs_f32();
     }
-    bool bad = false;
-    const int pack = i % 32;
-    const int column = pack * 4;
+    bool has_bad_row = false;
     #pragma unroll 1
-    for (int first = 0; first < loose; first += 4) {
-        int picked[4];
-        float factors[4];
+    for (index_t first = 0; first < loose; first += 4) {
+        index_t row[4];
+        float weight[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int unskipped = begin + min(first + n, loose - 1);
-            const int place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
-            const int j = place;
-            const int row = resolve_i64_i32(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
+            const index_t place = begin + min(first + n, loose - 1);
+            const index_t j = place + (place >= first_piece * 32 ? whole * 32 : 0);
+            row[n] = resolve_i64(indices[j], rows);
+            weight[n] = weights[j];
+            has_bad_row |= row[n] < 0;
         }
+
         pack_f32x4 values[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            values[n] = picked[n] >= 0
-                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
+            values[n] = row[n] >= 0
+                    ? load_pack_f32x4(&data[row[n] * 128 + column]) : zero_pack_f32x4();
         }
+
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             if (first + n < loose) {
                 #pragma unroll
                 for (int m = 0; m < 4; ++m) {
-                    const float weight = factors[n];
-                    const float term = weight * values[n].at[m];
+                    float term = weight[n] * values[n].at[m];
                     states[m].total += term;
                 }
             }
         }
     }
-    if (bad) {
+    if (has_bad_row) {
         *bad_index = 1;
     }
     // If the offsets are out of order, a piece may have been summarised for another run.
-    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
-        const int first_bundle = (first_piece + 31) / 32;
-        const int bundled = max((first_piece + whole) / 32 - first_bundle, 0);
-        const int leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+    if (whole > 0 && holders[first_piece] == run && holders[first_piece + whole - 1] == run) {
+        const index_t first_bundle = (first_piece + 31) / 32;
+        const index_t bundled = max((first_piece + whole) / 32 - first_bundle, (index_t)0);
+        const index_t leading = first_bundle * 32 - first_piece, saved = bundled * 31;
         #pragma unroll 4
-        for (int n = 0; n < whole - skipped; ++n) {
+        for (index_t n = 0; n < whole - saved; ++n) {
             const bool is_bundle = n >= leading && n < leading + bundled;
-            const int piece = first_piece + n + (n < leading ? 0 : skipped);
-            const int part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            const index_t piece = first_piece + n + (n < leading ? 0 : saved);
+            const index_t part = is_bundle ? pieces + first_bundle + n - leading : piece;
             #pragma unroll
-            for (int m = 0; m < 4; ++m) {
+            for (index_t m = 0; m < 4; ++m) {
                 const partial_f32 summary = {part_total[part * 128 + m * 32 + pack], 0.0f};
                 states[m] = merge_f32(states[m], summary);
             }
         }
     }
 
-    pack_f32x4 results;
+    const index_t output = run * 128 + column;
+    pack_f32x4 answers;
     #pragma unroll
     for (int m = 0; m < 4; ++m) {
-        const float answer = states[m].total;
-        results.at[m] = answer;
+        answers.at[m] = states[m].total;
     }
-    const int output = line * 128 + column;
-    store_pack_f32x4(&out[output], results);
-}
-
-// Summarises each piece of 32 entries that lies inside one run.
-__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
-void embedding_bag_gpu_packs_pieces_i64(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global long *restrict holders, const ulong holders_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    const long count, const long entries, const long rows, const long segments)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-
-    const long i = (long)get_group_id(0) * 128 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const long line = i / 32;
-    const long start = line * 32;
-    const long run = bounds_below_i64_i64(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 32;
-    const long pack = i % 32;
-    if (pack == 0) {
-        holders[line] = is_inside ? run : -1;
-    }
-    if (!is_inside) {
-        return;
-    }
-    partial_f32 states[4];
-    #pragma unroll
-    for (long m = 0; m < 4; ++m) {
-        states[m] = no_inputs_f32();
-    }
-    bool bad = false;
-    const long column = pack * 4;
-    #pragma unroll 1
-    for (long first = 0; first < 32; first += 8) {
-        long picked[8];
-        float factors[8];
-        #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            const long j = start + first + n;
-            const long row = resolve_i64_i64(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        pack_f32x4 values[8];
-        #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            values[n] = picked[n] >= 0
-                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-        }
-        #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            #pragma unroll
-            for (long m = 0; m < 4; ++m) {
-                const float weight = factors[n];
-                const float term = weight * values[n].at[m];
-                states[m].total += term;
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (long m = 0; m < 4; ++m) {
-        part_total[line * 128 + m * 32 + pack] = states[m].total;
-    }
-}
-
-// Merges each 32 pieces that one run holds.
-__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
-void embedding_bag_gpu_bundles_i64(
-    __global const long *restrict holders, const ulong holders_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    const long count, const long pieces)
-{
-    holders += holders_start;
-    part_total += part_total_start;
-
-    const long i = (long)get_group_id(0) * 128 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const long line = i / 128;
-    const long run = holders[line * 32];
-    if (run < 0 || holders[line * 32 + 31] != run) {
-        return;
-    }
-    partial_f32 state = no_inputs_f32();
-    const long pack = i % 128;
-    #pragma unroll 16
-    for (int n = 0; n < 32; ++n) {
-        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
-        state = merge_f32(state, summary);
-    }
-    part_total[(pieces + line) * 128 + pack] = state.total;
-}
-
-// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
-void embedding_bag_gpu_packs_i64(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global const long *restrict holders, const ulong holders_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global float *restrict out, const ulong out_start,
-    const long count, const long entries, const long pieces, const long rows)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 128 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const long line = i / 32;
-    const long begin = bound_of_i64_i64(offsets[line], entries),
-            given_end = bound_of_i64_i64(offsets[line + 1], entries);
-    const bool is_bad = begin < 0 || given_end < begin;
-    const long end = is_bad ? begin : given_end;
-    if (is_bad) {
-        *bad_index = 1;
-    }
-    const long first_piece = (begin + 31) / 32;
-    const long whole = max(end / 32 - first_piece, 0L);
-    const long loose = end - begin - whole * 32;
-    partial_f32 states[4];
-    #pragma unroll
-    for (long m = 0; m < 4; ++m) {
-        states[m] = no_inputs_f32();
-    }
-    bool bad = false;
-    const long pack = i % 32;
-    const long column = pack * 4;
-    #pragma unroll 1
-    for (long first = 0; first < loose; first += 4) {
-        long picked[4];
-        float factors[4];
-        #pragma unroll
-        for (long n = 0; n < 4; ++n) {
-            const long unskipped = begin + min(first + n, loose - 1);
-            const long place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
-            const long j = place;
-            const long row = resolve_i64_i64(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        pack_f32x4 values[4];
-        #pragma unroll
-        for (long n = 0; n < 4; ++n) {
-            values[n] = picked[n] >= 0
-                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-        }
-        #pragma unroll
-        for (long n = 0; n < 4; ++n) {
-            if (first + n < loose) {
-                #pragma unroll
-                for (long m = 0; m < 4; ++m) {
-                    const float weight = factors[n];
-                    const float term = weight * values[n].at[m];
-                    states[m].total += term;
-                }
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    // If the offsets are out of order, a piece may have been summarised for another run.
-    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
-        const long first_bundle = (first_piece + 31) / 32;
-        const long bundled = max((first_piece + whole) / 32 - first_bundle, 0L);
-        const long leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
-        #pragma unroll 4
-        for (long n = 0; n < whole - skipped; ++n) {
-            const bool is_bundle = n >= leading && n < leading + bundled;
-            const long piece = first_piece + n + (n < leading ? 0 : skipped);
-            const long part = is_bundle ? pieces + first_bundle + n - leading : piece;
-            #pragma unroll
-            for (long m = 0; m < 4; ++m) {
-                const partial_f32 summary = {part_total[part * 128 + m * 32 + pack], 0.0f};
-                states[m] = merge_f32(states[m], summary);
-            }
-        }
-    }
-
-    pack_f32x4 results;
-    #pragma unroll
-    for (long m = 0; m < 4; ++m) {
-        const float answer = states[m].total;
-        results.at[m] = answer;
-    }
-    const long output = line * 128 + column;
-    store_pack_f32x4(&out[output], results);
-}
-
-// Summarises each piece of 32 entries that lies inside one run.
-__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
-void embedding_bag_gpu_columns_pieces_i32(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global int *restrict holders, const ulong holders_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    const int count, const int entries, const int rows, const int segments)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-
-    const int i = (int)get_group_id(0) * 128 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const int line = i / 128;
-    const int start = line * 32;
-    const int run = bounds_below_i64_i32(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 32;
-    const int pack = i % 128;
-    if (pack == 0) {
-        holders[line] = is_inside ? run : -1;
-    }
-    if (!is_inside) {
-        return;
-    }
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
-    #pragma unroll 1
-    for (int first = 0; first < 32; first += 8) {
-        int picked[8];
-        float factors[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int j = start + first + n;
-            const int row = resolve_i64_i32(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        float values[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const float weight = factors[n];
-            const float term = weight * values[n];
-            states[0].total += term;
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    part_total[line * 128 + pack] = states[0].total;
-}
-
-// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
-void embedding_bag_gpu_columns_i32(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global const int *restrict holders, const ulong holders_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global float *restrict out, const ulong out_start,
-    const int count, const int entries, const int pieces, const int rows)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 128 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const int line = i / 128;
-    const int begin = bound_of_i64_i32(offsets[line], entries),
-            given_end = bound_of_i64_i32(offsets[line + 1], entries);
-    const bool is_bad = begin < 0 || given_end < begin;
-    const int end = is_bad ? begin : given_end;
-    if (is_bad) {
-        *bad_index = 1;
-    }
-    const int first_piece = (begin + 31) / 32;
-    const int whole = max(end / 32 - first_piece, 0);
-    const int loose = end - begin - whole * 32;
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
-    const int pack = i % 128;
-    #pragma unroll 1
-    for (int first = 0; first < loose; first += 4) {
-        int picked[4];
-        float factors[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const int unskipped = begin + min(first + n, loose - 1);
-            const int place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
-            const int j = place;
-            const int row = resolve_i64_i32(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        float values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            if (first + n < loose) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                states[0].total += term;
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    // If the offsets are out of order, a piece may have been summarised for another run.
-    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
-        const int first_bundle = (first_piece + 31) / 32;
-        const int bundled = max((first_piece + whole) / 32 - first_bundle, 0);
-        const int leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
-        #pragma unroll 16
-        for (int n = 0; n < whole - skipped; ++n) {
-            const bool is_bundle = n >= leading && n < leading + bundled;
-            const int piece = first_piece + n + (n < leading ? 0 : skipped);
-            const int part = is_bundle ? pieces + first_bundle + n - leading : piece;
-            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
-            states[0] = merge_f32(states[0], summary);
-        }
-    }
-
-    float results;
-    const float answer = states[0].total;
-    results = answer;
-    const int output = line * 128 + pack;
-    out[output] = results;
-}
-
-// Summarises each piece of 32 entries that lies inside one run.
-__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
-void embedding_bag_gpu_columns_pieces_i64(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global long *restrict holders, const ulong holders_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    const long count, const long entries, const long rows, const long segments)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-
-    const long i = (long)get_group_id(0) * 128 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const long line = i / 128;
-    const long start = line * 32;
-    const long run = bounds_below_i64_i64(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 32;
-    const long pack = i % 128;
-    if (pack == 0) {
-        holders[line] = is_inside ? run : -1;
-    }
-    if (!is_inside) {
-        return;
-    }
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
-    #pragma unroll 1
-    for (long first = 0; first < 32; first += 8) {
-        long picked[8];
-        float factors[8];
-        #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            const long j = start + first + n;
-            const long row = resolve_i64_i64(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        float values[8];
-        #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-        }
-        #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            const float weight = factors[n];
-            const float term = weight * values[n];
-            states[0].total += term;
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    part_total[line * 128 + pack] = states[0].total;
-}
-
-// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-__kernel __attribute__((reqd_work_group_size(128, 1, 1)))
-void embedding_bag_gpu_columns_i64(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global const long *restrict holders, const ulong holders_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global float *restrict out, const ulong out_start,
-    const long count, const long entries, const long pieces, const long rows)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 128 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const long line = i / 128;
-    const long begin = bound_of_i64_i64(offsets[line], entries),
-            given_end = bound_of_i64_i64(offsets[line + 1], entries);
-    const bool is_bad = begin < 0 || given_end < begin;
-    const long end = is_bad ? begin : given_end;
-    if (is_bad) {
-        *bad_index = 1;
-    }
-    const long first_piece = (begin + 31) / 32;
-    const long whole = max(end / 32 - first_piece, 0L);
-    const long loose = end - begin - whole * 32;
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
-    const long pack = i % 128;
-    #pragma unroll 1
-    for (long first = 0; first < loose; first += 4) {
-        long picked[4];
-        float factors[4];
-        #pragma unroll
-        for (long n = 0; n < 4; ++n) {
-            const long unskipped = begin + min(first + n, loose - 1);
-            const long place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
-            const long j = place;
-            const long row = resolve_i64_i64(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        float values[4];
-        #pragma unroll
-        for (long n = 0; n < 4; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-        }
-        #pragma unroll
-        for (long n = 0; n < 4; ++n) {
-            if (first + n < loose) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                states[0].total += term;
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    // If the offsets are out of order, a piece may have been summarised for another run.
-    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
-        const long first_bundle = (first_piece + 31) / 32;
-        const long bundled = max((first_piece + whole) / 32 - first_bundle, 0L);
-        const long leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
-        #pragma unroll 16
-        for (long n = 0; n < whole - skipped; ++n) {
-            const bool is_bundle = n >= leading && n < leading + bundled;
-            const long piece = first_piece + n + (n < leading ? 0 : skipped);
-            const long part = is_bundle ? pieces + first_bundle + n - leading : piece;
-            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
-            states[0] = merge_f32(states[0], summary);
-        }
-    }
-
-    float results;
-    const float answer = states[0].total;
-    results = answer;
-    const long output = line * 128 + pack;
-    out[output] = results;
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Summarises each piece of 32 entries that lies inside one run.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_bag_fallback_columns_pieces_i32(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global int *restrict holders, const ulong holders_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    const int count, const int entries, const int rows, const int segments)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const int line = i / 128;
-    const int start = line * 32;
-    const int run = bounds_below_i64_i32(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 32;
-    const int pack = i % 128;
-    if (pack == 0) {
-        holders[line] = is_inside ? run : -1;
-    }
-    if (!is_inside) {
-        return;
-    }
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
-    #pragma unroll 1
-    for (int first = 0; first < 32; first += 8) {
-        int picked[8];
-        float factors[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int j = start + first + n;
-            const int row = resolve_i64_i32(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        float values[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const float weight = factors[n];
-            const float term = weight * values[n];
-            states[0].total += term;
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    part_total[line * 128 + pack] = states[0].total;
-}
-
-// Merges each 32 pieces that one run holds.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_bag_fallback_bundles_i32(
-    __global const int *restrict holders, const ulong holders_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    const int count, const int pieces)
-{
-    holders += holders_start;
-    part_total += part_total_start;
-
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const int line = i / 128;
-    const int run = holders[line * 32];
-    if (run < 0 || holders[line * 32 + 31] != run) {
-        return;
-    }
-    partial_f32 state = no_inputs_f32();
-    const int pack = i % 128;
-    #pragma unroll 16
-    for (int n = 0; n < 32; ++n) {
-        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
-        state = merge_f32(state, summary);
-    }
-    part_total[(pieces + line) * 128 + pack] = state.total;
-}
-
-// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_bag_fallback_columns_i32(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global const int *restrict holders, const ulong holders_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global float *restrict out, const ulong out_start,
-    const int count, const int entries, const int pieces, const int rows)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const int line = i / 128;
-    const int begin = bound_of_i64_i32(offsets[line], entries),
-            given_end = bound_of_i64_i32(offsets[line + 1], entries);
-    const bool is_bad = begin < 0 || given_end < begin;
-    const int end = is_bad ? begin : given_end;
-    if (is_bad) {
-        *bad_index = 1;
-    }
-    const int first_piece = (begin + 31) / 32;
-    const int whole = max(end / 32 - first_piece, 0);
-    const int loose = end - begin - whole * 32;
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
-    const int pack = i % 128;
-    #pragma unroll 1
-    for (int first = 0; first < loose; first += 4) {
-        int picked[4];
-        float factors[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const int unskipped = begin + min(first + n, loose - 1);
-            const int place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
-            const int j = place;
-            const int row = resolve_i64_i32(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        float values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            if (first + n < loose) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                states[0].total += term;
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    // If the offsets are out of order, a piece may have been summarised for another run.
-    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
-        const int first_bundle = (first_piece + 31) / 32;
-        const int bundled = max((first_piece + whole) / 32 - first_bundle, 0);
-        const int leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
-        #pragma unroll 16
-        for (int n = 0; n < whole - skipped; ++n) {
-            const bool is_bundle = n >= leading && n < leading + bundled;
-            const int piece = first_piece + n + (n < leading ? 0 : skipped);
-            const int part = is_bundle ? pieces + first_bundle + n - leading : piece;
-            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
-            states[0] = merge_f32(states[0], summary);
-        }
-    }
-
-    float results;
-    const float answer = states[0].total;
-    results = answer;
-    const int output = line * 128 + pack;
-    out[output] = results;
-}
-
-// Summarises each piece of 32 entries that lies inside one run.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_bag_fallback_columns_pieces_i64(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global long *restrict holders, const ulong holders_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    const long count, const long entries, const long rows, const long segments)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const long line = i / 128;
-    const long start = line * 32;
-    const long run = bounds_below_i64_i64(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 32;
-    const long pack = i % 128;
-    if (pack == 0) {
-        holders[line] = is_inside ? run : -1;
-    }
-    if (!is_inside) {
-        return;
-    }
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
-    #pragma unroll 1
-    for (long first = 0; first < 32; first += 8) {
-        long picked[8];
-        float factors[8];
-        #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            const long j = start + first + n;
-            const long row = resolve_i64_i64(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        float values[8];
-        #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-        }
-        #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            const float weight = factors[n];
-            const float term = weight * values[n];
-            states[0].total += term;
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    part_total[line * 128 + pack] = states[0].total;
-}
-
-// Merges each 32 pieces that one run holds.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_bag_fallback_bundles_i64(
-    __global const long *restrict holders, const ulong holders_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    const long count, const long pieces)
-{
-    holders += holders_start;
-    part_total += part_total_start;
-
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const long line = i / 128;
-    const long run = holders[line * 32];
-    if (run < 0 || holders[line * 32 + 31] != run) {
-        return;
-    }
-    partial_f32 state = no_inputs_f32();
-    const long pack = i % 128;
-    #pragma unroll 16
-    for (int n = 0; n < 32; ++n) {
-        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
-        state = merge_f32(state, summary);
-    }
-    part_total[(pieces + line) * 128 + pack] = state.total;
-}
-
-// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_bag_fallback_columns_i64(
-    __global const float *restrict data, const ulong data_start,
-    __global const long *restrict offsets, const ulong offsets_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global const float *restrict weights, const ulong weights_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    __global const long *restrict holders, const ulong holders_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global float *restrict out, const ulong out_start,
-    const long count, const long entries, const long pieces, const long rows)
-{
-    data += data_start;
-    offsets += offsets_start;
-    indices += indices_start;
-    weights += weights_start;
-    bad_index += bad_index_start;
-    holders += holders_start;
-    part_total += part_total_start;
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const long line = i / 128;
-    const long begin = bound_of_i64_i64(offsets[line], entries),
-            given_end = bound_of_i64_i64(offsets[line + 1], entries);
-    const bool is_bad = begin < 0 || given_end < begin;
-    const long end = is_bad ? begin : given_end;
-    if (is_bad) {
-        *bad_index = 1;
-    }
-    const long first_piece = (begin + 31) / 32;
-    const long whole = max(end / 32 - first_piece, 0L);
-    const long loose = end - begin - whole * 32;
-    partial_f32 states[1];
-    states[0] = no_inputs_f32();
-    bool bad = false;
-    const long pack = i % 128;
-    #pragma unroll 1
-    for (long first = 0; first < loose; first += 4) {
-        long picked[4];
-        float factors[4];
-        #pragma unroll
-        for (long n = 0; n < 4; ++n) {
-            const long unskipped = begin + min(first + n, loose - 1);
-            const long place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
-            const long j = place;
-            const long row = resolve_i64_i64(indices[j], rows);
-            const float weight = weights[j];
-            picked[n] = row;
-            factors[n] = weight;
-            bad |= row < 0;
-        }
-        float values[4];
-        #pragma unroll
-        for (long n = 0; n < 4; ++n) {
-            values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-        }
-        #pragma unroll
-        for (long n = 0; n < 4; ++n) {
-            if (first + n < loose) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                states[0].total += term;
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    // If the offsets are out of order, a piece may have been summarised for another run.
-    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
-        const long first_bundle = (first_piece + 31) / 32;
-        const long bundled = max((first_piece + whole) / 32 - first_bundle, 0L);
-        const long leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
-        #pragma unroll 16
-        for (long n = 0; n < whole - skipped; ++n) {
-            const bool is_bundle = n >= leading && n < leading + bundled;
-            const long piece = first_piece + n + (n < leading ? 0 : skipped);
-            const long part = is_bundle ? pieces + first_bundle + n - leading : piece;
-            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
-            states[0] = merge_f32(states[0], summary);
-        }
-    }
-
-    float results;
-    const float answer = states[0].total;
-    results = answer;
-    const long output = line * 128 + pack;
-    out[output] = results;
+    store_pack_f32x4(&out[output], answers);
 }
 
 #endif  // SCHEDULE_FALLBACK

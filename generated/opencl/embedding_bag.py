@@ -13,48 +13,32 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
 from ._opsmith_sizes import ceil_div
 
 SIGNATURE = Signature(
     name="embedding_bag",
     summary="sum over segments of weighted indexed rows",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("data", "float32", 4),
-        Tensor("offsets", "int64", 8),
-        Tensor("indices", "int64", 8),
-        Tensor("weights", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("data", "float32", 4), Tensor("offsets", "int64", 8),
+            Tensor("indices", "int64", 8), Tensor("weights", "float32", 4)),
+    outputs=(Tensor("out", "float32", 4),),
     extents={"rows": (0, 0), "entries": (2, 0), "segments": (4, 0)},
     checks_indices=True,
     group_size=128,
 )
 DATA, OFFSETS, INDICES, WEIGHTS, OUT = range(5)
 
-CPU_VECTORS_PIECES_I32 = Function("embedding_bag_cpu_vectors_pieces_i32", 1, 32)
-CPU_VECTORS_I32 = Function("embedding_bag_cpu_vectors_i32", 1, 32)
-CPU_VECTORS_PIECES_I64 = Function("embedding_bag_cpu_vectors_pieces_i64", 1, 64)
-CPU_VECTORS_I64 = Function("embedding_bag_cpu_vectors_i64", 1, 64)
-GPU_PACKS_PIECES_I32 = Function("embedding_bag_gpu_packs_pieces_i32", 128, 32)
-GPU_BUNDLES_I32 = Function("embedding_bag_gpu_bundles_i32", 128, 32)
-GPU_PACKS_I32 = Function("embedding_bag_gpu_packs_i32", 128, 32)
-GPU_PACKS_PIECES_I64 = Function("embedding_bag_gpu_packs_pieces_i64", 128, 64)
-GPU_BUNDLES_I64 = Function("embedding_bag_gpu_bundles_i64", 128, 64)
-GPU_PACKS_I64 = Function("embedding_bag_gpu_packs_i64", 128, 64)
-GPU_COLUMNS_PIECES_I32 = Function("embedding_bag_gpu_columns_pieces_i32", 128, 32)
-GPU_COLUMNS_I32 = Function("embedding_bag_gpu_columns_i32", 128, 32)
-GPU_COLUMNS_PIECES_I64 = Function("embedding_bag_gpu_columns_pieces_i64", 128, 64)
-GPU_COLUMNS_I64 = Function("embedding_bag_gpu_columns_i64", 128, 64)
-FALLBACK_COLUMNS_PIECES_I32 = Function("embedding_bag_fallback_columns_pieces_i32", 32, 32)
-FALLBACK_BUNDLES_I32 = Function("embedding_bag_fallback_bundles_i32", 32, 32)
-FALLBACK_COLUMNS_I32 = Function("embedding_bag_fallback_columns_i32", 32, 32)
-FALLBACK_COLUMNS_PIECES_I64 = Function("embedding_bag_fallback_columns_pieces_i64", 32, 64)
-FALLBACK_BUNDLES_I64 = Function("embedding_bag_fallback_bundles_i64", 32, 64)
-FALLBACK_COLUMNS_I64 = Function("embedding_bag_fallback_columns_i64", 32, 64)
+CPU_VECTORS_PIECES = twins("embedding_bag_cpu_vectors_pieces", group_size=1)
+CPU_VECTORS = twins("embedding_bag_cpu_vectors", group_size=1)
+GPU_PACKS_PIECES = twins("embedding_bag_gpu_packs_pieces", group_size=128)
+GPU_BUNDLES = twins("embedding_bag_gpu_bundles", group_size=128)
+GPU_PACKS = twins("embedding_bag_gpu_packs", group_size=128)
+GPU_COLUMNS_PIECES = twins("embedding_bag_gpu_columns_pieces", group_size=128)
+GPU_COLUMNS = twins("embedding_bag_gpu_columns", group_size=128)
+FALLBACK_COLUMNS_PIECES = twins("embedding_bag_gpu_columns_pieces", group_size=32)
+FALLBACK_BUNDLES = twins("embedding_bag_gpu_bundles", group_size=32)
+FALLBACK_COLUMNS = twins("embedding_bag_gpu_columns", group_size=32)
 
 
 def plan(call):
@@ -63,8 +47,6 @@ def plan(call):
     _, = call.extents(OFFSETS, rank=1)
     entries_, = call.extents(INDICES, rank=1)
     segments_ = call.shapes[OFFSETS][0] - 1
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if segments_ < 0:
         raise ValueError("offsets is empty, but needs a start")
     call.expect(DATA, (rows_, 128))
@@ -77,152 +59,89 @@ def plan(call):
     data_count = rows_ * 128
     offsets_count = segments_ + 1
     out_count = segments_ * 128
-    largest_tensor = max(data_count, offsets_count, entries_, entries_, out_count)
+    largest_tensor = max(data_count, offsets_count, entries_, out_count)
     pieces = entries_ // 32
     bundles = pieces // 32
     partials = (pieces + bundles) * 128
     count = pieces * 128
     count2 = bundles * 128
 
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if segments_ * 128 == 0:
-            call.variant = "empty"
-            return
-
-        # A row fills vectors of 8.
-        work = segments_ + entries_
-        part_size = max(ceil_div(work, 256), 125)
-        pieces2 = entries_ // 1024
-        partials2 = pieces2 * 128
-        reach = (
-            max(largest_tensor, max(entries_, segments_, 128) + 4096,
-                    max(work + part_size, 128) + 4096, pieces2, partials2)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "vectors_i32" if narrow else "vectors_i64"
-        holders_array = call.scratch(pieces2, 4 if narrow else 8)
-        part_total_array = call.scratch(partials2, 4)
-        part_carry_array = call.scratch(partials2, 4)
-        tasks_per_item = max(ceil_div(pieces2, 256), 2)
-        call.launch(
-            CPU_VECTORS_PIECES_I32 if narrow else CPU_VECTORS_PIECES_I64,
-            ceil_div(pieces2, tasks_per_item),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                    part_carry_array),
-            (entries_, rows_, segments_, pieces2, tasks_per_item),
-        )
-        parts = ceil_div(work, part_size)
-        worthwhile_tasks = ceil_div(16384, max(min(part_size, work) * 132, 1))
-        tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
-        call.launch(
-            CPU_VECTORS_I32 if narrow else CPU_VECTORS_I64,
-            ceil_div(parts, tasks_per_item2),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                    part_carry_array, OUT),
-            (entries_, part_size, rows_, segments_, parts, tasks_per_item2),
-        )
-        return
-
-    if call.schedule == "fallback":
-        # There is nothing to write.
-        if segments_ * 128 == 0:
-            call.variant = "empty"
-            return
-
-        # A thread takes one column.
-        reach = (
-            max(largest_tensor, count + 32, entries_ + 1024, count2 + 32, out_count + 32, pieces,
-                    partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "columns_i32" if narrow else "columns_i64"
-        holders_array = call.scratch(pieces, 4 if narrow else 8)
-        part_total_array = call.scratch(partials, 4)
-        call.launch(
-            FALLBACK_COLUMNS_PIECES_I32 if narrow else FALLBACK_COLUMNS_PIECES_I64,
-            ceil_div(count, 32),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
-            (count, entries_, rows_, segments_),
-        )
-        call.launch(
-            FALLBACK_BUNDLES_I32 if narrow else FALLBACK_BUNDLES_I64,
-            ceil_div(count2, 32),
-            (holders_array, part_total_array),
-            (count2, pieces),
-        )
-        call.launch(
-            FALLBACK_COLUMNS_I32 if narrow else FALLBACK_COLUMNS_I64,
-            ceil_div(out_count, 32),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
-            (out_count, entries_, pieces, rows_),
-        )
-        return
-
     # There is nothing to write.
     if segments_ * 128 == 0:
         call.variant = "empty"
         return
 
+    if call.schedule == "cpu":
+        # A row fills vectors of 8.
+        work = segments_ + entries_
+        part_size = max(ceil_div(work, 256), 125)
+        pieces2 = entries_ // 1024
+        partials2 = pieces2 * 128
+        call.choose("vectors",
+                reach=max(largest_tensor, max(entries_, segments_, 128) + 4096,
+                max(work + part_size, 128) + 4096, partials2))
+        holders = call.scratch_offsets(pieces2)
+        part_total = call.scratch(partials2, 4)
+        part_carry = call.scratch(partials2, 4)
+        tasks_per_item = max(ceil_div(pieces2, 256), 2)
+        call.launch(CPU_VECTORS_PIECES, ceil_div(pieces2, tasks_per_item),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, part_carry),
+                (entries_, rows_, segments_, pieces2, tasks_per_item))
+        parts = ceil_div(work, part_size)
+        worthwhile_tasks = ceil_div(16384, max(min(part_size, work) * 132, 1))
+        tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
+        call.launch(CPU_VECTORS, ceil_div(parts, tasks_per_item2),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, part_carry, OUT),
+                (entries_, part_size, rows_, segments_, parts, tasks_per_item2))
+        return
+
+    if call.schedule == "fallback":
+        # A thread takes one column.
+        call.choose("columns",
+                reach=max(largest_tensor, count + 32, entries_ + 1024, count2 + 32, out_count + 32,
+                partials))
+        holders = call.scratch_offsets(pieces)
+        part_total = call.scratch(partials, 4)
+        call.launch(FALLBACK_COLUMNS_PIECES, ceil_div(count, 32),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
+                (count, entries_, rows_, segments_))
+        call.launch(FALLBACK_BUNDLES, ceil_div(count2, 32), (holders, part_total), (count2, pieces))
+        call.launch(FALLBACK_COLUMNS, ceil_div(out_count, 32),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (out_count, entries_, pieces, rows_))
+        return
+
     # A row is a whole number of 16-byte packs.
-    if aligned:
+    if call.aligned:
         count3 = pieces * 32
         count4 = segments_ * 32
-        reach = (
-            max(largest_tensor, count3 + 128, entries_ + 1024, count2 + 128, count4 + 128, pieces,
-                    partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        holders_array = call.scratch(pieces, 4 if narrow else 8)
-        part_total_array = call.scratch(partials, 4)
-        call.launch(
-            GPU_PACKS_PIECES_I32 if narrow else GPU_PACKS_PIECES_I64,
-            ceil_div(count3, 128),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
-            (count3, entries_, rows_, segments_),
-        )
-        call.launch(
-            GPU_BUNDLES_I32 if narrow else GPU_BUNDLES_I64,
-            ceil_div(count2, 128),
-            (holders_array, part_total_array),
-            (count2, pieces),
-        )
-        call.launch(
-            GPU_PACKS_I32 if narrow else GPU_PACKS_I64,
-            ceil_div(count4, 128),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
-            (count4, entries_, pieces, rows_),
-        )
+        call.choose("packs",
+                reach=max(largest_tensor, count3 + 128, entries_ + 1024, count2 + 128,
+                count4 + 128, partials))
+        holders = call.scratch_offsets(pieces)
+        part_total = call.scratch(partials, 4)
+        call.launch(GPU_PACKS_PIECES, ceil_div(count3, 128),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
+                (count3, entries_, rows_, segments_))
+        call.launch(GPU_BUNDLES, ceil_div(count2, 128), (holders, part_total), (count2, pieces))
+        call.launch(GPU_PACKS, ceil_div(count4, 128),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (count4, entries_, pieces, rows_))
         return
 
     # A thread takes one column.
-    reach = (
-        max(largest_tensor, count + 128, entries_ + 1024, count2 + 128, out_count + 128, pieces,
-                partials)
-    )
-    narrow = reach <= narrow_limit
-    call.variant = "columns_i32" if narrow else "columns_i64"
-    holders_array = call.scratch(pieces, 4 if narrow else 8)
-    part_total_array = call.scratch(partials, 4)
-    call.launch(
-        GPU_COLUMNS_PIECES_I32 if narrow else GPU_COLUMNS_PIECES_I64,
-        ceil_div(count, 128),
-        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
-        (count, entries_, rows_, segments_),
-    )
-    call.launch(
-        GPU_BUNDLES_I32 if narrow else GPU_BUNDLES_I64,
-        ceil_div(count2, 128),
-        (holders_array, part_total_array),
-        (count2, pieces),
-    )
-    call.launch(
-        GPU_COLUMNS_I32 if narrow else GPU_COLUMNS_I64,
-        ceil_div(out_count, 128),
-        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
-        (out_count, entries_, pieces, rows_),
-    )
+    call.choose("columns",
+            reach=max(largest_tensor, count + 128, entries_ + 1024, count2 + 128, out_count + 128,
+            partials))
+    holders = call.scratch_offsets(pieces)
+    part_total = call.scratch(partials, 4)
+    call.launch(GPU_COLUMNS_PIECES, ceil_div(count, 128),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
+            (count, entries_, rows_, segments_))
+    call.launch(GPU_BUNDLES, ceil_div(count2, 128), (holders, part_total), (count2, pieces))
+    call.launch(GPU_COLUMNS, ceil_div(out_count, 128),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+            (out_count, entries_, pieces, rows_))
 
 
 def load(queue, schedule=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { GRAD, INDICES, OUT };
+enum { GRAD, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"grad", 2, "bfloat16", 2},
@@ -15,160 +15,64 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 2, "bfloat16", 2},
 };
 
-static const char *const value_table[] = {
-    "vocabulary",
-};
+static const char *const value_table[] = { "vocabulary" };
 
 enum {
-    CPU_CLEAR_I32,
-    CPU_CLEAR_I64,
-    CPU_BLOCKS_I32,
-    CPU_PARTIAL_I32,
-    CPU_MERGE_I32,
-    CPU_BLOCKS_I64,
-    CPU_PARTIAL_I64,
-    CPU_MERGE_I64,
-    CPU_LINK_I32,
-    CPU_SLICES_I32,
-    CPU_LINK_I64,
-    CPU_SLICES_I64,
-    CPU_LIST_I32,
-    CPU_BINS_I32,
-    CPU_LIST_I64,
-    CPU_BINS_I64,
-    CPU_RANGES_I32,
-    CPU_RANGES_I64,
-    GPU_CLEAR_I32,
-    GPU_CLEAR_I64,
-    GPU_CLEAR_PACKS_I32,
-    GPU_LABEL_PACKS_I32,
-    GPU_SORT_RANK_I32,
-    GPU_SORT_TALLY_I32,
-    GPU_SORT_SCAN_I32,
-    GPU_SORT_PLACE_I32,
-    GPU_RUNS_PACKS_I32,
-    GPU_JOIN_PACKS_I32,
-    GPU_CLEAR_PACKS_I64,
-    GPU_LABEL_PACKS_I64,
-    GPU_SORT_RANK_I64,
-    GPU_SORT_TALLY_I64,
-    GPU_SORT_SCAN_I64,
-    GPU_SORT_PLACE_I64,
-    GPU_RUNS_PACKS_I64,
-    GPU_JOIN_PACKS_I64,
-    GPU_RUNS_I32,
-    GPU_JOIN_I32,
-    GPU_RUNS_I64,
-    GPU_JOIN_I64,
-    FALLBACK_CLEAR_I32,
-    FALLBACK_CLEAR_I64,
-    FALLBACK_LABEL_I32,
-    FALLBACK_SORT_RANK_I32,
-    FALLBACK_SORT_TALLY_I32,
-    FALLBACK_SORT_SCAN_I32,
-    FALLBACK_SORT_PLACE_I32,
-    FALLBACK_RUNS_I32,
-    FALLBACK_JOIN_I32,
-    FALLBACK_LABEL_I64,
-    FALLBACK_SORT_RANK_I64,
-    FALLBACK_SORT_TALLY_I64,
-    FALLBACK_SORT_SCAN_I64,
-    FALLBACK_SORT_PLACE_I64,
-    FALLBACK_RUNS_I64,
-    FALLBACK_JOIN_I64,
+    CPU_CLEAR, CPU_BLOCKS, CPU_PARTIAL, CPU_MERGE, CPU_LINK, CPU_SLICES, CPU_LIST, CPU_BINS,
+    CPU_RANGES, GPU_CLEAR, GPU_CLEAR_PACKS, GPU_LABEL_PACKS, GPU_SORT_RANK, GPU_SORT_TALLY,
+    GPU_SORT_SCAN, GPU_SORT_PLACE, GPU_RUNS_PACKS, GPU_JOIN_PACKS, GPU_RUNS, GPU_JOIN,
+    FALLBACK_CLEAR, FALLBACK_LABEL, FALLBACK_SORT_RANK, FALLBACK_SORT_TALLY,
+    FALLBACK_SORT_SCAN, FALLBACK_SORT_PLACE, FALLBACK_RUNS, FALLBACK_JOIN,
 };
 
 static const opsmith_function function_table[] = {
-    {"embedding_grad_cpu_clear_i32", 1, 32, NULL},
-    {"embedding_grad_cpu_clear_i64", 1, 64, NULL},
-    {"embedding_grad_cpu_blocks_i32", 1, 32, NULL},
-    {"embedding_grad_cpu_partial_i32", 1, 32, NULL},
-    {"embedding_grad_cpu_merge_i32", 1, 32, NULL},
-    {"embedding_grad_cpu_blocks_i64", 1, 64, NULL},
-    {"embedding_grad_cpu_partial_i64", 1, 64, NULL},
-    {"embedding_grad_cpu_merge_i64", 1, 64, NULL},
-    {"embedding_grad_cpu_link_i32", 1, 32, NULL},
-    {"embedding_grad_cpu_slices_i32", 1, 32, NULL},
-    {"embedding_grad_cpu_link_i64", 1, 64, NULL},
-    {"embedding_grad_cpu_slices_i64", 1, 64, NULL},
-    {"embedding_grad_cpu_list_i32", 1, 32, NULL},
-    {"embedding_grad_cpu_bins_i32", 1, 32, NULL},
-    {"embedding_grad_cpu_list_i64", 1, 64, NULL},
-    {"embedding_grad_cpu_bins_i64", 1, 64, NULL},
-    {"embedding_grad_cpu_ranges_i32", 1, 32, NULL},
-    {"embedding_grad_cpu_ranges_i64", 1, 64, NULL},
-    {"embedding_grad_gpu_clear_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_clear_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_clear_packs_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_label_packs_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_sort_rank_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_sort_tally_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_sort_scan_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_sort_place_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_runs_packs_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_join_packs_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_clear_packs_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_label_packs_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_sort_rank_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_sort_tally_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_sort_scan_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_sort_place_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_runs_packs_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_join_packs_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_runs_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_join_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_runs_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_join_i64", 256, 64, NULL},
-    {"embedding_grad_fallback_clear_i32", 32, 32, NULL},
-    {"embedding_grad_fallback_clear_i64", 32, 64, NULL},
-    {"embedding_grad_fallback_label_i32", 32, 32, NULL},
-    {"embedding_grad_fallback_sort_rank_i32", 32, 32, NULL},
-    {"embedding_grad_fallback_sort_tally_i32", 32, 32, NULL},
-    {"embedding_grad_fallback_sort_scan_i32", 32, 32, NULL},
-    {"embedding_grad_fallback_sort_place_i32", 32, 32, NULL},
-    {"embedding_grad_fallback_runs_i32", 32, 32, NULL},
-    {"embedding_grad_fallback_join_i32", 32, 32, NULL},
-    {"embedding_grad_fallback_label_i64", 32, 64, NULL},
-    {"embedding_grad_fallback_sort_rank_i64", 32, 64, NULL},
-    {"embedding_grad_fallback_sort_tally_i64", 32, 64, NULL},
-    {"embedding_grad_fallback_sort_scan_i64", 32, 64, NULL},
-    {"embedding_grad_fallback_sort_place_i64", 32, 64, NULL},
-    {"embedding_grad_fallback_runs_i64", 32, 64, NULL},
-    {"embedding_grad_fallback_join_i64", 32, 64, NULL},
+    TWINS(CPU_CLEAR, "embedding_grad_cpu_clear", CPU, 1),
+    TWINS(CPU_BLOCKS, "embedding_grad_cpu_blocks", CPU, 1),
+    TWINS(CPU_PARTIAL, "embedding_grad_cpu_partial", CPU, 1),
+    TWINS(CPU_MERGE, "embedding_grad_cpu_merge", CPU, 1),
+    TWINS(CPU_LINK, "embedding_grad_cpu_link", CPU, 1),
+    TWINS(CPU_SLICES, "embedding_grad_cpu_slices", CPU, 1),
+    TWINS(CPU_LIST, "embedding_grad_cpu_list", CPU, 1),
+    TWINS(CPU_BINS, "embedding_grad_cpu_bins", CPU, 1),
+    TWINS(CPU_RANGES, "embedding_grad_cpu_ranges", CPU, 1),
+    TWINS(GPU_CLEAR, "embedding_grad_gpu_clear", GPU, 256),
+    TWINS(GPU_CLEAR_PACKS, "embedding_grad_gpu_clear_packs", GPU, 256),
+    TWINS(GPU_LABEL_PACKS, "embedding_grad_gpu_label_packs", GPU, 256),
+    TWINS(GPU_SORT_RANK, "embedding_grad_gpu_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_TALLY, "embedding_grad_gpu_sort_tally", GPU, 256),
+    TWINS(GPU_SORT_SCAN, "embedding_grad_gpu_sort_scan", GPU, 256),
+    TWINS(GPU_SORT_PLACE, "embedding_grad_gpu_sort_place", GPU, 256),
+    TWINS(GPU_RUNS_PACKS, "embedding_grad_gpu_runs_packs", GPU, 256),
+    TWINS(GPU_JOIN_PACKS, "embedding_grad_gpu_join_packs", GPU, 256),
+    TWINS(GPU_RUNS, "embedding_grad_gpu_runs", GPU, 256),
+    TWINS(GPU_JOIN, "embedding_grad_gpu_join", GPU, 256),
+    TWINS(FALLBACK_CLEAR, "embedding_grad_gpu_clear", FALLBACK, 32),
+    TWINS(FALLBACK_LABEL, "embedding_grad_gpu_label_packs", FALLBACK, 32),
+    TWINS(FALLBACK_SORT_RANK, "embedding_grad_gpu_sort_rank", FALLBACK, 32),
+    TWINS(FALLBACK_SORT_TALLY, "embedding_grad_gpu_sort_tally", FALLBACK, 32),
+    TWINS(FALLBACK_SORT_SCAN, "embedding_grad_fallback_sort_scan", FALLBACK, 32),
+    TWINS(FALLBACK_SORT_PLACE, "embedding_grad_fallback_sort_place", FALLBACK, 32),
+    TWINS(FALLBACK_RUNS, "embedding_grad_gpu_runs", FALLBACK, 32),
+    TWINS(FALLBACK_JOIN, "embedding_grad_gpu_join", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[GRAD].rank != 2) {
-        return opsmith_wrong_rank(call, GRAD, 2);
-    }
-    const int64_t tokens_ = call->shapes[GRAD].extents[0];
-    const int64_t features_ = call->shapes[GRAD].extents[1];
+    REQUIRE_RANK(GRAD, 2);
+    const int64_t tokens_ = EXTENT(GRAD, 0), features_ = EXTENT(GRAD, 1);
     const int64_t vocabulary_ = call->values[0];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (vocabulary_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "vocabulary must be at least 0, not %" PRId64, vocabulary_);
-    }
-    if ((status = opsmith_expect(call, INDICES, call->shapes[INDICES],
-            OPSMITH_SHAPE(1, tokens_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, vocabulary_, features_);
+    REQUIRE(vocabulary_ >= 0, VALUE, "vocabulary must be at least 0, not %" PRId64, vocabulary_);
+    REQUIRE_SHAPE(INDICES, SHAPE(1, tokens_));
+    call->shapes[OUT] = SHAPE(2, vocabulary_, features_);
 
     const int64_t whole = PRODUCT(vocabulary_, features_);
     const int64_t grad_count = PRODUCT(tokens_, features_);
     const int64_t largest_tensor = MOST(grad_count, tokens_, whole);
     const int64_t columns = MOST(LEAST(features_, 256), 1);
-    const int64_t passes = tokens_ <= 2048
-            ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(vocabulary_, 1)), 8);
+    const int64_t passes = tokens_ <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(vocabulary_, 1)), 8);
     const int64_t run_size =
-            MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, features_),
-            1048576))), 128), 8);
+            MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(PRODUCT(tokens_, features_), 1048576))), 128), 8);
     const int64_t sorted_start = PRODUCT(tokens_ <= 2048 ? 1 : MOD(passes, 2), tokens_);
     const int64_t tiles = CEIL_DIV(tokens_, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
@@ -177,15 +81,12 @@ static int plan(opsmith_call *call)
     if (call->on_cpu) {
         /* The output is the data. */
         if (PRODUCT(tokens_, features_) == 0) {
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096));
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
+            CHOOSE("no_updates",
+                    MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096)));
             const int64_t tasks = CEIL_DIV(whole, 16384);
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
-            opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            LAUNCH(CPU_CLEAR, CEIL_DIV(tasks, tasks_per_item), (OUT),
+                    (tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
@@ -200,67 +101,53 @@ static int plan(opsmith_call *call)
                     MOST(LEAST(CEIL_DIV(64, MOST(tiles2, 1)), most_parts,
                     DIV(PRODUCT(tokens_, columns, 2), 16384)), 1);
             const int64_t table_size = PRODUCT(tiles2, parts, table_pitch);
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096),
-                    table_size);
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, table_size, 4);
-            const int carries_array = opsmith_scratch(call, table_size, 4);
-            const int64_t tasks = PRODUCT(tiles2, parts);
+            CHOOSE("split", MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096),
+                    table_size));
+            const int totals = SCRATCH(table_size, 4);
+            const int carries = SCRATCH(table_size, 4);
+            const int64_t tasks = PRODUCT(parts, tiles2);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(tokens_, parts), columns, 2), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(tokens_, parts);
-            opsmith_add_launch(call, narrow ? CPU_BLOCKS_I32 : CPU_BLOCKS_I64,
-                    vocabulary_ > 128 ? 0 : CEIL_DIV(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(columns, vocabulary_, part_size, tokens_, table_pitch, tasks,
-                    tasks_per_item, tiles2, features_));
-            opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    vocabulary_ <= 128 ? 0 : CEIL_DIV(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(columns, vocabulary_, part_size, tokens_, table_pitch, tasks,
-                    tasks_per_item, tiles2, features_));
+            LAUNCH(CPU_BLOCKS, vocabulary_ > 128 ? 0 : CEIL_DIV(tasks, tasks_per_item),
+                    (GRAD, totals, carries, INDICES, BAD_INDEX),
+                    (columns, features_, vocabulary_, part_size, tokens_, table_pitch, tasks,
+                    tasks_per_item, tiles2));
+            LAUNCH(CPU_PARTIAL, vocabulary_ <= 128 ? 0 : CEIL_DIV(tasks, tasks_per_item),
+                    (GRAD, totals, carries, INDICES, BAD_INDEX),
+                    (columns, features_, vocabulary_, part_size, tokens_, table_pitch, tasks,
+                    tasks_per_item, tiles2));
             const int64_t band_rows = DIV(1024, columns);
             const int64_t bands = CEIL_DIV(vocabulary_, band_rows);
-            const int64_t tasks2 = PRODUCT(tiles2, bands);
+            const int64_t tasks2 = PRODUCT(bands, tiles2);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(vocabulary_, columns), 1024),
                     parts), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2), OPSMITH_BUFFERS(totals_array, OUT),
-                    OPSMITH_SIZES(band_rows, columns, vocabulary_, features_, parts, table_pitch,
-                    tasks2, tasks_per_item2, tiles2));
+            LAUNCH(CPU_MERGE, CEIL_DIV(tasks2, tasks_per_item2), (totals, OUT),
+                    (band_rows, columns, features_, vocabulary_, parts, table_pitch, tasks2,
+                    tasks_per_item2, tiles2));
             return OPSMITH_OK;
         }
 
         /* Slices are long, so ordering them costs little and each output is written once. */
         if (PRODUCT(features_, 2) >= 512) {
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096),
-                    vocabulary_, tokens_);
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "linked_i32" : "linked_i64";
-            const int heads_array = opsmith_scratch(call, vocabulary_, narrow ? 4 : 8);
-            const int links_array = opsmith_scratch(call, tokens_, narrow ? 4 : 8);
-            opsmith_add_launch(call, narrow ? CPU_LINK_I32 : CPU_LINK_I64, 1,
-                    OPSMITH_BUFFERS(heads_array, links_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(vocabulary_, tokens_));
-            const int64_t chunks = CEIL_DIV(features_, 8192);
-            const int64_t tasks = PRODUCT(vocabulary_, chunks);
+            CHOOSE("linked", MOST(largest_tensor,
+                    SUM(MOST(tokens_, features_, vocabulary_), 4096)));
+            const int heads = SCRATCH_OFFSETS(vocabulary_);
+            const int links = SCRATCH_OFFSETS(tokens_);
+            LAUNCH(CPU_LINK, 1, (heads, links, INDICES, BAD_INDEX), (vocabulary_, tokens_));
+            const int64_t tiles2 = CEIL_DIV(features_, 8192);
+            const int64_t tasks = PRODUCT(vocabulary_, tiles2);
             const int64_t chain_length = CEIL_DIV(tokens_, MOST(vocabulary_, 1));
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(features_, 8192), chain_length), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(vocabulary_, features_, 2) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(features_, 2) >= 512;
-            opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(GRAD, heads_array, links_array, OUT),
-                    OPSMITH_SIZES(chunks, vocabulary_, streaming, tasks, tasks_per_item,
-                    features_));
+            LAUNCH(CPU_SLICES, CEIL_DIV(tasks, tasks_per_item), (GRAD, heads, links, OUT),
+                    (features_, vocabulary_, streaming, tasks, tasks_per_item, tiles2));
             return OPSMITH_OK;
         }
 
@@ -271,70 +158,56 @@ static int plan(opsmith_call *call)
                     MOST(LEAST(CEIL_DIV(128, MOST(tiles2, 1)),
                     DIV(PRODUCT(SUM(tokens_, vocabulary_), columns), 32768)), 1);
             const int64_t row_bits =
-                    LEAST(opsmith_ceil_log2(CEIL_DIV(vocabulary_, wanted_bins)),
-                    MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
-            const int64_t bin_rows = opsmith_power_of_two(row_bits);
+                    LEAST(CEIL_LOG2(CEIL_DIV(vocabulary_, wanted_bins)),
+                    MINUS(CEIL_LOG2(SUM(DIV(32768, columns), 1)), 1));
+            const int64_t bin_rows = POWER_OF_TWO(row_bits);
             const int64_t bins = CEIL_DIV(vocabulary_, bin_rows);
             const int64_t part_size = LEAST(MOST(PRODUCT(bins, 32), 4096), tokens_);
             const int64_t parts = CEIL_DIV(tokens_, part_size);
             const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
             const int64_t start_count = PRODUCT(parts, starts_pitch);
-            const int64_t reach =
-                    MOST(largest_tensor,
-                    SUM(MOST(tokens_, features_, vocabulary_, bin_rows, tokens_), 4096),
-                    start_count, tokens_);
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "binned_i32" : "binned_i64";
-            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int places_array = opsmith_scratch(call, tokens_, narrow ? 4 : 8);
-            const int listed_positions_array = opsmith_scratch(call, tokens_, narrow ? 4 : 8);
+            CHOOSE("binned", MOST(largest_tensor,
+                    SUM(MOST(tokens_, features_, vocabulary_, bin_rows), 4096), start_count));
+            const int starts = SCRATCH_OFFSETS(start_count);
+            const int places = SCRATCH_OFFSETS(tokens_);
+            const int listed_positions = SCRATCH_OFFSETS(tokens_);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 16), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
-                    CEIL_DIV(parts, tasks_per_item),
-                    OPSMITH_BUFFERS(starts_array, places_array, listed_positions_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(bins, vocabulary_, part_size, tokens_,
-                    row_bits, starts_pitch, parts, tasks_per_item));
+            LAUNCH(CPU_LIST, CEIL_DIV(parts, tasks_per_item),
+                    (starts, places, listed_positions, INDICES, BAD_INDEX),
+                    (bins, vocabulary_, part_size, tokens_, row_bits, starts_pitch, parts,
+                    tasks_per_item));
             const int64_t tasks = PRODUCT(tiles2, bins);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(tokens_, MOST(bins, 1)), SUM(columns, 8)),
                     PRODUCT(LEAST(bin_rows, vocabulary_), columns)), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
-                    CEIL_DIV(tasks, tasks_per_item2),
-                    OPSMITH_BUFFERS(GRAD, starts_array, places_array, listed_positions_array, OUT),
-                    OPSMITH_SIZES(bin_rows, bins, columns, vocabulary_, parts, starts_pitch, tasks,
-                    tasks_per_item2, features_));
+            LAUNCH(CPU_BINS, CEIL_DIV(tasks, tasks_per_item2),
+                    (GRAD, starts, places, listed_positions, OUT),
+                    (bin_rows, bins, columns, features_, vocabulary_, parts, starts_pitch, tasks,
+                    tasks_per_item2));
             return OPSMITH_OK;
         }
 
         /* Any size: each work-item owns a range of columns. */
-        const int64_t reach =
-                MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096), whole,
-                tokens_ > 512 ? whole : 0);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "ranges_i32" : "ranges_i64";
-        const int totals_array = opsmith_scratch(call, whole, 4);
-        const int carries_array = opsmith_scratch(call, tokens_ > 512 ? whole : 0, 4);
+        CHOOSE("ranges", MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096),
+                tokens_ > 512 ? whole : 0));
+        const int totals = SCRATCH(whole, 4);
+        const int carries = SCRATCH(tokens_ > 512 ? whole : 0, 4);
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(tokens_, vocabulary_), columns), 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tiles2, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tiles2, tasks_per_item),
-                OPSMITH_BUFFERS(GRAD, totals_array, carries_array, OUT, INDICES,
-                OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, features_, vocabulary_, tokens_, tiles2,
-                tasks_per_item));
+        LAUNCH(CPU_RANGES, CEIL_DIV(tiles2, tasks_per_item),
+                (GRAD, totals, carries, OUT, INDICES, BAD_INDEX),
+                (columns, features_, vocabulary_, tokens_, tiles2, tasks_per_item));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
         /* The output is the data. */
         if (PRODUCT(tokens_, features_) == 0) {
-            const int64_t reach = MOST(largest_tensor, SUM(whole, 256));
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            opsmith_add_launch(call, narrow ? FALLBACK_CLEAR_I32 : FALLBACK_CLEAR_I64,
-                    CEIL_DIV(whole, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+            CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 256)));
+            LAUNCH(FALLBACK_CLEAR, CEIL_DIV(whole, 256), (OUT), (whole));
             return OPSMITH_OK;
         }
 
@@ -342,208 +215,117 @@ static int plan(opsmith_call *call)
         const int64_t runs = CEIL_DIV(tokens_, run_size);
         const int64_t run_count = PRODUCT(runs, features_);
         const int64_t tiles2 = CEIL_DIV(tokens_, 128);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 256), SUM(tokens_, 32), SUM(tokens_, 128),
-                SUM(run_count, 32), SUM(tokens_, 256), PRODUCT(tokens_, 2), PRODUCT(tiles2, 256),
-                run_count, 256);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "sorted_i32" : "sorted_i64";
-        const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
-        const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles2, 256), narrow ? 4 : 8);
-        const int earlier_counts_array =
-                opsmith_scratch(call, PRODUCT(tiles2, 256), narrow ? 4 : 8);
-        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int heads_array = opsmith_scratch(call, run_count, 4);
-        const int tails_array = opsmith_scratch(call, run_count, 4);
-        opsmith_add_launch(call, narrow ? FALLBACK_CLEAR_I32 : FALLBACK_CLEAR_I64,
-                CEIL_DIV(whole, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-        opsmith_add_launch(call, narrow ? FALLBACK_LABEL_I32 : FALLBACK_LABEL_I64,
-                CEIL_DIV(tokens_, 32),
-                OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(vocabulary_, tokens_, features_));
-        opsmith_add_launch(call, narrow ? FALLBACK_SORT_RANK_I32 : FALLBACK_SORT_RANK_I64,
-                tokens_ <= 2048 ? CEIL_DIV(tokens_, 2) : 0,
-                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(tokens_));
+        CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 256), SUM(run_count, 32),
+                SUM(tokens_, 256), PRODUCT(tokens_, 2), PRODUCT(tiles2, 256)));
+        const int keys = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+        const int order = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+        const int counts = SCRATCH_OFFSETS(PRODUCT(tiles2, 256));
+        const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles2, 256));
+        const int sums = SCRATCH_OFFSETS(256);
+        const int heads = SCRATCH(run_count, 4);
+        const int tails = SCRATCH(run_count, 4);
+        LAUNCH(FALLBACK_CLEAR, CEIL_DIV(whole, 256), (OUT), (whole));
+        LAUNCH(FALLBACK_LABEL, CEIL_DIV(tokens_, 32), (keys, order, INDICES, BAD_INDEX),
+                (vocabulary_, tokens_, features_));
+        LAUNCH(FALLBACK_SORT_RANK, tokens_ <= 2048 ? CEIL_DIV(tokens_, 2) : 0, (keys, order),
+                (tokens_));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
-            opsmith_add_launch(call, narrow ? FALLBACK_SORT_TALLY_I32 : FALLBACK_SORT_TALLY_I64,
-                    tiles2, OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(tokens_, shift, source));
+            LAUNCH(FALLBACK_SORT_TALLY, tiles2, (keys, counts), (tokens_, shift, source));
             const int64_t stretch2 = CEIL_DIV(tiles2, 4);
-            opsmith_add_launch(call, narrow ? FALLBACK_SORT_SCAN_I32 : FALLBACK_SORT_SCAN_I64,
-                    tiles2 <= 32 ? 0 : 32,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                    OPSMITH_SIZES(stretch2, tiles2));
+            LAUNCH(FALLBACK_SORT_SCAN, tiles2 <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                    (stretch2, tiles2));
             const int64_t unscanned_tiles2 = tiles2 <= 32 ? tiles2 : 0;
-            opsmith_add_launch(call, narrow ? FALLBACK_SORT_PLACE_I32 : FALLBACK_SORT_PLACE_I64,
-                    tiles2, OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array,
-                    keys_array, order_array),
-                    OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles2));
+            LAUNCH(FALLBACK_SORT_PLACE, tiles2, (counts, earlier_counts, sums, keys, order),
+                    (tokens_, shift, source, unscanned_tiles2));
         }
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_RUNS_I32, CEIL_DIV(run_count, 32),
-                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start,
-                    features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_RUNS_I64, CEIL_DIV(run_count, 32),
-                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size,
-                    sorted_start));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_JOIN_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 32),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start,
-                    features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_JOIN_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 32),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(features_, vocabulary_, tokens_, run_count, run_size,
-                    sorted_start));
-        }
+        LAUNCH(FALLBACK_RUNS, CEIL_DIV(run_count, 32), (GRAD, keys, order, heads, tails, OUT),
+                (vocabulary_, tokens_, run_count, run_size, sorted_start, DIVISOR(features_)));
+        LAUNCH(FALLBACK_JOIN, runs == 1 ? 0 : CEIL_DIV(run_count, 32), (keys, heads, tails, OUT),
+                (vocabulary_, tokens_, run_count, run_size, sorted_start, DIVISOR(features_)));
         return OPSMITH_OK;
     }
 
     /* The output is the data. */
     if (PRODUCT(tokens_, features_) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time. */
-    if (aligned && MOD(features_, 8) == 0) {
+    if (call->aligned && MOD(features_, 8) == 0) {
         const int64_t whole_packs = DIV(whole, 8);
         const int64_t packs = DIV(features_, 8);
         const int64_t run_size2 =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, packs, 8),
-                1048576))), 128), 8);
+                MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(PRODUCT(tokens_, packs, 8), 1048576))), 128),
+                8);
         const int64_t runs = CEIL_DIV(tokens_, run_size2);
         const int64_t run_count = PRODUCT(runs, packs);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(tokens_, 256), SUM(tokens_, 1024),
+        CHOOSE("sorted_packs",
+                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(tokens_, 1024),
                 SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
-                PRODUCT(run_count, 8), 256);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "sorted_packs_i32" : "sorted_packs_i64";
-        const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
-        const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int heads_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
-        const int tails_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
-        opsmith_add_launch(call, narrow ? GPU_CLEAR_PACKS_I32 : GPU_CLEAR_PACKS_I64,
-                CEIL_DIV(whole_packs, 1024), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole_packs));
-        opsmith_add_launch(call, narrow ? GPU_LABEL_PACKS_I32 : GPU_LABEL_PACKS_I64,
-                CEIL_DIV(tokens_, 256),
-                OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(vocabulary_, tokens_, features_));
-        opsmith_add_launch(call, narrow ? GPU_SORT_RANK_I32 : GPU_SORT_RANK_I64,
-                tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0,
-                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(tokens_));
+                PRODUCT(run_count, 8)));
+        const int keys = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+        const int order = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+        const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int sums = SCRATCH_OFFSETS(256);
+        const int heads = SCRATCH(PRODUCT(run_count, 8), 4);
+        const int tails = SCRATCH(PRODUCT(run_count, 8), 4);
+        LAUNCH(GPU_CLEAR_PACKS, CEIL_DIV(whole_packs, 1024), (OUT), (whole_packs));
+        LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
+                (vocabulary_, tokens_, features_));
+        LAUNCH(GPU_SORT_RANK, tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0, (keys, order),
+                (tokens_));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
-            opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(tokens_, shift, source));
-            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
-                    tiles <= 32 ? 0 : 32,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                    OPSMITH_SIZES(stretch, tiles));
-            opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                    order_array), OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source));
+            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                    (stretch, tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (tokens_, shift, source, unscanned_tiles));
         }
-        if (narrow) {
-            opsmith_add_launch(call, GPU_RUNS_PACKS_I32, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size2,
-                    sorted_start, packs, DIVISOR(packs)));
-        } else {
-            opsmith_add_launch(call, GPU_RUNS_PACKS_I64, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(vocabulary_, features_, packs, tokens_, run_count, run_size2,
-                    sorted_start));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, GPU_JOIN_PACKS_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size2,
-                    sorted_start, packs, DIVISOR(packs)));
-        } else {
-            opsmith_add_launch(call, GPU_JOIN_PACKS_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(vocabulary_, features_, packs, tokens_, run_count, run_size2,
-                    sorted_start));
-        }
+        LAUNCH(GPU_RUNS_PACKS, CEIL_DIV(run_count, 256), (GRAD, keys, order, heads, tails, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start,
+                DIVISOR(packs)));
+        LAUNCH(GPU_JOIN_PACKS, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start,
+                DIVISOR(packs)));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic. */
     const int64_t runs = CEIL_DIV(tokens_, run_size);
     const int64_t run_count = PRODUCT(runs, features_);
-    const int64_t reach =
-            MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 256), SUM(tokens_, 1024),
-            SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256), run_count, 256);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "sorted_i32" : "sorted_i64";
-    const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
-    const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
-    const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-    const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-    const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-    const int heads_array = opsmith_scratch(call, run_count, 4);
-    const int tails_array = opsmith_scratch(call, run_count, 4);
-    opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 2048),
-            OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-    opsmith_add_launch(call, narrow ? GPU_LABEL_PACKS_I32 : GPU_LABEL_PACKS_I64,
-            CEIL_DIV(tokens_, 256),
-            OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-            OPSMITH_SIZES(vocabulary_, tokens_, features_));
-    opsmith_add_launch(call, narrow ? GPU_SORT_RANK_I32 : GPU_SORT_RANK_I64,
-            tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
-            OPSMITH_SIZES(tokens_));
+    CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 1024),
+            SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256)));
+    const int keys = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+    const int order = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+    const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+    const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+    const int sums = SCRATCH_OFFSETS(256);
+    const int heads = SCRATCH(run_count, 4);
+    const int tails = SCRATCH(run_count, 4);
+    LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
+    LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
+            (vocabulary_, tokens_, features_));
+    LAUNCH(GPU_SORT_RANK, tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0, (keys, order), (tokens_));
     for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
         const int64_t shift = PRODUCT(sort_pass, 8);
         const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
-        opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
-                OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(tokens_, shift, source));
-        opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
-                tiles <= 32 ? 0 : 32,
-                OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                OPSMITH_SIZES(stretch, tiles));
-        opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
-                OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                order_array), OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
+        LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source));
+        LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                (stretch, tiles));
+        LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                (tokens_, shift, source, unscanned_tiles));
     }
-    if (narrow) {
-        opsmith_add_launch(call, GPU_RUNS_I32, CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
-                DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, GPU_RUNS_I64, CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size, sorted_start));
-    }
-    if (narrow) {
-        opsmith_add_launch(call, GPU_JOIN_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
-                DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, GPU_JOIN_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                OPSMITH_SIZES(features_, vocabulary_, tokens_, run_count, run_size, sorted_start));
-    }
+    LAUNCH(GPU_RUNS, CEIL_DIV(run_count, 256), (GRAD, keys, order, heads, tails, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, DIVISOR(features_)));
+    LAUNCH(GPU_JOIN, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, DIVISOR(features_)));
     return OPSMITH_OK;
 }
 
@@ -552,17 +334,16 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "gather_grad",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 1,
-    .replaces_input = 0,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 56,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -16,6 +16,19 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -33,6 +46,9 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
 // Into the second cache, which can wait for more lines at once. The row may end in one line more.
 static inline void fetch_far(__global const void *start, const size_t bytes)
 {
@@ -42,29 +58,29 @@ static inline void fetch_far(__global const void *start, const size_t bytes)
     PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
-static inline float8 from_bfloat16_f32x8(const ushort8 bits)
+static inline float8 from_bfloat16_b2x8(const ushort8 bits)
 {
     return as_float8(convert_uint8(bits) << 16);
 }
 
-static inline float4 from_bfloat16_f32x4(const ushort4 bits)
+static inline float4 from_bfloat16_b2x4(const ushort4 bits)
 {
     return as_float4(convert_uint4(bits) << 16);
 }
 
-static inline float from_bfloat16(const ushort bits)
+static inline float from_bfloat16_b2(const ushort bits)
 {
     return as_float((uint)bits << 16);
+}
+
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32x8(float8 *total, float8 *running)
+{
+    const float8 sum = *total + *running;
+    // none once it is infinite
+    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);
+    *total = sum;
 }
 
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
@@ -86,7 +102,7 @@ static inline void add_with_carry_f32x4(float4 *total, float4 *carry, const floa
 }
 
 // Whether adding the update plainly would lose more of it than a short sum does.
-static inline bool dwarfs_f32_512(const float total, const float update)
+static inline bool dwarfs_f32(const float total, const float update)
 {
     return !LIKELY((fabs(total) <= 512 * fabs(update)) | (update == 0));
 }
@@ -101,20 +117,11 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
 }
 
 // Rounds to nearest, ties to even.
-static inline ushort to_bfloat16(const float value)
+static inline ushort to_bfloat16_f32(const float value)
 {
     const uint bits = as_uint(value);
-    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+    const uint rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return (ushort)(value != value ? 0x7fc0u : rounded);
 }
 
 static inline void fetch(__global const void *start, const size_t bytes)
@@ -125,79 +132,73 @@ static inline void fetch(__global const void *start, const size_t bytes)
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void stream_copy_bf16_private(__global ushort *restrict to,
+        const ushort *restrict from, const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
-        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n + 16), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void copy_bf16_private(__global ushort *restrict to, const ushort *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
+#endif  // READ_BEFORE
+
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    if (LIKELY((ulong)index < (ulong)length)) {
+        return index;
+    }
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
 // Sets what no update can reach.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_clear_i32(
+void AT_WIDTH(embedding_grad_cpu_clear)(
     __global ushort *restrict out, const ulong out_start,
-    const int tasks, const int tasks_per_item, const int whole)
+    const index_t tasks, const index_t tasks_per_item, const index_t whole)
 {
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int begin = task * 16384;
-        const int size = min(whole - begin, 16384);
-        for (int n = 0; n < size; ++n) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t begin = task * 16384;
+        const index_t size = min(whole - begin, (index_t)16384);
+        for (index_t n = 0; n < size; ++n) {
             out[begin + n] = 0;
         }
     }
 }
 
-// Sets what no update can reach.
+// Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_clear_i64(
-    __global ushort *restrict out, const ulong out_start,
-    const long tasks, const long tasks_per_item, const long whole)
-{
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long begin = task * 16384;
-        const long size = min(whole - begin, 16384L);
-        for (long n = 0; n < size; ++n) {
-            out[begin + n] = 0;
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own, a block at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_blocks_i32(
+void AT_WIDTH(embedding_grad_cpu_blocks)(
     __global const ushort *restrict grad, const ulong grad_start,
     __global float *restrict totals, const ulong totals_start,
     __global float *restrict carries, const ulong carries_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int length, const int part_size, const int positions,
-    const int table_pitch, const int tasks, const int tasks_per_item, const int tiles,
-    const int updates_positions_stride)
+    const index_t columns, const index_t inner, const index_t length, const index_t part_size,
+    const index_t positions, const index_t table_pitch, const index_t tasks,
+    const index_t tasks_per_item, const index_t tiles)
 {
     grad += grad_start;
     totals += totals_start;
@@ -205,60 +206,60 @@ void embedding_grad_cpu_blocks_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < table_pitch; ++cell) {
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
+            own_carries[cell] = 0.0f;
         }
-        const int part = task / tiles;
-        const int tile = task - part * tiles;
-        const int left = tile * columns;
-        const int width = min(updates_positions_stride - left, columns);
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        const int begin = part * part_size;
-        const int size = min(positions - begin, part_size);
-        for (int first = begin; first < begin + size; first += 256) {
-            const int end = min(first + 256, begin + size);
-            for (int position = first; position < end; ++position) {
+        const index_t part = task / tiles;
+        const index_t begin = part * part_size;
+        const index_t size = min(positions - begin, part_size);
+        const index_t tile = task - part * tiles;
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t first = begin; first < begin + size; first += 256) {
+            const index_t end = min(first + 256, begin + size);
+            for (index_t position = first; position < end; ++position) {
                 if (tiles > 1 && position + 24 < positions) {
-                    fetch_far(&grad[left + (position + 24) * updates_positions_stride], width * 2);
+                    fetch_far(&grad[left + (position + 24) * inner], width * 2);
                 }
-                const int row = resolve_i64_i32(indices[position], length);
+                const index_t row = resolve_i64(indices[position], length);
                 if (row < 0) {
                     *bad_index = 1;
-                    continue;
-                }
-                const int source = left + position * updates_positions_stride;
-                for (int n = 0; n < in_vectors; n += 8) {
-                    const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
-                    vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
-                            &own_totals[row * columns + n]);
-                }
-                for (int n = in_vectors; n < in_fours; n += 4) {
-                    const float4 update = from_bfloat16_f32x4(vload4(0, &grad[source + n]));
-                    vstore4(vload4(0, &own_totals[row * columns + n]) + update, 0,
-                            &own_totals[row * columns + n]);
-                }
-                for (int n = in_fours; n < width; ++n) {
-                    const float update = from_bfloat16(grad[source + n]);
-                    own_totals[row * columns + n] += update;
+                } else {
+                    const index_t source = left + position * inner;
+                    const index_t in_vectors = width / 8 * 8;
+                    const index_t in_fours = width / 4 * 4;
+                    for (index_t n = 0; n < in_vectors; n += 8) {
+                        const float8 update = from_bfloat16_b2x8(vload8(0, &grad[source + n]));
+                        vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
+                                &own_totals[row * columns + n]);
+                    }
+                    for (index_t n = in_vectors; n < in_fours; n += 4) {
+                        const float4 update = from_bfloat16_b2x4(vload4(0, &grad[source + n]));
+                        vstore4(vload4(0, &own_totals[row * columns + n]) + update, 0,
+                                &own_totals[row * columns + n]);
+                    }
+                    for (index_t n = in_fours; n < width; ++n) {
+                        const float update = from_bfloat16_b2(grad[source + n]);
+                        own_totals[row * columns + n] += update;
+                    }
                 }
             }
             // Sets the block's sums aside. What that rounds off starts the next block.
-            for (int cell = 0; cell < table_pitch; cell += 8) {
+            for (index_t cell = 0; cell < table_pitch; cell += 8) {
                 float8 earlier = vload8(0, &own_carries[cell]);
                 float8 block = vload8(0, &own_totals[cell]);
-                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                settle_f32x8(&earlier, &block);
                 vstore8(earlier, 0, &own_carries[cell]);
                 vstore8(block, 0, &own_totals[cell]);
             }
         }
-        for (int cell = 0; cell < table_pitch; ++cell) {
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] += own_carries[cell];
         }
     }
@@ -266,15 +267,15 @@ void embedding_grad_cpu_blocks_i32(
 
 // Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_partial_i32(
+void AT_WIDTH(embedding_grad_cpu_partial)(
     __global const ushort *restrict grad, const ulong grad_start,
     __global float *restrict totals, const ulong totals_start,
     __global float *restrict carries, const ulong carries_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int length, const int part_size, const int positions,
-    const int table_pitch, const int tasks, const int tasks_per_item, const int tiles,
-    const int updates_positions_stride)
+    const index_t columns, const index_t inner, const index_t length, const index_t part_size,
+    const index_t positions, const index_t table_pitch, const index_t tasks,
+    const index_t tasks_per_item, const index_t tiles)
 {
     grad += grad_start;
     totals += totals_start;
@@ -282,59 +283,59 @@ void embedding_grad_cpu_partial_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < table_pitch; ++cell) {
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
+            own_carries[cell] = 0.0f;
         }
-        const int part = task / tiles;
-        const int tile = task - part * tiles;
-        const int left = tile * columns;
-        const int width = min(updates_positions_stride - left, columns);
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        const int begin = part * part_size;
-        const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
+        const index_t part = task / tiles;
+        const index_t begin = part * part_size;
+        const index_t size = min(positions - begin, part_size);
+        const index_t tile = task - part * tiles;
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t position = begin; position < begin + size; ++position) {
             if (tiles > 1 && position + 24 < positions) {
-                fetch_far(&grad[left + (position + 24) * updates_positions_stride], width * 2);
+                fetch_far(&grad[left + (position + 24) * inner], width * 2);
             }
-            const int row = resolve_i64_i32(indices[position], length);
+            const index_t row = resolve_i64(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
-                continue;
-            }
-            const int source = left + position * updates_positions_stride;
-            for (int n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
-                float8 total = vload8(0, &own_totals[row * columns + n]);
-                float8 carry = vload8(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * columns + n]);
-                vstore8(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (int n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = from_bfloat16_f32x4(vload4(0, &grad[source + n]));
-                float4 total = vload4(0, &own_totals[row * columns + n]);
-                float4 carry = vload4(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x4(&total, &carry, update);
-                vstore4(total, 0, &own_totals[row * columns + n]);
-                vstore4(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (int n = in_fours; n < width; ++n) {
-                const float update = from_bfloat16(grad[source + n]);
-                if (dwarfs_f32_512(own_totals[row * columns + n], update)) {
-                    float total = own_totals[row * columns + n];
-                    float carry = own_carries[row * columns + n];
-                    add_with_carry_f32(&total, &carry, update);
-                    own_totals[row * columns + n] = total;
-                    own_carries[row * columns + n] = carry;
-                } else {
-                    own_totals[row * columns + n] += update;
+            } else {
+                const index_t source = left + position * inner;
+                const index_t in_vectors = width / 8 * 8;
+                const index_t in_fours = width / 4 * 4;
+                for (index_t n = 0; n < in_vectors; n += 8) {
+                    const float8 update = from_bfloat16_b2x8(vload8(0, &grad[source + n]));
+                    float8 total = vload8(0, &own_totals[row * columns + n]);
+                    float8 carry = vload8(0, &own_carries[row * columns + n]);
+                    add_with_carry_f32x8(&total, &carry, update);
+                    vstore8(total, 0, &own_totals[row * columns + n]);
+                    vstore8(carry, 0, &own_carries[row * columns + n]);
+                }
+                for (index_t n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = from_bfloat16_b2x4(vload4(0, &grad[source + n]));
+                    float4 total = vload4(0, &own_totals[row * columns + n]);
+                    float4 carry = vload4(0, &own_carries[row * columns + n]);
+                    add_with_carry_f32x4(&total, &carry, update);
+                    vstore4(total, 0, &own_totals[row * columns + n]);
+                    vstore4(carry, 0, &own_carries[row * columns + n]);
+                }
+                for (index_t n = in_fours; n < width; ++n) {
+                    const float update = from_bfloat16_b2(grad[source + n]);
+                    if (dwarfs_f32(own_totals[row * columns + n], update)) {
+                        float total = own_totals[row * columns + n];
+                        float carry = own_carries[row * columns + n];
+                        add_with_carry_f32(&total, &carry, update);
+                        own_totals[row * columns + n] = total;
+                        own_carries[row * columns + n] = carry;
+                    } else {
+                        own_totals[row * columns + n] += update;
+                    }
                 }
             }
         }
@@ -343,235 +344,40 @@ void embedding_grad_cpu_partial_i32(
 
 // Merges some rows of the parts' tables, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_merge_i32(
+void AT_WIDTH(embedding_grad_cpu_merge)(
     __global const float *restrict totals, const ulong totals_start,
     __global ushort *restrict out, const ulong out_start,
-    const int band_rows, const int columns, const int length, const int out_axis_stride,
-    const int parts, const int table_pitch, const int tasks, const int tasks_per_item,
-    const int tiles)
+    const index_t band_rows, const index_t columns, const index_t inner, const index_t length,
+    const index_t parts, const index_t table_pitch, const index_t tasks,
+    const index_t tasks_per_item, const index_t tiles)
 {
     totals += totals_start;
     out += out_start;
 
     float merged[1024];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int band = task / tiles;
-        const int top = band * band_rows;
-        const int height = min(length - top, band_rows);
-        const int size = height * columns;
-        for (int n = 0; n < size; ++n) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t band = task / tiles;
+        const index_t top = band * band_rows;
+        const index_t height = min(length - top, band_rows);
+        const index_t size = height * columns;
+        for (index_t n = 0; n < size; ++n) {
             merged[n] = 0.0f;
         }
-        const int tile = task - band * tiles;
-        for (int part = 0; part < parts; ++part) {
-            const int first_cell = (part * tiles + tile) * table_pitch + top * columns;
-            for (int n = 0; n < size; ++n) {
-                merged[n] += totals[first_cell + n];
+        const index_t tile = task - band * tiles;
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t table = part * tiles + tile;
+            const index_t first = table * table_pitch + top * columns;
+            for (index_t n = 0; n < size; ++n) {
+                merged[n] += totals[first + n];
             }
         }
-        const int left = tile * columns;
-        const int width = min(out_axis_stride - left, columns);
-        for (int row = top; row < top + height; ++row) {
-            for (int n = 0; n < width; ++n) {
-                out[left + row * out_axis_stride + n] =
-                        to_bfloat16(merged[(row - top) * columns + n]);
-            }
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own, a block at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_blocks_i64(
-    __global const ushort *restrict grad, const ulong grad_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long length, const long part_size, const long positions,
-    const long table_pitch, const long tasks, const long tasks_per_item, const long tiles,
-    const long updates_positions_stride)
-{
-    grad += grad_start;
-    totals += totals_start;
-    carries += carries_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
-        }
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long left = tile * columns;
-        const long width = min(updates_positions_stride - left, columns);
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        const long begin = part * part_size;
-        const long size = min(positions - begin, part_size);
-        for (long first = begin; first < begin + size; first += 256) {
-            const long end = min(first + 256, begin + size);
-            for (long position = first; position < end; ++position) {
-                if (tiles > 1 && position + 24 < positions) {
-                    fetch_far(&grad[left + (position + 24) * updates_positions_stride], width * 2);
-                }
-                const long row = resolve_i64_i64(indices[position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const long source = left + position * updates_positions_stride;
-                for (long n = 0; n < in_vectors; n += 8) {
-                    const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
-                    vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
-                            &own_totals[row * columns + n]);
-                }
-                for (long n = in_vectors; n < in_fours; n += 4) {
-                    const float4 update = from_bfloat16_f32x4(vload4(0, &grad[source + n]));
-                    vstore4(vload4(0, &own_totals[row * columns + n]) + update, 0,
-                            &own_totals[row * columns + n]);
-                }
-                for (long n = in_fours; n < width; ++n) {
-                    const float update = from_bfloat16(grad[source + n]);
-                    own_totals[row * columns + n] += update;
-                }
-            }
-            // Sets the block's sums aside. What that rounds off starts the next block.
-            for (long cell = 0; cell < table_pitch; cell += 8) {
-                float8 earlier = vload8(0, &own_carries[cell]);
-                float8 block = vload8(0, &own_totals[cell]);
-                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                vstore8(earlier, 0, &own_carries[cell]);
-                vstore8(block, 0, &own_totals[cell]);
-            }
-        }
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] += own_carries[cell];
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_partial_i64(
-    __global const ushort *restrict grad, const ulong grad_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long length, const long part_size, const long positions,
-    const long table_pitch, const long tasks, const long tasks_per_item, const long tiles,
-    const long updates_positions_stride)
-{
-    grad += grad_start;
-    totals += totals_start;
-    carries += carries_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
-        }
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long left = tile * columns;
-        const long width = min(updates_positions_stride - left, columns);
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        const long begin = part * part_size;
-        const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            if (tiles > 1 && position + 24 < positions) {
-                fetch_far(&grad[left + (position + 24) * updates_positions_stride], width * 2);
-            }
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const long source = left + position * updates_positions_stride;
-            for (long n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
-                float8 total = vload8(0, &own_totals[row * columns + n]);
-                float8 carry = vload8(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * columns + n]);
-                vstore8(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (long n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = from_bfloat16_f32x4(vload4(0, &grad[source + n]));
-                float4 total = vload4(0, &own_totals[row * columns + n]);
-                float4 carry = vload4(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x4(&total, &carry, update);
-                vstore4(total, 0, &own_totals[row * columns + n]);
-                vstore4(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (long n = in_fours; n < width; ++n) {
-                const float update = from_bfloat16(grad[source + n]);
-                if (dwarfs_f32_512(own_totals[row * columns + n], update)) {
-                    float total = own_totals[row * columns + n];
-                    float carry = own_carries[row * columns + n];
-                    add_with_carry_f32(&total, &carry, update);
-                    own_totals[row * columns + n] = total;
-                    own_carries[row * columns + n] = carry;
-                } else {
-                    own_totals[row * columns + n] += update;
-                }
-            }
-        }
-    }
-}
-
-// Merges some rows of the parts' tables, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_merge_i64(
-    __global const float *restrict totals, const ulong totals_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long band_rows, const long columns, const long length, const long out_axis_stride,
-    const long parts, const long table_pitch, const long tasks, const long tasks_per_item,
-    const long tiles)
-{
-    totals += totals_start;
-    out += out_start;
-
-    float merged[1024];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long band = task / tiles;
-        const long top = band * band_rows;
-        const long height = min(length - top, band_rows);
-        const long size = height * columns;
-        for (long n = 0; n < size; ++n) {
-            merged[n] = 0.0f;
-        }
-        const long tile = task - band * tiles;
-        for (long part = 0; part < parts; ++part) {
-            const long first_cell = (part * tiles + tile) * table_pitch + top * columns;
-            for (long n = 0; n < size; ++n) {
-                merged[n] += totals[first_cell + n];
-            }
-        }
-        const long left = tile * columns;
-        const long width = min(out_axis_stride - left, columns);
-        for (long row = top; row < top + height; ++row) {
-            for (long n = 0; n < width; ++n) {
-                out[left + row * out_axis_stride + n] =
-                        to_bfloat16(merged[(row - top) * columns + n]);
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = top; row < top + height; ++row) {
+            for (index_t n = 0; n < width; ++n) {
+                out[left + row * inner + n] = to_bfloat16_f32(merged[(row - top) * columns + n]);
             }
         }
     }
@@ -579,84 +385,84 @@ void embedding_grad_cpu_merge_i64(
 
 // Chains together the positions that share an index.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_link_i32(
-    __global int *restrict heads, const ulong heads_start,
-    __global int *restrict links, const ulong links_start,
+void AT_WIDTH(embedding_grad_cpu_link)(
+    __global index_t *restrict heads, const ulong heads_start,
+    __global index_t *restrict links, const ulong links_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int positions)
+    const index_t length, const index_t positions)
 {
     heads += heads_start;
     links += links_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    for (int row = 0; row < length; ++row) {
+    for (index_t row = 0; row < length; ++row) {
         heads[row] = -1;
     }
     // Backwards, so that each chain runs forwards.
-    for (int position = positions - 1; position >= 0; --position) {
-        const int row = resolve_i64_i32(indices[position], length);
+    for (index_t position = positions - 1; position >= 0; --position) {
+        const index_t row = resolve_i64(indices[position], length);
         if (row < 0) {
             *bad_index = 1;
-            continue;
+        } else {
+            links[position] = heads[row];
+            heads[row] = position;
         }
-        links[position] = heads[row];
-        heads[row] = position;
     }
 }
 
 // Combines each destination slice with its chain of updates, and writes it once.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_slices_i32(
+void AT_WIDTH(embedding_grad_cpu_slices)(
     __global const ushort *restrict grad, const ulong grad_start,
-    __global const int *restrict heads, const ulong heads_start,
-    __global const int *restrict links, const ulong links_start,
+    __global const index_t *restrict heads, const ulong heads_start,
+    __global const index_t *restrict links, const ulong links_start,
     __global ushort *restrict out, const ulong out_start,
-    const int chunks, const int length, const int streaming, const int tasks,
-    const int tasks_per_item, const int updates_positions_stride)
+    const index_t inner, const index_t length, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t tiles)
 {
     grad += grad_start;
     heads += heads_start;
     links += links_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int row = task / chunks;
-        const int head = heads[row];
-        const int soon = heads[min(row + 2, length - 1)];
-        const int after_soon = soon < 0 ? -1 : links[soon];
-        const int chunk = task - row * chunks;
-        const int left = chunk * 8192;
-        const int width = min(updates_positions_stride - left, 8192);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t row = task / tiles;
+        const index_t head = heads[row];
+        const index_t soon = heads[min(row + 2, length - 1)];
+        const index_t after_soon = soon < 0 ? -1 : links[soon];
+        const index_t tile = task - row * tiles;
+        const index_t left = tile * 8192;
+        const index_t width = min(inner - left, (index_t)8192);
         // In short pieces, so that reading, writing and fetching a later chain all overlap.
-        for (int done = 0; done < width; done += 256) {
-            const int size = min(width - done, 256);
+        for (index_t done = 0; done < width; done += 256) {
+            const index_t size = min(width - done, (index_t)256);
             if (soon >= 0) {
-                fetch(&grad[left + soon * updates_positions_stride + done], size * 2);
+                fetch(&grad[left + soon * inner + done], size * 2);
             }
             if (after_soon >= 0) {
-                fetch(&grad[left + after_soon * updates_positions_stride + done], size * 2);
+                fetch(&grad[left + after_soon * inner + done], size * 2);
             }
             ushort staged[256];
             if (head < 0) {
-                for (int n = 0; n < size; ++n) {
+                for (index_t n = 0; n < size; ++n) {
                     staged[n] = 0;
                 }
             } else {
                 float totals[256], carries[256];
-                for (int n = 0; n < size; ++n) {
+                index_t hits = 0;
+                for (index_t n = 0; n < size; ++n) {
                     totals[n] = 0.0f;
                 }
-                int hits = 0;
-                const int in_fours = size / 4 * 4;
-                const int in_vectors = size / 8 * 8;
-                for (int position = head; position >= 0; position = links[position]) {
-                    const int source = left + position * updates_positions_stride + done;
-                    for (int n = 0; n < in_vectors; n += 8) {
-                        const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
+                for (index_t entry = head; entry >= 0; entry = links[entry]) {
+                    const index_t source = left + entry * inner + done;
+                    const index_t in_vectors = size / 8 * 8;
+                    const index_t in_fours = size / 4 * 4;
+                    for (index_t n = 0; n < in_vectors; n += 8) {
+                        const float8 update = from_bfloat16_b2x8(vload8(0, &grad[source + n]));
                         if (hits >= 512) {
                             float8 total = vload8(0, &totals[n]);
                             float8 carry = vload8(0, &carries[n]);
@@ -667,8 +473,8 @@ void embedding_grad_cpu_slices_i32(
                             vstore8(vload8(0, &totals[n]) + update, 0, &totals[n]);
                         }
                     }
-                    for (int n = in_vectors; n < in_fours; n += 4) {
-                        const float4 update = from_bfloat16_f32x4(vload4(0, &grad[source + n]));
+                    for (index_t n = in_vectors; n < in_fours; n += 4) {
+                        const float4 update = from_bfloat16_b2x4(vload4(0, &grad[source + n]));
                         if (hits >= 512) {
                             float4 total = vload4(0, &totals[n]);
                             float4 carry = vload4(0, &carries[n]);
@@ -679,9 +485,9 @@ void embedding_grad_cpu_slices_i32(
                             vstore4(vload4(0, &totals[n]) + update, 0, &totals[n]);
                         }
                     }
-                    for (int n = in_fours; n < size; ++n) {
-                        const float update = from_bfloat16(grad[source + n]);
-                        if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
+                    for (index_t n = in_fours; n < size; ++n) {
+                        const float update = from_bfloat16_b2(grad[source + n]);
+                        if (hits >= 512 && dwarfs_f32(totals[n], update)) {
                             float total = totals[n];
                             float carry = carries[n];
                             add_with_carry_f32(&total, &carry, update);
@@ -691,153 +497,21 @@ void embedding_grad_cpu_slices_i32(
                             totals[n] += update;
                         }
                     }
-                    if (++hits == 512) {
-                        for (int n = 0; n < size; ++n) {
-                            carries[n] = 0;
+                    ++hits;
+                    if (hits == 512) {
+                        for (index_t n = 0; n < size; ++n) {
+                            carries[n] = 0.0f;
                         }
                     }
                 }
-                for (int n = 0; n < size; ++n) {
-                    staged[n] = to_bfloat16(totals[n]);
+                for (index_t n = 0; n < size; ++n) {
+                    staged[n] = to_bfloat16_f32(totals[n]);
                 }
             }
             if (streaming) {
-                stream_private_b2(&out[left + row * updates_positions_stride + done], staged, size);
+                stream_copy_bf16_private(&out[left + row * inner + done], staged, size);
             } else {
-                copy_private_b2(&out[left + row * updates_positions_stride + done], staged, size);
-            }
-        }
-    }
-}
-
-// Chains together the positions that share an index.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_link_i64(
-    __global long *restrict heads, const ulong heads_start,
-    __global long *restrict links, const ulong links_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long positions)
-{
-    heads += heads_start;
-    links += links_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    for (long row = 0; row < length; ++row) {
-        heads[row] = -1;
-    }
-    // Backwards, so that each chain runs forwards.
-    for (long position = positions - 1; position >= 0; --position) {
-        const long row = resolve_i64_i64(indices[position], length);
-        if (row < 0) {
-            *bad_index = 1;
-            continue;
-        }
-        links[position] = heads[row];
-        heads[row] = position;
-    }
-}
-
-// Combines each destination slice with its chain of updates, and writes it once.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_slices_i64(
-    __global const ushort *restrict grad, const ulong grad_start,
-    __global const long *restrict heads, const ulong heads_start,
-    __global const long *restrict links, const ulong links_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long chunks, const long length, const long streaming, const long tasks,
-    const long tasks_per_item, const long updates_positions_stride)
-{
-    grad += grad_start;
-    heads += heads_start;
-    links += links_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long row = task / chunks;
-        const long head = heads[row];
-        const long soon = heads[min(row + 2, length - 1)];
-        const long after_soon = soon < 0 ? -1 : links[soon];
-        const long chunk = task - row * chunks;
-        const long left = chunk * 8192;
-        const long width = min(updates_positions_stride - left, 8192L);
-        // In short pieces, so that reading, writing and fetching a later chain all overlap.
-        for (long done = 0; done < width; done += 256) {
-            const long size = min(width - done, 256L);
-            if (soon >= 0) {
-                fetch(&grad[left + soon * updates_positions_stride + done], size * 2);
-            }
-            if (after_soon >= 0) {
-                fetch(&grad[left + after_soon * updates_positions_stride + done], size * 2);
-            }
-            ushort staged[256];
-            if (head < 0) {
-                for (long n = 0; n < size; ++n) {
-                    staged[n] = 0;
-                }
-            } else {
-                float totals[256], carries[256];
-                for (long n = 0; n < size; ++n) {
-                    totals[n] = 0.0f;
-                }
-                long hits = 0;
-                const long in_fours = size / 4 * 4;
-                const long in_vectors = size / 8 * 8;
-                for (long position = head; position >= 0; position = links[position]) {
-                    const long source = left + position * updates_positions_stride + done;
-                    for (long n = 0; n < in_vectors; n += 8) {
-                        const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
-                        if (hits >= 512) {
-                            float8 total = vload8(0, &totals[n]);
-                            float8 carry = vload8(0, &carries[n]);
-                            add_with_carry_f32x8(&total, &carry, update);
-                            vstore8(total, 0, &totals[n]);
-                            vstore8(carry, 0, &carries[n]);
-                        } else {
-                            vstore8(vload8(0, &totals[n]) + update, 0, &totals[n]);
-                        }
-                    }
-                    for (long n = in_vectors; n < in_fours; n += 4) {
-                        const float4 update = from_bfloat16_f32x4(vload4(0, &grad[source + n]));
-                        if (hits >= 512) {
-                            float4 total = vload4(0, &totals[n]);
-                            float4 carry = vload4(0, &carries[n]);
-                            add_with_carry_f32x4(&total, &carry, update);
-                            vstore4(total, 0, &totals[n]);
-                            vstore4(carry, 0, &carries[n]);
-                        } else {
-                            vstore4(vload4(0, &totals[n]) + update, 0, &totals[n]);
-                        }
-                    }
-                    for (long n = in_fours; n < size; ++n) {
-                        const float update = from_bfloat16(grad[source + n]);
-                        if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
-                            float total = totals[n];
-                            float carry = carries[n];
-                            add_with_carry_f32(&total, &carry, update);
-                            totals[n] = total;
-                            carries[n] = carry;
-                        } else {
-                            totals[n] += update;
-                        }
-                    }
-                    if (++hits == 512) {
-                        for (long n = 0; n < size; ++n) {
-                            carries[n] = 0;
-                        }
-                    }
-                }
-                for (long n = 0; n < size; ++n) {
-                    staged[n] = to_bfloat16(totals[n]);
-                }
-            }
-            if (streaming) {
-                stream_private_b2(&out[left + row * updates_positions_stride + done], staged, size);
-            } else {
-                copy_private_b2(&out[left + row * updates_positions_stride + done], staged, size);
+                copy_bf16_private(&out[left + row * inner + done], staged, size);
             }
         }
     }
@@ -845,14 +519,15 @@ void embedding_grad_cpu_slices_i64(
 
 // Lists one part of the updates by bin. Those of a bin stay in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_list_i32(
-    __global int *restrict starts, const ulong starts_start,
-    __global int *restrict places, const ulong places_start,
-    __global int *restrict listed_positions, const ulong listed_positions_start,
+void AT_WIDTH(embedding_grad_cpu_list)(
+    __global index_t *restrict starts, const ulong starts_start,
+    __global index_t *restrict places, const ulong places_start,
+    __global index_t *restrict listed_positions, const ulong listed_positions_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int bins, const int length, const int part_size, const int positions, const int row_bits,
-    const int starts_pitch, const int tasks, const int tasks_per_item)
+    const index_t bins, const index_t length, const index_t part_size, const index_t positions,
+    const index_t row_bits, const index_t starts_pitch, const index_t tasks,
+    const index_t tasks_per_item)
 {
     starts += starts_start;
     places += places_start;
@@ -860,39 +535,39 @@ void embedding_grad_cpu_list_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        __global int *own_starts = &starts[task * starts_pitch];
-        for (int bin = 0; bin <= bins; ++bin) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        __global index_t *own_starts = &starts[task * starts_pitch];
+        for (index_t bin = 0; bin <= bins; ++bin) {
             own_starts[bin] = 0;
         }
-        const int begin = task * part_size;
-        const int size = min(positions - begin, part_size);
+        const index_t begin = task * part_size;
+        const index_t size = min(positions - begin, part_size);
         // Counts them, and fetches the list, which will be written out of order.
-        for (int done = 0; done < size; done += 64) {
-            const int count = min(size - done, 64);
-            fetch_far(&places[begin + done], count * sizeof *places);
-            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
-            for (int position = begin + done; position < begin + done + count; ++position) {
-                const int row = resolve_i64_i32(indices[position], length);
+        for (index_t done = 0; done < size; done += 64) {
+            const index_t count = min(size - done, (index_t)64);
+            fetch_far(&places[begin + done], count * sizeof(index_t));
+            fetch_far(&listed_positions[begin + done], count * sizeof(index_t));
+            for (index_t position = begin + done; position < begin + done + count; ++position) {
+                const index_t row = resolve_i64(indices[position], length);
                 if (row < 0) {
                     *bad_index = 1;
-                    continue;
+                } else {
+                    ++own_starts[row >> row_bits];
                 }
-                ++own_starts[row >> row_bits];
             }
         }
-        int bin_end = begin;
-        for (int bin = 0; bin <= bins; ++bin) {
+        index_t bin_end = begin;
+        for (index_t bin = 0; bin <= bins; ++bin) {
             bin_end += own_starts[bin];
             own_starts[bin] = bin_end;
         }
         // Each bin fills from its end, which so moves to its start.
-        for (int position = begin + size - 1; position >= begin; --position) {
-            const int row = resolve_i64_i32(indices[position], length);
+        for (index_t position = begin + size - 1; position >= begin; --position) {
+            const index_t row = resolve_i64(indices[position], length);
             if (row >= 0) {
-                const int entry = --own_starts[row >> row_bits];
+                const index_t entry = --own_starts[row >> row_bits];
                 places[entry] = row;
                 listed_positions[entry] = position;
             }
@@ -902,15 +577,15 @@ void embedding_grad_cpu_list_i32(
 
 // Owns a bin of rows, and applies the updates that each part listed for it.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_bins_i32(
+void AT_WIDTH(embedding_grad_cpu_bins)(
     __global const ushort *restrict grad, const ulong grad_start,
-    __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict places, const ulong places_start,
-    __global const int *restrict listed_positions, const ulong listed_positions_start,
+    __global const index_t *restrict starts, const ulong starts_start,
+    __global const index_t *restrict places, const ulong places_start,
+    __global const index_t *restrict listed_positions, const ulong listed_positions_start,
     __global ushort *restrict out, const ulong out_start,
-    const int bin_rows, const int bins, const int columns, const int length, const int parts,
-    const int starts_pitch, const int tasks, const int tasks_per_item,
-    const int updates_positions_stride)
+    const index_t bin_rows, const index_t bins, const index_t columns, const index_t inner,
+    const index_t length, const index_t parts, const index_t starts_pitch, const index_t tasks,
+    const index_t tasks_per_item)
 {
     grad += grad_start;
     starts += starts_start;
@@ -918,58 +593,60 @@ void embedding_grad_cpu_bins_i32(
     listed_positions += listed_positions_start;
     out += out_start;
 
-    float totals[32768];
-    float carries[32768];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int tile = task / bins;
-        const int bin = task - tile * bins;
-        const int top = bin * bin_rows;
-        const int height = min(length - top, bin_rows);
-        const int left = tile * columns;
-        const int width = min(updates_positions_stride - left, columns);
-        for (int row = top; row < top + height; ++row) {
-            const int row_slot = (row - top) * columns;
-            for (int n = 0; n < width; ++n) {
+    float totals[32768], carries[32768];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t tile = task / bins;
+        const index_t bin = task - tile * bins;
+        const index_t top = bin * bin_rows;
+        const index_t height = min(length - top, bin_rows);
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = top; row < top + height; ++row) {
+            const index_t row_slot = (row - top) * columns;
+            for (index_t n = 0; n < width; ++n) {
                 totals[row_slot + n] = 0.0f;
             }
         }
-        int entries = 0;
-        for (int part = 0; part < parts; ++part) {
+        index_t entries = 0;
+        for (index_t part = 0; part < parts; ++part) {
             entries += starts[bin + part * starts_pitch + 1] - starts[bin + part * starts_pitch];
         }
-        if (entries > 512) {
-            for (int row = top; row < top + height; ++row) {
-                const int row_slot = (row - top) * columns;
-                for (int n = 0; n < width; ++n) {
-                    carries[row_slot + n] = 0;
+        const bool is_long = entries > 512;
+        if (is_long) {
+            for (index_t row = top; row < top + height; ++row) {
+                const index_t row_slot = (row - top) * columns;
+                for (index_t n = 0; n < width; ++n) {
+                    carries[row_slot + n] = 0.0f;
                 }
             }
         }
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        for (int part = 0; part < parts; ++part) {
-            const int end = starts[bin + part * starts_pitch + 1];
-            const int next_part = min(part + 1, parts - 1);
-            const int next_start = starts[bin + next_part * starts_pitch];
-            const int next_end = starts[bin + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 128) * sizeof *places);
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t end = starts[bin + part * starts_pitch + 1];
+            const index_t next = bin + min(part + 1, parts - 1) * starts_pitch;
+            const index_t next_start = starts[next];
+            const index_t next_end = starts[next + 1];
+            fetch_far(&places[next_start],
+                    min(next_end - next_start, (index_t)128) * sizeof(index_t));
             fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 128) * sizeof *listed_positions);
-            for (int entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const int row = places[entry];
-                const int position = listed_positions[entry];
-                const int soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                    min(next_end - next_start, (index_t)128) * sizeof(index_t));
+            for (index_t entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
+                const index_t row = places[entry];
+                const index_t position = listed_positions[entry];
+                // A later entry, which may be in the next part.
+                const index_t soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
                 if (soon < next_end) {
-                    fetch_far(&grad[left + listed_positions[soon] * updates_positions_stride],
-                            width * 2);
+                    const index_t later = listed_positions[soon];
+                    fetch_far(&grad[left + later * inner], width * 2);
                 }
-                const int row_slot = (row - top) * columns;
-                const int source = left + position * updates_positions_stride;
-                for (int n = 0; n < in_vectors; n += 8) {
-                    const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
-                    if (entries > 512) {
+                const index_t source = left + position * inner;
+                const index_t in_vectors = width / 8 * 8;
+                const index_t in_fours = width / 4 * 4;
+                const index_t row_slot = (row - top) * columns;
+                for (index_t n = 0; n < in_vectors; n += 8) {
+                    const float8 update = from_bfloat16_b2x8(vload8(0, &grad[source + n]));
+                    if (is_long) {
                         float8 total = vload8(0, &totals[row_slot + n]);
                         float8 carry = vload8(0, &carries[row_slot + n]);
                         add_with_carry_f32x8(&total, &carry, update);
@@ -980,9 +657,9 @@ void embedding_grad_cpu_bins_i32(
                                 &totals[row_slot + n]);
                     }
                 }
-                for (int n = in_vectors; n < in_fours; n += 4) {
-                    const float4 update = from_bfloat16_f32x4(vload4(0, &grad[source + n]));
-                    if (entries > 512) {
+                for (index_t n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = from_bfloat16_b2x4(vload4(0, &grad[source + n]));
+                    if (is_long) {
                         float4 total = vload4(0, &totals[row_slot + n]);
                         float4 carry = vload4(0, &carries[row_slot + n]);
                         add_with_carry_f32x4(&total, &carry, update);
@@ -993,9 +670,9 @@ void embedding_grad_cpu_bins_i32(
                                 &totals[row_slot + n]);
                     }
                 }
-                for (int n = in_fours; n < width; ++n) {
-                    const float update = from_bfloat16(grad[source + n]);
-                    if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
+                for (index_t n = in_fours; n < width; ++n) {
+                    const float update = from_bfloat16_b2(grad[source + n]);
+                    if (is_long && dwarfs_f32(totals[row_slot + n], update)) {
                         float total = totals[row_slot + n];
                         float carry = carries[row_slot + n];
                         add_with_carry_f32(&total, &carry, update);
@@ -1007,381 +684,109 @@ void embedding_grad_cpu_bins_i32(
                 }
             }
         }
-        for (int row = top; row < top + height; ++row) {
-            const int row_slot = (row - top) * columns;
-            for (int n = 0; n < width; ++n) {
-                out[left + row * updates_positions_stride + n] = to_bfloat16(totals[row_slot + n]);
+        for (index_t row = top; row < top + height; ++row) {
+            const index_t row_slot = (row - top) * columns;
+            for (index_t n = 0; n < width; ++n) {
+                out[left + row * inner + n] = to_bfloat16_f32(totals[row_slot + n]);
             }
         }
     }
 }
 
-// Lists one part of the updates by bin. Those of a bin stay in order.
+// Owns a range of columns, and applies each of their updates where it lands.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_list_i64(
-    __global long *restrict starts, const ulong starts_start,
-    __global long *restrict places, const ulong places_start,
-    __global long *restrict listed_positions, const ulong listed_positions_start,
+void AT_WIDTH(embedding_grad_cpu_ranges)(
+    __global const ushort *restrict grad, const ulong grad_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global float *restrict carries, const ulong carries_start,
+    __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long bins, const long length, const long part_size, const long positions,
-    const long row_bits, const long starts_pitch, const long tasks, const long tasks_per_item)
+    const index_t columns, const index_t inner, const index_t length, const index_t positions,
+    const index_t tasks, const index_t tasks_per_item)
 {
-    starts += starts_start;
-    places += places_start;
-    listed_positions += listed_positions_start;
+    grad += grad_start;
+    totals += totals_start;
+    carries += carries_start;
+    out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global long *own_starts = &starts[task * starts_pitch];
-        for (long bin = 0; bin <= bins; ++bin) {
-            own_starts[bin] = 0;
-        }
-        const long begin = task * part_size;
-        const long size = min(positions - begin, part_size);
-        // Counts them, and fetches the list, which will be written out of order.
-        for (long done = 0; done < size; done += 64) {
-            const long count = min(size - done, 64L);
-            fetch_far(&places[begin + done], count * sizeof *places);
-            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
-            for (long position = begin + done; position < begin + done + count; ++position) {
-                const long row = resolve_i64_i64(indices[position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                ++own_starts[row >> row_bits];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = 0; row < length; ++row) {
+            for (index_t n = 0; n < width; ++n) {
+                totals[left + row * inner + n] = 0.0f;
             }
         }
-        long bin_end = begin;
-        for (long bin = 0; bin <= bins; ++bin) {
-            bin_end += own_starts[bin];
-            own_starts[bin] = bin_end;
-        }
-        // Each bin fills from its end, which so moves to its start.
-        for (long position = begin + size - 1; position >= begin; --position) {
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row >= 0) {
-                const long entry = --own_starts[row >> row_bits];
-                places[entry] = row;
-                listed_positions[entry] = position;
-            }
-        }
-    }
-}
-
-// Owns a bin of rows, and applies the updates that each part listed for it.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_bins_i64(
-    __global const ushort *restrict grad, const ulong grad_start,
-    __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict places, const ulong places_start,
-    __global const long *restrict listed_positions, const ulong listed_positions_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long bin_rows, const long bins, const long columns, const long length, const long parts,
-    const long starts_pitch, const long tasks, const long tasks_per_item,
-    const long updates_positions_stride)
-{
-    grad += grad_start;
-    starts += starts_start;
-    places += places_start;
-    listed_positions += listed_positions_start;
-    out += out_start;
-
-    float totals[32768];
-    float carries[32768];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long tile = task / bins;
-        const long bin = task - tile * bins;
-        const long top = bin * bin_rows;
-        const long height = min(length - top, bin_rows);
-        const long left = tile * columns;
-        const long width = min(updates_positions_stride - left, columns);
-        for (long row = top; row < top + height; ++row) {
-            const long row_slot = (row - top) * columns;
-            for (long n = 0; n < width; ++n) {
-                totals[row_slot + n] = 0.0f;
-            }
-        }
-        long entries = 0;
-        for (long part = 0; part < parts; ++part) {
-            entries += starts[bin + part * starts_pitch + 1] - starts[bin + part * starts_pitch];
-        }
-        if (entries > 512) {
-            for (long row = top; row < top + height; ++row) {
-                const long row_slot = (row - top) * columns;
-                for (long n = 0; n < width; ++n) {
-                    carries[row_slot + n] = 0;
+        if (positions > 512) {
+            for (index_t row = 0; row < length; ++row) {
+                for (index_t n = 0; n < width; ++n) {
+                    carries[left + row * inner + n] = 0.0f;
                 }
             }
         }
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        for (long part = 0; part < parts; ++part) {
-            const long end = starts[bin + part * starts_pitch + 1];
-            const long next_part = min(part + 1, parts - 1);
-            const long next_start = starts[bin + next_part * starts_pitch];
-            const long next_end = starts[bin + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 128L) * sizeof *places);
-            fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 128L) * sizeof *listed_positions);
-            for (long entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const long row = places[entry];
-                const long position = listed_positions[entry];
-                const long soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
-                if (soon < next_end) {
-                    fetch_far(&grad[left + listed_positions[soon] * updates_positions_stride],
-                            width * 2);
-                }
-                const long row_slot = (row - top) * columns;
-                const long source = left + position * updates_positions_stride;
-                for (long n = 0; n < in_vectors; n += 8) {
-                    const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
-                    if (entries > 512) {
-                        float8 total = vload8(0, &totals[row_slot + n]);
-                        float8 carry = vload8(0, &carries[row_slot + n]);
+        for (index_t position = 0; position < positions; ++position) {
+            if (position + 16 < positions) {
+                const index_t soon = resolve_i64(indices[position + 16], length);
+                fetch_far(&totals[left + max(soon, (index_t)0) * inner], width * 4);
+            }
+            if (position + 4 < positions) {
+                fetch(&grad[left + (position + 4) * inner], width * 2);
+            }
+            const index_t row = resolve_i64(indices[position], length);
+            if (row < 0) {
+                *bad_index = 1;
+            } else {
+                const index_t source = left + position * inner;
+                const index_t in_vectors = width / 8 * 8;
+                const index_t in_fours = width / 4 * 4;
+                for (index_t n = 0; n < in_vectors; n += 8) {
+                    const float8 update = from_bfloat16_b2x8(vload8(0, &grad[source + n]));
+                    if (positions > 512) {
+                        float8 total = vload8(0, &totals[left + row * inner + n]);
+                        float8 carry = vload8(0, &carries[left + row * inner + n]);
                         add_with_carry_f32x8(&total, &carry, update);
-                        vstore8(total, 0, &totals[row_slot + n]);
-                        vstore8(carry, 0, &carries[row_slot + n]);
+                        vstore8(total, 0, &totals[left + row * inner + n]);
+                        vstore8(carry, 0, &carries[left + row * inner + n]);
                     } else {
-                        vstore8(vload8(0, &totals[row_slot + n]) + update, 0,
-                                &totals[row_slot + n]);
+                        vstore8(vload8(0, &totals[left + row * inner + n]) + update, 0,
+                                &totals[left + row * inner + n]);
                     }
                 }
-                for (long n = in_vectors; n < in_fours; n += 4) {
-                    const float4 update = from_bfloat16_f32x4(vload4(0, &grad[source + n]));
-                    if (entries > 512) {
-                        float4 total = vload4(0, &totals[row_slot + n]);
-                        float4 carry = vload4(0, &carries[row_slot + n]);
+                for (index_t n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = from_bfloat16_b2x4(vload4(0, &grad[source + n]));
+                    if (positions > 512) {
+                        float4 total = vload4(0, &totals[left + row * inner + n]);
+                        float4 carry = vload4(0, &carries[left + row * inner + n]);
                         add_with_carry_f32x4(&total, &carry, update);
-                        vstore4(total, 0, &totals[row_slot + n]);
-                        vstore4(carry, 0, &carries[row_slot + n]);
+                        vstore4(total, 0, &totals[left + row * inner + n]);
+                        vstore4(carry, 0, &carries[left + row * inner + n]);
                     } else {
-                        vstore4(vload4(0, &totals[row_slot + n]) + update, 0,
-                                &totals[row_slot + n]);
+                        vstore4(vload4(0, &totals[left + row * inner + n]) + update, 0,
+                                &totals[left + row * inner + n]);
                     }
                 }
-                for (long n = in_fours; n < width; ++n) {
-                    const float update = from_bfloat16(grad[source + n]);
-                    if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
-                        float total = totals[row_slot + n];
-                        float carry = carries[row_slot + n];
+                for (index_t n = in_fours; n < width; ++n) {
+                    const float update = from_bfloat16_b2(grad[source + n]);
+                    if (positions > 512 && dwarfs_f32(totals[left + row * inner + n], update)) {
+                        float total = totals[left + row * inner + n];
+                        float carry = carries[left + row * inner + n];
                         add_with_carry_f32(&total, &carry, update);
-                        totals[row_slot + n] = total;
-                        carries[row_slot + n] = carry;
+                        totals[left + row * inner + n] = total;
+                        carries[left + row * inner + n] = carry;
                     } else {
-                        totals[row_slot + n] += update;
+                        totals[left + row * inner + n] += update;
                     }
                 }
             }
         }
-        for (long row = top; row < top + height; ++row) {
-            const long row_slot = (row - top) * columns;
-            for (long n = 0; n < width; ++n) {
-                out[left + row * updates_positions_stride + n] = to_bfloat16(totals[row_slot + n]);
-            }
-        }
-    }
-}
-
-// Owns a range of columns, and applies each of their updates where it lands.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_ranges_i32(
-    __global const ushort *restrict grad, const ulong grad_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int inner, const int length, const int positions, const int tasks,
-    const int tasks_per_item)
-{
-    grad += grad_start;
-    totals += totals_start;
-    carries += carries_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int left = task * columns;
-        const int width = min(inner - left, columns);
-        for (int row = 0; row < length; ++row) {
-            for (int n = 0; n < width; ++n) {
-                totals[left + row * inner + n] = 0.0f;
-            }
-        }
-        if (positions > 512) {
-            for (int row = 0; row < length; ++row) {
-                for (int n = 0; n < width; ++n) {
-                    carries[left + row * inner + n] = 0;
-                }
-            }
-        }
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        for (int position = 0; position < positions; ++position) {
-            if (position + 16 < positions) {
-                const int soon = resolve_i64_i32(indices[position + 16], length);
-                fetch_far(&totals[left + max(soon, 0) * inner], width * 4);
-            }
-            if (position + 4 < positions) {
-                fetch(&grad[left + (position + 4) * inner], width * 2);
-            }
-            const int row = resolve_i64_i32(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const int source = left + position * inner;
-            for (int n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
-                if (positions > 512) {
-                    float8 total = vload8(0, &totals[left + row * inner + n]);
-                    float8 carry = vload8(0, &carries[left + row * inner + n]);
-                    add_with_carry_f32x8(&total, &carry, update);
-                    vstore8(total, 0, &totals[left + row * inner + n]);
-                    vstore8(carry, 0, &carries[left + row * inner + n]);
-                } else {
-                    vstore8(vload8(0, &totals[left + row * inner + n]) + update, 0,
-                            &totals[left + row * inner + n]);
-                }
-            }
-            for (int n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = from_bfloat16_f32x4(vload4(0, &grad[source + n]));
-                if (positions > 512) {
-                    float4 total = vload4(0, &totals[left + row * inner + n]);
-                    float4 carry = vload4(0, &carries[left + row * inner + n]);
-                    add_with_carry_f32x4(&total, &carry, update);
-                    vstore4(total, 0, &totals[left + row * inner + n]);
-                    vstore4(carry, 0, &carries[left + row * inner + n]);
-                } else {
-                    vstore4(vload4(0, &totals[left + row * inner + n]) + update, 0,
-                            &totals[left + row * inner + n]);
-                }
-            }
-            for (int n = in_fours; n < width; ++n) {
-                const float update = from_bfloat16(grad[source + n]);
-                if (positions > 512 && dwarfs_f32_512(totals[left + row * inner + n], update)) {
-                    float total = totals[left + row * inner + n];
-                    float carry = carries[left + row * inner + n];
-                    add_with_carry_f32(&total, &carry, update);
-                    totals[left + row * inner + n] = total;
-                    carries[left + row * inner + n] = carry;
-                } else {
-                    totals[left + row * inner + n] += update;
-                }
-            }
-        }
-        for (int row = 0; row < length; ++row) {
-            for (int n = 0; n < width; ++n) {
-                out[left + row * inner + n] = to_bfloat16(totals[left + row * inner + n]);
-            }
-        }
-    }
-}
-
-// Owns a range of columns, and applies each of their updates where it lands.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void embedding_grad_cpu_ranges_i64(
-    __global const ushort *restrict grad, const ulong grad_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long inner, const long length, const long positions, const long tasks,
-    const long tasks_per_item)
-{
-    grad += grad_start;
-    totals += totals_start;
-    carries += carries_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long left = task * columns;
-        const long width = min(inner - left, columns);
-        for (long row = 0; row < length; ++row) {
-            for (long n = 0; n < width; ++n) {
-                totals[left + row * inner + n] = 0.0f;
-            }
-        }
-        if (positions > 512) {
-            for (long row = 0; row < length; ++row) {
-                for (long n = 0; n < width; ++n) {
-                    carries[left + row * inner + n] = 0;
-                }
-            }
-        }
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        for (long position = 0; position < positions; ++position) {
-            if (position + 16 < positions) {
-                const long soon = resolve_i64_i64(indices[position + 16], length);
-                fetch_far(&totals[left + max(soon, 0L) * inner], width * 4);
-            }
-            if (position + 4 < positions) {
-                fetch(&grad[left + (position + 4) * inner], width * 2);
-            }
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const long source = left + position * inner;
-            for (long n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
-                if (positions > 512) {
-                    float8 total = vload8(0, &totals[left + row * inner + n]);
-                    float8 carry = vload8(0, &carries[left + row * inner + n]);
-                    add_with_carry_f32x8(&total, &carry, update);
-                    vstore8(total, 0, &totals[left + row * inner + n]);
-                    vstore8(carry, 0, &carries[left + row * inner + n]);
-                } else {
-                    vstore8(vload8(0, &totals[left + row * inner + n]) + update, 0,
-                            &totals[left + row * inner + n]);
-                }
-            }
-            for (long n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = from_bfloat16_f32x4(vload4(0, &grad[source + n]));
-                if (positions > 512) {
-                    float4 total = vload4(0, &totals[left + row * inner + n]);
-                    float4 carry = vload4(0, &carries[left + row * inner + n]);
-                    add_with_carry_f32x4(&total, &carry, update);
-                    vstore4(total, 0, &totals[left + row * inner + n]);
-                    vstore4(carry, 0, &carries[left + row * inner + n]);
-                } else {
-                    vstore4(vload4(0, &totals[left + row * inner + n]) + update, 0,
-                            &totals[left + row * inner + n]);
-                }
-            }
-            for (long n = in_fours; n < width; ++n) {
-                const float update = from_bfloat16(grad[source + n]);
-                if (positions > 512 && dwarfs_f32_512(totals[left + row * inner + n], update)) {
-                    float total = totals[left + row * inner + n];
-                    float carry = carries[left + row * inner + n];
-                    add_with_carry_f32(&total, &carry, update);
-                    totals[left + row * inner + n] = total;
-                    carries[left + row * inner + n] = carry;
-                } else {
-                    totals[left + row * inner + n] += update;
-                }
-            }
-        }
-        for (long row = 0; row < length; ++row) {
-            for (long n = 0; n < width; ++n) {
-                out[left + row * inner + n] = to_bfloat16(totals[left + row * inner + n]);
+        for (index_t row = 0; row < length; ++row) {
+            for (index_t n = 0; n < width; ++n) {
+                out[left + row * inner + n] = to_bfloat16_f32(totals[left + row * inner + n]);
             }
         }
     }
@@ -1389,12 +794,29 @@ void embedding_grad_cpu_ranges_i64(
 
 #else  // SCHEDULE_CPU
 
-typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
 #endif
-    ushort at[8];
+
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
+typedef struct {
+    ALIGNED(16) ushort at[8];
 } pack_bf16x8;
+
+static inline void store_pack_bf16x8(__global ushort *to, const pack_bf16x8 values)
+{
+    *(__global pack_bf16x8 *)to = values;
+}
 
 static inline pack_bf16x8 zero_pack_bf16x8(void)
 {
@@ -1402,23 +824,8 @@ static inline pack_bf16x8 zero_pack_bf16x8(void)
     return zeros;
 }
 
-static inline void store_pack_bf16x8(__global ushort *to, const pack_bf16x8 values)
-{
-    *(__global pack_bf16x8 *)to = values;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
 typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
-#endif
-    float at[8];
+    ALIGNED(16) float at[8];
 } pack_f32x8;
 
 static inline pack_f32x8 zero_pack_f32x8(void)
@@ -1432,7 +839,7 @@ static inline pack_bf16x8 load_pack_bf16x8(__global const ushort *from)
     return *(__global const pack_bf16x8 *)from;
 }
 
-static inline float from_bfloat16(const ushort bits)
+static inline float from_bfloat16_b2(const ushort bits)
 {
     return as_float((uint)bits << 16);
 }
@@ -1443,43 +850,11 @@ static inline void store_pack_f32x8(__global float *to, const pack_f32x8 values)
 }
 
 // Rounds to nearest, ties to even.
-static inline ushort to_bfloat16(const float value)
+static inline ushort to_bfloat16_f32(const float value)
 {
     const uint bits = as_uint(value);
-    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline int bound_of_i32_i32(const int offset, const int entries)
-{
-    return (ulong)offset <= (ulong)entries ? (int)offset : -1;
-}
-
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline int bounds_below_i32_i32(__global const int *offsets, const int step, int count,
-        const int entries, const int slope, const int target)
-{
-    int below = 0;
-    while (count > 0) {
-        const int gap = count / 8 + 1, end = below + count;
-        int passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 8; ++n) {
-            const int last = below + min(n * gap, count) - 1;
-            const int bound = bound_of_i32_i32(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
-    }
-    return below;
+    const uint rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return (ushort)(value != value ? 0x7fc0u : rounded);
 }
 
 static inline pack_f32x8 load_pack_f32x8(__global const float *from)
@@ -1496,32 +871,49 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
     *total = sum;
 }
 
+#endif  // READ_BEFORE
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
 {
     const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
+{
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
 // An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline long bound_of_i64_i64(const long offset, const long entries)
+#define bound_of_index AT_WIDTH(bound_of_index)
+static inline index_t bound_of_index(const index_t offset, const index_t entries)
 {
-    return (ulong)offset <= (ulong)entries ? (long)offset : -1;
+    return (ulong)offset <= (ulong)entries ? offset : -1;
 }
 
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline long bounds_below_i64_i64(__global const long *offsets, const long step, long count,
-        const long entries, const long slope, const long target)
+// How many of `count` offsets are below `target`, once `slope` times its number is added to each.
+// The answer never falls as `target` rises, even if the offsets are out of order.
+#define bounds_below_index AT_WIDTH(bounds_below_index)
+static inline index_t bounds_below_index(__global const index_t *offsets, const index_t step,
+        index_t count, const index_t entries, const index_t slope, const index_t target)
 {
-    long below = 0;
+    index_t below = 0;
     while (count > 0) {
-        const long gap = count / 8 + 1, end = below + count;
-        long passed = 0;
+        const index_t gap = count / 8 + 1, end = below + count;
+        index_t passed = 0;
         #pragma unroll
         for (int n = 1; n < 8; ++n) {
-            const long last = below + min(n * gap, count) - 1;
-            const long bound = bound_of_i64_i64(offsets[last * step], entries);
+            const index_t last = below + min(n * gap, count) - 1;
+            const index_t bound = bound_of_index(offsets[last * step], entries);
             passed += (bound < 0 ? 0 : bound) + last * slope < target;
         }
         below += min(passed * gap, count);
@@ -1530,81 +922,43 @@ static inline long bounds_below_i64_i64(__global const long *offsets, const long
     return below;
 }
 
-#ifndef SCHEDULE_FALLBACK
-
 // Starts the output as zeros.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_clear_i32(
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_clear)(
     __global ushort *restrict out, const ulong out_start,
-    const int whole)
+    const index_t whole)
 {
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * GROUP_SIZE;
         if (i < whole) {
             out[i] = 0;
-        }
-    }
-}
-
-// Starts the output as zeros.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_clear_i64(
-    __global ushort *restrict out, const ulong out_start,
-    const long whole)
-{
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < whole) {
-            out[i] = 0;
-        }
-    }
-}
-
-// Starts the output as zeros.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_clear_packs_i32(
-    __global ushort *restrict out, const ulong out_start,
-    const int whole_packs)
-{
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < whole_packs) {
-            store_pack_bf16x8(&out[i * 8], zero_pack_bf16x8());
         }
     }
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_label_packs_i32(
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_label_packs)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int positions, const int updates_positions_stride)
+    const index_t length, const index_t positions, const index_t updates_positions_stride)
 {
     keys += keys_start;
     order += order_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
     if (i >= positions) {
         return;
     }
-    const int row = resolve_i64_i32(indices[i], length);
+    const index_t row = resolve_i64(indices[i], length);
     if (row < 0) {
         *bad_index = 1;
     }
@@ -1612,27 +966,27 @@ void embedding_grad_gpu_label_packs_i32(
     order[i] = i * updates_positions_stride;
 }
 
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_sort_rank_i32(
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
-    const int positions)
+// Moves each entry to the other half, after all that belong before it. A team counts those.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_sort_rank)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t positions)
 {
     keys += keys_start;
     order += order_start;
 
-    __local int ranks[16];
+    __local int ranks[GROUP_SIZE / 16];
     const int thread = get_local_id(0), own = thread / 16;
-    const int i = (int)get_group_id(0) * 16 + own;
-    const int key = i < positions ? keys[i] : 0;
-    if (thread < 16) {
+    const index_t i = (index_t)get_group_id(0) * (GROUP_SIZE / 16) + own;
+    const index_t key = i < positions ? keys[i] : 0;
+    if (thread < GROUP_SIZE / 16) {
         ranks[thread] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     int before = 0;
     #pragma unroll 16
-    for (int other = thread % 16; other < positions; other += 16) {
+    for (index_t other = thread % 16; other < positions; other += 16) {
         before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomic_add(&ranks[own], before);
@@ -1644,71 +998,202 @@ void embedding_grad_gpu_sort_rank_i32(
 }
 
 // Counts each digit in each tile.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_sort_tally_i32(
-    __global const int *restrict keys, const ulong keys_start,
-    __global int *restrict counts, const ulong counts_start,
-    const int positions, const int shift, const int source)
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_sort_tally)(
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict counts, const ulong counts_start,
+    const index_t positions, const index_t shift, const index_t source)
 {
     keys += keys_start;
     counts += counts_start;
 
     __local int tallies[256];
     const int thread = get_local_id(0);
-    const int tile = get_group_id(0);
-    int own_keys[4];
+    const index_t tile = (index_t)get_group_id(0);
+    index_t own_keys[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
+        const index_t i = (tile * 4 + step) * GROUP_SIZE + thread;
         own_keys[step] = i < positions ? keys[source + i] : -1;
     }
-    for (int digit = thread; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += GROUP_SIZE) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
+            const int digit = (own_keys[step] >> shift) & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += GROUP_SIZE) {
         counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_runs)(
+    __global const ushort *restrict grad, const ulong grad_start,
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global const index_t *restrict order, const ulong order_start,
+    __global float *restrict heads, const ulong heads_start,
+    __global float *restrict tails, const ulong tails_start,
+    __global ushort *restrict out, const ulong out_start,
+    const index_t length, const index_t positions, const index_t run_count, const index_t run_size,
+    const index_t sorted_start, const index_t inner, const index_t inner_magic)
+{
+    grad += grad_start;
+    keys += keys_start;
+    order += order_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
+
+    keys += sorted_start;
+    order += sorted_start;
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const index_t run = divide_by(i, inner, inner_magic);
+    const index_t begin = run * run_size, end = min(begin + run_size, positions);
+    const index_t earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    float totals = 0.0f;
+    index_t hits = 0;
+    const index_t column = i - run * inner;
+    for (index_t first = begin; first < end; first += 4) {
+        index_t own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
+        }
+        ushort values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const index_t update = order[min(first + n, positions - 1)];
+            values[n] = grad[column + update];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const index_t key = own_keys[n];
+            const float value = from_bfloat16_b2(values[n]);
+            totals = hits ? totals + value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                ushort results = to_bfloat16_f32(totals);
+                out[column + key * inner] = results;
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        tails[i] = totals;
+    }
+}
+
+// Finishes the destination whose updates start in this run, if they go on past its end.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_join)(
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global const float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
+    __global ushort *restrict out, const ulong out_start,
+    const index_t length, const index_t positions, const index_t run_count, const index_t run_size,
+    const index_t sorted_start, const index_t inner, const index_t inner_magic)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
+
+    keys += sorted_start;
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const index_t run = divide_by(i, inner, inner_magic);
+    const index_t begin = run * run_size, end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const index_t key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const index_t stop = bounds_below_index(keys, 1, positions, length, 0, key + 1);
+    const index_t later_runs = (stop - end - 1) / run_size + 1;
+    float totals = tails[i];
+    float carry = 0.0f;
+    #pragma unroll 8
+    for (index_t n = 1; n < later_runs; ++n) {
+        const float part = tails[i + n * inner];
+        add_with_carry_f32(&totals, &carry, part);
+    }
+    const float part = heads[i + later_runs * inner];
+    add_with_carry_f32(&totals, &carry, part);
+    const index_t column = i - run * inner;
+    const index_t target = column + key * inner;
+    ushort results = to_bfloat16_f32(totals);
+    out[target] = results;
+}
+
+#ifndef SCHEDULE_FALLBACK
+
+// Starts the output as zeros.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_sort_scan_i32(
-    __global const int *restrict counts, const ulong counts_start,
-    __global int *restrict earlier_counts, const ulong earlier_counts_start,
-    __global int *restrict sums, const ulong sums_start,
-    const int stretch, const int tiles)
+void AT_WIDTH(embedding_grad_gpu_clear_packs)(
+    __global ushort *restrict out, const ulong out_start,
+    const index_t whole_packs)
+{
+    out += out_start;
+
+    const index_t first = (index_t)get_group_id(0) * 1024 + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * 256;
+        if (i < whole_packs) {
+            store_pack_bf16x8(&out[i * 8], zero_pack_bf16x8());
+        }
+    }
+}
+
+// Turns a few digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_sort_scan)(
+    __global const index_t *restrict counts, const ulong counts_start,
+    __global index_t *restrict earlier_counts, const ulong earlier_counts_start,
+    __global index_t *restrict sums, const ulong sums_start,
+    const index_t stretch, const index_t tiles)
 {
     counts += counts_start;
     earlier_counts += earlier_counts_start;
     sums += sums_start;
 
-    __local int stretches[256];
-    const int thread = get_local_id(0);
-    const int digit = get_group_id(0) * 8 + thread % 8;
-    const int begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    int total = 0;
+    __local index_t stretches[256];
+    const int thread = get_local_id(0), digit = (index_t)get_group_id(0) * 8 + thread % 8;
+    const index_t begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
+    index_t total = 0;
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         total += counts[tile * 256 + digit];
     }
     stretches[thread] = total;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    int earlier = 0;
+    index_t earlier = 0;
     for (int other = thread % 8; other < thread; other += 8) {
         earlier += stretches[other];
     }
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         earlier_counts[tile * 256 + digit] = earlier;
         earlier += counts[tile * 256 + digit];
     }
@@ -1719,13 +1204,14 @@ void embedding_grad_gpu_sort_scan_i32(
 
 // Moves a tile's entries to the other half, keeping equal digits in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_sort_place_i32(
-    __global const int *restrict counts, const ulong counts_start,
-    __global const int *restrict earlier_counts, const ulong earlier_counts_start,
-    __global const int *restrict sums, const ulong sums_start,
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
-    const int positions, const int shift, const int source, const int unscanned_tiles)
+void AT_WIDTH(embedding_grad_gpu_sort_place)(
+    __global const index_t *restrict counts, const ulong counts_start,
+    __global const index_t *restrict earlier_counts, const ulong earlier_counts_start,
+    __global const index_t *restrict sums, const ulong sums_start,
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t positions, const index_t shift, const index_t source,
+    const index_t unscanned_tiles)
 {
     counts += counts_start;
     earlier_counts += earlier_counts_start;
@@ -1733,26 +1219,27 @@ void embedding_grad_gpu_sort_place_i32(
     keys += keys_start;
     order += order_start;
 
-    __local int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __local int slots[256];  // where each digit's next entry goes
+    // of the entries with each digit, and each 16 digits
+    __local index_t totals[256], sixteens[16];
+    __local index_t slots[256];  // where each digit's next entry goes
     __local uint holders[8][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
-    const int tile = get_group_id(0);
-    int own_keys[4], own_order[4];
+    const index_t tile = (index_t)get_group_id(0);
+    index_t own_keys[4], own_order[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
+        const index_t i = (tile * 4 + step) * 256 + thread;
         own_keys[step] = i < positions ? keys[source + i] : -1;
         own_order[step] = i < positions ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 256) {
-        int total = 0, earlier = 0;
+        index_t total = 0, earlier = 0;
         if (unscanned_tiles > 0) {
             #pragma unroll 16
-            for (int other = 0; other < unscanned_tiles; ++other) {
-                const int count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
+            for (index_t other = 0; other < unscanned_tiles; ++other) {
+                const index_t found = counts[other * 256 + digit];
+                total += found;
+                earlier += other < tile ? found : 0;
             }
         } else {
             total = sums[digit];
@@ -1768,7 +1255,7 @@ void embedding_grad_gpu_sort_place_i32(
 
     // Each digit's entries follow those of all smaller digits.
     if (thread < 16) {
-        int total = 0;
+        index_t total = 0;
         for (int n = 0; n < 16; ++n) {
             total += totals[thread * 16 + n];
         }
@@ -1776,7 +1263,7 @@ void embedding_grad_gpu_sort_place_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 256) {
-        int smaller = 0;
+        index_t smaller = 0;
         for (int n = 0; n < 15; ++n) {
             smaller += (n < digit / 16 ? sixteens[n] : 0)
                     + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
@@ -1784,17 +1271,17 @@ void embedding_grad_gpu_sort_place_i32(
         slots[digit] += smaller;
     }
 
-    const uint bit = 1u << thread % 32;
+    const uint bit = 1u << (thread % 32);
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
+        const int own = (own_keys[step] >> shift) & 255;
         if (exists) {
             atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (exists) {
-            int slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
+            index_t slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
                 slot += popcount(holders[word][own]);
             }
@@ -1816,16 +1303,16 @@ void embedding_grad_gpu_sort_place_i32(
 
 // Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_runs_packs_i32(
+void AT_WIDTH(embedding_grad_gpu_runs_packs)(
     __global const ushort *restrict grad, const ulong grad_start,
-    __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict order, const ulong order_start,
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global const index_t *restrict order, const ulong order_start,
     __global float *restrict heads, const ulong heads_start,
     __global float *restrict tails, const ulong tails_start,
     __global ushort *restrict out, const ulong out_start,
-    const int length, const int out_axis_stride, const int positions, const int run_count,
-    const int run_size, const int sorted_start, const int packs, const int packs_magic,
-    const int packs_shift)
+    const index_t length, const index_t out_axis_stride, const index_t positions,
+    const index_t run_count, const index_t run_size, const index_t sorted_start,
+    const index_t packs, const index_t packs_magic)
 {
     grad += grad_start;
     keys += keys_start;
@@ -1836,19 +1323,18 @@ void embedding_grad_gpu_runs_packs_i32(
 
     keys += sorted_start;
     order += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= run_count) {
         return;
     }
-    const int run = divide(i, packs_magic, packs_shift);
-    const int begin = run * run_size;
-    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const int end = min(begin + run_size, positions);
+    const index_t run = divide_by(i, packs, packs_magic);
+    const index_t begin = run * run_size, end = min(begin + run_size, positions);
+    const index_t earlier_key = begin > 0 ? keys[begin - 1] : -1;
     pack_f32x8 totals = zero_pack_f32x8();
-    int hits = 0;
-    const int pack = i - run * packs;
-    for (int first = begin; first < end; first += 4) {
-        int own_keys[5];
+    index_t hits = 0;
+    const index_t pack = i - run * packs;
+    for (index_t first = begin; first < end; first += 4) {
+        index_t own_keys[5];
         #pragma unroll
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < positions ? keys[first + n] : length;
@@ -1856,15 +1342,15 @@ void embedding_grad_gpu_runs_packs_i32(
         pack_bf16x8 values[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int update = order[min(first + n, positions - 1)];
+            const index_t update = order[min(first + n, positions - 1)];
             values[n] = load_pack_bf16x8(&grad[pack * 8 + update]);
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int key = own_keys[n];
+            const index_t key = own_keys[n];
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
-                const float value = from_bfloat16(values[n].at[m]);
+                const float value = from_bfloat16_b2(values[n].at[m]);
                 totals.at[m] = hits ? totals.at[m] + value : value;
             }
             ++hits;
@@ -1877,10 +1363,9 @@ void embedding_grad_gpu_runs_packs_i32(
                 pack_bf16x8 results;
                 #pragma unroll
                 for (int m = 0; m < 8; ++m) {
-                    results.at[m] = to_bfloat16(totals.at[m]);
+                    results.at[m] = to_bfloat16_f32(totals.at[m]);
                 }
-                const int target = pack * 8 + key * out_axis_stride;
-                store_pack_bf16x8(&out[target], results);
+                store_pack_bf16x8(&out[pack * 8 + key * out_axis_stride], results);
             }
             hits = 0;
         }
@@ -1892,14 +1377,14 @@ void embedding_grad_gpu_runs_packs_i32(
 
 // Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_join_packs_i32(
-    __global const int *restrict keys, const ulong keys_start,
+void AT_WIDTH(embedding_grad_gpu_join_packs)(
+    __global const index_t *restrict keys, const ulong keys_start,
     __global const float *restrict heads, const ulong heads_start,
     __global const float *restrict tails, const ulong tails_start,
     __global ushort *restrict out, const ulong out_start,
-    const int length, const int out_axis_stride, const int positions, const int run_count,
-    const int run_size, const int sorted_start, const int packs, const int packs_magic,
-    const int packs_shift)
+    const index_t length, const index_t out_axis_stride, const index_t positions,
+    const index_t run_count, const index_t run_size, const index_t sorted_start,
+    const index_t packs, const index_t packs_magic)
 {
     keys += keys_start;
     heads += heads_start;
@@ -1907,26 +1392,25 @@ void embedding_grad_gpu_join_packs_i32(
     out += out_start;
 
     keys += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= run_count) {
         return;
     }
-    const int run = divide(i, packs_magic, packs_shift);
-    const int begin = run * run_size;
-    const int end = begin + run_size;
+    const index_t run = divide_by(i, packs, packs_magic);
+    const index_t begin = run * run_size, end = begin + run_size;
     if (end >= positions) {
         return;
     }
-    const int key = keys[end - 1];
+    const index_t key = keys[end - 1];
     if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
-    const int later_runs = (stop - end - 1) / run_size + 1;
+    const index_t stop = bounds_below_index(keys, 1, positions, length, 0, key + 1);
+    const index_t later_runs = (stop - end - 1) / run_size + 1;
     pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
     float carry[8] = {0};
     #pragma unroll 8
-    for (int n = 1; n < later_runs; ++n) {
+    for (index_t n = 1; n < later_runs; ++n) {
         const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
@@ -1938,790 +1422,49 @@ void embedding_grad_gpu_join_packs_i32(
     for (int m = 0; m < 8; ++m) {
         add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
     }
+    const index_t pack = i - run * packs;
+    const index_t target = pack * 8 + key * out_axis_stride;
     pack_bf16x8 results;
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
-        results.at[m] = to_bfloat16(totals.at[m]);
+        results.at[m] = to_bfloat16_f32(totals.at[m]);
     }
-    const int pack = i - run * packs;
-    const int target = pack * 8 + key * out_axis_stride;
     store_pack_bf16x8(&out[target], results);
 }
 
-// Starts the output as zeros.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_clear_packs_i64(
-    __global ushort *restrict out, const ulong out_start,
-    const long whole_packs)
-{
-    out += out_start;
+#endif  // SCHEDULE_FALLBACK
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < whole_packs) {
-            store_pack_bf16x8(&out[i * 8], zero_pack_bf16x8());
-        }
-    }
-}
+#ifdef SCHEDULE_FALLBACK
 
-// Gives each update its destination as a key; a bad index sorts last.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_label_packs_i64(
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long positions, const long updates_positions_stride)
-{
-    keys += keys_start;
-    order += order_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= positions) {
-        return;
-    }
-    const long row = resolve_i64_i64(indices[i], length);
-    if (row < 0) {
-        *bad_index = 1;
-    }
-    keys[i] = row < 0 ? length : row;
-    order[i] = i * updates_positions_stride;
-}
-
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_sort_rank_i64(
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    const long positions)
-{
-    keys += keys_start;
-    order += order_start;
-
-    __local int ranks[16];
-    const int thread = get_local_id(0), own = thread / 16;
-    const long i = (long)get_group_id(0) * 16 + own;
-    const long key = i < positions ? keys[i] : 0;
-    if (thread < 16) {
-        ranks[thread] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    int before = 0;
-    #pragma unroll 16
-    for (long other = thread % 16; other < positions; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
-    }
-    atomic_add(&ranks[own], before);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < positions && thread % 16 == 0) {
-        keys[positions + ranks[own]] = key;
-        order[positions + ranks[own]] = order[i];
-    }
-}
-
-// Counts each digit in each tile.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_sort_tally_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global long *restrict counts, const ulong counts_start,
-    const long positions, const long shift, const long source)
-{
-    keys += keys_start;
-    counts += counts_start;
-
-    __local int tallies[256];
-    const int thread = get_local_id(0);
-    const long tile = get_group_id(0);
-    long own_keys[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < positions ? keys[source + i] : -1;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        tallies[digit] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
-            atomic_add(&tallies[digit], 1);
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 256) {
-        counts[tile * 256 + digit] = tallies[digit];
-    }
-}
-
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_sort_scan_i64(
-    __global const long *restrict counts, const ulong counts_start,
-    __global long *restrict earlier_counts, const ulong earlier_counts_start,
-    __global long *restrict sums, const ulong sums_start,
-    const long stretch, const long tiles)
+// Turns a few digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
+__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
+void AT_WIDTH(embedding_grad_fallback_sort_scan)(
+    __global const index_t *restrict counts, const ulong counts_start,
+    __global index_t *restrict earlier_counts, const ulong earlier_counts_start,
+    __global index_t *restrict sums, const ulong sums_start,
+    const index_t stretch, const index_t tiles)
 {
     counts += counts_start;
     earlier_counts += earlier_counts_start;
     sums += sums_start;
 
-    __local long stretches[256];
-    const int thread = get_local_id(0);
-    const int digit = get_group_id(0) * 8 + thread % 8;
-    const long begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    long total = 0;
+    __local index_t stretches[32];
+    const int thread = get_local_id(0), digit = (index_t)get_group_id(0) * 8 + thread % 8;
+    const index_t begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
+    index_t total = 0;
     #pragma unroll 16
-    for (long tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         total += counts[tile * 256 + digit];
     }
     stretches[thread] = total;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    long earlier = 0;
+    index_t earlier = 0;
     for (int other = thread % 8; other < thread; other += 8) {
         earlier += stretches[other];
     }
     #pragma unroll 16
-    for (long tile = begin; tile < end; ++tile) {
-        earlier_counts[tile * 256 + digit] = earlier;
-        earlier += counts[tile * 256 + digit];
-    }
-    if (thread >= 248) {
-        sums[digit] = earlier;
-    }
-}
-
-// Moves a tile's entries to the other half, keeping equal digits in order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_sort_place_i64(
-    __global const long *restrict counts, const ulong counts_start,
-    __global const long *restrict earlier_counts, const ulong earlier_counts_start,
-    __global const long *restrict sums, const ulong sums_start,
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    const long positions, const long shift, const long source, const long unscanned_tiles)
-{
-    counts += counts_start;
-    earlier_counts += earlier_counts_start;
-    sums += sums_start;
-    keys += keys_start;
-    order += order_start;
-
-    __local long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __local long slots[256];  // where each digit's next entry goes
-    __local uint holders[8][256];  // a bit for each thread that holds the digit
-    const int thread = get_local_id(0);
-    const long tile = get_group_id(0);
-    long own_keys[4], own_order[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < positions ? keys[source + i] : -1;
-        own_order[step] = i < positions ? order[source + i] : 0;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        long total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (long other = 0; other < unscanned_tiles; ++other) {
-                const long count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = positions - source + earlier;
-        for (int word = 0; word < 8; ++word) {
-            holders[word][digit] = 0;
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    // Each digit's entries follow those of all smaller digits.
-    if (thread < 16) {
-        long total = 0;
-        for (int n = 0; n < 16; ++n) {
-            total += totals[thread * 16 + n];
-        }
-        sixteens[thread] = total;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 256) {
-        long smaller = 0;
-        for (int n = 0; n < 15; ++n) {
-            smaller += (n < digit / 16 ? sixteens[n] : 0)
-                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
-        }
-        slots[digit] += smaller;
-    }
-
-    const uint bit = 1u << thread % 32;
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
-        if (exists) {
-            atomic_or(&holders[thread / 32][own], bit);
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (exists) {
-            long slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
-            for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[word][own]);
-            }
-            keys[slot] = own_keys[step];
-            order[slot] = own_order[step];
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        for (int digit = thread; digit < 256; digit += 256) {
-            int placed = 0;
-            for (int word = 0; word < 8; ++word) {
-                placed += popcount(holders[word][digit]);
-                holders[word][digit] = 0;
-            }
-            slots[digit] += placed;
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-}
-
-// Combines a run of sorted updates, and writes each destination that has none outside it.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_runs_packs_i64(
-    __global const ushort *restrict grad, const ulong grad_start,
-    __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict order, const ulong order_start,
-    __global float *restrict heads, const ulong heads_start,
-    __global float *restrict tails, const ulong tails_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long length, const long out_axis_stride, const long packs, const long positions,
-    const long run_count, const long run_size, const long sorted_start)
-{
-    grad += grad_start;
-    keys += keys_start;
-    order += order_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    order += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long run = i / packs;
-    const long begin = run * run_size;
-    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const long end = min(begin + run_size, positions);
-    pack_f32x8 totals = zero_pack_f32x8();
-    long hits = 0;
-    const long pack = i - run * packs;
-    for (long first = begin; first < end; first += 4) {
-        long own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < positions ? keys[first + n] : length;
-        }
-        pack_bf16x8 values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long update = order[min(first + n, positions - 1)];
-            values[n] = load_pack_bf16x8(&grad[pack * 8 + update]);
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long key = own_keys[n];
-            #pragma unroll
-            for (long m = 0; m < 8; ++m) {
-                const float value = from_bfloat16(values[n].at[m]);
-                totals.at[m] = hits ? totals.at[m] + value : value;
-            }
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                store_pack_f32x8(&heads[i * 8], totals);
-            } else {
-                pack_bf16x8 results;
-                #pragma unroll
-                for (long m = 0; m < 8; ++m) {
-                    results.at[m] = to_bfloat16(totals.at[m]);
-                }
-                const long target = pack * 8 + key * out_axis_stride;
-                store_pack_bf16x8(&out[target], results);
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < positions) {
-        store_pack_f32x8(&tails[i * 8], totals);
-    }
-}
-
-// Finishes the destination whose updates start in this run, if they go on past its end.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_join_packs_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global const float *restrict heads, const ulong heads_start,
-    __global const float *restrict tails, const ulong tails_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long length, const long out_axis_stride, const long packs, const long positions,
-    const long run_count, const long run_size, const long sorted_start)
-{
-    keys += keys_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long run = i / packs;
-    const long begin = run * run_size;
-    const long end = begin + run_size;
-    if (end >= positions) {
-        return;
-    }
-    const long key = keys[end - 1];
-    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
-    const long later_runs = (stop - end - 1) / run_size + 1;
-    pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
-    float carry[8] = {0};
-    #pragma unroll 8
-    for (long n = 1; n < later_runs; ++n) {
-        const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
-        #pragma unroll
-        for (long m = 0; m < 8; ++m) {
-            add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
-        }
-    }
-    const pack_f32x8 part = load_pack_f32x8(&heads[(i + later_runs * packs) * 8]);
-    #pragma unroll
-    for (long m = 0; m < 8; ++m) {
-        add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
-    }
-    pack_bf16x8 results;
-    #pragma unroll
-    for (long m = 0; m < 8; ++m) {
-        results.at[m] = to_bfloat16(totals.at[m]);
-    }
-    const long pack = i - run * packs;
-    const long target = pack * 8 + key * out_axis_stride;
-    store_pack_bf16x8(&out[target], results);
-}
-
-// Combines a run of sorted updates, and writes each destination that has none outside it.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_runs_i32(
-    __global const ushort *restrict grad, const ulong grad_start,
-    __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict order, const ulong order_start,
-    __global float *restrict heads, const ulong heads_start,
-    __global float *restrict tails, const ulong tails_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int length, const int positions, const int run_count, const int run_size,
-    const int sorted_start, const int out_axis_stride, const int out_axis_stride_magic,
-    const int out_axis_stride_shift)
-{
-    grad += grad_start;
-    keys += keys_start;
-    order += order_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    order += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const int run = divide(i, out_axis_stride_magic, out_axis_stride_shift);
-    const int begin = run * run_size;
-    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const int end = min(begin + run_size, positions);
-    float totals = 0;
-    int hits = 0;
-    const int column = i - run * out_axis_stride;
-    for (int first = begin; first < end; first += 4) {
-        int own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < positions ? keys[first + n] : length;
-        }
-        ushort values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const int update = order[min(first + n, positions - 1)];
-            values[n] = grad[column + update];
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const int key = own_keys[n];
-            const float value = from_bfloat16(values[n]);
-            totals = hits ? totals + value : value;
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                heads[i] = totals;
-            } else {
-                ushort results;
-                results = to_bfloat16(totals);
-                const int target = column + key * out_axis_stride;
-                out[target] = results;
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < positions) {
-        tails[i] = totals;
-    }
-}
-
-// Finishes the destination whose updates start in this run, if they go on past its end.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_join_i32(
-    __global const int *restrict keys, const ulong keys_start,
-    __global const float *restrict heads, const ulong heads_start,
-    __global const float *restrict tails, const ulong tails_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int length, const int positions, const int run_count, const int run_size,
-    const int sorted_start, const int inner, const int inner_magic, const int inner_shift)
-{
-    keys += keys_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const int run = divide(i, inner_magic, inner_shift);
-    const int begin = run * run_size;
-    const int end = begin + run_size;
-    if (end >= positions) {
-        return;
-    }
-    const int key = keys[end - 1];
-    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
-    const int later_runs = (stop - end - 1) / run_size + 1;
-    float totals = tails[i];
-    float carry[1] = {0};
-    #pragma unroll 8
-    for (int n = 1; n < later_runs; ++n) {
-        const float part = tails[i + n * inner];
-        add_with_carry_f32(&totals, &carry[0], part);
-    }
-    const float part = heads[i + later_runs * inner];
-    add_with_carry_f32(&totals, &carry[0], part);
-    ushort results;
-    results = to_bfloat16(totals);
-    const int column = i - run * inner;
-    const int target = column + key * inner;
-    out[target] = results;
-}
-
-// Combines a run of sorted updates, and writes each destination that has none outside it.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_runs_i64(
-    __global const ushort *restrict grad, const ulong grad_start,
-    __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict order, const ulong order_start,
-    __global float *restrict heads, const ulong heads_start,
-    __global float *restrict tails, const ulong tails_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long length, const long out_axis_stride, const long positions, const long run_count,
-    const long run_size, const long sorted_start)
-{
-    grad += grad_start;
-    keys += keys_start;
-    order += order_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    order += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long run = i / out_axis_stride;
-    const long begin = run * run_size;
-    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const long end = min(begin + run_size, positions);
-    float totals = 0;
-    long hits = 0;
-    const long column = i - run * out_axis_stride;
-    for (long first = begin; first < end; first += 4) {
-        long own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < positions ? keys[first + n] : length;
-        }
-        ushort values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long update = order[min(first + n, positions - 1)];
-            values[n] = grad[column + update];
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long key = own_keys[n];
-            const float value = from_bfloat16(values[n]);
-            totals = hits ? totals + value : value;
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                heads[i] = totals;
-            } else {
-                ushort results;
-                results = to_bfloat16(totals);
-                const long target = column + key * out_axis_stride;
-                out[target] = results;
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < positions) {
-        tails[i] = totals;
-    }
-}
-
-// Finishes the destination whose updates start in this run, if they go on past its end.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_join_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global const float *restrict heads, const ulong heads_start,
-    __global const float *restrict tails, const ulong tails_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long inner, const long length, const long positions, const long run_count,
-    const long run_size, const long sorted_start)
-{
-    keys += keys_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long run = i / inner;
-    const long begin = run * run_size;
-    const long end = begin + run_size;
-    if (end >= positions) {
-        return;
-    }
-    const long key = keys[end - 1];
-    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
-    const long later_runs = (stop - end - 1) / run_size + 1;
-    float totals = tails[i];
-    float carry[1] = {0};
-    #pragma unroll 8
-    for (long n = 1; n < later_runs; ++n) {
-        const float part = tails[i + n * inner];
-        add_with_carry_f32(&totals, &carry[0], part);
-    }
-    const float part = heads[i + later_runs * inner];
-    add_with_carry_f32(&totals, &carry[0], part);
-    ushort results;
-    results = to_bfloat16(totals);
-    const long column = i - run * inner;
-    const long target = column + key * inner;
-    out[target] = results;
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Starts the output as zeros.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_clear_i32(
-    __global ushort *restrict out, const ulong out_start,
-    const int whole)
-{
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < whole) {
-            out[i] = 0;
-        }
-    }
-}
-
-// Starts the output as zeros.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_clear_i64(
-    __global ushort *restrict out, const ulong out_start,
-    const long whole)
-{
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < whole) {
-            out[i] = 0;
-        }
-    }
-}
-
-// Gives each update its destination as a key; a bad index sorts last.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_label_i32(
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int positions, const int updates_positions_stride)
-{
-    keys += keys_start;
-    order += order_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= positions) {
-        return;
-    }
-    const int row = resolve_i64_i32(indices[i], length);
-    if (row < 0) {
-        *bad_index = 1;
-    }
-    keys[i] = row < 0 ? length : row;
-    order[i] = i * updates_positions_stride;
-}
-
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_sort_rank_i32(
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
-    const int positions)
-{
-    keys += keys_start;
-    order += order_start;
-
-    __local int ranks[2];
-    const int thread = get_local_id(0), own = thread / 16;
-    const int i = (int)get_group_id(0) * 2 + own;
-    const int key = i < positions ? keys[i] : 0;
-    if (thread < 2) {
-        ranks[thread] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    int before = 0;
-    #pragma unroll 16
-    for (int other = thread % 16; other < positions; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
-    }
-    atomic_add(&ranks[own], before);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < positions && thread % 16 == 0) {
-        keys[positions + ranks[own]] = key;
-        order[positions + ranks[own]] = order[i];
-    }
-}
-
-// Counts each digit in each tile.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_sort_tally_i32(
-    __global const int *restrict keys, const ulong keys_start,
-    __global int *restrict counts, const ulong counts_start,
-    const int positions, const int shift, const int source)
-{
-    keys += keys_start;
-    counts += counts_start;
-
-    __local int tallies[256];
-    const int thread = get_local_id(0);
-    const int tile = get_group_id(0);
-    int own_keys[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 32 + thread;
-        own_keys[step] = i < positions ? keys[source + i] : -1;
-    }
-    for (int digit = thread; digit < 256; digit += 32) {
-        tallies[digit] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
-            atomic_add(&tallies[digit], 1);
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 32) {
-        counts[tile * 256 + digit] = tallies[digit];
-    }
-}
-
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_sort_scan_i32(
-    __global const int *restrict counts, const ulong counts_start,
-    __global int *restrict earlier_counts, const ulong earlier_counts_start,
-    __global int *restrict sums, const ulong sums_start,
-    const int stretch, const int tiles)
-{
-    counts += counts_start;
-    earlier_counts += earlier_counts_start;
-    sums += sums_start;
-
-    __local int stretches[32];
-    const int thread = get_local_id(0);
-    const int digit = get_group_id(0) * 8 + thread % 8;
-    const int begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    int total = 0;
-    #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
-        total += counts[tile * 256 + digit];
-    }
-    stretches[thread] = total;
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    int earlier = 0;
-    for (int other = thread % 8; other < thread; other += 8) {
-        earlier += stretches[other];
-    }
-    #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         earlier_counts[tile * 256 + digit] = earlier;
         earlier += counts[tile * 256 + digit];
     }
@@ -2732,13 +1475,14 @@ void embedding_grad_fallback_sort_scan_i32(
 
 // Moves a tile's entries to the other half, keeping equal digits in order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_sort_place_i32(
-    __global const int *restrict counts, const ulong counts_start,
-    __global const int *restrict earlier_counts, const ulong earlier_counts_start,
-    __global const int *restrict sums, const ulong sums_start,
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
-    const int positions, const int shift, const int source, const int unscanned_tiles)
+void AT_WIDTH(embedding_grad_fallback_sort_place)(
+    __global const index_t *restrict counts, const ulong counts_start,
+    __global const index_t *restrict earlier_counts, const ulong earlier_counts_start,
+    __global const index_t *restrict sums, const ulong sums_start,
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t positions, const index_t shift, const index_t source,
+    const index_t unscanned_tiles)
 {
     counts += counts_start;
     earlier_counts += earlier_counts_start;
@@ -2746,26 +1490,27 @@ void embedding_grad_fallback_sort_place_i32(
     keys += keys_start;
     order += order_start;
 
-    __local int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __local int slots[256];  // where each digit's next entry goes
-    __local uint holders[1][256];  // a bit for each thread that holds the digit
+    // of the entries with each digit, and each 16 digits
+    __local index_t totals[256], sixteens[16];
+    __local index_t slots[256];  // where each digit's next entry goes
+    __local uint holders[256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
-    const int tile = get_group_id(0);
-    int own_keys[4], own_order[4];
+    const index_t tile = (index_t)get_group_id(0);
+    index_t own_keys[4], own_order[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 32 + thread;
+        const index_t i = (tile * 4 + step) * 32 + thread;
         own_keys[step] = i < positions ? keys[source + i] : -1;
         own_order[step] = i < positions ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 32) {
-        int total = 0, earlier = 0;
+        index_t total = 0, earlier = 0;
         if (unscanned_tiles > 0) {
             #pragma unroll 16
-            for (int other = 0; other < unscanned_tiles; ++other) {
-                const int count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
+            for (index_t other = 0; other < unscanned_tiles; ++other) {
+                const index_t found = counts[other * 256 + digit];
+                total += found;
+                earlier += other < tile ? found : 0;
             }
         } else {
             total = sums[digit];
@@ -2773,15 +1518,13 @@ void embedding_grad_fallback_sort_place_i32(
         }
         totals[digit] = total;
         slots[digit] = positions - source + earlier;
-        for (int word = 0; word < 1; ++word) {
-            holders[word][digit] = 0;
-        }
+        holders[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     // Each digit's entries follow those of all smaller digits.
     if (thread < 16) {
-        int total = 0;
+        index_t total = 0;
         for (int n = 0; n < 16; ++n) {
             total += totals[thread * 16 + n];
         }
@@ -2789,7 +1532,7 @@ void embedding_grad_fallback_sort_place_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 32) {
-        int smaller = 0;
+        index_t smaller = 0;
         for (int n = 0; n < 15; ++n) {
             smaller += (n < digit / 16 ? sixteens[n] : 0)
                     + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
@@ -2797,19 +1540,19 @@ void embedding_grad_fallback_sort_place_i32(
         slots[digit] += smaller;
     }
 
-    const uint bit = 1u << thread % 32;
+    const uint bit = 1u << (thread % 32);
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
+        const int own = (own_keys[step] >> shift) & 255;
         if (exists) {
-            atomic_or(&holders[thread / 32][own], bit);
+            atomic_or(&holders[own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (exists) {
-            int slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
+            index_t slot = slots[own] + popcount(holders[own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[word][own]);
+                slot += popcount(holders[own]);
             }
             keys[slot] = own_keys[step];
             order[slot] = own_order[step];
@@ -2817,477 +1560,12 @@ void embedding_grad_fallback_sort_place_i32(
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int digit = thread; digit < 256; digit += 32) {
             int placed = 0;
-            for (int word = 0; word < 1; ++word) {
-                placed += popcount(holders[word][digit]);
-                holders[word][digit] = 0;
-            }
+            placed += popcount(holders[digit]);
+            holders[digit] = 0;
             slots[digit] += placed;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-}
-
-// Combines a run of sorted updates, and writes each destination that has none outside it.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_runs_i32(
-    __global const ushort *restrict grad, const ulong grad_start,
-    __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict order, const ulong order_start,
-    __global float *restrict heads, const ulong heads_start,
-    __global float *restrict tails, const ulong tails_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int length, const int positions, const int run_count, const int run_size,
-    const int sorted_start, const int out_axis_stride, const int out_axis_stride_magic,
-    const int out_axis_stride_shift)
-{
-    grad += grad_start;
-    keys += keys_start;
-    order += order_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    order += sorted_start;
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const int run = divide(i, out_axis_stride_magic, out_axis_stride_shift);
-    const int begin = run * run_size;
-    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const int end = min(begin + run_size, positions);
-    float totals = 0;
-    int hits = 0;
-    const int column = i - run * out_axis_stride;
-    for (int first = begin; first < end; first += 4) {
-        int own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < positions ? keys[first + n] : length;
-        }
-        ushort values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const int update = order[min(first + n, positions - 1)];
-            values[n] = grad[column + update];
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const int key = own_keys[n];
-            const float value = from_bfloat16(values[n]);
-            totals = hits ? totals + value : value;
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                heads[i] = totals;
-            } else {
-                ushort results;
-                results = to_bfloat16(totals);
-                const int target = column + key * out_axis_stride;
-                out[target] = results;
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < positions) {
-        tails[i] = totals;
-    }
-}
-
-// Finishes the destination whose updates start in this run, if they go on past its end.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_join_i32(
-    __global const int *restrict keys, const ulong keys_start,
-    __global const float *restrict heads, const ulong heads_start,
-    __global const float *restrict tails, const ulong tails_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int length, const int positions, const int run_count, const int run_size,
-    const int sorted_start, const int inner, const int inner_magic, const int inner_shift)
-{
-    keys += keys_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const int run = divide(i, inner_magic, inner_shift);
-    const int begin = run * run_size;
-    const int end = begin + run_size;
-    if (end >= positions) {
-        return;
-    }
-    const int key = keys[end - 1];
-    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
-    const int later_runs = (stop - end - 1) / run_size + 1;
-    float totals = tails[i];
-    float carry[1] = {0};
-    #pragma unroll 8
-    for (int n = 1; n < later_runs; ++n) {
-        const float part = tails[i + n * inner];
-        add_with_carry_f32(&totals, &carry[0], part);
-    }
-    const float part = heads[i + later_runs * inner];
-    add_with_carry_f32(&totals, &carry[0], part);
-    ushort results;
-    results = to_bfloat16(totals);
-    const int column = i - run * inner;
-    const int target = column + key * inner;
-    out[target] = results;
-}
-
-// Gives each update its destination as a key; a bad index sorts last.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_label_i64(
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long positions, const long updates_positions_stride)
-{
-    keys += keys_start;
-    order += order_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= positions) {
-        return;
-    }
-    const long row = resolve_i64_i64(indices[i], length);
-    if (row < 0) {
-        *bad_index = 1;
-    }
-    keys[i] = row < 0 ? length : row;
-    order[i] = i * updates_positions_stride;
-}
-
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_sort_rank_i64(
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    const long positions)
-{
-    keys += keys_start;
-    order += order_start;
-
-    __local int ranks[2];
-    const int thread = get_local_id(0), own = thread / 16;
-    const long i = (long)get_group_id(0) * 2 + own;
-    const long key = i < positions ? keys[i] : 0;
-    if (thread < 2) {
-        ranks[thread] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    int before = 0;
-    #pragma unroll 16
-    for (long other = thread % 16; other < positions; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
-    }
-    atomic_add(&ranks[own], before);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < positions && thread % 16 == 0) {
-        keys[positions + ranks[own]] = key;
-        order[positions + ranks[own]] = order[i];
-    }
-}
-
-// Counts each digit in each tile.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_sort_tally_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global long *restrict counts, const ulong counts_start,
-    const long positions, const long shift, const long source)
-{
-    keys += keys_start;
-    counts += counts_start;
-
-    __local int tallies[256];
-    const int thread = get_local_id(0);
-    const long tile = get_group_id(0);
-    long own_keys[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long i = (tile * 4 + step) * 32 + thread;
-        own_keys[step] = i < positions ? keys[source + i] : -1;
-    }
-    for (int digit = thread; digit < 256; digit += 32) {
-        tallies[digit] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
-            atomic_add(&tallies[digit], 1);
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 32) {
-        counts[tile * 256 + digit] = tallies[digit];
-    }
-}
-
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_sort_scan_i64(
-    __global const long *restrict counts, const ulong counts_start,
-    __global long *restrict earlier_counts, const ulong earlier_counts_start,
-    __global long *restrict sums, const ulong sums_start,
-    const long stretch, const long tiles)
-{
-    counts += counts_start;
-    earlier_counts += earlier_counts_start;
-    sums += sums_start;
-
-    __local long stretches[32];
-    const int thread = get_local_id(0);
-    const int digit = get_group_id(0) * 8 + thread % 8;
-    const long begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    long total = 0;
-    #pragma unroll 16
-    for (long tile = begin; tile < end; ++tile) {
-        total += counts[tile * 256 + digit];
-    }
-    stretches[thread] = total;
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    long earlier = 0;
-    for (int other = thread % 8; other < thread; other += 8) {
-        earlier += stretches[other];
-    }
-    #pragma unroll 16
-    for (long tile = begin; tile < end; ++tile) {
-        earlier_counts[tile * 256 + digit] = earlier;
-        earlier += counts[tile * 256 + digit];
-    }
-    if (thread >= 24) {
-        sums[digit] = earlier;
-    }
-}
-
-// Moves a tile's entries to the other half, keeping equal digits in order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_sort_place_i64(
-    __global const long *restrict counts, const ulong counts_start,
-    __global const long *restrict earlier_counts, const ulong earlier_counts_start,
-    __global const long *restrict sums, const ulong sums_start,
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    const long positions, const long shift, const long source, const long unscanned_tiles)
-{
-    counts += counts_start;
-    earlier_counts += earlier_counts_start;
-    sums += sums_start;
-    keys += keys_start;
-    order += order_start;
-
-    __local long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __local long slots[256];  // where each digit's next entry goes
-    __local uint holders[1][256];  // a bit for each thread that holds the digit
-    const int thread = get_local_id(0);
-    const long tile = get_group_id(0);
-    long own_keys[4], own_order[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long i = (tile * 4 + step) * 32 + thread;
-        own_keys[step] = i < positions ? keys[source + i] : -1;
-        own_order[step] = i < positions ? order[source + i] : 0;
-    }
-    for (int digit = thread; digit < 256; digit += 32) {
-        long total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (long other = 0; other < unscanned_tiles; ++other) {
-                const long count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = positions - source + earlier;
-        for (int word = 0; word < 1; ++word) {
-            holders[word][digit] = 0;
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    // Each digit's entries follow those of all smaller digits.
-    if (thread < 16) {
-        long total = 0;
-        for (int n = 0; n < 16; ++n) {
-            total += totals[thread * 16 + n];
-        }
-        sixteens[thread] = total;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 32) {
-        long smaller = 0;
-        for (int n = 0; n < 15; ++n) {
-            smaller += (n < digit / 16 ? sixteens[n] : 0)
-                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
-        }
-        slots[digit] += smaller;
-    }
-
-    const uint bit = 1u << thread % 32;
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
-        if (exists) {
-            atomic_or(&holders[thread / 32][own], bit);
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (exists) {
-            long slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
-            for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[word][own]);
-            }
-            keys[slot] = own_keys[step];
-            order[slot] = own_order[step];
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        for (int digit = thread; digit < 256; digit += 32) {
-            int placed = 0;
-            for (int word = 0; word < 1; ++word) {
-                placed += popcount(holders[word][digit]);
-                holders[word][digit] = 0;
-            }
-            slots[digit] += placed;
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-}
-
-// Combines a run of sorted updates, and writes each destination that has none outside it.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_runs_i64(
-    __global const ushort *restrict grad, const ulong grad_start,
-    __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict order, const ulong order_start,
-    __global float *restrict heads, const ulong heads_start,
-    __global float *restrict tails, const ulong tails_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long length, const long out_axis_stride, const long positions, const long run_count,
-    const long run_size, const long sorted_start)
-{
-    grad += grad_start;
-    keys += keys_start;
-    order += order_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    order += sorted_start;
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long run = i / out_axis_stride;
-    const long begin = run * run_size;
-    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const long end = min(begin + run_size, positions);
-    float totals = 0;
-    long hits = 0;
-    const long column = i - run * out_axis_stride;
-    for (long first = begin; first < end; first += 4) {
-        long own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < positions ? keys[first + n] : length;
-        }
-        ushort values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long update = order[min(first + n, positions - 1)];
-            values[n] = grad[column + update];
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long key = own_keys[n];
-            const float value = from_bfloat16(values[n]);
-            totals = hits ? totals + value : value;
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                heads[i] = totals;
-            } else {
-                ushort results;
-                results = to_bfloat16(totals);
-                const long target = column + key * out_axis_stride;
-                out[target] = results;
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < positions) {
-        tails[i] = totals;
-    }
-}
-
-// Finishes the destination whose updates start in this run, if they go on past its end.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_join_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global const float *restrict heads, const ulong heads_start,
-    __global const float *restrict tails, const ulong tails_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long inner, const long length, const long positions, const long run_count,
-    const long run_size, const long sorted_start)
-{
-    keys += keys_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long run = i / inner;
-    const long begin = run * run_size;
-    const long end = begin + run_size;
-    if (end >= positions) {
-        return;
-    }
-    const long key = keys[end - 1];
-    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
-    const long later_runs = (stop - end - 1) / run_size + 1;
-    float totals = tails[i];
-    float carry[1] = {0};
-    #pragma unroll 8
-    for (long n = 1; n < later_runs; ++n) {
-        const float part = tails[i + n * inner];
-        add_with_carry_f32(&totals, &carry[0], part);
-    }
-    const float part = heads[i + later_runs * inner];
-    add_with_carry_f32(&totals, &carry[0], part);
-    ushort results;
-    results = to_bfloat16(totals);
-    const long column = i - run * inner;
-    const long target = column + key * inner;
-    out[target] = results;
 }
 
 #endif  // SCHEDULE_FALLBACK

@@ -12,20 +12,15 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="embedding_grad",
     summary="gather_grad along axis 0, deterministic",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("grad", "bfloat16", 2),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "bfloat16", 2),
-    ),
+    inputs=(Tensor("grad", "bfloat16", 2), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "bfloat16", 2),),
     values=("vocabulary",),
     extents={"tokens": (0, 0), "features": (0, 1), "vocabulary": (2, 0)},
     checks_indices=True,
@@ -33,70 +28,40 @@ SIGNATURE = Signature(
 )
 GRAD, INDICES, OUT = range(3)
 
-CPU_CLEAR_I32 = Function("embedding_grad_cpu_clear_i32", 1, 32)
-CPU_CLEAR_I64 = Function("embedding_grad_cpu_clear_i64", 1, 64)
-CPU_BLOCKS_I32 = Function("embedding_grad_cpu_blocks_i32", 1, 32)
-CPU_PARTIAL_I32 = Function("embedding_grad_cpu_partial_i32", 1, 32)
-CPU_MERGE_I32 = Function("embedding_grad_cpu_merge_i32", 1, 32)
-CPU_BLOCKS_I64 = Function("embedding_grad_cpu_blocks_i64", 1, 64)
-CPU_PARTIAL_I64 = Function("embedding_grad_cpu_partial_i64", 1, 64)
-CPU_MERGE_I64 = Function("embedding_grad_cpu_merge_i64", 1, 64)
-CPU_LINK_I32 = Function("embedding_grad_cpu_link_i32", 1, 32)
-CPU_SLICES_I32 = Function("embedding_grad_cpu_slices_i32", 1, 32)
-CPU_LINK_I64 = Function("embedding_grad_cpu_link_i64", 1, 64)
-CPU_SLICES_I64 = Function("embedding_grad_cpu_slices_i64", 1, 64)
-CPU_LIST_I32 = Function("embedding_grad_cpu_list_i32", 1, 32)
-CPU_BINS_I32 = Function("embedding_grad_cpu_bins_i32", 1, 32)
-CPU_LIST_I64 = Function("embedding_grad_cpu_list_i64", 1, 64)
-CPU_BINS_I64 = Function("embedding_grad_cpu_bins_i64", 1, 64)
-CPU_RANGES_I32 = Function("embedding_grad_cpu_ranges_i32", 1, 32)
-CPU_RANGES_I64 = Function("embedding_grad_cpu_ranges_i64", 1, 64)
-GPU_CLEAR_I32 = Function("embedding_grad_gpu_clear_i32", 256, 32)
-GPU_CLEAR_I64 = Function("embedding_grad_gpu_clear_i64", 256, 64)
-GPU_CLEAR_PACKS_I32 = Function("embedding_grad_gpu_clear_packs_i32", 256, 32)
-GPU_LABEL_PACKS_I32 = Function("embedding_grad_gpu_label_packs_i32", 256, 32)
-GPU_SORT_RANK_I32 = Function("embedding_grad_gpu_sort_rank_i32", 256, 32)
-GPU_SORT_TALLY_I32 = Function("embedding_grad_gpu_sort_tally_i32", 256, 32)
-GPU_SORT_SCAN_I32 = Function("embedding_grad_gpu_sort_scan_i32", 256, 32)
-GPU_SORT_PLACE_I32 = Function("embedding_grad_gpu_sort_place_i32", 256, 32)
-GPU_RUNS_PACKS_I32 = Function("embedding_grad_gpu_runs_packs_i32", 256, 32)
-GPU_JOIN_PACKS_I32 = Function("embedding_grad_gpu_join_packs_i32", 256, 32)
-GPU_CLEAR_PACKS_I64 = Function("embedding_grad_gpu_clear_packs_i64", 256, 64)
-GPU_LABEL_PACKS_I64 = Function("embedding_grad_gpu_label_packs_i64", 256, 64)
-GPU_SORT_RANK_I64 = Function("embedding_grad_gpu_sort_rank_i64", 256, 64)
-GPU_SORT_TALLY_I64 = Function("embedding_grad_gpu_sort_tally_i64", 256, 64)
-GPU_SORT_SCAN_I64 = Function("embedding_grad_gpu_sort_scan_i64", 256, 64)
-GPU_SORT_PLACE_I64 = Function("embedding_grad_gpu_sort_place_i64", 256, 64)
-GPU_RUNS_PACKS_I64 = Function("embedding_grad_gpu_runs_packs_i64", 256, 64)
-GPU_JOIN_PACKS_I64 = Function("embedding_grad_gpu_join_packs_i64", 256, 64)
-GPU_RUNS_I32 = Function("embedding_grad_gpu_runs_i32", 256, 32)
-GPU_JOIN_I32 = Function("embedding_grad_gpu_join_i32", 256, 32)
-GPU_RUNS_I64 = Function("embedding_grad_gpu_runs_i64", 256, 64)
-GPU_JOIN_I64 = Function("embedding_grad_gpu_join_i64", 256, 64)
-FALLBACK_CLEAR_I32 = Function("embedding_grad_fallback_clear_i32", 32, 32)
-FALLBACK_CLEAR_I64 = Function("embedding_grad_fallback_clear_i64", 32, 64)
-FALLBACK_LABEL_I32 = Function("embedding_grad_fallback_label_i32", 32, 32)
-FALLBACK_SORT_RANK_I32 = Function("embedding_grad_fallback_sort_rank_i32", 32, 32)
-FALLBACK_SORT_TALLY_I32 = Function("embedding_grad_fallback_sort_tally_i32", 32, 32)
-FALLBACK_SORT_SCAN_I32 = Function("embedding_grad_fallback_sort_scan_i32", 32, 32)
-FALLBACK_SORT_PLACE_I32 = Function("embedding_grad_fallback_sort_place_i32", 32, 32)
-FALLBACK_RUNS_I32 = Function("embedding_grad_fallback_runs_i32", 32, 32)
-FALLBACK_JOIN_I32 = Function("embedding_grad_fallback_join_i32", 32, 32)
-FALLBACK_LABEL_I64 = Function("embedding_grad_fallback_label_i64", 32, 64)
-FALLBACK_SORT_RANK_I64 = Function("embedding_grad_fallback_sort_rank_i64", 32, 64)
-FALLBACK_SORT_TALLY_I64 = Function("embedding_grad_fallback_sort_tally_i64", 32, 64)
-FALLBACK_SORT_SCAN_I64 = Function("embedding_grad_fallback_sort_scan_i64", 32, 64)
-FALLBACK_SORT_PLACE_I64 = Function("embedding_grad_fallback_sort_place_i64", 32, 64)
-FALLBACK_RUNS_I64 = Function("embedding_grad_fallback_runs_i64", 32, 64)
-FALLBACK_JOIN_I64 = Function("embedding_grad_fallback_join_i64", 32, 64)
+CPU_CLEAR = twins("embedding_grad_cpu_clear", group_size=1)
+CPU_BLOCKS = twins("embedding_grad_cpu_blocks", group_size=1)
+CPU_PARTIAL = twins("embedding_grad_cpu_partial", group_size=1)
+CPU_MERGE = twins("embedding_grad_cpu_merge", group_size=1)
+CPU_LINK = twins("embedding_grad_cpu_link", group_size=1)
+CPU_SLICES = twins("embedding_grad_cpu_slices", group_size=1)
+CPU_LIST = twins("embedding_grad_cpu_list", group_size=1)
+CPU_BINS = twins("embedding_grad_cpu_bins", group_size=1)
+CPU_RANGES = twins("embedding_grad_cpu_ranges", group_size=1)
+GPU_CLEAR = twins("embedding_grad_gpu_clear", group_size=256)
+GPU_CLEAR_PACKS = twins("embedding_grad_gpu_clear_packs", group_size=256)
+GPU_LABEL_PACKS = twins("embedding_grad_gpu_label_packs", group_size=256)
+GPU_SORT_RANK = twins("embedding_grad_gpu_sort_rank", group_size=256)
+GPU_SORT_TALLY = twins("embedding_grad_gpu_sort_tally", group_size=256)
+GPU_SORT_SCAN = twins("embedding_grad_gpu_sort_scan", group_size=256)
+GPU_SORT_PLACE = twins("embedding_grad_gpu_sort_place", group_size=256)
+GPU_RUNS_PACKS = twins("embedding_grad_gpu_runs_packs", group_size=256)
+GPU_JOIN_PACKS = twins("embedding_grad_gpu_join_packs", group_size=256)
+GPU_RUNS = twins("embedding_grad_gpu_runs", group_size=256)
+GPU_JOIN = twins("embedding_grad_gpu_join", group_size=256)
+FALLBACK_CLEAR = twins("embedding_grad_gpu_clear", group_size=32)
+FALLBACK_LABEL = twins("embedding_grad_gpu_label_packs", group_size=32)
+FALLBACK_SORT_RANK = twins("embedding_grad_gpu_sort_rank", group_size=32)
+FALLBACK_SORT_TALLY = twins("embedding_grad_gpu_sort_tally", group_size=32)
+FALLBACK_SORT_SCAN = twins("embedding_grad_fallback_sort_scan", group_size=32)
+FALLBACK_SORT_PLACE = twins("embedding_grad_fallback_sort_place", group_size=32)
+FALLBACK_RUNS = twins("embedding_grad_gpu_runs", group_size=32)
+FALLBACK_JOIN = twins("embedding_grad_gpu_join", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     tokens_, features_ = call.extents(GRAD, rank=2)
     vocabulary_ = call.integer("vocabulary")
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if vocabulary_ < 0:
         raise ValueError(f"vocabulary must be at least 0, not {vocabulary_}")
     call.expect(INDICES, (tokens_,))
@@ -117,457 +82,237 @@ def plan(call):
     if call.schedule == "cpu":
         # The output is the data.
         if tokens_ * features_ == 0:
-            reach = max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096)
-            narrow = reach <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
+            call.choose("no_updates",
+                    reach=max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096))
             tasks = ceil_div(whole, 16384)
             tasks_per_item = max(ceil_div(tasks, 256), 1)
-            call.launch(
-                CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
-                ceil_div(tasks, tasks_per_item),
-                (OUT,),
-                (tasks, tasks_per_item, whole),
-            )
+            call.launch(CPU_CLEAR, ceil_div(tasks, tasks_per_item), (OUT,),
+                    (tasks, tasks_per_item, whole))
             return
 
         table_pitch = ceil_div(vocabulary_ * columns, 64) * 64
         most_parts = max(tokens_ // max(vocabulary_, 1) // 8, 1)
         # Many updates share few destinations, so each part of them fills its own table.
-        if (
-            vocabulary_ > 0 and tokens_ >= max(vocabulary_ * 8, 512)
-                    and ceil_div(features_, 256) < 64 and table_pitch * 8 <= 2097152
-                    and not (vocabulary_ > 256 and most_parts < 16)
-        ):
+        if (vocabulary_ > 0 and tokens_ >= max(vocabulary_ * 8, 512)
+                and ceil_div(features_, 256) < 64 and table_pitch * 8 <= 2097152
+                and not (vocabulary_ > 256 and most_parts < 16)):
             tiles2 = ceil_div(features_, columns)
-            parts = (
-                max(min(ceil_div(64, max(tiles2, 1)), most_parts, tokens_ * columns * 2 // 16384),
-                        1)
-            )
+            parts = max(min(ceil_div(64, max(tiles2, 1)), most_parts,
+                    tokens_ * columns * 2 // 16384), 1)
             table_size = tiles2 * parts * table_pitch
-            reach = max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096, table_size)
-            narrow = reach <= narrow_limit
-            call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(table_size, 4)
-            carries_array = call.scratch(table_size, 4)
-            tasks = tiles2 * parts
+            call.choose("split",
+                    reach=max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096,
+                    table_size))
+            totals = call.scratch(table_size, 4)
+            carries = call.scratch(table_size, 4)
+            tasks = parts * tiles2
             worthwhile_tasks = ceil_div(16384, max(tokens_ // parts * columns * 2, 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             part_size = ceil_div(tokens_, parts)
-            call.launch(
-                CPU_BLOCKS_I32 if narrow else CPU_BLOCKS_I64,
-                0 if vocabulary_ > 128 else ceil_div(tasks, tasks_per_item),
-                (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
-                (columns, vocabulary_, part_size, tokens_, table_pitch, tasks, tasks_per_item,
-                        tiles2, features_),
-            )
-            call.launch(
-                CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                0 if vocabulary_ <= 128 else ceil_div(tasks, tasks_per_item),
-                (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
-                (columns, vocabulary_, part_size, tokens_, table_pitch, tasks, tasks_per_item,
-                        tiles2, features_),
-            )
+            call.launch(CPU_BLOCKS, 0 if vocabulary_ > 128 else ceil_div(tasks, tasks_per_item),
+                    (GRAD, totals, carries, INDICES, BAD_INDEX),
+                    (columns, features_, vocabulary_, part_size, tokens_, table_pitch, tasks,
+                    tasks_per_item, tiles2))
+            call.launch(CPU_PARTIAL, 0 if vocabulary_ <= 128 else ceil_div(tasks, tasks_per_item),
+                    (GRAD, totals, carries, INDICES, BAD_INDEX),
+                    (columns, features_, vocabulary_, part_size, tokens_, table_pitch, tasks,
+                    tasks_per_item, tiles2))
             band_rows = 1024 // columns
             bands = ceil_div(vocabulary_, band_rows)
-            tasks2 = tiles2 * bands
+            tasks2 = bands * tiles2
             worthwhile_tasks2 = ceil_div(16384, max(min(vocabulary_ * columns, 1024) * parts, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(tasks2, tasks_per_item2),
-                (totals_array, OUT),
-                (band_rows, columns, vocabulary_, features_, parts, table_pitch, tasks2,
-                        tasks_per_item2, tiles2),
-            )
+            call.launch(CPU_MERGE, ceil_div(tasks2, tasks_per_item2), (totals, OUT),
+                    (band_rows, columns, features_, vocabulary_, parts, table_pitch, tasks2,
+                    tasks_per_item2, tiles2))
             return
 
         # Slices are long, so ordering them costs little and each output is written once.
         if features_ * 2 >= 512:
-            reach = (
-                max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096, vocabulary_,
-                        tokens_)
-            )
-            narrow = reach <= narrow_limit
-            call.variant = "linked_i32" if narrow else "linked_i64"
-            heads_array = call.scratch(vocabulary_, 4 if narrow else 8)
-            links_array = call.scratch(tokens_, 4 if narrow else 8)
-            call.launch(
-                CPU_LINK_I32 if narrow else CPU_LINK_I64,
-                1,
-                (heads_array, links_array, INDICES, BAD_INDEX),
-                (vocabulary_, tokens_),
-            )
-            chunks = ceil_div(features_, 8192)
-            tasks = vocabulary_ * chunks
+            call.choose("linked",
+                    reach=max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096))
+            heads = call.scratch_offsets(vocabulary_)
+            links = call.scratch_offsets(tokens_)
+            call.launch(CPU_LINK, 1, (heads, links, INDICES, BAD_INDEX), (vocabulary_, tokens_))
+            tiles2 = ceil_div(features_, 8192)
+            tasks = vocabulary_ * tiles2
             chain_length = ceil_div(tokens_, max(vocabulary_, 1))
             worthwhile_tasks = ceil_div(16384, max(min(features_, 8192) * chain_length, 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             is_large = vocabulary_ * features_ * 2 >= 8388608
             streaming = is_large and features_ * 2 >= 512
-            call.launch(
-                CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
-                ceil_div(tasks, tasks_per_item),
-                (GRAD, heads_array, links_array, OUT),
-                (chunks, vocabulary_, streaming, tasks, tasks_per_item, features_),
-            )
+            call.launch(CPU_SLICES, ceil_div(tasks, tasks_per_item), (GRAD, heads, links, OUT),
+                    (features_, vocabulary_, streaming, tasks, tasks_per_item, tiles2))
             return
 
         tiles2 = ceil_div(features_, columns)
         # The columns make few tasks, so the updates are sorted into bins of rows.
         if (tiles2 < 32 and grad_count >= 65536) or vocabulary_ // 16 > tokens_:
-            wanted_bins = (
-                max(min(ceil_div(128, max(tiles2, 1)), (tokens_ + vocabulary_) * columns // 32768),
-                        1)
-            )
-            row_bits = (
-                min(ceil_log2(ceil_div(vocabulary_, wanted_bins)),
-                        ceil_log2(32768 // columns + 1) - 1)
-            )
+            wanted_bins = max(min(ceil_div(128, max(tiles2, 1)),
+                    (tokens_ + vocabulary_) * columns // 32768), 1)
+            row_bits = min(ceil_log2(ceil_div(vocabulary_, wanted_bins)),
+                    ceil_log2(32768 // columns + 1) - 1)
             bin_rows = power_of_two(row_bits)
             bins = ceil_div(vocabulary_, bin_rows)
             part_size = min(max(bins * 32, 4096), tokens_)
             parts = ceil_div(tokens_, part_size)
             starts_pitch = ceil_div(bins + 1, 16) * 16
             start_count = parts * starts_pitch
-            reach = (
-                max(largest_tensor, max(tokens_, features_, vocabulary_, bin_rows, tokens_) + 4096,
-                        start_count, tokens_)
-            )
-            narrow = reach <= narrow_limit
-            call.variant = "binned_i32" if narrow else "binned_i64"
-            starts_array = call.scratch(start_count, 4 if narrow else 8)
-            places_array = call.scratch(tokens_, 4 if narrow else 8)
-            listed_positions_array = call.scratch(tokens_, 4 if narrow else 8)
+            call.choose("binned",
+                    reach=max(largest_tensor,
+                    max(tokens_, features_, vocabulary_, bin_rows) + 4096, start_count))
+            starts = call.scratch_offsets(start_count)
+            places = call.scratch_offsets(tokens_)
+            listed_positions = call.scratch_offsets(tokens_)
             worthwhile_tasks = ceil_div(16384, max(part_size * 16, 1))
             tasks_per_item = max(ceil_div(parts, 256), worthwhile_tasks)
-            call.launch(
-                CPU_LIST_I32 if narrow else CPU_LIST_I64,
-                ceil_div(parts, tasks_per_item),
-                (starts_array, places_array, listed_positions_array, INDICES, BAD_INDEX),
-                (bins, vocabulary_, part_size, tokens_, row_bits, starts_pitch, parts,
-                        tasks_per_item),
-            )
+            call.launch(CPU_LIST, ceil_div(parts, tasks_per_item),
+                    (starts, places, listed_positions, INDICES, BAD_INDEX),
+                    (bins, vocabulary_, part_size, tokens_, row_bits, starts_pitch, parts,
+                    tasks_per_item))
             tasks = tiles2 * bins
-            worthwhile_tasks2 = (
-                ceil_div(16384, max(tokens_ // max(bins, 1) * (columns + 8)
-                        + min(bin_rows, vocabulary_) * columns, 1))
-            )
+            worthwhile_tasks2 = ceil_div(16384,
+                    max(tokens_ // max(bins, 1) * (columns + 8)
+                    + min(bin_rows, vocabulary_) * columns, 1))
             tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_BINS_I32 if narrow else CPU_BINS_I64,
-                ceil_div(tasks, tasks_per_item2),
-                (GRAD, starts_array, places_array, listed_positions_array, OUT),
-                (bin_rows, bins, columns, vocabulary_, parts, starts_pitch, tasks, tasks_per_item2,
-                        features_),
-            )
+            call.launch(CPU_BINS, ceil_div(tasks, tasks_per_item2),
+                    (GRAD, starts, places, listed_positions, OUT),
+                    (bin_rows, bins, columns, features_, vocabulary_, parts, starts_pitch, tasks,
+                    tasks_per_item2))
             return
 
         # Any size: each work-item owns a range of columns.
-        reach = (
-            max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096, whole,
-                    whole if tokens_ > 512 else 0)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "ranges_i32" if narrow else "ranges_i64"
-        totals_array = call.scratch(whole, 4)
-        carries_array = call.scratch(whole if tokens_ > 512 else 0, 4)
+        call.choose("ranges",
+                reach=max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096,
+                whole if tokens_ > 512 else 0))
+        totals = call.scratch(whole, 4)
+        carries = call.scratch(whole if tokens_ > 512 else 0, 4)
         worthwhile_tasks = ceil_div(16384, max((tokens_ + vocabulary_) * columns, 1))
         tasks_per_item = max(ceil_div(tiles2, 256), worthwhile_tasks)
-        call.launch(
-            CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tiles2, tasks_per_item),
-            (GRAD, totals_array, carries_array, OUT, INDICES, BAD_INDEX),
-            (columns, features_, vocabulary_, tokens_, tiles2, tasks_per_item),
-        )
+        call.launch(CPU_RANGES, ceil_div(tiles2, tasks_per_item),
+                (GRAD, totals, carries, OUT, INDICES, BAD_INDEX),
+                (columns, features_, vocabulary_, tokens_, tiles2, tasks_per_item))
         return
 
     if call.schedule == "fallback":
         # The output is the data.
         if tokens_ * features_ == 0:
-            reach = max(largest_tensor, whole + 256)
-            narrow = reach <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            call.launch(
-                FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
-                ceil_div(whole, 256),
-                (OUT,),
-                (whole,),
-            )
+            call.choose("no_updates", reach=max(largest_tensor, whole + 256))
+            call.launch(FALLBACK_CLEAR, ceil_div(whole, 256), (OUT,), (whole,))
             return
 
         # A stable sort by destination fixes the order of the arithmetic.
         runs = ceil_div(tokens_, run_size)
         run_count = runs * features_
         tiles2 = ceil_div(tokens_, 128)
-        reach = (
-            max(largest_tensor, whole + 256, tokens_ + 32, tokens_ + 128, run_count + 32,
-                    tokens_ + 256, tokens_ * 2, tiles2 * 256, run_count, 256)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "sorted_i32" if narrow else "sorted_i64"
-        keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
-        order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles2 * 256, 4 if narrow else 8)
-        earlier_counts_array = call.scratch(tiles2 * 256, 4 if narrow else 8)
-        sums_array = call.scratch(256, 4 if narrow else 8)
-        heads_array = call.scratch(run_count, 4)
-        tails_array = call.scratch(run_count, 4)
-        call.launch(
-            FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
-            ceil_div(whole, 256),
-            (OUT,),
-            (whole,),
-        )
-        call.launch(
-            FALLBACK_LABEL_I32 if narrow else FALLBACK_LABEL_I64,
-            ceil_div(tokens_, 32),
-            (keys_array, order_array, INDICES, BAD_INDEX),
-            (vocabulary_, tokens_, features_),
-        )
-        call.launch(
-            FALLBACK_SORT_RANK_I32 if narrow else FALLBACK_SORT_RANK_I64,
-            ceil_div(tokens_, 2) if tokens_ <= 2048 else 0,
-            (keys_array, order_array),
-            (tokens_,),
-        )
+        call.choose("sorted",
+                reach=max(largest_tensor, whole + 256, run_count + 32, tokens_ + 256, tokens_ * 2,
+                tiles2 * 256))
+        keys = call.scratch_offsets(tokens_ * 2)
+        order = call.scratch_offsets(tokens_ * 2)
+        counts = call.scratch_offsets(tiles2 * 256)
+        earlier_counts = call.scratch_offsets(tiles2 * 256)
+        sums = call.scratch_offsets(256)
+        heads = call.scratch(run_count, 4)
+        tails = call.scratch(run_count, 4)
+        call.launch(FALLBACK_CLEAR, ceil_div(whole, 256), (OUT,), (whole,))
+        call.launch(FALLBACK_LABEL, ceil_div(tokens_, 32), (keys, order, INDICES, BAD_INDEX),
+                (vocabulary_, tokens_, features_))
+        call.launch(FALLBACK_SORT_RANK, ceil_div(tokens_, 2) if tokens_ <= 2048 else 0,
+                (keys, order), (tokens_,))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * tokens_
-            call.launch(
-                FALLBACK_SORT_TALLY_I32 if narrow else FALLBACK_SORT_TALLY_I64,
-                tiles2,
-                (keys_array, counts_array),
-                (tokens_, shift, source),
-            )
+            call.launch(FALLBACK_SORT_TALLY, tiles2, (keys, counts), (tokens_, shift, source))
             stretch2 = ceil_div(tiles2, 4)
-            call.launch(
-                FALLBACK_SORT_SCAN_I32 if narrow else FALLBACK_SORT_SCAN_I64,
-                0 if tiles2 <= 32 else 32,
-                (counts_array, earlier_counts_array, sums_array),
-                (stretch2, tiles2),
-            )
+            call.launch(FALLBACK_SORT_SCAN, 0 if tiles2 <= 32 else 32,
+                    (counts, earlier_counts, sums), (stretch2, tiles2))
             unscanned_tiles2 = tiles2 if tiles2 <= 32 else 0
-            call.launch(
-                FALLBACK_SORT_PLACE_I32 if narrow else FALLBACK_SORT_PLACE_I64,
-                tiles2,
-                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-                (tokens_, shift, source, unscanned_tiles2),
-            )
-        if narrow:
-            call.launch(
-                FALLBACK_RUNS_I32,
-                ceil_div(run_count, 32),
-                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
-                        *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                FALLBACK_RUNS_I64,
-                ceil_div(run_count, 32),
-                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                (vocabulary_, features_, tokens_, run_count, run_size, sorted_start),
-            )
-        if narrow:
-            call.launch(
-                FALLBACK_JOIN_I32,
-                0 if runs == 1 else ceil_div(run_count, 32),
-                (keys_array, heads_array, tails_array, OUT),
-                (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
-                        *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                FALLBACK_JOIN_I64,
-                0 if runs == 1 else ceil_div(run_count, 32),
-                (keys_array, heads_array, tails_array, OUT),
-                (features_, vocabulary_, tokens_, run_count, run_size, sorted_start),
-            )
+            call.launch(FALLBACK_SORT_PLACE, tiles2, (counts, earlier_counts, sums, keys, order),
+                    (tokens_, shift, source, unscanned_tiles2))
+        call.launch(FALLBACK_RUNS, ceil_div(run_count, 32), (GRAD, keys, order, heads, tails, OUT),
+                (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
+        call.launch(FALLBACK_JOIN, 0 if runs == 1 else ceil_div(run_count, 32),
+                (keys, heads, tails, OUT),
+                (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
         return
 
     # The output is the data.
     if tokens_ * features_ == 0:
-        reach = max(largest_tensor, whole + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(
-            GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,)
-        )
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
         return
 
     # A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time.
-    if aligned and features_ % 8 == 0:
+    if call.aligned and features_ % 8 == 0:
         whole_packs = whole // 8
         packs = features_ // 8
         run_size2 = max(min(power_of_two(ceil_log2(tokens_ * packs * 8 // 1048576)), 128), 8)
         runs = ceil_div(tokens_, run_size2)
         run_count = runs * packs
-        reach = (
-            max(largest_tensor, whole_packs + 1024, tokens_ + 256, tokens_ + 1024, run_count + 256,
-                    tokens_ * 2, tiles * 256, run_count * 8, 256)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "sorted_packs_i32" if narrow else "sorted_packs_i64"
-        keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
-        order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        sums_array = call.scratch(256, 4 if narrow else 8)
-        heads_array = call.scratch(run_count * 8, 4)
-        tails_array = call.scratch(run_count * 8, 4)
-        call.launch(
-            GPU_CLEAR_PACKS_I32 if narrow else GPU_CLEAR_PACKS_I64,
-            ceil_div(whole_packs, 1024),
-            (OUT,),
-            (whole_packs,),
-        )
-        call.launch(
-            GPU_LABEL_PACKS_I32 if narrow else GPU_LABEL_PACKS_I64,
-            ceil_div(tokens_, 256),
-            (keys_array, order_array, INDICES, BAD_INDEX),
-            (vocabulary_, tokens_, features_),
-        )
-        call.launch(
-            GPU_SORT_RANK_I32 if narrow else GPU_SORT_RANK_I64,
-            ceil_div(tokens_, 16) if tokens_ <= 2048 else 0,
-            (keys_array, order_array),
-            (tokens_,),
-        )
+        call.choose("sorted_packs",
+                reach=max(largest_tensor, whole_packs + 1024, tokens_ + 1024, run_count + 256,
+                tokens_ * 2, tiles * 256, run_count * 8))
+        keys = call.scratch_offsets(tokens_ * 2)
+        order = call.scratch_offsets(tokens_ * 2)
+        counts = call.scratch_offsets(tiles * 256)
+        earlier_counts = call.scratch_offsets(tiles * 256)
+        sums = call.scratch_offsets(256)
+        heads = call.scratch(run_count * 8, 4)
+        tails = call.scratch(run_count * 8, 4)
+        call.launch(GPU_CLEAR_PACKS, ceil_div(whole_packs, 1024), (OUT,), (whole_packs,))
+        call.launch(GPU_LABEL_PACKS, ceil_div(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
+                (vocabulary_, tokens_, features_))
+        call.launch(GPU_SORT_RANK, ceil_div(tokens_, 16) if tokens_ <= 2048 else 0, (keys, order),
+                (tokens_,))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * tokens_
-            call.launch(
-                GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
-                tiles,
-                (keys_array, counts_array),
-                (tokens_, shift, source),
-            )
-            call.launch(
-                GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-                0 if tiles <= 32 else 32,
-                (counts_array, earlier_counts_array, sums_array),
-                (stretch, tiles),
-            )
-            call.launch(
-                GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
-                tiles,
-                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-                (tokens_, shift, source, unscanned_tiles),
-            )
-        if narrow:
-            call.launch(
-                GPU_RUNS_PACKS_I32,
-                ceil_div(run_count, 256),
-                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start, packs,
-                        *divisor_constants(packs)),
-            )
-        else:
-            call.launch(
-                GPU_RUNS_PACKS_I64,
-                ceil_div(run_count, 256),
-                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-                (vocabulary_, features_, packs, tokens_, run_count, run_size2, sorted_start),
-            )
-        if narrow:
-            call.launch(
-                GPU_JOIN_PACKS_I32,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start, packs,
-                        *divisor_constants(packs)),
-            )
-        else:
-            call.launch(
-                GPU_JOIN_PACKS_I64,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (vocabulary_, features_, packs, tokens_, run_count, run_size2, sorted_start),
-            )
+            call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source))
+            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                    (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (tokens_, shift, source, unscanned_tiles))
+        call.launch(GPU_RUNS_PACKS, ceil_div(run_count, 256),
+                (GRAD, keys, order, heads, tails, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start,
+                *as_divisor(packs)))
+        call.launch(GPU_JOIN_PACKS, 0 if runs == 1 else ceil_div(run_count, 256),
+                (keys, heads, tails, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start,
+                *as_divisor(packs)))
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
     runs = ceil_div(tokens_, run_size)
     run_count = runs * features_
-    reach = (
-        max(largest_tensor, whole + 2048, tokens_ + 256, tokens_ + 1024, run_count + 256,
-                tokens_ * 2, tiles * 256, run_count, 256)
-    )
-    narrow = reach <= narrow_limit
-    call.variant = "sorted_i32" if narrow else "sorted_i64"
-    keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
-    order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
-    counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-    earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-    sums_array = call.scratch(256, 4 if narrow else 8)
-    heads_array = call.scratch(run_count, 4)
-    tails_array = call.scratch(run_count, 4)
-    call.launch(
-        GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,)
-    )
-    call.launch(
-        GPU_LABEL_PACKS_I32 if narrow else GPU_LABEL_PACKS_I64,
-        ceil_div(tokens_, 256),
-        (keys_array, order_array, INDICES, BAD_INDEX),
-        (vocabulary_, tokens_, features_),
-    )
-    call.launch(
-        GPU_SORT_RANK_I32 if narrow else GPU_SORT_RANK_I64,
-        ceil_div(tokens_, 16) if tokens_ <= 2048 else 0,
-        (keys_array, order_array),
-        (tokens_,),
-    )
+    call.choose("sorted",
+            reach=max(largest_tensor, whole + 2048, tokens_ + 1024, run_count + 256, tokens_ * 2,
+            tiles * 256))
+    keys = call.scratch_offsets(tokens_ * 2)
+    order = call.scratch_offsets(tokens_ * 2)
+    counts = call.scratch_offsets(tiles * 256)
+    earlier_counts = call.scratch_offsets(tiles * 256)
+    sums = call.scratch_offsets(256)
+    heads = call.scratch(run_count, 4)
+    tails = call.scratch(run_count, 4)
+    call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
+    call.launch(GPU_LABEL_PACKS, ceil_div(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
+            (vocabulary_, tokens_, features_))
+    call.launch(GPU_SORT_RANK, ceil_div(tokens_, 16) if tokens_ <= 2048 else 0, (keys, order),
+            (tokens_,))
     for sort_pass in range(passes):
         shift = sort_pass * 8
         source = sort_pass % 2 * tokens_
-        call.launch(
-            GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
-            tiles,
-            (keys_array, counts_array),
-            (tokens_, shift, source),
-        )
-        call.launch(
-            GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-            0 if tiles <= 32 else 32,
-            (counts_array, earlier_counts_array, sums_array),
-            (stretch, tiles),
-        )
-        call.launch(
-            GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
-            tiles,
-            (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-            (tokens_, shift, source, unscanned_tiles),
-        )
-    if narrow:
-        call.launch(
-            GPU_RUNS_I32,
-            ceil_div(run_count, 256),
-            (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-            (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
-                    *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            GPU_RUNS_I64,
-            ceil_div(run_count, 256),
-            (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
-            (vocabulary_, features_, tokens_, run_count, run_size, sorted_start),
-        )
-    if narrow:
-        call.launch(
-            GPU_JOIN_I32,
-            0 if runs == 1 else ceil_div(run_count, 256),
-            (keys_array, heads_array, tails_array, OUT),
-            (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
-                    *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            GPU_JOIN_I64,
-            0 if runs == 1 else ceil_div(run_count, 256),
-            (keys_array, heads_array, tails_array, OUT),
-            (features_, vocabulary_, tokens_, run_count, run_size, sorted_start),
-        )
+        call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source))
+        call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                (stretch, tiles))
+        call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                (tokens_, shift, source, unscanned_tiles))
+    call.launch(GPU_RUNS, ceil_div(run_count, 256), (GRAD, keys, order, heads, tails, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
+    call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(run_count, 256), (keys, heads, tails, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
 
 
 def load(queue, schedule=None, source=None):

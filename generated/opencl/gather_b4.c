@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "b4", -1},
@@ -15,120 +15,79 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "b4", -1},
 };
 
-static const char *const value_table[] = {
-    "axis",
-};
+static const char *const value_table[] = { "axis" };
 
 enum {
-    CPU_SHORT_ROWS_LAST_I32,
-    CPU_SHORT_ROWS_LAST_I64,
-    CPU_ROWS_LAST_I32,
-    CPU_ROWS_LAST_I64,
-    CPU_SHORT_SLICES_I32,
-    CPU_SHORT_SLICES_I64,
-    CPU_SLICES_I32,
-    CPU_SLICES_I64,
-    GPU_ELEMENTS_LAST_I32,
-    GPU_ELEMENTS_LAST_I64,
-    GPU_PACKS_I32,
-    GPU_PACKS_I64,
-    GPU_ELEMENTS_I32,
-    GPU_ELEMENTS_I64,
-    FALLBACK_ELEMENTS_I32,
-    FALLBACK_ELEMENTS_I64,
+    CPU_SHORT_ROWS_LAST, CPU_ROWS_LAST, CPU_SHORT_SLICES, CPU_SLICES, GPU_ELEMENTS_LAST, GPU_PACKS,
+    GPU_ELEMENTS, FALLBACK_ELEMENTS,
 };
 
 static const opsmith_function function_table[] = {
-    {"gather_b4_cpu_short_rows_last_i32", 1, 32, NULL},
-    {"gather_b4_cpu_short_rows_last_i64", 1, 64, NULL},
-    {"gather_b4_cpu_rows_last_i32", 1, 32, NULL},
-    {"gather_b4_cpu_rows_last_i64", 1, 64, NULL},
-    {"gather_b4_cpu_short_slices_i32", 1, 32, NULL},
-    {"gather_b4_cpu_short_slices_i64", 1, 64, NULL},
-    {"gather_b4_cpu_slices_i32", 1, 32, NULL},
-    {"gather_b4_cpu_slices_i64", 1, 64, NULL},
-    {"gather_b4_gpu_elements_last_i32", 256, 32, NULL},
-    {"gather_b4_gpu_elements_last_i64", 256, 64, NULL},
-    {"gather_b4_gpu_packs_i32", 256, 32, NULL},
-    {"gather_b4_gpu_packs_i64", 256, 64, NULL},
-    {"gather_b4_gpu_elements_i32", 256, 32, NULL},
-    {"gather_b4_gpu_elements_i64", 256, 64, NULL},
-    {"gather_b4_fallback_elements_i32", 32, 32, NULL},
-    {"gather_b4_fallback_elements_i64", 32, 64, NULL},
+    TWINS(CPU_SHORT_ROWS_LAST, "gather_b4_cpu_short_rows_last", CPU, 1),
+    TWINS(CPU_ROWS_LAST, "gather_b4_cpu_rows_last", CPU, 1),
+    TWINS(CPU_SHORT_SLICES, "gather_b4_cpu_short_slices", CPU, 1),
+    TWINS(CPU_SLICES, "gather_b4_cpu_slices", CPU, 1),
+    TWINS(GPU_ELEMENTS_LAST, "gather_b4_gpu_elements_last", GPU, 256),
+    TWINS(GPU_PACKS, "gather_b4_gpu_packs", GPU, 256),
+    TWINS(GPU_ELEMENTS, "gather_b4_gpu_elements", GPU, 256),
+    TWINS(FALLBACK_ELEMENTS, "gather_b4_gpu_elements", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
     const opsmith_shape data_shape = call->shapes[DATA];
     const opsmith_shape indices_shape = call->shapes[INDICES];
     const int64_t axis_ = call->values[0];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (opsmith_rank_of(data_shape) > 6) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "data has rank %" PRId64 ", but max_rank is 6", opsmith_rank_of(data_shape));
-    }
-    const int64_t rank = opsmith_rank_of(data_shape);
-    if (!(axis_ < rank && axis_ >= MINUS(0, rank))) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "axis %" PRId64 " is out of range for rank %" PRId64, axis_, rank);
-    }
-    if (MINUS(SUM(rank, opsmith_rank_of(indices_shape)), 1) > 12) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "the slices would have rank %" PRId64 ", over the limit of rank 12",
-                MINUS(SUM(rank, opsmith_rank_of(indices_shape)), 1));
-    }
+    REQUIRE(RANK_OF(data_shape) <= 6, RANK, "data has rank %" PRId64 ", but max_rank is 6",
+            RANK_OF(data_shape));
+    const int64_t rank = RANK_OF(data_shape);
+    REQUIRE(axis_ < rank && axis_ >= MINUS(0, rank), VALUE,
+            "axis %" PRId64 " is out of range for rank %" PRId64, axis_, rank);
+    REQUIRE(MINUS(SUM(rank, RANK_OF(indices_shape)), 1) <= 12, RANK,
+            "the slices would have rank %" PRId64 ", over the limit of rank 12",
+            MINUS(SUM(rank, RANK_OF(indices_shape)), 1));
     const int64_t axis = axis_ < 0 ? SUM(axis_, rank) : axis_;
-    const int64_t before_axis = MINUS(opsmith_power_of_two(axis), 1);
-    const int64_t through_axis = MINUS(opsmith_power_of_two(SUM(axis, 1)), 1);
+    const int64_t before_axis = MINUS(POWER_OF_TWO(axis), 1);
+    const int64_t through_axis = MINUS(POWER_OF_TWO(SUM(axis, 1)), 1);
     const opsmith_shape picked =
-            opsmith_joined(opsmith_joined(opsmith_keep_dims(data_shape, before_axis),
-            indices_shape), opsmith_drop_dims(data_shape, through_axis));
+            JOINED(JOINED(KEEP_DIMS(data_shape, before_axis), indices_shape),
+            DROP_DIMS(data_shape, through_axis));
     call->shapes[OUT] = picked;
 
-    const int64_t length = opsmith_extent_at(data_shape, axis);
-    const int64_t positions = opsmith_count_of(overflowed, indices_shape);
-    const int64_t outer = opsmith_count_of(overflowed, opsmith_keep_dims(data_shape, before_axis));
-    const int64_t row_size =
-            opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
-    const int64_t data_count = opsmith_count_of(overflowed, data_shape);
-    const int64_t out_count = opsmith_count_of(overflowed, picked);
+    const int64_t length = EXTENT_AT(data_shape, axis);
+    const int64_t positions = COUNT_OF(indices_shape);
+    const int64_t data_count = COUNT_OF(data_shape);
+    const int64_t out_count = COUNT_OF(picked);
     const int64_t largest_tensor = MOST(data_count, positions, out_count);
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096));
-    const int64_t is_large = PRODUCT(opsmith_count_of(overflowed, picked), 4) >= 8388608;
+    const int64_t outer = COUNT_OF(KEEP_DIMS(data_shape, before_axis));
+    const int64_t row_size = COUNT_OF(DROP_DIMS(data_shape, through_axis));
+    const int64_t is_large = PRODUCT(COUNT_OF(picked), 4) >= 8388608;
     const int64_t data_outer_stride =
-            PRODUCT(opsmith_extent_at(data_shape, axis),
-            opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis)));
+            PRODUCT(EXTENT_AT(data_shape, axis), COUNT_OF(DROP_DIMS(data_shape, through_axis)));
     const int64_t tasks = PRODUCT(outer, positions);
-    const int64_t reach2 = MOST(largest_tensor, SUM(MOST(positions, row_size, length), 4096));
     const int64_t count = PRODUCT(outer, positions, row_size);
 
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (opsmith_count_of(overflowed, picked) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
+    /* There is nothing to write. */
+    if (COUNT_OF(picked) == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
+    if (call->on_cpu) {
         /* Rows are short. */
         if (row_size == 1 && MOST(positions, length) <= 64) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "short_rows_last_i32" : "short_rows_last_i64";
+            CHOOSE("short_rows_last", MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096)));
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(positions, 2), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(outer, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_SHORT_ROWS_LAST_I32 : CPU_SHORT_ROWS_LAST_I64,
-                    CEIL_DIV(outer, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(length, positions, outer, tasks_per_item));
+            LAUNCH(CPU_SHORT_ROWS_LAST, CEIL_DIV(outer, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX), (length, positions, outer, tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* The axis is innermost. */
         if (row_size == 1) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "rows_last_i32" : "rows_last_i64";
+            CHOOSE("rows_last", MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096)));
             const int64_t chunks = CEIL_DIV(positions, 4096);
             const int64_t tasks2 = PRODUCT(outer, chunks);
             const int64_t row_bytes = PRODUCT(length, 4);
@@ -141,123 +100,65 @@ static int plan(opsmith_call *call)
                     && row_bytes > PRODUCT(positions, 256);
             const int64_t fetch_rows = row_bytes <= PRODUCT(positions, 64) && positions <= 4096;
             const int64_t streaming = is_large && PRODUCT(positions, 4) >= 512;
-            opsmith_add_launch(call, narrow ? CPU_ROWS_LAST_I32 : CPU_ROWS_LAST_I64,
-                    CEIL_DIV(tasks2, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(chunks, fetch_elements, fetch_rows, length, positions, streaming,
-                    tasks2, tasks_per_item));
+            LAUNCH(CPU_ROWS_LAST, CEIL_DIV(tasks2, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (chunks, fetch_elements, fetch_rows, length, positions, streaming, tasks2,
+                    tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* Slices are short. */
         if (row_size < 16) {
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "short_slices_i32" : "short_slices_i64";
+            CHOOSE("short_slices",
+                    MOST(largest_tensor, SUM(MOST(positions, row_size, length), 4096)));
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(row_size, 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_SHORT_SLICES_I32 : CPU_SHORT_SLICES_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_outer_stride, row_size, length, positions, tasks,
-                    tasks_per_item));
+            LAUNCH(CPU_SHORT_SLICES, CEIL_DIV(tasks, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (data_outer_stride, row_size, length, positions, tasks, tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* Each index picks a run of elements. */
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "slices_i32" : "slices_i64";
+        CHOOSE("slices", MOST(largest_tensor, SUM(MOST(positions, row_size, length), 4096)));
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(row_size, 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         const int64_t streaming = is_large && PRODUCT(row_size, 4) >= 512;
-        opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
-                CEIL_DIV(tasks, tasks_per_item),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(row_size, data_outer_stride, length, positions, streaming, tasks,
-                tasks_per_item));
+        LAUNCH(CPU_SLICES, CEIL_DIV(tasks, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, row_size, length, positions, streaming, tasks, tasks_per_item));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (opsmith_count_of(overflowed, picked) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* One output for each index read. */
-        const int64_t reach3 = MOST(largest_tensor, SUM(count, 256));
-        const int64_t narrow = reach3 <= narrow_limit;
-        call->variant = narrow ? "elements_i32" : "elements_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(count, 256),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, data_outer_stride, length, row_size, DIVISOR(row_size),
-                    positions, DIVISOR(positions)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(count, 256),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, count, data_outer_stride, length, positions));
-        }
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (opsmith_count_of(overflowed, picked) == 0) {
-        call->variant = "empty";
+        CHOOSE("elements", MOST(largest_tensor, SUM(count, 256)));
+        LAUNCH(FALLBACK_ELEMENTS, CEIL_DIV(count, 256), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, data_outer_stride, length, DIVISOR(row_size), DIVISOR(positions)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
     if (row_size == 1) {
-        const int64_t reach3 = MOST(largest_tensor, SUM(tasks, 2048));
-        const int64_t narrow = reach3 <= narrow_limit;
-        call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
-        if (narrow) {
-            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I32, CEIL_DIV(tasks, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks, length, positions, DIVISOR(positions)));
-        } else {
-            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I64, CEIL_DIV(tasks, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks, length, positions));
-        }
+        CHOOSE("elements_last", MOST(largest_tensor, SUM(tasks, 2048)));
+        LAUNCH(GPU_ELEMENTS_LAST, CEIL_DIV(tasks, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (tasks, length, DIVISOR(positions)));
         return OPSMITH_OK;
     }
 
     /* A slice is a whole number of 16-byte packs. */
-    if (aligned && MOD(row_size, 4) == 0) {
+    if (call->aligned && MOD(row_size, 4) == 0) {
         const int64_t packs = DIV(row_size, 4);
         const int64_t count2 = PRODUCT(outer, positions, packs);
-        const int64_t reach3 = MOST(largest_tensor, SUM(count2, 1024));
-        const int64_t narrow = reach3 <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        if (narrow) {
-            opsmith_add_launch(call, GPU_PACKS_I32, CEIL_DIV(count2, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, count2, data_outer_stride, length, packs,
-                    DIVISOR(packs), positions, DIVISOR(positions)));
-        } else {
-            opsmith_add_launch(call, GPU_PACKS_I64, CEIL_DIV(count2, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, count2, data_outer_stride, length, packs, positions));
-        }
+        CHOOSE("packs", MOST(largest_tensor, SUM(count2, 1024)));
+        LAUNCH(GPU_PACKS, CEIL_DIV(count2, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, count2, data_outer_stride, length, DIVISOR(packs), DIVISOR(positions)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t reach3 = MOST(largest_tensor, SUM(count, 2048));
-    const int64_t narrow = reach3 <= narrow_limit;
-    call->variant = narrow ? "elements_i32" : "elements_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, data_outer_stride, length, row_size, DIVISOR(row_size),
-                positions, DIVISOR(positions)));
-    } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(row_size, count, data_outer_stride, length, positions));
-    }
+    CHOOSE("elements", MOST(largest_tensor, SUM(count, 2048)));
+    LAUNCH(GPU_ELEMENTS, CEIL_DIV(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (count, data_outer_stride, length, DIVISOR(row_size), DIVISOR(positions)));
     return OPSMITH_OK;
 }
 
@@ -266,17 +167,16 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "gather",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 1,
-    .replaces_input = 0,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 16,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -12,30 +12,16 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import (
-    ceil_div,
-    count_of,
-    divisor_constants,
-    drop_dims,
-    extent_at,
-    joined,
-    keep_dims,
-    power_of_two,
-    rank_of,
-)
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import (as_divisor, ceil_div, count_of, drop_dims, extent_at, joined,
+        keep_dims, power_of_two, rank_of)
 
 SIGNATURE = Signature(
     name="gather_b4",
     summary="gather along a run-time axis, up to rank 6",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("data", "b4", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "b4", 4),
-    ),
+    inputs=(Tensor("data", "b4", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "b4", 4),),
     values=("axis",),
     extents={"data_shape": (0, None), "indices_shape": (1, None)},
     checks_indices=True,
@@ -43,22 +29,14 @@ SIGNATURE = Signature(
 )
 DATA, INDICES, OUT = range(3)
 
-CPU_SHORT_ROWS_LAST_I32 = Function("gather_b4_cpu_short_rows_last_i32", 1, 32)
-CPU_SHORT_ROWS_LAST_I64 = Function("gather_b4_cpu_short_rows_last_i64", 1, 64)
-CPU_ROWS_LAST_I32 = Function("gather_b4_cpu_rows_last_i32", 1, 32)
-CPU_ROWS_LAST_I64 = Function("gather_b4_cpu_rows_last_i64", 1, 64)
-CPU_SHORT_SLICES_I32 = Function("gather_b4_cpu_short_slices_i32", 1, 32)
-CPU_SHORT_SLICES_I64 = Function("gather_b4_cpu_short_slices_i64", 1, 64)
-CPU_SLICES_I32 = Function("gather_b4_cpu_slices_i32", 1, 32)
-CPU_SLICES_I64 = Function("gather_b4_cpu_slices_i64", 1, 64)
-GPU_ELEMENTS_LAST_I32 = Function("gather_b4_gpu_elements_last_i32", 256, 32)
-GPU_ELEMENTS_LAST_I64 = Function("gather_b4_gpu_elements_last_i64", 256, 64)
-GPU_PACKS_I32 = Function("gather_b4_gpu_packs_i32", 256, 32)
-GPU_PACKS_I64 = Function("gather_b4_gpu_packs_i64", 256, 64)
-GPU_ELEMENTS_I32 = Function("gather_b4_gpu_elements_i32", 256, 32)
-GPU_ELEMENTS_I64 = Function("gather_b4_gpu_elements_i64", 256, 64)
-FALLBACK_ELEMENTS_I32 = Function("gather_b4_fallback_elements_i32", 32, 32)
-FALLBACK_ELEMENTS_I64 = Function("gather_b4_fallback_elements_i64", 32, 64)
+CPU_SHORT_ROWS_LAST = twins("gather_b4_cpu_short_rows_last", group_size=1)
+CPU_ROWS_LAST = twins("gather_b4_cpu_rows_last", group_size=1)
+CPU_SHORT_SLICES = twins("gather_b4_cpu_short_slices", group_size=1)
+CPU_SLICES = twins("gather_b4_cpu_slices", group_size=1)
+GPU_ELEMENTS_LAST = twins("gather_b4_gpu_elements_last", group_size=256)
+GPU_PACKS = twins("gather_b4_gpu_packs", group_size=256)
+GPU_ELEMENTS = twins("gather_b4_gpu_elements", group_size=256)
+FALLBACK_ELEMENTS = twins("gather_b4_gpu_elements", group_size=32)
 
 
 def plan(call):
@@ -66,8 +44,6 @@ def plan(call):
     data_shape = call.shapes[DATA]
     indices_shape = call.shapes[INDICES]
     axis_ = call.integer("axis")
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if rank_of(data_shape) > 6:
         raise ValueError(f"data has rank {rank_of(data_shape)}, but max_rank is 6")
     rank = rank_of(data_shape)
@@ -78,51 +54,42 @@ def plan(call):
     axis = axis_ + rank if axis_ < 0 else axis_
     before_axis = power_of_two(axis) - 1
     through_axis = power_of_two(axis + 1) - 1
-    picked = (
-        joined(joined(keep_dims(data_shape, before_axis), indices_shape),
-                drop_dims(data_shape, through_axis))
-    )
+    picked = joined(joined(keep_dims(data_shape, before_axis), indices_shape),
+            drop_dims(data_shape, through_axis))
     call.output(picked)
     length = extent_at(data_shape, axis)
     call.limit(INDICES, (length,))
 
     positions = count_of(indices_shape)
-    outer = count_of(keep_dims(data_shape, before_axis))
-    row_size = count_of(drop_dims(data_shape, through_axis))
     data_count = count_of(data_shape)
     out_count = count_of(picked)
     largest_tensor = max(data_count, positions, out_count)
-    reach = max(largest_tensor, max(positions, length, 1) + 4096)
+    outer = count_of(keep_dims(data_shape, before_axis))
+    row_size = count_of(drop_dims(data_shape, through_axis))
     is_large = count_of(picked) * 4 >= 8388608
     data_outer_stride = extent_at(data_shape, axis) * count_of(drop_dims(data_shape, through_axis))
     tasks = outer * positions
-    reach2 = max(largest_tensor, max(positions, row_size, length) + 4096)
     count = outer * positions * row_size
 
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if count_of(picked) == 0:
-            call.variant = "empty"
-            return
+    # There is nothing to write.
+    if count_of(picked) == 0:
+        call.variant = "empty"
+        return
 
+    if call.schedule == "cpu":
         # Rows are short.
         if row_size == 1 and max(positions, length) <= 64:
-            narrow = reach <= narrow_limit
-            call.variant = "short_rows_last_i32" if narrow else "short_rows_last_i64"
+            call.choose("short_rows_last",
+                    reach=max(largest_tensor, max(positions, length, 1) + 4096))
             worthwhile_tasks = ceil_div(16384, max(positions * 2, 1))
             tasks_per_item = max(ceil_div(outer, 256), worthwhile_tasks)
-            call.launch(
-                CPU_SHORT_ROWS_LAST_I32 if narrow else CPU_SHORT_ROWS_LAST_I64,
-                ceil_div(outer, tasks_per_item),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (length, positions, outer, tasks_per_item),
-            )
+            call.launch(CPU_SHORT_ROWS_LAST, ceil_div(outer, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX), (length, positions, outer, tasks_per_item))
             return
 
         # The axis is innermost.
         if row_size == 1:
-            narrow = reach <= narrow_limit
-            call.variant = "rows_last_i32" if narrow else "rows_last_i64"
+            call.choose("rows_last", reach=max(largest_tensor, max(positions, length, 1) + 4096))
             chunks = ceil_div(positions, 4096)
             tasks2 = outer * chunks
             row_bytes = length * 4
@@ -132,139 +99,60 @@ def plan(call):
             fetch_elements = outer > 2 and positions <= 256 and row_bytes > positions * 256
             fetch_rows = row_bytes <= positions * 64 and positions <= 4096
             streaming = is_large and positions * 4 >= 512
-            call.launch(
-                CPU_ROWS_LAST_I32 if narrow else CPU_ROWS_LAST_I64,
-                ceil_div(tasks2, tasks_per_item),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (chunks, fetch_elements, fetch_rows, length, positions, streaming, tasks2,
-                        tasks_per_item),
-            )
+            call.launch(CPU_ROWS_LAST, ceil_div(tasks2, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (chunks, fetch_elements, fetch_rows, length, positions, streaming, tasks2,
+                    tasks_per_item))
             return
 
         # Slices are short.
         if row_size < 16:
-            narrow = reach2 <= narrow_limit
-            call.variant = "short_slices_i32" if narrow else "short_slices_i64"
+            call.choose("short_slices",
+                    reach=max(largest_tensor, max(positions, row_size, length) + 4096))
             worthwhile_tasks = ceil_div(16384, max(row_size, 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            call.launch(
-                CPU_SHORT_SLICES_I32 if narrow else CPU_SHORT_SLICES_I64,
-                ceil_div(tasks, tasks_per_item),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (data_outer_stride, row_size, length, positions, tasks, tasks_per_item),
-            )
+            call.launch(CPU_SHORT_SLICES, ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (data_outer_stride, row_size, length, positions, tasks, tasks_per_item))
             return
 
         # Each index picks a run of elements.
-        narrow = reach2 <= narrow_limit
-        call.variant = "slices_i32" if narrow else "slices_i64"
+        call.choose("slices", reach=max(largest_tensor, max(positions, row_size, length) + 4096))
         worthwhile_tasks = ceil_div(16384, max(row_size, 1))
         tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         streaming = is_large and row_size * 4 >= 512
-        call.launch(
-            CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
-            ceil_div(tasks, tasks_per_item),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (row_size, data_outer_stride, length, positions, streaming, tasks, tasks_per_item),
-        )
+        call.launch(CPU_SLICES, ceil_div(tasks, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, row_size, length, positions, streaming, tasks, tasks_per_item))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if count_of(picked) == 0:
-            call.variant = "empty"
-            return
-
         # One output for each index read.
-        reach3 = max(largest_tensor, count + 256)
-        narrow = reach3 <= narrow_limit
-        call.variant = "elements_i32" if narrow else "elements_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_ELEMENTS_I32,
-                ceil_div(count, 256),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (count, data_outer_stride, length, row_size, *divisor_constants(row_size),
-                        positions, *divisor_constants(positions)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ELEMENTS_I64,
-                ceil_div(count, 256),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (row_size, count, data_outer_stride, length, positions),
-            )
-        return
-
-    # There is nothing to write.
-    if count_of(picked) == 0:
-        call.variant = "empty"
+        call.choose("elements", reach=max(largest_tensor, count + 256))
+        call.launch(FALLBACK_ELEMENTS, ceil_div(count, 256), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, data_outer_stride, length, *as_divisor(row_size), *as_divisor(positions)))
         return
 
     # One output for each index read.
     if row_size == 1:
-        reach3 = max(largest_tensor, tasks + 2048)
-        narrow = reach3 <= narrow_limit
-        call.variant = "elements_last_i32" if narrow else "elements_last_i64"
-        if narrow:
-            call.launch(
-                GPU_ELEMENTS_LAST_I32,
-                ceil_div(tasks, 2048),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (tasks, length, positions, *divisor_constants(positions)),
-            )
-        else:
-            call.launch(
-                GPU_ELEMENTS_LAST_I64,
-                ceil_div(tasks, 2048),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (tasks, length, positions),
-            )
+        call.choose("elements_last", reach=max(largest_tensor, tasks + 2048))
+        call.launch(GPU_ELEMENTS_LAST, ceil_div(tasks, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (tasks, length, *as_divisor(positions)))
         return
 
     # A slice is a whole number of 16-byte packs.
-    if aligned and row_size % 4 == 0:
+    if call.aligned and row_size % 4 == 0:
         packs = row_size // 4
         count2 = outer * positions * packs
-        reach3 = max(largest_tensor, count2 + 1024)
-        narrow = reach3 <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        if narrow:
-            call.launch(
-                GPU_PACKS_I32,
-                ceil_div(count2, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (row_size, count2, data_outer_stride, length, packs, *divisor_constants(packs),
-                        positions, *divisor_constants(positions)),
-            )
-        else:
-            call.launch(
-                GPU_PACKS_I64,
-                ceil_div(count2, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (row_size, count2, data_outer_stride, length, packs, positions),
-            )
+        call.choose("packs", reach=max(largest_tensor, count2 + 1024))
+        call.launch(GPU_PACKS, ceil_div(count2, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, count2, data_outer_stride, length, *as_divisor(packs),
+                *as_divisor(positions)))
         return
 
     # One output for each index read.
-    reach3 = max(largest_tensor, count + 2048)
-    narrow = reach3 <= narrow_limit
-    call.variant = "elements_i32" if narrow else "elements_i64"
-    if narrow:
-        call.launch(
-            GPU_ELEMENTS_I32,
-            ceil_div(count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (count, data_outer_stride, length, row_size, *divisor_constants(row_size), positions,
-                    *divisor_constants(positions)),
-        )
-    else:
-        call.launch(
-            GPU_ELEMENTS_I64,
-            ceil_div(count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (row_size, count, data_outer_stride, length, positions),
-        )
+    call.choose("elements", reach=max(largest_tensor, count + 2048))
+    call.launch(GPU_ELEMENTS, ceil_div(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (count, data_outer_stride, length, *as_divisor(row_size), *as_divisor(positions)))
 
 
 def load(queue, schedule=None, source=None):

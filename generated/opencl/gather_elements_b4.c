@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "b4", -1},
@@ -15,202 +15,117 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "b4", -1},
 };
 
-static const char *const value_table[] = {
-    "axis",
-};
+static const char *const value_table[] = { "axis" };
 
 enum {
-    CPU_SHORT_ROWS_LAST_I32,
-    CPU_SHORT_ROWS_LAST_I64,
-    CPU_ROWS_LAST_I32,
-    CPU_ROWS_LAST_I64,
-    CPU_TILES_I32,
-    CPU_TILES_I64,
-    CPU_COLUMNS_I32,
-    CPU_COLUMNS_I64,
-    CPU_COLUMNS_GENERAL_I32,
-    CPU_COLUMNS_GENERAL_I64,
-    GPU_ELEMENTS_LAST_I32,
-    GPU_ELEMENTS_LAST_I64,
-    GPU_SLAB_I32,
-    GPU_SLAB_I64,
-    GPU_ELEMENTS_I32,
-    GPU_ELEMENTS_I64,
-    GPU_ELEMENTS_GENERAL_I32,
-    GPU_ELEMENTS_GENERAL_I64,
-    FALLBACK_ELEMENTS_GENERAL_I32,
-    FALLBACK_ELEMENTS_GENERAL_I64,
+    CPU_SHORT_ROWS_LAST, CPU_ROWS_LAST, CPU_TILES, CPU_COLUMNS, CPU_COLUMNS_GENERAL,
+    GPU_ELEMENTS_LAST, GPU_SLAB, GPU_ELEMENTS, GPU_ELEMENTS_GENERAL,
+    FALLBACK_ELEMENTS_GENERAL,
 };
 
 static const opsmith_function function_table[] = {
-    {"gather_elements_b4_cpu_short_rows_last_i32", 1, 32, NULL},
-    {"gather_elements_b4_cpu_short_rows_last_i64", 1, 64, NULL},
-    {"gather_elements_b4_cpu_rows_last_i32", 1, 32, NULL},
-    {"gather_elements_b4_cpu_rows_last_i64", 1, 64, NULL},
-    {"gather_elements_b4_cpu_tiles_i32", 1, 32, NULL},
-    {"gather_elements_b4_cpu_tiles_i64", 1, 64, NULL},
-    {"gather_elements_b4_cpu_columns_i32", 1, 32, NULL},
-    {"gather_elements_b4_cpu_columns_i64", 1, 64, NULL},
-    {"gather_elements_b4_cpu_columns_general_i32", 1, 32, NULL},
-    {"gather_elements_b4_cpu_columns_general_i64", 1, 64, NULL},
-    {"gather_elements_b4_gpu_elements_last_i32", 256, 32, NULL},
-    {"gather_elements_b4_gpu_elements_last_i64", 256, 64, NULL},
-    {"gather_elements_b4_gpu_slab_i32", 256, 32, NULL},
-    {"gather_elements_b4_gpu_slab_i64", 256, 64, NULL},
-    {"gather_elements_b4_gpu_elements_i32", 256, 32, NULL},
-    {"gather_elements_b4_gpu_elements_i64", 256, 64, NULL},
-    {"gather_elements_b4_gpu_elements_general_i32", 256, 32, NULL},
-    {"gather_elements_b4_gpu_elements_general_i64", 256, 64, NULL},
-    {"gather_elements_b4_fallback_elements_general_i32", 32, 32, NULL},
-    {"gather_elements_b4_fallback_elements_general_i64", 32, 64, NULL},
+    TWINS(CPU_SHORT_ROWS_LAST, "gather_elements_b4_cpu_short_rows_last", CPU, 1),
+    TWINS(CPU_ROWS_LAST, "gather_elements_b4_cpu_rows_last", CPU, 1),
+    TWINS(CPU_TILES, "gather_elements_b4_cpu_tiles", CPU, 1),
+    TWINS(CPU_COLUMNS, "gather_elements_b4_cpu_columns", CPU, 1),
+    TWINS(CPU_COLUMNS_GENERAL, "gather_elements_b4_cpu_columns_general", CPU, 1),
+    TWINS(GPU_ELEMENTS_LAST, "gather_elements_b4_gpu_elements_last", GPU, 256),
+    TWINS(GPU_SLAB, "gather_elements_b4_gpu_slab", GPU, 256),
+    TWINS(GPU_ELEMENTS, "gather_elements_b4_gpu_elements", GPU, 256),
+    TWINS(GPU_ELEMENTS_GENERAL, "gather_elements_b4_gpu_elements_general", GPU, 256),
+    TWINS(FALLBACK_ELEMENTS_GENERAL, "gather_elements_b4_gpu_elements_general", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
     const opsmith_shape data_shape = call->shapes[DATA];
     const opsmith_shape indices_shape = call->shapes[INDICES];
     const int64_t axis_ = call->values[0];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (opsmith_rank_of(data_shape) > 6) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "data has rank %" PRId64 ", but max_rank is 6", opsmith_rank_of(data_shape));
-    }
-    const int64_t rank = opsmith_rank_of(data_shape);
-    if (!(axis_ < rank && axis_ >= MINUS(0, rank))) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "axis %" PRId64 " is out of range for rank %" PRId64, axis_, rank);
-    }
-    if (rank != opsmith_rank_of(indices_shape)) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "indices must have the data's rank, %" PRId64 ", not %" PRId64, rank,
-                opsmith_rank_of(indices_shape));
-    }
+    REQUIRE(RANK_OF(data_shape) <= 6, RANK, "data has rank %" PRId64 ", but max_rank is 6",
+            RANK_OF(data_shape));
+    const int64_t rank = RANK_OF(data_shape);
+    REQUIRE(axis_ < rank && axis_ >= MINUS(0, rank), VALUE,
+            "axis %" PRId64 " is out of range for rank %" PRId64, axis_, rank);
+    REQUIRE(rank == RANK_OF(indices_shape), RANK,
+            "indices must have the data's rank, %" PRId64 ", not %" PRId64, rank,
+            RANK_OF(indices_shape));
     const int64_t axis = axis_ < 0 ? SUM(axis_, rank) : axis_;
-    if (!opsmith_fits_within(opsmith_drop_dims(indices_shape, opsmith_power_of_two(axis)),
-            opsmith_drop_dims(data_shape, opsmith_power_of_two(axis)))) {
-        const opsmith_text text0 = opsmith_shape_text(indices_shape);
-        const opsmith_text text1 = opsmith_shape_text(data_shape);
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices %s must not be larger than the data %s", text0.text,
-                text1.text);
-    }
+    REQUIRE(FITS_WITHIN(DROP_DIMS(indices_shape, POWER_OF_TWO(axis)),
+            DROP_DIMS(data_shape, POWER_OF_TWO(axis))), SHAPE,
+            "off the axis, indices %s must not be larger than the data %s",
+            SHAPE_TEXT(indices_shape), SHAPE_TEXT(data_shape));
     call->shapes[OUT] = indices_shape;
 
-    const opsmith_shape data_strides = opsmith_dense_strides(overflowed, data_shape);
-    const int64_t before_axis = MINUS(opsmith_power_of_two(axis), 1);
+    const opsmith_shape data_strides = DENSE_STRIDES(data_shape);
+    const int64_t before_axis = MINUS(POWER_OF_TWO(axis), 1);
     const int64_t outer_ends =
-            opsmith_run_ends(overflowed, opsmith_keep_dims(indices_shape, before_axis),
-            opsmith_keep_dims(data_strides, before_axis));
+            RUN_ENDS(KEEP_DIMS(indices_shape, before_axis), KEEP_DIMS(data_strides, before_axis));
     const opsmith_shape data_outer_strides =
-            opsmith_keep_dims(opsmith_keep_dims(data_strides, before_axis), outer_ends);
+            KEEP_DIMS(KEEP_DIMS(data_strides, before_axis), outer_ends);
     const opsmith_shape outer_extents =
-            opsmith_merge_runs(overflowed, opsmith_keep_dims(indices_shape, before_axis),
-            outer_ends);
+            MERGE_RUNS(KEEP_DIMS(indices_shape, before_axis), outer_ends);
     const int64_t data_outer_stride =
-            opsmith_extent_at(data_outer_strides, MINUS(opsmith_rank_of(outer_extents), 1));
-    const int64_t length = opsmith_extent_at(data_shape, axis);
-    const int64_t positions = opsmith_extent_at(indices_shape, axis);
-    const int64_t outer =
-            opsmith_count_of(overflowed, opsmith_keep_dims(indices_shape, before_axis));
-    const int64_t through_axis = MINUS(opsmith_power_of_two(SUM(axis, 1)), 1);
-    const int64_t row_size =
-            opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
-    const int64_t data_count = opsmith_count_of(overflowed, data_shape);
-    const int64_t indices_count = opsmith_count_of(overflowed, indices_shape);
-    const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096));
-    const int64_t is_large = PRODUCT(opsmith_count_of(overflowed, indices_shape), 4) >= 8388608;
+            EXTENT_AT(data_outer_strides, MINUS(RANK_OF(outer_extents), 1));
+    const int64_t length = EXTENT_AT(data_shape, axis);
+    const int64_t positions = EXTENT_AT(indices_shape, axis);
+    const int64_t data_count = COUNT_OF(data_shape);
+    const int64_t indices_count = COUNT_OF(indices_shape);
+    const int64_t largest_tensor = MOST(data_count, indices_count);
+    const int64_t outer = COUNT_OF(KEEP_DIMS(indices_shape, before_axis));
+    const int64_t through_axis = MINUS(POWER_OF_TWO(SUM(axis, 1)), 1);
+    const int64_t row_size = COUNT_OF(DROP_DIMS(data_shape, through_axis));
+    const int64_t is_large = PRODUCT(COUNT_OF(indices_shape), 4) >= 8388608;
+    const int64_t inner = COUNT_OF(DROP_DIMS(indices_shape, through_axis));
     const int64_t out_outer_stride =
-            PRODUCT(opsmith_extent_at(indices_shape, axis),
-            opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis)));
-    const int64_t out_positions_stride =
-            opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis));
-    const int64_t reach2 =
-            MOST(largest_tensor, SUM(MOST(positions, out_positions_stride, length), 4096));
+            PRODUCT(EXTENT_AT(indices_shape, axis),
+            COUNT_OF(DROP_DIMS(indices_shape, through_axis)));
     const int64_t inner_ends =
-            opsmith_run_ends(overflowed, opsmith_drop_dims(indices_shape, through_axis),
-            opsmith_drop_dims(data_strides, through_axis));
+            RUN_ENDS(DROP_DIMS(indices_shape, through_axis), DROP_DIMS(data_strides, through_axis));
     const opsmith_shape inner_extents =
-            opsmith_merge_runs(overflowed, opsmith_drop_dims(indices_shape, through_axis),
-            inner_ends);
+            MERGE_RUNS(DROP_DIMS(indices_shape, through_axis), inner_ends);
     const opsmith_shape data_inner_strides =
-            opsmith_keep_dims(opsmith_drop_dims(data_strides, through_axis), inner_ends);
-    const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
-    const int64_t apart =
-            opsmith_bit_or(opsmith_power_of_two(axis), opsmith_power_of_two(MINUS(rank, 1)));
-    const opsmith_shape indices_strides = opsmith_dense_strides(overflowed, indices_shape);
-    const int64_t rest_ends =
-            opsmith_bit_or(opsmith_run_ends(overflowed, opsmith_drop_dims(indices_shape, apart),
-            opsmith_drop_dims(data_strides, apart)),
-            opsmith_run_ends(overflowed, opsmith_drop_dims(indices_shape, apart),
-            opsmith_drop_dims(indices_strides, apart)));
-    const opsmith_shape data_rest_strides =
-            opsmith_keep_dims(opsmith_drop_dims(data_strides, apart), rest_ends);
-    const opsmith_shape rest_extents =
-            opsmith_merge_runs(overflowed, opsmith_drop_dims(indices_shape, apart), rest_ends);
-    const int64_t data_outer0_stride =
-            opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 5));
-    const int64_t data_outer1_stride =
-            opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 4));
-    const int64_t data_outer2_stride =
-            opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 3));
-    const int64_t data_outer3_stride =
-            opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 2));
-    const int64_t data_outer4_stride =
-            opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 1));
-    const int64_t inner = axis == MINUS(rank, 1)
-            ? 1 : opsmith_extent_at(indices_shape, MINUS(rank, 1));
-    const opsmith_shape indices_rest_strides =
-            opsmith_keep_dims(opsmith_drop_dims(indices_strides, apart), rest_ends);
-    const int64_t out_outer0_stride =
-            opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 5));
-    const int64_t out_outer1_stride =
-            opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 4));
-    const int64_t out_outer2_stride =
-            opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 3));
-    const int64_t out_outer3_stride =
-            opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 2));
-    const int64_t out_outer4_stride =
-            opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 1));
-    const int64_t out_positions_stride2 = opsmith_extent_at(indices_strides, axis);
-    const int64_t outer1 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 4));
-    const int64_t outer2 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 3));
-    const int64_t outer3 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 2));
-    const int64_t outer4 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 1));
-    const int64_t outer5 =
-            PRODUCT(opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 5)),
-            opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 4)),
-            opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 3)),
-            opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 2)),
-            opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 1)));
-    const int64_t count = PRODUCT(outer5, positions, inner);
+            KEEP_DIMS(DROP_DIMS(data_strides, through_axis), inner_ends);
+    const int64_t axis_stride = EXTENT_AT(data_strides, axis);
+    const int64_t data_stride0 = MINUS(rank, 6) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 6));
+    const int64_t data_stride1 = MINUS(rank, 5) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 5));
+    const int64_t data_stride2 = MINUS(rank, 4) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 4));
+    const int64_t data_stride3 = MINUS(rank, 3) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 3));
+    const int64_t data_stride4 = MINUS(rank, 2) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 2));
+    const int64_t data_stride5 = MINUS(rank, 1) == axis
+            ? 0 : EXTENT_AT(data_strides, MINUS(rank, 1));
+    const int64_t extent1 = EXTENT_AT(indices_shape, MINUS(rank, 5));
+    const int64_t extent2 = EXTENT_AT(indices_shape, MINUS(rank, 4));
+    const int64_t extent3 = EXTENT_AT(indices_shape, MINUS(rank, 3));
+    const int64_t extent4 = EXTENT_AT(indices_shape, MINUS(rank, 2));
+    const int64_t extent5 = EXTENT_AT(indices_shape, MINUS(rank, 1));
+
+    /* There is nothing to write. */
+    if (COUNT_OF(indices_shape) == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
     if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (opsmith_count_of(overflowed, indices_shape) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* Rows are short. */
-        if (row_size == 1 && opsmith_rank_of(outer_extents) <= 1 && MOST(positions, length) <= 64) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "short_rows_last_i32" : "short_rows_last_i64";
+        if (row_size == 1 && RANK_OF(outer_extents) <= 1 && MOST(positions, length) <= 64) {
+            CHOOSE("short_rows_last", MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096)));
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(positions, 2), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(outer, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_SHORT_ROWS_LAST_I32 : CPU_SHORT_ROWS_LAST_I64,
-                    CEIL_DIV(outer, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_outer_stride, length, positions, outer, tasks_per_item));
+            LAUNCH(CPU_SHORT_ROWS_LAST, CEIL_DIV(outer, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (data_outer_stride, length, positions, outer, tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* The axis is innermost. */
-        if (row_size == 1 && opsmith_rank_of(outer_extents) <= 1) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "rows_last_i32" : "rows_last_i64";
+        if (row_size == 1 && RANK_OF(outer_extents) <= 1) {
+            CHOOSE("rows_last", MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096)));
             const int64_t chunks = CEIL_DIV(positions, 4096);
             const int64_t tasks = PRODUCT(outer, chunks);
             const int64_t row_bytes = PRODUCT(length, 4);
@@ -223,203 +138,156 @@ static int plan(opsmith_call *call)
                     && row_bytes > PRODUCT(positions, 256);
             const int64_t fetch_rows = row_bytes <= PRODUCT(positions, 64) && positions <= 4096;
             const int64_t streaming = is_large && PRODUCT(positions, 4) >= 512;
-            opsmith_add_launch(call, narrow ? CPU_ROWS_LAST_I32 : CPU_ROWS_LAST_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(chunks, data_outer_stride, fetch_elements, fetch_rows, length,
-                    positions, streaming, tasks, tasks_per_item));
+            LAUNCH(CPU_ROWS_LAST, CEIL_DIV(tasks, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                    (chunks, data_outer_stride, fetch_elements, fetch_rows, length, positions,
+                    streaming, tasks, tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* The rows are read often and fit a tile. */
-        if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
-                && opsmith_extent_at(data_inner_strides,
-                MINUS(opsmith_rank_of(inner_extents), 1)) == 1
-                && PRODUCT(length, LEAST(out_positions_stride, 16)) <= 65536
-                && length <= PRODUCT(positions, 8) && out_positions_stride >= 16) {
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "tiles_i32" : "tiles_i64";
-            const int64_t most_columns = PRODUCT(DIV(DIV(65536, MOST(length, 1)), 16), 16);
-            const int64_t columns = LEAST(out_positions_stride, MOST(most_columns, 16), 256);
-            const int64_t tiles = CEIL_DIV(out_positions_stride, columns);
+        if (RANK_OF(outer_extents) <= 1 && RANK_OF(inner_extents) <= 1
+                && EXTENT_AT(data_inner_strides, MINUS(RANK_OF(inner_extents), 1)) == 1
+                && PRODUCT(length, LEAST(inner, 16)) <= 65536 && length <= PRODUCT(positions, 8)
+                && inner >= 16) {
+            CHOOSE("tiles", MOST(largest_tensor, SUM(MOST(positions, inner, length), 4096)));
             const int64_t chunk_size = MOST(PRODUCT(length, 4), 4096);
             const int64_t chunks = CEIL_DIV(positions, chunk_size);
-            const int64_t tasks = PRODUCT(outer, tiles, chunks);
+            const int64_t most_columns = PRODUCT(DIV(DIV(65536, MOST(length, 1)), 16), 16);
+            const int64_t columns = LEAST(inner, MOST(most_columns, 16), 256);
+            const int64_t tiles = CEIL_DIV(inner, columns);
+            const int64_t tasks = PRODUCT(outer, chunks, tiles);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(positions, chunk_size), columns), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            const int64_t streaming = is_large && PRODUCT(out_positions_stride, 4) >= 512;
-            opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, chunk_size, chunks, columns, data_outer_stride, length,
-                    out_outer_stride, out_positions_stride, positions, streaming, tasks,
-                    tasks_per_item, tiles));
+            const int64_t streaming = is_large && PRODUCT(inner, 4) >= 512;
+            LAUNCH(CPU_TILES, CEIL_DIV(tasks, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                    (row_size, chunk_size, chunks, columns, data_outer_stride, inner, length,
+                    out_outer_stride, positions, streaming, tasks, tasks_per_item, tiles));
             return OPSMITH_OK;
         }
 
         /* A tile would not fit or not pay. */
-        if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
-                && opsmith_extent_at(data_inner_strides,
-                MINUS(opsmith_rank_of(inner_extents), 1)) == 1) {
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "columns_i32" : "columns_i64";
+        if (RANK_OF(outer_extents) <= 1 && RANK_OF(inner_extents) <= 1
+                && EXTENT_AT(data_inner_strides, MINUS(RANK_OF(inner_extents), 1)) == 1) {
+            CHOOSE("columns", MOST(largest_tensor, SUM(MOST(positions, inner, length), 4096)));
             const int64_t tasks = PRODUCT(outer, positions);
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(out_positions_stride, 1));
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner, 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_COLUMNS_I32 : CPU_COLUMNS_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, data_outer_stride, out_positions_stride, length,
-                    positions, tasks, tasks_per_item));
+            LAUNCH(CPU_COLUMNS, CEIL_DIV(tasks, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                    (row_size, data_outer_stride, inner, length, positions, tasks, tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* A tile would not fit or not pay. */
-        const int64_t reach3 = MOST(largest_tensor, SUM(MOST(positions, inner, length), 4096));
-        const int64_t narrow = reach3 <= narrow_limit;
-        call->variant = narrow ? "columns_general_i32" : "columns_general_i64";
-        const int64_t tasks = PRODUCT(outer5, positions);
-        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner, 1));
+        const int64_t inner2 = axis == MINUS(rank, 1)
+                ? 1 : EXTENT_AT(indices_shape, MINUS(rank, 1));
+        CHOOSE("columns_general", MOST(largest_tensor, SUM(MOST(positions, inner2, length), 4096)));
+        const int64_t apart = BIT_OR(POWER_OF_TWO(axis), POWER_OF_TWO(MINUS(rank, 1)));
+        const opsmith_shape indices_strides = DENSE_STRIDES(indices_shape);
+        const int64_t rest_ends =
+                BIT_OR(RUN_ENDS(DROP_DIMS(indices_shape, apart), DROP_DIMS(data_strides, apart)),
+                RUN_ENDS(DROP_DIMS(indices_shape, apart), DROP_DIMS(indices_strides, apart)));
+        const opsmith_shape rest_extents = MERGE_RUNS(DROP_DIMS(indices_shape, apart), rest_ends);
+        const int64_t outer2 =
+                PRODUCT(EXTENT_AT(rest_extents, MINUS(RANK_OF(rest_extents), 5)),
+                EXTENT_AT(rest_extents, MINUS(RANK_OF(rest_extents), 4)),
+                EXTENT_AT(rest_extents, MINUS(RANK_OF(rest_extents), 3)),
+                EXTENT_AT(rest_extents, MINUS(RANK_OF(rest_extents), 2)),
+                EXTENT_AT(rest_extents, MINUS(RANK_OF(rest_extents), 1)));
+        const int64_t tasks = PRODUCT(outer2, positions);
+        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner2, 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_COLUMNS_GENERAL_I32 : CPU_COLUMNS_GENERAL_I64,
-                CEIL_DIV(tasks, tasks_per_item),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(axis_stride, data_outer0_stride, data_outer1_stride,
-                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,
-                out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride2, outer1, outer2, outer3, outer4,
-                positions, tasks, tasks_per_item));
+        const opsmith_shape data_rest_strides =
+                KEEP_DIMS(DROP_DIMS(data_strides, apart), rest_ends);
+        const int64_t data_outer0_stride =
+                EXTENT_AT(data_rest_strides, MINUS(RANK_OF(rest_extents), 5));
+        const int64_t data_outer1_stride =
+                EXTENT_AT(data_rest_strides, MINUS(RANK_OF(rest_extents), 4));
+        const int64_t data_outer2_stride =
+                EXTENT_AT(data_rest_strides, MINUS(RANK_OF(rest_extents), 3));
+        const int64_t data_outer3_stride =
+                EXTENT_AT(data_rest_strides, MINUS(RANK_OF(rest_extents), 2));
+        const int64_t data_outer4_stride =
+                EXTENT_AT(data_rest_strides, MINUS(RANK_OF(rest_extents), 1));
+        const opsmith_shape indices_rest_strides =
+                KEEP_DIMS(DROP_DIMS(indices_strides, apart), rest_ends);
+        const int64_t out_outer0_stride =
+                EXTENT_AT(indices_rest_strides, MINUS(RANK_OF(rest_extents), 5));
+        const int64_t out_outer1_stride =
+                EXTENT_AT(indices_rest_strides, MINUS(RANK_OF(rest_extents), 4));
+        const int64_t out_outer2_stride =
+                EXTENT_AT(indices_rest_strides, MINUS(RANK_OF(rest_extents), 3));
+        const int64_t out_outer3_stride =
+                EXTENT_AT(indices_rest_strides, MINUS(RANK_OF(rest_extents), 2));
+        const int64_t out_outer4_stride =
+                EXTENT_AT(indices_rest_strides, MINUS(RANK_OF(rest_extents), 1));
+        const int64_t out_positions_stride = EXTENT_AT(indices_strides, axis);
+        const int64_t outer1 = EXTENT_AT(rest_extents, MINUS(RANK_OF(rest_extents), 4));
+        const int64_t outer22 = EXTENT_AT(rest_extents, MINUS(RANK_OF(rest_extents), 3));
+        const int64_t outer3 = EXTENT_AT(rest_extents, MINUS(RANK_OF(rest_extents), 2));
+        const int64_t outer4 = EXTENT_AT(rest_extents, MINUS(RANK_OF(rest_extents), 1));
+        LAUNCH(CPU_COLUMNS_GENERAL, CEIL_DIV(tasks, tasks_per_item),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (axis_stride, data_outer0_stride, data_outer1_stride, data_outer2_stride,
+                data_outer3_stride, data_outer4_stride, inner2, length, out_outer0_stride,
+                out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
+                out_positions_stride, outer1, outer22, outer3, outer4, positions, tasks,
+                tasks_per_item));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (opsmith_count_of(overflowed, indices_shape) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* One output for each index read. */
-        const int64_t reach3 = MOST(largest_tensor, SUM(count, 128));
-        const int64_t narrow = reach3 <= narrow_limit;
-        call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 128),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
-                    data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
-                    out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                    out_outer4_stride, out_positions_stride2, inner, DIVISOR(inner), outer1,
-                    DIVISOR(outer1), outer2, DIVISOR(outer2), outer3, DIVISOR(outer3), outer4,
-                    DIVISOR(outer4), positions, DIVISOR(positions)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I64, CEIL_DIV(count, 128),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
-                    data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,
-                    out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                    out_outer4_stride, out_positions_stride2, outer1, outer2, outer3, outer4,
-                    positions));
-        }
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (opsmith_count_of(overflowed, indices_shape) == 0) {
-        call->variant = "empty";
+        CHOOSE("elements_general", MOST(largest_tensor, SUM(indices_count, 128)));
+        LAUNCH(FALLBACK_ELEMENTS_GENERAL, CEIL_DIV(indices_count, 128),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (axis_stride, indices_count, data_stride0, data_stride1, data_stride2,
+                data_stride3, data_stride4, data_stride5, length, DIVISOR(extent1),
+                DIVISOR(extent2), DIVISOR(extent3), DIVISOR(extent4), DIVISOR(extent5)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    if (row_size == 1 && opsmith_rank_of(outer_extents) <= 1) {
-        const int64_t count2 = PRODUCT(outer, positions);
-        const int64_t reach3 = MOST(largest_tensor, SUM(count2, 2048));
-        const int64_t narrow = reach3 <= narrow_limit;
-        call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
-        if (narrow) {
-            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I32, CEIL_DIV(count2, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count2, data_outer_stride, length, DIVISOR(positions)));
-        } else {
-            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I64, CEIL_DIV(count2, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count2, data_outer_stride, length, positions));
-        }
+    if (row_size == 1 && RANK_OF(outer_extents) <= 1) {
+        const int64_t count = PRODUCT(outer, positions);
+        CHOOSE("elements_last", MOST(largest_tensor, SUM(count, 2048)));
+        LAUNCH(GPU_ELEMENTS_LAST, CEIL_DIV(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, data_outer_stride, length, DIVISOR(positions)));
         return OPSMITH_OK;
     }
 
-    const int64_t tiles = CEIL_DIV(out_positions_stride, 8);
+    const int64_t tiles = CEIL_DIV(inner, 8);
     const int64_t groups = PRODUCT(outer, tiles);
     const int64_t slab_picks = PRODUCT(positions, 8);
     /* The rows are read often, and fit a group's memory. */
-    if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
-            && opsmith_extent_at(data_inner_strides, MINUS(opsmith_rank_of(inner_extents), 1)) == 1
-            && length > 0 && length <= 1024 && groups >= 128 && slab_picks >= 256
+    if (RANK_OF(outer_extents) <= 1 && RANK_OF(inner_extents) <= 1
+            && EXTENT_AT(data_inner_strides, MINUS(RANK_OF(inner_extents), 1)) == 1 && length > 0
+            && length <= 1024 && groups >= 128 && slab_picks >= 256
             && length <= PRODUCT(positions, 2)) {
-        const int64_t reach3 =
-                MOST(largest_tensor, SUM(MOST(slab_picks, outer, out_positions_stride), 10240));
-        const int64_t narrow = reach3 <= narrow_limit;
-        call->variant = narrow ? "slab_i32" : "slab_i64";
+        CHOOSE("slab", MOST(largest_tensor, SUM(MOST(slab_picks, outer, inner), 10240)));
         const int64_t slab_cells = PRODUCT(length, 8);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_SLAB_I32, groups,
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, data_outer_stride, length, out_outer_stride,
-                    out_positions_stride, slab_cells, slab_picks, tiles, DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, GPU_SLAB_I64, groups,
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, data_outer_stride, length, out_outer_stride,
-                    out_positions_stride, slab_cells, slab_picks, tiles));
-        }
+        LAUNCH(GPU_SLAB, groups, (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, data_outer_stride, inner, length, out_outer_stride, slab_cells,
+                slab_picks, DIVISOR(tiles)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
-            && opsmith_extent_at(data_inner_strides,
-            MINUS(opsmith_rank_of(inner_extents), 1)) == 1) {
-        const int64_t count2 = PRODUCT(outer, positions, out_positions_stride);
-        const int64_t reach3 = MOST(largest_tensor, SUM(count2, 2048));
-        const int64_t narrow = reach3 <= narrow_limit;
-        call->variant = narrow ? "elements_i32" : "elements_i64";
-        if (narrow) {
-            opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(count2, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, count2, data_outer_stride, length,
-                    out_positions_stride, DIVISOR(out_positions_stride), DIVISOR(positions)));
-        } else {
-            opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(count2, 2048),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, count2, data_outer_stride, out_positions_stride,
-                    length, positions));
-        }
+    if (RANK_OF(outer_extents) <= 1 && RANK_OF(inner_extents) <= 1
+            && EXTENT_AT(data_inner_strides, MINUS(RANK_OF(inner_extents), 1)) == 1) {
+        const int64_t count = PRODUCT(outer, positions, inner);
+        CHOOSE("elements", MOST(largest_tensor, SUM(count, 2048)));
+        LAUNCH(GPU_ELEMENTS, CEIL_DIV(count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, count, data_outer_stride, length, DIVISOR(inner), DIVISOR(positions)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t reach3 = MOST(largest_tensor, SUM(count, 1024));
-    const int64_t narrow = reach3 <= narrow_limit;
-    call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 1024),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
-                data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
-                out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride2, inner, DIVISOR(inner), outer1,
-                DIVISOR(outer1), outer2, DIVISOR(outer2), outer3, DIVISOR(outer3), outer4,
-                DIVISOR(outer4), positions, DIVISOR(positions)));
-    } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I64, CEIL_DIV(count, 1024),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
-                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,
-                out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride2, outer1, outer2, outer3, outer4,
-                positions));
-    }
+    CHOOSE("elements_general", MOST(largest_tensor, SUM(indices_count, 1024)));
+    LAUNCH(GPU_ELEMENTS_GENERAL, CEIL_DIV(indices_count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+            (axis_stride, indices_count, data_stride0, data_stride1, data_stride2, data_stride3,
+            data_stride4, data_stride5, length, DIVISOR(extent1), DIVISOR(extent2),
+            DIVISOR(extent3), DIVISOR(extent4), DIVISOR(extent5)));
     return OPSMITH_OK;
 }
 
@@ -428,17 +296,16 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "gather_elements",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 1,
-    .replaces_input = 0,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 20,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

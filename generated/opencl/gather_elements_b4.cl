@@ -12,6 +12,19 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -29,25 +42,8 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 static inline void fetch(__global const void *start, const size_t bytes)
 {
@@ -57,23 +53,23 @@ static inline void fetch(__global const void *start, const size_t bytes)
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b4(__global uint *restrict to,
-        __private const uint *restrict from, const size_t count)
+static inline void stream_copy_b4_private(__global uint *restrict to, const uint *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b4(__global uint *restrict to, __private const uint *restrict from,
+static inline void copy_b4_private(__global uint *restrict to, const uint *restrict from,
         const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
@@ -81,62 +77,42 @@ static inline void copy_private_b4(__global uint *restrict to, __private const u
     }
 }
 
-// Gathers along each row.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_elements_b4_cpu_short_rows_last_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int data_outer_stride, const int length, const int positions, const int tasks,
-    const int tasks_per_item)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
+#endif  // READ_BEFORE
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int data_base = task * data_outer_stride;
-        const int out_base = task * positions;
-        const int indices_base = task * positions;
-        for (int n = 0; n < positions; ++n) {
-            const int row = resolve_i64_i32(indices[indices_base + n], length);
-            if (row >= 0) {
-                out[out_base + n] = data[data_base + row];
-            } else {
-                out[out_base + n] = 0;
-                *bad_index = 1;
-            }
-        }
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    if (LIKELY((ulong)index < (ulong)length)) {
+        return index;
     }
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
 }
 
 // Gathers along each row.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_elements_b4_cpu_short_rows_last_i64(
+void AT_WIDTH(gather_elements_b4_cpu_short_rows_last)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long data_outer_stride, const long length, const long positions, const long tasks,
-    const long tasks_per_item)
+    const index_t data_outer_stride, const index_t length, const index_t positions,
+    const index_t tasks, const index_t tasks_per_item)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long data_base = task * data_outer_stride;
-        const long out_base = task * positions;
-        const long indices_base = task * positions;
-        for (long n = 0; n < positions; ++n) {
-            const long row = resolve_i64_i64(indices[indices_base + n], length);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t indices_base = task * positions;
+        const index_t out_base = task * positions;
+        const index_t data_base = task * data_outer_stride;
+        for (index_t n = 0; n < positions; ++n) {
+            const index_t row = resolve_i64(indices[indices_base + n], length);
             if (row >= 0) {
                 out[out_base + n] = data[data_base + row];
             } else {
@@ -149,49 +125,49 @@ void gather_elements_b4_cpu_short_rows_last_i64(
 
 // Gathers along each row while the next row is fetched.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_elements_b4_cpu_rows_last_i32(
+void AT_WIDTH(gather_elements_b4_cpu_rows_last)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int chunks, const int data_outer_stride, const int fetch_elements, const int fetch_rows,
-    const int length, const int out_outer_stride, const int streaming, const int tasks,
-    const int tasks_per_item)
+    const index_t chunks, const index_t data_outer_stride, const index_t fetch_elements,
+    const index_t fetch_rows, const index_t length, const index_t positions,
+    const index_t streaming, const index_t tasks, const index_t tasks_per_item)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int outer_at = task / chunks;
-        const int chunk = task - outer_at * chunks;
-        const int begin = chunk * 4096;
-        const int size = min(out_outer_stride - begin, 4096);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t outer_at = task / chunks;
+        const index_t chunk = task - outer_at * chunks;
+        const index_t begin = chunk * 4096;
+        const index_t size = min(positions - begin, (index_t)4096);
         if (fetch_elements && task + 2 < tasks) {
-            const int later_outer_at = (task + 2) / chunks;
-            for (int n = 0; n < size; ++n) {
-                const int row = resolve_i64_i32(indices[later_outer_at * out_outer_stride + n],
-                        length);
-                PREFETCH(&data[later_outer_at * data_outer_stride + max(row, 0)]);
+            const index_t next_outer_at = (task + 2) / chunks;
+            for (index_t n = 0; n < size; ++n) {
+                const index_t row = resolve_i64(indices[next_outer_at * positions + n], length);
+                PREFETCH(&data[next_outer_at * data_outer_stride + max(row, (index_t)0)]);
             }
         }
-        const int pace = length * 4 / size + 1;
-        const int out_base = outer_at * out_outer_stride;
-        const int data_base = outer_at * data_outer_stride;
-        const int indices_base = outer_at * out_outer_stride;
-        const int next_row = (task + 1) * data_outer_stride;
-        for (int done = 0; done < size; done += 256) {
-            const int run = min(size - done, 256);
+        // Bytes of the next row to fetch for each element of this one.
+        const index_t pace = length * 4 / size + 1;
+        const index_t next_row = (task + 1) * data_outer_stride;
+        const index_t indices_base = outer_at * positions;
+        const index_t data_base = outer_at * data_outer_stride;
+        const index_t out_base = outer_at * positions;
+        for (index_t done = 0; done < size; done += 256) {
+            const index_t run = min(size - done, (index_t)256);
             if (fetch_rows && task + 1 < tasks) {
                 fetch((__global const char *)&data[next_row] + done * pace, run * pace);
             }
             uint staged[256];
             #pragma unroll 4
-            for (int n = 0; n < run; ++n) {
-                const int row = resolve_i64_i32(indices[indices_base + begin + done + n], length);
+            for (index_t n = 0; n < run; ++n) {
+                const index_t row = resolve_i64(indices[indices_base + begin + done + n], length);
                 if (row >= 0) {
                     staged[n] = data[data_base + row];
                 } else {
@@ -200,124 +176,63 @@ void gather_elements_b4_cpu_rows_last_i32(
                 }
             }
             if (streaming) {
-                stream_private_b4(&out[out_base + begin + done], staged, run);
+                stream_copy_b4_private(&out[out_base + begin + done], staged, run);
             } else {
-                copy_private_b4(&out[out_base + begin + done], staged, run);
+                copy_b4_private(&out[out_base + begin + done], staged, run);
             }
         }
     }
 }
 
-// Gathers along each row while the next row is fetched.
+// Packs some columns of every row into a tile that stays in cache, and gathers from that.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_elements_b4_cpu_rows_last_i64(
+void AT_WIDTH(gather_elements_b4_cpu_tiles)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long chunks, const long data_outer_stride, const long fetch_elements,
-    const long fetch_rows, const long length, const long out_outer_stride, const long streaming,
-    const long tasks, const long tasks_per_item)
+    const index_t axis_stride, const index_t chunk_size, const index_t chunks,
+    const index_t columns, const index_t data_outer_stride, const index_t inner,
+    const index_t length, const index_t out_outer_stride, const index_t positions,
+    const index_t streaming, const index_t tasks, const index_t tasks_per_item, const index_t tiles)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long outer_at = task / chunks;
-        const long chunk = task - outer_at * chunks;
-        const long begin = chunk * 4096;
-        const long size = min(out_outer_stride - begin, 4096L);
-        if (fetch_elements && task + 2 < tasks) {
-            const long later_outer_at = (task + 2) / chunks;
-            for (long n = 0; n < size; ++n) {
-                const long row = resolve_i64_i64(indices[later_outer_at * out_outer_stride + n],
+    uint packed[65536];  // every row of the tile's columns
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t chunk_flat = task / tiles;
+        const index_t outer_at = chunk_flat / chunks;
+        const index_t tile = task - chunk_flat * tiles;
+        const index_t left = tile * columns;
+        const index_t data_base = outer_at * data_outer_stride + left;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = 0; row < length; ++row) {
+            if (row + 4 < length) {
+                fetch(&data[data_base + (row + 4) * axis_stride], width * 4);
+            }
+            for (index_t n = 0; n < width; ++n) {
+                packed[row * columns + n] = data[data_base + row * axis_stride + n];
+            }
+        }
+        const index_t chunk = chunk_flat - outer_at * chunks;
+        const index_t begin = chunk * chunk_size;
+        const index_t size = min(positions - begin, chunk_size);
+        const index_t indices_base = outer_at * out_outer_stride + left;
+        const index_t out_base = outer_at * out_outer_stride + left;
+        for (index_t position = begin; position < begin + size; ++position) {
+            if (position + 4 < begin + size) {
+                fetch(&indices[indices_base + (position + 4) * inner], width * 8);
+            }
+            uint staged[256];
+            #pragma unroll 4
+            for (index_t n = 0; n < width; ++n) {
+                const index_t row = resolve_i64(indices[indices_base + position * inner + n],
                         length);
-                PREFETCH(&data[later_outer_at * data_outer_stride + max(row, 0L)]);
-            }
-        }
-        const long pace = length * 4 / size + 1;
-        const long out_base = outer_at * out_outer_stride;
-        const long data_base = outer_at * data_outer_stride;
-        const long indices_base = outer_at * out_outer_stride;
-        const long next_row = (task + 1) * data_outer_stride;
-        for (long done = 0; done < size; done += 256) {
-            const long run = min(size - done, 256L);
-            if (fetch_rows && task + 1 < tasks) {
-                fetch((__global const char *)&data[next_row] + done * pace, run * pace);
-            }
-            uint staged[256];
-            #pragma unroll 4
-            for (long n = 0; n < run; ++n) {
-                const long row = resolve_i64_i64(indices[indices_base + begin + done + n], length);
-                if (row >= 0) {
-                    staged[n] = data[data_base + row];
-                } else {
-                    staged[n] = 0;
-                    *bad_index = 1;
-                }
-            }
-            if (streaming) {
-                stream_private_b4(&out[out_base + begin + done], staged, run);
-            } else {
-                copy_private_b4(&out[out_base + begin + done], staged, run);
-            }
-        }
-    }
-}
-
-// Packs some columns of every row into a tile that stays in cache, and gathers from that.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_elements_b4_cpu_tiles_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int axis_stride, const int chunk_size, const int chunks, const int columns,
-    const int data_outer_stride, const int length, const int out_outer_stride,
-    const int out_positions_stride, const int positions, const int streaming, const int tasks,
-    const int tasks_per_item, const int tiles)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    uint packed[65536];  // every row of the tile's columns
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int chunk_flat = task / tiles;
-        const int tile = task - chunk_flat * tiles;
-        const int left = tile * columns;
-        const int width = min(out_positions_stride - left, columns);
-        const int outer_at = chunk_flat / chunks;
-        const int data_base = outer_at * data_outer_stride + left;
-        for (int row = 0; row < length; ++row) {
-            if (row + 4 < length) {
-                fetch(&data[data_base + (row + 4) * axis_stride], width * 4);
-            }
-            for (int n = 0; n < width; ++n) {
-                packed[row * columns + n] = data[data_base + row * axis_stride + n];
-            }
-        }
-        const int chunk = chunk_flat - outer_at * chunks;
-        const int begin = chunk * chunk_size;
-        const int size = min(positions - begin, chunk_size);
-        const int out_base = outer_at * out_outer_stride + left;
-        const int indices_base = outer_at * out_outer_stride + left;
-        for (int position = begin; position < begin + size; ++position) {
-            if (position + 4 < begin + size) {
-                fetch(&indices[indices_base + (position + 4) * out_positions_stride], width * 8);
-            }
-            uint staged[256];
-            #pragma unroll 4
-            for (int n = 0; n < width; ++n) {
-                const int row = resolve_i64_i32(indices[indices_base
-                        + position * out_positions_stride + n], length);
                 if (row >= 0) {
                     staged[n] = packed[row * columns + n];
                 } else {
@@ -326,74 +241,9 @@ void gather_elements_b4_cpu_tiles_i32(
                 }
             }
             if (streaming) {
-                stream_private_b4(&out[out_base + position * out_positions_stride], staged, width);
+                stream_copy_b4_private(&out[out_base + position * inner], staged, width);
             } else {
-                copy_private_b4(&out[out_base + position * out_positions_stride], staged, width);
-            }
-        }
-    }
-}
-
-// Packs some columns of every row into a tile that stays in cache, and gathers from that.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_elements_b4_cpu_tiles_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long axis_stride, const long chunk_size, const long chunks, const long columns,
-    const long data_outer_stride, const long length, const long out_outer_stride,
-    const long out_positions_stride, const long positions, const long streaming, const long tasks,
-    const long tasks_per_item, const long tiles)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    uint packed[65536];  // every row of the tile's columns
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long chunk_flat = task / tiles;
-        const long tile = task - chunk_flat * tiles;
-        const long left = tile * columns;
-        const long width = min(out_positions_stride - left, columns);
-        const long outer_at = chunk_flat / chunks;
-        const long data_base = outer_at * data_outer_stride + left;
-        for (long row = 0; row < length; ++row) {
-            if (row + 4 < length) {
-                fetch(&data[data_base + (row + 4) * axis_stride], width * 4);
-            }
-            for (long n = 0; n < width; ++n) {
-                packed[row * columns + n] = data[data_base + row * axis_stride + n];
-            }
-        }
-        const long chunk = chunk_flat - outer_at * chunks;
-        const long begin = chunk * chunk_size;
-        const long size = min(positions - begin, chunk_size);
-        const long out_base = outer_at * out_outer_stride + left;
-        const long indices_base = outer_at * out_outer_stride + left;
-        for (long position = begin; position < begin + size; ++position) {
-            if (position + 4 < begin + size) {
-                fetch(&indices[indices_base + (position + 4) * out_positions_stride], width * 8);
-            }
-            uint staged[256];
-            #pragma unroll 4
-            for (long n = 0; n < width; ++n) {
-                const long row = resolve_i64_i64(indices[indices_base
-                        + position * out_positions_stride + n], length);
-                if (row >= 0) {
-                    staged[n] = packed[row * columns + n];
-                } else {
-                    staged[n] = 0;
-                    *bad_index = 1;
-                }
-            }
-            if (streaming) {
-                stream_private_b4(&out[out_base + position * out_positions_stride], staged, width);
-            } else {
-                copy_private_b4(&out[out_base + position * out_positions_stride], staged, width);
+                copy_b4_private(&out[out_base + position * inner], staged, width);
             }
         }
     }
@@ -401,29 +251,30 @@ void gather_elements_b4_cpu_tiles_i64(
 
 // Gathers each column straight from the data.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_elements_b4_cpu_columns_i32(
+void AT_WIDTH(gather_elements_b4_cpu_columns)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int axis_stride, const int data_outer_stride, const int inner, const int length,
-    const int positions, const int tasks, const int tasks_per_item)
+    const index_t axis_stride, const index_t data_outer_stride, const index_t inner,
+    const index_t length, const index_t positions, const index_t tasks,
+    const index_t tasks_per_item)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int outer_at = task / positions;
-        const int data_base = outer_at * data_outer_stride;
-        const int out_base = task * inner;
-        const int indices_base = task * inner;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t indices_base = task * inner;
+        const index_t out_base = task * inner;
+        const index_t outer_at = task / positions;
+        const index_t data_base = outer_at * data_outer_stride;
         #pragma unroll 4
-        for (int n = 0; n < inner; ++n) {
-            const int row = resolve_i64_i32(indices[indices_base + n], length);
+        for (index_t n = 0; n < inner; ++n) {
+            const index_t row = resolve_i64(indices[indices_base + n], length);
             if (row >= 0) {
                 out[out_base + n] = data[data_base + row * axis_stride + n];
             } else {
@@ -436,143 +287,53 @@ void gather_elements_b4_cpu_columns_i32(
 
 // Gathers each column straight from the data.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_elements_b4_cpu_columns_i64(
+void AT_WIDTH(gather_elements_b4_cpu_columns_general)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long axis_stride, const long data_outer_stride, const long inner, const long length,
-    const long positions, const long tasks, const long tasks_per_item)
+    const index_t axis_stride, const index_t data_outer0_stride, const index_t data_outer1_stride,
+    const index_t data_outer2_stride, const index_t data_outer3_stride,
+    const index_t data_outer4_stride, const index_t inner, const index_t length,
+    const index_t out_outer0_stride, const index_t out_outer1_stride,
+    const index_t out_outer2_stride, const index_t out_outer3_stride,
+    const index_t out_outer4_stride, const index_t out_positions_stride, const index_t outer1,
+    const index_t outer2, const index_t outer3, const index_t outer4, const index_t positions,
+    const index_t tasks, const index_t tasks_per_item)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long outer_at = task / positions;
-        const long data_base = outer_at * data_outer_stride;
-        const long out_base = task * inner;
-        const long indices_base = task * inner;
-        #pragma unroll 4
-        for (long n = 0; n < inner; ++n) {
-            const long row = resolve_i64_i64(indices[indices_base + n], length);
-            if (row >= 0) {
-                out[out_base + n] = data[data_base + row * axis_stride + n];
-            } else {
-                out[out_base + n] = 0;
-                *bad_index = 1;
-            }
-        }
-    }
-}
-
-// Gathers each column straight from the data.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_elements_b4_cpu_columns_general_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int axis_stride, const int data_outer0_stride, const int data_outer1_stride,
-    const int data_outer2_stride, const int data_outer3_stride, const int data_outer4_stride,
-    const int inner, const int length, const int out_outer0_stride, const int out_outer1_stride,
-    const int out_outer2_stride, const int out_outer3_stride, const int out_outer4_stride,
-    const int out_positions_stride, const int outer1, const int outer2, const int outer3,
-    const int outer4, const int positions, const int tasks, const int tasks_per_item)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int outer_at4_flat = task / positions;
-        const int outer_at3_flat = outer_at4_flat / outer4;
-        const int outer_at2_flat = outer_at3_flat / outer3;
-        const int outer_at1_flat = outer_at2_flat / outer2;
-        const int outer_at0 = outer_at1_flat / outer1;
-        const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const int data_base =
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t outer_at4_flat = task / positions;
+        const index_t outer_at3_flat = outer_at4_flat / outer4;
+        const index_t outer_at2_flat = outer_at3_flat / outer3;
+        const index_t outer_at1_flat = outer_at2_flat / outer2;
+        const index_t outer_at0 = outer_at1_flat / outer1;
+        const index_t outer_at1 = outer_at1_flat - outer_at0 * outer1;
+        const index_t outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
+        const index_t outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
+        const index_t outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
+        const index_t position = task - outer_at4_flat * positions;
+        const index_t indices_base =
+                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
+                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
+                + outer_at4 * out_outer4_stride + position * out_positions_stride;
+        const index_t out_base =
+                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
+                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
+                + outer_at4 * out_outer4_stride + position * out_positions_stride;
+        const index_t data_base =
                 outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
                 + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
                 + outer_at4 * data_outer4_stride;
-        const int position = task - outer_at4_flat * positions;
-        const int out_base =
-                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
-                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
-                + outer_at4 * out_outer4_stride + position * out_positions_stride;
-        const int indices_base =
-                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
-                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
-                + outer_at4 * out_outer4_stride + position * out_positions_stride;
         #pragma unroll 4
-        for (int n = 0; n < inner; ++n) {
-            const int row = resolve_i64_i32(indices[indices_base + n], length);
-            if (row >= 0) {
-                out[out_base + n] = data[data_base + row * axis_stride + n];
-            } else {
-                out[out_base + n] = 0;
-                *bad_index = 1;
-            }
-        }
-    }
-}
-
-// Gathers each column straight from the data.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_elements_b4_cpu_columns_general_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long axis_stride, const long data_outer0_stride, const long data_outer1_stride,
-    const long data_outer2_stride, const long data_outer3_stride, const long data_outer4_stride,
-    const long inner, const long length, const long out_outer0_stride, const long out_outer1_stride,
-    const long out_outer2_stride, const long out_outer3_stride, const long out_outer4_stride,
-    const long out_positions_stride, const long outer1, const long outer2, const long outer3,
-    const long outer4, const long positions, const long tasks, const long tasks_per_item)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long outer_at4_flat = task / positions;
-        const long outer_at3_flat = outer_at4_flat / outer4;
-        const long outer_at2_flat = outer_at3_flat / outer3;
-        const long outer_at1_flat = outer_at2_flat / outer2;
-        const long outer_at0 = outer_at1_flat / outer1;
-        const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const long data_base =
-                outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
-                + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride;
-        const long position = task - outer_at4_flat * positions;
-        const long out_base =
-                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
-                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
-                + outer_at4 * out_outer4_stride + position * out_positions_stride;
-        const long indices_base =
-                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
-                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
-                + outer_at4 * out_outer4_stride + position * out_positions_stride;
-        #pragma unroll 4
-        for (long n = 0; n < inner; ++n) {
-            const long row = resolve_i64_i64(indices[indices_base + n], length);
+        for (index_t n = 0; n < inner; ++n) {
+            const index_t row = resolve_i64(indices[indices_base + n], length);
             if (row >= 0) {
                 out[out_base + n] = data[data_base + row * axis_stride + n];
             } else {
@@ -585,62 +346,128 @@ void gather_elements_b4_cpu_columns_general_i64(
 
 #else  // SCHEDULE_CPU
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
 {
     const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
+{
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(gather_elements_b4_gpu_elements_general)(
+    __global const uint *restrict data, const ulong data_start,
+    __global uint *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t axis_stride, const index_t count, const index_t data_stride0,
+    const index_t data_stride1, const index_t data_stride2, const index_t data_stride3,
+    const index_t data_stride4, const index_t data_stride5, const index_t length,
+    const index_t extent1, const index_t extent1_magic, const index_t extent2,
+    const index_t extent2_magic, const index_t extent3, const index_t extent3_magic,
+    const index_t extent4, const index_t extent4_magic, const index_t extent5,
+    const index_t extent5_magic)
+{
+    data += data_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    index_t rows[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        rows[n] = resolve_i64(indices[i], length);
+        bad |= rows[n] < 0;
+    }
+    uint values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        const index_t position4_flat = divide_by(i, extent5, extent5_magic);
+        const index_t position3_flat = divide_by(position4_flat, extent4, extent4_magic);
+        const index_t position2_flat = divide_by(position3_flat, extent3, extent3_magic);
+        const index_t position1_flat = divide_by(position2_flat, extent2, extent2_magic);
+        const index_t position0 = divide_by(position1_flat, extent1, extent1_magic);
+        const index_t position1 = position1_flat - position0 * extent1;
+        const index_t position2 = position2_flat - position1_flat * extent2;
+        const index_t position3 = position3_flat - position2_flat * extent3;
+        const index_t position4 = position4_flat - position3_flat * extent4;
+        const index_t position5 = i - position4_flat * extent5;
+        values[n] = rows[n] >= 0
+                ? data[position0 * data_stride0 + position1 * data_stride1
+                + position2 * data_stride2 + position3 * data_stride3 + position4 * data_stride4
+                + position5 * data_stride5 + rows[n] * axis_stride] : 0;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < count) {
+            out[i] = values[n];
+        }
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
 }
 
 #ifndef SCHEDULE_FALLBACK
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_elements_b4_gpu_elements_last_i32(
+void AT_WIDTH(gather_elements_b4_gpu_elements_last)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int data_outer_stride, const int length, const int positions_magic,
-    const int positions_shift)
+    const index_t count, const index_t data_outer_stride, const index_t length,
+    const index_t positions, const index_t positions_magic)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    int rows[8];
+    const index_t first = (index_t)get_group_id(0) * 2048 + get_local_id(0);
+    index_t rows[8];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
+        const index_t i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64(indices[i], length);
         bad |= rows[n] < 0;
     }
     uint values[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int outer_at = divide(i, positions_magic, positions_shift);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t outer_at = divide_by(i, positions, positions_magic);
         values[n] = rows[n] >= 0 ? data[outer_at * data_outer_stride + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
         }
@@ -650,58 +477,16 @@ void gather_elements_b4_gpu_elements_last_i32(
     }
 }
 
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+// Copies a slab of the data into the group's own memory, and gathers from there.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_elements_b4_gpu_elements_last_i64(
+void AT_WIDTH(gather_elements_b4_gpu_slab)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long data_outer_stride, const long length, const long positions)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    uint values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long outer_at = i / positions;
-        values[n] = rows[n] >= 0 ? data[outer_at * data_outer_stride + rows[n]] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Copies a slab of the data into local memory, and gathers from there.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_elements_b4_gpu_slab_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int axis_stride, const int data_outer_stride, const int length,
-    const int out_outer_stride, const int out_positions_stride, const int slab_cells,
-    const int slab_picks, const int tiles, const int tiles_magic, const int tiles_shift)
+    const index_t axis_stride, const index_t data_outer_stride, const index_t inner,
+    const index_t length, const index_t out_outer_stride, const index_t slab_cells,
+    const index_t slab_picks, const index_t tiles, const index_t tiles_magic)
 {
     data += data_start;
     out += out_start;
@@ -709,25 +494,24 @@ void gather_elements_b4_gpu_slab_i32(
     bad_index += bad_index_start;
 
     __local uint slab[8192];
-    const int task = get_group_id(0);
-    const int stack = divide(task, tiles_magic, tiles_shift);
-    const int tile = task - stack * tiles;
-    for (int done = 0; done < slab_cells; done += 2048) {
-        const int first = done + get_local_id(0);
+    const index_t task = (index_t)get_group_id(0);
+    const index_t stack = divide_by(task, tiles, tiles_magic);
+    const index_t tile = task - stack * tiles;
+    for (index_t done = 0; done < slab_cells; done += 2048) {
+        const index_t first = done + get_local_id(0);
         uint values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 8;
-            const int own_column = tile * 8 + column;
-            const bool exists = i < slab_cells && own_column < out_positions_stride;
-            const int step = i / 8;
-            values[n] = exists ? data[stack * data_outer_stride + step * axis_stride + own_column]
+            const index_t i = first + n * 256;
+            const index_t row = i / 8;
+            const index_t own_column = tile * 8 + i % 8;
+            const bool exists = i < slab_cells && own_column < inner;
+            values[n] = exists ? data[stack * data_outer_stride + own_column + row * axis_stride]
                     : 0;
         }
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
+            const index_t i = first + n * 256;
             if (i < slab_cells) {
                 slab[i] = values[n];
             }
@@ -736,108 +520,30 @@ void gather_elements_b4_gpu_slab_i32(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     bool bad = false;
-    for (int done = 0; done < slab_picks; done += 2048) {
-        const int first = done + get_local_id(0);
+    for (index_t done = 0; done < slab_picks; done += 2048) {
+        const index_t first = done + get_local_id(0);
         long picked[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 8;
-            const int own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < out_positions_stride;
-            const int step = i / 8;
-            picked[n] = exists ? indices[stack * out_outer_stride + step * out_positions_stride
-                    + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int row = resolve_i64_i32(picked[n], length);
-            bad |= row < 0;
-            const int column = i % 8;
-            const int own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < out_positions_stride;
-            if (exists) {
-                const int step = i / 8;
-                out[stack * out_outer_stride + step * out_positions_stride + own_column] = row < 0
-                        ? 0 : slab[column + row * 8];
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Copies a slab of the data into local memory, and gathers from there.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_elements_b4_gpu_slab_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long axis_stride, const long data_outer_stride, const long length,
-    const long out_outer_stride, const long out_positions_stride, const long slab_cells,
-    const long slab_picks, const long tiles)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    __local uint slab[8192];
-    const long task = get_group_id(0);
-    const long stack = task / tiles;
-    const long tile = task - stack * tiles;
-    for (long done = 0; done < slab_cells; done += 2048) {
-        const long first = done + get_local_id(0);
-        uint values[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long column = i % 8;
-            const long own_column = tile * 8 + column;
-            const bool exists = i < slab_cells && own_column < out_positions_stride;
-            const long step = i / 8;
-            values[n] = exists ? data[stack * data_outer_stride + step * axis_stride + own_column]
+            const index_t i = first + n * 256;
+            const index_t position = i / 8;
+            const index_t own_column = tile * 8 + i % 8;
+            const bool exists = i < slab_picks && own_column < inner;
+            picked[n] = exists ? indices[stack * out_outer_stride + position * inner + own_column]
                     : 0;
         }
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            if (i < slab_cells) {
-                slab[i] = values[n];
-            }
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    bool bad = false;
-    for (long done = 0; done < slab_picks; done += 2048) {
-        const long first = done + get_local_id(0);
-        long picked[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long column = i % 8;
-            const long own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < out_positions_stride;
-            const long step = i / 8;
-            picked[n] = exists ? indices[stack * out_outer_stride + step * out_positions_stride
-                    + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long row = resolve_i64_i64(picked[n], length);
+            const index_t i = first + n * 256;
+            const index_t position = i / 8;
+            const index_t own_column = tile * 8 + i % 8;
+            const bool exists = i < slab_picks && own_column < inner;
+            const index_t top_cell = i % 8;
+            const index_t row = resolve_i64(picked[n], length);
             bad |= row < 0;
-            const long column = i % 8;
-            const long own_column = tile * 8 + column;
-            const bool exists = i < slab_picks && own_column < out_positions_stride;
             if (exists) {
-                const long step = i / 8;
-                out[stack * out_outer_stride + step * out_positions_stride + own_column] = row < 0
-                        ? 0 : slab[column + row * 8];
+                out[stack * out_outer_stride + position * inner + own_column] = row < 0
+                        ? 0 : slab[top_cell + row * 8];
             }
         }
     }
@@ -848,462 +554,44 @@ void gather_elements_b4_gpu_slab_i64(
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_elements_b4_gpu_elements_i32(
+void AT_WIDTH(gather_elements_b4_gpu_elements)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int axis_stride, const int count, const int data_outer_stride, const int length,
-    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift)
+    const index_t axis_stride, const index_t count, const index_t data_outer_stride,
+    const index_t length, const index_t inner, const index_t inner_magic, const index_t positions,
+    const index_t positions_magic)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    int rows[8];
+    const index_t first = (index_t)get_group_id(0) * 2048 + get_local_id(0);
+    index_t rows[8];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
+        const index_t i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64(indices[i], length);
         bad |= rows[n] < 0;
     }
     uint values[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int column = i - position_flat * inner;
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position_flat = divide_by(i, inner, inner_magic);
+        const index_t outer_at = divide_by(position_flat, positions, positions_magic);
+        const index_t column = i - position_flat * inner;
         values[n] = rows[n] >= 0
                 ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_elements_b4_gpu_elements_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long axis_stride, const long count, const long data_outer_stride, const long inner,
-    const long length, const long positions)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    uint values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position_flat = i / inner;
-        const long column = i - position_flat * inner;
-        const long outer_at = position_flat / positions;
-        values[n] = rows[n] >= 0
-                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_elements_b4_gpu_elements_general_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int axis_stride, const int count, const int data_outer0_stride,
-    const int data_outer1_stride, const int data_outer2_stride, const int data_outer3_stride,
-    const int data_outer4_stride, const int length, const int out_outer0_stride,
-    const int out_outer1_stride, const int out_outer2_stride, const int out_outer3_stride,
-    const int out_outer4_stride, const int out_positions_stride, const int inner,
-    const int inner_magic, const int inner_shift, const int outer1, const int outer1_magic,
-    const int outer1_shift, const int outer2, const int outer2_magic, const int outer2_shift,
-    const int outer3, const int outer3_magic, const int outer3_shift, const int outer4,
-    const int outer4_magic, const int outer4_shift, const int positions, const int positions_magic,
-    const int positions_shift)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
-        const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
-        const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
-        const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
-        const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-        const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const int position = position_flat - outer_at4_flat * positions;
-        const int column = i - position_flat * inner;
-        rows[n] = resolve_i64_i32(indices[outer_at0 * out_outer0_stride
-                + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride
-                + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride
-                + position * out_positions_stride + column], length);
-        bad |= rows[n] < 0;
-    }
-    uint values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
-        const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
-        const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
-        const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
-        const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-        const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const int column = i - position_flat * inner;
-        values[n] = rows[n] >= 0
-                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
-                + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
-            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
-            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
-            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
-            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-            const int position = position_flat - outer_at4_flat * positions;
-            const int column = i - position_flat * inner;
-            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
-                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
-                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =
-                    values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_elements_b4_gpu_elements_general_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long axis_stride, const long count, const long data_outer0_stride,
-    const long data_outer1_stride, const long data_outer2_stride, const long data_outer3_stride,
-    const long data_outer4_stride, const long inner, const long length,
-    const long out_outer0_stride, const long out_outer1_stride, const long out_outer2_stride,
-    const long out_outer3_stride, const long out_outer4_stride, const long out_positions_stride,
-    const long outer1, const long outer2, const long outer3, const long outer4,
-    const long positions)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position_flat = i / inner;
-        const long outer_at4_flat = position_flat / positions;
-        const long outer_at3_flat = outer_at4_flat / outer4;
-        const long outer_at2_flat = outer_at3_flat / outer3;
-        const long outer_at1_flat = outer_at2_flat / outer2;
-        const long outer_at0 = outer_at1_flat / outer1;
-        const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const long position = position_flat - outer_at4_flat * positions;
-        const long column = i - position_flat * inner;
-        rows[n] = resolve_i64_i64(indices[outer_at0 * out_outer0_stride
-                + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride
-                + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride
-                + position * out_positions_stride + column], length);
-        bad |= rows[n] < 0;
-    }
-    uint values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position_flat = i / inner;
-        const long outer_at4_flat = position_flat / positions;
-        const long outer_at3_flat = outer_at4_flat / outer4;
-        const long outer_at2_flat = outer_at3_flat / outer3;
-        const long outer_at1_flat = outer_at2_flat / outer2;
-        const long outer_at0 = outer_at1_flat / outer1;
-        const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const long column = i - position_flat * inner;
-        values[n] = rows[n] >= 0
-                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
-                + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            const long position_flat = i / inner;
-            const long outer_at4_flat = position_flat / positions;
-            const long outer_at3_flat = outer_at4_flat / outer4;
-            const long outer_at2_flat = outer_at3_flat / outer3;
-            const long outer_at1_flat = outer_at2_flat / outer2;
-            const long outer_at0 = outer_at1_flat / outer1;
-            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-            const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-            const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-            const long position = position_flat - outer_at4_flat * positions;
-            const long column = i - position_flat * inner;
-            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
-                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
-                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =
-                    values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void gather_elements_b4_fallback_elements_general_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int axis_stride, const int count, const int data_outer0_stride,
-    const int data_outer1_stride, const int data_outer2_stride, const int data_outer3_stride,
-    const int data_outer4_stride, const int length, const int out_outer0_stride,
-    const int out_outer1_stride, const int out_outer2_stride, const int out_outer3_stride,
-    const int out_outer4_stride, const int out_positions_stride, const int inner,
-    const int inner_magic, const int inner_shift, const int outer1, const int outer1_magic,
-    const int outer1_shift, const int outer2, const int outer2_magic, const int outer2_shift,
-    const int outer3, const int outer3_magic, const int outer3_shift, const int outer4,
-    const int outer4_magic, const int outer4_shift, const int positions, const int positions_magic,
-    const int positions_shift)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    int rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
-        const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
-        const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
-        const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
-        const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-        const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const int position = position_flat - outer_at4_flat * positions;
-        const int column = i - position_flat * inner;
-        rows[n] = resolve_i64_i32(indices[outer_at0 * out_outer0_stride
-                + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride
-                + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride
-                + position * out_positions_stride + column], length);
-        bad |= rows[n] < 0;
-    }
-    uint values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
-        const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
-        const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
-        const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
-        const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-        const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const int column = i - position_flat * inner;
-        values[n] = rows[n] >= 0
-                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
-                + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
-            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
-            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
-            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
-            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-            const int position = position_flat - outer_at4_flat * positions;
-            const int column = i - position_flat * inner;
-            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
-                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
-                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =
-                    values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void gather_elements_b4_fallback_elements_general_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long axis_stride, const long count, const long data_outer0_stride,
-    const long data_outer1_stride, const long data_outer2_stride, const long data_outer3_stride,
-    const long data_outer4_stride, const long inner, const long length,
-    const long out_outer0_stride, const long out_outer1_stride, const long out_outer2_stride,
-    const long out_outer3_stride, const long out_outer4_stride, const long out_positions_stride,
-    const long outer1, const long outer2, const long outer3, const long outer4,
-    const long positions)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long position_flat = i / inner;
-        const long outer_at4_flat = position_flat / positions;
-        const long outer_at3_flat = outer_at4_flat / outer4;
-        const long outer_at2_flat = outer_at3_flat / outer3;
-        const long outer_at1_flat = outer_at2_flat / outer2;
-        const long outer_at0 = outer_at1_flat / outer1;
-        const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const long position = position_flat - outer_at4_flat * positions;
-        const long column = i - position_flat * inner;
-        rows[n] = resolve_i64_i64(indices[outer_at0 * out_outer0_stride
-                + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride
-                + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride
-                + position * out_positions_stride + column], length);
-        bad |= rows[n] < 0;
-    }
-    uint values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long position_flat = i / inner;
-        const long outer_at4_flat = position_flat / positions;
-        const long outer_at3_flat = outer_at4_flat / outer4;
-        const long outer_at2_flat = outer_at3_flat / outer3;
-        const long outer_at1_flat = outer_at2_flat / outer2;
-        const long outer_at0 = outer_at1_flat / outer1;
-        const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-        const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-        const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-        const long column = i - position_flat * inner;
-        values[n] = rows[n] >= 0
-                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
-                + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            const long position_flat = i / inner;
-            const long outer_at4_flat = position_flat / positions;
-            const long outer_at3_flat = outer_at4_flat / outer4;
-            const long outer_at2_flat = outer_at3_flat / outer3;
-            const long outer_at1_flat = outer_at2_flat / outer2;
-            const long outer_at0 = outer_at1_flat / outer1;
-            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
-            const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
-            const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
-            const long position = position_flat - outer_at4_flat * positions;
-            const long column = i - position_flat * inner;
-            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
-                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
-                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =
-                    values[n];
         }
     }
     if (bad) {

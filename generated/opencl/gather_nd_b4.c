@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "b4", -1},
@@ -16,120 +16,76 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    CPU_SHORT_ROWS_LAST_I32,
-    CPU_SHORT_ROWS_LAST_I64,
-    CPU_ROWS_LAST_I32,
-    CPU_ROWS_LAST_I64,
-    CPU_SHORT_SLICES_I32,
-    CPU_SHORT_SLICES_I64,
-    CPU_SLICES_I32,
-    CPU_SLICES_I64,
-    GPU_ELEMENTS_LAST_I32,
-    GPU_ELEMENTS_LAST_I64,
-    GPU_PACKS_I32,
-    GPU_PACKS_I64,
-    GPU_ELEMENTS_I32,
-    GPU_ELEMENTS_I64,
-    FALLBACK_ELEMENTS_I32,
-    FALLBACK_ELEMENTS_I64,
+    CPU_SHORT_ROWS_LAST, CPU_ROWS_LAST, CPU_SHORT_SLICES, CPU_SLICES, GPU_ELEMENTS_LAST, GPU_PACKS,
+    GPU_ELEMENTS, FALLBACK_ELEMENTS,
 };
 
 static const opsmith_function function_table[] = {
-    {"gather_nd_b4_cpu_short_rows_last_i32", 1, 32, NULL},
-    {"gather_nd_b4_cpu_short_rows_last_i64", 1, 64, NULL},
-    {"gather_nd_b4_cpu_rows_last_i32", 1, 32, NULL},
-    {"gather_nd_b4_cpu_rows_last_i64", 1, 64, NULL},
-    {"gather_nd_b4_cpu_short_slices_i32", 1, 32, NULL},
-    {"gather_nd_b4_cpu_short_slices_i64", 1, 64, NULL},
-    {"gather_nd_b4_cpu_slices_i32", 1, 32, NULL},
-    {"gather_nd_b4_cpu_slices_i64", 1, 64, NULL},
-    {"gather_nd_b4_gpu_elements_last_i32", 256, 32, NULL},
-    {"gather_nd_b4_gpu_elements_last_i64", 256, 64, NULL},
-    {"gather_nd_b4_gpu_packs_i32", 256, 32, NULL},
-    {"gather_nd_b4_gpu_packs_i64", 256, 64, NULL},
-    {"gather_nd_b4_gpu_elements_i32", 256, 32, NULL},
-    {"gather_nd_b4_gpu_elements_i64", 256, 64, NULL},
-    {"gather_nd_b4_fallback_elements_i32", 32, 32, NULL},
-    {"gather_nd_b4_fallback_elements_i64", 32, 64, NULL},
+    TWINS(CPU_SHORT_ROWS_LAST, "gather_nd_b4_cpu_short_rows_last", CPU, 1),
+    TWINS(CPU_ROWS_LAST, "gather_nd_b4_cpu_rows_last", CPU, 1),
+    TWINS(CPU_SHORT_SLICES, "gather_nd_b4_cpu_short_slices", CPU, 1),
+    TWINS(CPU_SLICES, "gather_nd_b4_cpu_slices", CPU, 1),
+    TWINS(GPU_ELEMENTS_LAST, "gather_nd_b4_gpu_elements_last", GPU, 256),
+    TWINS(GPU_PACKS, "gather_nd_b4_gpu_packs", GPU, 256),
+    TWINS(GPU_ELEMENTS, "gather_nd_b4_gpu_elements", GPU, 256),
+    TWINS(FALLBACK_ELEMENTS, "gather_nd_b4_gpu_elements", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
     const opsmith_shape data_shape = call->shapes[DATA];
     const opsmith_shape indices_shape = call->shapes[INDICES];
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (opsmith_rank_of(data_shape) > 6) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "data has rank %" PRId64 ", but max_rank is 6", opsmith_rank_of(data_shape));
-    }
-    const int64_t tuple_size =
-            opsmith_extent_at(indices_shape, MINUS(opsmith_rank_of(indices_shape), 1));
-    if (!(opsmith_rank_of(indices_shape) > 0 && tuple_size >= 1
-            && tuple_size <= opsmith_rank_of(data_shape))) {
-        const opsmith_text text0 = opsmith_shape_text(data_shape);
-        const opsmith_text text1 = opsmith_shape_text(indices_shape);
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "data has shape %s and indices has shape %s, but the last extent "
-                "of indices must be from 1 to the data's rank", text0.text, text1.text);
-    }
-    if (MINUS(SUM(MINUS(opsmith_rank_of(indices_shape), 1), opsmith_rank_of(data_shape)),
-            tuple_size) > 12) {
-        return opsmith_refuse(call, OPSMITH_ERROR_RANK,
-                "the slices would have rank %" PRId64 ", over the limit of rank 12",
-                MINUS(SUM(MINUS(opsmith_rank_of(indices_shape), 1), opsmith_rank_of(data_shape)),
-                tuple_size));
-    }
+    REQUIRE(RANK_OF(data_shape) <= 6, RANK, "data has rank %" PRId64 ", but max_rank is 6",
+            RANK_OF(data_shape));
+    const int64_t tuple_size = EXTENT_AT(indices_shape, MINUS(RANK_OF(indices_shape), 1));
+    REQUIRE(RANK_OF(indices_shape) > 0 && tuple_size >= 1 && tuple_size <= RANK_OF(data_shape),
+            SHAPE, "data has shape %s and indices has shape %s, but the last extent "
+            "of indices must be from 1 to the data's rank", SHAPE_TEXT(data_shape),
+            SHAPE_TEXT(indices_shape));
+    REQUIRE(MINUS(SUM(MINUS(RANK_OF(indices_shape), 1), RANK_OF(data_shape)), tuple_size) <= 12,
+            RANK, "the slices would have rank %" PRId64 ", over the limit of rank 12",
+            MINUS(SUM(MINUS(RANK_OF(indices_shape), 1), RANK_OF(data_shape)), tuple_size));
     const opsmith_shape tuples =
-            opsmith_keep_dims(indices_shape,
-            MINUS(opsmith_power_of_two(MINUS(opsmith_rank_of(indices_shape), 1)), 1));
-    const int64_t indexed = MINUS(opsmith_power_of_two(tuple_size), 1);
-    const opsmith_shape picked = opsmith_joined(tuples, opsmith_drop_dims(data_shape, indexed));
+            KEEP_DIMS(indices_shape, MINUS(POWER_OF_TWO(MINUS(RANK_OF(indices_shape), 1)), 1));
+    const int64_t indexed = MINUS(POWER_OF_TWO(tuple_size), 1);
+    const opsmith_shape picked = JOINED(tuples, DROP_DIMS(data_shape, indexed));
     call->shapes[OUT] = picked;
 
-    const int64_t length0 = opsmith_extent_at(data_shape, 0);
-    const int64_t length1 = opsmith_extent_at(data_shape, 1);
-    const int64_t length2 = opsmith_extent_at(data_shape, 2);
-    const int64_t length3 = opsmith_extent_at(data_shape, 3);
-    const int64_t length4 = opsmith_extent_at(data_shape, 4);
-    const int64_t length5 = opsmith_extent_at(data_shape, 5);
-    const int64_t positions = opsmith_count_of(overflowed, tuples);
-    const int64_t data_count = opsmith_count_of(overflowed, data_shape);
-    const int64_t indices_count = opsmith_count_of(overflowed, indices_shape);
-    const int64_t out_count = opsmith_count_of(overflowed, picked);
+    const int64_t length0 = EXTENT_AT(data_shape, 0);
+    const int64_t length1 = EXTENT_AT(data_shape, 1);
+    const int64_t length2 = EXTENT_AT(data_shape, 2);
+    const int64_t length3 = EXTENT_AT(data_shape, 3);
+    const int64_t length4 = EXTENT_AT(data_shape, 4);
+    const int64_t length5 = EXTENT_AT(data_shape, 5);
+    const int64_t positions = COUNT_OF(tuples);
+    const int64_t data_count = COUNT_OF(data_shape);
+    const int64_t indices_count = COUNT_OF(indices_shape);
+    const int64_t out_count = COUNT_OF(picked);
     const int64_t largest_tensor = MOST(data_count, indices_count, out_count);
-    const int64_t length = opsmith_count_of(overflowed, opsmith_keep_dims(data_shape, indexed));
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096));
-    const int64_t is_large = PRODUCT(opsmith_count_of(overflowed, picked), 4) >= 8388608;
-    const int64_t inner = opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, indexed));
-    const int64_t reach2 = MOST(largest_tensor, SUM(MOST(positions, inner, length), 4096));
-    const int64_t count = PRODUCT(positions, inner);
+    const int64_t length = COUNT_OF(KEEP_DIMS(data_shape, indexed));
+    const int64_t is_large = PRODUCT(COUNT_OF(picked), 4) >= 8388608;
+    const int64_t axis_stride = COUNT_OF(DROP_DIMS(data_shape, indexed));
+    const int64_t count = PRODUCT(positions, axis_stride);
+
+    /* There is nothing to write. */
+    if (COUNT_OF(picked) == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
     if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (opsmith_count_of(overflowed, picked) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* Rows are short. */
-        if (opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, indexed)) == 1
-                && MOST(positions, length) <= 64) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "short_rows_last_i32" : "short_rows_last_i64";
-            opsmith_add_launch(call, narrow ? CPU_SHORT_ROWS_LAST_I32 : CPU_SHORT_ROWS_LAST_I64, 1,
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tuple_size, length0, length1, length2, length3, length4, length5,
-                    positions));
+        if (COUNT_OF(DROP_DIMS(data_shape, indexed)) == 1 && MOST(positions, length) <= 64) {
+            CHOOSE("short_rows_last", MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096)));
+            LAUNCH(CPU_SHORT_ROWS_LAST, 1, (DATA, OUT, INDICES, BAD_INDEX),
+                    (length0, length1, length2, length3, length4, length5, positions, tuple_size));
             return OPSMITH_OK;
         }
 
         /* The axis is innermost. */
-        if (opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, indexed)) == 1) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "rows_last_i32" : "rows_last_i64";
+        if (COUNT_OF(DROP_DIMS(data_shape, indexed)) == 1) {
+            CHOOSE("rows_last", MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096)));
             const int64_t chunks = CEIL_DIV(positions, 4096);
             const int64_t row_bytes = PRODUCT(length, 4);
             const int64_t read_cost = row_bytes <= PRODUCT(positions, 64) && positions <= 4096
@@ -138,121 +94,70 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(positions, 4096), read_cost), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
             const int64_t streaming = is_large && PRODUCT(positions, 4) >= 512;
-            opsmith_add_launch(call, narrow ? CPU_ROWS_LAST_I32 : CPU_ROWS_LAST_I64,
-                    CEIL_DIV(chunks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tuple_size, length0, length1, length2, length3, length4, length5,
-                    positions, streaming, chunks, tasks_per_item));
+            LAUNCH(CPU_ROWS_LAST, CEIL_DIV(chunks, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (length0, length1, length2, length3, length4, length5, positions, streaming,
+                    chunks, tasks_per_item, tuple_size));
             return OPSMITH_OK;
         }
 
         /* Slices are short. */
-        if (inner < 16) {
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "short_slices_i32" : "short_slices_i64";
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner, 1));
+        if (axis_stride < 16) {
+            CHOOSE("short_slices",
+                    MOST(largest_tensor, SUM(MOST(positions, axis_stride, length), 4096)));
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(axis_stride, 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(positions, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_SHORT_SLICES_I32 : CPU_SHORT_SLICES_I64,
-                    CEIL_DIV(positions, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tuple_size, inner, length0, length1, length2, length3, length4,
-                    length5, positions, tasks_per_item));
+            LAUNCH(CPU_SHORT_SLICES, CEIL_DIV(positions, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (axis_stride, length0, length1, length2, length3, length4, length5, positions,
+                    tasks_per_item, tuple_size));
             return OPSMITH_OK;
         }
 
         /* Each index picks a run of elements. */
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "slices_i32" : "slices_i64";
-        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner, 1));
+        CHOOSE("slices", MOST(largest_tensor, SUM(MOST(positions, axis_stride, length), 4096)));
+        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(axis_stride, 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(positions, 256), worthwhile_tasks);
-        const int64_t streaming = is_large && PRODUCT(inner, 4) >= 512;
-        opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
-                CEIL_DIV(positions, tasks_per_item),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(inner, tuple_size, length0, length1, length2, length3, length4,
-                length5, streaming, positions, tasks_per_item));
+        const int64_t streaming = is_large && PRODUCT(axis_stride, 4) >= 512;
+        LAUNCH(CPU_SLICES, CEIL_DIV(positions, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                (axis_stride, length0, length1, length2, length3, length4, length5, streaming,
+                positions, tasks_per_item, tuple_size));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (opsmith_count_of(overflowed, picked) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* One output for each index read. */
-        const int64_t reach3 = MOST(largest_tensor, SUM(count, 128));
-        const int64_t narrow = reach3 <= narrow_limit;
-        call->variant = narrow ? "elements_i32" : "elements_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(count, 128),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, tuple_size, length0, length1, length2, length3, length4,
-                    length5, inner, DIVISOR(inner)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(count, 128),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(inner, count, tuple_size, length0, length1, length2, length3,
-                    length4, length5));
-        }
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (opsmith_count_of(overflowed, picked) == 0) {
-        call->variant = "empty";
+        CHOOSE("elements", MOST(largest_tensor, SUM(count, 128)));
+        LAUNCH(FALLBACK_ELEMENTS, CEIL_DIV(count, 128), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, length0, length1, length2, length3, length4, length5, tuple_size,
+                DIVISOR(axis_stride)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    if (opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, indexed)) == 1) {
-        const int64_t reach3 = MOST(largest_tensor, SUM(positions, 1024));
-        const int64_t narrow = reach3 <= narrow_limit;
-        call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
-        opsmith_add_launch(call, narrow ? GPU_ELEMENTS_LAST_I32 : GPU_ELEMENTS_LAST_I64,
-                CEIL_DIV(positions, 1024), OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(positions, tuple_size, length0, length1, length2, length3, length4,
-                length5));
+    if (COUNT_OF(DROP_DIMS(data_shape, indexed)) == 1) {
+        CHOOSE("elements_last", MOST(largest_tensor, SUM(positions, 1024)));
+        LAUNCH(GPU_ELEMENTS_LAST, CEIL_DIV(positions, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (positions, length0, length1, length2, length3, length4, length5, tuple_size));
         return OPSMITH_OK;
     }
 
     /* A slice is a whole number of 16-byte packs. */
-    if (aligned && MOD(inner, 4) == 0) {
-        const int64_t packs = DIV(inner, 4);
+    if (call->aligned && MOD(axis_stride, 4) == 0) {
+        const int64_t packs = DIV(axis_stride, 4);
         const int64_t count2 = PRODUCT(positions, packs);
-        const int64_t reach3 = MOST(largest_tensor, SUM(count2, 1024));
-        const int64_t narrow = reach3 <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        if (narrow) {
-            opsmith_add_launch(call, GPU_PACKS_I32, CEIL_DIV(count2, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(inner, count2, tuple_size, length0, length1, length2, length3,
-                    length4, length5, packs, DIVISOR(packs)));
-        } else {
-            opsmith_add_launch(call, GPU_PACKS_I64, CEIL_DIV(count2, 1024),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(inner, count2, tuple_size, length0, length1, length2, length3,
-                    length4, length5, packs));
-        }
+        CHOOSE("packs", MOST(largest_tensor, SUM(count2, 1024)));
+        LAUNCH(GPU_PACKS, CEIL_DIV(count2, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (axis_stride, count2, length0, length1, length2, length3, length4, length5,
+                tuple_size, DIVISOR(packs)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t reach3 = MOST(largest_tensor, SUM(count, 1024));
-    const int64_t narrow = reach3 <= narrow_limit;
-    call->variant = narrow ? "elements_i32" : "elements_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(count, 1024),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, tuple_size, length0, length1, length2, length3, length4,
-                length5, inner, DIVISOR(inner)));
-    } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(count, 1024),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(inner, count, tuple_size, length0, length1, length2, length3,
-                length4, length5));
-    }
+    CHOOSE("elements", MOST(largest_tensor, SUM(count, 1024)));
+    LAUNCH(GPU_ELEMENTS, CEIL_DIV(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+            (count, length0, length1, length2, length3, length4, length5, tuple_size,
+            DIVISOR(axis_stride)));
     return OPSMITH_OK;
 }
 
@@ -263,14 +168,12 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 16,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -10,6 +10,19 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -27,120 +40,27 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
-// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
-static inline int locate_i64_i32(__global const long *tuple, const int apart, const int size,
-        const int first, const int length0, const int length1, const int length2,
-        const int length3, const int length4, const int length5)
-{
-    int row = 0;
-    bool bad = false;
-    const int at0 = resolve_i64_i32(tuple[0], length0);
-    bad |= at0 < 0;
-    row = row * length0 + at0;
-    if (size > 1) {
-        const int at1 = resolve_i64_i32(tuple[apart], length1);
-        bad |= at1 < 0;
-        row = row * length1 + at1;
-    }
-    if (size > 2) {
-        const int at2 = resolve_i64_i32(tuple[apart * 2], length2);
-        bad |= at2 < 0;
-        row = row * length2 + at2;
-    }
-    if (size > 3) {
-        const int at3 = resolve_i64_i32(tuple[apart * 3], length3);
-        bad |= at3 < 0;
-        row = row * length3 + at3;
-    }
-    if (size > 4) {
-        const int at4 = resolve_i64_i32(tuple[apart * 4], length4);
-        bad |= at4 < 0;
-        row = row * length4 + at4;
-    }
-    if (size > 5) {
-        const int at5 = resolve_i64_i32(tuple[apart * 5], length5);
-        bad |= at5 < 0;
-        row = row * length5 + at5;
-    }
-    return bad ? -1 : first + row;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
-
-// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
-static inline long locate_i64_i64(__global const long *tuple, const long apart, const long size,
-        const long first, const long length0, const long length1, const long length2,
-        const long length3, const long length4, const long length5)
-{
-    long row = 0;
-    bool bad = false;
-    const long at0 = resolve_i64_i64(tuple[0], length0);
-    bad |= at0 < 0;
-    row = row * length0 + at0;
-    if (size > 1) {
-        const long at1 = resolve_i64_i64(tuple[apart], length1);
-        bad |= at1 < 0;
-        row = row * length1 + at1;
-    }
-    if (size > 2) {
-        const long at2 = resolve_i64_i64(tuple[apart * 2], length2);
-        bad |= at2 < 0;
-        row = row * length2 + at2;
-    }
-    if (size > 3) {
-        const long at3 = resolve_i64_i64(tuple[apart * 3], length3);
-        bad |= at3 < 0;
-        row = row * length3 + at3;
-    }
-    if (size > 4) {
-        const long at4 = resolve_i64_i64(tuple[apart * 4], length4);
-        bad |= at4 < 0;
-        row = row * length4 + at4;
-    }
-    if (size > 5) {
-        const long at5 = resolve_i64_i64(tuple[apart * 5], length5);
-        bad |= at5 < 0;
-        row = row * length5 + at5;
-    }
-    return bad ? -1 : first + row;
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b4(__global uint *restrict to,
-        __private const uint *restrict from, const size_t count)
+static inline void stream_copy_b4_private(__global uint *restrict to, const uint *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b4(__global uint *restrict to, __private const uint *restrict from,
+static inline void copy_b4_private(__global uint *restrict to, const uint *restrict from,
         const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
@@ -158,8 +78,8 @@ static inline void stream_and_fetch_b4(__global uint *restrict to,
     }
     for (; n + 16 <= count; n += 16) {
         PREFETCH(soon + n);
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
@@ -173,7 +93,7 @@ static inline void fetch(__global const void *start, const size_t bytes)
     }
 }
 
-static inline void copy_global_b4(__global uint *restrict to, __global const uint *restrict from,
+static inline void copy_b4(__global uint *restrict to, __global const uint *restrict from,
         const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
@@ -181,51 +101,76 @@ static inline void copy_global_b4(__global uint *restrict to, __global const uin
     }
 }
 
-// Gathers along each row.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_nd_b4_cpu_short_rows_last_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int indices_positions_stride, const int length0, const int length1, const int length2,
-    const int length3, const int length4, const int length5, const int positions)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
+#endif  // READ_BEFORE
 
-    for (int n = 0; n < positions; ++n) {
-        const int row = locate_i64_i32(&indices[n * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        if (row >= 0) {
-            out[n] = data[row];
-        } else {
-            out[n] = 0;
-            *bad_index = 1;
-        }
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    if (LIKELY((ulong)index < (ulong)length)) {
+        return index;
     }
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
+#define locate_i64 AT_WIDTH(locate_i64)
+static inline index_t locate_i64(__global const long *tuple, const index_t first,
+        const index_t apart, const index_t size, const index_t length0, const index_t length1,
+        const index_t length2, const index_t length3, const index_t length4, const index_t length5)
+{
+    index_t row = 0;
+    bool bad = false;
+    const index_t at0 = resolve_i64(tuple[0], length0);
+    bad |= at0 < 0;
+    row = row * length0 + at0;
+    if (size > 1) {
+        const index_t at1 = resolve_i64(tuple[apart], length1);
+        bad |= at1 < 0;
+        row = row * length1 + at1;
+    }
+    if (size > 2) {
+        const index_t at2 = resolve_i64(tuple[apart * 2], length2);
+        bad |= at2 < 0;
+        row = row * length2 + at2;
+    }
+    if (size > 3) {
+        const index_t at3 = resolve_i64(tuple[apart * 3], length3);
+        bad |= at3 < 0;
+        row = row * length3 + at3;
+    }
+    if (size > 4) {
+        const index_t at4 = resolve_i64(tuple[apart * 4], length4);
+        bad |= at4 < 0;
+        row = row * length4 + at4;
+    }
+    if (size > 5) {
+        const index_t at5 = resolve_i64(tuple[apart * 5], length5);
+        bad |= at5 < 0;
+        row = row * length5 + at5;
+    }
+    return bad ? -1 : first + row;
 }
 
 // Gathers along each row.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_nd_b4_cpu_short_rows_last_i64(
+void AT_WIDTH(gather_nd_b4_cpu_short_rows_last)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long indices_positions_stride, const long length0, const long length1, const long length2,
-    const long length3, const long length4, const long length5, const long positions)
+    const index_t length0, const index_t length1, const index_t length2, const index_t length3,
+    const index_t length4, const index_t length5, const index_t positions, const index_t tuple_size)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    for (long n = 0; n < positions; ++n) {
-        const long row = locate_i64_i64(&indices[n * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
+    for (index_t n = 0; n < positions; ++n) {
+        const index_t row = locate_i64(&indices[n * tuple_size], 0, 1, tuple_size, length0,
+                length1, length2, length3, length4, length5);
         if (row >= 0) {
             out[n] = data[row];
         } else {
@@ -237,33 +182,32 @@ void gather_nd_b4_cpu_short_rows_last_i64(
 
 // Gathers along each row while the next row is fetched.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_nd_b4_cpu_rows_last_i32(
+void AT_WIDTH(gather_nd_b4_cpu_rows_last)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int indices_positions_stride, const int length0, const int length1, const int length2,
-    const int length3, const int length4, const int length5, const int positions,
-    const int streaming, const int tasks, const int tasks_per_item)
+    const index_t length0, const index_t length1, const index_t length2, const index_t length3,
+    const index_t length4, const index_t length5, const index_t positions, const index_t streaming,
+    const index_t tasks, const index_t tasks_per_item, const index_t tuple_size)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int begin = task * 4096;
-        const int size = min(positions - begin, 4096);
-        for (int done = 0; done < size; done += 256) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t begin = task * 4096;
+        const index_t size = min(positions - begin, (index_t)4096);
+        for (index_t done = 0; done < size; done += 256) {
+            const index_t run = min(size - done, (index_t)256);
             uint staged[256];
-            const int run = min(size - done, 256);
             #pragma unroll 4
-            for (int n = 0; n < run; ++n) {
-                const int row = locate_i64_i32(&indices[(begin + done
-                        + n) * indices_positions_stride], 1, indices_positions_stride, 0, length0,
-                        length1, length2, length3, length4, length5);
+            for (index_t n = 0; n < run; ++n) {
+                const index_t row = locate_i64(&indices[(begin + done + n) * tuple_size], 0, 1,
+                        tuple_size, length0, length1, length2, length3, length4, length5);
                 if (row >= 0) {
                     staged[n] = data[row];
                 } else {
@@ -272,54 +216,9 @@ void gather_nd_b4_cpu_rows_last_i32(
                 }
             }
             if (streaming) {
-                stream_private_b4(&out[begin + done], staged, run);
+                stream_copy_b4_private(&out[begin + done], staged, run);
             } else {
-                copy_private_b4(&out[begin + done], staged, run);
-            }
-        }
-    }
-}
-
-// Gathers along each row while the next row is fetched.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_nd_b4_cpu_rows_last_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long indices_positions_stride, const long length0, const long length1, const long length2,
-    const long length3, const long length4, const long length5, const long positions,
-    const long streaming, const long tasks, const long tasks_per_item)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long begin = task * 4096;
-        const long size = min(positions - begin, 4096L);
-        for (long done = 0; done < size; done += 256) {
-            uint staged[256];
-            const long run = min(size - done, 256L);
-            #pragma unroll 4
-            for (long n = 0; n < run; ++n) {
-                const long row = locate_i64_i64(&indices[(begin + done
-                        + n) * indices_positions_stride], 1, indices_positions_stride, 0, length0,
-                        length1, length2, length3, length4, length5);
-                if (row >= 0) {
-                    staged[n] = data[row];
-                } else {
-                    staged[n] = 0;
-                    *bad_index = 1;
-                }
-            }
-            if (streaming) {
-                stream_private_b4(&out[begin + done], staged, run);
-            } else {
-                copy_private_b4(&out[begin + done], staged, run);
+                copy_b4_private(&out[begin + done], staged, run);
             }
         }
     }
@@ -327,34 +226,35 @@ void gather_nd_b4_cpu_rows_last_i64(
 
 // Copies one slice for each index, fetching the slices that come next.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_nd_b4_cpu_short_slices_i32(
+void AT_WIDTH(gather_nd_b4_cpu_short_slices)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int indices_positions_stride, const int inner, const int length0, const int length1,
-    const int length2, const int length3, const int length4, const int length5, const int tasks,
-    const int tasks_per_item)
+    const index_t inner, const index_t length0, const index_t length1, const index_t length2,
+    const index_t length3, const index_t length4, const index_t length5, const index_t tasks,
+    const index_t tasks_per_item, const index_t tuple_size)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int row = locate_i64_i32(&indices[task * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        const int out_base = task * inner;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t indices_base = task * tuple_size;
+        const index_t row = locate_i64(&indices[indices_base], 0, 1, tuple_size, length0, length1,
+                length2, length3, length4, length5);
+        const index_t out_base = task * inner;
         if (row < 0) {
             *bad_index = 1;
-            for (int n = 0; n < inner; ++n) {
+            for (index_t n = 0; n < inner; ++n) {
                 out[out_base + n] = 0;
             }
         } else {
             #pragma unroll 1
-            for (int n = 0; n < inner; ++n) {
+            for (index_t n = 0; n < inner; ++n) {
                 out[out_base + n] = data[row * inner + n];
             }
         }
@@ -363,223 +263,65 @@ void gather_nd_b4_cpu_short_slices_i32(
 
 // Copies one slice for each index, fetching the slices that come next.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_nd_b4_cpu_short_slices_i64(
+void AT_WIDTH(gather_nd_b4_cpu_slices)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long indices_positions_stride, const long inner, const long length0, const long length1,
-    const long length2, const long length3, const long length4, const long length5,
-    const long tasks, const long tasks_per_item)
+    const index_t inner, const index_t length0, const index_t length1, const index_t length2,
+    const index_t length3, const index_t length4, const index_t length5, const index_t streaming,
+    const index_t tasks, const index_t tasks_per_item, const index_t tuple_size)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long row = locate_i64_i64(&indices[task * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        const long out_base = task * inner;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t next = min(task + 4, end_task - 1);
+        const index_t next_row =
+                locate_i64(&indices[next * tuple_size], 0, 1, tuple_size, length0, length1,
+                length2, length3, length4, length5);
+        __global const uint *soon = &data[max(next_row, (index_t)0) * inner];
+        const index_t indices_base = task * tuple_size;
+        const index_t row = locate_i64(&indices[indices_base], 0, 1, tuple_size, length0, length1,
+                length2, length3, length4, length5);
+        const index_t out_base = task * inner;
         if (row < 0) {
             *bad_index = 1;
-            for (long n = 0; n < inner; ++n) {
+            for (index_t n = 0; n < inner; ++n) {
                 out[out_base + n] = 0;
             }
+        } else if (streaming != 0) {
+            stream_and_fetch_b4(&out[out_base], &data[row * inner], inner, soon);
         } else {
-            #pragma unroll 1
-            for (long n = 0; n < inner; ++n) {
-                out[out_base + n] = data[row * inner + n];
-            }
-        }
-    }
-}
-
-// Copies one slice for each index, fetching the slices that come next.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_nd_b4_cpu_slices_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int axis_stride, const int indices_positions_stride, const int length0, const int length1,
-    const int length2, const int length3, const int length4, const int length5, const int streaming,
-    const int tasks, const int tasks_per_item)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int next = min(task + 4, end_task - 1);
-        const int next_row =
-                locate_i64_i32(&indices[next * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        __global const uint *soon = &data[max(next_row, 0) * axis_stride];
-        const int row = locate_i64_i32(&indices[task * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        const int out_base = task * axis_stride;
-        if (row < 0) {
-            *bad_index = 1;
-            for (int n = 0; n < axis_stride; ++n) {
-                out[out_base + n] = 0;
-            }
-        } else {
-            if (streaming) {
-                stream_and_fetch_b4(&out[out_base], &data[row * axis_stride], axis_stride, soon);
-            } else {
-                fetch(soon, min(axis_stride, 512) * 4);
-                copy_global_b4(&out[out_base], &data[row * axis_stride], axis_stride);
-            }
-        }
-    }
-}
-
-// Copies one slice for each index, fetching the slices that come next.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gather_nd_b4_cpu_slices_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long axis_stride, const long indices_positions_stride, const long length0,
-    const long length1, const long length2, const long length3, const long length4,
-    const long length5, const long streaming, const long tasks, const long tasks_per_item)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long next = min(task + 4, end_task - 1);
-        const long next_row =
-                locate_i64_i64(&indices[next * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        __global const uint *soon = &data[max(next_row, 0L) * axis_stride];
-        const long row = locate_i64_i64(&indices[task * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        const long out_base = task * axis_stride;
-        if (row < 0) {
-            *bad_index = 1;
-            for (long n = 0; n < axis_stride; ++n) {
-                out[out_base + n] = 0;
-            }
-        } else {
-            if (streaming) {
-                stream_and_fetch_b4(&out[out_base], &data[row * axis_stride], axis_stride, soon);
-            } else {
-                fetch(soon, min(axis_stride, 512L) * 4);
-                copy_global_b4(&out[out_base], &data[row * axis_stride], axis_stride);
-            }
+            fetch(soon, min(inner, (index_t)512) * 4);
+            copy_b4(&out[out_base], &data[row * inner], inner);
         }
     }
 }
 
 #else  // SCHEDULE_CPU
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
 
-// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
-static inline int locate_i64_i32(__global const long *tuple, const int apart, const int size,
-        const int first, const int length0, const int length1, const int length2,
-        const int length3, const int length4, const int length5)
-{
-    int row = 0;
-    bool bad = false;
-    const int at0 = resolve_i64_i32(tuple[0], length0);
-    bad |= at0 < 0;
-    row = row * length0 + at0;
-    if (size > 1) {
-        const int at1 = resolve_i64_i32(tuple[apart], length1);
-        bad |= at1 < 0;
-        row = row * length1 + at1;
-    }
-    if (size > 2) {
-        const int at2 = resolve_i64_i32(tuple[apart * 2], length2);
-        bad |= at2 < 0;
-        row = row * length2 + at2;
-    }
-    if (size > 3) {
-        const int at3 = resolve_i64_i32(tuple[apart * 3], length3);
-        bad |= at3 < 0;
-        row = row * length3 + at3;
-    }
-    if (size > 4) {
-        const int at4 = resolve_i64_i32(tuple[apart * 4], length4);
-        bad |= at4 < 0;
-        row = row * length4 + at4;
-    }
-    if (size > 5) {
-        const int at5 = resolve_i64_i32(tuple[apart * 5], length5);
-        bad |= at5 < 0;
-        row = row * length5 + at5;
-    }
-    return bad ? -1 : first + row;
-}
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
-
-// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
-static inline long locate_i64_i64(__global const long *tuple, const long apart, const long size,
-        const long first, const long length0, const long length1, const long length2,
-        const long length3, const long length4, const long length5)
-{
-    long row = 0;
-    bool bad = false;
-    const long at0 = resolve_i64_i64(tuple[0], length0);
-    bad |= at0 < 0;
-    row = row * length0 + at0;
-    if (size > 1) {
-        const long at1 = resolve_i64_i64(tuple[apart], length1);
-        bad |= at1 < 0;
-        row = row * length1 + at1;
-    }
-    if (size > 2) {
-        const long at2 = resolve_i64_i64(tuple[apart * 2], length2);
-        bad |= at2 < 0;
-        row = row * length2 + at2;
-    }
-    if (size > 3) {
-        const long at3 = resolve_i64_i64(tuple[apart * 3], length3);
-        bad |= at3 < 0;
-        row = row * length3 + at3;
-    }
-    if (size > 4) {
-        const long at4 = resolve_i64_i64(tuple[apart * 4], length4);
-        bad |= at4 < 0;
-        row = row * length4 + at4;
-    }
-    if (size > 5) {
-        const long at5 = resolve_i64_i64(tuple[apart * 5], length5);
-        bad |= at5 < 0;
-        row = row * length5 + at5;
-    }
-    return bad ? -1 : first + row;
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
-#endif
-    uint at[4];
+    ALIGNED(16) uint at[4];
 } pack_b4x4;
 
 static inline pack_b4x4 load_pack_b4x4(__global const uint *from)
@@ -598,37 +340,139 @@ static inline void store_pack_b4x4(__global uint *to, const pack_b4x4 values)
     *(__global pack_b4x4 *)to = values;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#endif  // READ_BEFORE
+
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
+#define locate_i64 AT_WIDTH(locate_i64)
+static inline index_t locate_i64(__global const long *tuple, const index_t first,
+        const index_t apart, const index_t size, const index_t length0, const index_t length1,
+        const index_t length2, const index_t length3, const index_t length4, const index_t length5)
+{
+    index_t row = 0;
+    bool bad = false;
+    const index_t at0 = resolve_i64(tuple[0], length0);
+    bad |= at0 < 0;
+    row = row * length0 + at0;
+    if (size > 1) {
+        const index_t at1 = resolve_i64(tuple[apart], length1);
+        bad |= at1 < 0;
+        row = row * length1 + at1;
+    }
+    if (size > 2) {
+        const index_t at2 = resolve_i64(tuple[apart * 2], length2);
+        bad |= at2 < 0;
+        row = row * length2 + at2;
+    }
+    if (size > 3) {
+        const index_t at3 = resolve_i64(tuple[apart * 3], length3);
+        bad |= at3 < 0;
+        row = row * length3 + at3;
+    }
+    if (size > 4) {
+        const index_t at4 = resolve_i64(tuple[apart * 4], length4);
+        bad |= at4 < 0;
+        row = row * length4 + at4;
+    }
+    if (size > 5) {
+        const index_t at5 = resolve_i64(tuple[apart * 5], length5);
+        bad |= at5 < 0;
+        row = row * length5 + at5;
+    }
+    return bad ? -1 : first + row;
+}
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
+{
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(gather_nd_b4_gpu_elements)(
+    __global const uint *restrict data, const ulong data_start,
+    __global uint *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length0, const index_t length1, const index_t length2,
+    const index_t length3, const index_t length4, const index_t length5, const index_t tuple_size,
+    const index_t inner, const index_t inner_magic)
+{
+    data += data_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    index_t rows[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        const index_t position = divide_by(i, inner, inner_magic);
+        rows[n] = locate_i64(&indices[position * tuple_size], 0, 1, tuple_size, length0, length1,
+                length2, length3, length4, length5);
+        bad |= rows[n] < 0;
+    }
+    uint values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        const index_t position = divide_by(i, inner, inner_magic);
+        const index_t column = i - position * inner;
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * inner] : 0;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < count) {
+            out[i] = values[n];
+        }
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
 }
 
 #ifndef SCHEDULE_FALLBACK
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_nd_b4_gpu_elements_last_i32(
+void AT_WIDTH(gather_nd_b4_gpu_elements_last)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int indices_positions_stride, const int length0, const int length1,
-    const int length2, const int length3, const int length4, const int length5)
+    const index_t count, const index_t length0, const index_t length1, const index_t length2,
+    const index_t length3, const index_t length4, const index_t length5, const index_t tuple_size)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int rows[4];
+    const index_t first = (index_t)get_group_id(0) * 1024 + get_local_id(0);
+    index_t rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = locate_i64_i32(&indices[i * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
+        const index_t i = min(first + n * 256, count - 1);
+        rows[n] = locate_i64(&indices[i * tuple_size], 0, 1, tuple_size, length0, length1, length2,
+                length3, length4, length5);
         bad |= rows[n] < 0;
     }
     uint values[4];
@@ -638,7 +482,7 @@ void gather_nd_b4_gpu_elements_last_i32(
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
         }
@@ -650,329 +494,47 @@ void gather_nd_b4_gpu_elements_last_i32(
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_nd_b4_gpu_elements_last_i64(
+void AT_WIDTH(gather_nd_b4_gpu_packs)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long indices_positions_stride, const long length0, const long length1,
-    const long length2, const long length3, const long length4, const long length5)
+    const index_t axis_stride, const index_t count, const index_t length0, const index_t length1,
+    const index_t length2, const index_t length3, const index_t length4, const index_t length5,
+    const index_t tuple_size, const index_t packs, const index_t packs_magic)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long rows[4];
+    const index_t first = (index_t)get_group_id(0) * 1024 + get_local_id(0);
+    index_t rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        rows[n] = locate_i64_i64(&indices[i * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        bad |= rows[n] < 0;
-    }
-    uint values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values[n] = rows[n] >= 0 ? data[rows[n]] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_nd_b4_gpu_packs_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int axis_stride, const int count, const int indices_positions_stride, const int length0,
-    const int length1, const int length2, const int length3, const int length4, const int length5,
-    const int packs, const int packs_magic, const int packs_shift)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, packs_magic, packs_shift);
-        rows[n] = locate_i64_i32(&indices[position * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by(i, packs, packs_magic);
+        rows[n] = locate_i64(&indices[position * tuple_size], 0, 1, tuple_size, length0, length1,
+                length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
     pack_b4x4 values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, packs_magic, packs_shift);
-        const int pack = i - position * packs;
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by(i, packs, packs_magic);
+        const index_t pack = i - position * packs;
         values[n] = rows[n] >= 0
                 ? load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]) : zero_pack_b4x4();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < count) {
-            const int position = divide(i, packs_magic, packs_shift);
-            const int pack = i - position * packs;
+            const index_t position = divide_by(i, packs, packs_magic);
+            const index_t pack = i - position * packs;
             store_pack_b4x4(&out[position * axis_stride + pack * 4], values[n]);
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_nd_b4_gpu_packs_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long axis_stride, const long count, const long indices_positions_stride,
-    const long length0, const long length1, const long length2, const long length3,
-    const long length4, const long length5, const long packs)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position = i / packs;
-        rows[n] = locate_i64_i64(&indices[position * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        bad |= rows[n] < 0;
-    }
-    pack_b4x4 values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position = i / packs;
-        const long pack = i - position * packs;
-        values[n] = rows[n] >= 0
-                ? load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]) : zero_pack_b4x4();
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            const long position = i / packs;
-            const long pack = i - position * packs;
-            store_pack_b4x4(&out[position * axis_stride + pack * 4], values[n]);
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_nd_b4_gpu_elements_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int indices_positions_stride, const int length0, const int length1,
-    const int length2, const int length3, const int length4, const int length5,
-    const int axis_stride, const int axis_stride_magic, const int axis_stride_shift)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, axis_stride_magic, axis_stride_shift);
-        rows[n] = locate_i64_i32(&indices[position * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        bad |= rows[n] < 0;
-    }
-    uint values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, axis_stride_magic, axis_stride_shift);
-        const int column = i - position * axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gather_nd_b4_gpu_elements_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long axis_stride, const long count, const long indices_positions_stride,
-    const long length0, const long length1, const long length2, const long length3,
-    const long length4, const long length5)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position = i / axis_stride;
-        rows[n] = locate_i64_i64(&indices[position * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        bad |= rows[n] < 0;
-    }
-    uint values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position = i / axis_stride;
-        const long column = i - position * axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void gather_nd_b4_fallback_elements_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int indices_positions_stride, const int length0, const int length1,
-    const int length2, const int length3, const int length4, const int length5,
-    const int axis_stride, const int axis_stride_magic, const int axis_stride_shift)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    int rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int position = divide(i, axis_stride_magic, axis_stride_shift);
-        rows[n] = locate_i64_i32(&indices[position * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        bad |= rows[n] < 0;
-    }
-    uint values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int position = divide(i, axis_stride_magic, axis_stride_shift);
-        const int column = i - position * axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void gather_nd_b4_fallback_elements_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long axis_stride, const long count, const long indices_positions_stride,
-    const long length0, const long length1, const long length2, const long length3,
-    const long length4, const long length5)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    long rows[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long position = i / axis_stride;
-        rows[n] = locate_i64_i64(&indices[position * indices_positions_stride], 1,
-                indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
-        bad |= rows[n] < 0;
-    }
-    uint values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long position = i / axis_stride;
-        const long column = i - position * axis_stride;
-        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            out[i] = values[n];
         }
     }
     if (bad) {

@@ -11,60 +11,36 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import (
-    ceil_div,
-    count_of,
-    divisor_constants,
-    drop_dims,
-    extent_at,
-    joined,
-    keep_dims,
-    power_of_two,
-    rank_of,
-)
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import (as_divisor, ceil_div, count_of, drop_dims, extent_at, joined,
+        keep_dims, power_of_two, rank_of)
 
 SIGNATURE = Signature(
     name="gather_nd_b4",
     summary="gather_nd, up to rank 6",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("data", "b4", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "b4", 4),
-    ),
+    inputs=(Tensor("data", "b4", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "b4", 4),),
     extents={"data_shape": (0, None), "indices_shape": (1, None)},
     checks_indices=True,
     group_size=256,
 )
 DATA, INDICES, OUT = range(3)
 
-CPU_SHORT_ROWS_LAST_I32 = Function("gather_nd_b4_cpu_short_rows_last_i32", 1, 32)
-CPU_SHORT_ROWS_LAST_I64 = Function("gather_nd_b4_cpu_short_rows_last_i64", 1, 64)
-CPU_ROWS_LAST_I32 = Function("gather_nd_b4_cpu_rows_last_i32", 1, 32)
-CPU_ROWS_LAST_I64 = Function("gather_nd_b4_cpu_rows_last_i64", 1, 64)
-CPU_SHORT_SLICES_I32 = Function("gather_nd_b4_cpu_short_slices_i32", 1, 32)
-CPU_SHORT_SLICES_I64 = Function("gather_nd_b4_cpu_short_slices_i64", 1, 64)
-CPU_SLICES_I32 = Function("gather_nd_b4_cpu_slices_i32", 1, 32)
-CPU_SLICES_I64 = Function("gather_nd_b4_cpu_slices_i64", 1, 64)
-GPU_ELEMENTS_LAST_I32 = Function("gather_nd_b4_gpu_elements_last_i32", 256, 32)
-GPU_ELEMENTS_LAST_I64 = Function("gather_nd_b4_gpu_elements_last_i64", 256, 64)
-GPU_PACKS_I32 = Function("gather_nd_b4_gpu_packs_i32", 256, 32)
-GPU_PACKS_I64 = Function("gather_nd_b4_gpu_packs_i64", 256, 64)
-GPU_ELEMENTS_I32 = Function("gather_nd_b4_gpu_elements_i32", 256, 32)
-GPU_ELEMENTS_I64 = Function("gather_nd_b4_gpu_elements_i64", 256, 64)
-FALLBACK_ELEMENTS_I32 = Function("gather_nd_b4_fallback_elements_i32", 32, 32)
-FALLBACK_ELEMENTS_I64 = Function("gather_nd_b4_fallback_elements_i64", 32, 64)
+CPU_SHORT_ROWS_LAST = twins("gather_nd_b4_cpu_short_rows_last", group_size=1)
+CPU_ROWS_LAST = twins("gather_nd_b4_cpu_rows_last", group_size=1)
+CPU_SHORT_SLICES = twins("gather_nd_b4_cpu_short_slices", group_size=1)
+CPU_SLICES = twins("gather_nd_b4_cpu_slices", group_size=1)
+GPU_ELEMENTS_LAST = twins("gather_nd_b4_gpu_elements_last", group_size=256)
+GPU_PACKS = twins("gather_nd_b4_gpu_packs", group_size=256)
+GPU_ELEMENTS = twins("gather_nd_b4_gpu_elements", group_size=256)
+FALLBACK_ELEMENTS = twins("gather_nd_b4_gpu_elements", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     data_shape = call.shapes[DATA]
     indices_shape = call.shapes[INDICES]
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if rank_of(data_shape) > 6:
         raise ValueError(f"data has rank {rank_of(data_shape)}, but max_rank is 6")
     tuple_size = extent_at(indices_shape, rank_of(indices_shape) - 1)
@@ -93,168 +69,92 @@ def plan(call):
     out_count = count_of(picked)
     largest_tensor = max(data_count, indices_count, out_count)
     length = count_of(keep_dims(data_shape, indexed))
-    reach = max(largest_tensor, max(positions, length, 1) + 4096)
     is_large = count_of(picked) * 4 >= 8388608
-    inner = count_of(drop_dims(data_shape, indexed))
-    reach2 = max(largest_tensor, max(positions, inner, length) + 4096)
-    count = positions * inner
-
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if count_of(picked) == 0:
-            call.variant = "empty"
-            return
-
-        # Rows are short.
-        if count_of(drop_dims(data_shape, indexed)) == 1 and max(positions, length) <= 64:
-            narrow = reach <= narrow_limit
-            call.variant = "short_rows_last_i32" if narrow else "short_rows_last_i64"
-            call.launch(
-                CPU_SHORT_ROWS_LAST_I32 if narrow else CPU_SHORT_ROWS_LAST_I64,
-                1,
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (tuple_size, length0, length1, length2, length3, length4, length5, positions),
-            )
-            return
-
-        # The axis is innermost.
-        if count_of(drop_dims(data_shape, indexed)) == 1:
-            narrow = reach <= narrow_limit
-            call.variant = "rows_last_i32" if narrow else "rows_last_i64"
-            chunks = ceil_div(positions, 4096)
-            row_bytes = length * 4
-            read_cost = 1 if row_bytes <= positions * 64 and positions <= 4096 else 8
-            worthwhile_tasks = ceil_div(16384, max(min(positions, 4096) * read_cost, 1))
-            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
-            streaming = is_large and positions * 4 >= 512
-            call.launch(
-                CPU_ROWS_LAST_I32 if narrow else CPU_ROWS_LAST_I64,
-                ceil_div(chunks, tasks_per_item),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (tuple_size, length0, length1, length2, length3, length4, length5, positions,
-                        streaming, chunks, tasks_per_item),
-            )
-            return
-
-        # Slices are short.
-        if inner < 16:
-            narrow = reach2 <= narrow_limit
-            call.variant = "short_slices_i32" if narrow else "short_slices_i64"
-            worthwhile_tasks = ceil_div(16384, max(inner, 1))
-            tasks_per_item = max(ceil_div(positions, 256), worthwhile_tasks)
-            call.launch(
-                CPU_SHORT_SLICES_I32 if narrow else CPU_SHORT_SLICES_I64,
-                ceil_div(positions, tasks_per_item),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (tuple_size, inner, length0, length1, length2, length3, length4, length5,
-                        positions, tasks_per_item),
-            )
-            return
-
-        # Each index picks a run of elements.
-        narrow = reach2 <= narrow_limit
-        call.variant = "slices_i32" if narrow else "slices_i64"
-        worthwhile_tasks = ceil_div(16384, max(inner, 1))
-        tasks_per_item = max(ceil_div(positions, 256), worthwhile_tasks)
-        streaming = is_large and inner * 4 >= 512
-        call.launch(
-            CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
-            ceil_div(positions, tasks_per_item),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (inner, tuple_size, length0, length1, length2, length3, length4, length5, streaming,
-                    positions, tasks_per_item),
-        )
-        return
-
-    if call.schedule == "fallback":
-        # There is nothing to write.
-        if count_of(picked) == 0:
-            call.variant = "empty"
-            return
-
-        # One output for each index read.
-        reach3 = max(largest_tensor, count + 128)
-        narrow = reach3 <= narrow_limit
-        call.variant = "elements_i32" if narrow else "elements_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_ELEMENTS_I32,
-                ceil_div(count, 128),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (count, tuple_size, length0, length1, length2, length3, length4, length5, inner,
-                        *divisor_constants(inner)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ELEMENTS_I64,
-                ceil_div(count, 128),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (inner, count, tuple_size, length0, length1, length2, length3, length4, length5),
-            )
-        return
+    axis_stride = count_of(drop_dims(data_shape, indexed))
+    count = positions * axis_stride
 
     # There is nothing to write.
     if count_of(picked) == 0:
         call.variant = "empty"
         return
 
+    if call.schedule == "cpu":
+        # Rows are short.
+        if count_of(drop_dims(data_shape, indexed)) == 1 and max(positions, length) <= 64:
+            call.choose("short_rows_last",
+                    reach=max(largest_tensor, max(positions, length, 1) + 4096))
+            call.launch(CPU_SHORT_ROWS_LAST, 1, (DATA, OUT, INDICES, BAD_INDEX),
+                    (length0, length1, length2, length3, length4, length5, positions, tuple_size))
+            return
+
+        # The axis is innermost.
+        if count_of(drop_dims(data_shape, indexed)) == 1:
+            call.choose("rows_last", reach=max(largest_tensor, max(positions, length, 1) + 4096))
+            chunks = ceil_div(positions, 4096)
+            row_bytes = length * 4
+            read_cost = 1 if row_bytes <= positions * 64 and positions <= 4096 else 8
+            worthwhile_tasks = ceil_div(16384, max(min(positions, 4096) * read_cost, 1))
+            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
+            streaming = is_large and positions * 4 >= 512
+            call.launch(CPU_ROWS_LAST, ceil_div(chunks, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (length0, length1, length2, length3, length4, length5, positions, streaming,
+                    chunks, tasks_per_item, tuple_size))
+            return
+
+        # Slices are short.
+        if axis_stride < 16:
+            call.choose("short_slices",
+                    reach=max(largest_tensor, max(positions, axis_stride, length) + 4096))
+            worthwhile_tasks = ceil_div(16384, max(axis_stride, 1))
+            tasks_per_item = max(ceil_div(positions, 256), worthwhile_tasks)
+            call.launch(CPU_SHORT_SLICES, ceil_div(positions, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (axis_stride, length0, length1, length2, length3, length4, length5, positions,
+                    tasks_per_item, tuple_size))
+            return
+
+        # Each index picks a run of elements.
+        call.choose("slices", reach=max(largest_tensor, max(positions, axis_stride, length) + 4096))
+        worthwhile_tasks = ceil_div(16384, max(axis_stride, 1))
+        tasks_per_item = max(ceil_div(positions, 256), worthwhile_tasks)
+        streaming = is_large and axis_stride * 4 >= 512
+        call.launch(CPU_SLICES, ceil_div(positions, tasks_per_item),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (axis_stride, length0, length1, length2, length3, length4, length5, streaming,
+                positions, tasks_per_item, tuple_size))
+        return
+
+    if call.schedule == "fallback":
+        # One output for each index read.
+        call.choose("elements", reach=max(largest_tensor, count + 128))
+        call.launch(FALLBACK_ELEMENTS, ceil_div(count, 128), (DATA, OUT, INDICES, BAD_INDEX),
+                (count, length0, length1, length2, length3, length4, length5, tuple_size,
+                *as_divisor(axis_stride)))
+        return
+
     # One output for each index read.
     if count_of(drop_dims(data_shape, indexed)) == 1:
-        reach3 = max(largest_tensor, positions + 1024)
-        narrow = reach3 <= narrow_limit
-        call.variant = "elements_last_i32" if narrow else "elements_last_i64"
-        call.launch(
-            GPU_ELEMENTS_LAST_I32 if narrow else GPU_ELEMENTS_LAST_I64,
-            ceil_div(positions, 1024),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (positions, tuple_size, length0, length1, length2, length3, length4, length5),
-        )
+        call.choose("elements_last", reach=max(largest_tensor, positions + 1024))
+        call.launch(GPU_ELEMENTS_LAST, ceil_div(positions, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (positions, length0, length1, length2, length3, length4, length5, tuple_size))
         return
 
     # A slice is a whole number of 16-byte packs.
-    if aligned and inner % 4 == 0:
-        packs = inner // 4
+    if call.aligned and axis_stride % 4 == 0:
+        packs = axis_stride // 4
         count2 = positions * packs
-        reach3 = max(largest_tensor, count2 + 1024)
-        narrow = reach3 <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        if narrow:
-            call.launch(
-                GPU_PACKS_I32,
-                ceil_div(count2, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (inner, count2, tuple_size, length0, length1, length2, length3, length4, length5,
-                        packs, *divisor_constants(packs)),
-            )
-        else:
-            call.launch(
-                GPU_PACKS_I64,
-                ceil_div(count2, 1024),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (inner, count2, tuple_size, length0, length1, length2, length3, length4, length5,
-                        packs),
-            )
+        call.choose("packs", reach=max(largest_tensor, count2 + 1024))
+        call.launch(GPU_PACKS, ceil_div(count2, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+                (axis_stride, count2, length0, length1, length2, length3, length4, length5,
+                tuple_size, *as_divisor(packs)))
         return
 
     # One output for each index read.
-    reach3 = max(largest_tensor, count + 1024)
-    narrow = reach3 <= narrow_limit
-    call.variant = "elements_i32" if narrow else "elements_i64"
-    if narrow:
-        call.launch(
-            GPU_ELEMENTS_I32,
-            ceil_div(count, 1024),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (count, tuple_size, length0, length1, length2, length3, length4, length5, inner,
-                    *divisor_constants(inner)),
-        )
-    else:
-        call.launch(
-            GPU_ELEMENTS_I64,
-            ceil_div(count, 1024),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (inner, count, tuple_size, length0, length1, length2, length3, length4, length5),
-        )
+    call.choose("elements", reach=max(largest_tensor, count + 1024))
+    call.launch(GPU_ELEMENTS, ceil_div(count, 1024), (DATA, OUT, INDICES, BAD_INDEX),
+            (count, length0, length1, length2, length3, length4, length5, tuple_size,
+            *as_divisor(axis_stride)))
 
 
 def load(queue, schedule=None, source=None):

@@ -10,6 +10,19 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -27,57 +40,60 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline ushort8 load_strided_global_f16x8(__global const ushort *from, const size_t stride)
-{
-    return (ushort8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
-            from[stride * 5], from[stride * 6], from[stride * 7]);
-}
-
-static inline float8 from_float16_f32x8(const ushort8 bits)
-{
-    return vload_half8(0, (const half *)&bits);
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 typedef struct {
     float8 total;
     float8 carry;
 } partial_f32x8;
 
-static inline ushort8 to_float16_f32x8(const float8 values)
+static inline float8 from_float16_b2x8(const ushort8 bits)
 {
-    ushort8 bits;
-    vstore_half8(values, 0, (half *)&bits);
-    return bits;
+    return vload_half8(0, (const half *)&bits);
 }
 
-// One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
-static inline void store_private_b2x8(__private ushort *to, const ushort8 values)
+static inline ushort8 load_strided_f16x8(__global const ushort *from, const size_t stride)
+{
+    return (ushort8)(from[stride * 0], from[stride], from[stride * 2], from[stride * 3],
+            from[stride * 4], from[stride * 5], from[stride * 6], from[stride * 7]);
+}
+
+// One store: for elements this narrow, PoCL's vstore writes a lane at a time.
+static inline void store_unaligned_b2x8(ushort *to, const ushort8 values)
 {
     typedef struct __attribute__((packed)) {
         ushort8 values;
     } unaligned;
-    ((__private unaligned *)to)->values = values;
+    ((unaligned *)to)->values = values;
+}
+
+static inline ushort8 to_float16_f32x8(const float8 value)
+{
+    ushort8 bits;
+    vstore_half8(value, 0, (half *)&bits);
+    return bits;
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void stream_copy_f16_private(__global ushort *restrict to,
+        const ushort *restrict from, const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
-        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n + 16), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void copy_f16_private(__global ushort *restrict to, const ushort *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
@@ -97,14 +113,22 @@ static inline partial_f32 no_inputs_f32(void)
     return none;
 }
 
-static inline float fold_lanes_add_f32_8(const float8 all8)
+static inline float fold_lanes_add_f32x2(const float2 all)
 {
-    const float4 all4 = all8.lo + all8.hi;
-    const float2 all2 = all4.lo + all4.hi;
-    return all2.lo + all2.hi;
+    return all.lo + all.hi;
 }
 
-static inline float from_float16(const ushort bits)
+static inline float fold_lanes_add_f32x4(const float4 all)
+{
+    return fold_lanes_add_f32x2(all.lo + all.hi);
+}
+
+static inline float fold_lanes_add_f32x8(const float8 all)
+{
+    return fold_lanes_add_f32x4(all.lo + all.hi);
+}
+
+static inline float from_float16_b2(const ushort bits)
 {
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
     return __builtin_load_halff((const half *)&bits);  // one instruction, where vload_half is a call
@@ -120,8 +144,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -133,7 +156,7 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
     return a;
 }
 
-static inline ushort to_float16(const float value)
+static inline ushort to_float16_f32(const float value)
 {
     ushort bits;
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
@@ -144,126 +167,91 @@ static inline ushort to_float16(const float value)
     return bits;
 }
 
+#endif  // READ_BEFORE
+
 // Reduces 8 neighbouring outputs at a time, each of a few inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void global_lp_pool_cpu_few_i32(
+void AT_WIDTH(global_lp_pool_cpu_few)(
     __global const ushort *restrict x, const ulong x_start,
     __global ushort *restrict out, const ulong out_start,
-    const int inputs, const int streaming, const int tasks, const int tasks_per_item,
-    const int width)
+    const index_t inputs, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t width)
 {
     x += x_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        ushort staged[8 + 1024];  // with room in front for an overlapping vector
-        const int left = task * 1024;
-        const int size = min(width - left, 1024);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 1024, size = min(width - left, (index_t)1024);
+        ushort staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int j = 0; j < (size + 7) / 8; ++j) {
-            const int column = min(left + j * 8, width - 8);
-            const int source = column * inputs;
+        for (index_t j = 0; j < (size + 7) / 8; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
+            const index_t source = column * inputs;
             PREFETCH(&x[source] + 1024);
             PREFETCH(&x[source + 32] + 1024);
+            partial_f32x8 state;
             float8 total = (float8)(0.0f);
-            for (int n = 0; n < inputs; ++n) {
-                const float8 value =
-                        from_float16_f32x8(load_strided_global_f16x8(&x[source + n], inputs));
+            for (index_t n = 0; n < inputs; ++n) {
+                const float8 value = from_float16_b2x8(load_strided_f16x8(&x[source + n], inputs));
                 total += value * value;
             }
             const partial_f32x8 summary = {total, (float8)(0.0f)};
-            store_private_b2x8(&staged[column - left + 8], to_float16_f32x8(sqrt(summary.total)));
+            state = summary;
+            store_unaligned_b2x8(&staged[column - left + 8], to_float16_f32x8(sqrt(state.total)));
         }
         if (streaming) {
-            stream_private_b2(&out[left], &staged[8], size);
+            stream_copy_f16_private(&out[left], &staged[8], size);
         } else {
-            copy_private_b2(&out[left], &staged[8], size);
-        }
-    }
-}
-
-// Reduces 8 neighbouring outputs at a time, each of a few inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void global_lp_pool_cpu_few_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long inputs, const long streaming, const long tasks, const long tasks_per_item,
-    const long width)
-{
-    x += x_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        ushort staged[8 + 1024];  // with room in front for an overlapping vector
-        const long left = task * 1024;
-        const long size = min(width - left, 1024L);
-        #pragma unroll 4
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            const long column = min(left + j * 8, width - 8);
-            const long source = column * inputs;
-            PREFETCH(&x[source] + 1024);
-            PREFETCH(&x[source + 32] + 1024);
-            float8 total = (float8)(0.0f);
-            for (long n = 0; n < inputs; ++n) {
-                const float8 value =
-                        from_float16_f32x8(load_strided_global_f16x8(&x[source + n], inputs));
-                total += value * value;
-            }
-            const partial_f32x8 summary = {total, (float8)(0.0f)};
-            store_private_b2x8(&staged[column - left + 8], to_float16_f32x8(sqrt(summary.total)));
-        }
-        if (streaming) {
-            stream_private_b2(&out[left], &staged[8], size);
-        } else {
-            copy_private_b2(&out[left], &staged[8], size);
+            copy_f16_private(&out[left], &staged[8], size);
         }
     }
 }
 
 // Reduces 4 far-apart outputs at once, each a stream that the hardware prefetches.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void global_lp_pool_cpu_streams_i32(
+void AT_WIDTH(global_lp_pool_cpu_streams)(
     __global const ushort *restrict x, const ulong x_start,
     __global ushort *restrict out, const ulong out_start,
-    const int outputs, const int tasks, const int tasks_per_item, const int x_width_stride)
+    const index_t outputs, const index_t run, const index_t tasks, const index_t tasks_per_item)
 {
     x += x_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        int bases[4];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        index_t bases[4];
         partial_f32 states[4];
         #pragma unroll
+        for (index_t way = 0; way < 4; ++way) {
+            const index_t output = min(task + tasks * way, outputs - 1);
+            bases[way] = output * run;
+        }
+        #pragma unroll
         for (int way = 0; way < 4; ++way) {
-            const int output = min(task + tasks * way, outputs - 1);
-            bases[way] = output * x_width_stride;
             states[way] = no_inputs_f32();
         }
-        for (int first = 0; first < x_width_stride; first += 512) {
+        for (index_t first = 0; first < run; first += 512) {
+            const index_t count = min(run - first, (index_t)512);
             float8 chains[4];
             #pragma unroll
             for (int way = 0; way < 4; ++way) {
                 chains[way] = (float8)(0.0f);
             }
-            const int count = min(x_width_stride - first, 512);
-            for (int n = 0; n + 8 <= count; n += 8) {
+            for (index_t n = 0; n + 8 <= count; n += 8) {
                 #pragma unroll
                 for (int way = 0; way < 4; ++way) {
-                    const float8 value = from_float16_f32x8(vload8(0, &x[bases[way] + first + n]));
+                    const float8 value = from_float16_b2x8(vload8(0, &x[bases[way] + first + n]));
                     chains[way] += value * value;
                 }
             }
             #pragma unroll
             for (int way = 0; way < 4; ++way) {
-                float total = fold_lanes_add_f32_8(chains[way]);
-                for (int n = count - count % 8; n < count; ++n) {
-                    const float value = from_float16(x[bases[way] + first + n]);
+                float total = fold_lanes_add_f32x8(chains[way]);
+                for (index_t n = count - count % 8; n < count; ++n) {
+                    const float value = from_float16_b2(x[bases[way] + first + n]);
                     total += value * value;
                 }
                 const partial_f32 summary = {total, 0.0f};
@@ -271,106 +259,51 @@ void global_lp_pool_cpu_streams_i32(
             }
         }
         #pragma unroll
-        for (int way = 0; way < 4; ++way) {
-            const int output = min(task + tasks * way, outputs - 1);
-            out[output] = to_float16(sqrt(states[way].total));
-        }
-    }
-}
-
-// Reduces 4 far-apart outputs at once, each a stream that the hardware prefetches.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void global_lp_pool_cpu_streams_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long outputs, const long tasks, const long tasks_per_item, const long x_width_stride)
-{
-    x += x_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        long bases[4];
-        partial_f32 states[4];
-        #pragma unroll
-        for (long way = 0; way < 4; ++way) {
-            const long output = min(task + tasks * way, outputs - 1);
-            bases[way] = output * x_width_stride;
-            states[way] = no_inputs_f32();
-        }
-        for (long first = 0; first < x_width_stride; first += 512) {
-            float8 chains[4];
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                chains[way] = (float8)(0.0f);
-            }
-            const long count = min(x_width_stride - first, 512L);
-            for (long n = 0; n + 8 <= count; n += 8) {
-                #pragma unroll
-                for (long way = 0; way < 4; ++way) {
-                    const float8 value = from_float16_f32x8(vload8(0, &x[bases[way] + first + n]));
-                    chains[way] += value * value;
-                }
-            }
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                float total = fold_lanes_add_f32_8(chains[way]);
-                for (long n = count - count % 8; n < count; ++n) {
-                    const float value = from_float16(x[bases[way] + first + n]);
-                    total += value * value;
-                }
-                const partial_f32 summary = {total, 0.0f};
-                states[way] = merge_f32(states[way], summary);
-            }
-        }
-        #pragma unroll
-        for (long way = 0; way < 4; ++way) {
-            const long output = min(task + tasks * way, outputs - 1);
-            out[output] = to_float16(sqrt(states[way].total));
+        for (index_t way = 0; way < 4; ++way) {
+            const index_t output = min(task + tasks * way, outputs - 1);
+            out[output] = to_float16_f32(sqrt(states[way].total));
         }
     }
 }
 
 // Summarises a block of one output's inputs at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void global_lp_pool_cpu_along_i32(
+void AT_WIDTH(global_lp_pool_cpu_along)(
     __global const ushort *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int outputs, const int part_size, const int parts, const int tasks,
-    const int tasks_per_item, const int x_width_stride)
+    const index_t inputs, const index_t part_size, const index_t parts, const index_t tasks,
+    const index_t tasks_per_item, const index_t width)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part = task / width;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
         partial_f32 state = no_inputs_f32();
-        const int part = task / outputs;
-        const int width_at = task - part * outputs;
-        const int base = width_at * x_width_stride;
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, x_width_stride);
-        for (int next = begin; next < end;) {
-            const int first = next;
-            const int count = min(end - first, 1024);
+        const index_t width_at = task - part * width;
+        const index_t base = width_at * inputs;
+        for (index_t next = begin; next < end;) {
+            const index_t first = next;
+            const index_t count = min(end - first, (index_t)1024);
             next += count;
-            int n = 0;
+            index_t n = 0;
             float8 total_chains[4];
             #pragma unroll
             for (int way = 0; way < 4; ++way) {
                 total_chains[way] = (float8)(0.0f);
             }
-            const int source = base + first;
+            const index_t source = base + first;
             for (; n + 32 <= count; n += 32) {
                 #pragma unroll
-                for (int way = 0; way < 4; ++way) {
-                    const float8 value = from_float16_f32x8(vload8(0, &x[source + n + way * 8]));
+                for (index_t way = 0; way < 4; ++way) {
+                    const float8 value = from_float16_b2x8(vload8(0, &x[source + n + way * 8]));
                     total_chains[way] += value * value;
                 }
             }
@@ -379,162 +312,76 @@ void global_lp_pool_cpu_along_i32(
                 total_chains[0] += total_chains[way];
             }
             for (; n + 8 <= count; n += 8) {
-                const float8 value = from_float16_f32x8(vload8(0, &x[source + n]));
+                const float8 value = from_float16_b2x8(vload8(0, &x[source + n]));
                 total_chains[0] += value * value;
             }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
+            float total = fold_lanes_add_f32x8(total_chains[0]);
             for (; n < count; ++n) {
-                const float value = from_float16(x[source + n]);
+                const float value = from_float16_b2(x[source + n]);
                 total += value * value;
             }
             const partial_f32 summary = {total, 0.0f};
             state = merge_f32(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = to_float16(sqrt(state.total));
+            out[width_at] = to_float16_f32(sqrt(state.total));
         } else {
-            part_total[part * outputs + width_at] = state.total;
-            part_carry[part * outputs + width_at] = state.carry;
+            part_total[part * width + width_at] = state.total;
+            part_carry[part * width + width_at] = state.carry;
         }
     }
 }
 
 // Merges each output's parts, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void global_lp_pool_cpu_along_merge_i32(
+void AT_WIDTH(global_lp_pool_cpu_along_merge)(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int outputs, const int parts, const int tasks, const int tasks_per_item)
+    const index_t outputs, const index_t parts, const index_t tasks, const index_t tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 32;
+        const index_t size = min(outputs - left, (index_t)32);
         partial_f32 states[32];
-        const int left = task * 32;
-        const int size = min(outputs - left, 32);
-        for (int n = 0; n < size; ++n) {
+        for (index_t n = 0; n < size; ++n) {
             states[n] = no_inputs_f32();
         }
-        for (int part = 0; part < parts; ++part) {
-            for (int n = 0; n < size; ++n) {
+        for (index_t part = 0; part < parts; ++part) {
+            for (index_t n = 0; n < size; ++n) {
                 const partial_f32 summary = {part_total[part * outputs + left + n],
                         part_carry[part * outputs + left + n]};
                 states[n] = merge_f32(states[n], summary);
             }
         }
-        for (int n = 0; n < size; ++n) {
-            out[left + n] = to_float16(sqrt(states[n].total));
-        }
-    }
-}
-
-// Summarises a block of one output's inputs at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void global_lp_pool_cpu_along_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long outputs, const long part_size, const long parts, const long tasks,
-    const long tasks_per_item, const long x_width_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / outputs;
-        const long width_at = task - part * outputs;
-        const long base = width_at * x_width_stride;
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, x_width_stride);
-        for (long next = begin; next < end;) {
-            const long first = next;
-            const long count = min(end - first, 1024L);
-            next += count;
-            long n = 0;
-            float8 total_chains[4];
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                total_chains[way] = (float8)(0.0f);
-            }
-            const long source = base + first;
-            for (; n + 32 <= count; n += 32) {
-                #pragma unroll
-                for (long way = 0; way < 4; ++way) {
-                    const float8 value = from_float16_f32x8(vload8(0, &x[source + n + way * 8]));
-                    total_chains[way] += value * value;
-                }
-            }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                total_chains[0] += total_chains[way];
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value = from_float16_f32x8(vload8(0, &x[source + n]));
-                total_chains[0] += value * value;
-            }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
-            for (; n < count; ++n) {
-                const float value = from_float16(x[source + n]);
-                total += value * value;
-            }
-            const partial_f32 summary = {total, 0.0f};
-            state = merge_f32(state, summary);
-        }
-        if (parts == 1) {
-            out[width_at] = to_float16(sqrt(state.total));
-        } else {
-            part_total[part * outputs + width_at] = state.total;
-            part_carry[part * outputs + width_at] = state.carry;
-        }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void global_lp_pool_cpu_along_merge_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long outputs, const long parts, const long tasks, const long tasks_per_item)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_f32 states[32];
-        const long left = task * 32;
-        const long size = min(outputs - left, 32L);
-        for (long n = 0; n < size; ++n) {
-            states[n] = no_inputs_f32();
-        }
-        for (long part = 0; part < parts; ++part) {
-            for (long n = 0; n < size; ++n) {
-                const partial_f32 summary = {part_total[part * outputs + left + n],
-                        part_carry[part * outputs + left + n]};
-                states[n] = merge_f32(states[n], summary);
-            }
-        }
-        for (long n = 0; n < size; ++n) {
-            out[left + n] = to_float16(sqrt(states[n].total));
+        for (index_t n = 0; n < size; ++n) {
+            out[left + n] = to_float16_f32(sqrt(states[n].total));
         }
     }
 }
 
 #else  // SCHEDULE_CPU
+
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
+
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 typedef struct {
     float total;
@@ -550,10 +397,7 @@ static inline partial_f32 no_inputs_f32(void)
 }
 
 typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
-#endif
-    ushort at[8];
+    ALIGNED(16) ushort at[8];
 } pack_f16x8;
 
 static inline pack_f16x8 load_pack_f16x8(__global const ushort *from)
@@ -567,7 +411,7 @@ static inline pack_f16x8 zero_pack_f16x8(void)
     return zeros;
 }
 
-static inline float from_float16(const ushort bits)
+static inline float from_float16_b2(const ushort bits)
 {
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
     return __builtin_load_halff((const half *)&bits);  // one instruction, where vload_half is a call
@@ -583,8 +427,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -596,7 +439,7 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
     return a;
 }
 
-static inline ushort to_float16(const float value)
+static inline ushort to_float16_f32(const float value)
 {
     ushort bits;
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
@@ -607,24 +450,141 @@ static inline ushort to_float16(const float value)
     return bits;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+// Merges each output's parts, always in the same order.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(global_lp_pool_gpu_packs_merge)(
+    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
+    __global ushort *restrict out, const ulong out_start,
+    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs)
+{
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[GROUP_SIZE];
+    const int thread = get_local_id(0);
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
+        partial_f32 state = no_inputs_f32();
+        if (output < outputs) {
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32 summary = {part_total[part * outputs + output],
+                        part_carry[part * outputs + output]};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = to_float16_f32(sqrt(state.total));
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(global_lp_pool_gpu_along)(
+    __global const ushort *restrict x, const ulong x_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global ushort *restrict out, const ulong out_start,
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
+    const index_t tiles_magic)
+{
+    x += x_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[GROUP_SIZE];
+    const int thread = get_local_id(0);
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
+        if (output < outputs) {
+            const index_t start = part * team_size * 8 + member;
+            const index_t base = output * loads;
+            for (index_t first = start; first < loads; first += parts * team_size * 8) {
+                // All are read before any is widened, so that they are in flight together.
+                ushort from_x[8];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads ? x[base + number] : 0;
+                }
+                float values[8];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    const float value = from_float16_b2(from_x[n]);
+                    values[n] = value;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    total += values[n] * values[n];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                own = merge_f32(own, summary);
+            }
+        }
+        partial_f32 state = own;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = to_float16_f32(sqrt(state.total));
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
 }
 
 #ifndef SCHEDULE_FALLBACK
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_packs_i32(
+void AT_WIDTH(global_lp_pool_gpu_packs)(
     __global const ushort *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
-    const int tiles_magic, const int tiles_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -633,30 +593,30 @@ void global_lp_pool_gpu_packs_i32(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 2 + member; first < loads;
-                    first += parts * team_size * 2) {
+            const index_t start = part * team_size * 2 + member;
+            const index_t base = output * inputs;
+            for (index_t first = start; first < loads; first += parts * team_size * 2) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f16x8 from_x[2];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads
+                            ? load_pack_f16x8(&x[base + number * 8]) : zero_pack_f16x8();
                 }
                 float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
-                        values[n][m] = from_float16(from_x[n].at[m]);
+                        const float value = from_float16_b2(from_x[n].at[m]);
+                        values[n][m] = value;
                     }
                 }
                 float total = 0.0f;
@@ -668,9 +628,10 @@ void global_lp_pool_gpu_packs_i32(
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
@@ -681,517 +642,11 @@ void global_lp_pool_gpu_packs_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_float16(sqrt(state.total));
+                out[output] = to_float16_f32(sqrt(state.total));
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
             }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_packs_merge_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_float16(sqrt(state.total));
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_packs_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * x_width_stride;
-            for (long first = part * team_size * 2 + member; first < loads;
-                    first += parts * team_size * 2) {
-                // All are read before any is widened, so that they are in flight together.
-                pack_f16x8 from_x[2];
-                #pragma unroll
-                for (int n = 0; n < 2; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
-                }
-                float values[2][8];
-                #pragma unroll
-                for (int n = 0; n < 2; ++n) {
-                    #pragma unroll
-                    for (long m = 0; m < 8; ++m) {
-                        values[n][m] = from_float16(from_x[n].at[m]);
-                    }
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 2; ++n) {
-                    #pragma unroll
-                    for (long m = 0; m < 8; ++m) {
-                        total += values[n][m] * values[n][m];
-                    }
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_float16(sqrt(state.total));
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_packs_merge_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
-    const long tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_float16(sqrt(state.total));
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_along_i32(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int base = output * loads;
-            for (int first = part * team_size * 8 + member; first < loads;
-                    first += parts * team_size * 8) {
-                // All are read before any is widened, so that they are in flight together.
-                ushort from_x[8];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[8][1];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    values[n][0] = from_float16(from_x[n]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    total += values[n][0] * values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_float16(sqrt(state.total));
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_along_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * loads;
-            for (long first = part * team_size * 8 + member; first < loads;
-                    first += parts * team_size * 8) {
-                // All are read before any is widened, so that they are in flight together.
-                ushort from_x[8];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[8][1];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    values[n][0] = from_float16(from_x[n]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    total += values[n][0] * values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_float16(sqrt(state.total));
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void global_lp_pool_fallback_along_i32(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int base = output * loads;
-            for (int first = part * team_size * 8 + member; first < loads;
-                    first += parts * team_size * 8) {
-                // All are read before any is widened, so that they are in flight together.
-                ushort from_x[8];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[8][1];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    values[n][0] = from_float16(from_x[n]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    total += values[n][0] * values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_float16(sqrt(state.total));
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void global_lp_pool_fallback_along_merge_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_float16(sqrt(state.total));
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void global_lp_pool_fallback_along_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * loads;
-            for (long first = part * team_size * 8 + member; first < loads;
-                    first += parts * team_size * 8) {
-                // All are read before any is widened, so that they are in flight together.
-                ushort from_x[8];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[8][1];
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    values[n][0] = from_float16(from_x[n]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    total += values[n][0] * values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = to_float16(sqrt(state.total));
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void global_lp_pool_fallback_along_merge_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
-    const long tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = to_float16(sqrt(state.total));
         }
     }
 }

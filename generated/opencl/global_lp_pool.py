@@ -10,99 +10,72 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="global_lp_pool",
     summary="lp_pool in nchw, adaptive to 1x1",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("x", "float16", 2),
-    ),
-    outputs=(
-        Tensor("out", "float16", 2),
-    ),
+    inputs=(Tensor("x", "float16", 2),),
+    outputs=(Tensor("out", "float16", 2),),
     extents={"d0": (0, 0), "d1": (0, 1), "d2": (0, 2), "d3": (0, 3)},
     group_size=256,
 )
 X, OUT = range(2)
 
-CPU_FEW_I32 = Function("global_lp_pool_cpu_few_i32", 1, 32)
-CPU_FEW_I64 = Function("global_lp_pool_cpu_few_i64", 1, 64)
-CPU_STREAMS_I32 = Function("global_lp_pool_cpu_streams_i32", 1, 32)
-CPU_STREAMS_I64 = Function("global_lp_pool_cpu_streams_i64", 1, 64)
-CPU_ALONG_I32 = Function("global_lp_pool_cpu_along_i32", 1, 32)
-CPU_ALONG_MERGE_I32 = Function("global_lp_pool_cpu_along_merge_i32", 1, 32)
-CPU_ALONG_I64 = Function("global_lp_pool_cpu_along_i64", 1, 64)
-CPU_ALONG_MERGE_I64 = Function("global_lp_pool_cpu_along_merge_i64", 1, 64)
-GPU_PACKS_I32 = Function("global_lp_pool_gpu_packs_i32", 256, 32)
-GPU_PACKS_MERGE_I32 = Function("global_lp_pool_gpu_packs_merge_i32", 256, 32)
-GPU_PACKS_I64 = Function("global_lp_pool_gpu_packs_i64", 256, 64)
-GPU_PACKS_MERGE_I64 = Function("global_lp_pool_gpu_packs_merge_i64", 256, 64)
-GPU_ALONG_I32 = Function("global_lp_pool_gpu_along_i32", 256, 32)
-GPU_ALONG_I64 = Function("global_lp_pool_gpu_along_i64", 256, 64)
-FALLBACK_ALONG_I32 = Function("global_lp_pool_fallback_along_i32", 32, 32)
-FALLBACK_ALONG_MERGE_I32 = Function("global_lp_pool_fallback_along_merge_i32", 32, 32)
-FALLBACK_ALONG_I64 = Function("global_lp_pool_fallback_along_i64", 32, 64)
-FALLBACK_ALONG_MERGE_I64 = Function("global_lp_pool_fallback_along_merge_i64", 32, 64)
+CPU_FEW = twins("global_lp_pool_cpu_few", group_size=1)
+CPU_STREAMS = twins("global_lp_pool_cpu_streams", group_size=1)
+CPU_ALONG = twins("global_lp_pool_cpu_along", group_size=1)
+CPU_ALONG_MERGE = twins("global_lp_pool_cpu_along_merge", group_size=1)
+GPU_PACKS = twins("global_lp_pool_gpu_packs", group_size=256)
+GPU_PACKS_MERGE = twins("global_lp_pool_gpu_packs_merge", group_size=256)
+GPU_ALONG = twins("global_lp_pool_gpu_along", group_size=256)
+FALLBACK_ALONG = twins("global_lp_pool_gpu_along", group_size=32)
+FALLBACK_ALONG_MERGE = twins("global_lp_pool_gpu_packs_merge", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2, d3 = call.extents(X, rank=4)
-    units = call.units
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if d2 <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if d3 <= 0:
         raise ValueError("the width is 0, but a window needs some input")
     call.output((d0, d1, 1, 1))
 
-    planes = d0 * d1
     points = d2 * d3
+    planes = d0 * d1
     x_count = d0 * d1 * d2 * d3
     largest_tensor = max(x_count, planes)
-    reach = max(largest_tensor, max(points, planes) + 4096)
     group_width = min(power_of_two(ceil_log2(planes)), 32)
     steps = ceil_div(points, 8)
 
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if planes == 0:
-            call.variant = "empty"
-            return
+    # There is nothing to write.
+    if planes == 0:
+        call.variant = "empty"
+        return
 
+    if call.schedule == "cpu":
         # Each output has few inputs.
         if points <= 16 and planes >= 8:
-            narrow = reach <= narrow_limit
-            call.variant = "few_i32" if narrow else "few_i64"
-            chunks = ceil_div(planes, 1024)
+            call.choose("few", reach=max(largest_tensor, max(points, planes) + 4096))
+            tiles = ceil_div(planes, 1024)
             worthwhile_tasks = ceil_div(16384, max(min(planes, 1024) * points, 1))
-            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
             streaming = planes * 2 >= 8388608
-            call.launch(
-                CPU_FEW_I32 if narrow else CPU_FEW_I64,
-                ceil_div(chunks, tasks_per_item),
-                (X, OUT),
-                (points, streaming, chunks, tasks_per_item, planes),
-            )
+            call.launch(CPU_FEW, ceil_div(tiles, tasks_per_item), (X, OUT),
+                    (points, streaming, tiles, tasks_per_item, planes))
             return
 
         # There are many contiguous runs.
         if planes >= 256 and points >= 8:
-            narrow = reach <= narrow_limit
-            call.variant = "streams_i32" if narrow else "streams_i64"
+            call.choose("streams", reach=max(largest_tensor, max(points, planes) + 4096))
             tasks = ceil_div(planes, 4)
             worthwhile_tasks = ceil_div(16384, max(points * 4, 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            call.launch(
-                CPU_STREAMS_I32 if narrow else CPU_STREAMS_I64,
-                ceil_div(tasks, tasks_per_item),
-                (X, OUT),
-                (planes, tasks, tasks_per_item, points),
-            )
+            call.launch(CPU_STREAMS, ceil_div(tasks, tasks_per_item), (X, OUT),
+                    (planes, points, tasks, tasks_per_item))
             return
 
         # Vectors run along each output's inputs.
@@ -110,189 +83,107 @@ def plan(call):
         parts = max(min(wanted_parts, points // 262144, points // 256), 1)
         part_size = ceil_div(ceil_div(points, parts), 32) * 32
         partials = parts * planes if parts > 1 else 0
-        reach2 = max(largest_tensor, max(points + part_size, planes) + 4096, partials)
-        narrow = reach2 <= narrow_limit
-        call.variant = "along_i32" if narrow else "along_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
+        call.choose("along",
+                reach=max(largest_tensor, max(points + part_size, planes) + 4096, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
         tasks = planes * parts
         worthwhile_tasks = ceil_div(16384, max(points // parts, 1))
         tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-        call.launch(
-            CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
-            ceil_div(tasks, tasks_per_item),
-            (X, part_total_array, part_carry_array, OUT),
-            (planes, part_size, parts, tasks, tasks_per_item, points),
-        )
+        call.launch(CPU_ALONG, ceil_div(tasks, tasks_per_item), (X, part_total, part_carry, OUT),
+                (points, part_size, parts, tasks, tasks_per_item, planes))
         tasks2 = ceil_div(planes, 32)
         worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
         tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
-        call.launch(
-            CPU_ALONG_MERGE_I32 if narrow else CPU_ALONG_MERGE_I64,
-            0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
-            (part_total_array, part_carry_array, OUT),
-            (planes, parts, tasks2, tasks_per_item2),
-        )
+        call.launch(CPU_ALONG_MERGE, 0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
+                (part_total, part_carry, OUT), (planes, parts, tasks2, tasks_per_item2))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if planes == 0:
-            call.variant = "empty"
-            return
-
         # A thread, a warp or a group runs along each output's inputs, by their number.
         filling_team = min(ceil_div(131072, planes), steps)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(points, 16)))),
-                    32)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+                min(points, 16)))), 32)
         tile_outputs = 32 // team_size
         tiles = ceil_div(planes, tile_outputs)
         team_steps = points // 256
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 8 // tiles, most_parts), 1)
+        parts = max(min(call.units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        groups = min(tasks, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
         tile_outputs2 = 32 // team_size2
         tiles2 = ceil_div(planes, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * planes if parts > 1 else 0
-        reach2 = (
-            max(largest_tensor, points + parts * team_size * 128, planes + groups * 32,
-                    points + parts * team_size2 * 32, planes + groups2 * 32, partials)
-        )
-        narrow = reach2 <= narrow_limit
-        call.variant = "along_i32" if narrow else "along_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                FALLBACK_ALONG_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ALONG_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles),
-            )
-        call.launch(
-            FALLBACK_ALONG_MERGE_I32 if narrow else FALLBACK_ALONG_MERGE_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, planes, parts, tiles2, team_size2, tile_outputs2),
-        )
-        return
-
-    # There is nothing to write.
-    if planes == 0:
-        call.variant = "empty"
+        call.choose("along",
+                reach=max(largest_tensor, points + parts * team_size * 128, planes + groups * 32,
+                points + parts * team_size2 * 32, planes + groups2 * 32, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(FALLBACK_ALONG, groups, (X, part_total, part_carry, OUT),
+                (groups, points, planes, parts, tasks, team_size, tile_outputs, *as_divisor(tiles)))
+        call.launch(FALLBACK_ALONG_MERGE, 0 if parts == 1 else groups2,
+                (part_total, part_carry, OUT),
+                (groups2, planes, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A team runs along each output's inputs, 8 to a load.
-    if aligned and points % 8 == 0:
+    if call.aligned and points % 8 == 0:
         packs = points // 8
         steps2 = ceil_div(packs, 2)
         filling_team = min(ceil_div(131072, planes), steps2)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16), min(packs, 2)))),
-                    256)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16),
+                min(packs, 2)))), 256)
         tile_outputs = 256 // team_size
         tiles = ceil_div(planes, tile_outputs)
         team_steps = packs // 512
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 4 // tiles, most_parts), 1)
+        parts = max(min(call.units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        groups = min(tasks, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(planes, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * planes if parts > 1 else 0
-        reach2 = (
-            max(largest_tensor, points + parts * team_size * 32, planes + groups * 256,
-                    points + parts * team_size2 * 32, planes + groups2 * 256, partials)
-        )
-        narrow = reach2 <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                GPU_PACKS_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, packs, planes, parts, tasks, team_size, tile_outputs, points, tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                GPU_PACKS_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, packs, planes, parts, tasks, team_size, tile_outputs, tiles, points),
-            )
-        call.launch(
-            GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, planes, parts, tiles2, team_size2, tile_outputs2),
-        )
+        call.choose("packs",
+                reach=max(largest_tensor, points + parts * team_size * 32, planes + groups * 256,
+                points + parts * team_size2 * 32, planes + groups2 * 256, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(GPU_PACKS, groups, (X, part_total, part_carry, OUT),
+                (groups, points, packs, planes, parts, tasks, team_size, tile_outputs,
+                *as_divisor(tiles)))
+        call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
+                (groups2, planes, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     filling_team = min(ceil_div(131072, planes), steps)
-    team_size = (
-        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(points, 16)))), 256)
-    )
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+            min(points, 16)))), 256)
     tile_outputs = 256 // team_size
     tiles = ceil_div(planes, tile_outputs)
     team_steps = points // 2048
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(units * 8 // tiles, most_parts), 1)
+    parts = max(min(call.units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
-    groups = min(tasks, units * 32)
+    groups = min(tasks, call.units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(planes, tile_outputs2)
-    groups2 = min(tiles2, units * 32)
+    groups2 = min(tiles2, call.units * 32)
     partials = parts * planes if parts > 1 else 0
-    reach2 = (
-        max(largest_tensor, points + parts * team_size * 128, planes + groups * 256,
-                points + parts * team_size2 * 32, planes + groups2 * 256, partials)
-    )
-    narrow = reach2 <= narrow_limit
-    call.variant = "along_i32" if narrow else "along_i64"
-    part_total_array = call.scratch(partials, 4)
-    part_carry_array = call.scratch(partials, 4)
-    if narrow:
-        call.launch(
-            GPU_ALONG_I32,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
-            (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles,
-                    *divisor_constants(tiles)),
-        )
-    else:
-        call.launch(
-            GPU_ALONG_I64,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
-            (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles),
-        )
-    call.launch(
-        GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
-        0 if parts == 1 else groups2,
-        (part_total_array, part_carry_array, OUT),
-        (groups2, planes, parts, tiles2, team_size2, tile_outputs2),
-    )
+    call.choose("along",
+            reach=max(largest_tensor, points + parts * team_size * 128, planes + groups * 256,
+            points + parts * team_size2 * 32, planes + groups2 * 256, partials))
+    part_total = call.scratch(partials, 4)
+    part_carry = call.scratch(partials, 4)
+    call.launch(GPU_ALONG, groups, (X, part_total, part_carry, OUT),
+            (groups, points, planes, parts, tasks, team_size, tile_outputs, *as_divisor(tiles)))
+    call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
+            (groups2, planes, parts, tiles2, team_size2, tile_outputs2))
 
 
 def load(queue, schedule=None, source=None):

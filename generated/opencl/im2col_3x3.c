@@ -14,98 +14,29 @@ static const opsmith_tensor_info tensor_table[] = {
     {"columns", 4, "b4", 3},
 };
 
-enum {
-    CPU_ROWS_I32,
-    CPU_ROWS_I64,
-    GPU_TAPS_I32,
-    GPU_TAPS_I64,
-    FALLBACK_TAPS_I32,
-    FALLBACK_TAPS_I64,
-};
+enum { CPU_ROWS, GPU_TAPS, FALLBACK_TAPS };
 
 static const opsmith_function function_table[] = {
-    {"im2col_3x3_cpu_rows_i32", 1, 32, NULL},
-    {"im2col_3x3_cpu_rows_i64", 1, 64, NULL},
-    {"im2col_3x3_gpu_taps_i32", 256, 32, NULL},
-    {"im2col_3x3_gpu_taps_i64", 256, 64, NULL},
-    {"im2col_3x3_fallback_taps_i32", 32, 32, NULL},
-    {"im2col_3x3_fallback_taps_i64", 32, 64, NULL},
+    TWINS(CPU_ROWS, "im2col_3x3_cpu_rows", CPU, 1),
+    TWINS(GPU_TAPS, "im2col_3x3_gpu_taps", GPU, 256),
+    TWINS(FALLBACK_TAPS, "im2col_3x3_gpu_taps", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[IMAGE].rank != 4) {
-        return opsmith_wrong_rank(call, IMAGE, 4);
-    }
-    const int64_t batch_ = call->shapes[IMAGE].extents[0];
-    const int64_t channels_ = call->shapes[IMAGE].extents[1];
-    const int64_t height_ = call->shapes[IMAGE].extents[2];
-    const int64_t width_ = call->shapes[IMAGE].extents[3];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
+    REQUIRE_RANK(IMAGE, 4);
+    const int64_t batch_ = EXTENT(IMAGE, 0), channels_ = EXTENT(IMAGE, 1),
+            height_ = EXTENT(IMAGE, 2), width_ = EXTENT(IMAGE, 3);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
     const int64_t windows = PRODUCT(height_, width_);
-    call->shapes[COLUMNS] = OPSMITH_SHAPE(3, batch_, PRODUCT(channels_, 9), windows);
+    call->shapes[COLUMNS] = SHAPE(3, batch_, PRODUCT(channels_, 9), windows);
 
-    const int64_t planes = PRODUCT(batch_, channels_);
-    const int64_t image_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t columns_count = PRODUCT(batch_, channels_, windows, 9);
-    const int64_t largest_tensor = MOST(image_count, columns_count);
     const int64_t window_reach = MOST(SUM(height_, 34), SUM(width_, 34));
+    const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t count = PRODUCT(planes, height_, width_);
-
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (planes == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* A row of the columns is a strided run of the image. */
-        const int64_t reach = MOST(largest_tensor, SUM(windows, 4096), window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "rows_i32" : "rows_i64";
-        const int64_t tasks = PRODUCT(planes, 9);
-        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(windows, 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-        const int64_t streaming = PRODUCT(tasks, windows, 4) >= 8388608;
-        opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
-                CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(windows, streaming, tasks, tasks_per_item, windows, width_, height_));
-        return OPSMITH_OK;
-    }
-
-    if (call->falls_back) {
-        /* There is nothing to write. */
-        if (planes == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* Neighbouring threads write neighbouring windows. */
-        const int64_t reach = MOST(largest_tensor, SUM(count, 64), window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "taps_i32" : "taps_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_TAPS_I32, CEIL_DIV(count, 64),
-                    OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                    OPSMITH_SIZES(count, windows, windows, height_, DIVISOR(height_), width_,
-                    DIVISOR(width_)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_TAPS_I64, CEIL_DIV(count, 64),
-                    OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                    OPSMITH_SIZES(count, height_, windows, width_, windows));
-        }
-        return OPSMITH_OK;
-    }
 
     /* There is nothing to write. */
     if (planes == 0) {
@@ -113,20 +44,31 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Neighbouring threads write neighbouring windows. */
-    const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "taps_i32" : "taps_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_TAPS_I32, CEIL_DIV(count, 512),
-                OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(count, windows, windows, height_, DIVISOR(height_), width_,
-                DIVISOR(width_)));
-    } else {
-        opsmith_add_launch(call, GPU_TAPS_I64, CEIL_DIV(count, 512),
-                OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(count, height_, windows, width_, windows));
+    if (call->on_cpu) {
+        /* A row of the columns is a strided run of the image. */
+        CHOOSE("rows", MOST(columns_count, SUM(windows, 4096), window_reach));
+        const int64_t tasks = PRODUCT(planes, 9);
+        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(windows, 1));
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+        const int64_t column_count = PRODUCT(planes, windows, 9);
+        const int64_t streaming = PRODUCT(column_count, 4) >= 8388608;
+        LAUNCH(CPU_ROWS, CEIL_DIV(tasks, tasks_per_item), (IMAGE, COLUMNS),
+                (windows, streaming, tasks, tasks_per_item, width_, windows, height_));
+        return OPSMITH_OK;
     }
+
+    if (call->falls_back) {
+        /* Neighbouring threads write neighbouring windows. */
+        CHOOSE("taps", MOST(columns_count, SUM(count, 64), window_reach));
+        LAUNCH(FALLBACK_TAPS, CEIL_DIV(count, 64), (IMAGE, COLUMNS),
+                (count, windows, windows, DIVISOR(width_), DIVISOR(height_)));
+        return OPSMITH_OK;
+    }
+
+    /* Neighbouring threads write neighbouring windows. */
+    CHOOSE("taps", MOST(columns_count, SUM(count, 512), window_reach));
+    LAUNCH(GPU_TAPS, CEIL_DIV(count, 512), (IMAGE, COLUMNS),
+            (count, windows, windows, DIVISOR(width_), DIVISOR(height_)));
     return OPSMITH_OK;
 }
 
@@ -137,14 +79,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -9,6 +9,19 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -26,24 +39,27 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b4(__global uint *restrict to,
-        __private const uint *restrict from, const size_t count)
+static inline void stream_copy_b4_private(__global uint *restrict to, const uint *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b4(__global uint *restrict to, __private const uint *restrict from,
+static inline void copy_b4_private(__global uint *restrict to, const uint *restrict from,
         const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
@@ -52,20 +68,20 @@ static inline void copy_private_b4(__global uint *restrict to, __private const u
 }
 
 // Writes whole vectors: what it overruns is written later.
-static inline void zero_b4x8(uint *to, const size_t count)
+static inline void zero_b4(uint *to, const size_t count)
 {
     for (size_t n = 0; n < count; n += 8) {
-        vstore8((uint8)(0), 0, &to[n]);
+        vstore8((uint8)(0u), 0, &to[n]);
     }
 }
 
-static inline uint8 load_strided_global_b4x8(__global const uint *from, const size_t stride)
+static inline uint8 load_strided_b4x8(__global const uint *from, const size_t stride)
 {
-    return (uint8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
-            from[stride * 5], from[stride * 6], from[stride * 7]);
+    return (uint8)(from[stride * 0], from[stride], from[stride * 2], from[stride * 3],
+            from[stride * 4], from[stride * 5], from[stride * 6], from[stride * 7]);
 }
 
-static inline void take_b4x8_1(uint *to, __global const uint *from, const size_t count,
+static inline void copy_strided_b4_private(uint *to, __global const uint *from, const size_t count,
         const size_t stride)
 {
     if (count < 8) {
@@ -77,313 +93,136 @@ static inline void take_b4x8_1(uint *to, __global const uint *from, const size_t
     for (size_t done = 0; done < count; done += 8) {
         const size_t n = min(done, count - 8);  // the last vector overlaps the one before
         const uint8 values = stride == 1
-                ? vload8(0, &from[n]) : load_strided_global_b4x8(&from[n * stride], stride);
+                ? vload8(0, &from[n]) : load_strided_b4x8(&from[n * stride], stride);
         vstore8(values, 0, &to[n]);
     }
 }
 
+#endif  // READ_BEFORE
+
 // Copies one tap of every window, a row at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void im2col_3x3_cpu_rows_i32(
+void AT_WIDTH(im2col_3x3_cpu_rows)(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
-    const int points, const int streaming, const int tasks, const int tasks_per_item,
-    const int windows, const int windows_x, const int windows_y)
+    const index_t points, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t width, const index_t windows,
+    const index_t windows_y)
 {
     image += image_start;
     columns += columns_start;
 
-    uint staged[256 + 16];  // outputs, and a cache line kept back
-    int filled = 0, staged_from = 0;
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int tap_y_flat = task / 3;
-        const int tap_y = tap_y_flat % 3;
-        const int shift_y = tap_y - 1;
-        const int tap_x = task % 3;
-        const int shift_x = tap_x - 1;
-        const int high = min(max(windows_x - shift_x, 0), windows_x);
-        const int low = max(1 - tap_x, 0);
-        const int plane = tap_y_flat / 3;
-        for (int window_y = 0; window_y < windows_y; ++window_y) {
-            const int y = window_y + shift_y;
-            for (int left = 0; left < windows_x; left += 128) {
-                const int size = min(windows_x - left, 128);
+    uint staged[272];  // outputs, and a cache line kept back
+    index_t filled = 0, staged_from = 0;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t tap_x = task % 3;
+        const index_t shift = -1 + tap_x;
+        const index_t low = max(-shift, (index_t)0);
+        const index_t high = min(max(width - shift, (index_t)0), width);
+        const index_t tap_y_flat = task / 3;
+        const index_t tap_y = tap_y_flat % 3;
+        const index_t plane = tap_y_flat / 3;
+        for (index_t window_y = 0; window_y < windows_y; ++window_y) {
+            const index_t y = window_y - 1 + tap_y;
+            const bool has_row = y >= 0 && y < windows_y;
+            for (index_t left = 0; left < width; left += 128) {
+                const index_t size = min(width - left, (index_t)128);
+                const index_t begin = max(min(low - left, size), (index_t)0);
+                const index_t end = !has_row ? begin : max(min(high - left, size), begin);
                 if (filled + size + 8 > 256) {
                     // A last, partial cache line is kept back until it is whole.
-                    const int kept = min(filled,
-                            (int)((size_t)&columns[staged_from + filled] % 64 / sizeof *staged));
+                    const index_t kept =
+                            min(filled, (index_t)((size_t)&columns[staged_from + filled] % 64 / 4));
                     if (streaming) {
-                        stream_private_b4(&columns[staged_from], staged, filled - kept);
+                        stream_copy_b4_private(&columns[staged_from], staged, filled - kept);
                     } else {
-                        copy_private_b4(&columns[staged_from], staged, filled - kept);
+                        copy_b4_private(&columns[staged_from], staged, filled - kept);
                     }
                     for (int n = 0; n < kept; ++n) {
                         staged[n] = staged[filled - kept + n];
                     }
                     filled = kept;
                 }
-                staged_from = task * windows + window_y * windows_x + left - filled;
-                const int begin = max(min(low - left, size), 0);
-                zero_b4x8(&staged[filled], begin);
-                const int end = y >= 0 && y < windows_y
-                        ? max(min(high - left, size), begin) : begin;
+                staged_from = task * windows + window_y * width + left - filled;
+                zero_b4(&staged[filled], begin);
                 if (begin < end) {
-                    take_b4x8_1(&staged[filled + begin],
-                            &image[plane * points + y * windows_x + left + begin + shift_x],
-                            end - begin, 1);
+                    const index_t source = plane * points + y * width + left + begin + shift;
+                    copy_strided_b4_private(&staged[filled + begin], &image[source], end - begin,
+                            1);
                 }
-                zero_b4x8(&staged[filled + end], size - end);
+                zero_b4(&staged[filled + end], size - end);
                 filled += size;
             }
         }
     }
     if (streaming) {
-        stream_private_b4(&columns[staged_from], staged, filled);
+        stream_copy_b4_private(&columns[staged_from], staged, filled);
     } else {
-        copy_private_b4(&columns[staged_from], staged, filled);
-    }
-}
-
-// Copies one tap of every window, a row at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void im2col_3x3_cpu_rows_i64(
-    __global const uint *restrict image, const ulong image_start,
-    __global uint *restrict columns, const ulong columns_start,
-    const long points, const long streaming, const long tasks, const long tasks_per_item,
-    const long windows, const long windows_x, const long windows_y)
-{
-    image += image_start;
-    columns += columns_start;
-
-    uint staged[256 + 16];  // outputs, and a cache line kept back
-    long filled = 0, staged_from = 0;
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long tap_y_flat = task / 3;
-        const long tap_y = tap_y_flat % 3;
-        const long shift_y = tap_y - 1;
-        const long tap_x = task % 3;
-        const long shift_x = tap_x - 1;
-        const long high = min(max(windows_x - shift_x, 0L), windows_x);
-        const long low = max(1 - tap_x, 0L);
-        const long plane = tap_y_flat / 3;
-        for (long window_y = 0; window_y < windows_y; ++window_y) {
-            const long y = window_y + shift_y;
-            for (long left = 0; left < windows_x; left += 128) {
-                const long size = min(windows_x - left, 128L);
-                if (filled + size + 8 > 256) {
-                    // A last, partial cache line is kept back until it is whole.
-                    const long kept = min(filled,
-                            (long)((size_t)&columns[staged_from + filled] % 64 / sizeof *staged));
-                    if (streaming) {
-                        stream_private_b4(&columns[staged_from], staged, filled - kept);
-                    } else {
-                        copy_private_b4(&columns[staged_from], staged, filled - kept);
-                    }
-                    for (int n = 0; n < kept; ++n) {
-                        staged[n] = staged[filled - kept + n];
-                    }
-                    filled = kept;
-                }
-                staged_from = task * windows + window_y * windows_x + left - filled;
-                const long begin = max(min(low - left, size), 0L);
-                zero_b4x8(&staged[filled], begin);
-                const long end = y >= 0 && y < windows_y
-                        ? max(min(high - left, size), begin) : begin;
-                if (begin < end) {
-                    take_b4x8_1(&staged[filled + begin],
-                            &image[plane * points + y * windows_x + left + begin + shift_x],
-                            end - begin, 1);
-                }
-                zero_b4x8(&staged[filled + end], size - end);
-                filled += size;
-            }
-        }
-    }
-    if (streaming) {
-        stream_private_b4(&columns[staged_from], staged, filled);
-    } else {
-        copy_private_b4(&columns[staged_from], staged, filled);
+        copy_b4_private(&columns[staged_from], staged, filled);
     }
 }
 
 #else  // SCHEDULE_CPU
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
-#ifndef SCHEDULE_FALLBACK
-
 // Copies 9 neighbouring taps of one window, which are all read before any is written.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void im2col_3x3_gpu_taps_i32(
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(im2col_3x3_gpu_taps)(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
-    const int count, const int points, const int windows, const int height, const int height_magic,
-    const int height_shift, const int width, const int width_magic, const int width_shift)
+    const index_t count, const index_t points, const index_t windows, const index_t windows_x,
+    const index_t windows_x_magic, const index_t windows_y, const index_t windows_y_magic)
 {
     image += image_start;
     columns += columns_start;
 
-    const int first = (int)get_group_id(0) * 512 + get_local_id(0);
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 2) + get_local_id(0);
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * GROUP_SIZE;
         if (i < count) {
             uint values[9];
-            const int window_y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(window_y_flat, height_magic, height_shift);
-            const int window_y = window_y_flat - plane * height;
-            const int window_x = i - window_y_flat * width;
+            const index_t window_y_flat = divide_by(i, windows_x, windows_x_magic);
+            const index_t plane = divide_by(window_y_flat, windows_y, windows_y_magic);
+            const index_t window_y = window_y_flat - plane * windows_y;
+            const index_t window_x = i - window_y_flat * windows_x;
             #pragma unroll
-            for (int step = 0; step < 9; ++step) {
-                const int tap_y = step / 3;
-                const int y = window_y + tap_y - 1;
-                const int tap_x = step % 3;
-                const int x = window_x + tap_x - 1;
-                values[step] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
+            for (index_t step = 0; step < 9; ++step) {
+                const index_t tap_y = step / 3;
+                const index_t y = window_y - 1 + tap_y;
+                const index_t tap_x = step % 3;
+                const index_t x = window_x - 1 + tap_x;
+                const bool exists = y >= 0 && y < windows_y && x >= 0 && x < windows_x;
+                values[step] = exists ? image[plane * points + y * windows_x + x] : 0;
             }
             #pragma unroll
-            for (int step = 0; step < 9; ++step) {
-                const int tap_x = step % 3;
-                const int tap_y = step / 3;
-                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
-                        values[step];
+            for (index_t step = 0; step < 9; ++step) {
+                const index_t tap_y = step / 3;
+                const index_t tap_x = step % 3;
+                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * windows_x
+                        + window_x] = values[step];
             }
         }
     }
 }
-
-// Copies 9 neighbouring taps of one window, which are all read before any is written.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void im2col_3x3_gpu_taps_i64(
-    __global const uint *restrict image, const ulong image_start,
-    __global uint *restrict columns, const ulong columns_start,
-    const long count, const long height, const long points, const long width, const long windows)
-{
-    image += image_start;
-    columns += columns_start;
-
-    const long first = (long)get_group_id(0) * 512 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            uint values[9];
-            const long window_y_flat = i / width;
-            const long plane = window_y_flat / height;
-            const long window_y = window_y_flat - plane * height;
-            const long window_x = i - window_y_flat * width;
-            #pragma unroll
-            for (long step = 0; step < 9; ++step) {
-                const long tap_y = step / 3;
-                const long y = window_y + tap_y - 1;
-                const long tap_x = step % 3;
-                const long x = window_x + tap_x - 1;
-                values[step] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
-            }
-            #pragma unroll
-            for (long step = 0; step < 9; ++step) {
-                const long tap_x = step % 3;
-                const long tap_y = step / 3;
-                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
-                        values[step];
-            }
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Copies 9 neighbouring taps of one window, which are all read before any is written.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void im2col_3x3_fallback_taps_i32(
-    __global const uint *restrict image, const ulong image_start,
-    __global uint *restrict columns, const ulong columns_start,
-    const int count, const int points, const int windows, const int height, const int height_magic,
-    const int height_shift, const int width, const int width_magic, const int width_shift)
-{
-    image += image_start;
-    columns += columns_start;
-
-    const int first = (int)get_group_id(0) * 64 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            uint values[9];
-            const int window_y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(window_y_flat, height_magic, height_shift);
-            const int window_y = window_y_flat - plane * height;
-            const int window_x = i - window_y_flat * width;
-            #pragma unroll
-            for (int step = 0; step < 9; ++step) {
-                const int tap_y = step / 3;
-                const int y = window_y + tap_y - 1;
-                const int tap_x = step % 3;
-                const int x = window_x + tap_x - 1;
-                values[step] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
-            }
-            #pragma unroll
-            for (int step = 0; step < 9; ++step) {
-                const int tap_x = step % 3;
-                const int tap_y = step / 3;
-                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
-                        values[step];
-            }
-        }
-    }
-}
-
-// Copies 9 neighbouring taps of one window, which are all read before any is written.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void im2col_3x3_fallback_taps_i64(
-    __global const uint *restrict image, const ulong image_start,
-    __global uint *restrict columns, const ulong columns_start,
-    const long count, const long height, const long points, const long width, const long windows)
-{
-    image += image_start;
-    columns += columns_start;
-
-    const long first = (long)get_group_id(0) * 64 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            uint values[9];
-            const long window_y_flat = i / width;
-            const long plane = window_y_flat / height;
-            const long window_y = window_y_flat - plane * height;
-            const long window_x = i - window_y_flat * width;
-            #pragma unroll
-            for (long step = 0; step < 9; ++step) {
-                const long tap_y = step / 3;
-                const long y = window_y + tap_y - 1;
-                const long tap_x = step % 3;
-                const long x = window_x + tap_x - 1;
-                values[step] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
-            }
-            #pragma unroll
-            for (long step = 0; step < 9; ++step) {
-                const long tap_x = step % 3;
-                const long tap_y = step / 3;
-                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
-                        values[step];
-            }
-        }
-    }
-}
-
-#endif  // SCHEDULE_FALLBACK
 
 #endif  // SCHEDULE_CPU

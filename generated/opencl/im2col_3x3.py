@@ -10,36 +10,28 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="im2col_3x3",
     summary="im2col, 3x3 window, pads 1",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("image", "b4", 4),
-    ),
-    outputs=(
-        Tensor("columns", "b4", 4),
-    ),
+    inputs=(Tensor("image", "b4", 4),),
+    outputs=(Tensor("columns", "b4", 4),),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3)},
     group_size=256,
 )
 IMAGE, COLUMNS = range(2)
 
-CPU_ROWS_I32 = Function("im2col_3x3_cpu_rows_i32", 1, 32)
-CPU_ROWS_I64 = Function("im2col_3x3_cpu_rows_i64", 1, 64)
-GPU_TAPS_I32 = Function("im2col_3x3_gpu_taps_i32", 256, 32)
-GPU_TAPS_I64 = Function("im2col_3x3_gpu_taps_i64", 256, 64)
-FALLBACK_TAPS_I32 = Function("im2col_3x3_fallback_taps_i32", 32, 32)
-FALLBACK_TAPS_I64 = Function("im2col_3x3_fallback_taps_i64", 32, 64)
+CPU_ROWS = twins("im2col_3x3_cpu_rows", group_size=1)
+GPU_TAPS = twins("im2col_3x3_gpu_taps", group_size=256)
+FALLBACK_TAPS = twins("im2col_3x3_gpu_taps", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(IMAGE, rank=4)
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if width_ <= 0:
@@ -47,86 +39,39 @@ def plan(call):
     windows = height_ * width_
     call.output((batch_, channels_ * 9, windows))
 
-    planes = batch_ * channels_
-    image_count = batch_ * channels_ * height_ * width_
     columns_count = batch_ * channels_ * windows * 9
-    largest_tensor = max(image_count, columns_count)
     window_reach = max(height_ + 34, width_ + 34)
+    planes = batch_ * channels_
     count = planes * height_ * width_
-
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if planes == 0:
-            call.variant = "empty"
-            return
-
-        # A row of the columns is a strided run of the image.
-        reach = max(largest_tensor, windows + 4096, window_reach)
-        narrow = reach <= narrow_limit
-        call.variant = "rows_i32" if narrow else "rows_i64"
-        tasks = planes * 9
-        worthwhile_tasks = ceil_div(16384, max(windows, 1))
-        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-        streaming = tasks * windows * 4 >= 8388608
-        call.launch(
-            CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
-            ceil_div(tasks, tasks_per_item),
-            (IMAGE, COLUMNS),
-            (windows, streaming, tasks, tasks_per_item, windows, width_, height_),
-        )
-        return
-
-    if call.schedule == "fallback":
-        # There is nothing to write.
-        if planes == 0:
-            call.variant = "empty"
-            return
-
-        # Neighbouring threads write neighbouring windows.
-        reach = max(largest_tensor, count + 64, window_reach)
-        narrow = reach <= narrow_limit
-        call.variant = "taps_i32" if narrow else "taps_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_TAPS_I32,
-                ceil_div(count, 64),
-                (IMAGE, COLUMNS),
-                (count, windows, windows, height_, *divisor_constants(height_), width_,
-                        *divisor_constants(width_)),
-            )
-        else:
-            call.launch(
-                FALLBACK_TAPS_I64,
-                ceil_div(count, 64),
-                (IMAGE, COLUMNS),
-                (count, height_, windows, width_, windows),
-            )
-        return
 
     # There is nothing to write.
     if planes == 0:
         call.variant = "empty"
         return
 
+    if call.schedule == "cpu":
+        # A row of the columns is a strided run of the image.
+        call.choose("rows", reach=max(columns_count, windows + 4096, window_reach))
+        tasks = planes * 9
+        worthwhile_tasks = ceil_div(16384, max(windows, 1))
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+        column_count = planes * windows * 9
+        streaming = column_count * 4 >= 8388608
+        call.launch(CPU_ROWS, ceil_div(tasks, tasks_per_item), (IMAGE, COLUMNS),
+                (windows, streaming, tasks, tasks_per_item, width_, windows, height_))
+        return
+
+    if call.schedule == "fallback":
+        # Neighbouring threads write neighbouring windows.
+        call.choose("taps", reach=max(columns_count, count + 64, window_reach))
+        call.launch(FALLBACK_TAPS, ceil_div(count, 64), (IMAGE, COLUMNS),
+                (count, windows, windows, *as_divisor(width_), *as_divisor(height_)))
+        return
+
     # Neighbouring threads write neighbouring windows.
-    reach = max(largest_tensor, count + 512, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "taps_i32" if narrow else "taps_i64"
-    if narrow:
-        call.launch(
-            GPU_TAPS_I32,
-            ceil_div(count, 512),
-            (IMAGE, COLUMNS),
-            (count, windows, windows, height_, *divisor_constants(height_), width_,
-                    *divisor_constants(width_)),
-        )
-    else:
-        call.launch(
-            GPU_TAPS_I64,
-            ceil_div(count, 512),
-            (IMAGE, COLUMNS),
-            (count, height_, windows, width_, windows),
-        )
+    call.choose("taps", reach=max(columns_count, count + 512, window_reach))
+    call.launch(GPU_TAPS, ceil_div(count, 512), (IMAGE, COLUMNS),
+            (count, windows, windows, *as_divisor(width_), *as_divisor(height_)))
 
 
 def load(queue, schedule=None, source=None):

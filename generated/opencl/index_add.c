@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, UPDATES, OUT };
+enum { DATA, INDICES, UPDATES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 2, "float16", 3},
@@ -17,173 +17,67 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    CPU_COPY_I32,
-    CPU_COPY_I64,
-    CPU_HASH_I32,
-    CPU_APPLY_I32,
-    CPU_HASH_I64,
-    CPU_APPLY_I64,
-    CPU_BLOCKS_I32,
-    CPU_PARTIAL_I32,
-    CPU_MERGE_I32,
-    CPU_BLOCKS_I64,
-    CPU_PARTIAL_I64,
-    CPU_MERGE_I64,
-    CPU_LINK_I32,
-    CPU_SLICES_I32,
-    CPU_LINK_I64,
-    CPU_SLICES_I64,
-    CPU_LIST_I32,
-    CPU_BINS_I32,
-    CPU_LIST_I64,
-    CPU_BINS_I64,
-    CPU_RANGES_I32,
-    CPU_RANGES_I64,
-    GPU_COPY_I32,
-    GPU_COPY_I64,
-    GPU_FEW_I32,
-    GPU_FEW_I64,
-    GPU_COPY_PACKS_I32,
-    GPU_LABEL_PACKS_I32,
-    GPU_SORT_RANK_I32,
-    GPU_SORT_TALLY_I32,
-    GPU_SORT_SCAN_I32,
-    GPU_SORT_PLACE_I32,
-    GPU_RUNS_PACKS_I32,
-    GPU_JOIN_PACKS_I32,
-    GPU_COPY_PACKS_I64,
-    GPU_LABEL_PACKS_I64,
-    GPU_SORT_RANK_I64,
-    GPU_SORT_TALLY_I64,
-    GPU_SORT_SCAN_I64,
-    GPU_SORT_PLACE_I64,
-    GPU_RUNS_PACKS_I64,
-    GPU_JOIN_PACKS_I64,
-    GPU_RUNS_I32,
-    GPU_JOIN_I32,
-    GPU_RUNS_I64,
-    GPU_JOIN_I64,
-    GPU_SLAB_I32,
-    GPU_SLAB_I64,
-    GPU_SEED_I32,
-    GPU_PRIVATIZED_I32,
-    GPU_FINISH_I32,
-    GPU_SEED_I64,
-    GPU_PRIVATIZED_I64,
-    GPU_FINISH_I64,
-    GPU_ATOMIC_I32,
-    GPU_ATOMIC_I64,
-    FALLBACK_COPY_I32,
-    FALLBACK_COPY_I64,
-    FALLBACK_SEED_I32,
-    FALLBACK_ATOMIC_I32,
-    FALLBACK_FINISH_I32,
-    FALLBACK_SEED_I64,
-    FALLBACK_ATOMIC_I64,
-    FALLBACK_FINISH_I64,
+    CPU_COPY, CPU_HASH, CPU_APPLY, CPU_BLOCKS, CPU_PARTIAL, CPU_MERGE, CPU_LINK, CPU_SLICES,
+    CPU_LIST, CPU_BINS, CPU_RANGES, GPU_COPY, GPU_FEW, GPU_COPY_PACKS, GPU_LABEL_PACKS,
+    GPU_SORT_RANK, GPU_SORT_TALLY, GPU_SORT_SCAN, GPU_SORT_PLACE, GPU_RUNS_PACKS,
+    GPU_JOIN_PACKS, GPU_RUNS, GPU_JOIN, GPU_SLAB, GPU_SEED, GPU_PRIVATIZED, GPU_FINISH,
+    GPU_ATOMIC, FALLBACK_COPY, FALLBACK_SEED, FALLBACK_ATOMIC, FALLBACK_FINISH,
 };
 
 static const opsmith_function function_table[] = {
-    {"index_add_cpu_copy_i32", 1, 32, NULL},
-    {"index_add_cpu_copy_i64", 1, 64, NULL},
-    {"index_add_cpu_hash_i32", 1, 32, NULL},
-    {"index_add_cpu_apply_i32", 1, 32, NULL},
-    {"index_add_cpu_hash_i64", 1, 64, NULL},
-    {"index_add_cpu_apply_i64", 1, 64, NULL},
-    {"index_add_cpu_blocks_i32", 1, 32, NULL},
-    {"index_add_cpu_partial_i32", 1, 32, NULL},
-    {"index_add_cpu_merge_i32", 1, 32, NULL},
-    {"index_add_cpu_blocks_i64", 1, 64, NULL},
-    {"index_add_cpu_partial_i64", 1, 64, NULL},
-    {"index_add_cpu_merge_i64", 1, 64, NULL},
-    {"index_add_cpu_link_i32", 1, 32, NULL},
-    {"index_add_cpu_slices_i32", 1, 32, NULL},
-    {"index_add_cpu_link_i64", 1, 64, NULL},
-    {"index_add_cpu_slices_i64", 1, 64, NULL},
-    {"index_add_cpu_list_i32", 1, 32, NULL},
-    {"index_add_cpu_bins_i32", 1, 32, NULL},
-    {"index_add_cpu_list_i64", 1, 64, NULL},
-    {"index_add_cpu_bins_i64", 1, 64, NULL},
-    {"index_add_cpu_ranges_i32", 1, 32, NULL},
-    {"index_add_cpu_ranges_i64", 1, 64, NULL},
-    {"index_add_gpu_copy_i32", 256, 32, NULL},
-    {"index_add_gpu_copy_i64", 256, 64, NULL},
-    {"index_add_gpu_few_i32", 256, 32, NULL},
-    {"index_add_gpu_few_i64", 256, 64, NULL},
-    {"index_add_gpu_copy_packs_i32", 256, 32, NULL},
-    {"index_add_gpu_label_packs_i32", 256, 32, NULL},
-    {"index_add_gpu_sort_rank_i32", 256, 32, NULL},
-    {"index_add_gpu_sort_tally_i32", 256, 32, NULL},
-    {"index_add_gpu_sort_scan_i32", 256, 32, NULL},
-    {"index_add_gpu_sort_place_i32", 256, 32, NULL},
-    {"index_add_gpu_runs_packs_i32", 256, 32, NULL},
-    {"index_add_gpu_join_packs_i32", 256, 32, NULL},
-    {"index_add_gpu_copy_packs_i64", 256, 64, NULL},
-    {"index_add_gpu_label_packs_i64", 256, 64, NULL},
-    {"index_add_gpu_sort_rank_i64", 256, 64, NULL},
-    {"index_add_gpu_sort_tally_i64", 256, 64, NULL},
-    {"index_add_gpu_sort_scan_i64", 256, 64, NULL},
-    {"index_add_gpu_sort_place_i64", 256, 64, NULL},
-    {"index_add_gpu_runs_packs_i64", 256, 64, NULL},
-    {"index_add_gpu_join_packs_i64", 256, 64, NULL},
-    {"index_add_gpu_runs_i32", 256, 32, NULL},
-    {"index_add_gpu_join_i32", 256, 32, NULL},
-    {"index_add_gpu_runs_i64", 256, 64, NULL},
-    {"index_add_gpu_join_i64", 256, 64, NULL},
-    {"index_add_gpu_slab_i32", 256, 32, NULL},
-    {"index_add_gpu_slab_i64", 256, 64, NULL},
-    {"index_add_gpu_seed_i32", 256, 32, NULL},
-    {"index_add_gpu_privatized_i32", 256, 32, NULL},
-    {"index_add_gpu_finish_i32", 256, 32, NULL},
-    {"index_add_gpu_seed_i64", 256, 64, NULL},
-    {"index_add_gpu_privatized_i64", 256, 64, NULL},
-    {"index_add_gpu_finish_i64", 256, 64, NULL},
-    {"index_add_gpu_atomic_i32", 256, 32, NULL},
-    {"index_add_gpu_atomic_i64", 256, 64, NULL},
-    {"index_add_fallback_copy_i32", 32, 32, NULL},
-    {"index_add_fallback_copy_i64", 32, 64, NULL},
-    {"index_add_fallback_seed_i32", 32, 32, NULL},
-    {"index_add_fallback_atomic_i32", 32, 32, NULL},
-    {"index_add_fallback_finish_i32", 32, 32, NULL},
-    {"index_add_fallback_seed_i64", 32, 64, NULL},
-    {"index_add_fallback_atomic_i64", 32, 64, NULL},
-    {"index_add_fallback_finish_i64", 32, 64, NULL},
+    TWINS(CPU_COPY, "index_add_cpu_copy", CPU, 1),
+    TWINS(CPU_HASH, "index_add_cpu_hash", CPU, 1),
+    TWINS(CPU_APPLY, "index_add_cpu_apply", CPU, 1),
+    TWINS(CPU_BLOCKS, "index_add_cpu_blocks", CPU, 1),
+    TWINS(CPU_PARTIAL, "index_add_cpu_partial", CPU, 1),
+    TWINS(CPU_MERGE, "index_add_cpu_merge", CPU, 1),
+    TWINS(CPU_LINK, "index_add_cpu_link", CPU, 1),
+    TWINS(CPU_SLICES, "index_add_cpu_slices", CPU, 1),
+    TWINS(CPU_LIST, "index_add_cpu_list", CPU, 1),
+    TWINS(CPU_BINS, "index_add_cpu_bins", CPU, 1),
+    TWINS(CPU_RANGES, "index_add_cpu_ranges", CPU, 1),
+    TWINS(GPU_COPY, "index_add_gpu_copy", GPU, 256),
+    TWINS(GPU_FEW, "index_add_gpu_few", GPU, 256),
+    TWINS(GPU_COPY_PACKS, "index_add_gpu_copy_packs", GPU, 256),
+    TWINS(GPU_LABEL_PACKS, "index_add_gpu_label_packs", GPU, 256),
+    TWINS(GPU_SORT_RANK, "index_add_gpu_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_TALLY, "index_add_gpu_sort_tally", GPU, 256),
+    TWINS(GPU_SORT_SCAN, "index_add_gpu_sort_scan", GPU, 256),
+    TWINS(GPU_SORT_PLACE, "index_add_gpu_sort_place", GPU, 256),
+    TWINS(GPU_RUNS_PACKS, "index_add_gpu_runs_packs", GPU, 256),
+    TWINS(GPU_JOIN_PACKS, "index_add_gpu_join_packs", GPU, 256),
+    TWINS(GPU_RUNS, "index_add_gpu_runs", GPU, 256),
+    TWINS(GPU_JOIN, "index_add_gpu_join", GPU, 256),
+    TWINS(GPU_SLAB, "index_add_gpu_slab", GPU, 256),
+    TWINS(GPU_SEED, "index_add_gpu_seed", GPU, 256),
+    TWINS(GPU_PRIVATIZED, "index_add_gpu_privatized", GPU, 256),
+    TWINS(GPU_FINISH, "index_add_gpu_finish", GPU, 256),
+    TWINS(GPU_ATOMIC, "index_add_gpu_atomic", GPU, 256),
+    TWINS(FALLBACK_COPY, "index_add_gpu_copy", FALLBACK, 32),
+    TWINS(FALLBACK_SEED, "index_add_gpu_seed", FALLBACK, 32),
+    TWINS(FALLBACK_ATOMIC, "index_add_gpu_atomic", FALLBACK, 32),
+    TWINS(FALLBACK_FINISH, "index_add_gpu_finish", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[DATA].rank != 3) {
-        return opsmith_wrong_rank(call, DATA, 3);
-    }
-    const int64_t d0 = call->shapes[DATA].extents[0];
-    const int64_t d1 = call->shapes[DATA].extents[1];
-    const int64_t d2 = call->shapes[DATA].extents[2];
-    if (call->shapes[INDICES].rank != 1) {
-        return opsmith_wrong_rank(call, INDICES, 1);
-    }
-    const int64_t i0 = call->shapes[INDICES].extents[0];
-    const int64_t units = call->units;
-    const int64_t in_place = call->in_place;
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if ((status = opsmith_expect(call, UPDATES, call->shapes[UPDATES],
-            OPSMITH_SHAPE(3, d0, i0, d2))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(3, d0, d1, d2);
+    REQUIRE_RANK(DATA, 3);
+    const int64_t d0 = EXTENT(DATA, 0), d1 = EXTENT(DATA, 1), d2 = EXTENT(DATA, 2);
+    REQUIRE_RANK(INDICES, 1);
+    const int64_t i0 = EXTENT(INDICES, 0);
+    REQUIRE_SHAPE(UPDATES, SHAPE(3, d0, i0, d2));
+    call->shapes[OUT] = SHAPE(3, d0, d1, d2);
 
     const int64_t whole = PRODUCT(d0, d1, d2);
     const int64_t tasks = CEIL_DIV(whole, 16384);
     const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
     const int64_t updates_count = PRODUCT(d0, i0, d2);
-    const int64_t largest_tensor = MOST(whole, i0, updates_count, whole);
+    const int64_t largest_tensor = MOST(whole, i0, updates_count);
     const int64_t data_outer_stride = PRODUCT(d1, d2);
     const int64_t updates_outer_stride = PRODUCT(i0, d2);
     const int64_t columns = MOST(LEAST(d2, 256), 1);
-    const int64_t passes = i0 <= 2048 ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
+    const int64_t passes = i0 <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(d1, 1)), 8);
     const int64_t tiles = CEIL_DIV(i0, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
     const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
@@ -192,39 +86,30 @@ static int plan(opsmith_call *call)
     if (call->on_cpu) {
         /* The output is the data. */
         if (PRODUCT(d0, i0, d2) == 0) {
-            const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096));
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            CHOOSE("no_updates", MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096)));
+            LAUNCH(CPU_COPY, call->in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), (DATA, OUT),
+                    (tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
         /* Updates are sparse, so a hash table finds duplicates. */
         if (DIV(d1, 16) > i0) {
-            const int64_t slot_bits = SUM(opsmith_ceil_log2(i0), 1);
-            const int64_t slot_count = opsmith_power_of_two(slot_bits);
-            const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), slot_count, i0);
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "hashed_i32" : "hashed_i64";
-            const int slots_array = opsmith_scratch(call, slot_count, narrow ? 4 : 8);
-            const int keys_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
-            const int links_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
-            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
-            opsmith_add_launch(call, narrow ? CPU_HASH_I32 : CPU_HASH_I64, 1,
-                    OPSMITH_BUFFERS(slots_array, keys_array, links_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(d1, i0, slot_bits, slot_count));
-            const int64_t pieces = CEIL_DIV(d2, 256);
-            const int64_t tasks2 = PRODUCT(i0, d0, pieces);
+            const int64_t slot_bits = SUM(CEIL_LOG2(i0), 1);
+            const int64_t slot_count = POWER_OF_TWO(slot_bits);
+            CHOOSE("hashed", MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), slot_count));
+            const int slots = SCRATCH_OFFSETS(slot_count);
+            const int keys = SCRATCH_OFFSETS(i0);
+            const int links = SCRATCH_OFFSETS(i0);
+            LAUNCH(CPU_COPY, call->in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), (DATA, OUT),
+                    (tasks, tasks_per_item, whole));
+            LAUNCH(CPU_HASH, 1, (slots, keys, links, INDICES, BAD_INDEX),
+                    (d1, i0, slot_bits, slot_count));
+            const int64_t tiles2 = CEIL_DIV(d2, 256);
+            const int64_t tasks2 = PRODUCT(d0, i0, tiles2);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(LEAST(d2, 256), 4), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_APPLY_I32 : CPU_APPLY_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, links_array, OUT),
-                    OPSMITH_SIZES(data_outer_stride, d2, pieces, i0, tasks2, tasks_per_item2,
+            LAUNCH(CPU_APPLY, CEIL_DIV(tasks2, tasks_per_item2), (UPDATES, keys, links, OUT),
+                    (data_outer_stride, d2, i0, tasks2, tasks_per_item2, tiles2,
                     updates_outer_stride));
             return OPSMITH_OK;
         }
@@ -239,62 +124,52 @@ static int plan(opsmith_call *call)
                     MOST(LEAST(CEIL_DIV(64, MOST(PRODUCT(d0, tiles2), 1)), most_parts,
                     DIV(PRODUCT(i0, columns, 2), 16384)), 1);
             const int64_t table_size = PRODUCT(d0, tiles2, parts, table_pitch);
-            const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), table_size);
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, table_size, 4);
-            const int carries_array = opsmith_scratch(call, table_size, 4);
-            const int64_t tasks2 = PRODUCT(d0, tiles2, parts);
+            CHOOSE("split", MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), table_size));
+            const int totals = SCRATCH(table_size, 4);
+            const int carries = SCRATCH(table_size, 4);
+            const int64_t tasks2 = PRODUCT(d0, parts, tiles2);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), columns, 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(i0, parts);
-            opsmith_add_launch(call, narrow ? CPU_BLOCKS_I32 : CPU_BLOCKS_I64,
-                    d1 > 128 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, d1, part_size, parts, i0,
-                    table_pitch, tasks2, tasks_per_item2, tiles2, updates_outer_stride, d2));
-            opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    d1 <= 128 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, d1, part_size, parts, i0,
-                    table_pitch, tasks2, tasks_per_item2, tiles2, updates_outer_stride, d2));
+            LAUNCH(CPU_BLOCKS, d1 > 128 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
+                    (UPDATES, totals, carries, INDICES, BAD_INDEX),
+                    (columns, d2, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2,
+                    tiles2, updates_outer_stride));
+            LAUNCH(CPU_PARTIAL, d1 <= 128 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
+                    (UPDATES, totals, carries, INDICES, BAD_INDEX),
+                    (columns, d2, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2,
+                    tiles2, updates_outer_stride));
             const int64_t band_rows = DIV(1024, columns);
             const int64_t bands = CEIL_DIV(d1, band_rows);
-            const int64_t tasks3 = PRODUCT(d0, tiles2, bands);
+            const int64_t tasks3 = PRODUCT(d0, bands, tiles2);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(d1, columns), 1024), parts), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(tasks3, tasks_per_item3), OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(band_rows, bands, columns, data_outer_stride, d1, d2, parts,
-                    table_pitch, tasks3, tasks_per_item3, tiles2));
+            LAUNCH(CPU_MERGE, CEIL_DIV(tasks3, tasks_per_item3), (totals, DATA, OUT),
+                    (band_rows, bands, columns, data_outer_stride, d2, d1, parts, table_pitch,
+                    tasks3, tasks_per_item3, tiles2));
             return OPSMITH_OK;
         }
 
         /* Slices are long, so ordering them costs little and each output is written once. */
         if (PRODUCT(d2, 2) >= 512 && DIV(d1, 16) <= i0) {
-            const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), d1, i0);
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "linked_i32" : "linked_i64";
-            const int heads_array = opsmith_scratch(call, d1, narrow ? 4 : 8);
-            const int links_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
-            opsmith_add_launch(call, narrow ? CPU_LINK_I32 : CPU_LINK_I64, 1,
-                    OPSMITH_BUFFERS(heads_array, links_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d1, i0));
-            const int64_t chunks = CEIL_DIV(d2, 8192);
-            const int64_t tasks2 = PRODUCT(d0, d1, chunks);
+            CHOOSE("linked", MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096)));
+            const int heads = SCRATCH_OFFSETS(d1);
+            const int links = SCRATCH_OFFSETS(i0);
+            LAUNCH(CPU_LINK, 1, (heads, links, INDICES, BAD_INDEX), (d1, i0));
+            const int64_t tiles2 = CEIL_DIV(d2, 8192);
+            const int64_t tasks2 = PRODUCT(d0, d1, tiles2);
             const int64_t chain_length = CEIL_DIV(i0, MOST(d1, 1));
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(d2, 8192), chain_length), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(d0, d1, d2, 2) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(d2, 2) >= 512;
-            opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, heads_array, links_array, DATA, OUT),
-                    OPSMITH_SIZES(chunks, data_outer_stride, d1, streaming, tasks2,
-                    tasks_per_item2, updates_outer_stride, d2));
+            LAUNCH(CPU_SLICES, CEIL_DIV(tasks2, tasks_per_item2),
+                    (UPDATES, heads, links, DATA, OUT),
+                    (data_outer_stride, d2, d1, streaming, tasks2, tasks_per_item2, tiles2,
+                    updates_outer_stride));
             return OPSMITH_OK;
         }
 
@@ -306,268 +181,160 @@ static int plan(opsmith_call *call)
                     MOST(LEAST(CEIL_DIV(128, MOST(PRODUCT(d0, tiles2), 1)),
                     DIV(PRODUCT(SUM(i0, d1), columns), 32768)), 1);
             const int64_t row_bits =
-                    LEAST(opsmith_ceil_log2(CEIL_DIV(d1, wanted_bins)),
-                    MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
-            const int64_t bin_rows = opsmith_power_of_two(row_bits);
+                    LEAST(CEIL_LOG2(CEIL_DIV(d1, wanted_bins)),
+                    MINUS(CEIL_LOG2(SUM(DIV(32768, columns), 1)), 1));
+            const int64_t bin_rows = POWER_OF_TWO(row_bits);
             const int64_t bins = CEIL_DIV(d1, bin_rows);
             const int64_t part_size = LEAST(MOST(PRODUCT(bins, 32), 4096), i0);
             const int64_t parts = CEIL_DIV(i0, part_size);
             const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
             const int64_t start_count = PRODUCT(parts, starts_pitch);
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(i0, d2, d1, bin_rows, i0), 4096), start_count,
-                    i0);
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "binned_i32" : "binned_i64";
-            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int places_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
-            const int listed_positions_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
+            CHOOSE("binned", MOST(largest_tensor, SUM(MOST(i0, d2, d1, bin_rows), 4096),
+                    start_count));
+            const int starts = SCRATCH_OFFSETS(start_count);
+            const int places = SCRATCH_OFFSETS(i0);
+            const int listed_positions = SCRATCH_OFFSETS(i0);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 16), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
-                    CEIL_DIV(parts, tasks_per_item2),
-                    OPSMITH_BUFFERS(starts_array, places_array, listed_positions_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(bins, d1, part_size, i0, row_bits,
-                    starts_pitch, parts, tasks_per_item2));
+            LAUNCH(CPU_LIST, CEIL_DIV(parts, tasks_per_item2),
+                    (starts, places, listed_positions, INDICES, BAD_INDEX),
+                    (bins, d1, part_size, i0, row_bits, starts_pitch, parts, tasks_per_item2));
             const int64_t tasks3 = PRODUCT(d0, tiles2, bins);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(i0, MOST(bins, 1)), SUM(columns, 8)),
                     PRODUCT(LEAST(bin_rows, d1), columns)), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
-                    CEIL_DIV(tasks3, tasks_per_item3),
-                    OPSMITH_BUFFERS(UPDATES, starts_array, places_array, listed_positions_array,
-                    DATA, OUT), OPSMITH_SIZES(bin_rows, bins, columns, data_outer_stride, d1,
-                    parts, starts_pitch, tasks3, tasks_per_item3, tiles2, updates_outer_stride,
-                    d2));
+            LAUNCH(CPU_BINS, CEIL_DIV(tasks3, tasks_per_item3),
+                    (UPDATES, starts, places, listed_positions, DATA, OUT),
+                    (bin_rows, bins, columns, data_outer_stride, d2, d1, parts, starts_pitch,
+                    tasks3, tasks_per_item3, tiles2, updates_outer_stride));
             return OPSMITH_OK;
         }
 
         /* Any size: each work-item owns a range of columns. */
-        const int64_t reach =
-                MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), whole, i0 > 512 ? whole : 0);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "ranges_i32" : "ranges_i64";
-        const int totals_array = opsmith_scratch(call, whole, 4);
-        const int carries_array = opsmith_scratch(call, i0 > 512 ? whole : 0, 4);
+        CHOOSE("ranges", MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), i0 > 512 ? whole : 0));
+        const int totals = SCRATCH(whole, 4);
+        const int carries = SCRATCH(i0 > 512 ? whole : 0, 4);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, d1), columns), 1));
         const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tasks2, tasks_per_item2),
-                OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, DATA, OUT, INDICES,
-                OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, data_outer_stride, d2, d1, i0, tasks2,
-                tasks_per_item2, tiles2, updates_outer_stride));
+        LAUNCH(CPU_RANGES, CEIL_DIV(tasks2, tasks_per_item2),
+                (UPDATES, totals, carries, DATA, OUT, INDICES, BAD_INDEX),
+                (columns, data_outer_stride, d2, d1, i0, tasks2, tasks_per_item2, tiles2,
+                updates_outer_stride));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
         /* The output is the data. */
         if (PRODUCT(d0, i0, d2) == 0) {
-            const int64_t reach = MOST(largest_tensor, SUM(whole, 256));
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            opsmith_add_launch(call, narrow ? FALLBACK_COPY_I32 : FALLBACK_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(whole, 256), OPSMITH_BUFFERS(DATA, OUT),
-                    OPSMITH_SIZES(whole));
+            CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 256)));
+            LAUNCH(FALLBACK_COPY, call->in_place ? 0 : CEIL_DIV(whole, 256), (DATA, OUT), (whole));
             return OPSMITH_OK;
         }
 
         /* Updates may land in any order. */
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 256), SUM(updates_count, 128), SUM(whole, 256),
-                whole);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "atomic_i32" : "atomic_i64";
-        const int totals_array = opsmith_scratch(call, whole, 4);
-        opsmith_add_launch(call, narrow ? FALLBACK_SEED_I32 : FALLBACK_SEED_I64,
-                CEIL_DIV(whole, 256), OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ATOMIC_I32, CEIL_DIV(updates_count, 128),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(updates_count, d1, d2, DIVISOR(d2), i0, DIVISOR(i0)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ATOMIC_I64, CEIL_DIV(updates_count, 128),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(updates_count, d2, d1, i0));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_FINISH_I32, CEIL_DIV(whole, 256),
-                    OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_FINISH_I64, CEIL_DIV(whole, 256),
-                    OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, d2, data_outer_stride, d1));
-        }
+        CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 256), SUM(updates_count, 128)));
+        const int totals = SCRATCH(whole, 4);
+        LAUNCH(FALLBACK_SEED, CEIL_DIV(whole, 256), (totals), (whole));
+        LAUNCH(FALLBACK_ATOMIC, CEIL_DIV(updates_count, 128),
+                (UPDATES, totals, INDICES, BAD_INDEX),
+                (updates_count, d1, DIVISOR(d2), DIVISOR(i0)));
+        LAUNCH(FALLBACK_FINISH, CEIL_DIV(whole, 256), (totals, DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* The output is the data. */
     if (PRODUCT(d0, i0, d2) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* There are few updates, so each looks at all others. */
     if (i0 <= 64 && DIV(d1, 16) > i0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 256));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "few_i32" : "few_i64";
-        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, GPU_FEW_I32, CEIL_DIV(updates_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, updates_outer_stride, i0,
-                    DIVISOR(i0), d2, DIVISOR(d2)));
-        } else {
-            opsmith_add_launch(call, GPU_FEW_I64, CEIL_DIV(updates_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, i0, updates_outer_stride,
-                    d2));
-        }
+        CHOOSE("few", MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 256)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_FEW, CEIL_DIV(updates_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (updates_count, data_outer_stride, d1, updates_outer_stride, DIVISOR(d2),
+                DIVISOR(i0)));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time. */
-    if (aligned && MOD(d2, 8) == 0 && (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 262144))) {
+    if (call->aligned && MOD(d2, 8) == 0
+            && (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 262144))) {
         const int64_t whole_packs = DIV(whole, 8);
         const int64_t packs = DIV(d2, 8);
         const int64_t run_size =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, packs, 8),
-                1048576))), 128), 8);
+                MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(PRODUCT(i0, d0, packs, 8), 1048576))), 128),
+                8);
         const int64_t runs = CEIL_DIV(i0, run_size);
         const int64_t run_count = PRODUCT(runs, d0, packs);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(i0, 256), SUM(i0, 1024),
-                SUM(run_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256), PRODUCT(run_count, 8),
-                256);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "sorted_packs_i32" : "sorted_packs_i64";
-        const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
-        const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int heads_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
-        const int tails_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
-        opsmith_add_launch(call, narrow ? GPU_COPY_PACKS_I32 : GPU_COPY_PACKS_I64,
-                in_place ? 0 : CEIL_DIV(whole_packs, 1024), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole_packs));
-        opsmith_add_launch(call, narrow ? GPU_LABEL_PACKS_I32 : GPU_LABEL_PACKS_I64,
-                CEIL_DIV(i0, 256), OPSMITH_BUFFERS(keys_array, order_array, INDICES,
-                OPSMITH_BAD_INDEX), OPSMITH_SIZES(d1, i0, d2));
-        opsmith_add_launch(call, narrow ? GPU_SORT_RANK_I32 : GPU_SORT_RANK_I64,
-                i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
-                OPSMITH_SIZES(i0));
+        CHOOSE("sorted_packs",
+                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(i0, 1024), SUM(run_count, 256),
+                PRODUCT(i0, 2), PRODUCT(tiles, 256), PRODUCT(run_count, 8)));
+        const int keys = SCRATCH_OFFSETS(PRODUCT(i0, 2));
+        const int order = SCRATCH_OFFSETS(PRODUCT(i0, 2));
+        const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int sums = SCRATCH_OFFSETS(256);
+        const int heads = SCRATCH(PRODUCT(run_count, 8), 4);
+        const int tails = SCRATCH(PRODUCT(run_count, 8), 4);
+        LAUNCH(GPU_COPY_PACKS, call->in_place ? 0 : CEIL_DIV(whole_packs, 1024), (DATA, OUT),
+                (whole_packs));
+        LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(i0, 256), (keys, order, INDICES, BAD_INDEX), (d1, i0, d2));
+        LAUNCH(GPU_SORT_RANK, i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, (keys, order), (i0));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
-            opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
-            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
-                    tiles <= 32 ? 0 : 32,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                    OPSMITH_SIZES(stretch, tiles));
-            opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                    order_array), OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source));
+            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                    (stretch, tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (i0, shift, source, unscanned_tiles));
         }
-        if (narrow) {
-            opsmith_add_launch(call, GPU_RUNS_PACKS_I32, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size,
-                    sorted_start, updates_outer_stride, packs, DIVISOR(packs), runs,
-                    DIVISOR(runs)));
-        } else {
-            opsmith_add_launch(call, GPU_RUNS_PACKS_I64, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, packs, i0, run_count, run_size,
-                    runs, sorted_start, updates_outer_stride));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, GPU_JOIN_PACKS_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
-                    packs, DIVISOR(packs), runs, DIVISOR(runs)));
-        } else {
-            opsmith_add_launch(call, GPU_JOIN_PACKS_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs,
-                    sorted_start));
-        }
+        LAUNCH(GPU_RUNS_PACKS, CEIL_DIV(run_count, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
+                updates_outer_stride, DIVISOR(packs), DIVISOR(runs)));
+        LAUNCH(GPU_JOIN_PACKS, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start, DIVISOR(packs),
+                DIVISOR(runs)));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic. */
     if (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 262144)) {
         const int64_t run_size =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, d2),
-                1048576))), 128), 8);
+                MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(PRODUCT(i0, d0, d2), 1048576))), 128), 8);
         const int64_t runs = CEIL_DIV(i0, run_size);
         const int64_t run_count = PRODUCT(runs, d0, d2);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(i0, 256), SUM(i0, 1024),
-                SUM(run_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256), run_count, 256);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "sorted_i32" : "sorted_i64";
-        const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
-        const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int heads_array = opsmith_scratch(call, run_count, 4);
-        const int tails_array = opsmith_scratch(call, run_count, 4);
-        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        opsmith_add_launch(call, narrow ? GPU_LABEL_PACKS_I32 : GPU_LABEL_PACKS_I64,
-                CEIL_DIV(i0, 256), OPSMITH_BUFFERS(keys_array, order_array, INDICES,
-                OPSMITH_BAD_INDEX), OPSMITH_SIZES(d1, i0, d2));
-        opsmith_add_launch(call, narrow ? GPU_SORT_RANK_I32 : GPU_SORT_RANK_I64,
-                i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, OPSMITH_BUFFERS(keys_array, order_array),
-                OPSMITH_SIZES(i0));
+        CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(i0, 1024), SUM(run_count, 256),
+                PRODUCT(i0, 2), PRODUCT(tiles, 256)));
+        const int keys = SCRATCH_OFFSETS(PRODUCT(i0, 2));
+        const int order = SCRATCH_OFFSETS(PRODUCT(i0, 2));
+        const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int sums = SCRATCH_OFFSETS(256);
+        const int heads = SCRATCH(run_count, 4);
+        const int tails = SCRATCH(run_count, 4);
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(i0, 256), (keys, order, INDICES, BAD_INDEX), (d1, i0, d2));
+        LAUNCH(GPU_SORT_RANK, i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, (keys, order), (i0));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
-            opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
-            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
-                    tiles <= 32 ? 0 : 32,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                    OPSMITH_SIZES(stretch, tiles));
-            opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                    order_array), OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source));
+            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                    (stretch, tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (i0, shift, source, unscanned_tiles));
         }
-        if (narrow) {
-            opsmith_add_launch(call, GPU_RUNS_I32, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(data_outer_stride, d1, i0, run_count, run_size,
-                    sorted_start, updates_outer_stride, d2, DIVISOR(d2), runs, DIVISOR(runs)));
-        } else {
-            opsmith_add_launch(call, GPU_RUNS_I64, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size, runs,
-                    sorted_start, updates_outer_stride));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, GPU_JOIN_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(data_outer_stride, d1, i0, run_count, run_size, sorted_start, d2,
-                    DIVISOR(d2), runs, DIVISOR(runs)));
-        } else {
-            opsmith_add_launch(call, GPU_JOIN_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(data_outer_stride, d2, d1, i0, run_count, run_size, runs,
-                    sorted_start));
-        }
+        LAUNCH(GPU_RUNS, CEIL_DIV(run_count, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (data_outer_stride, d1, i0, run_count, run_size, sorted_start,
+                updates_outer_stride, DIVISOR(d2), DIVISOR(runs)));
+        LAUNCH(GPU_JOIN, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
+                (data_outer_stride, d1, i0, run_count, run_size, sorted_start, DIVISOR(d2),
+                DIVISOR(runs)));
         return OPSMITH_OK;
     }
 
@@ -576,21 +343,11 @@ static int plan(opsmith_call *call)
     const int64_t slab_picks = PRODUCT(i0, 16);
     /* A group can hold the whole axis, so no global atomic is needed. */
     if (d1 > 0 && d1 <= 512 && groups >= 128 && slab_picks >= 256 && d1 <= PRODUCT(i0, 8)) {
-        const int64_t reach = MOST(largest_tensor, SUM(MOST(slab_picks, d0, d2), 10240));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "slab_i32" : "slab_i64";
+        CHOOSE("slab", MOST(largest_tensor, SUM(MOST(slab_picks, d0, d2), 10240)));
         const int64_t slab_cells = PRODUCT(d1, 16);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_SLAB_I32, groups,
-                    OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks,
-                    updates_outer_stride, d2, tiles2, DIVISOR(tiles2)));
-        } else {
-            opsmith_add_launch(call, GPU_SLAB_I64, groups,
-                    OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks, tiles2,
-                    updates_outer_stride, d2));
-        }
+        LAUNCH(GPU_SLAB, groups, (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, d2, d1, slab_cells, slab_picks, updates_outer_stride,
+                DIVISOR(tiles2)));
         return OPSMITH_OK;
     }
 
@@ -598,64 +355,24 @@ static int plan(opsmith_call *call)
     if (d1 > 0 && whole <= 4096 && i0 >= PRODUCT(d1, 32)) {
         const int64_t group_updates = MOST(PRODUCT(whole, 16), 1024);
         const int64_t groups2 =
-                MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(units, 8)), 1);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, PRODUCT(groups2, 1024)),
-                SUM(whole, 2048), whole);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        const int totals_array = opsmith_scratch(call, whole, 4);
-        opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, GPU_PRIVATIZED_I32, groups2,
-                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, updates_count, groups2, d1, d2, DIVISOR(d2), i0,
-                    DIVISOR(i0)));
-        } else {
-            opsmith_add_launch(call, GPU_PRIVATIZED_I64, groups2,
-                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, updates_count, groups2, d2, d1, i0));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 2048),
-                    OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
-        } else {
-            opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 2048),
-                    OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, d2, data_outer_stride, d1));
-        }
+                MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(call->units, 8)), 1);
+        CHOOSE("privatized",
+                MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, PRODUCT(groups2, 1024))));
+        const int totals = SCRATCH(whole, 4);
+        LAUNCH(GPU_SEED, CEIL_DIV(whole, 2048), (totals), (whole));
+        LAUNCH(GPU_PRIVATIZED, groups2, (UPDATES, totals, INDICES, BAD_INDEX),
+                (whole, updates_count, groups2, d1, DIVISOR(d2), DIVISOR(i0)));
+        LAUNCH(GPU_FINISH, CEIL_DIV(whole, 2048), (totals, DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
-    const int64_t reach =
-            MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 1024), SUM(whole, 2048),
-            whole);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    const int totals_array = opsmith_scratch(call, whole, 4);
-    opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 2048),
-            OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(whole));
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ATOMIC_I32, CEIL_DIV(updates_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(updates_count, d1, d2, DIVISOR(d2), i0, DIVISOR(i0)));
-    } else {
-        opsmith_add_launch(call, GPU_ATOMIC_I64, CEIL_DIV(updates_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(updates_count, d2, d1, i0));
-    }
-    if (narrow) {
-        opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(whole, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
-    } else {
-        opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(whole, d2, data_outer_stride, d1));
-    }
+    CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 1024)));
+    const int totals = SCRATCH(whole, 4);
+    LAUNCH(GPU_SEED, CEIL_DIV(whole, 2048), (totals), (whole));
+    LAUNCH(GPU_ATOMIC, CEIL_DIV(updates_count, 1024), (UPDATES, totals, INDICES, BAD_INDEX),
+            (updates_count, d1, DIVISOR(d2), DIVISOR(i0)));
+    LAUNCH(GPU_FINISH, CEIL_DIV(whole, 2048), (totals, DATA, OUT), (whole));
     return OPSMITH_OK;
 }
 
@@ -666,14 +383,13 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
     .replaces_input = 1,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 64,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -11,6 +11,7 @@
 //   kernels/indexing/cpu_scatter.mako
 //   kernels/indexing/cpu_sparse.mako
 //   kernels/indexing/cpu_split.mako
+//   kernels/indexing/gpu_atomic.mako
 //   kernels/indexing/gpu_radix.mako
 //   kernels/indexing/gpu_scatter.mako
 //   kernels/indexing/gpu_slab.mako
@@ -18,6 +19,20 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
+#define uindex_t BY_WIDTH(uint, ulong)
 
 #ifdef SCHEDULE_CPU
 
@@ -35,17 +50,10 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i32_i32(const int index, const int length)
-{
-    if (LIKELY((uint)index < (uint)length)) {
-        return index;
-    }
-    const int row = index + (index < 0 ? length : 0);
-    return (uint)row < (uint)length ? row : -1;
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
-static inline float8 from_float16_f32x8(const ushort8 bits)
+static inline float8 from_float16_b2x8(const ushort8 bits)
 {
     return vload_half8(0, (const half *)&bits);
 }
@@ -59,7 +67,7 @@ static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const floa
     *total = sum;
 }
 
-static inline float4 from_float16_f32x4(const ushort4 bits)
+static inline float4 from_float16_b2x4(const ushort4 bits)
 {
     return vload_half4(0, (const half *)&bits);
 }
@@ -73,19 +81,19 @@ static inline void add_with_carry_f32x4(float4 *total, float4 *carry, const floa
     *total = sum;
 }
 
-// Whether adding the update plainly would lose more of it than a short sum does.
-static inline bool dwarfs_f32_512(const float total, const float update)
-{
-    return !LIKELY((fabs(total) <= 512 * fabs(update)) | (update == 0));
-}
-
-static inline float from_float16(const ushort bits)
+static inline float from_float16_b2(const ushort bits)
 {
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
     return __builtin_load_halff((const half *)&bits);  // one instruction, where vload_half is a call
 #else
     return vload_half(0, (const half *)&bits);
 #endif
+}
+
+// Whether adding the update plainly would lose more of it than a short sum does.
+static inline bool dwarfs_f32(const float total, const float update)
+{
+    return !LIKELY((fabs(total) <= 512 * fabs(update)) | (update == 0));
 }
 
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
@@ -97,7 +105,7 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
     *total = sum;
 }
 
-static inline ushort to_float16(const float value)
+static inline ushort to_float16_f32(const float value)
 {
     ushort bits;
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
@@ -106,16 +114,6 @@ static inline ushort to_float16(const float value)
     vstore_half(value, 0, (half *)&bits);
 #endif
     return bits;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i32_i64(const int index, const long length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
 }
 
 // Into the second cache, which can wait for more lines at once. The row may end in one line more.
@@ -127,6 +125,16 @@ static inline void fetch_far(__global const void *start, const size_t bytes)
     PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32x8(float8 *total, float8 *running)
+{
+    const float8 sum = *total + *running;
+    // none once it is infinite
+    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);
+    *total = sum;
+}
+
 static inline void fetch(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
@@ -135,67 +143,59 @@ static inline void fetch(__global const void *start, const size_t bytes)
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void stream_copy_f16_private(__global ushort *restrict to,
+        const ushort *restrict from, const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
-        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n + 16), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void copy_f16_private(__global ushort *restrict to, const ushort *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-// Sets what no update can reach.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_copy_i32(
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const int tasks, const int tasks_per_item, const int whole)
-{
-    data += data_start;
-    out += out_start;
+#endif  // READ_BEFORE
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int begin = task * 16384;
-        const int size = min(whole - begin, 16384);
-        for (int n = 0; n < size; ++n) {
-            out[begin + n] = data[begin + n];
-        }
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i32 AT_WIDTH(resolve_i32)
+static inline index_t resolve_i32(const int index, const index_t length)
+{
+    if (LIKELY((uindex_t)index < (uindex_t)length)) {
+        return index;
     }
+    const index_t row = index + (index < 0 ? length : 0);
+    return (uindex_t)row < (uindex_t)length ? row : -1;
 }
 
 // Sets what no update can reach.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_copy_i64(
+void AT_WIDTH(index_add_cpu_copy)(
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const long tasks, const long tasks_per_item, const long whole)
+    const index_t tasks, const index_t tasks_per_item, const index_t whole)
 {
     data += data_start;
     out += out_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long begin = task * 16384;
-        const long size = min(whole - begin, 16384L);
-        for (long n = 0; n < size; ++n) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t begin = task * 16384;
+        const index_t size = min(whole - begin, (index_t)16384);
+        for (index_t n = 0; n < size; ++n) {
             out[begin + n] = data[begin + n];
         }
     }
@@ -203,13 +203,14 @@ void index_add_cpu_copy_i64(
 
 // Chains the entries that share a destination. Only the first of each chain keeps its key.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_hash_i32(
-    __global int *restrict slots, const ulong slots_start,
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict links, const ulong links_start,
+void AT_WIDTH(index_add_cpu_hash)(
+    __global index_t *restrict slots, const ulong slots_start,
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict links, const ulong links_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int positions, const int slot_bits, const int slot_count)
+    const index_t length, const index_t positions, const index_t slot_bits,
+    const index_t slot_count)
 {
     slots += slots_start;
     keys += keys_start;
@@ -217,17 +218,17 @@ void index_add_cpu_hash_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    for (int n = 0; n < slot_count; ++n) {
+    for (index_t n = 0; n < slot_count; ++n) {
         slots[n] = -1;
     }
-    for (int n = positions - 1; n >= 0; --n) {
-        const int row = resolve_i32_i32(indices[n], length);
+    for (index_t n = positions - 1; n >= 0; --n) {
+        const index_t row = resolve_i32(indices[n], length);
         keys[n] = row < 0 ? -1 : row;
         if (row < 0) {
             *bad_index = 1;
             continue;
         }
-        int slot = (ulong)keys[n] * 0x9e3779b97f4a7c15uL >> (64 - slot_bits);
+        index_t slot = ((ulong)keys[n] * 0x9e3779b97f4a7c15uL) >> (64 - slot_bits);
         while (slots[slot] >= 0 && keys[slots[slot]] != keys[n]) {
             slot = (slot + 1) & (slot_count - 1);
         }
@@ -241,43 +242,43 @@ void index_add_cpu_hash_i32(
 
 // Combines each chain of updates, in order, with its destination.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_apply_i32(
+void AT_WIDTH(index_add_cpu_apply)(
     __global const ushort *restrict updates, const ulong updates_start,
-    __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict links, const ulong links_start,
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global const index_t *restrict links, const ulong links_start,
     __global ushort *out, const ulong out_start,
-    const int data_outer_stride, const int out_axis_stride, const int pieces, const int positions,
-    const int tasks, const int tasks_per_item, const int updates_outer_stride)
+    const index_t data_outer_stride, const index_t inner, const index_t positions,
+    const index_t tasks, const index_t tasks_per_item, const index_t tiles,
+    const index_t updates_outer_stride)
 {
     updates += updates_start;
     keys += keys_start;
     links += links_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int first_entry_flat = task / pieces;
-        const int outer_at = first_entry_flat / positions;
-        const int first_entry = first_entry_flat - outer_at * positions;
-        const int key = keys[first_entry];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t first_entry_flat = task / tiles;
+        const index_t outer_at = first_entry_flat / positions;
+        const index_t first_entry = first_entry_flat - outer_at * positions;
+        const index_t key = keys[first_entry];
         if (key >= 0) {
             float totals[256], carries[256];
-            const int piece = task - first_entry_flat * pieces;
-            const int left = piece * 256;
-            const int width = min(out_axis_stride - left, 256);
-            for (int n = 0; n < width; ++n) {
+            index_t hits = 0;
+            const index_t tile = task - first_entry_flat * tiles;
+            const index_t left = tile * 256;
+            const index_t width = min(inner - left, (index_t)256);
+            for (index_t n = 0; n < width; ++n) {
                 totals[n] = 0.0f;
             }
-            int hits = 0;
-            const int in_fours = width / 4 * 4;
-            const int in_vectors = width / 8 * 8;
-            const int updates_base = outer_at * updates_outer_stride + left;
-            for (int next = first_entry; next >= 0; next = links[next]) {
-                const int entry = next;
-                const int source = updates_base + entry * out_axis_stride;
-                for (int n = 0; n < in_vectors; n += 8) {
-                    const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
+            const index_t updates_base = outer_at * updates_outer_stride + left;
+            for (index_t entry = first_entry; entry >= 0; entry = links[entry]) {
+                const index_t source = updates_base + entry * inner;
+                const index_t in_vectors = width / 8 * 8;
+                const index_t in_fours = width / 4 * 4;
+                for (index_t n = 0; n < in_vectors; n += 8) {
+                    const float8 update = from_float16_b2x8(vload8(0, &updates[source + n]));
                     if (hits >= 512) {
                         float8 total = vload8(0, &totals[n]);
                         float8 carry = vload8(0, &carries[n]);
@@ -288,8 +289,8 @@ void index_add_cpu_apply_i32(
                         vstore8(vload8(0, &totals[n]) + update, 0, &totals[n]);
                     }
                 }
-                for (int n = in_vectors; n < in_fours; n += 4) {
-                    const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
+                for (index_t n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = from_float16_b2x4(vload4(0, &updates[source + n]));
                     if (hits >= 512) {
                         float4 total = vload4(0, &totals[n]);
                         float4 carry = vload4(0, &carries[n]);
@@ -300,9 +301,9 @@ void index_add_cpu_apply_i32(
                         vstore4(vload4(0, &totals[n]) + update, 0, &totals[n]);
                     }
                 }
-                for (int n = in_fours; n < width; ++n) {
-                    const float update = from_float16(updates[source + n]);
-                    if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
+                for (index_t n = in_fours; n < width; ++n) {
+                    const float update = from_float16_b2(updates[source + n]);
+                    if (hits >= 512 && dwarfs_f32(totals[n], update)) {
                         float total = totals[n];
                         float carry = carries[n];
                         add_with_carry_f32(&total, &carry, update);
@@ -312,304 +313,176 @@ void index_add_cpu_apply_i32(
                         totals[n] += update;
                     }
                 }
-                if (++hits == 512) {
-                    for (int n = 0; n < width; ++n) {
-                        carries[n] = 0;
+                ++hits;
+                if (hits == 512) {
+                    for (index_t n = 0; n < width; ++n) {
+                        carries[n] = 0.0f;
                     }
                 }
             }
-            const int out_base = outer_at * data_outer_stride + left;
-            for (int n = 0; n < width; ++n) {
-                const int target = out_base + key * out_axis_stride + n;
-                out[target] = to_float16(from_float16(out[target]) + totals[n]);
+            const index_t out_base = outer_at * data_outer_stride + left;
+            for (index_t n = 0; n < width; ++n) {
+                const index_t target = out_base + key * inner + n;
+                out[target] = to_float16_f32(from_float16_b2(out[target]) + totals[n]);
             }
         }
     }
 }
 
-// Chains the entries that share a destination. Only the first of each chain keeps its key.
+// Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_hash_i64(
-    __global long *restrict slots, const ulong slots_start,
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict links, const ulong links_start,
+void AT_WIDTH(index_add_cpu_blocks)(
+    __global const ushort *restrict updates, const ulong updates_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global float *restrict carries, const ulong carries_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long positions, const long slot_bits, const long slot_count)
+    const index_t columns, const index_t inner, const index_t length, const index_t part_size,
+    const index_t parts, const index_t positions, const index_t table_pitch, const index_t tasks,
+    const index_t tasks_per_item, const index_t tiles, const index_t updates_outer_stride)
 {
-    slots += slots_start;
-    keys += keys_start;
-    links += links_start;
+    updates += updates_start;
+    totals += totals_start;
+    carries += carries_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    for (long n = 0; n < slot_count; ++n) {
-        slots[n] = -1;
-    }
-    for (long n = positions - 1; n >= 0; --n) {
-        const long row = resolve_i32_i64(indices[n], length);
-        keys[n] = row < 0 ? -1 : row;
-        if (row < 0) {
-            *bad_index = 1;
-            continue;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        __global float *own_totals = &totals[task * table_pitch];
+        __global float *own_carries = &carries[task * table_pitch];
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] = 0.0f;
+            own_carries[cell] = 0.0f;
         }
-        long slot = (ulong)keys[n] * 0x9e3779b97f4a7c15uL >> (64 - slot_bits);
-        while (slots[slot] >= 0 && keys[slots[slot]] != keys[n]) {
-            slot = (slot + 1) & (slot_count - 1);
+        const index_t part_flat = task / tiles;
+        const index_t outer_at = part_flat / parts;
+        const index_t part = part_flat - outer_at * parts;
+        const index_t begin = part * part_size;
+        const index_t size = min(positions - begin, part_size);
+        const index_t tile = task - part_flat * tiles;
+        const index_t left = tile * columns;
+        const index_t updates_base = outer_at * updates_outer_stride + left;
+        const index_t width = min(inner - left, columns);
+        for (index_t first = begin; first < begin + size; first += 256) {
+            const index_t end = min(first + 256, begin + size);
+            for (index_t position = first; position < end; ++position) {
+                if (tiles > 1 && position + 24 < positions) {
+                    fetch_far(&updates[updates_base + (position + 24) * inner], width * 2);
+                }
+                const index_t row = resolve_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                } else {
+                    const index_t source = updates_base + position * inner;
+                    const index_t in_vectors = width / 8 * 8;
+                    const index_t in_fours = width / 4 * 4;
+                    for (index_t n = 0; n < in_vectors; n += 8) {
+                        const float8 update = from_float16_b2x8(vload8(0, &updates[source + n]));
+                        vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
+                                &own_totals[row * columns + n]);
+                    }
+                    for (index_t n = in_vectors; n < in_fours; n += 4) {
+                        const float4 update = from_float16_b2x4(vload4(0, &updates[source + n]));
+                        vstore4(vload4(0, &own_totals[row * columns + n]) + update, 0,
+                                &own_totals[row * columns + n]);
+                    }
+                    for (index_t n = in_fours; n < width; ++n) {
+                        const float update = from_float16_b2(updates[source + n]);
+                        own_totals[row * columns + n] += update;
+                    }
+                }
+            }
+            // Sets the block's sums aside. What that rounds off starts the next block.
+            for (index_t cell = 0; cell < table_pitch; cell += 8) {
+                float8 earlier = vload8(0, &own_carries[cell]);
+                float8 block = vload8(0, &own_totals[cell]);
+                settle_f32x8(&earlier, &block);
+                vstore8(earlier, 0, &own_carries[cell]);
+                vstore8(block, 0, &own_totals[cell]);
+            }
         }
-        links[n] = slots[slot];
-        slots[slot] = n;
-        if (links[n] >= 0) {
-            keys[links[n]] = -1;
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
         }
     }
 }
 
-// Combines each chain of updates, in order, with its destination.
+// Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_apply_i64(
+void AT_WIDTH(index_add_cpu_partial)(
     __global const ushort *restrict updates, const ulong updates_start,
-    __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict links, const ulong links_start,
-    __global ushort *out, const ulong out_start,
-    const long data_outer_stride, const long out_axis_stride, const long pieces,
-    const long positions, const long tasks, const long tasks_per_item,
-    const long updates_outer_stride)
+    __global float *restrict totals, const ulong totals_start,
+    __global float *restrict carries, const ulong carries_start,
+    __global const int *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t columns, const index_t inner, const index_t length, const index_t part_size,
+    const index_t parts, const index_t positions, const index_t table_pitch, const index_t tasks,
+    const index_t tasks_per_item, const index_t tiles, const index_t updates_outer_stride)
 {
     updates += updates_start;
-    keys += keys_start;
-    links += links_start;
-    out += out_start;
+    totals += totals_start;
+    carries += carries_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long first_entry_flat = task / pieces;
-        const long outer_at = first_entry_flat / positions;
-        const long first_entry = first_entry_flat - outer_at * positions;
-        const long key = keys[first_entry];
-        if (key >= 0) {
-            float totals[256], carries[256];
-            const long piece = task - first_entry_flat * pieces;
-            const long left = piece * 256;
-            const long width = min(out_axis_stride - left, 256L);
-            for (long n = 0; n < width; ++n) {
-                totals[n] = 0.0f;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        __global float *own_totals = &totals[task * table_pitch];
+        __global float *own_carries = &carries[task * table_pitch];
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] = 0.0f;
+            own_carries[cell] = 0.0f;
+        }
+        const index_t part_flat = task / tiles;
+        const index_t outer_at = part_flat / parts;
+        const index_t part = part_flat - outer_at * parts;
+        const index_t begin = part * part_size;
+        const index_t size = min(positions - begin, part_size);
+        const index_t tile = task - part_flat * tiles;
+        const index_t left = tile * columns;
+        const index_t updates_base = outer_at * updates_outer_stride + left;
+        const index_t width = min(inner - left, columns);
+        for (index_t position = begin; position < begin + size; ++position) {
+            if (tiles > 1 && position + 24 < positions) {
+                fetch_far(&updates[updates_base + (position + 24) * inner], width * 2);
             }
-            long hits = 0;
-            const long in_fours = width / 4 * 4;
-            const long in_vectors = width / 8 * 8;
-            const long updates_base = outer_at * updates_outer_stride + left;
-            for (long next = first_entry; next >= 0; next = links[next]) {
-                const long entry = next;
-                const long source = updates_base + entry * out_axis_stride;
-                for (long n = 0; n < in_vectors; n += 8) {
-                    const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                    if (hits >= 512) {
-                        float8 total = vload8(0, &totals[n]);
-                        float8 carry = vload8(0, &carries[n]);
-                        add_with_carry_f32x8(&total, &carry, update);
-                        vstore8(total, 0, &totals[n]);
-                        vstore8(carry, 0, &carries[n]);
-                    } else {
-                        vstore8(vload8(0, &totals[n]) + update, 0, &totals[n]);
-                    }
+            const index_t row = resolve_i32(indices[position], length);
+            if (row < 0) {
+                *bad_index = 1;
+            } else {
+                const index_t source = updates_base + position * inner;
+                const index_t in_vectors = width / 8 * 8;
+                const index_t in_fours = width / 4 * 4;
+                for (index_t n = 0; n < in_vectors; n += 8) {
+                    const float8 update = from_float16_b2x8(vload8(0, &updates[source + n]));
+                    float8 total = vload8(0, &own_totals[row * columns + n]);
+                    float8 carry = vload8(0, &own_carries[row * columns + n]);
+                    add_with_carry_f32x8(&total, &carry, update);
+                    vstore8(total, 0, &own_totals[row * columns + n]);
+                    vstore8(carry, 0, &own_carries[row * columns + n]);
                 }
-                for (long n = in_vectors; n < in_fours; n += 4) {
-                    const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
-                    if (hits >= 512) {
-                        float4 total = vload4(0, &totals[n]);
-                        float4 carry = vload4(0, &carries[n]);
-                        add_with_carry_f32x4(&total, &carry, update);
-                        vstore4(total, 0, &totals[n]);
-                        vstore4(carry, 0, &carries[n]);
-                    } else {
-                        vstore4(vload4(0, &totals[n]) + update, 0, &totals[n]);
-                    }
+                for (index_t n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = from_float16_b2x4(vload4(0, &updates[source + n]));
+                    float4 total = vload4(0, &own_totals[row * columns + n]);
+                    float4 carry = vload4(0, &own_carries[row * columns + n]);
+                    add_with_carry_f32x4(&total, &carry, update);
+                    vstore4(total, 0, &own_totals[row * columns + n]);
+                    vstore4(carry, 0, &own_carries[row * columns + n]);
                 }
-                for (long n = in_fours; n < width; ++n) {
-                    const float update = from_float16(updates[source + n]);
-                    if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
-                        float total = totals[n];
-                        float carry = carries[n];
+                for (index_t n = in_fours; n < width; ++n) {
+                    const float update = from_float16_b2(updates[source + n]);
+                    if (dwarfs_f32(own_totals[row * columns + n], update)) {
+                        float total = own_totals[row * columns + n];
+                        float carry = own_carries[row * columns + n];
                         add_with_carry_f32(&total, &carry, update);
-                        totals[n] = total;
-                        carries[n] = carry;
+                        own_totals[row * columns + n] = total;
+                        own_carries[row * columns + n] = carry;
                     } else {
-                        totals[n] += update;
+                        own_totals[row * columns + n] += update;
                     }
-                }
-                if (++hits == 512) {
-                    for (long n = 0; n < width; ++n) {
-                        carries[n] = 0;
-                    }
-                }
-            }
-            const long out_base = outer_at * data_outer_stride + left;
-            for (long n = 0; n < width; ++n) {
-                const long target = out_base + key * out_axis_stride + n;
-                out[target] = to_float16(from_float16(out[target]) + totals[n]);
-            }
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own, a block at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_blocks_i32(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int length, const int part_size, const int parts, const int positions,
-    const int table_pitch, const int tasks, const int tasks_per_item, const int tiles,
-    const int updates_outer_stride, const int updates_positions_stride)
-{
-    updates += updates_start;
-    totals += totals_start;
-    carries += carries_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
-        }
-        const int part_flat = task / tiles;
-        const int tile = task - part_flat * tiles;
-        const int left = tile * columns;
-        const int width = min(updates_positions_stride - left, columns);
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        const int outer_at = part_flat / parts;
-        const int part = part_flat - outer_at * parts;
-        const int begin = part * part_size;
-        const int size = min(positions - begin, part_size);
-        const int updates_base = outer_at * updates_outer_stride + left;
-        for (int first = begin; first < begin + size; first += 256) {
-            const int end = min(first + 256, begin + size);
-            for (int position = first; position < end; ++position) {
-                if (tiles > 1 && position + 24 < positions) {
-                    fetch_far(&updates[updates_base + (position + 24) * updates_positions_stride],
-                            width * 2);
-                }
-                const int row = resolve_i32_i32(indices[position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const int source = updates_base + position * updates_positions_stride;
-                for (int n = 0; n < in_vectors; n += 8) {
-                    const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                    vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
-                            &own_totals[row * columns + n]);
-                }
-                for (int n = in_vectors; n < in_fours; n += 4) {
-                    const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
-                    vstore4(vload4(0, &own_totals[row * columns + n]) + update, 0,
-                            &own_totals[row * columns + n]);
-                }
-                for (int n = in_fours; n < width; ++n) {
-                    const float update = from_float16(updates[source + n]);
-                    own_totals[row * columns + n] += update;
-                }
-            }
-            // Sets the block's sums aside. What that rounds off starts the next block.
-            for (int cell = 0; cell < table_pitch; cell += 8) {
-                float8 earlier = vload8(0, &own_carries[cell]);
-                float8 block = vload8(0, &own_totals[cell]);
-                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                vstore8(earlier, 0, &own_carries[cell]);
-                vstore8(block, 0, &own_totals[cell]);
-            }
-        }
-        for (int cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] += own_carries[cell];
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_partial_i32(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int length, const int part_size, const int parts, const int positions,
-    const int table_pitch, const int tasks, const int tasks_per_item, const int tiles,
-    const int updates_outer_stride, const int updates_positions_stride)
-{
-    updates += updates_start;
-    totals += totals_start;
-    carries += carries_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
-        }
-        const int part_flat = task / tiles;
-        const int tile = task - part_flat * tiles;
-        const int left = tile * columns;
-        const int width = min(updates_positions_stride - left, columns);
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        const int outer_at = part_flat / parts;
-        const int part = part_flat - outer_at * parts;
-        const int begin = part * part_size;
-        const int size = min(positions - begin, part_size);
-        const int updates_base = outer_at * updates_outer_stride + left;
-        for (int position = begin; position < begin + size; ++position) {
-            if (tiles > 1 && position + 24 < positions) {
-                fetch_far(&updates[updates_base + (position + 24) * updates_positions_stride],
-                        width * 2);
-            }
-            const int row = resolve_i32_i32(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const int source = updates_base + position * updates_positions_stride;
-            for (int n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                float8 total = vload8(0, &own_totals[row * columns + n]);
-                float8 carry = vload8(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * columns + n]);
-                vstore8(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (int n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
-                float4 total = vload4(0, &own_totals[row * columns + n]);
-                float4 carry = vload4(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x4(&total, &carry, update);
-                vstore4(total, 0, &own_totals[row * columns + n]);
-                vstore4(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (int n = in_fours; n < width; ++n) {
-                const float update = from_float16(updates[source + n]);
-                if (dwarfs_f32_512(own_totals[row * columns + n], update)) {
-                    float total = own_totals[row * columns + n];
-                    float carry = own_carries[row * columns + n];
-                    add_with_carry_f32(&total, &carry, update);
-                    own_totals[row * columns + n] = total;
-                    own_carries[row * columns + n] = carry;
-                } else {
-                    own_totals[row * columns + n] += update;
                 }
             }
         }
@@ -618,258 +491,48 @@ void index_add_cpu_partial_i32(
 
 // Merges some rows of the parts' tables, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_merge_i32(
+void AT_WIDTH(index_add_cpu_merge)(
     __global const float *restrict totals, const ulong totals_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const int band_rows, const int bands, const int columns, const int data_outer_stride,
-    const int length, const int out_axis_stride, const int parts, const int table_pitch,
-    const int tasks, const int tasks_per_item, const int tiles)
+    const index_t band_rows, const index_t bands, const index_t columns,
+    const index_t data_outer_stride, const index_t inner, const index_t length, const index_t parts,
+    const index_t table_pitch, const index_t tasks, const index_t tasks_per_item,
+    const index_t tiles)
 {
     totals += totals_start;
     data += data_start;
     out += out_start;
 
     float merged[1024];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int band_flat = task / tiles;
-        const int outer_at = band_flat / bands;
-        const int band = band_flat - outer_at * bands;
-        const int top = band * band_rows;
-        const int height = min(length - top, band_rows);
-        const int size = height * columns;
-        for (int n = 0; n < size; ++n) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t band_flat = task / tiles;
+        const index_t outer_at = band_flat / bands;
+        const index_t band = band_flat - outer_at * bands;
+        const index_t top = band * band_rows;
+        const index_t height = min(length - top, band_rows);
+        const index_t size = height * columns;
+        for (index_t n = 0; n < size; ++n) {
             merged[n] = 0.0f;
         }
-        const int tile = task - band_flat * tiles;
-        for (int part = 0; part < parts; ++part) {
-            const int first_cell =
-                    ((outer_at * parts + part) * tiles + tile) * table_pitch + top * columns;
-            for (int n = 0; n < size; ++n) {
-                merged[n] += totals[first_cell + n];
+        const index_t tile = task - band_flat * tiles;
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t table = (outer_at * parts + part) * tiles + tile;
+            const index_t first = table * table_pitch + top * columns;
+            for (index_t n = 0; n < size; ++n) {
+                merged[n] += totals[first + n];
             }
         }
-        const int left = tile * columns;
-        const int data_base = outer_at * data_outer_stride + left;
-        const int out_base = outer_at * data_outer_stride + left;
-        const int width = min(out_axis_stride - left, columns);
-        for (int row = top; row < top + height; ++row) {
-            for (int n = 0; n < width; ++n) {
-                out[out_base + row * out_axis_stride + n] =
-                        to_float16(from_float16(data[data_base + row * out_axis_stride + n])
-                        + merged[(row - top) * columns + n]);
-            }
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own, a block at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_blocks_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long length, const long part_size, const long parts,
-    const long positions, const long table_pitch, const long tasks, const long tasks_per_item,
-    const long tiles, const long updates_outer_stride, const long updates_positions_stride)
-{
-    updates += updates_start;
-    totals += totals_start;
-    carries += carries_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
-        }
-        const long part_flat = task / tiles;
-        const long tile = task - part_flat * tiles;
-        const long left = tile * columns;
-        const long width = min(updates_positions_stride - left, columns);
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        const long outer_at = part_flat / parts;
-        const long part = part_flat - outer_at * parts;
-        const long begin = part * part_size;
-        const long size = min(positions - begin, part_size);
-        const long updates_base = outer_at * updates_outer_stride + left;
-        for (long first = begin; first < begin + size; first += 256) {
-            const long end = min(first + 256, begin + size);
-            for (long position = first; position < end; ++position) {
-                if (tiles > 1 && position + 24 < positions) {
-                    fetch_far(&updates[updates_base + (position + 24) * updates_positions_stride],
-                            width * 2);
-                }
-                const long row = resolve_i32_i64(indices[position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const long source = updates_base + position * updates_positions_stride;
-                for (long n = 0; n < in_vectors; n += 8) {
-                    const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                    vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
-                            &own_totals[row * columns + n]);
-                }
-                for (long n = in_vectors; n < in_fours; n += 4) {
-                    const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
-                    vstore4(vload4(0, &own_totals[row * columns + n]) + update, 0,
-                            &own_totals[row * columns + n]);
-                }
-                for (long n = in_fours; n < width; ++n) {
-                    const float update = from_float16(updates[source + n]);
-                    own_totals[row * columns + n] += update;
-                }
-            }
-            // Sets the block's sums aside. What that rounds off starts the next block.
-            for (long cell = 0; cell < table_pitch; cell += 8) {
-                float8 earlier = vload8(0, &own_carries[cell]);
-                float8 block = vload8(0, &own_totals[cell]);
-                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                vstore8(earlier, 0, &own_carries[cell]);
-                vstore8(block, 0, &own_totals[cell]);
-            }
-        }
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] += own_carries[cell];
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_partial_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long length, const long part_size, const long parts,
-    const long positions, const long table_pitch, const long tasks, const long tasks_per_item,
-    const long tiles, const long updates_outer_stride, const long updates_positions_stride)
-{
-    updates += updates_start;
-    totals += totals_start;
-    carries += carries_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
-        }
-        const long part_flat = task / tiles;
-        const long tile = task - part_flat * tiles;
-        const long left = tile * columns;
-        const long width = min(updates_positions_stride - left, columns);
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        const long outer_at = part_flat / parts;
-        const long part = part_flat - outer_at * parts;
-        const long begin = part * part_size;
-        const long size = min(positions - begin, part_size);
-        const long updates_base = outer_at * updates_outer_stride + left;
-        for (long position = begin; position < begin + size; ++position) {
-            if (tiles > 1 && position + 24 < positions) {
-                fetch_far(&updates[updates_base + (position + 24) * updates_positions_stride],
-                        width * 2);
-            }
-            const long row = resolve_i32_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const long source = updates_base + position * updates_positions_stride;
-            for (long n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                float8 total = vload8(0, &own_totals[row * columns + n]);
-                float8 carry = vload8(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * columns + n]);
-                vstore8(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (long n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
-                float4 total = vload4(0, &own_totals[row * columns + n]);
-                float4 carry = vload4(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x4(&total, &carry, update);
-                vstore4(total, 0, &own_totals[row * columns + n]);
-                vstore4(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (long n = in_fours; n < width; ++n) {
-                const float update = from_float16(updates[source + n]);
-                if (dwarfs_f32_512(own_totals[row * columns + n], update)) {
-                    float total = own_totals[row * columns + n];
-                    float carry = own_carries[row * columns + n];
-                    add_with_carry_f32(&total, &carry, update);
-                    own_totals[row * columns + n] = total;
-                    own_carries[row * columns + n] = carry;
-                } else {
-                    own_totals[row * columns + n] += update;
-                }
-            }
-        }
-    }
-}
-
-// Merges some rows of the parts' tables, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_merge_i64(
-    __global const float *restrict totals, const ulong totals_start,
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const long band_rows, const long bands, const long columns, const long data_outer_stride,
-    const long length, const long out_axis_stride, const long parts, const long table_pitch,
-    const long tasks, const long tasks_per_item, const long tiles)
-{
-    totals += totals_start;
-    data += data_start;
-    out += out_start;
-
-    float merged[1024];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long band_flat = task / tiles;
-        const long outer_at = band_flat / bands;
-        const long band = band_flat - outer_at * bands;
-        const long top = band * band_rows;
-        const long height = min(length - top, band_rows);
-        const long size = height * columns;
-        for (long n = 0; n < size; ++n) {
-            merged[n] = 0.0f;
-        }
-        const long tile = task - band_flat * tiles;
-        for (long part = 0; part < parts; ++part) {
-            const long first_cell =
-                    ((outer_at * parts + part) * tiles + tile) * table_pitch + top * columns;
-            for (long n = 0; n < size; ++n) {
-                merged[n] += totals[first_cell + n];
-            }
-        }
-        const long left = tile * columns;
-        const long data_base = outer_at * data_outer_stride + left;
-        const long out_base = outer_at * data_outer_stride + left;
-        const long width = min(out_axis_stride - left, columns);
-        for (long row = top; row < top + height; ++row) {
-            for (long n = 0; n < width; ++n) {
-                out[out_base + row * out_axis_stride + n] =
-                        to_float16(from_float16(data[data_base + row * out_axis_stride + n])
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        const index_t out_base = outer_at * data_outer_stride + left;
+        const index_t data_base = outer_at * data_outer_stride + left;
+        for (index_t row = top; row < top + height; ++row) {
+            for (index_t n = 0; n < width; ++n) {
+                out[out_base + row * inner + n] =
+                        to_float16_f32(from_float16_b2(data[data_base + row * inner + n])
                         + merged[(row - top) * columns + n]);
             }
         }
@@ -878,44 +541,44 @@ void index_add_cpu_merge_i64(
 
 // Chains together the positions that share an index.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_link_i32(
-    __global int *restrict heads, const ulong heads_start,
-    __global int *restrict links, const ulong links_start,
+void AT_WIDTH(index_add_cpu_link)(
+    __global index_t *restrict heads, const ulong heads_start,
+    __global index_t *restrict links, const ulong links_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int positions)
+    const index_t length, const index_t positions)
 {
     heads += heads_start;
     links += links_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    for (int row = 0; row < length; ++row) {
+    for (index_t row = 0; row < length; ++row) {
         heads[row] = -1;
     }
     // Backwards, so that each chain runs forwards.
-    for (int position = positions - 1; position >= 0; --position) {
-        const int row = resolve_i32_i32(indices[position], length);
+    for (index_t position = positions - 1; position >= 0; --position) {
+        const index_t row = resolve_i32(indices[position], length);
         if (row < 0) {
             *bad_index = 1;
-            continue;
+        } else {
+            links[position] = heads[row];
+            heads[row] = position;
         }
-        links[position] = heads[row];
-        heads[row] = position;
     }
 }
 
 // Combines each destination slice with its chain of updates, and writes it once.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_slices_i32(
+void AT_WIDTH(index_add_cpu_slices)(
     __global const ushort *restrict updates, const ulong updates_start,
-    __global const int *restrict heads, const ulong heads_start,
-    __global const int *restrict links, const ulong links_start,
+    __global const index_t *restrict heads, const ulong heads_start,
+    __global const index_t *restrict links, const ulong links_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const int chunks, const int data_outer_stride, const int length, const int streaming,
-    const int tasks, const int tasks_per_item, const int updates_outer_stride,
-    const int updates_positions_stride)
+    const index_t data_outer_stride, const index_t inner, const index_t length,
+    const index_t streaming, const index_t tasks, const index_t tasks_per_item, const index_t tiles,
+    const index_t updates_outer_stride)
 {
     updates += updates_start;
     heads += heads_start;
@@ -923,51 +586,50 @@ void index_add_cpu_slices_i32(
     data += data_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int row_flat = task / chunks;
-        const int outer_at = row_flat / length;
-        const int row = row_flat - outer_at * length;
-        const int head = heads[row];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t row_flat = task / tiles;
+        const index_t outer_at = row_flat / length;
+        const index_t row = row_flat - outer_at * length;
+        const index_t head = heads[row];
         if (head < 0 && data == out) {
             continue;
         }
-        const int soon = heads[min(row + 2, length - 1)];
-        const int after_soon = soon < 0 ? -1 : links[soon];
-        const int chunk = task - row_flat * chunks;
-        const int left = chunk * 8192;
-        const int out_base = outer_at * data_outer_stride + left;
-        const int data_base = outer_at * data_outer_stride + left;
-        const int updates_base = outer_at * updates_outer_stride + left;
-        const int width = min(updates_positions_stride - left, 8192);
+        const index_t soon = heads[min(row + 2, length - 1)];
+        const index_t after_soon = soon < 0 ? -1 : links[soon];
+        const index_t tile = task - row_flat * tiles;
+        const index_t left = tile * 8192;
+        const index_t width = min(inner - left, (index_t)8192);
+        const index_t updates_base = outer_at * updates_outer_stride + left;
+        const index_t data_base = outer_at * data_outer_stride + left;
+        const index_t out_base = outer_at * data_outer_stride + left;
         // In short pieces, so that reading, writing and fetching a later chain all overlap.
-        for (int done = 0; done < width; done += 256) {
-            const int size = min(width - done, 256);
+        for (index_t done = 0; done < width; done += 256) {
+            const index_t size = min(width - done, (index_t)256);
             if (soon >= 0) {
-                fetch(&updates[updates_base + soon * updates_positions_stride + done], size * 2);
+                fetch(&updates[updates_base + soon * inner + done], size * 2);
             }
             if (after_soon >= 0) {
-                fetch(&updates[updates_base + after_soon * updates_positions_stride + done],
-                        size * 2);
+                fetch(&updates[updates_base + after_soon * inner + done], size * 2);
             }
             ushort staged[256];
             if (head < 0) {
-                for (int n = 0; n < size; ++n) {
-                    staged[n] = data[data_base + row * updates_positions_stride + done + n];
+                for (index_t n = 0; n < size; ++n) {
+                    staged[n] = data[data_base + row * inner + done + n];
                 }
             } else {
                 float totals[256], carries[256];
-                for (int n = 0; n < size; ++n) {
+                index_t hits = 0;
+                for (index_t n = 0; n < size; ++n) {
                     totals[n] = 0.0f;
                 }
-                int hits = 0;
-                const int in_fours = size / 4 * 4;
-                const int in_vectors = size / 8 * 8;
-                for (int position = head; position >= 0; position = links[position]) {
-                    const int source = updates_base + position * updates_positions_stride + done;
-                    for (int n = 0; n < in_vectors; n += 8) {
-                        const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
+                for (index_t entry = head; entry >= 0; entry = links[entry]) {
+                    const index_t source = updates_base + entry * inner + done;
+                    const index_t in_vectors = size / 8 * 8;
+                    const index_t in_fours = size / 4 * 4;
+                    for (index_t n = 0; n < in_vectors; n += 8) {
+                        const float8 update = from_float16_b2x8(vload8(0, &updates[source + n]));
                         if (hits >= 512) {
                             float8 total = vload8(0, &totals[n]);
                             float8 carry = vload8(0, &carries[n]);
@@ -978,8 +640,8 @@ void index_add_cpu_slices_i32(
                             vstore8(vload8(0, &totals[n]) + update, 0, &totals[n]);
                         }
                     }
-                    for (int n = in_vectors; n < in_fours; n += 4) {
-                        const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
+                    for (index_t n = in_vectors; n < in_fours; n += 4) {
+                        const float4 update = from_float16_b2x4(vload4(0, &updates[source + n]));
                         if (hits >= 512) {
                             float4 total = vload4(0, &totals[n]);
                             float4 carry = vload4(0, &carries[n]);
@@ -990,9 +652,9 @@ void index_add_cpu_slices_i32(
                             vstore4(vload4(0, &totals[n]) + update, 0, &totals[n]);
                         }
                     }
-                    for (int n = in_fours; n < size; ++n) {
-                        const float update = from_float16(updates[source + n]);
-                        if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
+                    for (index_t n = in_fours; n < size; ++n) {
+                        const float update = from_float16_b2(updates[source + n]);
+                        if (hits >= 512 && dwarfs_f32(totals[n], update)) {
                             float total = totals[n];
                             float carry = carries[n];
                             add_with_carry_f32(&total, &carry, update);
@@ -1002,171 +664,22 @@ void index_add_cpu_slices_i32(
                             totals[n] += update;
                         }
                     }
-                    if (++hits == 512) {
-                        for (int n = 0; n < size; ++n) {
-                            carries[n] = 0;
+                    ++hits;
+                    if (hits == 512) {
+                        for (index_t n = 0; n < size; ++n) {
+                            carries[n] = 0.0f;
                         }
                     }
                 }
-                for (int n = 0; n < size; ++n) {
-                    staged[n] = to_float16(from_float16(data[data_base
-                            + row * updates_positions_stride + done + n]) + totals[n]);
+                for (index_t n = 0; n < size; ++n) {
+                    staged[n] = to_float16_f32(from_float16_b2(data[data_base + row * inner + done
+                            + n]) + totals[n]);
                 }
             }
             if (streaming) {
-                stream_private_b2(&out[out_base + row * updates_positions_stride + done], staged,
-                        size);
+                stream_copy_f16_private(&out[out_base + row * inner + done], staged, size);
             } else {
-                copy_private_b2(&out[out_base + row * updates_positions_stride + done], staged,
-                        size);
-            }
-        }
-    }
-}
-
-// Chains together the positions that share an index.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_link_i64(
-    __global long *restrict heads, const ulong heads_start,
-    __global long *restrict links, const ulong links_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long positions)
-{
-    heads += heads_start;
-    links += links_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    for (long row = 0; row < length; ++row) {
-        heads[row] = -1;
-    }
-    // Backwards, so that each chain runs forwards.
-    for (long position = positions - 1; position >= 0; --position) {
-        const long row = resolve_i32_i64(indices[position], length);
-        if (row < 0) {
-            *bad_index = 1;
-            continue;
-        }
-        links[position] = heads[row];
-        heads[row] = position;
-    }
-}
-
-// Combines each destination slice with its chain of updates, and writes it once.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_slices_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global const long *restrict heads, const ulong heads_start,
-    __global const long *restrict links, const ulong links_start,
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const long chunks, const long data_outer_stride, const long length, const long streaming,
-    const long tasks, const long tasks_per_item, const long updates_outer_stride,
-    const long updates_positions_stride)
-{
-    updates += updates_start;
-    heads += heads_start;
-    links += links_start;
-    data += data_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long row_flat = task / chunks;
-        const long outer_at = row_flat / length;
-        const long row = row_flat - outer_at * length;
-        const long head = heads[row];
-        if (head < 0 && data == out) {
-            continue;
-        }
-        const long soon = heads[min(row + 2, length - 1)];
-        const long after_soon = soon < 0 ? -1 : links[soon];
-        const long chunk = task - row_flat * chunks;
-        const long left = chunk * 8192;
-        const long out_base = outer_at * data_outer_stride + left;
-        const long data_base = outer_at * data_outer_stride + left;
-        const long updates_base = outer_at * updates_outer_stride + left;
-        const long width = min(updates_positions_stride - left, 8192L);
-        // In short pieces, so that reading, writing and fetching a later chain all overlap.
-        for (long done = 0; done < width; done += 256) {
-            const long size = min(width - done, 256L);
-            if (soon >= 0) {
-                fetch(&updates[updates_base + soon * updates_positions_stride + done], size * 2);
-            }
-            if (after_soon >= 0) {
-                fetch(&updates[updates_base + after_soon * updates_positions_stride + done],
-                        size * 2);
-            }
-            ushort staged[256];
-            if (head < 0) {
-                for (long n = 0; n < size; ++n) {
-                    staged[n] = data[data_base + row * updates_positions_stride + done + n];
-                }
-            } else {
-                float totals[256], carries[256];
-                for (long n = 0; n < size; ++n) {
-                    totals[n] = 0.0f;
-                }
-                long hits = 0;
-                const long in_fours = size / 4 * 4;
-                const long in_vectors = size / 8 * 8;
-                for (long position = head; position >= 0; position = links[position]) {
-                    const long source = updates_base + position * updates_positions_stride + done;
-                    for (long n = 0; n < in_vectors; n += 8) {
-                        const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                        if (hits >= 512) {
-                            float8 total = vload8(0, &totals[n]);
-                            float8 carry = vload8(0, &carries[n]);
-                            add_with_carry_f32x8(&total, &carry, update);
-                            vstore8(total, 0, &totals[n]);
-                            vstore8(carry, 0, &carries[n]);
-                        } else {
-                            vstore8(vload8(0, &totals[n]) + update, 0, &totals[n]);
-                        }
-                    }
-                    for (long n = in_vectors; n < in_fours; n += 4) {
-                        const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
-                        if (hits >= 512) {
-                            float4 total = vload4(0, &totals[n]);
-                            float4 carry = vload4(0, &carries[n]);
-                            add_with_carry_f32x4(&total, &carry, update);
-                            vstore4(total, 0, &totals[n]);
-                            vstore4(carry, 0, &carries[n]);
-                        } else {
-                            vstore4(vload4(0, &totals[n]) + update, 0, &totals[n]);
-                        }
-                    }
-                    for (long n = in_fours; n < size; ++n) {
-                        const float update = from_float16(updates[source + n]);
-                        if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
-                            float total = totals[n];
-                            float carry = carries[n];
-                            add_with_carry_f32(&total, &carry, update);
-                            totals[n] = total;
-                            carries[n] = carry;
-                        } else {
-                            totals[n] += update;
-                        }
-                    }
-                    if (++hits == 512) {
-                        for (long n = 0; n < size; ++n) {
-                            carries[n] = 0;
-                        }
-                    }
-                }
-                for (long n = 0; n < size; ++n) {
-                    staged[n] = to_float16(from_float16(data[data_base
-                            + row * updates_positions_stride + done + n]) + totals[n]);
-                }
-            }
-            if (streaming) {
-                stream_private_b2(&out[out_base + row * updates_positions_stride + done], staged,
-                        size);
-            } else {
-                copy_private_b2(&out[out_base + row * updates_positions_stride + done], staged,
-                        size);
+                copy_f16_private(&out[out_base + row * inner + done], staged, size);
             }
         }
     }
@@ -1174,14 +687,15 @@ void index_add_cpu_slices_i64(
 
 // Lists one part of the updates by bin. Those of a bin stay in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_list_i32(
-    __global int *restrict starts, const ulong starts_start,
-    __global int *restrict places, const ulong places_start,
-    __global int *restrict listed_positions, const ulong listed_positions_start,
+void AT_WIDTH(index_add_cpu_list)(
+    __global index_t *restrict starts, const ulong starts_start,
+    __global index_t *restrict places, const ulong places_start,
+    __global index_t *restrict listed_positions, const ulong listed_positions_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int bins, const int length, const int part_size, const int positions, const int row_bits,
-    const int starts_pitch, const int tasks, const int tasks_per_item)
+    const index_t bins, const index_t length, const index_t part_size, const index_t positions,
+    const index_t row_bits, const index_t starts_pitch, const index_t tasks,
+    const index_t tasks_per_item)
 {
     starts += starts_start;
     places += places_start;
@@ -1189,39 +703,39 @@ void index_add_cpu_list_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        __global int *own_starts = &starts[task * starts_pitch];
-        for (int bin = 0; bin <= bins; ++bin) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        __global index_t *own_starts = &starts[task * starts_pitch];
+        for (index_t bin = 0; bin <= bins; ++bin) {
             own_starts[bin] = 0;
         }
-        const int begin = task * part_size;
-        const int size = min(positions - begin, part_size);
+        const index_t begin = task * part_size;
+        const index_t size = min(positions - begin, part_size);
         // Counts them, and fetches the list, which will be written out of order.
-        for (int done = 0; done < size; done += 64) {
-            const int count = min(size - done, 64);
-            fetch_far(&places[begin + done], count * sizeof *places);
-            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
-            for (int position = begin + done; position < begin + done + count; ++position) {
-                const int row = resolve_i32_i32(indices[position], length);
+        for (index_t done = 0; done < size; done += 64) {
+            const index_t count = min(size - done, (index_t)64);
+            fetch_far(&places[begin + done], count * sizeof(index_t));
+            fetch_far(&listed_positions[begin + done], count * sizeof(index_t));
+            for (index_t position = begin + done; position < begin + done + count; ++position) {
+                const index_t row = resolve_i32(indices[position], length);
                 if (row < 0) {
                     *bad_index = 1;
-                    continue;
+                } else {
+                    ++own_starts[row >> row_bits];
                 }
-                ++own_starts[row >> row_bits];
             }
         }
-        int bin_end = begin;
-        for (int bin = 0; bin <= bins; ++bin) {
+        index_t bin_end = begin;
+        for (index_t bin = 0; bin <= bins; ++bin) {
             bin_end += own_starts[bin];
             own_starts[bin] = bin_end;
         }
         // Each bin fills from its end, which so moves to its start.
-        for (int position = begin + size - 1; position >= begin; --position) {
-            const int row = resolve_i32_i32(indices[position], length);
+        for (index_t position = begin + size - 1; position >= begin; --position) {
+            const index_t row = resolve_i32(indices[position], length);
             if (row >= 0) {
-                const int entry = --own_starts[row >> row_bits];
+                const index_t entry = --own_starts[row >> row_bits];
                 places[entry] = row;
                 listed_positions[entry] = position;
             }
@@ -1231,17 +745,17 @@ void index_add_cpu_list_i32(
 
 // Owns a bin of rows, and applies the updates that each part listed for it.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_bins_i32(
+void AT_WIDTH(index_add_cpu_bins)(
     __global const ushort *restrict updates, const ulong updates_start,
-    __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict places, const ulong places_start,
-    __global const int *restrict listed_positions, const ulong listed_positions_start,
+    __global const index_t *restrict starts, const ulong starts_start,
+    __global const index_t *restrict places, const ulong places_start,
+    __global const index_t *restrict listed_positions, const ulong listed_positions_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const int bin_rows, const int bins, const int columns, const int data_outer_stride,
-    const int length, const int parts, const int starts_pitch, const int tasks,
-    const int tasks_per_item, const int tiles, const int updates_outer_stride,
-    const int updates_positions_stride)
+    const index_t bin_rows, const index_t bins, const index_t columns,
+    const index_t data_outer_stride, const index_t inner, const index_t length, const index_t parts,
+    const index_t starts_pitch, const index_t tasks, const index_t tasks_per_item,
+    const index_t tiles, const index_t updates_outer_stride)
 {
     updates += updates_start;
     starts += starts_start;
@@ -1250,61 +764,63 @@ void index_add_cpu_bins_i32(
     data += data_start;
     out += out_start;
 
-    float totals[32768];
-    float carries[32768];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int tile_flat = task / bins;
-        const int outer_at = tile_flat / tiles;
-        const int tile = tile_flat - outer_at * tiles;
-        const int left = tile * columns;
-        const int width = min(updates_positions_stride - left, columns);
-        const int bin = task - tile_flat * bins;
-        const int top = bin * bin_rows;
-        const int height = min(length - top, bin_rows);
-        for (int row = top; row < top + height; ++row) {
-            const int row_slot = (row - top) * columns;
-            for (int n = 0; n < width; ++n) {
+    float totals[32768], carries[32768];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t tile_flat = task / bins;
+        const index_t bin = task - tile_flat * bins;
+        const index_t top = bin * bin_rows;
+        const index_t height = min(length - top, bin_rows);
+        const index_t outer_at = tile_flat / tiles;
+        const index_t tile = tile_flat - outer_at * tiles;
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = top; row < top + height; ++row) {
+            const index_t row_slot = (row - top) * columns;
+            for (index_t n = 0; n < width; ++n) {
                 totals[row_slot + n] = 0.0f;
             }
         }
-        int entries = 0;
-        for (int part = 0; part < parts; ++part) {
+        index_t entries = 0;
+        for (index_t part = 0; part < parts; ++part) {
             entries += starts[bin + part * starts_pitch + 1] - starts[bin + part * starts_pitch];
         }
-        if (entries > 512) {
-            for (int row = top; row < top + height; ++row) {
-                const int row_slot = (row - top) * columns;
-                for (int n = 0; n < width; ++n) {
-                    carries[row_slot + n] = 0;
+        const bool is_long = entries > 512;
+        if (is_long) {
+            for (index_t row = top; row < top + height; ++row) {
+                const index_t row_slot = (row - top) * columns;
+                for (index_t n = 0; n < width; ++n) {
+                    carries[row_slot + n] = 0.0f;
                 }
             }
         }
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        const int updates_base = outer_at * updates_outer_stride + left;
-        for (int part = 0; part < parts; ++part) {
-            const int end = starts[bin + part * starts_pitch + 1];
-            const int next_part = min(part + 1, parts - 1);
-            const int next_start = starts[bin + next_part * starts_pitch];
-            const int next_end = starts[bin + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 128) * sizeof *places);
+        const index_t updates_base = outer_at * updates_outer_stride + left;
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t end = starts[bin + part * starts_pitch + 1];
+            const index_t next = bin + min(part + 1, parts - 1) * starts_pitch;
+            const index_t next_start = starts[next];
+            const index_t next_end = starts[next + 1];
+            fetch_far(&places[next_start],
+                    min(next_end - next_start, (index_t)128) * sizeof(index_t));
             fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 128) * sizeof *listed_positions);
-            for (int entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const int row = places[entry];
-                const int position = listed_positions[entry];
-                const int soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                    min(next_end - next_start, (index_t)128) * sizeof(index_t));
+            for (index_t entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
+                const index_t row = places[entry];
+                const index_t position = listed_positions[entry];
+                // A later entry, which may be in the next part.
+                const index_t soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
                 if (soon < next_end) {
-                    fetch_far(&updates[updates_base
-                            + listed_positions[soon] * updates_positions_stride], width * 2);
+                    const index_t later = listed_positions[soon];
+                    fetch_far(&updates[updates_base + later * inner], width * 2);
                 }
-                const int source = updates_base + position * updates_positions_stride;
-                const int row_slot = (row - top) * columns;
-                for (int n = 0; n < in_vectors; n += 8) {
-                    const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                    if (entries > 512) {
+                const index_t source = updates_base + position * inner;
+                const index_t in_vectors = width / 8 * 8;
+                const index_t in_fours = width / 4 * 4;
+                const index_t row_slot = (row - top) * columns;
+                for (index_t n = 0; n < in_vectors; n += 8) {
+                    const float8 update = from_float16_b2x8(vload8(0, &updates[source + n]));
+                    if (is_long) {
                         float8 total = vload8(0, &totals[row_slot + n]);
                         float8 carry = vload8(0, &carries[row_slot + n]);
                         add_with_carry_f32x8(&total, &carry, update);
@@ -1315,9 +831,9 @@ void index_add_cpu_bins_i32(
                                 &totals[row_slot + n]);
                     }
                 }
-                for (int n = in_vectors; n < in_fours; n += 4) {
-                    const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
-                    if (entries > 512) {
+                for (index_t n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = from_float16_b2x4(vload4(0, &updates[source + n]));
+                    if (is_long) {
                         float4 total = vload4(0, &totals[row_slot + n]);
                         float4 carry = vload4(0, &carries[row_slot + n]);
                         add_with_carry_f32x4(&total, &carry, update);
@@ -1328,9 +844,9 @@ void index_add_cpu_bins_i32(
                                 &totals[row_slot + n]);
                     }
                 }
-                for (int n = in_fours; n < width; ++n) {
-                    const float update = from_float16(updates[source + n]);
-                    if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
+                for (index_t n = in_fours; n < width; ++n) {
+                    const float update = from_float16_b2(updates[source + n]);
+                    if (is_long && dwarfs_f32(totals[row_slot + n], update)) {
                         float total = totals[row_slot + n];
                         float carry = carries[row_slot + n];
                         add_with_carry_f32(&total, &carry, update);
@@ -1342,416 +858,123 @@ void index_add_cpu_bins_i32(
                 }
             }
         }
-        const int data_base = outer_at * data_outer_stride + left;
-        const int out_base = outer_at * data_outer_stride + left;
-        for (int row = top; row < top + height; ++row) {
-            const int row_slot = (row - top) * columns;
-            for (int n = 0; n < width; ++n) {
-                out[out_base + row * updates_positions_stride + n] =
-                        to_float16(from_float16(data[data_base + row * updates_positions_stride
-                        + n]) + totals[row_slot + n]);
+        const index_t out_base = outer_at * data_outer_stride + left;
+        const index_t data_base = outer_at * data_outer_stride + left;
+        for (index_t row = top; row < top + height; ++row) {
+            const index_t row_slot = (row - top) * columns;
+            for (index_t n = 0; n < width; ++n) {
+                out[out_base + row * inner + n] =
+                        to_float16_f32(from_float16_b2(data[data_base + row * inner + n])
+                        + totals[row_slot + n]);
             }
         }
     }
 }
 
-// Lists one part of the updates by bin. Those of a bin stay in order.
+// Owns a range of columns, and applies each of their updates where it lands.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_list_i64(
-    __global long *restrict starts, const ulong starts_start,
-    __global long *restrict places, const ulong places_start,
-    __global long *restrict listed_positions, const ulong listed_positions_start,
+void AT_WIDTH(index_add_cpu_ranges)(
+    __global const ushort *restrict updates, const ulong updates_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global float *restrict carries, const ulong carries_start,
+    __global const ushort *data, const ulong data_start,
+    __global ushort *out, const ulong out_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long bins, const long length, const long part_size, const long positions,
-    const long row_bits, const long starts_pitch, const long tasks, const long tasks_per_item)
+    const index_t columns, const index_t data_outer_stride, const index_t inner,
+    const index_t length, const index_t positions, const index_t tasks,
+    const index_t tasks_per_item, const index_t tiles, const index_t updates_outer_stride)
 {
-    starts += starts_start;
-    places += places_start;
-    listed_positions += listed_positions_start;
+    updates += updates_start;
+    totals += totals_start;
+    carries += carries_start;
+    data += data_start;
+    out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global long *own_starts = &starts[task * starts_pitch];
-        for (long bin = 0; bin <= bins; ++bin) {
-            own_starts[bin] = 0;
-        }
-        const long begin = task * part_size;
-        const long size = min(positions - begin, part_size);
-        // Counts them, and fetches the list, which will be written out of order.
-        for (long done = 0; done < size; done += 64) {
-            const long count = min(size - done, 64L);
-            fetch_far(&places[begin + done], count * sizeof *places);
-            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
-            for (long position = begin + done; position < begin + done + count; ++position) {
-                const long row = resolve_i32_i64(indices[position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                ++own_starts[row >> row_bits];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t outer_at = task / tiles;
+        const index_t tile = task - outer_at * tiles;
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        const index_t table = outer_at * length * inner + left;
+        for (index_t row = 0; row < length; ++row) {
+            for (index_t n = 0; n < width; ++n) {
+                totals[table + row * inner + n] = 0.0f;
             }
         }
-        long bin_end = begin;
-        for (long bin = 0; bin <= bins; ++bin) {
-            bin_end += own_starts[bin];
-            own_starts[bin] = bin_end;
-        }
-        // Each bin fills from its end, which so moves to its start.
-        for (long position = begin + size - 1; position >= begin; --position) {
-            const long row = resolve_i32_i64(indices[position], length);
-            if (row >= 0) {
-                const long entry = --own_starts[row >> row_bits];
-                places[entry] = row;
-                listed_positions[entry] = position;
-            }
-        }
-    }
-}
-
-// Owns a bin of rows, and applies the updates that each part listed for it.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_bins_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict places, const ulong places_start,
-    __global const long *restrict listed_positions, const ulong listed_positions_start,
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const long bin_rows, const long bins, const long columns, const long data_outer_stride,
-    const long length, const long parts, const long starts_pitch, const long tasks,
-    const long tasks_per_item, const long tiles, const long updates_outer_stride,
-    const long updates_positions_stride)
-{
-    updates += updates_start;
-    starts += starts_start;
-    places += places_start;
-    listed_positions += listed_positions_start;
-    data += data_start;
-    out += out_start;
-
-    float totals[32768];
-    float carries[32768];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long tile_flat = task / bins;
-        const long outer_at = tile_flat / tiles;
-        const long tile = tile_flat - outer_at * tiles;
-        const long left = tile * columns;
-        const long width = min(updates_positions_stride - left, columns);
-        const long bin = task - tile_flat * bins;
-        const long top = bin * bin_rows;
-        const long height = min(length - top, bin_rows);
-        for (long row = top; row < top + height; ++row) {
-            const long row_slot = (row - top) * columns;
-            for (long n = 0; n < width; ++n) {
-                totals[row_slot + n] = 0.0f;
-            }
-        }
-        long entries = 0;
-        for (long part = 0; part < parts; ++part) {
-            entries += starts[bin + part * starts_pitch + 1] - starts[bin + part * starts_pitch];
-        }
-        if (entries > 512) {
-            for (long row = top; row < top + height; ++row) {
-                const long row_slot = (row - top) * columns;
-                for (long n = 0; n < width; ++n) {
-                    carries[row_slot + n] = 0;
+        if (positions > 512) {
+            for (index_t row = 0; row < length; ++row) {
+                for (index_t n = 0; n < width; ++n) {
+                    carries[table + row * inner + n] = 0.0f;
                 }
             }
         }
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        const long updates_base = outer_at * updates_outer_stride + left;
-        for (long part = 0; part < parts; ++part) {
-            const long end = starts[bin + part * starts_pitch + 1];
-            const long next_part = min(part + 1, parts - 1);
-            const long next_start = starts[bin + next_part * starts_pitch];
-            const long next_end = starts[bin + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 128L) * sizeof *places);
-            fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 128L) * sizeof *listed_positions);
-            for (long entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const long row = places[entry];
-                const long position = listed_positions[entry];
-                const long soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
-                if (soon < next_end) {
-                    fetch_far(&updates[updates_base
-                            + listed_positions[soon] * updates_positions_stride], width * 2);
-                }
-                const long source = updates_base + position * updates_positions_stride;
-                const long row_slot = (row - top) * columns;
-                for (long n = 0; n < in_vectors; n += 8) {
-                    const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                    if (entries > 512) {
-                        float8 total = vload8(0, &totals[row_slot + n]);
-                        float8 carry = vload8(0, &carries[row_slot + n]);
+        const index_t updates_base = outer_at * updates_outer_stride + left;
+        for (index_t position = 0; position < positions; ++position) {
+            if (position + 16 < positions) {
+                const index_t soon = resolve_i32(indices[position + 16], length);
+                fetch_far(&totals[table + max(soon, (index_t)0) * inner], width * 4);
+            }
+            if (position + 4 < positions) {
+                fetch(&updates[updates_base + (position + 4) * inner], width * 2);
+            }
+            const index_t row = resolve_i32(indices[position], length);
+            if (row < 0) {
+                *bad_index = 1;
+            } else {
+                const index_t source = updates_base + position * inner;
+                const index_t in_vectors = width / 8 * 8;
+                const index_t in_fours = width / 4 * 4;
+                for (index_t n = 0; n < in_vectors; n += 8) {
+                    const float8 update = from_float16_b2x8(vload8(0, &updates[source + n]));
+                    if (positions > 512) {
+                        float8 total = vload8(0, &totals[table + row * inner + n]);
+                        float8 carry = vload8(0, &carries[table + row * inner + n]);
                         add_with_carry_f32x8(&total, &carry, update);
-                        vstore8(total, 0, &totals[row_slot + n]);
-                        vstore8(carry, 0, &carries[row_slot + n]);
+                        vstore8(total, 0, &totals[table + row * inner + n]);
+                        vstore8(carry, 0, &carries[table + row * inner + n]);
                     } else {
-                        vstore8(vload8(0, &totals[row_slot + n]) + update, 0,
-                                &totals[row_slot + n]);
+                        vstore8(vload8(0, &totals[table + row * inner + n]) + update, 0,
+                                &totals[table + row * inner + n]);
                     }
                 }
-                for (long n = in_vectors; n < in_fours; n += 4) {
-                    const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
-                    if (entries > 512) {
-                        float4 total = vload4(0, &totals[row_slot + n]);
-                        float4 carry = vload4(0, &carries[row_slot + n]);
+                for (index_t n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = from_float16_b2x4(vload4(0, &updates[source + n]));
+                    if (positions > 512) {
+                        float4 total = vload4(0, &totals[table + row * inner + n]);
+                        float4 carry = vload4(0, &carries[table + row * inner + n]);
                         add_with_carry_f32x4(&total, &carry, update);
-                        vstore4(total, 0, &totals[row_slot + n]);
-                        vstore4(carry, 0, &carries[row_slot + n]);
+                        vstore4(total, 0, &totals[table + row * inner + n]);
+                        vstore4(carry, 0, &carries[table + row * inner + n]);
                     } else {
-                        vstore4(vload4(0, &totals[row_slot + n]) + update, 0,
-                                &totals[row_slot + n]);
+                        vstore4(vload4(0, &totals[table + row * inner + n]) + update, 0,
+                                &totals[table + row * inner + n]);
                     }
                 }
-                for (long n = in_fours; n < width; ++n) {
-                    const float update = from_float16(updates[source + n]);
-                    if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
-                        float total = totals[row_slot + n];
-                        float carry = carries[row_slot + n];
+                for (index_t n = in_fours; n < width; ++n) {
+                    const float update = from_float16_b2(updates[source + n]);
+                    if (positions > 512 && dwarfs_f32(totals[table + row * inner + n], update)) {
+                        float total = totals[table + row * inner + n];
+                        float carry = carries[table + row * inner + n];
                         add_with_carry_f32(&total, &carry, update);
-                        totals[row_slot + n] = total;
-                        carries[row_slot + n] = carry;
+                        totals[table + row * inner + n] = total;
+                        carries[table + row * inner + n] = carry;
                     } else {
-                        totals[row_slot + n] += update;
+                        totals[table + row * inner + n] += update;
                     }
                 }
             }
         }
-        const long data_base = outer_at * data_outer_stride + left;
-        const long out_base = outer_at * data_outer_stride + left;
-        for (long row = top; row < top + height; ++row) {
-            const long row_slot = (row - top) * columns;
-            for (long n = 0; n < width; ++n) {
-                out[out_base + row * updates_positions_stride + n] =
-                        to_float16(from_float16(data[data_base + row * updates_positions_stride
-                        + n]) + totals[row_slot + n]);
-            }
-        }
-    }
-}
-
-// Owns a range of columns, and applies each of their updates where it lands.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_ranges_i32(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int data_outer_stride, const int inner, const int length,
-    const int positions, const int tasks, const int tasks_per_item, const int tiles,
-    const int updates_outer_stride)
-{
-    updates += updates_start;
-    totals += totals_start;
-    carries += carries_start;
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int outer_at = task / tiles;
-        const int tile = task - outer_at * tiles;
-        const int left = tile * columns;
-        const int table = outer_at * length * inner + left;
-        const int width = min(inner - left, columns);
-        for (int row = 0; row < length; ++row) {
-            for (int n = 0; n < width; ++n) {
-                totals[table + row * inner + n] = 0.0f;
-            }
-        }
-        if (positions > 512) {
-            for (int row = 0; row < length; ++row) {
-                for (int n = 0; n < width; ++n) {
-                    carries[table + row * inner + n] = 0;
-                }
-            }
-        }
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        const int updates_base = outer_at * updates_outer_stride + left;
-        for (int position = 0; position < positions; ++position) {
-            if (position + 16 < positions) {
-                const int soon = resolve_i32_i32(indices[position + 16], length);
-                fetch_far(&totals[table + max(soon, 0) * inner], width * 4);
-            }
-            if (position + 4 < positions) {
-                fetch(&updates[updates_base + (position + 4) * inner], width * 2);
-            }
-            const int row = resolve_i32_i32(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const int source = updates_base + position * inner;
-            for (int n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                if (positions > 512) {
-                    float8 total = vload8(0, &totals[table + row * inner + n]);
-                    float8 carry = vload8(0, &carries[table + row * inner + n]);
-                    add_with_carry_f32x8(&total, &carry, update);
-                    vstore8(total, 0, &totals[table + row * inner + n]);
-                    vstore8(carry, 0, &carries[table + row * inner + n]);
-                } else {
-                    vstore8(vload8(0, &totals[table + row * inner + n]) + update, 0,
-                            &totals[table + row * inner + n]);
-                }
-            }
-            for (int n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
-                if (positions > 512) {
-                    float4 total = vload4(0, &totals[table + row * inner + n]);
-                    float4 carry = vload4(0, &carries[table + row * inner + n]);
-                    add_with_carry_f32x4(&total, &carry, update);
-                    vstore4(total, 0, &totals[table + row * inner + n]);
-                    vstore4(carry, 0, &carries[table + row * inner + n]);
-                } else {
-                    vstore4(vload4(0, &totals[table + row * inner + n]) + update, 0,
-                            &totals[table + row * inner + n]);
-                }
-            }
-            for (int n = in_fours; n < width; ++n) {
-                const float update = from_float16(updates[source + n]);
-                if (positions > 512 && dwarfs_f32_512(totals[table + row * inner + n], update)) {
-                    float total = totals[table + row * inner + n];
-                    float carry = carries[table + row * inner + n];
-                    add_with_carry_f32(&total, &carry, update);
-                    totals[table + row * inner + n] = total;
-                    carries[table + row * inner + n] = carry;
-                } else {
-                    totals[table + row * inner + n] += update;
-                }
-            }
-        }
-        const int data_base = outer_at * data_outer_stride + left;
-        const int out_base = outer_at * data_outer_stride + left;
-        for (int row = 0; row < length; ++row) {
-            for (int n = 0; n < width; ++n) {
+        const index_t out_base = outer_at * data_outer_stride + left;
+        const index_t data_base = outer_at * data_outer_stride + left;
+        for (index_t row = 0; row < length; ++row) {
+            for (index_t n = 0; n < width; ++n) {
                 out[out_base + row * inner + n] =
-                        to_float16(from_float16(data[data_base + row * inner + n])
-                        + totals[table + row * inner + n]);
-            }
-        }
-    }
-}
-
-// Owns a range of columns, and applies each of their updates where it lands.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void index_add_cpu_ranges_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long data_outer_stride, const long inner, const long length,
-    const long positions, const long tasks, const long tasks_per_item, const long tiles,
-    const long updates_outer_stride)
-{
-    updates += updates_start;
-    totals += totals_start;
-    carries += carries_start;
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long outer_at = task / tiles;
-        const long tile = task - outer_at * tiles;
-        const long left = tile * columns;
-        const long table = outer_at * length * inner + left;
-        const long width = min(inner - left, columns);
-        for (long row = 0; row < length; ++row) {
-            for (long n = 0; n < width; ++n) {
-                totals[table + row * inner + n] = 0.0f;
-            }
-        }
-        if (positions > 512) {
-            for (long row = 0; row < length; ++row) {
-                for (long n = 0; n < width; ++n) {
-                    carries[table + row * inner + n] = 0;
-                }
-            }
-        }
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        const long updates_base = outer_at * updates_outer_stride + left;
-        for (long position = 0; position < positions; ++position) {
-            if (position + 16 < positions) {
-                const long soon = resolve_i32_i64(indices[position + 16], length);
-                fetch_far(&totals[table + max(soon, 0L) * inner], width * 4);
-            }
-            if (position + 4 < positions) {
-                fetch(&updates[updates_base + (position + 4) * inner], width * 2);
-            }
-            const long row = resolve_i32_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const long source = updates_base + position * inner;
-            for (long n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                if (positions > 512) {
-                    float8 total = vload8(0, &totals[table + row * inner + n]);
-                    float8 carry = vload8(0, &carries[table + row * inner + n]);
-                    add_with_carry_f32x8(&total, &carry, update);
-                    vstore8(total, 0, &totals[table + row * inner + n]);
-                    vstore8(carry, 0, &carries[table + row * inner + n]);
-                } else {
-                    vstore8(vload8(0, &totals[table + row * inner + n]) + update, 0,
-                            &totals[table + row * inner + n]);
-                }
-            }
-            for (long n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = from_float16_f32x4(vload4(0, &updates[source + n]));
-                if (positions > 512) {
-                    float4 total = vload4(0, &totals[table + row * inner + n]);
-                    float4 carry = vload4(0, &carries[table + row * inner + n]);
-                    add_with_carry_f32x4(&total, &carry, update);
-                    vstore4(total, 0, &totals[table + row * inner + n]);
-                    vstore4(carry, 0, &carries[table + row * inner + n]);
-                } else {
-                    vstore4(vload4(0, &totals[table + row * inner + n]) + update, 0,
-                            &totals[table + row * inner + n]);
-                }
-            }
-            for (long n = in_fours; n < width; ++n) {
-                const float update = from_float16(updates[source + n]);
-                if (positions > 512 && dwarfs_f32_512(totals[table + row * inner + n], update)) {
-                    float total = totals[table + row * inner + n];
-                    float carry = carries[table + row * inner + n];
-                    add_with_carry_f32(&total, &carry, update);
-                    totals[table + row * inner + n] = total;
-                    carries[table + row * inner + n] = carry;
-                } else {
-                    totals[table + row * inner + n] += update;
-                }
-            }
-        }
-        const long data_base = outer_at * data_outer_stride + left;
-        const long out_base = outer_at * data_outer_stride + left;
-        for (long row = 0; row < length; ++row) {
-            for (long n = 0; n < width; ++n) {
-                out[out_base + row * inner + n] =
-                        to_float16(from_float16(data[data_base + row * inner + n])
+                        to_float16_f32(from_float16_b2(data[data_base + row * inner + n])
                         + totals[table + row * inner + n]);
             }
         }
@@ -1760,14 +983,22 @@ void index_add_cpu_ranges_i64(
 
 #else  // SCHEDULE_CPU
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i32_i32(const int index, const int length)
-{
-    const int row = index + (index < 0 ? length : 0);
-    return (uint)row < (uint)length ? row : -1;
-}
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
 
-static inline float from_float16(const ushort bits)
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
+static inline float from_float16_b2(const ushort bits)
 {
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
     return __builtin_load_halff((const half *)&bits);  // one instruction, where vload_half is a call
@@ -1776,7 +1007,7 @@ static inline float from_float16(const ushort bits)
 #endif
 }
 
-static inline ushort to_float16(const float value)
+static inline ushort to_float16_f32(const float value)
 {
     ushort bits;
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
@@ -1787,24 +1018,8 @@ static inline ushort to_float16(const float value)
     return bits;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i32_i64(const int index, const long length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
-
 typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
-#endif
-    ushort at[8];
+    ALIGNED(16) ushort at[8];
 } pack_f16x8;
 
 static inline pack_f16x8 load_pack_f16x8(__global const ushort *from)
@@ -1818,10 +1033,7 @@ static inline void store_pack_f16x8(__global ushort *to, const pack_f16x8 values
 }
 
 typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
-#endif
-    float at[8];
+    ALIGNED(16) float at[8];
 } pack_f32x8;
 
 static inline pack_f32x8 zero_pack_f32x8(void)
@@ -1841,33 +1053,6 @@ static inline void store_pack_f32x8(__global float *to, const pack_f32x8 values)
     *(__global pack_f32x8 *)to = values;
 }
 
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline int bound_of_i32_i32(const int offset, const int entries)
-{
-    return (ulong)offset <= (ulong)entries ? (int)offset : -1;
-}
-
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline int bounds_below_i32_i32(__global const int *offsets, const int step, int count,
-        const int entries, const int slope, const int target)
-{
-    int below = 0;
-    while (count > 0) {
-        const int gap = count / 8 + 1, end = below + count;
-        int passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 8; ++n) {
-            const int last = below + min(n * gap, count) - 1;
-            const int bound = bound_of_i32_i32(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
-    }
-    return below;
-}
-
 static inline pack_f32x8 load_pack_f32x8(__global const float *from)
 {
     return *(__global const pack_f32x8 *)from;
@@ -1882,35 +1067,8 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
     *total = sum;
 }
 
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline long bound_of_i64_i64(const long offset, const long entries)
-{
-    return (ulong)offset <= (ulong)entries ? (long)offset : -1;
-}
-
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline long bounds_below_i64_i64(__global const long *offsets, const long step, long count,
-        const long entries, const long slope, const long target)
-{
-    long below = 0;
-    while (count > 0) {
-        const long gap = count / 8 + 1, end = below + count;
-        long passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 8; ++n) {
-            const long last = below + min(n * gap, count) - 1;
-            const long bound = bound_of_i64_i64(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
-    }
-    return below;
-}
-
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_local_add_f32(__local float *cell, const float value)
+static inline void atomic_loop_add_f32_local(__local float *cell, const float value)
 {
     __local uint *word = (__local uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
@@ -1929,7 +1087,7 @@ static inline void atomic_local_add_f32(__local float *cell, const float value)
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_global_add_f32(__global float *cell, const float value)
+static inline void atomic_loop_add_f32(__global float *cell, const float value)
 {
     __global uint *word = (__global uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
@@ -1947,169 +1105,246 @@ static inline void atomic_global_add_f32(__global float *cell, const float value
     }
 }
 
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
+{
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i32 AT_WIDTH(resolve_i32)
+static inline index_t resolve_i32(const int index, const index_t length)
+{
+    const index_t row = index + (index < 0 ? length : 0);
+    return (uindex_t)row < (uindex_t)length ? row : -1;
+}
+
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+#define bound_of_index AT_WIDTH(bound_of_index)
+static inline index_t bound_of_index(const index_t offset, const index_t entries)
+{
+    return (ulong)offset <= (ulong)entries ? offset : -1;
+}
+
+// How many of `count` offsets are below `target`, once `slope` times its number is added to each.
+// The answer never falls as `target` rises, even if the offsets are out of order.
+#define bounds_below_index AT_WIDTH(bounds_below_index)
+static inline index_t bounds_below_index(__global const index_t *offsets, const index_t step,
+        index_t count, const index_t entries, const index_t slope, const index_t target)
+{
+    index_t below = 0;
+    while (count > 0) {
+        const index_t gap = count / 8 + 1, end = below + count;
+        index_t passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const index_t last = below + min(n * gap, count) - 1;
+            const index_t bound = bound_of_index(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
+}
+
+// Starts the output as a copy of the data.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(index_add_gpu_copy)(
+    __global const ushort *data, const ulong data_start,
+    __global ushort *out, const ulong out_start,
+    const index_t whole)
+{
+    data += data_start;
+    out += out_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    ushort values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < whole) {
+            out[i] = values[n];
+        }
+    }
+}
+
+// Empties the accumulators.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(index_add_gpu_seed)(
+    __global float *restrict totals, const ulong totals_start,
+    const index_t table_size)
+{
+    totals += totals_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < table_size) {
+            totals[i] = 0.0f;
+        }
+    }
+}
+
+// Combines the accumulators with the data, and rounds once.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(index_add_gpu_finish)(
+    __global const float *restrict totals, const ulong totals_start,
+    __global const ushort *data, const ulong data_start,
+    __global ushort *out, const ulong out_start,
+    const index_t cells)
+{
+    totals += totals_start;
+    data += data_start;
+    out += out_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
+    ushort results[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const index_t wanted = first + n * GROUP_SIZE;
+        const index_t i = wanted < cells ? wanted : first;
+        results[n] = to_float16_f32(from_float16_b2(data[i]) + totals[i]);
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < cells) {
+            out[i] = results[n];
+        }
+    }
+}
+
+// Applies each update atomically.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(index_add_gpu_atomic)(
+    __global const ushort *restrict updates, const ulong updates_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global const int *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length, const index_t inner, const index_t inner_magic,
+    const index_t positions, const index_t positions_magic)
+{
+    updates += updates_start;
+    totals += totals_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    index_t rows[4];
+    ushort values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        const index_t position_flat = divide_by(i, inner, inner_magic);
+        const index_t outer_at = divide_by(position_flat, positions, positions_magic);
+        const index_t position = position_flat - outer_at * positions;
+        rows[n] = resolve_i32(indices[position], length);
+        values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * GROUP_SIZE, row = rows[n];
+        const index_t position_flat = divide_by(i, inner, inner_magic);
+        const index_t outer_at = divide_by(position_flat, positions, positions_magic);
+        const index_t column = i - position_flat * inner;
+        const index_t cell = i < count && row >= 0
+                ? (outer_at * length + row) * inner + column : -1;
+        float value = from_float16_b2(values[n]);
+        if (cell >= 0) {
+            atomic_loop_add_f32(&totals[cell], value);
+        }
+    }
+}
+
 #ifndef SCHEDULE_FALLBACK
 
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_copy_i32(
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const int whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_copy_i64(
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const long whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
 // The first update of each destination combines them all, in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_few_i32(
+void AT_WIDTH(index_add_gpu_few)(
     __global const ushort *restrict updates, const ulong updates_start,
     __global ushort *out, const ulong out_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int data_outer_stride, const int length, const int updates_outer_stride,
-    const int positions, const int positions_magic, const int positions_shift,
-    const int updates_positions_stride, const int updates_positions_stride_magic,
-    const int updates_positions_stride_shift)
+    const index_t count, const index_t data_outer_stride, const index_t length,
+    const index_t updates_outer_stride, const index_t inner, const index_t inner_magic,
+    const index_t positions, const index_t positions_magic)
 {
     updates += updates_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
-    const int position_flat =
-            divide(i, updates_positions_stride_magic, updates_positions_stride_shift);
-    const int outer_at = divide(position_flat, positions_magic, positions_shift);
-    const int position2 = position_flat - outer_at * positions;
-    const int row = resolve_i32_i32(indices[position2], length);
+    const index_t position_flat = divide_by(i, inner, inner_magic);
+    const index_t outer_at = divide_by(position_flat, positions, positions_magic);
+    const index_t position = position_flat - outer_at * positions;
+    const index_t row = resolve_i32(indices[position], length);
     if (row < 0) {
         *bad_index = 1;
-    } else {
-        float total = 0.0f;
-        const int column = i - position_flat * updates_positions_stride;
-        const int updates_column = outer_at * updates_outer_stride + column;
-        for (int position = 0; position < positions; ++position) {
-            if (resolve_i32_i32(indices[position], length) == row) {
-                if (position < position2) {
-                    return;
-                }
-                total += from_float16(updates[updates_column
-                        + position * updates_positions_stride]);
-            }
-        }
-        const int target = outer_at * data_outer_stride + column + row * updates_positions_stride;
-        out[target] = to_float16(from_float16(out[target]) + total);
-    }
-}
-
-// The first update of each destination combines them all, in order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_few_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global ushort *out, const ulong out_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long data_outer_stride, const long length, const long positions,
-    const long updates_outer_stride, const long updates_positions_stride)
-{
-    updates += updates_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
         return;
     }
-    const long position_flat = i / updates_positions_stride;
-    const long outer_at = position_flat / positions;
-    const long position2 = position_flat - outer_at * positions;
-    const long row = resolve_i32_i64(indices[position2], length);
-    if (row < 0) {
-        *bad_index = 1;
-    } else {
-        float total = 0.0f;
-        const long column = i - position_flat * updates_positions_stride;
-        const long updates_column = outer_at * updates_outer_stride + column;
-        for (long position = 0; position < positions; ++position) {
-            if (resolve_i32_i64(indices[position], length) == row) {
-                if (position < position2) {
-                    return;
-                }
-                total += from_float16(updates[updates_column
-                        + position * updates_positions_stride]);
+    const index_t column = i - position_flat * inner;
+    const index_t first_update = outer_at * updates_outer_stride + column;
+    float total = 0.0f;
+    for (index_t other = 0; other < positions; ++other) {
+        if (resolve_i32(indices[other], length) == row) {
+            if (other < position) {
+                return;
             }
+            total += from_float16_b2(updates[first_update + other * inner]);
         }
-        const long target = outer_at * data_outer_stride + column + row * updates_positions_stride;
-        out[target] = to_float16(from_float16(out[target]) + total);
     }
+    const index_t target = outer_at * data_outer_stride + column + row * inner;
+    out[target] = to_float16_f32(from_float16_b2(out[target]) + total);
 }
 
 // Starts the output as a copy of the data.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_copy_packs_i32(
+void AT_WIDTH(index_add_gpu_copy_packs)(
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const int whole_packs)
+    const index_t whole_packs)
 {
     data += data_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    const index_t first = (index_t)get_group_id(0) * 1024 + get_local_id(0);
     pack_f16x8 values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, whole_packs - 1);
+        const index_t i = min(first + n * 256, whole_packs - 1);
         values[n] = load_pack_f16x8(&data[i * 8]);
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * 256;
         if (i < whole_packs) {
             store_pack_f16x8(&out[i * 8], values[n]);
         }
@@ -2118,23 +1353,23 @@ void index_add_gpu_copy_packs_i32(
 
 // Gives each update its destination as a key; a bad index sorts last.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_label_packs_i32(
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
+void AT_WIDTH(index_add_gpu_label_packs)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int positions, const int updates_positions_stride)
+    const index_t length, const index_t positions, const index_t updates_positions_stride)
 {
     keys += keys_start;
     order += order_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= positions) {
         return;
     }
-    const int row = resolve_i32_i32(indices[i], length);
+    const index_t row = resolve_i32(indices[i], length);
     if (row < 0) {
         *bad_index = 1;
     }
@@ -2142,27 +1377,27 @@ void index_add_gpu_label_packs_i32(
     order[i] = i * updates_positions_stride;
 }
 
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+// Moves each entry to the other half, after all that belong before it. A team counts those.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_sort_rank_i32(
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
-    const int positions)
+void AT_WIDTH(index_add_gpu_sort_rank)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t positions)
 {
     keys += keys_start;
     order += order_start;
 
     __local int ranks[16];
     const int thread = get_local_id(0), own = thread / 16;
-    const int i = (int)get_group_id(0) * 16 + own;
-    const int key = i < positions ? keys[i] : 0;
+    const index_t i = (index_t)get_group_id(0) * 16 + own;
+    const index_t key = i < positions ? keys[i] : 0;
     if (thread < 16) {
         ranks[thread] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     int before = 0;
     #pragma unroll 16
-    for (int other = thread % 16; other < positions; other += 16) {
+    for (index_t other = thread % 16; other < positions; other += 16) {
         before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomic_add(&ranks[own], before);
@@ -2175,21 +1410,21 @@ void index_add_gpu_sort_rank_i32(
 
 // Counts each digit in each tile.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_sort_tally_i32(
-    __global const int *restrict keys, const ulong keys_start,
-    __global int *restrict counts, const ulong counts_start,
-    const int positions, const int shift, const int source)
+void AT_WIDTH(index_add_gpu_sort_tally)(
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict counts, const ulong counts_start,
+    const index_t positions, const index_t shift, const index_t source)
 {
     keys += keys_start;
     counts += counts_start;
 
     __local int tallies[256];
     const int thread = get_local_id(0);
-    const int tile = get_group_id(0);
-    int own_keys[4];
+    const index_t tile = (index_t)get_group_id(0);
+    index_t own_keys[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
+        const index_t i = (tile * 4 + step) * 256 + thread;
         own_keys[step] = i < positions ? keys[source + i] : -1;
     }
     for (int digit = thread; digit < 256; digit += 256) {
@@ -2199,7 +1434,7 @@ void index_add_gpu_sort_tally_i32(
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
+            const int digit = (own_keys[step] >> shift) & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
@@ -2209,36 +1444,35 @@ void index_add_gpu_sort_tally_i32(
     }
 }
 
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
+// Turns a few digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_sort_scan_i32(
-    __global const int *restrict counts, const ulong counts_start,
-    __global int *restrict earlier_counts, const ulong earlier_counts_start,
-    __global int *restrict sums, const ulong sums_start,
-    const int stretch, const int tiles)
+void AT_WIDTH(index_add_gpu_sort_scan)(
+    __global const index_t *restrict counts, const ulong counts_start,
+    __global index_t *restrict earlier_counts, const ulong earlier_counts_start,
+    __global index_t *restrict sums, const ulong sums_start,
+    const index_t stretch, const index_t tiles)
 {
     counts += counts_start;
     earlier_counts += earlier_counts_start;
     sums += sums_start;
 
-    __local int stretches[256];
-    const int thread = get_local_id(0);
-    const int digit = get_group_id(0) * 8 + thread % 8;
-    const int begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    int total = 0;
+    __local index_t stretches[256];
+    const int thread = get_local_id(0), digit = (index_t)get_group_id(0) * 8 + thread % 8;
+    const index_t begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
+    index_t total = 0;
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         total += counts[tile * 256 + digit];
     }
     stretches[thread] = total;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    int earlier = 0;
+    index_t earlier = 0;
     for (int other = thread % 8; other < thread; other += 8) {
         earlier += stretches[other];
     }
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         earlier_counts[tile * 256 + digit] = earlier;
         earlier += counts[tile * 256 + digit];
     }
@@ -2249,13 +1483,14 @@ void index_add_gpu_sort_scan_i32(
 
 // Moves a tile's entries to the other half, keeping equal digits in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_sort_place_i32(
-    __global const int *restrict counts, const ulong counts_start,
-    __global const int *restrict earlier_counts, const ulong earlier_counts_start,
-    __global const int *restrict sums, const ulong sums_start,
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
-    const int positions, const int shift, const int source, const int unscanned_tiles)
+void AT_WIDTH(index_add_gpu_sort_place)(
+    __global const index_t *restrict counts, const ulong counts_start,
+    __global const index_t *restrict earlier_counts, const ulong earlier_counts_start,
+    __global const index_t *restrict sums, const ulong sums_start,
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t positions, const index_t shift, const index_t source,
+    const index_t unscanned_tiles)
 {
     counts += counts_start;
     earlier_counts += earlier_counts_start;
@@ -2263,26 +1498,27 @@ void index_add_gpu_sort_place_i32(
     keys += keys_start;
     order += order_start;
 
-    __local int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __local int slots[256];  // where each digit's next entry goes
+    // of the entries with each digit, and each 16 digits
+    __local index_t totals[256], sixteens[16];
+    __local index_t slots[256];  // where each digit's next entry goes
     __local uint holders[8][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
-    const int tile = get_group_id(0);
-    int own_keys[4], own_order[4];
+    const index_t tile = (index_t)get_group_id(0);
+    index_t own_keys[4], own_order[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
+        const index_t i = (tile * 4 + step) * 256 + thread;
         own_keys[step] = i < positions ? keys[source + i] : -1;
         own_order[step] = i < positions ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 256) {
-        int total = 0, earlier = 0;
+        index_t total = 0, earlier = 0;
         if (unscanned_tiles > 0) {
             #pragma unroll 16
-            for (int other = 0; other < unscanned_tiles; ++other) {
-                const int count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
+            for (index_t other = 0; other < unscanned_tiles; ++other) {
+                const index_t found = counts[other * 256 + digit];
+                total += found;
+                earlier += other < tile ? found : 0;
             }
         } else {
             total = sums[digit];
@@ -2298,7 +1534,7 @@ void index_add_gpu_sort_place_i32(
 
     // Each digit's entries follow those of all smaller digits.
     if (thread < 16) {
-        int total = 0;
+        index_t total = 0;
         for (int n = 0; n < 16; ++n) {
             total += totals[thread * 16 + n];
         }
@@ -2306,7 +1542,7 @@ void index_add_gpu_sort_place_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 256) {
-        int smaller = 0;
+        index_t smaller = 0;
         for (int n = 0; n < 15; ++n) {
             smaller += (n < digit / 16 ? sixteens[n] : 0)
                     + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
@@ -2314,17 +1550,17 @@ void index_add_gpu_sort_place_i32(
         slots[digit] += smaller;
     }
 
-    const uint bit = 1u << thread % 32;
+    const uint bit = 1u << (thread % 32);
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
+        const int own = (own_keys[step] >> shift) & 255;
         if (exists) {
             atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (exists) {
-            int slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
+            index_t slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
                 slot += popcount(holders[word][own]);
             }
@@ -2346,17 +1582,17 @@ void index_add_gpu_sort_place_i32(
 
 // Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_runs_packs_i32(
+void AT_WIDTH(index_add_gpu_runs_packs)(
     __global const ushort *restrict updates, const ulong updates_start,
-    __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict order, const ulong order_start,
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global const index_t *restrict order, const ulong order_start,
     __global float *restrict heads, const ulong heads_start,
     __global float *restrict tails, const ulong tails_start,
     __global ushort *out, const ulong out_start,
-    const int data_outer_stride, const int length, const int out_axis_stride, const int positions,
-    const int run_count, const int run_size, const int sorted_start, const int updates_outer_stride,
-    const int packs, const int packs_magic, const int packs_shift, const int runs,
-    const int runs_magic, const int runs_shift)
+    const index_t data_outer_stride, const index_t length, const index_t out_axis_stride,
+    const index_t positions, const index_t run_count, const index_t run_size,
+    const index_t sorted_start, const index_t updates_outer_stride, const index_t packs,
+    const index_t packs_magic, const index_t runs, const index_t runs_magic)
 {
     updates += updates_start;
     keys += keys_start;
@@ -2367,21 +1603,20 @@ void index_add_gpu_runs_packs_i32(
 
     keys += sorted_start;
     order += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= run_count) {
         return;
     }
-    const int run_flat = divide(i, packs_magic, packs_shift);
-    const int outer_at = divide(run_flat, runs_magic, runs_shift);
-    const int run = run_flat - outer_at * runs;
-    const int begin = run * run_size;
-    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const int end = min(begin + run_size, positions);
+    const index_t run_flat = divide_by(i, packs, packs_magic);
+    const index_t outer_at = divide_by(run_flat, runs, runs_magic);
+    const index_t run = run_flat - outer_at * runs;
+    const index_t begin = run * run_size, end = min(begin + run_size, positions);
+    const index_t earlier_key = begin > 0 ? keys[begin - 1] : -1;
     pack_f32x8 totals = zero_pack_f32x8();
-    int hits = 0;
-    const int pack = i - run_flat * packs;
-    for (int first = begin; first < end; first += 4) {
-        int own_keys[5];
+    index_t hits = 0;
+    const index_t pack = i - run_flat * packs;
+    for (index_t first = begin; first < end; first += 4) {
+        index_t own_keys[5];
         #pragma unroll
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < positions ? keys[first + n] : length;
@@ -2389,20 +1624,20 @@ void index_add_gpu_runs_packs_i32(
         pack_f16x8 values[4], old[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int update = order[min(first + n, positions - 1)];
+            const index_t update = order[min(first + n, positions - 1)];
             values[n] = load_pack_f16x8(&updates[outer_at * updates_outer_stride + pack * 8
                     + update]);
-            const int key = own_keys[n];
+            const index_t key = own_keys[n];
             const bool finishes = key != own_keys[n + 1] && key != earlier_key;
-            const int target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
-            old[n] = finishes ? load_pack_f16x8(&out[target]) : zero_pack_f16x8();
+            old[n] = finishes ? load_pack_f16x8(&out[outer_at * data_outer_stride + pack * 8
+                    + key * out_axis_stride]) : zero_pack_f16x8();
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int key = own_keys[n];
+            const index_t key = own_keys[n];
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
-                const float value = from_float16(values[n].at[m]);
+                const float value = from_float16_b2(values[n].at[m]);
                 totals.at[m] = hits ? totals.at[m] + value : value;
             }
             ++hits;
@@ -2415,10 +1650,10 @@ void index_add_gpu_runs_packs_i32(
                 pack_f16x8 results;
                 #pragma unroll
                 for (int m = 0; m < 8; ++m) {
-                    results.at[m] = to_float16(from_float16(old[n].at[m]) + totals.at[m]);
+                    results.at[m] = to_float16_f32(from_float16_b2(old[n].at[m]) + totals.at[m]);
                 }
-                const int target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
-                store_pack_f16x8(&out[target], results);
+                store_pack_f16x8(&out[outer_at * data_outer_stride + pack * 8
+                        + key * out_axis_stride], results);
             }
             hits = 0;
         }
@@ -2430,15 +1665,15 @@ void index_add_gpu_runs_packs_i32(
 
 // Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_join_packs_i32(
-    __global const int *restrict keys, const ulong keys_start,
+void AT_WIDTH(index_add_gpu_join_packs)(
+    __global const index_t *restrict keys, const ulong keys_start,
     __global const float *restrict heads, const ulong heads_start,
     __global const float *restrict tails, const ulong tails_start,
     __global ushort *out, const ulong out_start,
-    const int data_outer_stride, const int length, const int out_axis_stride, const int positions,
-    const int run_count, const int run_size, const int sorted_start, const int packs,
-    const int packs_magic, const int packs_shift, const int runs, const int runs_magic,
-    const int runs_shift)
+    const index_t data_outer_stride, const index_t length, const index_t out_axis_stride,
+    const index_t positions, const index_t run_count, const index_t run_size,
+    const index_t sorted_start, const index_t packs, const index_t packs_magic, const index_t runs,
+    const index_t runs_magic)
 {
     keys += keys_start;
     heads += heads_start;
@@ -2446,28 +1681,27 @@ void index_add_gpu_join_packs_i32(
     out += out_start;
 
     keys += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= run_count) {
         return;
     }
-    const int run_flat = divide(i, packs_magic, packs_shift);
-    const int outer_at = divide(run_flat, runs_magic, runs_shift);
-    const int run = run_flat - outer_at * runs;
-    const int begin = run * run_size;
-    const int end = begin + run_size;
+    const index_t run_flat = divide_by(i, packs, packs_magic);
+    const index_t outer_at = divide_by(run_flat, runs, runs_magic);
+    const index_t run = run_flat - outer_at * runs;
+    const index_t begin = run * run_size, end = begin + run_size;
     if (end >= positions) {
         return;
     }
-    const int key = keys[end - 1];
+    const index_t key = keys[end - 1];
     if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
-    const int later_runs = (stop - end - 1) / run_size + 1;
+    const index_t stop = bounds_below_index(keys, 1, positions, length, 0, key + 1);
+    const index_t later_runs = (stop - end - 1) / run_size + 1;
     pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
     float carry[8] = {0};
     #pragma unroll 8
-    for (int n = 1; n < later_runs; ++n) {
+    for (index_t n = 1; n < later_runs; ++n) {
         const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
@@ -2479,283 +1713,30 @@ void index_add_gpu_join_packs_i32(
     for (int m = 0; m < 8; ++m) {
         add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
     }
-    const int pack = i - run_flat * packs;
-    const int target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
+    const index_t pack = i - run_flat * packs;
+    const index_t target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
     const pack_f16x8 old = load_pack_f16x8(&out[target]);
     pack_f16x8 results;
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
-        results.at[m] = to_float16(from_float16(old.at[m]) + totals.at[m]);
+        results.at[m] = to_float16_f32(from_float16_b2(old.at[m]) + totals.at[m]);
     }
     store_pack_f16x8(&out[target], results);
 }
 
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_copy_packs_i64(
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const long whole_packs)
-{
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    pack_f16x8 values[4];
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, whole_packs - 1);
-        values[n] = load_pack_f16x8(&data[i * 8]);
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < whole_packs) {
-            store_pack_f16x8(&out[i * 8], values[n]);
-        }
-    }
-}
-
-// Gives each update its destination as a key; a bad index sorts last.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_label_packs_i64(
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long positions, const long updates_positions_stride)
-{
-    keys += keys_start;
-    order += order_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= positions) {
-        return;
-    }
-    const long row = resolve_i32_i64(indices[i], length);
-    if (row < 0) {
-        *bad_index = 1;
-    }
-    keys[i] = row < 0 ? length : row;
-    order[i] = i * updates_positions_stride;
-}
-
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_sort_rank_i64(
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    const long positions)
-{
-    keys += keys_start;
-    order += order_start;
-
-    __local int ranks[16];
-    const int thread = get_local_id(0), own = thread / 16;
-    const long i = (long)get_group_id(0) * 16 + own;
-    const long key = i < positions ? keys[i] : 0;
-    if (thread < 16) {
-        ranks[thread] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    int before = 0;
-    #pragma unroll 16
-    for (long other = thread % 16; other < positions; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
-    }
-    atomic_add(&ranks[own], before);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < positions && thread % 16 == 0) {
-        keys[positions + ranks[own]] = key;
-        order[positions + ranks[own]] = order[i];
-    }
-}
-
-// Counts each digit in each tile.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_sort_tally_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global long *restrict counts, const ulong counts_start,
-    const long positions, const long shift, const long source)
-{
-    keys += keys_start;
-    counts += counts_start;
-
-    __local int tallies[256];
-    const int thread = get_local_id(0);
-    const long tile = get_group_id(0);
-    long own_keys[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < positions ? keys[source + i] : -1;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        tallies[digit] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
-            atomic_add(&tallies[digit], 1);
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 256) {
-        counts[tile * 256 + digit] = tallies[digit];
-    }
-}
-
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_sort_scan_i64(
-    __global const long *restrict counts, const ulong counts_start,
-    __global long *restrict earlier_counts, const ulong earlier_counts_start,
-    __global long *restrict sums, const ulong sums_start,
-    const long stretch, const long tiles)
-{
-    counts += counts_start;
-    earlier_counts += earlier_counts_start;
-    sums += sums_start;
-
-    __local long stretches[256];
-    const int thread = get_local_id(0);
-    const int digit = get_group_id(0) * 8 + thread % 8;
-    const long begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    long total = 0;
-    #pragma unroll 16
-    for (long tile = begin; tile < end; ++tile) {
-        total += counts[tile * 256 + digit];
-    }
-    stretches[thread] = total;
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    long earlier = 0;
-    for (int other = thread % 8; other < thread; other += 8) {
-        earlier += stretches[other];
-    }
-    #pragma unroll 16
-    for (long tile = begin; tile < end; ++tile) {
-        earlier_counts[tile * 256 + digit] = earlier;
-        earlier += counts[tile * 256 + digit];
-    }
-    if (thread >= 248) {
-        sums[digit] = earlier;
-    }
-}
-
-// Moves a tile's entries to the other half, keeping equal digits in order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_sort_place_i64(
-    __global const long *restrict counts, const ulong counts_start,
-    __global const long *restrict earlier_counts, const ulong earlier_counts_start,
-    __global const long *restrict sums, const ulong sums_start,
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    const long positions, const long shift, const long source, const long unscanned_tiles)
-{
-    counts += counts_start;
-    earlier_counts += earlier_counts_start;
-    sums += sums_start;
-    keys += keys_start;
-    order += order_start;
-
-    __local long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __local long slots[256];  // where each digit's next entry goes
-    __local uint holders[8][256];  // a bit for each thread that holds the digit
-    const int thread = get_local_id(0);
-    const long tile = get_group_id(0);
-    long own_keys[4], own_order[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < positions ? keys[source + i] : -1;
-        own_order[step] = i < positions ? order[source + i] : 0;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        long total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (long other = 0; other < unscanned_tiles; ++other) {
-                const long count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = positions - source + earlier;
-        for (int word = 0; word < 8; ++word) {
-            holders[word][digit] = 0;
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    // Each digit's entries follow those of all smaller digits.
-    if (thread < 16) {
-        long total = 0;
-        for (int n = 0; n < 16; ++n) {
-            total += totals[thread * 16 + n];
-        }
-        sixteens[thread] = total;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 256) {
-        long smaller = 0;
-        for (int n = 0; n < 15; ++n) {
-            smaller += (n < digit / 16 ? sixteens[n] : 0)
-                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
-        }
-        slots[digit] += smaller;
-    }
-
-    const uint bit = 1u << thread % 32;
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
-        if (exists) {
-            atomic_or(&holders[thread / 32][own], bit);
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (exists) {
-            long slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
-            for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[word][own]);
-            }
-            keys[slot] = own_keys[step];
-            order[slot] = own_order[step];
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        for (int digit = thread; digit < 256; digit += 256) {
-            int placed = 0;
-            for (int word = 0; word < 8; ++word) {
-                placed += popcount(holders[word][digit]);
-                holders[word][digit] = 0;
-            }
-            slots[digit] += placed;
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-}
-
 // Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_runs_packs_i64(
+void AT_WIDTH(index_add_gpu_runs)(
     __global const ushort *restrict updates, const ulong updates_start,
-    __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict order, const ulong order_start,
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global const index_t *restrict order, const ulong order_start,
     __global float *restrict heads, const ulong heads_start,
     __global float *restrict tails, const ulong tails_start,
     __global ushort *out, const ulong out_start,
-    const long data_outer_stride, const long length, const long out_axis_stride, const long packs,
-    const long positions, const long run_count, const long run_size, const long runs,
-    const long sorted_start, const long updates_outer_stride)
+    const index_t data_outer_stride, const index_t length, const index_t positions,
+    const index_t run_count, const index_t run_size, const index_t sorted_start,
+    const index_t updates_outer_stride, const index_t inner, const index_t inner_magic,
+    const index_t runs, const index_t runs_magic)
 {
     updates += updates_start;
     keys += keys_start;
@@ -2766,166 +1747,20 @@ void index_add_gpu_runs_packs_i64(
 
     keys += sorted_start;
     order += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= run_count) {
         return;
     }
-    const long run_flat = i / packs;
-    const long outer_at = run_flat / runs;
-    const long run = run_flat - outer_at * runs;
-    const long begin = run * run_size;
-    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const long end = min(begin + run_size, positions);
-    pack_f32x8 totals = zero_pack_f32x8();
-    long hits = 0;
-    const long pack = i - run_flat * packs;
-    for (long first = begin; first < end; first += 4) {
-        long own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < positions ? keys[first + n] : length;
-        }
-        pack_f16x8 values[4], old[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long update = order[min(first + n, positions - 1)];
-            values[n] = load_pack_f16x8(&updates[outer_at * updates_outer_stride + pack * 8
-                    + update]);
-            const long key = own_keys[n];
-            const bool finishes = key != own_keys[n + 1] && key != earlier_key;
-            const long target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
-            old[n] = finishes ? load_pack_f16x8(&out[target]) : zero_pack_f16x8();
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long key = own_keys[n];
-            #pragma unroll
-            for (long m = 0; m < 8; ++m) {
-                const float value = from_float16(values[n].at[m]);
-                totals.at[m] = hits ? totals.at[m] + value : value;
-            }
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                store_pack_f32x8(&heads[i * 8], totals);
-            } else {
-                pack_f16x8 results;
-                #pragma unroll
-                for (long m = 0; m < 8; ++m) {
-                    results.at[m] = to_float16(from_float16(old[n].at[m]) + totals.at[m]);
-                }
-                const long target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
-                store_pack_f16x8(&out[target], results);
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < positions) {
-        store_pack_f32x8(&tails[i * 8], totals);
-    }
-}
-
-// Finishes the destination whose updates start in this run, if they go on past its end.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_join_packs_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global const float *restrict heads, const ulong heads_start,
-    __global const float *restrict tails, const ulong tails_start,
-    __global ushort *out, const ulong out_start,
-    const long data_outer_stride, const long length, const long out_axis_stride, const long packs,
-    const long positions, const long run_count, const long run_size, const long runs,
-    const long sorted_start)
-{
-    keys += keys_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long run_flat = i / packs;
-    const long outer_at = run_flat / runs;
-    const long run = run_flat - outer_at * runs;
-    const long begin = run * run_size;
-    const long end = begin + run_size;
-    if (end >= positions) {
-        return;
-    }
-    const long key = keys[end - 1];
-    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
-    const long later_runs = (stop - end - 1) / run_size + 1;
-    pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
-    float carry[8] = {0};
-    #pragma unroll 8
-    for (long n = 1; n < later_runs; ++n) {
-        const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
-        #pragma unroll
-        for (long m = 0; m < 8; ++m) {
-            add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
-        }
-    }
-    const pack_f32x8 part = load_pack_f32x8(&heads[(i + later_runs * packs) * 8]);
-    #pragma unroll
-    for (long m = 0; m < 8; ++m) {
-        add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
-    }
-    const long pack = i - run_flat * packs;
-    const long target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
-    const pack_f16x8 old = load_pack_f16x8(&out[target]);
-    pack_f16x8 results;
-    #pragma unroll
-    for (long m = 0; m < 8; ++m) {
-        results.at[m] = to_float16(from_float16(old.at[m]) + totals.at[m]);
-    }
-    store_pack_f16x8(&out[target], results);
-}
-
-// Combines a run of sorted updates, and writes each destination that has none outside it.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_runs_i32(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict order, const ulong order_start,
-    __global float *restrict heads, const ulong heads_start,
-    __global float *restrict tails, const ulong tails_start,
-    __global ushort *out, const ulong out_start,
-    const int data_outer_stride, const int length, const int positions, const int run_count,
-    const int run_size, const int sorted_start, const int updates_outer_stride,
-    const int out_axis_stride, const int out_axis_stride_magic, const int out_axis_stride_shift,
-    const int runs, const int runs_magic, const int runs_shift)
-{
-    updates += updates_start;
-    keys += keys_start;
-    order += order_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    order += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const int run_flat = divide(i, out_axis_stride_magic, out_axis_stride_shift);
-    const int outer_at = divide(run_flat, runs_magic, runs_shift);
-    const int run = run_flat - outer_at * runs;
-    const int begin = run * run_size;
-    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const int end = min(begin + run_size, positions);
-    float totals = 0;
-    int hits = 0;
-    const int column = i - run_flat * out_axis_stride;
-    for (int first = begin; first < end; first += 4) {
-        int own_keys[5];
+    const index_t run_flat = divide_by(i, inner, inner_magic);
+    const index_t outer_at = divide_by(run_flat, runs, runs_magic);
+    const index_t run = run_flat - outer_at * runs;
+    const index_t begin = run * run_size, end = min(begin + run_size, positions);
+    const index_t earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    float totals = 0.0f;
+    index_t hits = 0;
+    const index_t column = i - run_flat * inner;
+    for (index_t first = begin; first < end; first += 4) {
+        index_t own_keys[5];
         #pragma unroll
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < positions ? keys[first + n] : length;
@@ -2933,17 +1768,16 @@ void index_add_gpu_runs_i32(
         ushort values[4], old[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int update = order[min(first + n, positions - 1)];
+            const index_t update = order[min(first + n, positions - 1)];
             values[n] = updates[outer_at * updates_outer_stride + column + update];
-            const int key = own_keys[n];
+            const index_t key = own_keys[n];
             const bool finishes = key != own_keys[n + 1] && key != earlier_key;
-            const int target = outer_at * data_outer_stride + column + key * out_axis_stride;
-            old[n] = finishes ? out[target] : 0;
+            old[n] = finishes ? out[outer_at * data_outer_stride + column + key * inner] : 0;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int key = own_keys[n];
-            const float value = from_float16(values[n]);
+            const index_t key = own_keys[n];
+            const float value = from_float16_b2(values[n]);
             totals = hits ? totals + value : value;
             ++hits;
             if (key == own_keys[n + 1]) {
@@ -2952,10 +1786,8 @@ void index_add_gpu_runs_i32(
             if (key == earlier_key) {
                 heads[i] = totals;
             } else {
-                ushort results;
-                results = to_float16(from_float16(old[n]) + totals);
-                const int target = outer_at * data_outer_stride + column + key * out_axis_stride;
-                out[target] = results;
+                ushort results = to_float16_f32(from_float16_b2(old[n]) + totals);
+                out[outer_at * data_outer_stride + column + key * inner] = results;
             }
             hits = 0;
         }
@@ -2967,14 +1799,14 @@ void index_add_gpu_runs_i32(
 
 // Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_join_i32(
-    __global const int *restrict keys, const ulong keys_start,
+void AT_WIDTH(index_add_gpu_join)(
+    __global const index_t *restrict keys, const ulong keys_start,
     __global const float *restrict heads, const ulong heads_start,
     __global const float *restrict tails, const ulong tails_start,
     __global ushort *out, const ulong out_start,
-    const int data_outer_stride, const int length, const int positions, const int run_count,
-    const int run_size, const int sorted_start, const int inner, const int inner_magic,
-    const int inner_shift, const int runs, const int runs_magic, const int runs_shift)
+    const index_t data_outer_stride, const index_t length, const index_t positions,
+    const index_t run_count, const index_t run_size, const index_t sorted_start,
+    const index_t inner, const index_t inner_magic, const index_t runs, const index_t runs_magic)
 {
     keys += keys_start;
     heads += heads_start;
@@ -2982,179 +1814,50 @@ void index_add_gpu_join_i32(
     out += out_start;
 
     keys += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= run_count) {
         return;
     }
-    const int run_flat = divide(i, inner_magic, inner_shift);
-    const int outer_at = divide(run_flat, runs_magic, runs_shift);
-    const int run = run_flat - outer_at * runs;
-    const int begin = run * run_size;
-    const int end = begin + run_size;
+    const index_t run_flat = divide_by(i, inner, inner_magic);
+    const index_t outer_at = divide_by(run_flat, runs, runs_magic);
+    const index_t run = run_flat - outer_at * runs;
+    const index_t begin = run * run_size, end = begin + run_size;
     if (end >= positions) {
         return;
     }
-    const int key = keys[end - 1];
+    const index_t key = keys[end - 1];
     if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
-    const int later_runs = (stop - end - 1) / run_size + 1;
+    const index_t stop = bounds_below_index(keys, 1, positions, length, 0, key + 1);
+    const index_t later_runs = (stop - end - 1) / run_size + 1;
     float totals = tails[i];
-    float carry[1] = {0};
+    float carry = 0.0f;
     #pragma unroll 8
-    for (int n = 1; n < later_runs; ++n) {
+    for (index_t n = 1; n < later_runs; ++n) {
         const float part = tails[i + n * inner];
-        add_with_carry_f32(&totals, &carry[0], part);
+        add_with_carry_f32(&totals, &carry, part);
     }
     const float part = heads[i + later_runs * inner];
-    add_with_carry_f32(&totals, &carry[0], part);
-    const int column = i - run_flat * inner;
-    const int target = outer_at * data_outer_stride + column + key * inner;
+    add_with_carry_f32(&totals, &carry, part);
+    const index_t column = i - run_flat * inner;
+    const index_t target = outer_at * data_outer_stride + column + key * inner;
     const ushort old = out[target];
-    ushort results;
-    results = to_float16(from_float16(old) + totals);
+    ushort results = to_float16_f32(from_float16_b2(old) + totals);
     out[target] = results;
 }
 
-// Combines a run of sorted updates, and writes each destination that has none outside it.
+// Combines all of a slab's updates in the group's own memory, and writes each output once.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_runs_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict order, const ulong order_start,
-    __global float *restrict heads, const ulong heads_start,
-    __global float *restrict tails, const ulong tails_start,
-    __global ushort *out, const ulong out_start,
-    const long data_outer_stride, const long length, const long out_axis_stride,
-    const long positions, const long run_count, const long run_size, const long runs,
-    const long sorted_start, const long updates_outer_stride)
-{
-    updates += updates_start;
-    keys += keys_start;
-    order += order_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    order += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long run_flat = i / out_axis_stride;
-    const long outer_at = run_flat / runs;
-    const long run = run_flat - outer_at * runs;
-    const long begin = run * run_size;
-    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const long end = min(begin + run_size, positions);
-    float totals = 0;
-    long hits = 0;
-    const long column = i - run_flat * out_axis_stride;
-    for (long first = begin; first < end; first += 4) {
-        long own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < positions ? keys[first + n] : length;
-        }
-        ushort values[4], old[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long update = order[min(first + n, positions - 1)];
-            values[n] = updates[outer_at * updates_outer_stride + column + update];
-            const long key = own_keys[n];
-            const bool finishes = key != own_keys[n + 1] && key != earlier_key;
-            const long target = outer_at * data_outer_stride + column + key * out_axis_stride;
-            old[n] = finishes ? out[target] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long key = own_keys[n];
-            const float value = from_float16(values[n]);
-            totals = hits ? totals + value : value;
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                heads[i] = totals;
-            } else {
-                ushort results;
-                results = to_float16(from_float16(old[n]) + totals);
-                const long target = outer_at * data_outer_stride + column + key * out_axis_stride;
-                out[target] = results;
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < positions) {
-        tails[i] = totals;
-    }
-}
-
-// Finishes the destination whose updates start in this run, if they go on past its end.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_join_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global const float *restrict heads, const ulong heads_start,
-    __global const float *restrict tails, const ulong tails_start,
-    __global ushort *out, const ulong out_start,
-    const long data_outer_stride, const long inner, const long length, const long positions,
-    const long run_count, const long run_size, const long runs, const long sorted_start)
-{
-    keys += keys_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long run_flat = i / inner;
-    const long outer_at = run_flat / runs;
-    const long run = run_flat - outer_at * runs;
-    const long begin = run * run_size;
-    const long end = begin + run_size;
-    if (end >= positions) {
-        return;
-    }
-    const long key = keys[end - 1];
-    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
-    const long later_runs = (stop - end - 1) / run_size + 1;
-    float totals = tails[i];
-    float carry[1] = {0};
-    #pragma unroll 8
-    for (long n = 1; n < later_runs; ++n) {
-        const float part = tails[i + n * inner];
-        add_with_carry_f32(&totals, &carry[0], part);
-    }
-    const float part = heads[i + later_runs * inner];
-    add_with_carry_f32(&totals, &carry[0], part);
-    const long column = i - run_flat * inner;
-    const long target = outer_at * data_outer_stride + column + key * inner;
-    const ushort old = out[target];
-    ushort results;
-    results = to_float16(from_float16(old) + totals);
-    out[target] = results;
-}
-
-// Combines all of a slab's updates in local memory, and writes each output once.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_slab_i32(
+void AT_WIDTH(index_add_gpu_slab)(
     __global const ushort *restrict updates, const ulong updates_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int data_outer_stride, const int length, const int slab_cells, const int slab_picks,
-    const int updates_outer_stride, const int updates_positions_stride, const int tiles,
-    const int tiles_magic, const int tiles_shift)
+    const index_t data_outer_stride, const index_t inner, const index_t length,
+    const index_t slab_cells, const index_t slab_picks, const index_t updates_outer_stride,
+    const index_t tiles, const index_t tiles_magic)
 {
     updates += updates_start;
     data += data_start;
@@ -3163,42 +1866,41 @@ void index_add_gpu_slab_i32(
     bad_index += bad_index_start;
 
     __local float totals[8192];
-    const int task = get_group_id(0);
-    for (int i = get_local_id(0); i < slab_cells; i += 256) {
+    const index_t task = (index_t)get_group_id(0);
+    for (index_t i = get_local_id(0); i < slab_cells; i += 256) {
         totals[i] = 0.0f;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     bool bad = false;
-    const int stack = divide(task, tiles_magic, tiles_shift);
-    const int tile = task - stack * tiles;
-    for (int done = 0; done < slab_picks; done += 2048) {
-        const int first = done + get_local_id(0);
+    const index_t stack = divide_by(task, tiles, tiles_magic);
+    const index_t tile = task - stack * tiles;
+    for (index_t done = 0; done < slab_picks; done += 2048) {
+        const index_t first = done + get_local_id(0);
         int picked[8];
         ushort values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 16;
-            const int own_column = tile * 16 + column;
-            const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            const int step = i / 16;
-            picked[n] = exists ? indices[step] : 0;
-            values[n] = exists ? updates[stack * updates_outer_stride
-                    + step * updates_positions_stride + own_column] : 0;
+            const index_t i = first + n * 256;
+            const index_t position = i / 16;
+            const index_t own_column = tile * 16 + i % 16;
+            const bool exists = i < slab_picks && own_column < inner;
+            picked[n] = exists ? indices[position] : 0;
+            values[n] = exists ? updates[stack * updates_outer_stride + position * inner
+                    + own_column] : 0;
         }
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int row = resolve_i32_i32(picked[n], length);
+            const index_t i = first + n * 256;
+            const index_t own_column = tile * 16 + i % 16;
+            const bool exists = i < slab_picks && own_column < inner;
+            const index_t top_cell = i % 16;
+            const index_t row = resolve_i32(picked[n], length);
             bad |= row < 0;
-            const int column = i % 16;
-            const int own_column = tile * 16 + column;
-            const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            const int cell = row >= 0 && exists ? column + row * 16 : -1;
-            float value = from_float16(values[n]);
+            const index_t cell = row >= 0 && exists ? top_cell + row * 16 : -1;
+            float value = from_float16_b2(values[n]);
             if (cell >= 0) {
-                atomic_local_add_f32(&totals[cell], value);
+                atomic_loop_add_f32_local(&totals[cell], value);
             }
         }
     }
@@ -3207,152 +1909,41 @@ void index_add_gpu_slab_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int done = 0; done < slab_cells; done += 2048) {
-        const int first = done + get_local_id(0);
+    for (index_t done = 0; done < slab_cells; done += 2048) {
+        const index_t first = done + get_local_id(0);
         ushort old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 16;
-            const int own_column = tile * 16 + column;
-            const bool exists = i < slab_cells && own_column < updates_positions_stride;
-            const int step = i / 16;
-            old[n] = exists ? data[stack * data_outer_stride + step * updates_positions_stride
-                    + own_column] : 0;
+            const index_t i = first + n * 256;
+            const index_t row = i / 16;
+            const index_t own_column = tile * 16 + i % 16;
+            const bool exists = i < slab_cells && own_column < inner;
+            old[n] = exists ? data[stack * data_outer_stride + own_column + row * inner] : 0;
         }
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 16;
-            const int own_column = tile * 16 + column;
-            const bool exists = i < slab_cells && own_column < updates_positions_stride;
+            const index_t i = first + n * 256;
+            const index_t row = i / 16;
+            const index_t own_column = tile * 16 + i % 16;
+            const bool exists = i < slab_cells && own_column < inner;
             if (exists) {
-                const int step = i / 16;
-                out[stack * data_outer_stride + step * updates_positions_stride + own_column] =
-                        to_float16(from_float16(old[n]) + totals[i]);
+                out[stack * data_outer_stride + own_column + row * inner] =
+                        to_float16_f32(from_float16_b2(old[n]) + totals[i]);
             }
         }
     }
 }
 
-// Combines all of a slab's updates in local memory, and writes each output once.
+// Accumulates in the group's own memory, so that few atomics reach global memory.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_slab_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long data_outer_stride, const long length, const long slab_cells, const long slab_picks,
-    const long tiles, const long updates_outer_stride, const long updates_positions_stride)
-{
-    updates += updates_start;
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    __local float totals[8192];
-    const long task = get_group_id(0);
-    for (long i = get_local_id(0); i < slab_cells; i += 256) {
-        totals[i] = 0.0f;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    bool bad = false;
-    const long stack = task / tiles;
-    const long tile = task - stack * tiles;
-    for (long done = 0; done < slab_picks; done += 2048) {
-        const long first = done + get_local_id(0);
-        int picked[8];
-        ushort values[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long column = i % 16;
-            const long own_column = tile * 16 + column;
-            const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            const long step = i / 16;
-            picked[n] = exists ? indices[step] : 0;
-            values[n] = exists ? updates[stack * updates_outer_stride
-                    + step * updates_positions_stride + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long row = resolve_i32_i64(picked[n], length);
-            bad |= row < 0;
-            const long column = i % 16;
-            const long own_column = tile * 16 + column;
-            const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            const long cell = row >= 0 && exists ? column + row * 16 : -1;
-            float value = from_float16(values[n]);
-            if (cell >= 0) {
-                atomic_local_add_f32(&totals[cell], value);
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    for (long done = 0; done < slab_cells; done += 2048) {
-        const long first = done + get_local_id(0);
-        ushort old[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long column = i % 16;
-            const long own_column = tile * 16 + column;
-            const bool exists = i < slab_cells && own_column < updates_positions_stride;
-            const long step = i / 16;
-            old[n] = exists ? data[stack * data_outer_stride + step * updates_positions_stride
-                    + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long column = i % 16;
-            const long own_column = tile * 16 + column;
-            const bool exists = i < slab_cells && own_column < updates_positions_stride;
-            if (exists) {
-                const long step = i / 16;
-                out[stack * data_outer_stride + step * updates_positions_stride + own_column] =
-                        to_float16(from_float16(old[n]) + totals[i]);
-            }
-        }
-    }
-}
-
-// Empties the accumulators.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_seed_i32(
-    __global float *restrict totals, const ulong totals_start,
-    const int table_size)
-{
-    totals += totals_start;
-
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < table_size) {
-            totals[i] = 0.0f;
-        }
-    }
-}
-
-// Accumulates in local memory, so that few atomics reach global memory.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_privatized_i32(
+void AT_WIDTH(index_add_gpu_privatized)(
     __global const ushort *restrict updates, const ulong updates_start,
     __global float *restrict totals, const ulong totals_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int cells, const int count, const int groups, const int length, const int inner,
-    const int inner_magic, const int inner_shift, const int positions, const int positions_magic,
-    const int positions_shift)
+    const index_t cells, const index_t count, const index_t groups, const index_t length,
+    const index_t inner, const index_t inner_magic, const index_t positions,
+    const index_t positions_magic)
 {
     updates += updates_start;
     totals += totals_start;
@@ -3360,23 +1951,23 @@ void index_add_gpu_privatized_i32(
     bad_index += bad_index_start;
 
     __local float group_totals[4096];
-    for (int i = get_local_id(0); i < cells; i += 256) {
+    for (index_t i = get_local_id(0); i < cells; i += 256) {
         group_totals[i] = 0.0f;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int done = (int)get_group_id(0) * 1024; done < count; done += groups * 1024) {
-        const int first = done + get_local_id(0);
-        int rows[4];
+    for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const index_t first = done + get_local_id(0);
+        index_t rows[4];
         ushort values[4];
         bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int i = min(first + n * 256, count - 1);
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int outer_at = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - outer_at * positions;
-            rows[n] = resolve_i32_i32(indices[position], length);
+            const index_t i = min(first + n * 256, count - 1);
+            const index_t position_flat = divide_by(i, inner, inner_magic);
+            const index_t outer_at = divide_by(position_flat, positions, positions_magic);
+            const index_t position = position_flat - outer_at * positions;
+            rows[n] = resolve_i32(indices[position], length);
             values[n] = updates[i];
             bad |= rows[n] < 0;
         }
@@ -3385,552 +1976,22 @@ void index_add_gpu_privatized_i32(
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int i = first + n * 256;
-            const int row = rows[n];
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int column = i - position_flat * inner;
-            const int outer_at = divide(position_flat, positions_magic, positions_shift);
-            const int cell = i < count && row >= 0
+            const index_t i = first + n * 256, row = rows[n];
+            const index_t position_flat = divide_by(i, inner, inner_magic);
+            const index_t outer_at = divide_by(position_flat, positions, positions_magic);
+            const index_t column = i - position_flat * inner;
+            const index_t cell = i < count && row >= 0
                     ? (outer_at * length + row) * inner + column : -1;
-            float value = from_float16(values[n]);
+            float value = from_float16_b2(values[n]);
             if (cell >= 0) {
-                atomic_local_add_f32(&group_totals[cell], value);
+                atomic_loop_add_f32_local(&group_totals[cell], value);
             }
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int i = get_local_id(0); i < cells; i += 256) {
-        atomic_global_add_f32(&totals[i], group_totals[i]);
-    }
-}
-
-// Combines the accumulators with the data, and rounds once.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_finish_i32(
-    __global const float *restrict totals, const ulong totals_start,
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const int cells, const int data_outer_stride, const int data_axis_stride,
-    const int data_axis_stride_magic, const int data_axis_stride_shift, const int length,
-    const int length_magic, const int length_shift)
-{
-    totals += totals_start;
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    if (first >= cells) {
-        return;
-    }
-    ushort results[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        // Past the end, reread this thread's own element: `out` may be `data`.
-        const int wanted = first + n * 256;
-        const int i = wanted < cells ? wanted : first;
-        const int row_flat = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-        const int outer_at = divide(row_flat, length_magic, length_shift);
-        const int row = row_flat - outer_at * length;
-        const int column = i - row_flat * data_axis_stride;
-        results[n] = to_float16(from_float16(data[outer_at * data_outer_stride + column
-                + row * data_axis_stride]) + totals[i]);
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < cells) {
-            const int row_flat = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-            const int outer_at = divide(row_flat, length_magic, length_shift);
-            const int row = row_flat - outer_at * length;
-            const int column = i - row_flat * data_axis_stride;
-            out[outer_at * data_outer_stride + column + row * data_axis_stride] = results[n];
-        }
-    }
-}
-
-// Empties the accumulators.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_seed_i64(
-    __global float *restrict totals, const ulong totals_start,
-    const long table_size)
-{
-    totals += totals_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < table_size) {
-            totals[i] = 0.0f;
-        }
-    }
-}
-
-// Accumulates in local memory, so that few atomics reach global memory.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_privatized_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long cells, const long count, const long groups, const long inner, const long length,
-    const long positions)
-{
-    updates += updates_start;
-    totals += totals_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    __local float group_totals[4096];
-    for (long i = get_local_id(0); i < cells; i += 256) {
-        group_totals[i] = 0.0f;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    for (long done = (long)get_group_id(0) * 1024; done < count; done += groups * 1024) {
-        const long first = done + get_local_id(0);
-        long rows[4];
-        ushort values[4];
-        bool bad = false;
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long i = min(first + n * 256, count - 1);
-            const long position_flat = i / inner;
-            const long outer_at = position_flat / positions;
-            const long position = position_flat - outer_at * positions;
-            rows[n] = resolve_i32_i64(indices[position], length);
-            values[n] = updates[i];
-            bad |= rows[n] < 0;
-        }
-        if (bad) {
-            *bad_index = 1;
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long i = first + n * 256;
-            const long row = rows[n];
-            const long position_flat = i / inner;
-            const long column = i - position_flat * inner;
-            const long outer_at = position_flat / positions;
-            const long cell = i < count && row >= 0
-                    ? (outer_at * length + row) * inner + column : -1;
-            float value = from_float16(values[n]);
-            if (cell >= 0) {
-                atomic_local_add_f32(&group_totals[cell], value);
-            }
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    for (long i = get_local_id(0); i < cells; i += 256) {
-        atomic_global_add_f32(&totals[i], group_totals[i]);
-    }
-}
-
-// Combines the accumulators with the data, and rounds once.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_finish_i64(
-    __global const float *restrict totals, const ulong totals_start,
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const long cells, const long data_axis_stride, const long data_outer_stride, const long length)
-{
-    totals += totals_start;
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    if (first >= cells) {
-        return;
-    }
-    ushort results[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        // Past the end, reread this thread's own element: `out` may be `data`.
-        const long wanted = first + n * 256;
-        const long i = wanted < cells ? wanted : first;
-        const long row_flat = i / data_axis_stride;
-        const long outer_at = row_flat / length;
-        const long row = row_flat - outer_at * length;
-        const long column = i - row_flat * data_axis_stride;
-        results[n] = to_float16(from_float16(data[outer_at * data_outer_stride + column
-                + row * data_axis_stride]) + totals[i]);
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < cells) {
-            const long row_flat = i / data_axis_stride;
-            const long outer_at = row_flat / length;
-            const long row = row_flat - outer_at * length;
-            const long column = i - row_flat * data_axis_stride;
-            out[outer_at * data_outer_stride + column + row * data_axis_stride] = results[n];
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_atomic_i32(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift, const int positions, const int positions_magic,
-    const int positions_shift)
-{
-    updates += updates_start;
-    totals += totals_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int rows[4];
-    ushort values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        const int position = position_flat - outer_at * positions;
-        rows[n] = resolve_i32_i32(indices[position], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        const int row = rows[n];
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int column = i - position_flat * inner;
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        const int cell = i < count && row >= 0 ? (outer_at * length + row) * inner + column : -1;
-        float value = from_float16(values[n]);
-        if (cell >= 0) {
-            atomic_global_add_f32(&totals[cell], value);
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_atomic_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length, const long positions)
-{
-    updates += updates_start;
-    totals += totals_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long rows[4];
-    ushort values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position_flat = i / inner;
-        const long outer_at = position_flat / positions;
-        const long position = position_flat - outer_at * positions;
-        rows[n] = resolve_i32_i64(indices[position], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        const long row = rows[n];
-        const long position_flat = i / inner;
-        const long column = i - position_flat * inner;
-        const long outer_at = position_flat / positions;
-        const long cell = i < count && row >= 0 ? (outer_at * length + row) * inner + column : -1;
-        float value = from_float16(values[n]);
-        if (cell >= 0) {
-            atomic_global_add_f32(&totals[cell], value);
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void index_add_fallback_copy_i32(
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const int whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void index_add_fallback_copy_i64(
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const long whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Empties the accumulators.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void index_add_fallback_seed_i32(
-    __global float *restrict totals, const ulong totals_start,
-    const int table_size)
-{
-    totals += totals_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < table_size) {
-            totals[i] = 0.0f;
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void index_add_fallback_atomic_i32(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift, const int positions, const int positions_magic,
-    const int positions_shift)
-{
-    updates += updates_start;
-    totals += totals_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    int rows[4];
-    ushort values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        const int position = position_flat - outer_at * positions;
-        rows[n] = resolve_i32_i32(indices[position], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        const int row = rows[n];
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int column = i - position_flat * inner;
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        const int cell = i < count && row >= 0 ? (outer_at * length + row) * inner + column : -1;
-        float value = from_float16(values[n]);
-        if (cell >= 0) {
-            atomic_global_add_f32(&totals[cell], value);
-        }
-    }
-}
-
-// Combines the accumulators with the data, and rounds once.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void index_add_fallback_finish_i32(
-    __global const float *restrict totals, const ulong totals_start,
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const int cells, const int data_outer_stride, const int data_axis_stride,
-    const int data_axis_stride_magic, const int data_axis_stride_shift, const int length,
-    const int length_magic, const int length_shift)
-{
-    totals += totals_start;
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (first >= cells) {
-        return;
-    }
-    ushort results[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        // Past the end, reread this thread's own element: `out` may be `data`.
-        const int wanted = first + n * 32;
-        const int i = wanted < cells ? wanted : first;
-        const int row_flat = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-        const int outer_at = divide(row_flat, length_magic, length_shift);
-        const int row = row_flat - outer_at * length;
-        const int column = i - row_flat * data_axis_stride;
-        results[n] = to_float16(from_float16(data[outer_at * data_outer_stride + column
-                + row * data_axis_stride]) + totals[i]);
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < cells) {
-            const int row_flat = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-            const int outer_at = divide(row_flat, length_magic, length_shift);
-            const int row = row_flat - outer_at * length;
-            const int column = i - row_flat * data_axis_stride;
-            out[outer_at * data_outer_stride + column + row * data_axis_stride] = results[n];
-        }
-    }
-}
-
-// Empties the accumulators.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void index_add_fallback_seed_i64(
-    __global float *restrict totals, const ulong totals_start,
-    const long table_size)
-{
-    totals += totals_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < table_size) {
-            totals[i] = 0.0f;
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void index_add_fallback_atomic_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global const int *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length, const long positions)
-{
-    updates += updates_start;
-    totals += totals_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    long rows[4];
-    ushort values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long position_flat = i / inner;
-        const long outer_at = position_flat / positions;
-        const long position = position_flat - outer_at * positions;
-        rows[n] = resolve_i32_i64(indices[position], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        const long row = rows[n];
-        const long position_flat = i / inner;
-        const long column = i - position_flat * inner;
-        const long outer_at = position_flat / positions;
-        const long cell = i < count && row >= 0 ? (outer_at * length + row) * inner + column : -1;
-        float value = from_float16(values[n]);
-        if (cell >= 0) {
-            atomic_global_add_f32(&totals[cell], value);
-        }
-    }
-}
-
-// Combines the accumulators with the data, and rounds once.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void index_add_fallback_finish_i64(
-    __global const float *restrict totals, const ulong totals_start,
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
-    const long cells, const long data_axis_stride, const long data_outer_stride, const long length)
-{
-    totals += totals_start;
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (first >= cells) {
-        return;
-    }
-    ushort results[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        // Past the end, reread this thread's own element: `out` may be `data`.
-        const long wanted = first + n * 32;
-        const long i = wanted < cells ? wanted : first;
-        const long row_flat = i / data_axis_stride;
-        const long outer_at = row_flat / length;
-        const long row = row_flat - outer_at * length;
-        const long column = i - row_flat * data_axis_stride;
-        results[n] = to_float16(from_float16(data[outer_at * data_outer_stride + column
-                + row * data_axis_stride]) + totals[i]);
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < cells) {
-            const long row_flat = i / data_axis_stride;
-            const long outer_at = row_flat / length;
-            const long row = row_flat - outer_at * length;
-            const long column = i - row_flat * data_axis_stride;
-            out[outer_at * data_outer_stride + column + row * data_axis_stride] = results[n];
-        }
+    for (index_t i = get_local_id(0); i < cells; i += 256) {
+        atomic_loop_add_f32(&totals[i], group_totals[i]);
     }
 }
 

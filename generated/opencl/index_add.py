@@ -12,21 +12,16 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="index_add",
     summary="scatter along axis 1 with add",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("data", "float16", 2),
-        Tensor("indices", "int32", 4),
-        Tensor("updates", "float16", 2),
-    ),
-    outputs=(
-        Tensor("out", "float16", 2),
-    ),
+    inputs=(Tensor("data", "float16", 2), Tensor("indices", "int32", 4),
+            Tensor("updates", "float16", 2)),
+    outputs=(Tensor("out", "float16", 2),),
     extents={"d0": (0, 0), "d1": (0, 1), "d2": (0, 2), "i0": (1, 0)},
     replaces_input=True,
     checks_indices=True,
@@ -34,80 +29,44 @@ SIGNATURE = Signature(
 )
 DATA, INDICES, UPDATES, OUT = range(4)
 
-CPU_COPY_I32 = Function("index_add_cpu_copy_i32", 1, 32)
-CPU_COPY_I64 = Function("index_add_cpu_copy_i64", 1, 64)
-CPU_HASH_I32 = Function("index_add_cpu_hash_i32", 1, 32)
-CPU_APPLY_I32 = Function("index_add_cpu_apply_i32", 1, 32)
-CPU_HASH_I64 = Function("index_add_cpu_hash_i64", 1, 64)
-CPU_APPLY_I64 = Function("index_add_cpu_apply_i64", 1, 64)
-CPU_BLOCKS_I32 = Function("index_add_cpu_blocks_i32", 1, 32)
-CPU_PARTIAL_I32 = Function("index_add_cpu_partial_i32", 1, 32)
-CPU_MERGE_I32 = Function("index_add_cpu_merge_i32", 1, 32)
-CPU_BLOCKS_I64 = Function("index_add_cpu_blocks_i64", 1, 64)
-CPU_PARTIAL_I64 = Function("index_add_cpu_partial_i64", 1, 64)
-CPU_MERGE_I64 = Function("index_add_cpu_merge_i64", 1, 64)
-CPU_LINK_I32 = Function("index_add_cpu_link_i32", 1, 32)
-CPU_SLICES_I32 = Function("index_add_cpu_slices_i32", 1, 32)
-CPU_LINK_I64 = Function("index_add_cpu_link_i64", 1, 64)
-CPU_SLICES_I64 = Function("index_add_cpu_slices_i64", 1, 64)
-CPU_LIST_I32 = Function("index_add_cpu_list_i32", 1, 32)
-CPU_BINS_I32 = Function("index_add_cpu_bins_i32", 1, 32)
-CPU_LIST_I64 = Function("index_add_cpu_list_i64", 1, 64)
-CPU_BINS_I64 = Function("index_add_cpu_bins_i64", 1, 64)
-CPU_RANGES_I32 = Function("index_add_cpu_ranges_i32", 1, 32)
-CPU_RANGES_I64 = Function("index_add_cpu_ranges_i64", 1, 64)
-GPU_COPY_I32 = Function("index_add_gpu_copy_i32", 256, 32)
-GPU_COPY_I64 = Function("index_add_gpu_copy_i64", 256, 64)
-GPU_FEW_I32 = Function("index_add_gpu_few_i32", 256, 32)
-GPU_FEW_I64 = Function("index_add_gpu_few_i64", 256, 64)
-GPU_COPY_PACKS_I32 = Function("index_add_gpu_copy_packs_i32", 256, 32)
-GPU_LABEL_PACKS_I32 = Function("index_add_gpu_label_packs_i32", 256, 32)
-GPU_SORT_RANK_I32 = Function("index_add_gpu_sort_rank_i32", 256, 32)
-GPU_SORT_TALLY_I32 = Function("index_add_gpu_sort_tally_i32", 256, 32)
-GPU_SORT_SCAN_I32 = Function("index_add_gpu_sort_scan_i32", 256, 32)
-GPU_SORT_PLACE_I32 = Function("index_add_gpu_sort_place_i32", 256, 32)
-GPU_RUNS_PACKS_I32 = Function("index_add_gpu_runs_packs_i32", 256, 32)
-GPU_JOIN_PACKS_I32 = Function("index_add_gpu_join_packs_i32", 256, 32)
-GPU_COPY_PACKS_I64 = Function("index_add_gpu_copy_packs_i64", 256, 64)
-GPU_LABEL_PACKS_I64 = Function("index_add_gpu_label_packs_i64", 256, 64)
-GPU_SORT_RANK_I64 = Function("index_add_gpu_sort_rank_i64", 256, 64)
-GPU_SORT_TALLY_I64 = Function("index_add_gpu_sort_tally_i64", 256, 64)
-GPU_SORT_SCAN_I64 = Function("index_add_gpu_sort_scan_i64", 256, 64)
-GPU_SORT_PLACE_I64 = Function("index_add_gpu_sort_place_i64", 256, 64)
-GPU_RUNS_PACKS_I64 = Function("index_add_gpu_runs_packs_i64", 256, 64)
-GPU_JOIN_PACKS_I64 = Function("index_add_gpu_join_packs_i64", 256, 64)
-GPU_RUNS_I32 = Function("index_add_gpu_runs_i32", 256, 32)
-GPU_JOIN_I32 = Function("index_add_gpu_join_i32", 256, 32)
-GPU_RUNS_I64 = Function("index_add_gpu_runs_i64", 256, 64)
-GPU_JOIN_I64 = Function("index_add_gpu_join_i64", 256, 64)
-GPU_SLAB_I32 = Function("index_add_gpu_slab_i32", 256, 32)
-GPU_SLAB_I64 = Function("index_add_gpu_slab_i64", 256, 64)
-GPU_SEED_I32 = Function("index_add_gpu_seed_i32", 256, 32)
-GPU_PRIVATIZED_I32 = Function("index_add_gpu_privatized_i32", 256, 32)
-GPU_FINISH_I32 = Function("index_add_gpu_finish_i32", 256, 32)
-GPU_SEED_I64 = Function("index_add_gpu_seed_i64", 256, 64)
-GPU_PRIVATIZED_I64 = Function("index_add_gpu_privatized_i64", 256, 64)
-GPU_FINISH_I64 = Function("index_add_gpu_finish_i64", 256, 64)
-GPU_ATOMIC_I32 = Function("index_add_gpu_atomic_i32", 256, 32)
-GPU_ATOMIC_I64 = Function("index_add_gpu_atomic_i64", 256, 64)
-FALLBACK_COPY_I32 = Function("index_add_fallback_copy_i32", 32, 32)
-FALLBACK_COPY_I64 = Function("index_add_fallback_copy_i64", 32, 64)
-FALLBACK_SEED_I32 = Function("index_add_fallback_seed_i32", 32, 32)
-FALLBACK_ATOMIC_I32 = Function("index_add_fallback_atomic_i32", 32, 32)
-FALLBACK_FINISH_I32 = Function("index_add_fallback_finish_i32", 32, 32)
-FALLBACK_SEED_I64 = Function("index_add_fallback_seed_i64", 32, 64)
-FALLBACK_ATOMIC_I64 = Function("index_add_fallback_atomic_i64", 32, 64)
-FALLBACK_FINISH_I64 = Function("index_add_fallback_finish_i64", 32, 64)
+CPU_COPY = twins("index_add_cpu_copy", group_size=1)
+CPU_HASH = twins("index_add_cpu_hash", group_size=1)
+CPU_APPLY = twins("index_add_cpu_apply", group_size=1)
+CPU_BLOCKS = twins("index_add_cpu_blocks", group_size=1)
+CPU_PARTIAL = twins("index_add_cpu_partial", group_size=1)
+CPU_MERGE = twins("index_add_cpu_merge", group_size=1)
+CPU_LINK = twins("index_add_cpu_link", group_size=1)
+CPU_SLICES = twins("index_add_cpu_slices", group_size=1)
+CPU_LIST = twins("index_add_cpu_list", group_size=1)
+CPU_BINS = twins("index_add_cpu_bins", group_size=1)
+CPU_RANGES = twins("index_add_cpu_ranges", group_size=1)
+GPU_COPY = twins("index_add_gpu_copy", group_size=256)
+GPU_FEW = twins("index_add_gpu_few", group_size=256)
+GPU_COPY_PACKS = twins("index_add_gpu_copy_packs", group_size=256)
+GPU_LABEL_PACKS = twins("index_add_gpu_label_packs", group_size=256)
+GPU_SORT_RANK = twins("index_add_gpu_sort_rank", group_size=256)
+GPU_SORT_TALLY = twins("index_add_gpu_sort_tally", group_size=256)
+GPU_SORT_SCAN = twins("index_add_gpu_sort_scan", group_size=256)
+GPU_SORT_PLACE = twins("index_add_gpu_sort_place", group_size=256)
+GPU_RUNS_PACKS = twins("index_add_gpu_runs_packs", group_size=256)
+GPU_JOIN_PACKS = twins("index_add_gpu_join_packs", group_size=256)
+GPU_RUNS = twins("index_add_gpu_runs", group_size=256)
+GPU_JOIN = twins("index_add_gpu_join", group_size=256)
+GPU_SLAB = twins("index_add_gpu_slab", group_size=256)
+GPU_SEED = twins("index_add_gpu_seed", group_size=256)
+GPU_PRIVATIZED = twins("index_add_gpu_privatized", group_size=256)
+GPU_FINISH = twins("index_add_gpu_finish", group_size=256)
+GPU_ATOMIC = twins("index_add_gpu_atomic", group_size=256)
+FALLBACK_COPY = twins("index_add_gpu_copy", group_size=32)
+FALLBACK_SEED = twins("index_add_gpu_seed", group_size=32)
+FALLBACK_ATOMIC = twins("index_add_gpu_atomic", group_size=32)
+FALLBACK_FINISH = twins("index_add_gpu_finish", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2 = call.extents(DATA, rank=3)
     i0, = call.extents(INDICES, rank=1)
-    units = call.units
-    in_place = call.in_place
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     call.expect(UPDATES, (d0, i0, d2))
     call.output((d0, d1, d2))
     call.limit(INDICES, (d1,))
@@ -116,7 +75,7 @@ def plan(call):
     tasks = ceil_div(whole, 16384)
     tasks_per_item = max(ceil_div(tasks, 256), 1)
     updates_count = d0 * i0 * d2
-    largest_tensor = max(whole, i0, updates_count, whole)
+    largest_tensor = max(whole, i0, updates_count)
     data_outer_stride = d1 * d2
     updates_outer_stride = i0 * d2
     columns = max(min(d2, 256), 1)
@@ -129,379 +88,203 @@ def plan(call):
     if call.schedule == "cpu":
         # The output is the data.
         if d0 * i0 * d2 == 0:
-            reach = max(largest_tensor, max(i0, d2, d1) + 4096)
-            narrow = reach <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            call.launch(
-                CPU_COPY_I32 if narrow else CPU_COPY_I64,
-                0 if in_place else ceil_div(tasks, tasks_per_item),
-                (DATA, OUT),
-                (tasks, tasks_per_item, whole),
-            )
+            call.choose("no_updates", reach=max(largest_tensor, max(i0, d2, d1) + 4096))
+            call.launch(CPU_COPY, 0 if call.in_place else ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole))
             return
 
         # Updates are sparse, so a hash table finds duplicates.
         if d1 // 16 > i0:
             slot_bits = ceil_log2(i0) + 1
             slot_count = power_of_two(slot_bits)
-            reach = max(largest_tensor, max(i0, d2, d1) + 4096, slot_count, i0)
-            narrow = reach <= narrow_limit
-            call.variant = "hashed_i32" if narrow else "hashed_i64"
-            slots_array = call.scratch(slot_count, 4 if narrow else 8)
-            keys_array = call.scratch(i0, 4 if narrow else 8)
-            links_array = call.scratch(i0, 4 if narrow else 8)
-            call.launch(
-                CPU_COPY_I32 if narrow else CPU_COPY_I64,
-                0 if in_place else ceil_div(tasks, tasks_per_item),
-                (DATA, OUT),
-                (tasks, tasks_per_item, whole),
-            )
-            call.launch(
-                CPU_HASH_I32 if narrow else CPU_HASH_I64,
-                1,
-                (slots_array, keys_array, links_array, INDICES, BAD_INDEX),
-                (d1, i0, slot_bits, slot_count),
-            )
-            pieces = ceil_div(d2, 256)
-            tasks2 = i0 * d0 * pieces
+            call.choose("hashed", reach=max(largest_tensor, max(i0, d2, d1) + 4096, slot_count))
+            slots = call.scratch_offsets(slot_count)
+            keys = call.scratch_offsets(i0)
+            links = call.scratch_offsets(i0)
+            call.launch(CPU_COPY, 0 if call.in_place else ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole))
+            call.launch(CPU_HASH, 1, (slots, keys, links, INDICES, BAD_INDEX),
+                    (d1, i0, slot_bits, slot_count))
+            tiles2 = ceil_div(d2, 256)
+            tasks2 = d0 * i0 * tiles2
             worthwhile_tasks = ceil_div(16384, max(min(d2, 256) + 4, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
-            call.launch(
-                CPU_APPLY_I32 if narrow else CPU_APPLY_I64,
-                ceil_div(tasks2, tasks_per_item2),
-                (UPDATES, keys_array, links_array, OUT),
-                (data_outer_stride, d2, pieces, i0, tasks2, tasks_per_item2, updates_outer_stride),
-            )
+            call.launch(CPU_APPLY, ceil_div(tasks2, tasks_per_item2), (UPDATES, keys, links, OUT),
+                    (data_outer_stride, d2, i0, tasks2, tasks_per_item2, tiles2,
+                    updates_outer_stride))
             return
 
         table_pitch = ceil_div(d1 * columns, 64) * 64
         most_parts = max(i0 // max(d1, 1) // 8, 1)
         # Many updates share few destinations, so each part of them fills its own table.
-        if (
-            d1 > 0 and i0 >= max(d1 * 8, 512) and d0 * ceil_div(d2, 256) < 64
-                    and table_pitch * 8 <= 2097152 and not (d1 > 256 and most_parts < 16)
-        ):
+        if (d1 > 0 and i0 >= max(d1 * 8, 512) and d0 * ceil_div(d2, 256) < 64
+                and table_pitch * 8 <= 2097152 and not (d1 > 256 and most_parts < 16)):
             tiles2 = ceil_div(d2, columns)
-            parts = (
-                max(min(ceil_div(64, max(d0 * tiles2, 1)), most_parts, i0 * columns * 2 // 16384),
-                        1)
-            )
+            parts = max(min(ceil_div(64, max(d0 * tiles2, 1)), most_parts,
+                    i0 * columns * 2 // 16384), 1)
             table_size = d0 * tiles2 * parts * table_pitch
-            reach = max(largest_tensor, max(i0, d2, d1) + 4096, table_size)
-            narrow = reach <= narrow_limit
-            call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(table_size, 4)
-            carries_array = call.scratch(table_size, 4)
-            tasks2 = d0 * tiles2 * parts
+            call.choose("split", reach=max(largest_tensor, max(i0, d2, d1) + 4096, table_size))
+            totals = call.scratch(table_size, 4)
+            carries = call.scratch(table_size, 4)
+            tasks2 = d0 * parts * tiles2
             worthwhile_tasks = ceil_div(16384, max(i0 // parts * columns * 2, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(i0, parts)
-            call.launch(
-                CPU_BLOCKS_I32 if narrow else CPU_BLOCKS_I64,
-                0 if d1 > 128 else ceil_div(tasks2, tasks_per_item2),
-                (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
-                (columns, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2, tiles2,
-                        updates_outer_stride, d2),
-            )
-            call.launch(
-                CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                0 if d1 <= 128 else ceil_div(tasks2, tasks_per_item2),
-                (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
-                (columns, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2, tiles2,
-                        updates_outer_stride, d2),
-            )
+            call.launch(CPU_BLOCKS, 0 if d1 > 128 else ceil_div(tasks2, tasks_per_item2),
+                    (UPDATES, totals, carries, INDICES, BAD_INDEX),
+                    (columns, d2, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2,
+                    tiles2, updates_outer_stride))
+            call.launch(CPU_PARTIAL, 0 if d1 <= 128 else ceil_div(tasks2, tasks_per_item2),
+                    (UPDATES, totals, carries, INDICES, BAD_INDEX),
+                    (columns, d2, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2,
+                    tiles2, updates_outer_stride))
             band_rows = 1024 // columns
             bands = ceil_div(d1, band_rows)
-            tasks3 = d0 * tiles2 * bands
+            tasks3 = d0 * bands * tiles2
             worthwhile_tasks2 = ceil_div(16384, max(min(d1 * columns, 1024) * parts, 1))
             tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(tasks3, tasks_per_item3),
-                (totals_array, DATA, OUT),
-                (band_rows, bands, columns, data_outer_stride, d1, d2, parts, table_pitch, tasks3,
-                        tasks_per_item3, tiles2),
-            )
+            call.launch(CPU_MERGE, ceil_div(tasks3, tasks_per_item3), (totals, DATA, OUT),
+                    (band_rows, bands, columns, data_outer_stride, d2, d1, parts, table_pitch,
+                    tasks3, tasks_per_item3, tiles2))
             return
 
         # Slices are long, so ordering them costs little and each output is written once.
         if d2 * 2 >= 512 and d1 // 16 <= i0:
-            reach = max(largest_tensor, max(i0, d2, d1) + 4096, d1, i0)
-            narrow = reach <= narrow_limit
-            call.variant = "linked_i32" if narrow else "linked_i64"
-            heads_array = call.scratch(d1, 4 if narrow else 8)
-            links_array = call.scratch(i0, 4 if narrow else 8)
-            call.launch(
-                CPU_LINK_I32 if narrow else CPU_LINK_I64,
-                1,
-                (heads_array, links_array, INDICES, BAD_INDEX),
-                (d1, i0),
-            )
-            chunks = ceil_div(d2, 8192)
-            tasks2 = d0 * d1 * chunks
+            call.choose("linked", reach=max(largest_tensor, max(i0, d2, d1) + 4096))
+            heads = call.scratch_offsets(d1)
+            links = call.scratch_offsets(i0)
+            call.launch(CPU_LINK, 1, (heads, links, INDICES, BAD_INDEX), (d1, i0))
+            tiles2 = ceil_div(d2, 8192)
+            tasks2 = d0 * d1 * tiles2
             chain_length = ceil_div(i0, max(d1, 1))
             worthwhile_tasks = ceil_div(16384, max(min(d2, 8192) * chain_length, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             is_large = d0 * d1 * d2 * 2 >= 8388608
             streaming = is_large and d2 * 2 >= 512
-            call.launch(
-                CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
-                ceil_div(tasks2, tasks_per_item2),
-                (UPDATES, heads_array, links_array, DATA, OUT),
-                (chunks, data_outer_stride, d1, streaming, tasks2, tasks_per_item2,
-                        updates_outer_stride, d2),
-            )
+            call.launch(CPU_SLICES, ceil_div(tasks2, tasks_per_item2),
+                    (UPDATES, heads, links, DATA, OUT),
+                    (data_outer_stride, d2, d1, streaming, tasks2, tasks_per_item2, tiles2,
+                    updates_outer_stride))
             return
 
         tiles2 = ceil_div(d2, columns)
         tasks2 = d0 * tiles2
         # The columns make few tasks, so the updates are sorted into bins of rows.
         if (tasks2 < 32 and updates_count >= 65536) or d1 // 16 > i0:
-            wanted_bins = (
-                max(min(ceil_div(128, max(d0 * tiles2, 1)), (i0 + d1) * columns // 32768), 1)
-            )
-            row_bits = (
-                min(ceil_log2(ceil_div(d1, wanted_bins)), ceil_log2(32768 // columns + 1) - 1)
-            )
+            wanted_bins = max(min(ceil_div(128, max(d0 * tiles2, 1)),
+                    (i0 + d1) * columns // 32768), 1)
+            row_bits = min(ceil_log2(ceil_div(d1, wanted_bins)),
+                    ceil_log2(32768 // columns + 1) - 1)
             bin_rows = power_of_two(row_bits)
             bins = ceil_div(d1, bin_rows)
             part_size = min(max(bins * 32, 4096), i0)
             parts = ceil_div(i0, part_size)
             starts_pitch = ceil_div(bins + 1, 16) * 16
             start_count = parts * starts_pitch
-            reach = max(largest_tensor, max(i0, d2, d1, bin_rows, i0) + 4096, start_count, i0)
-            narrow = reach <= narrow_limit
-            call.variant = "binned_i32" if narrow else "binned_i64"
-            starts_array = call.scratch(start_count, 4 if narrow else 8)
-            places_array = call.scratch(i0, 4 if narrow else 8)
-            listed_positions_array = call.scratch(i0, 4 if narrow else 8)
+            call.choose("binned",
+                    reach=max(largest_tensor, max(i0, d2, d1, bin_rows) + 4096, start_count))
+            starts = call.scratch_offsets(start_count)
+            places = call.scratch_offsets(i0)
+            listed_positions = call.scratch_offsets(i0)
             worthwhile_tasks = ceil_div(16384, max(part_size * 16, 1))
             tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
-            call.launch(
-                CPU_LIST_I32 if narrow else CPU_LIST_I64,
-                ceil_div(parts, tasks_per_item2),
-                (starts_array, places_array, listed_positions_array, INDICES, BAD_INDEX),
-                (bins, d1, part_size, i0, row_bits, starts_pitch, parts, tasks_per_item2),
-            )
+            call.launch(CPU_LIST, ceil_div(parts, tasks_per_item2),
+                    (starts, places, listed_positions, INDICES, BAD_INDEX),
+                    (bins, d1, part_size, i0, row_bits, starts_pitch, parts, tasks_per_item2))
             tasks3 = d0 * tiles2 * bins
-            worthwhile_tasks2 = (
-                ceil_div(16384, max(i0 // max(bins, 1) * (columns + 8)
-                        + min(bin_rows, d1) * columns, 1))
-            )
+            worthwhile_tasks2 = ceil_div(16384,
+                    max(i0 // max(bins, 1) * (columns + 8) + min(bin_rows, d1) * columns, 1))
             tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_BINS_I32 if narrow else CPU_BINS_I64,
-                ceil_div(tasks3, tasks_per_item3),
-                (UPDATES, starts_array, places_array, listed_positions_array, DATA, OUT),
-                (bin_rows, bins, columns, data_outer_stride, d1, parts, starts_pitch, tasks3,
-                        tasks_per_item3, tiles2, updates_outer_stride, d2),
-            )
+            call.launch(CPU_BINS, ceil_div(tasks3, tasks_per_item3),
+                    (UPDATES, starts, places, listed_positions, DATA, OUT),
+                    (bin_rows, bins, columns, data_outer_stride, d2, d1, parts, starts_pitch,
+                    tasks3, tasks_per_item3, tiles2, updates_outer_stride))
             return
 
         # Any size: each work-item owns a range of columns.
-        reach = max(largest_tensor, max(i0, d2, d1) + 4096, whole, whole if i0 > 512 else 0)
-        narrow = reach <= narrow_limit
-        call.variant = "ranges_i32" if narrow else "ranges_i64"
-        totals_array = call.scratch(whole, 4)
-        carries_array = call.scratch(whole if i0 > 512 else 0, 4)
+        call.choose("ranges",
+                reach=max(largest_tensor, max(i0, d2, d1) + 4096, whole if i0 > 512 else 0))
+        totals = call.scratch(whole, 4)
+        carries = call.scratch(whole if i0 > 512 else 0, 4)
         worthwhile_tasks = ceil_div(16384, max((i0 + d1) * columns, 1))
         tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
-        call.launch(
-            CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tasks2, tasks_per_item2),
-            (UPDATES, totals_array, carries_array, DATA, OUT, INDICES, BAD_INDEX),
-            (columns, data_outer_stride, d2, d1, i0, tasks2, tasks_per_item2, tiles2,
-                    updates_outer_stride),
-        )
+        call.launch(CPU_RANGES, ceil_div(tasks2, tasks_per_item2),
+                (UPDATES, totals, carries, DATA, OUT, INDICES, BAD_INDEX),
+                (columns, data_outer_stride, d2, d1, i0, tasks2, tasks_per_item2, tiles2,
+                updates_outer_stride))
         return
 
     if call.schedule == "fallback":
         # The output is the data.
         if d0 * i0 * d2 == 0:
-            reach = max(largest_tensor, whole + 256)
-            narrow = reach <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            call.launch(
-                FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
-                0 if in_place else ceil_div(whole, 256),
-                (DATA, OUT),
-                (whole,),
-            )
+            call.choose("no_updates", reach=max(largest_tensor, whole + 256))
+            call.launch(FALLBACK_COPY, 0 if call.in_place else ceil_div(whole, 256), (DATA, OUT),
+                    (whole,))
             return
 
         # Updates may land in any order.
-        reach = max(largest_tensor, whole + 256, updates_count + 128, whole + 256, whole)
-        narrow = reach <= narrow_limit
-        call.variant = "atomic_i32" if narrow else "atomic_i64"
-        totals_array = call.scratch(whole, 4)
-        call.launch(
-            FALLBACK_SEED_I32 if narrow else FALLBACK_SEED_I64,
-            ceil_div(whole, 256),
-            (totals_array,),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                FALLBACK_ATOMIC_I32,
-                ceil_div(updates_count, 128),
-                (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (updates_count, d1, d2, *divisor_constants(d2), i0, *divisor_constants(i0)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ATOMIC_I64,
-                ceil_div(updates_count, 128),
-                (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (updates_count, d2, d1, i0),
-            )
-        if narrow:
-            call.launch(
-                FALLBACK_FINISH_I32,
-                ceil_div(whole, 256),
-                (totals_array, DATA, OUT),
-                (whole, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
-            )
-        else:
-            call.launch(
-                FALLBACK_FINISH_I64,
-                ceil_div(whole, 256),
-                (totals_array, DATA, OUT),
-                (whole, d2, data_outer_stride, d1),
-            )
+        call.choose("atomic", reach=max(largest_tensor, whole + 256, updates_count + 128))
+        totals = call.scratch(whole, 4)
+        call.launch(FALLBACK_SEED, ceil_div(whole, 256), (totals,), (whole,))
+        call.launch(FALLBACK_ATOMIC, ceil_div(updates_count, 128),
+                (UPDATES, totals, INDICES, BAD_INDEX),
+                (updates_count, d1, *as_divisor(d2), *as_divisor(i0)))
+        call.launch(FALLBACK_FINISH, ceil_div(whole, 256), (totals, DATA, OUT), (whole,))
         return
 
     # The output is the data.
     if d0 * i0 * d2 == 0:
-        reach = max(largest_tensor, whole + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         return
 
     # There are few updates, so each looks at all others.
     if i0 <= 64 and d1 // 16 > i0:
-        reach = max(largest_tensor, whole + 2048, updates_count + 256)
-        narrow = reach <= narrow_limit
-        call.variant = "few_i32" if narrow else "few_i64"
-        call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                GPU_FEW_I32,
-                ceil_div(updates_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (updates_count, data_outer_stride, d1, updates_outer_stride, i0,
-                        *divisor_constants(i0), d2, *divisor_constants(d2)),
-            )
-        else:
-            call.launch(
-                GPU_FEW_I64,
-                ceil_div(updates_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (updates_count, data_outer_stride, d1, i0, updates_outer_stride, d2),
-            )
+        call.choose("few", reach=max(largest_tensor, whole + 2048, updates_count + 256))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_FEW, ceil_div(updates_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (updates_count, data_outer_stride, d1, updates_outer_stride, *as_divisor(d2),
+                *as_divisor(i0)))
         return
 
     # A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time.
-    if aligned and d2 % 8 == 0 and (d1 // 16 > i0 or whole // 16 > i0 + 262144):
+    if call.aligned and d2 % 8 == 0 and (d1 // 16 > i0 or whole // 16 > i0 + 262144):
         whole_packs = whole // 8
         packs = d2 // 8
         run_size = max(min(power_of_two(ceil_log2(i0 * d0 * packs * 8 // 1048576)), 128), 8)
         runs = ceil_div(i0, run_size)
         run_count = runs * d0 * packs
-        reach = (
-            max(largest_tensor, whole_packs + 1024, i0 + 256, i0 + 1024, run_count + 256, i0 * 2,
-                    tiles * 256, run_count * 8, 256)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "sorted_packs_i32" if narrow else "sorted_packs_i64"
-        keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
-        order_array = call.scratch(i0 * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        sums_array = call.scratch(256, 4 if narrow else 8)
-        heads_array = call.scratch(run_count * 8, 4)
-        tails_array = call.scratch(run_count * 8, 4)
-        call.launch(
-            GPU_COPY_PACKS_I32 if narrow else GPU_COPY_PACKS_I64,
-            0 if in_place else ceil_div(whole_packs, 1024),
-            (DATA, OUT),
-            (whole_packs,),
-        )
-        call.launch(
-            GPU_LABEL_PACKS_I32 if narrow else GPU_LABEL_PACKS_I64,
-            ceil_div(i0, 256),
-            (keys_array, order_array, INDICES, BAD_INDEX),
-            (d1, i0, d2),
-        )
-        call.launch(
-            GPU_SORT_RANK_I32 if narrow else GPU_SORT_RANK_I64,
-            ceil_div(i0, 16) if i0 <= 2048 else 0,
-            (keys_array, order_array),
-            (i0,),
-        )
+        call.choose("sorted_packs",
+                reach=max(largest_tensor, whole_packs + 1024, i0 + 1024, run_count + 256, i0 * 2,
+                tiles * 256, run_count * 8))
+        keys = call.scratch_offsets(i0 * 2)
+        order = call.scratch_offsets(i0 * 2)
+        counts = call.scratch_offsets(tiles * 256)
+        earlier_counts = call.scratch_offsets(tiles * 256)
+        sums = call.scratch_offsets(256)
+        heads = call.scratch(run_count * 8, 4)
+        tails = call.scratch(run_count * 8, 4)
+        call.launch(GPU_COPY_PACKS, 0 if call.in_place else ceil_div(whole_packs, 1024),
+                (DATA, OUT), (whole_packs,))
+        call.launch(GPU_LABEL_PACKS, ceil_div(i0, 256), (keys, order, INDICES, BAD_INDEX),
+                (d1, i0, d2))
+        call.launch(GPU_SORT_RANK, ceil_div(i0, 16) if i0 <= 2048 else 0, (keys, order), (i0,))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0
-            call.launch(
-                GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
-                tiles,
-                (keys_array, counts_array),
-                (i0, shift, source),
-            )
-            call.launch(
-                GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-                0 if tiles <= 32 else 32,
-                (counts_array, earlier_counts_array, sums_array),
-                (stretch, tiles),
-            )
-            call.launch(
-                GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
-                tiles,
-                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-                (i0, shift, source, unscanned_tiles),
-            )
-        if narrow:
-            call.launch(
-                GPU_RUNS_PACKS_I32,
-                ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+            call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source))
+            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                    (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (i0, shift, source, unscanned_tiles))
+        call.launch(GPU_RUNS_PACKS, ceil_div(run_count, 256),
+                (UPDATES, keys, order, heads, tails, OUT),
                 (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
-                        updates_outer_stride, packs, *divisor_constants(packs), runs,
-                        *divisor_constants(runs)),
-            )
-        else:
-            call.launch(
-                GPU_RUNS_PACKS_I64,
-                ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs, sorted_start,
-                        updates_outer_stride),
-            )
-        if narrow:
-            call.launch(
-                GPU_JOIN_PACKS_I32,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start, packs,
-                        *divisor_constants(packs), runs, *divisor_constants(runs)),
-            )
-        else:
-            call.launch(
-                GPU_JOIN_PACKS_I64,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs, sorted_start),
-            )
+                updates_outer_stride, *as_divisor(packs), *as_divisor(runs)))
+        call.launch(GPU_JOIN_PACKS, 0 if runs == 1 else ceil_div(run_count, 256),
+                (keys, heads, tails, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
+                *as_divisor(packs), *as_divisor(runs)))
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
@@ -509,90 +292,35 @@ def plan(call):
         run_size = max(min(power_of_two(ceil_log2(i0 * d0 * d2 // 1048576)), 128), 8)
         runs = ceil_div(i0, run_size)
         run_count = runs * d0 * d2
-        reach = (
-            max(largest_tensor, whole + 2048, i0 + 256, i0 + 1024, run_count + 256, i0 * 2,
-                    tiles * 256, run_count, 256)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "sorted_i32" if narrow else "sorted_i64"
-        keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
-        order_array = call.scratch(i0 * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        sums_array = call.scratch(256, 4 if narrow else 8)
-        heads_array = call.scratch(run_count, 4)
-        tails_array = call.scratch(run_count, 4)
-        call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        call.launch(
-            GPU_LABEL_PACKS_I32 if narrow else GPU_LABEL_PACKS_I64,
-            ceil_div(i0, 256),
-            (keys_array, order_array, INDICES, BAD_INDEX),
-            (d1, i0, d2),
-        )
-        call.launch(
-            GPU_SORT_RANK_I32 if narrow else GPU_SORT_RANK_I64,
-            ceil_div(i0, 16) if i0 <= 2048 else 0,
-            (keys_array, order_array),
-            (i0,),
-        )
+        call.choose("sorted",
+                reach=max(largest_tensor, whole + 2048, i0 + 1024, run_count + 256, i0 * 2,
+                tiles * 256))
+        keys = call.scratch_offsets(i0 * 2)
+        order = call.scratch_offsets(i0 * 2)
+        counts = call.scratch_offsets(tiles * 256)
+        earlier_counts = call.scratch_offsets(tiles * 256)
+        sums = call.scratch_offsets(256)
+        heads = call.scratch(run_count, 4)
+        tails = call.scratch(run_count, 4)
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_LABEL_PACKS, ceil_div(i0, 256), (keys, order, INDICES, BAD_INDEX),
+                (d1, i0, d2))
+        call.launch(GPU_SORT_RANK, ceil_div(i0, 16) if i0 <= 2048 else 0, (keys, order), (i0,))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0
-            call.launch(
-                GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
-                tiles,
-                (keys_array, counts_array),
-                (i0, shift, source),
-            )
-            call.launch(
-                GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-                0 if tiles <= 32 else 32,
-                (counts_array, earlier_counts_array, sums_array),
-                (stretch, tiles),
-            )
-            call.launch(
-                GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
-                tiles,
-                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-                (i0, shift, source, unscanned_tiles),
-            )
-        if narrow:
-            call.launch(
-                GPU_RUNS_I32,
-                ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+            call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source))
+            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                    (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (i0, shift, source, unscanned_tiles))
+        call.launch(GPU_RUNS, ceil_div(run_count, 256), (UPDATES, keys, order, heads, tails, OUT),
                 (data_outer_stride, d1, i0, run_count, run_size, sorted_start,
-                        updates_outer_stride, d2, *divisor_constants(d2), runs,
-                        *divisor_constants(runs)),
-            )
-        else:
-            call.launch(
-                GPU_RUNS_I64,
-                ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d1, d2, i0, run_count, run_size, runs, sorted_start,
-                        updates_outer_stride),
-            )
-        if narrow:
-            call.launch(
-                GPU_JOIN_I32,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d1, i0, run_count, run_size, sorted_start, d2,
-                        *divisor_constants(d2), runs, *divisor_constants(runs)),
-            )
-        else:
-            call.launch(
-                GPU_JOIN_I64,
-                0 if runs == 1 else ceil_div(run_count, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (data_outer_stride, d2, d1, i0, run_count, run_size, runs, sorted_start),
-            )
+                updates_outer_stride, *as_divisor(d2), *as_divisor(runs)))
+        call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(run_count, 256),
+                (keys, heads, tails, OUT),
+                (data_outer_stride, d1, i0, run_count, run_size, sorted_start, *as_divisor(d2),
+                *as_divisor(runs)))
         return
 
     tiles2 = ceil_div(d2, 16)
@@ -600,110 +328,33 @@ def plan(call):
     slab_picks = i0 * 16
     # A group can hold the whole axis, so no global atomic is needed.
     if d1 > 0 and d1 <= 512 and groups >= 128 and slab_picks >= 256 and d1 <= i0 * 8:
-        reach = max(largest_tensor, max(slab_picks, d0, d2) + 10240)
-        narrow = reach <= narrow_limit
-        call.variant = "slab_i32" if narrow else "slab_i64"
+        call.choose("slab", reach=max(largest_tensor, max(slab_picks, d0, d2) + 10240))
         slab_cells = d1 * 16
-        if narrow:
-            call.launch(
-                GPU_SLAB_I32,
-                groups,
-                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (data_outer_stride, d1, slab_cells, slab_picks, updates_outer_stride, d2, tiles2,
-                        *divisor_constants(tiles2)),
-            )
-        else:
-            call.launch(
-                GPU_SLAB_I64,
-                groups,
-                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (data_outer_stride, d1, slab_cells, slab_picks, tiles2, updates_outer_stride, d2),
-            )
+        call.launch(GPU_SLAB, groups, (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, d2, d1, slab_cells, slab_picks, updates_outer_stride,
+                *as_divisor(tiles2)))
         return
 
     # Many updates contend for a table that a group can hold.
     if d1 > 0 and whole <= 4096 and i0 >= d1 * 32:
         group_updates = max(whole * 16, 1024)
-        groups2 = max(min(updates_count // group_updates, units * 8), 1)
-        reach = (
-            max(largest_tensor, whole + 2048, updates_count + groups2 * 1024, whole + 2048, whole)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "privatized_i32" if narrow else "privatized_i64"
-        totals_array = call.scratch(whole, 4)
-        call.launch(
-            GPU_SEED_I32 if narrow else GPU_SEED_I64,
-            ceil_div(whole, 2048),
-            (totals_array,),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                GPU_PRIVATIZED_I32,
-                groups2,
-                (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (whole, updates_count, groups2, d1, d2, *divisor_constants(d2), i0,
-                        *divisor_constants(i0)),
-            )
-        else:
-            call.launch(
-                GPU_PRIVATIZED_I64,
-                groups2,
-                (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (whole, updates_count, groups2, d2, d1, i0),
-            )
-        if narrow:
-            call.launch(
-                GPU_FINISH_I32,
-                ceil_div(whole, 2048),
-                (totals_array, DATA, OUT),
-                (whole, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
-            )
-        else:
-            call.launch(
-                GPU_FINISH_I64,
-                ceil_div(whole, 2048),
-                (totals_array, DATA, OUT),
-                (whole, d2, data_outer_stride, d1),
-            )
+        groups2 = max(min(updates_count // group_updates, call.units * 8), 1)
+        call.choose("privatized",
+                reach=max(largest_tensor, whole + 2048, updates_count + groups2 * 1024))
+        totals = call.scratch(whole, 4)
+        call.launch(GPU_SEED, ceil_div(whole, 2048), (totals,), (whole,))
+        call.launch(GPU_PRIVATIZED, groups2, (UPDATES, totals, INDICES, BAD_INDEX),
+                (whole, updates_count, groups2, d1, *as_divisor(d2), *as_divisor(i0)))
+        call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, DATA, OUT), (whole,))
         return
 
     # Updates may land in any order.
-    reach = max(largest_tensor, whole + 2048, updates_count + 1024, whole + 2048, whole)
-    narrow = reach <= narrow_limit
-    call.variant = "atomic_i32" if narrow else "atomic_i64"
-    totals_array = call.scratch(whole, 4)
-    call.launch(
-        GPU_SEED_I32 if narrow else GPU_SEED_I64, ceil_div(whole, 2048), (totals_array,), (whole,)
-    )
-    if narrow:
-        call.launch(
-            GPU_ATOMIC_I32,
-            ceil_div(updates_count, 1024),
-            (UPDATES, totals_array, INDICES, BAD_INDEX),
-            (updates_count, d1, d2, *divisor_constants(d2), i0, *divisor_constants(i0)),
-        )
-    else:
-        call.launch(
-            GPU_ATOMIC_I64,
-            ceil_div(updates_count, 1024),
-            (UPDATES, totals_array, INDICES, BAD_INDEX),
-            (updates_count, d2, d1, i0),
-        )
-    if narrow:
-        call.launch(
-            GPU_FINISH_I32,
-            ceil_div(whole, 2048),
-            (totals_array, DATA, OUT),
-            (whole, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
-        )
-    else:
-        call.launch(
-            GPU_FINISH_I64,
-            ceil_div(whole, 2048),
-            (totals_array, DATA, OUT),
-            (whole, d2, data_outer_stride, d1),
-        )
+    call.choose("atomic", reach=max(largest_tensor, whole + 2048, updates_count + 1024))
+    totals = call.scratch(whole, 4)
+    call.launch(GPU_SEED, ceil_div(whole, 2048), (totals,), (whole,))
+    call.launch(GPU_ATOMIC, ceil_div(updates_count, 1024), (UPDATES, totals, INDICES, BAD_INDEX),
+            (updates_count, d1, *as_divisor(d2), *as_divisor(i0)))
+    call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, DATA, OUT), (whole,))
 
 
 def load(queue, schedule=None, source=None):

@@ -15,86 +15,51 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    CPU_FEW_I32,
-    CPU_FEW_I64,
-    CPU_ALONG_I32,
-    CPU_ALONG_MERGE_I32,
-    CPU_ALONG_I64,
-    CPU_ALONG_MERGE_I64,
-    GPU_PACKS_I32,
-    GPU_PACKS_MERGE_I32,
-    GPU_PACKS_I64,
-    GPU_PACKS_MERGE_I64,
-    GPU_ALONG_I32,
-    GPU_ALONG_I64,
-    FALLBACK_ALONG_I32,
-    FALLBACK_ALONG_MERGE_I32,
-    FALLBACK_ALONG_I64,
-    FALLBACK_ALONG_MERGE_I64,
+    CPU_FEW, CPU_ALONG, CPU_ALONG_MERGE, GPU_PACKS, GPU_PACKS_MERGE, GPU_ALONG, FALLBACK_ALONG,
+    FALLBACK_ALONG_MERGE,
 };
 
 static const opsmith_function function_table[] = {
-    {"logits_argmax_cpu_few_i32", 1, 32, NULL},
-    {"logits_argmax_cpu_few_i64", 1, 64, NULL},
-    {"logits_argmax_cpu_along_i32", 1, 32, NULL},
-    {"logits_argmax_cpu_along_merge_i32", 1, 32, NULL},
-    {"logits_argmax_cpu_along_i64", 1, 64, NULL},
-    {"logits_argmax_cpu_along_merge_i64", 1, 64, NULL},
-    {"logits_argmax_gpu_packs_i32", 256, 32, NULL},
-    {"logits_argmax_gpu_packs_merge_i32", 256, 32, NULL},
-    {"logits_argmax_gpu_packs_i64", 256, 64, NULL},
-    {"logits_argmax_gpu_packs_merge_i64", 256, 64, NULL},
-    {"logits_argmax_gpu_along_i32", 256, 32, NULL},
-    {"logits_argmax_gpu_along_i64", 256, 64, NULL},
-    {"logits_argmax_fallback_along_i32", 32, 32, NULL},
-    {"logits_argmax_fallback_along_merge_i32", 32, 32, NULL},
-    {"logits_argmax_fallback_along_i64", 32, 64, NULL},
-    {"logits_argmax_fallback_along_merge_i64", 32, 64, NULL},
+    TWINS(CPU_FEW, "logits_argmax_cpu_few", CPU, 1),
+    TWINS(CPU_ALONG, "logits_argmax_cpu_along", CPU, 1),
+    TWINS(CPU_ALONG_MERGE, "logits_argmax_cpu_along_merge", CPU, 1),
+    TWINS(GPU_PACKS, "logits_argmax_gpu_packs", GPU, 256),
+    TWINS(GPU_PACKS_MERGE, "logits_argmax_gpu_packs_merge", GPU, 256),
+    TWINS(GPU_ALONG, "logits_argmax_gpu_along", GPU, 256),
+    TWINS(FALLBACK_ALONG, "logits_argmax_gpu_along", FALLBACK, 32),
+    TWINS(FALLBACK_ALONG_MERGE, "logits_argmax_gpu_packs_merge", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[X].rank != 2) {
-        return opsmith_wrong_rank(call, X, 2);
-    }
-    const int64_t rows_ = call->shapes[X].extents[0];
-    const int64_t classes_ = call->shapes[X].extents[1];
-    const int64_t units = call->units;
-    const int64_t aligned = call->aligned;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (classes_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "argmax of nothing has no answer, but a reduced axis is empty");
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, rows_, 1);
+    REQUIRE_RANK(X, 2);
+    const int64_t rows_ = EXTENT(X, 0), classes_ = EXTENT(X, 1);
+    REQUIRE(classes_ > 0, SHAPE, "argmax of nothing has no answer, but a reduced axis is empty");
+    call->shapes[OUT] = SHAPE(2, rows_, 1);
 
     const int64_t x_count = PRODUCT(rows_, classes_);
     const int64_t largest_tensor = MOST(x_count, rows_);
-    const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(rows_)), 32);
+    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(rows_)), 32);
     const int64_t steps = CEIL_DIV(classes_, 16);
 
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (rows_ == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
+    /* There is nothing to write. */
+    if (rows_ == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
+    if (call->on_cpu) {
         /* Each output has few inputs. */
         if (classes_ <= 16 && rows_ >= 8) {
-            const int64_t reach = MOST(largest_tensor, SUM(MOST(classes_, rows_), 4096));
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "few_i32" : "few_i64";
-            const int64_t chunks = CEIL_DIV(rows_, 1024);
+            CHOOSE("few", MOST(largest_tensor, SUM(MOST(classes_, rows_), 4096)));
+            const int64_t tiles = CEIL_DIV(rows_, 1024);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(rows_, 1024), classes_), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(rows_, 8) >= 8388608;
-            opsmith_add_launch(call, narrow ? CPU_FEW_I32 : CPU_FEW_I64,
-                    CEIL_DIV(chunks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
-                    OPSMITH_SIZES(classes_, streaming, chunks, tasks_per_item, rows_));
+            LAUNCH(CPU_FEW, CEIL_DIV(tiles, tasks_per_item), (X, OUT),
+                    (classes_, streaming, tiles, tasks_per_item, rows_));
             return OPSMITH_OK;
         }
 
@@ -104,176 +69,115 @@ static int plan(opsmith_call *call)
                 MOST(LEAST(wanted_parts, DIV(classes_, 262144), DIV(classes_, 256)), 1);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(classes_, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
-        const int64_t reach =
-                MOST(largest_tensor, SUM(MOST(SUM(classes_, part_size), rows_), 4096), partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "along_i32" : "along_i64";
-        const int part_best_array = opsmith_scratch(call, partials, 4);
-        const int part_best_at_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
+        CHOOSE("along", MOST(largest_tensor, SUM(MOST(SUM(classes_, part_size), rows_), 4096),
+                partials));
+        const int part_best = SCRATCH(partials, 4);
+        const int part_best_at = SCRATCH_OFFSETS(partials);
         const int64_t tasks = PRODUCT(rows_, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(classes_, parts), 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_ALONG_I32 : CPU_ALONG_I64,
-                CEIL_DIV(tasks, tasks_per_item),
-                OPSMITH_BUFFERS(X, part_best_array, part_best_at_array, OUT),
-                OPSMITH_SIZES(rows_, part_size, parts, tasks, tasks_per_item, classes_));
+        LAUNCH(CPU_ALONG, CEIL_DIV(tasks, tasks_per_item), (X, part_best, part_best_at, OUT),
+                (classes_, part_size, parts, tasks, tasks_per_item, rows_));
         const int64_t tasks2 = CEIL_DIV(rows_, 32);
         const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
         const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks2);
-        opsmith_add_launch(call, narrow ? CPU_ALONG_MERGE_I32 : CPU_ALONG_MERGE_I64,
-                parts == 1 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
-                OPSMITH_BUFFERS(part_best_array, part_best_at_array, OUT),
-                OPSMITH_SIZES(rows_, parts, tasks2, tasks_per_item2));
+        LAUNCH(CPU_ALONG_MERGE, parts == 1 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
+                (part_best, part_best_at, OUT), (rows_, parts, tasks2, tasks_per_item2));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (rows_ == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* A thread, a warp or a group runs along each output's inputs, by their number. */
         const int64_t filling_team = LEAST(CEIL_DIV(131072, rows_), steps);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
-                CEIL_DIV(steps, 16), LEAST(classes_, 8)))), 32);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
+                LEAST(classes_, 8)))), 32);
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
         const int64_t team_steps = DIV(classes_, 512);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(32, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(32, group_width));
         const int64_t tile_outputs2 = DIV(32, team_size2);
         const int64_t tiles2 = CEIL_DIV(rows_, tile_outputs2);
-        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
-        const int64_t reach =
-                MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 256)),
+        CHOOSE("along", MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 256)),
                 SUM(rows_, PRODUCT(groups, 32)), SUM(classes_, PRODUCT(parts, team_size2, 64)),
-                SUM(rows_, PRODUCT(groups2, 32)), partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "along_i32" : "along_i64";
-        const int part_best_array = opsmith_scratch(call, partials, 4);
-        const int part_best_at_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ALONG_I32, groups,
-                    OPSMITH_BUFFERS(X, part_best_array, part_best_at_array, OUT),
-                    OPSMITH_SIZES(groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
-                    tiles, DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ALONG_I64, groups,
-                    OPSMITH_BUFFERS(X, part_best_array, part_best_at_array, OUT),
-                    OPSMITH_SIZES(groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
-                    tiles));
-        }
-        opsmith_add_launch(call, narrow ? FALLBACK_ALONG_MERGE_I32 : FALLBACK_ALONG_MERGE_I64,
-                parts == 1 ? 0 : groups2,
-                OPSMITH_BUFFERS(part_best_array, part_best_at_array, OUT),
-                OPSMITH_SIZES(groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (rows_ == 0) {
-        call->variant = "empty";
+                SUM(rows_, PRODUCT(groups2, 32)), partials));
+        const int part_best = SCRATCH(partials, 4);
+        const int part_best_at = SCRATCH_OFFSETS(partials);
+        LAUNCH(FALLBACK_ALONG, groups, (X, part_best, part_best_at, OUT),
+                (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, DIVISOR(tiles)));
+        LAUNCH(FALLBACK_ALONG_MERGE, parts == 1 ? 0 : groups2, (part_best, part_best_at, OUT),
+                (groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
     /* A team runs along each output's inputs, 4 to a load. */
-    if (aligned && MOD(classes_, 4) == 0) {
+    if (call->aligned && MOD(classes_, 4) == 0) {
         const int64_t packs = DIV(classes_, 4);
         const int64_t steps2 = CEIL_DIV(packs, 4);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, rows_), steps2);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
-                CEIL_DIV(steps2, 16), LEAST(packs, 2)))), 256);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps2, 16),
+                LEAST(packs, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
         const int64_t team_steps = DIV(packs, 1024);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 4), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(256, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(rows_, tile_outputs2);
-        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
-        const int64_t reach =
-                MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 64)),
+        CHOOSE("packs", MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 64)),
                 SUM(rows_, PRODUCT(groups, 256)), SUM(classes_, PRODUCT(parts, team_size2, 64)),
-                SUM(rows_, PRODUCT(groups2, 256)), partials);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
-        const int part_best_array = opsmith_scratch(call, partials, 4);
-        const int part_best_at_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_PACKS_I32, groups,
-                    OPSMITH_BUFFERS(X, part_best_array, part_best_at_array, OUT),
-                    OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs,
-                    classes_, tiles, DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, GPU_PACKS_I64, groups,
-                    OPSMITH_BUFFERS(X, part_best_array, part_best_at_array, OUT),
-                    OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs,
-                    tiles, classes_));
-        }
-        opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
-                parts == 1 ? 0 : groups2,
-                OPSMITH_BUFFERS(part_best_array, part_best_at_array, OUT),
-                OPSMITH_SIZES(groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
+                SUM(rows_, PRODUCT(groups2, 256)), partials));
+        const int part_best = SCRATCH(partials, 4);
+        const int part_best_at = SCRATCH_OFFSETS(partials);
+        LAUNCH(GPU_PACKS, groups, (X, part_best, part_best_at, OUT),
+                (groups, classes_, packs, rows_, parts, tasks, team_size, tile_outputs,
+                DIVISOR(tiles)));
+        LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_best, part_best_at, OUT),
+                (groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
     /* A thread, a warp or a group runs along each output's inputs, by their number. */
     const int64_t filling_team = LEAST(CEIL_DIV(131072, rows_), steps);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16),
+            LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
             LEAST(classes_, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
     const int64_t team_steps = DIV(classes_, 4096);
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
-    const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+    const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
     const int64_t team_size2 =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-            DIV(256, group_width));
+            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(rows_, tile_outputs2);
-    const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+    const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
-    const int64_t reach =
-            MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 256)),
+    CHOOSE("along", MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 256)),
             SUM(rows_, PRODUCT(groups, 256)), SUM(classes_, PRODUCT(parts, team_size2, 64)),
-            SUM(rows_, PRODUCT(groups2, 256)), partials);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "along_i32" : "along_i64";
-    const int part_best_array = opsmith_scratch(call, partials, 4);
-    const int part_best_at_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ALONG_I32, groups,
-                OPSMITH_BUFFERS(X, part_best_array, part_best_at_array, OUT),
-                OPSMITH_SIZES(groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
-                tiles, DIVISOR(tiles)));
-    } else {
-        opsmith_add_launch(call, GPU_ALONG_I64, groups,
-                OPSMITH_BUFFERS(X, part_best_array, part_best_at_array, OUT),
-                OPSMITH_SIZES(groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
-                tiles));
-    }
-    opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
-            parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_best_array, part_best_at_array, OUT),
-            OPSMITH_SIZES(groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
+            SUM(rows_, PRODUCT(groups2, 256)), partials));
+    const int part_best = SCRATCH(partials, 4);
+    const int part_best_at = SCRATCH_OFFSETS(partials);
+    LAUNCH(GPU_ALONG, groups, (X, part_best, part_best_at, OUT),
+            (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, DIVISOR(tiles)));
+    LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_best, part_best_at, OUT),
+            (groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }
 
@@ -284,14 +188,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 16,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

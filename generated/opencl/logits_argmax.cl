@@ -10,6 +10,23 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define convert_index8 BY_WIDTH(convert_int8, convert_long8)
+#define index2 BY_WIDTH(int2, long2)
+#define index4 BY_WIDTH(int4, long4)
+#define index8 BY_WIDTH(int8, long8)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -27,146 +44,141 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline float infinity_f32(void)
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
+static inline float8 load_strided_f32x8(__global const float *from, const size_t stride)
 {
-    return as_float(0x7f800000u);
+    return (float8)(from[stride * 0], from[stride], from[stride * 2], from[stride * 3],
+            from[stride * 4], from[stride * 5], from[stride * 6], from[stride * 7]);
 }
 
-static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
-{
-    return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
-            from[stride * 5], from[stride * 6], from[stride * 7]);
-}
-
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
 {
     const float8 winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
-typedef struct {
-    float8 best;
-    int8 best_at;
-} partial_i32_f32x8;
-
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_i64(__global long *restrict to,
-        __private const long *restrict from, const size_t count)
+static inline void stream_copy_i64_private(__global long *restrict to, const long *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 8 <= count; n += 8) {
-        STREAM(vload4(0, from + n), (__global long4 *)(to + n) + 0);
-        STREAM(vload4(1, from + n), (__global long4 *)(to + n) + 1);
+        STREAM(vload4(0, from + n), (__global long4 *)(to + n));
+        STREAM(vload4(0, from + n + 4), (__global long4 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_i64(__global long *restrict to,
-        __private const long *restrict from, const size_t count)
+static inline void copy_i64_private(__global long *restrict to, const long *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-typedef struct {
-    float8 best;
-    long8 best_at;
-} partial_i64_f32x8;
-
-typedef struct {
-    float best;
-    int best_at;
-} partial_i32_f32;
-
-static inline partial_i32_f32 no_inputs_i32_f32(void)
-{
-    partial_i32_f32 none;
-    none.best = -infinity_f32();
-    none.best_at = 2147483647;
-    return none;
-}
-
-// Unlike fmax, this keeps a NaN.
-static inline float4 extreme_max_f32x4(const float4 a, const float4 b)
-{
-    const float4 winner = a > b ? a : b;
-    return a != a ? a : winner;
-}
-
-// Unlike fmax, this keeps a NaN.
-static inline float2 extreme_max_f32x2(const float2 a, const float2 b)
-{
-    const float2 winner = a > b ? a : b;
-    return a != a ? a : winner;
-}
-
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
-static inline float fold_lanes_max_f32_8(const float8 all8)
+static inline float fold_lanes_max_f32x2(const float2 all)
 {
-    const float4 all4 = extreme_max_f32x4(all8.lo, all8.hi);
-    const float2 all2 = extreme_max_f32x2(all4.lo, all4.hi);
-    return extreme_max_f32(all2.lo, all2.hi);
+    return extreme_max_f32(all.lo, all.hi);
 }
 
-static inline int fold_lanes_min_i32_8(const int8 all8)
+// Unlike fmin and fmax, this keeps a NaN.
+static inline float2 extreme_max_f32x2(const float2 a, const float2 b)
 {
-    const int4 all4 = min(all8.lo, all8.hi);
-    const int2 all2 = min(all4.lo, all4.hi);
-    return min(all2.lo, all2.hi);
+    const float2 winner = a > b ? a : b;
+    return a != a ? a : winner;
 }
 
-// NaN beats every number.
+static inline float fold_lanes_max_f32x4(const float4 all)
+{
+    return fold_lanes_max_f32x2(extreme_max_f32x2(all.lo, all.hi));
+}
+
+// Unlike fmin and fmax, this keeps a NaN.
+static inline float4 extreme_max_f32x4(const float4 a, const float4 b)
+{
+    const float4 winner = a > b ? a : b;
+    return a != a ? a : winner;
+}
+
+static inline float fold_lanes_max_f32x8(const float8 all)
+{
+    return fold_lanes_max_f32x4(extreme_max_f32x4(all.lo, all.hi));
+}
+
+// Whether `a` beats `b`. NaN beats every number.
 static inline bool wins_max_f32(const float a, const float b)
 {
     return a > b || (a != a && b == b);
 }
 
-static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32_f32 b)
+#endif  // READ_BEFORE
+
+#define partial_f32x8 AT_WIDTH(partial_f32x8)
+typedef struct {
+    float8 best;
+    index8 best_at;
+} partial_f32x8;
+
+#define greatest_offset AT_WIDTH(greatest_offset)
+static inline index_t greatest_offset(void)
 {
-    const int if_tied = min(a.best_at, b.best_at);
-    const int unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
-    a.best_at = wins_max_f32(b.best, a.best) ? b.best_at : unless_beaten;
-    a.best = extreme_max_f32(a.best, b.best);
-    return a;
+    return (index_t)(0xffffffffffffffffuL >> (65 - INDEX_BITS));
 }
 
+#define partial_f32 AT_WIDTH(partial_f32)
 typedef struct {
     float best;
-    long best_at;
-} partial_i64_f32;
+    index_t best_at;
+} partial_f32;
 
-static inline partial_i64_f32 no_inputs_i64_f32(void)
+#define no_inputs_f32 AT_WIDTH(no_inputs_f32)
+static inline partial_f32 no_inputs_f32(void)
 {
-    partial_i64_f32 none;
-    none.best = -infinity_f32();
-    none.best_at = 9223372036854775807L;
+    partial_f32 none;
+    none.best = -INFINITY;
+    none.best_at = greatest_offset();
     return none;
 }
 
-static inline long fold_lanes_min_i64_8(const long8 all8)
+#define fold_lanes_min_indexx2 AT_WIDTH(fold_lanes_min_indexx2)
+static inline index_t fold_lanes_min_indexx2(const index2 all)
 {
-    const long4 all4 = min(all8.lo, all8.hi);
-    const long2 all2 = min(all4.lo, all4.hi);
-    return min(all2.lo, all2.hi);
+    return min(all.lo, all.hi);
 }
 
-static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64_f32 b)
+#define fold_lanes_min_indexx4 AT_WIDTH(fold_lanes_min_indexx4)
+static inline index_t fold_lanes_min_indexx4(const index4 all)
 {
-    const long if_tied = min(a.best_at, b.best_at);
-    const long unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
+    return fold_lanes_min_indexx2(min(all.lo, all.hi));
+}
+
+#define fold_lanes_min_indexx8 AT_WIDTH(fold_lanes_min_indexx8)
+static inline index_t fold_lanes_min_indexx8(const index8 all)
+{
+    return fold_lanes_min_indexx4(min(all.lo, all.hi));
+}
+
+#define merge_f32 AT_WIDTH(merge_f32)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
+{
+    const index_t if_tied = min(a.best_at, b.best_at);
+    const index_t unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
     a.best_at = wins_max_f32(b.best, a.best) ? b.best_at : unless_beaten;
     a.best = extreme_max_f32(a.best, b.best);
     return a;
@@ -174,139 +186,92 @@ static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64
 
 // Reduces 8 neighbouring outputs at a time, each of a few inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_argmax_cpu_few_i32(
+void AT_WIDTH(logits_argmax_cpu_few)(
     __global const float *restrict x, const ulong x_start,
     __global long *restrict out, const ulong out_start,
-    const int inputs, const int streaming, const int tasks, const int tasks_per_item,
-    const int width)
+    const index_t inputs, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t width)
 {
     x += x_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        long staged[8 + 1024];  // with room in front for an overlapping vector
-        const int left = task * 1024;
-        const int size = min(width - left, 1024);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 1024, size = min(width - left, (index_t)1024);
+        long staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int j = 0; j < (size + 7) / 8; ++j) {
-            const int column = min(left + j * 8, width - 8);
-            const int source = column * inputs;
+        for (index_t j = 0; j < (size + 7) / 8; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
+            const index_t source = column * inputs;
             PREFETCH(&x[source] + 512);
             PREFETCH(&x[source + 16] + 512);
             PREFETCH(&x[source + 32] + 512);
             PREFETCH(&x[source + 48] + 512);
-            float8 best = (float8)(-infinity_f32());
-            for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+            partial_f32x8 state;
+            float8 best = (float8)(-INFINITY);
+            for (index_t n = 0; n < inputs; ++n) {
+                const float8 value = load_strided_f32x8(&x[source + n], inputs);
                 best = extreme_max_f32x8(best, value);
             }
-            int8 best_at = (int8)(2147483647);
-            for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+            index8 best_at = (index8)(greatest_offset());
+            for (index_t n = 0; n < inputs; ++n) {
+                const float8 value = load_strided_f32x8(&x[source + n], inputs);
                 best_at = min(best_at,
-                        value == best || value != value ? (int8)(n) : (int8)(2147483647));
+                        convert_index8(value == best || value != value)
+                        ? (index8)(n) : (index8)(greatest_offset()));
             }
-            const partial_i32_f32x8 summary = {best, best_at};
-            vstore8(convert_long8(summary.best_at), 0, &staged[column - left + 8]);
+            const partial_f32x8 summary = {best, best_at};
+            state = summary;
+            vstore8(convert_long8(state.best_at), 0, &staged[column - left + 8]);
         }
         if (streaming) {
-            stream_private_i64(&out[left], &staged[8], size);
+            stream_copy_i64_private(&out[left], &staged[8], size);
         } else {
-            copy_private_i64(&out[left], &staged[8], size);
-        }
-    }
-}
-
-// Reduces 8 neighbouring outputs at a time, each of a few inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_argmax_cpu_few_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global long *restrict out, const ulong out_start,
-    const long inputs, const long streaming, const long tasks, const long tasks_per_item,
-    const long width)
-{
-    x += x_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        long staged[8 + 1024];  // with room in front for an overlapping vector
-        const long left = task * 1024;
-        const long size = min(width - left, 1024L);
-        #pragma unroll 4
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            const long column = min(left + j * 8, width - 8);
-            const long source = column * inputs;
-            PREFETCH(&x[source] + 512);
-            PREFETCH(&x[source + 16] + 512);
-            PREFETCH(&x[source + 32] + 512);
-            PREFETCH(&x[source + 48] + 512);
-            float8 best = (float8)(-infinity_f32());
-            for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
-                best = extreme_max_f32x8(best, value);
-            }
-            long8 best_at = (long8)(9223372036854775807L);
-            for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
-                best_at = min(best_at,
-                        convert_long8(value == best || value != value)
-                        ? (long8)(n) : (long8)(9223372036854775807L));
-            }
-            const partial_i64_f32x8 summary = {best, best_at};
-            vstore8(summary.best_at, 0, &staged[column - left + 8]);
-        }
-        if (streaming) {
-            stream_private_i64(&out[left], &staged[8], size);
-        } else {
-            copy_private_i64(&out[left], &staged[8], size);
+            copy_i64_private(&out[left], &staged[8], size);
         }
     }
 }
 
 // Summarises a block of one output's inputs at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_argmax_cpu_along_i32(
+void AT_WIDTH(logits_argmax_cpu_along)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_best, const ulong part_best_start,
-    __global int *restrict part_best_at, const ulong part_best_at_start,
+    __global index_t *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const int outputs, const int part_size, const int parts, const int tasks,
-    const int tasks_per_item, const int x_width_stride)
+    const index_t inputs, const index_t part_size, const index_t parts, const index_t tasks,
+    const index_t tasks_per_item, const index_t width)
 {
     x += x_start;
     part_best += part_best_start;
     part_best_at += part_best_at_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int part = task / outputs;
-        const int width_at = task - part * outputs;
-        const int base = width_at * x_width_stride;
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, x_width_stride);
-        for (int next = begin; next < end;) {
-            const int first = next;
-            const int count = min(end - first, 1024);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part = task / width;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
+        partial_f32 state = no_inputs_f32();
+        const index_t width_at = task - part * width;
+        const index_t base = width_at * inputs;
+        for (index_t next = begin; next < end;) {
+            const index_t first = next;
+            const index_t count = min(end - first, (index_t)1024);
             next += count;
-            int n = 0;
+            index_t n = 0;
             float8 best_chains[4];
             #pragma unroll
             for (int way = 0; way < 4; ++way) {
-                best_chains[way] = (float8)(-infinity_f32());
+                best_chains[way] = (float8)(-INFINITY);
             }
-            const int source = base + first;
+            const index_t source = base + first;
             for (; n + 32 <= count; n += 32) {
                 PREFETCH(&x[source + n] + 1024);
                 PREFETCH(&x[source + n] + 1040);
                 #pragma unroll
-                for (int way = 0; way < 4; ++way) {
+                for (index_t way = 0; way < 4; ++way) {
                     const float8 value = vload8(0, &x[source + n + way * 8]);
                     best_chains[way] = extreme_max_f32x8(best_chains[way], value);
                 }
@@ -319,29 +284,30 @@ void logits_argmax_cpu_along_i32(
                 const float8 value = vload8(0, &x[source + n]);
                 best_chains[0] = extreme_max_f32x8(best_chains[0], value);
             }
-            float best = fold_lanes_max_f32_8(best_chains[0]);
+            float best = fold_lanes_max_f32x8(best_chains[0]);
             for (; n < count; ++n) {
                 const float value = x[source + n];
                 best = extreme_max_f32(best, value);
             }
-            n = 0;
-            if (best < state.best) {
+            if (state.best > best) {
                 continue;  // no need to find where it is
             }
-            int8 best_at_chains[4];
+            n = 0;
+            index8 best_at_chains[4];
             #pragma unroll
             for (int way = 0; way < 4; ++way) {
-                best_at_chains[way] = (int8)(2147483647);
+                best_at_chains[way] = (index8)(greatest_offset());
             }
             for (; n + 32 <= count; n += 32) {
                 #pragma unroll
-                for (int way = 0; way < 4; ++way) {
+                for (index_t way = 0; way < 4; ++way) {
                     const float8 value = vload8(0, &x[source + n + way * 8]);
                     best_at_chains[way] =
                             min(best_at_chains[way],
-                            value == best || value != value
-                            ? (int8)(first + n + way * 8) + (int8)(0, 1, 2, 3, 4, 5, 6, 7)
-                            : (int8)(2147483647));
+                            convert_index8(value == best || value != value)
+                            ? (index8)(first + n + way * 8)
+                            + (index8)((index_t)0, (index_t)1, (index_t)2, (index_t)3, (index_t)4,
+                            (index_t)5, (index_t)6, (index_t)7) : (index8)(greatest_offset()));
                 }
             }
             #pragma unroll
@@ -351,195 +317,58 @@ void logits_argmax_cpu_along_i32(
             for (; n + 8 <= count; n += 8) {
                 const float8 value = vload8(0, &x[source + n]);
                 best_at_chains[0] = min(best_at_chains[0],
-                        value == best || value != value
-                        ? (int8)(first + n) + (int8)(0, 1, 2, 3, 4, 5, 6, 7) : (int8)(2147483647));
+                        convert_index8(value == best || value != value)
+                        ? (index8)(first + n)
+                        + (index8)((index_t)0, (index_t)1, (index_t)2, (index_t)3, (index_t)4,
+                        (index_t)5, (index_t)6, (index_t)7) : (index8)(greatest_offset()));
             }
-            int best_at = fold_lanes_min_i32_8(best_at_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n];
-                best_at = min(best_at, value == best || value != value ? first + n : 2147483647);
-            }
-            const partial_i32_f32 summary = {best, best_at};
-            state = merge_i32_f32(state, summary);
-        }
-        if (parts == 1) {
-            out[width_at] = (long)state.best_at;
-        } else {
-            part_best[part * outputs + width_at] = state.best;
-            part_best_at[part * outputs + width_at] = state.best_at;
-        }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_argmax_cpu_along_merge_i32(
-    __global const float *restrict part_best, const ulong part_best_start,
-    __global const int *restrict part_best_at, const ulong part_best_at_start,
-    __global long *restrict out, const ulong out_start,
-    const int outputs, const int parts, const int tasks, const int tasks_per_item)
-{
-    part_best += part_best_start;
-    part_best_at += part_best_at_start;
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        partial_i32_f32 states[32];
-        const int left = task * 32;
-        const int size = min(outputs - left, 32);
-        for (int n = 0; n < size; ++n) {
-            states[n] = no_inputs_i32_f32();
-        }
-        for (int part = 0; part < parts; ++part) {
-            for (int n = 0; n < size; ++n) {
-                const partial_i32_f32 summary = {part_best[part * outputs + left + n],
-                        part_best_at[part * outputs + left + n]};
-                states[n] = merge_i32_f32(states[n], summary);
-            }
-        }
-        for (int n = 0; n < size; ++n) {
-            out[left + n] = (long)states[n].best_at;
-        }
-    }
-}
-
-// Summarises a block of one output's inputs at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_argmax_cpu_along_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_best, const ulong part_best_start,
-    __global long *restrict part_best_at, const ulong part_best_at_start,
-    __global long *restrict out, const ulong out_start,
-    const long outputs, const long part_size, const long parts, const long tasks,
-    const long tasks_per_item, const long x_width_stride)
-{
-    x += x_start;
-    part_best += part_best_start;
-    part_best_at += part_best_at_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long part = task / outputs;
-        const long width_at = task - part * outputs;
-        const long base = width_at * x_width_stride;
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, x_width_stride);
-        for (long next = begin; next < end;) {
-            const long first = next;
-            const long count = min(end - first, 1024L);
-            next += count;
-            long n = 0;
-            float8 best_chains[4];
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                best_chains[way] = (float8)(-infinity_f32());
-            }
-            const long source = base + first;
-            for (; n + 32 <= count; n += 32) {
-                PREFETCH(&x[source + n] + 1024);
-                PREFETCH(&x[source + n] + 1040);
-                #pragma unroll
-                for (long way = 0; way < 4; ++way) {
-                    const float8 value = vload8(0, &x[source + n + way * 8]);
-                    best_chains[way] = extreme_max_f32x8(best_chains[way], value);
-                }
-            }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                best_chains[0] = extreme_max_f32x8(best_chains[0], best_chains[way]);
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value = vload8(0, &x[source + n]);
-                best_chains[0] = extreme_max_f32x8(best_chains[0], value);
-            }
-            float best = fold_lanes_max_f32_8(best_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n];
-                best = extreme_max_f32(best, value);
-            }
-            n = 0;
-            if (best < state.best) {
-                continue;  // no need to find where it is
-            }
-            long8 best_at_chains[4];
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                best_at_chains[way] = (long8)(9223372036854775807L);
-            }
-            for (; n + 32 <= count; n += 32) {
-                #pragma unroll
-                for (long way = 0; way < 4; ++way) {
-                    const float8 value = vload8(0, &x[source + n + way * 8]);
-                    best_at_chains[way] =
-                            min(best_at_chains[way],
-                            convert_long8(value == best || value != value)
-                            ? (long8)(first + n + way * 8) + (long8)(0, 1, 2, 3, 4, 5, 6, 7)
-                            : (long8)(9223372036854775807L));
-                }
-            }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                best_at_chains[0] = min(best_at_chains[0], best_at_chains[way]);
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value = vload8(0, &x[source + n]);
-                best_at_chains[0] = min(best_at_chains[0],
-                        convert_long8(value == best || value != value)
-                        ? (long8)(first + n) + (long8)(0, 1, 2, 3, 4, 5, 6, 7)
-                        : (long8)(9223372036854775807L));
-            }
-            long best_at = fold_lanes_min_i64_8(best_at_chains[0]);
+            index_t best_at = fold_lanes_min_indexx8(best_at_chains[0]);
             for (; n < count; ++n) {
                 const float value = x[source + n];
                 best_at = min(best_at,
-                        value == best || value != value ? first + n : 9223372036854775807L);
+                        value == best || value != value ? first + n : greatest_offset());
             }
-            const partial_i64_f32 summary = {best, best_at};
-            state = merge_i64_f32(state, summary);
+            const partial_f32 summary = {best, best_at};
+            state = merge_f32(state, summary);
         }
         if (parts == 1) {
             out[width_at] = state.best_at;
         } else {
-            part_best[part * outputs + width_at] = state.best;
-            part_best_at[part * outputs + width_at] = state.best_at;
+            part_best[part * width + width_at] = state.best;
+            part_best_at[part * width + width_at] = state.best_at;
         }
     }
 }
 
 // Merges each output's parts, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_argmax_cpu_along_merge_i64(
+void AT_WIDTH(logits_argmax_cpu_along_merge)(
     __global const float *restrict part_best, const ulong part_best_start,
-    __global const long *restrict part_best_at, const ulong part_best_at_start,
+    __global const index_t *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const long outputs, const long parts, const long tasks, const long tasks_per_item)
+    const index_t outputs, const index_t parts, const index_t tasks, const index_t tasks_per_item)
 {
     part_best += part_best_start;
     part_best_at += part_best_at_start;
     out += out_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_i64_f32 states[32];
-        const long left = task * 32;
-        const long size = min(outputs - left, 32L);
-        for (long n = 0; n < size; ++n) {
-            states[n] = no_inputs_i64_f32();
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 32;
+        const index_t size = min(outputs - left, (index_t)32);
+        partial_f32 states[32];
+        for (index_t n = 0; n < size; ++n) {
+            states[n] = no_inputs_f32();
         }
-        for (long part = 0; part < parts; ++part) {
-            for (long n = 0; n < size; ++n) {
-                const partial_i64_f32 summary = {part_best[part * outputs + left + n],
+        for (index_t part = 0; part < parts; ++part) {
+            for (index_t n = 0; n < size; ++n) {
+                const partial_f32 summary = {part_best[part * outputs + left + n],
                         part_best_at[part * outputs + left + n]};
-                states[n] = merge_i64_f32(states[n], summary);
+                states[n] = merge_f32(states[n], summary);
             }
         }
-        for (long n = 0; n < size; ++n) {
+        for (index_t n = 0; n < size; ++n) {
             out[left + n] = states[n].best_at;
         }
     }
@@ -547,29 +376,23 @@ void logits_argmax_cpu_along_merge_i64(
 
 #else  // SCHEDULE_CPU
 
-typedef struct {
-    float best;
-    int best_at;
-} partial_i32_f32;
-
-static inline float infinity_f32(void)
-{
-    return as_float(0x7f800000u);
-}
-
-static inline partial_i32_f32 no_inputs_i32_f32(void)
-{
-    partial_i32_f32 none;
-    none.best = -infinity_f32();
-    none.best_at = 2147483647;
-    return none;
-}
-
-typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
 #endif
-    float at[4];
+
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
+typedef struct {
+    ALIGNED(16) float at[4];
 } pack_f32x4;
 
 static inline pack_f32x4 load_pack_f32x4(__global const float *from)
@@ -583,104 +406,232 @@ static inline pack_f32x4 zero_pack_f32x4(void)
     return zeros;
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
-// NaN beats every number.
+// Whether `a` beats `b`. NaN beats every number.
 static inline bool wins_max_f32(const float a, const float b)
 {
     return a > b || (a != a && b == b);
 }
 
-static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32_f32 b)
-{
-    const int if_tied = min(a.best_at, b.best_at);
-    const int unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
-    a.best_at = wins_max_f32(b.best, a.best) ? b.best_at : unless_beaten;
-    a.best = extreme_max_f32(a.best, b.best);
-    return a;
-}
+#endif  // READ_BEFORE
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
+#define partial_f32 AT_WIDTH(partial_f32)
 typedef struct {
     float best;
-    long best_at;
-} partial_i64_f32;
+    index_t best_at;
+} partial_f32;
 
-static inline partial_i64_f32 no_inputs_i64_f32(void)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    partial_i64_f32 none;
-    none.best = -infinity_f32();
-    none.best_at = 9223372036854775807L;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+#define greatest_offset AT_WIDTH(greatest_offset)
+static inline index_t greatest_offset(void)
+{
+    return (index_t)(0xffffffffffffffffuL >> (65 - INDEX_BITS));
+}
+
+#define no_inputs_f32 AT_WIDTH(no_inputs_f32)
+static inline partial_f32 no_inputs_f32(void)
+{
+    partial_f32 none;
+    none.best = -INFINITY;
+    none.best_at = greatest_offset();
     return none;
 }
 
-static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64_f32 b)
+#define merge_f32 AT_WIDTH(merge_f32)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
-    const long if_tied = min(a.best_at, b.best_at);
-    const long unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
+    const index_t if_tied = min(a.best_at, b.best_at);
+    const index_t unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
     a.best_at = wins_max_f32(b.best, a.best) ? b.best_at : unless_beaten;
     a.best = extreme_max_f32(a.best, b.best);
     return a;
+}
+
+// Merges each output's parts, always in the same order.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(logits_argmax_gpu_packs_merge)(
+    __global const float *restrict part_best, const ulong part_best_start,
+    __global const index_t *restrict part_best_at, const ulong part_best_at_start,
+    __global long *restrict out, const ulong out_start,
+    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs)
+{
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
+    out += out_start;
+
+    __local partial_f32 states[GROUP_SIZE];
+    const int thread = get_local_id(0);
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
+        partial_f32 state = no_inputs_f32();
+        if (output < outputs) {
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32 summary = {part_best[part * outputs + output],
+                        part_best_at[part * outputs + output]};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = state.best_at;
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(logits_argmax_gpu_along)(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_best, const ulong part_best_start,
+    __global index_t *restrict part_best_at, const ulong part_best_at_start,
+    __global long *restrict out, const ulong out_start,
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
+    const index_t tiles_magic)
+{
+    x += x_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
+    out += out_start;
+
+    __local partial_f32 states[GROUP_SIZE];
+    const int thread = get_local_id(0);
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
+        if (output < outputs) {
+            const index_t start = part * team_size * 16 + member;
+            const index_t base = output * loads;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads ? x[base + number] : 0.0f;
+                }
+                float values[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const bool is_there = first + n * team_size < loads;
+                    const float value = from_x[n];
+                    values[n] = is_there ? value : -INFINITY;
+                }
+                float best = -INFINITY;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    best = extreme_max_f32(best, values[n]);
+                }
+                index_t best_at = greatest_offset();
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const index_t number = first + n * team_size;
+                    if (number < loads) {
+                        best_at = min(best_at,
+                                values[n] == best || values[n] != values[n]
+                                ? number : greatest_offset());
+                    }
+                }
+                const partial_f32 summary = {best, best_at};
+                own = merge_f32(own, summary);
+            }
+        }
+        partial_f32 state = own;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = state.best_at;
+            } else {
+                part_best[part * outputs + output] = state.best;
+                part_best_at[part * outputs + output] = state.best_at;
+            }
+        }
+    }
 }
 
 #ifndef SCHEDULE_FALLBACK
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_argmax_gpu_packs_i32(
+void AT_WIDTH(logits_argmax_gpu_packs)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_best, const ulong part_best_start,
-    __global int *restrict part_best_at, const ulong part_best_at_start,
+    __global index_t *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
-    const int tiles_magic, const int tiles_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_best += part_best_start;
     part_best_at += part_best_at_start;
     out += out_start;
 
-    __local partial_i32_f32 states[256];
+    __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
+            const index_t start = part * team_size * 4 + member;
+            const index_t base = output * inputs;
+            for (index_t first = start; first < loads; first += parts * team_size * 4) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads
+                            ? load_pack_f32x4(&x[base + number * 4]) : zero_pack_f32x4();
                 }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
+                    const bool is_there = first + n * team_size < loads;
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
+                        const float value = from_x[n].at[m];
+                        values[n][m] = is_there ? value : -INFINITY;
                     }
                 }
-                float best = -infinity_f32();
+                float best = -INFINITY;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     #pragma unroll
@@ -688,156 +639,29 @@ void logits_argmax_gpu_packs_i32(
                         best = extreme_max_f32(best, values[n][m]);
                     }
                 }
-                int best_at = 2147483647;
+                index_t best_at = greatest_offset();
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
-                    if (load < loads) {
+                    const index_t number = first + n * team_size;
+                    if (number < loads) {
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
                             best_at = min(best_at,
                                     values[n][m] == best || values[n][m] != values[n][m]
-                                    ? load * 4 + m : 2147483647);
+                                    ? number * 4 + m : greatest_offset());
                         }
                     }
                 }
-                const partial_i32_f32 summary = {best, best_at};
-                state = merge_i32_f32(state, summary);
+                const partial_f32 summary = {best, best_at};
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = (long)state.best_at;
-            } else {
-                part_best[part * outputs + output] = state.best;
-                part_best_at[part * outputs + output] = state.best_at;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_argmax_gpu_packs_merge_i32(
-    __global const float *restrict part_best, const ulong part_best_start,
-    __global const int *restrict part_best_at, const ulong part_best_at_start,
-    __global long *restrict out, const ulong out_start,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    part_best += part_best_start;
-    part_best_at += part_best_at_start;
-    out += out_start;
-
-    __local partial_i32_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_i32_f32 summary = {part_best[n * outputs + output],
-                        part_best_at[n * outputs + output]};
-                state = merge_i32_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = (long)state.best_at;
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_argmax_gpu_packs_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_best, const ulong part_best_start,
-    __global long *restrict part_best_at, const ulong part_best_at_start,
-    __global long *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
-{
-    x += x_start;
-    part_best += part_best_start;
-    part_best_at += part_best_at_start;
-    out += out_start;
-
-    __local partial_i64_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * x_width_stride;
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                // All are read before any is widened, so that they are in flight together.
-                pack_f32x4 from_x[4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
-                }
-                float values[4][4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team_size;
-                    #pragma unroll
-                    for (long m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
-                    }
-                }
-                float best = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (long m = 0; m < 4; ++m) {
-                        best = extreme_max_f32(best, values[n][m]);
-                    }
-                }
-                long best_at = 9223372036854775807L;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team_size;
-                    if (load < loads) {
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            best_at = min(best_at,
-                                    values[n][m] == best || values[n][m] != values[n][m]
-                                    ? load * 4 + m : 9223372036854775807L);
-                        }
-                    }
-                }
-                const partial_i64_f32 summary = {best, best_at};
-                state = merge_i64_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -848,442 +672,6 @@ void logits_argmax_gpu_packs_i64(
                 part_best[part * outputs + output] = state.best;
                 part_best_at[part * outputs + output] = state.best_at;
             }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_argmax_gpu_packs_merge_i64(
-    __global const float *restrict part_best, const ulong part_best_start,
-    __global const long *restrict part_best_at, const ulong part_best_at_start,
-    __global long *restrict out, const ulong out_start,
-    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
-    const long tile_outputs)
-{
-    part_best += part_best_start;
-    part_best_at += part_best_at_start;
-    out += out_start;
-
-    __local partial_i64_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_i64_f32 summary = {part_best[n * outputs + output],
-                        part_best_at[n * outputs + output]};
-                state = merge_i64_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = state.best_at;
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_argmax_gpu_along_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_best, const ulong part_best_start,
-    __global int *restrict part_best_at, const ulong part_best_at_start,
-    __global long *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
-{
-    x += x_start;
-    part_best += part_best_start;
-    part_best_at += part_best_at_start;
-    out += out_start;
-
-    __local partial_i32_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int base = output * loads;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
-                }
-                float best = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    best = extreme_max_f32(best, values[n][0]);
-                }
-                int best_at = 2147483647;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    if (load < loads) {
-                        best_at = min(best_at,
-                                values[n][0] == best || values[n][0] != values[n][0]
-                                ? load : 2147483647);
-                    }
-                }
-                const partial_i32_f32 summary = {best, best_at};
-                state = merge_i32_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = (long)state.best_at;
-            } else {
-                part_best[part * outputs + output] = state.best;
-                part_best_at[part * outputs + output] = state.best_at;
-            }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_argmax_gpu_along_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_best, const ulong part_best_start,
-    __global long *restrict part_best_at, const ulong part_best_at_start,
-    __global long *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles)
-{
-    x += x_start;
-    part_best += part_best_start;
-    part_best_at += part_best_at_start;
-    out += out_start;
-
-    __local partial_i64_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * loads;
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
-                }
-                float best = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    best = extreme_max_f32(best, values[n][0]);
-                }
-                long best_at = 9223372036854775807L;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    if (load < loads) {
-                        best_at = min(best_at,
-                                values[n][0] == best || values[n][0] != values[n][0]
-                                ? load : 9223372036854775807L);
-                    }
-                }
-                const partial_i64_f32 summary = {best, best_at};
-                state = merge_i64_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.best_at;
-            } else {
-                part_best[part * outputs + output] = state.best;
-                part_best_at[part * outputs + output] = state.best_at;
-            }
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_argmax_fallback_along_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_best, const ulong part_best_start,
-    __global int *restrict part_best_at, const ulong part_best_at_start,
-    __global long *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
-{
-    x += x_start;
-    part_best += part_best_start;
-    part_best_at += part_best_at_start;
-    out += out_start;
-
-    __local partial_i32_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int base = output * loads;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
-                }
-                float best = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    best = extreme_max_f32(best, values[n][0]);
-                }
-                int best_at = 2147483647;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    if (load < loads) {
-                        best_at = min(best_at,
-                                values[n][0] == best || values[n][0] != values[n][0]
-                                ? load : 2147483647);
-                    }
-                }
-                const partial_i32_f32 summary = {best, best_at};
-                state = merge_i32_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = (long)state.best_at;
-            } else {
-                part_best[part * outputs + output] = state.best;
-                part_best_at[part * outputs + output] = state.best_at;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_argmax_fallback_along_merge_i32(
-    __global const float *restrict part_best, const ulong part_best_start,
-    __global const int *restrict part_best_at, const ulong part_best_at_start,
-    __global long *restrict out, const ulong out_start,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    part_best += part_best_start;
-    part_best_at += part_best_at_start;
-    out += out_start;
-
-    __local partial_i32_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_i32_f32 summary = {part_best[n * outputs + output],
-                        part_best_at[n * outputs + output]};
-                state = merge_i32_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = (long)state.best_at;
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_argmax_fallback_along_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_best, const ulong part_best_start,
-    __global long *restrict part_best_at, const ulong part_best_at_start,
-    __global long *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles)
-{
-    x += x_start;
-    part_best += part_best_start;
-    part_best_at += part_best_at_start;
-    out += out_start;
-
-    __local partial_i64_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * loads;
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
-                }
-                float best = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    best = extreme_max_f32(best, values[n][0]);
-                }
-                long best_at = 9223372036854775807L;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    if (load < loads) {
-                        best_at = min(best_at,
-                                values[n][0] == best || values[n][0] != values[n][0]
-                                ? load : 9223372036854775807L);
-                    }
-                }
-                const partial_i64_f32 summary = {best, best_at};
-                state = merge_i64_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.best_at;
-            } else {
-                part_best[part * outputs + output] = state.best;
-                part_best_at[part * outputs + output] = state.best_at;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_argmax_fallback_along_merge_i64(
-    __global const float *restrict part_best, const ulong part_best_start,
-    __global const long *restrict part_best_at, const ulong part_best_at_start,
-    __global long *restrict out, const ulong out_start,
-    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
-    const long tile_outputs)
-{
-    part_best += part_best_start;
-    part_best_at += part_best_at_start;
-    out += out_start;
-
-    __local partial_i64_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_i64_f32 summary = {part_best[n * outputs + output],
-                        part_best_at[n * outputs + output]};
-                state = merge_i64_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = state.best_at;
         }
     }
 }

@@ -10,28 +10,21 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
-
-typedef struct {
-    float peak;
-    float total;
-    float carry;
-} partial_f32;
-
-static inline float infinity_f32(void)
-{
-    return as_float(0x7f800000u);
-}
-
-static inline partial_f32 no_inputs_f32(void)
-{
-    partial_f32 none;
-    none.peak = -infinity_f32();
-    none.total = 0.0f;
-    none.carry = 0.0f;
-    return none;
-}
 
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 // Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
@@ -47,13 +40,37 @@ static inline partial_f32 no_inputs_f32(void)
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
+typedef struct {
+    float peak;
+    float total;
+    float carry;
+} partial_f32;
+
+static inline partial_f32 no_inputs_f32(void)
 {
-    return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
-            from[stride * 5], from[stride * 6], from[stride * 7]);
+    partial_f32 none;
+    none.peak = -INFINITY;
+    none.total = 0.0f;
+    none.carry = 0.0f;
+    return none;
 }
 
-// Unlike fmax, this keeps a NaN.
+typedef struct {
+    float8 peak;
+    float8 total;
+    float8 carry;
+} partial_f32x8;
+
+static inline float8 load_strided_f32x8(__global const float *from, const size_t stride)
+{
+    return (float8)(from[stride * 0], from[stride], from[stride * 2], from[stride * 3],
+            from[stride * 4], from[stride * 5], from[stride * 6], from[stride * 7]);
+}
+
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
 {
     const float8 winner = a > b ? a : b;
@@ -66,76 +83,86 @@ static inline float8 decay_f32x8(float8 x)
     x = x > (float8)(-87.0f) ? x : (float8)(-87.0f);
     const float8 shifted = x * 1.44269504f + 12582912.0f;  // its low bits are the power of two
     const float8 power = shifted - 12582912.0f;
-    const float8 r = x - power * 0.693359375f + power * 2.12194440e-4f;
-    const float8 high = ((r * 1.38368e-3f + 8.37482e-3f) * r + 4.166823e-2f) * r + 0.1666642f;
+    const float8 r = x - power * 0.693359375f + power * 0.00021219444f;
+    const float8 high = ((r * 0.00138368f + 0.00837482f) * r + 0.04166823f) * r + 0.1666642f;
     const float8 mantissa = ((high * r + 0.49999992f) * r + 1.0f) * r + 1.0f;
     return as_float8(as_uint8(mantissa) + (as_uint8(shifted) << 23));
 }
 
-typedef struct {
-    float8 peak;
-    float8 total;
-    float8 carry;
-} partial_f32x8;
-
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void stream_copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-// Unlike fmax, this keeps a NaN.
-static inline float4 extreme_max_f32x4(const float4 a, const float4 b)
-{
-    const float4 winner = a > b ? a : b;
-    return a != a ? a : winner;
-}
-
-// Unlike fmax, this keeps a NaN.
-static inline float2 extreme_max_f32x2(const float2 a, const float2 b)
-{
-    const float2 winner = a > b ? a : b;
-    return a != a ? a : winner;
-}
-
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
-static inline float fold_lanes_max_f32_8(const float8 all8)
+static inline float fold_lanes_max_f32x2(const float2 all)
 {
-    const float4 all4 = extreme_max_f32x4(all8.lo, all8.hi);
-    const float2 all2 = extreme_max_f32x2(all4.lo, all4.hi);
-    return extreme_max_f32(all2.lo, all2.hi);
+    return extreme_max_f32(all.lo, all.hi);
 }
 
-static inline float fold_lanes_add_f32_8(const float8 all8)
+// Unlike fmin and fmax, this keeps a NaN.
+static inline float2 extreme_max_f32x2(const float2 a, const float2 b)
 {
-    const float4 all4 = all8.lo + all8.hi;
-    const float2 all2 = all4.lo + all4.hi;
-    return all2.lo + all2.hi;
+    const float2 winner = a > b ? a : b;
+    return a != a ? a : winner;
+}
+
+static inline float fold_lanes_max_f32x4(const float4 all)
+{
+    return fold_lanes_max_f32x2(extreme_max_f32x2(all.lo, all.hi));
+}
+
+// Unlike fmin and fmax, this keeps a NaN.
+static inline float4 extreme_max_f32x4(const float4 a, const float4 b)
+{
+    const float4 winner = a > b ? a : b;
+    return a != a ? a : winner;
+}
+
+static inline float fold_lanes_max_f32x8(const float8 all)
+{
+    return fold_lanes_max_f32x4(extreme_max_f32x4(all.lo, all.hi));
+}
+
+static inline float fold_lanes_add_f32x2(const float2 all)
+{
+    return all.lo + all.hi;
+}
+
+static inline float fold_lanes_add_f32x4(const float4 all)
+{
+    return fold_lanes_add_f32x2(all.lo + all.hi);
+}
+
+static inline float fold_lanes_add_f32x8(const float8 all)
+{
+    return fold_lanes_add_f32x4(all.lo + all.hi);
 }
 
 // exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
@@ -144,8 +171,8 @@ static inline float decay_f32(float x)
     x = x > -87.0f ? x : -87.0f;
     const float shifted = x * 1.44269504f + 12582912.0f;  // its low bits are the power of two
     const float power = shifted - 12582912.0f;
-    const float r = x - power * 0.693359375f + power * 2.12194440e-4f;
-    const float high = ((r * 1.38368e-3f + 8.37482e-3f) * r + 4.166823e-2f) * r + 0.1666642f;
+    const float r = x - power * 0.693359375f + power * 0.00021219444f;
+    const float high = ((r * 0.00138368f + 0.00837482f) * r + 0.04166823f) * r + 0.1666642f;
     const float mantissa = ((high * r + 0.49999992f) * r + 1.0f) * r + 1.0f;
     return as_float(as_uint(mantissa) + (as_uint(shifted) << 23));
 }
@@ -157,8 +184,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -168,8 +194,7 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     // Each move of the peak rounds the total, so it does not follow small rises.
     const float peak = b.peak - a.peak < 1 ? a.peak : extreme_max_f32(a.peak, b.peak);
-    const float of_a = decay_f32(a.peak - peak);
-    const float of_b = decay_f32(b.peak - peak);
+    const float of_a = decay_f32(a.peak - peak), of_b = decay_f32(b.peak - peak);
     a.peak = peak;
     a.total *= of_a;
     a.carry *= of_a;
@@ -177,142 +202,82 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
     return a;
 }
 
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_log_sum_exp_cpu_identity_i32(
-    __global float *restrict out, const ulong out_start,
-    const int tasks, const int tasks_per_item)
-{
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const partial_f32 state = no_inputs_f32();
-        out[task] = state.peak + log(state.total > 1 ? state.total : 1);
-    }
-}
+#endif  // READ_BEFORE
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_log_sum_exp_cpu_identity_i64(
+void AT_WIDTH(logits_log_sum_exp_cpu_identity)(
     __global float *restrict out, const ulong out_start,
-    const long tasks, const long tasks_per_item)
+    const index_t tasks, const index_t tasks_per_item)
 {
     out += out_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         const partial_f32 state = no_inputs_f32();
-        out[task] = state.peak + log(state.total > 1 ? state.total : 1);
+        out[task] = state.peak + log(state.total > 1 ? state.total : 1.0f);
     }
 }
 
 // Reduces 8 neighbouring outputs at a time, each of a few inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_log_sum_exp_cpu_few_i32(
+void AT_WIDTH(logits_log_sum_exp_cpu_few)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int streaming, const int tasks, const int tasks_per_item,
-    const int width)
+    const index_t inputs, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t width)
 {
     x += x_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        float staged[8 + 1024];  // with room in front for an overlapping vector
-        const int left = task * 1024;
-        const int size = min(width - left, 1024);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 1024, size = min(width - left, (index_t)1024);
+        float staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int j = 0; j < (size + 7) / 8; ++j) {
-            const int column = min(left + j * 8, width - 8);
-            const int source = column * inputs;
+        for (index_t j = 0; j < (size + 7) / 8; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
+            const index_t source = column * inputs;
             PREFETCH(&x[source] + 512);
             PREFETCH(&x[source + 16] + 512);
             PREFETCH(&x[source + 32] + 512);
             PREFETCH(&x[source + 48] + 512);
-            float8 peak = (float8)(-infinity_f32());
-            for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+            partial_f32x8 state;
+            float8 peak = (float8)(-INFINITY);
+            for (index_t n = 0; n < inputs; ++n) {
+                const float8 value = load_strided_f32x8(&x[source + n], inputs);
                 peak = extreme_max_f32x8(peak, value);
             }
             float8 total = (float8)(0.0f);
-            for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+            for (index_t n = 0; n < inputs; ++n) {
+                const float8 value = load_strided_f32x8(&x[source + n], inputs);
                 total += decay_f32x8(value - peak);
             }
             const partial_f32x8 summary = {peak, total, (float8)(0.0f)};
-            vstore8(summary.peak + log(summary.total > 1 ? summary.total : 1), 0,
+            state = summary;
+            vstore8(state.peak + log(state.total > 1 ? state.total : (float8)(1.0f)), 0,
                     &staged[column - left + 8]);
         }
         if (streaming) {
-            stream_private_f32(&out[left], &staged[8], size);
+            stream_copy_f32_private(&out[left], &staged[8], size);
         } else {
-            copy_private_f32(&out[left], &staged[8], size);
-        }
-    }
-}
-
-// Reduces 8 neighbouring outputs at a time, each of a few inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_log_sum_exp_cpu_few_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long streaming, const long tasks, const long tasks_per_item,
-    const long width)
-{
-    x += x_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        float staged[8 + 1024];  // with room in front for an overlapping vector
-        const long left = task * 1024;
-        const long size = min(width - left, 1024L);
-        #pragma unroll 4
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            const long column = min(left + j * 8, width - 8);
-            const long source = column * inputs;
-            PREFETCH(&x[source] + 512);
-            PREFETCH(&x[source + 16] + 512);
-            PREFETCH(&x[source + 32] + 512);
-            PREFETCH(&x[source + 48] + 512);
-            float8 peak = (float8)(-infinity_f32());
-            for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
-                peak = extreme_max_f32x8(peak, value);
-            }
-            float8 total = (float8)(0.0f);
-            for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
-                total += decay_f32x8(value - peak);
-            }
-            const partial_f32x8 summary = {peak, total, (float8)(0.0f)};
-            vstore8(summary.peak + log(summary.total > 1 ? summary.total : 1), 0,
-                    &staged[column - left + 8]);
-        }
-        if (streaming) {
-            stream_private_f32(&out[left], &staged[8], size);
-        } else {
-            copy_private_f32(&out[left], &staged[8], size);
+            copy_f32_private(&out[left], &staged[8], size);
         }
     }
 }
 
 // Summarises a block of one output's inputs at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_log_sum_exp_cpu_along_i32(
+void AT_WIDTH(logits_log_sum_exp_cpu_along)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_peak, const ulong part_peak_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int outputs, const int part_size, const int parts, const int tasks,
-    const int tasks_per_item, const int x_width_stride)
+    const index_t inputs, const index_t part_size, const index_t parts, const index_t tasks,
+    const index_t tasks_per_item, const index_t width)
 {
     x += x_start;
     part_peak += part_peak_start;
@@ -320,29 +285,28 @@ void logits_log_sum_exp_cpu_along_i32(
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part = task / width;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
         partial_f32 state = no_inputs_f32();
-        const int part = task / outputs;
-        const int width_at = task - part * outputs;
-        const int base = width_at * x_width_stride;
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, x_width_stride);
-        for (int next = begin; next < end;) {
-            const int first = next;
-            const int count = min(end - first, 1024);
+        const index_t width_at = task - part * width;
+        const index_t base = width_at * inputs;
+        for (index_t next = begin; next < end;) {
+            const index_t first = next;
+            const index_t count = min(end - first, (index_t)1024);
             next += count;
-            int n = 0;
+            index_t n = 0;
             float8 peak_chains[8];
             #pragma unroll
             for (int way = 0; way < 8; ++way) {
-                peak_chains[way] = (float8)(-infinity_f32());
+                peak_chains[way] = (float8)(-INFINITY);
             }
-            const int source = base + first;
+            const index_t source = base + first;
             for (; n + 64 <= count; n += 64) {
                 #pragma unroll
-                for (int way = 0; way < 8; ++way) {
+                for (index_t way = 0; way < 8; ++way) {
                     const float8 value = vload8(0, &x[source + n + way * 8]);
                     peak_chains[way] = extreme_max_f32x8(peak_chains[way], value);
                 }
@@ -355,7 +319,7 @@ void logits_log_sum_exp_cpu_along_i32(
                 const float8 value = vload8(0, &x[source + n]);
                 peak_chains[0] = extreme_max_f32x8(peak_chains[0], value);
             }
-            float peak = fold_lanes_max_f32_8(peak_chains[0]);
+            float peak = fold_lanes_max_f32x8(peak_chains[0]);
             for (; n < count; ++n) {
                 const float value = x[source + n];
                 peak = extreme_max_f32(peak, value);
@@ -372,7 +336,7 @@ void logits_log_sum_exp_cpu_along_i32(
                 PREFETCH(&x[source + n] + 1056);
                 PREFETCH(&x[source + n] + 1072);
                 #pragma unroll
-                for (int way = 0; way < 8; ++way) {
+                for (index_t way = 0; way < 8; ++way) {
                     const float8 value = vload8(0, &x[source + n + way * 8]);
                     total_chains[way] += decay_f32x8(value - peak);
                 }
@@ -385,7 +349,7 @@ void logits_log_sum_exp_cpu_along_i32(
                 const float8 value = vload8(0, &x[source + n]);
                 total_chains[0] += decay_f32x8(value - peak);
             }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
+            float total = fold_lanes_add_f32x8(total_chains[0]);
             for (; n < count; ++n) {
                 const float value = x[source + n];
                 total += decay_f32(value - peak);
@@ -394,190 +358,68 @@ void logits_log_sum_exp_cpu_along_i32(
             state = merge_f32(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = state.peak + log(state.total > 1 ? state.total : 1);
+            out[width_at] = state.peak + log(state.total > 1 ? state.total : 1.0f);
         } else {
-            part_peak[part * outputs + width_at] = state.peak;
-            part_total[part * outputs + width_at] = state.total;
-            part_carry[part * outputs + width_at] = state.carry;
+            part_peak[part * width + width_at] = state.peak;
+            part_total[part * width + width_at] = state.total;
+            part_carry[part * width + width_at] = state.carry;
         }
     }
 }
 
 // Merges each output's parts, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_log_sum_exp_cpu_along_merge_i32(
+void AT_WIDTH(logits_log_sum_exp_cpu_along_merge)(
     __global const float *restrict part_peak, const ulong part_peak_start,
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int outputs, const int parts, const int tasks, const int tasks_per_item)
+    const index_t outputs, const index_t parts, const index_t tasks, const index_t tasks_per_item)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 32;
+        const index_t size = min(outputs - left, (index_t)32);
         partial_f32 states[32];
-        const int left = task * 32;
-        const int size = min(outputs - left, 32);
-        for (int n = 0; n < size; ++n) {
+        for (index_t n = 0; n < size; ++n) {
             states[n] = no_inputs_f32();
         }
-        for (int part = 0; part < parts; ++part) {
-            for (int n = 0; n < size; ++n) {
+        for (index_t part = 0; part < parts; ++part) {
+            for (index_t n = 0; n < size; ++n) {
                 const partial_f32 summary = {part_peak[part * outputs + left + n],
                         part_total[part * outputs + left + n],
                         part_carry[part * outputs + left + n]};
                 states[n] = merge_f32(states[n], summary);
             }
         }
-        for (int n = 0; n < size; ++n) {
-            out[left + n] = states[n].peak + log(states[n].total > 1 ? states[n].total : 1);
-        }
-    }
-}
-
-// Summarises a block of one output's inputs at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_log_sum_exp_cpu_along_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long outputs, const long part_size, const long parts, const long tasks,
-    const long tasks_per_item, const long x_width_stride)
-{
-    x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / outputs;
-        const long width_at = task - part * outputs;
-        const long base = width_at * x_width_stride;
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, x_width_stride);
-        for (long next = begin; next < end;) {
-            const long first = next;
-            const long count = min(end - first, 1024L);
-            next += count;
-            long n = 0;
-            float8 peak_chains[8];
-            #pragma unroll
-            for (long way = 0; way < 8; ++way) {
-                peak_chains[way] = (float8)(-infinity_f32());
-            }
-            const long source = base + first;
-            for (; n + 64 <= count; n += 64) {
-                #pragma unroll
-                for (long way = 0; way < 8; ++way) {
-                    const float8 value = vload8(0, &x[source + n + way * 8]);
-                    peak_chains[way] = extreme_max_f32x8(peak_chains[way], value);
-                }
-            }
-            #pragma unroll
-            for (int way = 1; way < 8; ++way) {
-                peak_chains[0] = extreme_max_f32x8(peak_chains[0], peak_chains[way]);
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value = vload8(0, &x[source + n]);
-                peak_chains[0] = extreme_max_f32x8(peak_chains[0], value);
-            }
-            float peak = fold_lanes_max_f32_8(peak_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n];
-                peak = extreme_max_f32(peak, value);
-            }
-            n = 0;
-            float8 total_chains[8];
-            #pragma unroll
-            for (long way = 0; way < 8; ++way) {
-                total_chains[way] = (float8)(0.0f);
-            }
-            for (; n + 64 <= count; n += 64) {
-                PREFETCH(&x[source + n] + 1024);
-                PREFETCH(&x[source + n] + 1040);
-                PREFETCH(&x[source + n] + 1056);
-                PREFETCH(&x[source + n] + 1072);
-                #pragma unroll
-                for (long way = 0; way < 8; ++way) {
-                    const float8 value = vload8(0, &x[source + n + way * 8]);
-                    total_chains[way] += decay_f32x8(value - peak);
-                }
-            }
-            #pragma unroll
-            for (int way = 1; way < 8; ++way) {
-                total_chains[0] += total_chains[way];
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value = vload8(0, &x[source + n]);
-                total_chains[0] += decay_f32x8(value - peak);
-            }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n];
-                total += decay_f32(value - peak);
-            }
-            const partial_f32 summary = {peak, total, 0.0f};
-            state = merge_f32(state, summary);
-        }
-        if (parts == 1) {
-            out[width_at] = state.peak + log(state.total > 1 ? state.total : 1);
-        } else {
-            part_peak[part * outputs + width_at] = state.peak;
-            part_total[part * outputs + width_at] = state.total;
-            part_carry[part * outputs + width_at] = state.carry;
-        }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void logits_log_sum_exp_cpu_along_merge_i64(
-    __global const float *restrict part_peak, const ulong part_peak_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long outputs, const long parts, const long tasks, const long tasks_per_item)
-{
-    part_peak += part_peak_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_f32 states[32];
-        const long left = task * 32;
-        const long size = min(outputs - left, 32L);
-        for (long n = 0; n < size; ++n) {
-            states[n] = no_inputs_f32();
-        }
-        for (long part = 0; part < parts; ++part) {
-            for (long n = 0; n < size; ++n) {
-                const partial_f32 summary = {part_peak[part * outputs + left + n],
-                        part_total[part * outputs + left + n],
-                        part_carry[part * outputs + left + n]};
-                states[n] = merge_f32(states[n], summary);
-            }
-        }
-        for (long n = 0; n < size; ++n) {
-            out[left + n] = states[n].peak + log(states[n].total > 1 ? states[n].total : 1);
+        for (index_t n = 0; n < size; ++n) {
+            out[left + n] = states[n].peak + log(states[n].total > 1 ? states[n].total : 1.0f);
         }
     }
 }
 
 #else  // SCHEDULE_CPU
+
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
+
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 typedef struct {
     float peak;
@@ -585,25 +427,17 @@ typedef struct {
     float carry;
 } partial_f32;
 
-static inline float infinity_f32(void)
-{
-    return as_float(0x7f800000u);
-}
-
 static inline partial_f32 no_inputs_f32(void)
 {
     partial_f32 none;
-    none.peak = -infinity_f32();
+    none.peak = -INFINITY;
     none.total = 0.0f;
     none.carry = 0.0f;
     return none;
 }
 
 typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
-#endif
-    float at[4];
+    ALIGNED(16) float at[4];
 } pack_f32x4;
 
 static inline pack_f32x4 load_pack_f32x4(__global const float *from)
@@ -617,7 +451,7 @@ static inline pack_f32x4 zero_pack_f32x4(void)
     return zeros;
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
@@ -638,8 +472,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -649,8 +482,7 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     // Each move of the peak rounds the total, so it does not follow small rises.
     const float peak = b.peak - a.peak < 1 ? a.peak : extreme_max_f32(a.peak, b.peak);
-    const float of_a = decay_f32(a.peak - peak);
-    const float of_b = decay_f32(b.peak - peak);
+    const float of_a = decay_f32(a.peak - peak), of_b = decay_f32(b.peak - peak);
     a.peak = peak;
     a.total *= of_a;
     a.carry *= of_a;
@@ -658,57 +490,169 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
     return a;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+// Writes the result over no inputs.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(logits_log_sum_exp_gpu_identity)(
+    __global float *restrict out, const ulong out_start,
+    const index_t outputs)
+{
+    out += out_start;
+
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
+    if (i >= outputs) {
+        return;
+    }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.peak + log(state.total > 1 ? state.total : 1.0f);
+}
+
+// Merges each output's parts, always in the same order.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(logits_log_sum_exp_gpu_packs_merge)(
+    __global const float *restrict part_peak, const ulong part_peak_start,
+    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs)
+{
+    part_peak += part_peak_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[GROUP_SIZE];
+    const int thread = get_local_id(0);
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
+        partial_f32 state = no_inputs_f32();
+        if (output < outputs) {
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32 summary = {part_peak[part * outputs + output],
+                        part_total[part * outputs + output], part_carry[part * outputs + output]};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = state.peak + log(state.total > 1 ? state.total : 1.0f);
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(logits_log_sum_exp_gpu_along)(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_peak, const ulong part_peak_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
+    const index_t tiles_magic)
+{
+    x += x_start;
+    part_peak += part_peak_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[GROUP_SIZE];
+    const int thread = get_local_id(0);
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
+        if (output < outputs) {
+            const index_t start = part * team_size * 16 + member;
+            const index_t base = output * loads;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads ? x[base + number] : 0.0f;
+                }
+                float values[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const bool is_there = first + n * team_size < loads;
+                    const float value = from_x[n];
+                    values[n] = is_there ? value : -INFINITY;
+                }
+                float peak = -INFINITY;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    peak = extreme_max_f32(peak, values[n]);
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += decay_f32(values[n] - peak);
+                }
+                const partial_f32 summary = {peak, total, 0.0f};
+                own = merge_f32(own, summary);
+            }
+        }
+        partial_f32 state = own;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = state.peak + log(state.total > 1 ? state.total : 1.0f);
+            } else {
+                part_peak[part * outputs + output] = state.peak;
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
 }
 
 #ifndef SCHEDULE_FALLBACK
 
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_identity_i32(
-    __global float *restrict out, const ulong out_start,
-    const int outputs)
-{
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = state.peak + log(state.total > 1 ? state.total : 1);
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_identity_i64(
-    __global float *restrict out, const ulong out_start,
-    const long outputs)
-{
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = state.peak + log(state.total > 1 ? state.total : 1);
-}
-
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_packs_i32(
+void AT_WIDTH(logits_log_sum_exp_gpu_packs)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_peak, const ulong part_peak_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
-    const int tiles_magic, const int tiles_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_peak += part_peak_start;
@@ -718,34 +662,34 @@ void logits_log_sum_exp_gpu_packs_i32(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
+            const index_t start = part * team_size * 4 + member;
+            const index_t base = output * inputs;
+            for (index_t first = start; first < loads; first += parts * team_size * 4) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads
+                            ? load_pack_f32x4(&x[base + number * 4]) : zero_pack_f32x4();
                 }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
+                    const bool is_there = first + n * team_size < loads;
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
+                        const float value = from_x[n].at[m];
+                        values[n][m] = is_there ? value : -INFINITY;
                     }
                 }
-                float peak = -infinity_f32();
+                float peak = -INFINITY;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     #pragma unroll
@@ -762,9 +706,10 @@ void logits_log_sum_exp_gpu_packs_i32(
                     }
                 }
                 const partial_f32 summary = {peak, total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
@@ -775,606 +720,12 @@ void logits_log_sum_exp_gpu_packs_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = state.peak + log(state.total > 1 ? state.total : 1);
+                out[output] = state.peak + log(state.total > 1 ? state.total : 1.0f);
             } else {
                 part_peak[part * outputs + output] = state.peak;
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
             }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_packs_merge_i32(
-    __global const float *restrict part_peak, const ulong part_peak_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    part_peak += part_peak_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_peak[n * outputs + output],
-                        part_total[n * outputs + output], part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = state.peak + log(state.total > 1 ? state.total : 1);
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_packs_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
-{
-    x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * x_width_stride;
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                // All are read before any is widened, so that they are in flight together.
-                pack_f32x4 from_x[4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads
-                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
-                }
-                float values[4][4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team_size;
-                    #pragma unroll
-                    for (long m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x[n].at[m] : -infinity_f32();
-                    }
-                }
-                float peak = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (long m = 0; m < 4; ++m) {
-                        peak = extreme_max_f32(peak, values[n][m]);
-                    }
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (long m = 0; m < 4; ++m) {
-                        total += decay_f32(values[n][m] - peak);
-                    }
-                }
-                const partial_f32 summary = {peak, total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.peak + log(state.total > 1 ? state.total : 1);
-            } else {
-                part_peak[part * outputs + output] = state.peak;
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_packs_merge_i64(
-    __global const float *restrict part_peak, const ulong part_peak_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
-    const long tile_outputs)
-{
-    part_peak += part_peak_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_peak[n * outputs + output],
-                        part_total[n * outputs + output], part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = state.peak + log(state.total > 1 ? state.total : 1);
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_along_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
-{
-    x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int base = output * loads;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
-                }
-                float peak = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    peak = extreme_max_f32(peak, values[n][0]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += decay_f32(values[n][0] - peak);
-                }
-                const partial_f32 summary = {peak, total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.peak + log(state.total > 1 ? state.total : 1);
-            } else {
-                part_peak[part * outputs + output] = state.peak;
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_along_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles)
-{
-    x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * loads;
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
-                }
-                float peak = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    peak = extreme_max_f32(peak, values[n][0]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += decay_f32(values[n][0] - peak);
-                }
-                const partial_f32 summary = {peak, total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.peak + log(state.total > 1 ? state.total : 1);
-            } else {
-                part_peak[part * outputs + output] = state.peak;
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_log_sum_exp_fallback_identity_i32(
-    __global float *restrict out, const ulong out_start,
-    const int outputs)
-{
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = state.peak + log(state.total > 1 ? state.total : 1);
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_log_sum_exp_fallback_identity_i64(
-    __global float *restrict out, const ulong out_start,
-    const long outputs)
-{
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = state.peak + log(state.total > 1 ? state.total : 1);
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_log_sum_exp_fallback_along_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
-    const int tiles_shift)
-{
-    x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int base = output * loads;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
-                }
-                float peak = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    peak = extreme_max_f32(peak, values[n][0]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += decay_f32(values[n][0] - peak);
-                }
-                const partial_f32 summary = {peak, total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.peak + log(state.total > 1 ? state.total : 1);
-            } else {
-                part_peak[part * outputs + output] = state.peak;
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_log_sum_exp_fallback_along_merge_i32(
-    __global const float *restrict part_peak, const ulong part_peak_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
-    const int tile_outputs)
-{
-    part_peak += part_peak_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_peak[n * outputs + output],
-                        part_total[n * outputs + output], part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = state.peak + log(state.total > 1 ? state.total : 1);
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_log_sum_exp_fallback_along_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles)
-{
-    x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long base = output * loads;
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    values[n][0] = load < loads ? from_x[n] : -infinity_f32();
-                }
-                float peak = -infinity_f32();
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    peak = extreme_max_f32(peak, values[n][0]);
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += decay_f32(values[n][0] - peak);
-                }
-                const partial_f32 summary = {peak, total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = state.peak + log(state.total > 1 ? state.total : 1);
-            } else {
-                part_peak[part * outputs + output] = state.peak;
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_log_sum_exp_fallback_along_merge_i64(
-    __global const float *restrict part_peak, const ulong part_peak_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
-    const long tile_outputs)
-{
-    part_peak += part_peak_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_peak[n * outputs + output],
-                        part_total[n * outputs + output], part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = state.peak + log(state.total > 1 ? state.total : 1);
         }
     }
 }

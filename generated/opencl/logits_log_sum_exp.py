@@ -10,95 +10,66 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="logits_log_sum_exp",
     summary="log_sum_exp over axes [-1]",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("x", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("x", "float32", 4),),
+    outputs=(Tensor("out", "float32", 4),),
     extents={"rows": (0, 0), "classes": (0, 1)},
     group_size=256,
 )
 X, OUT = range(2)
 
-CPU_IDENTITY_I32 = Function("logits_log_sum_exp_cpu_identity_i32", 1, 32)
-CPU_IDENTITY_I64 = Function("logits_log_sum_exp_cpu_identity_i64", 1, 64)
-CPU_FEW_I32 = Function("logits_log_sum_exp_cpu_few_i32", 1, 32)
-CPU_FEW_I64 = Function("logits_log_sum_exp_cpu_few_i64", 1, 64)
-CPU_ALONG_I32 = Function("logits_log_sum_exp_cpu_along_i32", 1, 32)
-CPU_ALONG_MERGE_I32 = Function("logits_log_sum_exp_cpu_along_merge_i32", 1, 32)
-CPU_ALONG_I64 = Function("logits_log_sum_exp_cpu_along_i64", 1, 64)
-CPU_ALONG_MERGE_I64 = Function("logits_log_sum_exp_cpu_along_merge_i64", 1, 64)
-GPU_IDENTITY_I32 = Function("logits_log_sum_exp_gpu_identity_i32", 256, 32)
-GPU_IDENTITY_I64 = Function("logits_log_sum_exp_gpu_identity_i64", 256, 64)
-GPU_PACKS_I32 = Function("logits_log_sum_exp_gpu_packs_i32", 256, 32)
-GPU_PACKS_MERGE_I32 = Function("logits_log_sum_exp_gpu_packs_merge_i32", 256, 32)
-GPU_PACKS_I64 = Function("logits_log_sum_exp_gpu_packs_i64", 256, 64)
-GPU_PACKS_MERGE_I64 = Function("logits_log_sum_exp_gpu_packs_merge_i64", 256, 64)
-GPU_ALONG_I32 = Function("logits_log_sum_exp_gpu_along_i32", 256, 32)
-GPU_ALONG_I64 = Function("logits_log_sum_exp_gpu_along_i64", 256, 64)
-FALLBACK_IDENTITY_I32 = Function("logits_log_sum_exp_fallback_identity_i32", 32, 32)
-FALLBACK_IDENTITY_I64 = Function("logits_log_sum_exp_fallback_identity_i64", 32, 64)
-FALLBACK_ALONG_I32 = Function("logits_log_sum_exp_fallback_along_i32", 32, 32)
-FALLBACK_ALONG_MERGE_I32 = Function("logits_log_sum_exp_fallback_along_merge_i32", 32, 32)
-FALLBACK_ALONG_I64 = Function("logits_log_sum_exp_fallback_along_i64", 32, 64)
-FALLBACK_ALONG_MERGE_I64 = Function("logits_log_sum_exp_fallback_along_merge_i64", 32, 64)
+CPU_IDENTITY = twins("logits_log_sum_exp_cpu_identity", group_size=1)
+CPU_FEW = twins("logits_log_sum_exp_cpu_few", group_size=1)
+CPU_ALONG = twins("logits_log_sum_exp_cpu_along", group_size=1)
+CPU_ALONG_MERGE = twins("logits_log_sum_exp_cpu_along_merge", group_size=1)
+GPU_IDENTITY = twins("logits_log_sum_exp_gpu_identity", group_size=256)
+GPU_PACKS = twins("logits_log_sum_exp_gpu_packs", group_size=256)
+GPU_PACKS_MERGE = twins("logits_log_sum_exp_gpu_packs_merge", group_size=256)
+GPU_ALONG = twins("logits_log_sum_exp_gpu_along", group_size=256)
+FALLBACK_IDENTITY = twins("logits_log_sum_exp_gpu_identity", group_size=32)
+FALLBACK_ALONG = twins("logits_log_sum_exp_gpu_along", group_size=32)
+FALLBACK_ALONG_MERGE = twins("logits_log_sum_exp_gpu_packs_merge", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     rows_, classes_ = call.extents(X, rank=2)
-    units = call.units
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     call.output((rows_, 1))
 
     x_count = rows_ * classes_
     largest_tensor = max(x_count, rows_)
-    reach = max(largest_tensor, max(classes_, rows_) + 4096)
     group_width = min(power_of_two(ceil_log2(rows_)), 32)
     steps = ceil_div(classes_, 16)
 
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if rows_ == 0:
-            call.variant = "empty"
-            return
+    # There is nothing to write.
+    if rows_ == 0:
+        call.variant = "empty"
+        return
 
+    if call.schedule == "cpu":
         # A reduced axis is empty.
         if classes_ == 0:
-            narrow = reach <= narrow_limit
-            call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
+            call.choose("no_inputs", reach=max(largest_tensor, max(classes_, rows_) + 4096))
             tasks_per_item = max(ceil_div(rows_, 256), 16384)
-            call.launch(
-                CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
-                ceil_div(rows_, tasks_per_item),
-                (OUT,),
-                (rows_, tasks_per_item),
-            )
+            call.launch(CPU_IDENTITY, ceil_div(rows_, tasks_per_item), (OUT,),
+                    (rows_, tasks_per_item))
             return
 
         # Each output has few inputs.
         if classes_ <= 16 and rows_ >= 8:
-            narrow = reach <= narrow_limit
-            call.variant = "few_i32" if narrow else "few_i64"
-            chunks = ceil_div(rows_, 1024)
+            call.choose("few", reach=max(largest_tensor, max(classes_, rows_) + 4096))
+            tiles = ceil_div(rows_, 1024)
             worthwhile_tasks = ceil_div(16384, max(min(rows_, 1024) * classes_, 1))
-            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
             streaming = rows_ * 4 >= 8388608
-            call.launch(
-                CPU_FEW_I32 if narrow else CPU_FEW_I64,
-                ceil_div(chunks, tasks_per_item),
-                (X, OUT),
-                (classes_, streaming, chunks, tasks_per_item, rows_),
-            )
+            call.launch(CPU_FEW, ceil_div(tiles, tasks_per_item), (X, OUT),
+                    (classes_, streaming, tiles, tasks_per_item, rows_))
             return
 
         # Vectors run along each output's inputs.
@@ -106,216 +77,127 @@ def plan(call):
         parts = max(min(wanted_parts, classes_ // 262144, classes_ // 256), 1)
         part_size = ceil_div(ceil_div(classes_, parts), 32) * 32
         partials = parts * rows_ if parts > 1 else 0
-        reach2 = max(largest_tensor, max(classes_ + part_size, rows_) + 4096, partials)
-        narrow = reach2 <= narrow_limit
-        call.variant = "along_i32" if narrow else "along_i64"
-        part_peak_array = call.scratch(partials, 4)
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
+        call.choose("along",
+                reach=max(largest_tensor, max(classes_ + part_size, rows_) + 4096, partials))
+        part_peak = call.scratch(partials, 4)
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
         tasks = rows_ * parts
         worthwhile_tasks = ceil_div(16384, max(classes_ // parts, 1))
         tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-        call.launch(
-            CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
-            ceil_div(tasks, tasks_per_item),
-            (X, part_peak_array, part_total_array, part_carry_array, OUT),
-            (rows_, part_size, parts, tasks, tasks_per_item, classes_),
-        )
+        call.launch(CPU_ALONG, ceil_div(tasks, tasks_per_item),
+                (X, part_peak, part_total, part_carry, OUT),
+                (classes_, part_size, parts, tasks, tasks_per_item, rows_))
         tasks2 = ceil_div(rows_, 32)
         worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
         tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
-        call.launch(
-            CPU_ALONG_MERGE_I32 if narrow else CPU_ALONG_MERGE_I64,
-            0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
-            (part_peak_array, part_total_array, part_carry_array, OUT),
-            (rows_, parts, tasks2, tasks_per_item2),
-        )
+        call.launch(CPU_ALONG_MERGE, 0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
+                (part_peak, part_total, part_carry, OUT), (rows_, parts, tasks2, tasks_per_item2))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if rows_ == 0:
-            call.variant = "empty"
-            return
-
         # A reduced axis is empty.
         if classes_ == 0:
-            reach2 = max(largest_tensor, rows_ + 32)
-            narrow = reach2 <= narrow_limit
-            call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-            call.launch(
-                FALLBACK_IDENTITY_I32 if narrow else FALLBACK_IDENTITY_I64,
-                ceil_div(rows_, 32),
-                (OUT,),
-                (rows_,),
-            )
+            call.choose("no_inputs", reach=max(largest_tensor, rows_ + 32))
+            call.launch(FALLBACK_IDENTITY, ceil_div(rows_, 32), (OUT,), (rows_,))
             return
 
         # A thread, a warp or a group runs along each output's inputs, by their number.
         filling_team = min(ceil_div(131072, rows_), steps)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(classes_, 8)))),
-                    32)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+                min(classes_, 8)))), 32)
         tile_outputs = 32 // team_size
         tiles = ceil_div(rows_, tile_outputs)
         team_steps = classes_ // 512
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 8 // tiles, most_parts), 1)
+        parts = max(min(call.units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        groups = min(tasks, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
         tile_outputs2 = 32 // team_size2
         tiles2 = ceil_div(rows_, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * rows_ if parts > 1 else 0
-        reach2 = (
-            max(largest_tensor, classes_ + parts * team_size * 256, rows_ + groups * 32,
-                    classes_ + parts * team_size2 * 64, rows_ + groups2 * 32, partials)
-        )
-        narrow = reach2 <= narrow_limit
-        call.variant = "along_i32" if narrow else "along_i64"
-        part_peak_array = call.scratch(partials, 4)
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                FALLBACK_ALONG_I32,
-                groups,
-                (X, part_peak_array, part_total_array, part_carry_array, OUT),
-                (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ALONG_I64,
-                groups,
-                (X, part_peak_array, part_total_array, part_carry_array, OUT),
-                (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, tiles),
-            )
-        call.launch(
-            FALLBACK_ALONG_MERGE_I32 if narrow else FALLBACK_ALONG_MERGE_I64,
-            0 if parts == 1 else groups2,
-            (part_peak_array, part_total_array, part_carry_array, OUT),
-            (groups2, rows_, parts, tiles2, team_size2, tile_outputs2),
-        )
-        return
-
-    # There is nothing to write.
-    if rows_ == 0:
-        call.variant = "empty"
+        call.choose("along",
+                reach=max(largest_tensor, classes_ + parts * team_size * 256, rows_ + groups * 32,
+                classes_ + parts * team_size2 * 64, rows_ + groups2 * 32, partials))
+        part_peak = call.scratch(partials, 4)
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(FALLBACK_ALONG, groups, (X, part_peak, part_total, part_carry, OUT),
+                (groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
+                *as_divisor(tiles)))
+        call.launch(FALLBACK_ALONG_MERGE, 0 if parts == 1 else groups2,
+                (part_peak, part_total, part_carry, OUT),
+                (groups2, rows_, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A reduced axis is empty.
     if classes_ == 0:
-        reach2 = max(largest_tensor, rows_ + 256)
-        narrow = reach2 <= narrow_limit
-        call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-        call.launch(
-            GPU_IDENTITY_I32 if narrow else GPU_IDENTITY_I64, ceil_div(rows_, 256), (OUT,), (rows_,)
-        )
+        call.choose("no_inputs", reach=max(largest_tensor, rows_ + 256))
+        call.launch(GPU_IDENTITY, ceil_div(rows_, 256), (OUT,), (rows_,))
         return
 
     # A team runs along each output's inputs, 4 to a load.
-    if aligned and classes_ % 4 == 0:
+    if call.aligned and classes_ % 4 == 0:
         packs = classes_ // 4
         steps2 = ceil_div(packs, 4)
         filling_team = min(ceil_div(131072, rows_), steps2)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16), min(packs, 2)))),
-                    256)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16),
+                min(packs, 2)))), 256)
         tile_outputs = 256 // team_size
         tiles = ceil_div(rows_, tile_outputs)
         team_steps = packs // 1024
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 4 // tiles, most_parts), 1)
+        parts = max(min(call.units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        groups = min(tasks, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(rows_, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        groups2 = min(tiles2, call.units * 32)
         partials = parts * rows_ if parts > 1 else 0
-        reach2 = (
-            max(largest_tensor, classes_ + parts * team_size * 64, rows_ + groups * 256,
-                    classes_ + parts * team_size2 * 64, rows_ + groups2 * 256, partials)
-        )
-        narrow = reach2 <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
-        part_peak_array = call.scratch(partials, 4)
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                GPU_PACKS_I32,
-                groups,
-                (X, part_peak_array, part_total_array, part_carry_array, OUT),
-                (groups, packs, rows_, parts, tasks, team_size, tile_outputs, classes_, tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                GPU_PACKS_I64,
-                groups,
-                (X, part_peak_array, part_total_array, part_carry_array, OUT),
-                (groups, packs, rows_, parts, tasks, team_size, tile_outputs, tiles, classes_),
-            )
-        call.launch(
-            GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
-            0 if parts == 1 else groups2,
-            (part_peak_array, part_total_array, part_carry_array, OUT),
-            (groups2, rows_, parts, tiles2, team_size2, tile_outputs2),
-        )
+        call.choose("packs",
+                reach=max(largest_tensor, classes_ + parts * team_size * 64, rows_ + groups * 256,
+                classes_ + parts * team_size2 * 64, rows_ + groups2 * 256, partials))
+        part_peak = call.scratch(partials, 4)
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(GPU_PACKS, groups, (X, part_peak, part_total, part_carry, OUT),
+                (groups, classes_, packs, rows_, parts, tasks, team_size, tile_outputs,
+                *as_divisor(tiles)))
+        call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2,
+                (part_peak, part_total, part_carry, OUT),
+                (groups2, rows_, parts, tiles2, team_size2, tile_outputs2))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     filling_team = min(ceil_div(131072, rows_), steps)
-    team_size = (
-        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(classes_, 8)))), 256)
-    )
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+            min(classes_, 8)))), 256)
     tile_outputs = 256 // team_size
     tiles = ceil_div(rows_, tile_outputs)
     team_steps = classes_ // 4096
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(units * 8 // tiles, most_parts), 1)
+    parts = max(min(call.units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
-    groups = min(tasks, units * 32)
+    groups = min(tasks, call.units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(rows_, tile_outputs2)
-    groups2 = min(tiles2, units * 32)
+    groups2 = min(tiles2, call.units * 32)
     partials = parts * rows_ if parts > 1 else 0
-    reach2 = (
-        max(largest_tensor, classes_ + parts * team_size * 256, rows_ + groups * 256,
-                classes_ + parts * team_size2 * 64, rows_ + groups2 * 256, partials)
-    )
-    narrow = reach2 <= narrow_limit
-    call.variant = "along_i32" if narrow else "along_i64"
-    part_peak_array = call.scratch(partials, 4)
-    part_total_array = call.scratch(partials, 4)
-    part_carry_array = call.scratch(partials, 4)
-    if narrow:
-        call.launch(
-            GPU_ALONG_I32,
-            groups,
-            (X, part_peak_array, part_total_array, part_carry_array, OUT),
-            (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, tiles,
-                    *divisor_constants(tiles)),
-        )
-    else:
-        call.launch(
-            GPU_ALONG_I64,
-            groups,
-            (X, part_peak_array, part_total_array, part_carry_array, OUT),
-            (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, tiles),
-        )
-    call.launch(
-        GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
-        0 if parts == 1 else groups2,
-        (part_peak_array, part_total_array, part_carry_array, OUT),
-        (groups2, rows_, parts, tiles2, team_size2, tile_outputs2),
-    )
+    call.choose("along",
+            reach=max(largest_tensor, classes_ + parts * team_size * 256, rows_ + groups * 256,
+            classes_ + parts * team_size2 * 64, rows_ + groups2 * 256, partials))
+    part_peak = call.scratch(partials, 4)
+    part_total = call.scratch(partials, 4)
+    part_carry = call.scratch(partials, 4)
+    call.launch(GPU_ALONG, groups, (X, part_peak, part_total, part_carry, OUT),
+            (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, *as_divisor(tiles)))
+    call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2,
+            (part_peak, part_total, part_carry, OUT),
+            (groups2, rows_, parts, tiles2, team_size2, tile_outputs2))
 
 
 def load(queue, schedule=None, source=None):

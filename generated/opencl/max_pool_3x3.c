@@ -15,129 +15,73 @@ static const opsmith_tensor_info tensor_table[] = {
     {"indices", 8, "int64", 4},
 };
 
-enum {
-    CPU_ROWS_I32,
-    CPU_ROWS_I64,
-    GPU_COLUMNS_I32,
-    GPU_COLUMNS_I64,
-    FALLBACK_POINTS_I32,
-    FALLBACK_POINTS_I64,
-};
+enum { CPU_ROWS, GPU_COLUMNS, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"max_pool_3x3_cpu_rows_i32", 1, 32, NULL},
-    {"max_pool_3x3_cpu_rows_i64", 1, 64, NULL},
-    {"max_pool_3x3_gpu_columns_i32", 256, 32, NULL},
-    {"max_pool_3x3_gpu_columns_i64", 256, 64, NULL},
-    {"max_pool_3x3_fallback_points_i32", 32, 32, NULL},
-    {"max_pool_3x3_fallback_points_i64", 32, 64, NULL},
+    TWINS(CPU_ROWS, "max_pool_3x3_cpu_rows", CPU, 1),
+    TWINS(GPU_COLUMNS, "max_pool_3x3_gpu_columns", GPU, 256),
+    TWINS(FALLBACK_POINTS, "max_pool_3x3_fallback_points", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[X].rank != 4) {
-        return opsmith_wrong_rank(call, X, 4);
-    }
-    const int64_t batch_ = call->shapes[X].extents[0];
-    const int64_t channels_ = call->shapes[X].extents[1];
-    const int64_t height_ = call->shapes[X].extents[2];
-    const int64_t width_ = call->shapes[X].extents[3];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
+    REQUIRE_RANK(X, 4);
+    const int64_t batch_ = EXTENT(X, 0), channels_ = EXTENT(X, 1), height_ = EXTENT(X, 2),
+            width_ = EXTENT(X, 3);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
     const int64_t windows_y = SUM(DIV(MINUS(height_, 1), 2), 1);
     const int64_t windows_x = SUM(DIV(MINUS(width_, 1), 2), 1);
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x);
-    call->shapes[INDICES] = OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x);
+    call->shapes[OUT] = SHAPE(4, batch_, channels_, windows_y, windows_x);
+    call->shapes[INDICES] = SHAPE(4, batch_, channels_, windows_y, windows_x);
 
-    const int64_t planes = PRODUCT(batch_, channels_);
-    const int64_t windows = PRODUCT(windows_y, windows_x);
-    const int64_t output_count = PRODUCT(planes, windows);
     const int64_t points = PRODUCT(height_, width_);
     const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t out_count = PRODUCT(batch_, channels_, windows_y, windows_x);
-    const int64_t largest_tensor = MOST(x_count, out_count, out_count);
+    const int64_t largest_tensor = MOST(x_count, out_count);
     const int64_t window_reach = MOST(SUM(height_, 50), SUM(width_, 50));
+    const int64_t planes = PRODUCT(batch_, channels_);
+    const int64_t windows = PRODUCT(windows_y, windows_x);
 
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (output_count == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* The window is separable. */
-        const int64_t reach = MOST(largest_tensor, window_reach, 4096);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "rows_i32" : "rows_i64";
-        const int64_t chunk_size = LEAST(windows_x, 2047);
-        const int64_t chunks = CEIL_DIV(windows_x, chunk_size);
-        const int64_t tasks = PRODUCT(planes, windows_y, chunks);
-        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(chunk_size, 6), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-        const int64_t streaming = PRODUCT(output_count, 4) >= 8388608;
-        opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
-                CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(chunk_size, chunks, height_, points, streaming, tasks,
-                tasks_per_item, width_, windows_x, windows_y));
-        return OPSMITH_OK;
-    }
-
-    if (call->falls_back) {
-        /* There is nothing to write. */
-        if (output_count == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
-        /* Neighbouring threads write neighbouring outputs. */
-        const int64_t reach = MOST(largest_tensor, SUM(output_count, 64), window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(output_count, 64),
-                    OPSMITH_BUFFERS(X, OUT, INDICES),
-                    OPSMITH_SIZES(output_count, height_, points, width_, windows_x,
-                    DIVISOR(windows_x), windows_y, DIVISOR(windows_y)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(output_count, 64),
-                    OPSMITH_BUFFERS(X, OUT, INDICES),
-                    OPSMITH_SIZES(output_count, height_, points, width_, windows_x, windows_y));
-        }
-        return OPSMITH_OK;
-    }
-
+    const int64_t output_count = PRODUCT(planes, windows);
     /* There is nothing to write. */
     if (output_count == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
 
+    if (call->on_cpu) {
+        /* The window is separable. */
+        CHOOSE("rows", MOST(largest_tensor, window_reach, 4096));
+        const int64_t chunk_size = LEAST(windows_x, 2047);
+        const int64_t chunks = CEIL_DIV(windows_x, chunk_size);
+        const int64_t tasks = PRODUCT(planes, windows_y, chunks);
+        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(chunk_size, 6), 1));
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+        const int64_t streaming = PRODUCT(output_count, 4) >= 8388608;
+        LAUNCH(CPU_ROWS, CEIL_DIV(tasks, tasks_per_item), (X, OUT, INDICES),
+                (chunk_size, chunks, height_, points, streaming, tasks, tasks_per_item, width_,
+                windows_x, windows_y));
+        return OPSMITH_OK;
+    }
+
+    if (call->falls_back) {
+        /* Neighbouring threads write neighbouring outputs. */
+        const int64_t count = PRODUCT(planes, windows_y, windows_x);
+        CHOOSE("points", MOST(largest_tensor, SUM(count, 64), window_reach));
+        LAUNCH(FALLBACK_POINTS, CEIL_DIV(count, 64), (X, OUT, INDICES),
+                (count, height_, points, width_, DIVISOR(windows_x), DIVISOR(windows_y)));
+        return OPSMITH_OK;
+    }
+
     /* The taps are few enough to write out. */
     const int64_t bands = CEIL_DIV(windows_y, 7);
     const int64_t count = PRODUCT(planes, bands, windows_x);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "columns_i32" : "columns_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(count, height_, points, width_, windows, windows_y, bands,
-                DIVISOR(bands), windows_x, DIVISOR(windows_x)));
-    } else {
-        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(bands, count, height_, points, width_, windows, windows_x,
-                windows_y));
-    }
+    CHOOSE("columns", MOST(largest_tensor, SUM(count, 256), window_reach));
+    LAUNCH(GPU_COLUMNS, CEIL_DIV(count, 256), (X, OUT, INDICES),
+            (count, height_, points, width_, windows, windows_y, DIVISOR(bands),
+            DIVISOR(windows_x)));
     return OPSMITH_OK;
 }
 
@@ -148,14 +92,11 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 2,
-    .value_count = 0,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

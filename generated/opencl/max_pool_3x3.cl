@@ -11,13 +11,23 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define convert_index8 BY_WIDTH(convert_int8, convert_long8)
+#define index8 BY_WIDTH(int8, long8)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
-
-static inline float infinity_f32(void)
-{
-    return as_float(0x7f800000u);
-}
 
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 // Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
@@ -33,51 +43,54 @@ static inline float infinity_f32(void)
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-// NaN beats every number.
-static inline int8 wins_max_f32x8(const float8 a, const float8 b)
-{
-    return a > b || (a != a && b == b);
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
-// Unlike fmax, this keeps a NaN.
-static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
-{
-    const float8 winner = a > b ? a : b;
-    return a != a ? a : winner;
-}
-
-// NaN beats every number.
+// Whether `a` beats `b`. NaN beats every number.
 static inline bool wins_max_f32(const float a, const float b)
 {
     return a > b || (a != a && b == b);
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
+// Whether `a` beats `b`. NaN beats every number.
+static inline int8 wins_max_f32x8(const float8 a, const float8 b)
+{
+    return a > b || (a != a && b == b);
+}
+
+// Unlike fmin and fmax, this keeps a NaN.
+static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
+{
+    const float8 winner = a > b ? a : b;
+    return a != a ? a : winner;
+}
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void stream_copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
@@ -86,547 +99,307 @@ static inline void copy_private_f32(__global float *restrict to,
 
 static inline float8 load_even_f32x8(const float *from)
 {
-    return (float8)(vload8(0, from).even, vload8(1, from).even);
+    return (float8)(vload8(0, from).even, vload8(0, from + 8).even);
 }
 
-static inline int8 load_even_i32x8(const int *from)
-{
-    return (int8)(vload8(0, from).even, vload8(1, from).even);
-}
+#endif  // READ_BEFORE
 
-static inline long8 load_even_i64x8(const long *from)
+#define load_even_indexx8 AT_WIDTH(load_even_indexx8)
+static inline index8 load_even_indexx8(const index_t *from)
 {
-    return (long8)(vload8(0, from).even, vload8(1, from).even);
+    return (index8)(vload8(0, from).even, vload8(0, from + 8).even);
 }
 
 // Pools the rows under a row of windows into one private row, and then pools along that.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void max_pool_3x3_cpu_rows_i32(
+void AT_WIDTH(max_pool_3x3_cpu_rows)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
     __global long *restrict indices, const ulong indices_start,
-    const int chunk_size, const int chunks, const int height, const int points, const int streaming,
-    const int tasks, const int tasks_per_item, const int width, const int windows_x,
-    const int windows_y)
+    const index_t chunk_size, const index_t chunks, const index_t height, const index_t points,
+    const index_t streaming, const index_t tasks, const index_t tasks_per_item, const index_t width,
+    const index_t windows_x, const index_t windows_y)
 {
     x += x_start;
     out += out_start;
     indices += indices_start;
 
     float row[4119] = {0};  // a chunk's points; a stray subnormal past them would be slow
-    int row_at[4119], places[2055];
-    float pooled[2055];  // a chunk's outputs, and one vector more
-    float staged[2055 + 16];  // outputs, and a cache line kept back
-    int filled = 0, staged_from = 0;
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int window_y_flat = task / chunks;
-        const int chunk = task - window_y_flat * chunks;
-        const int left = chunk * chunk_size;
-        const int size = min(windows_x - left, chunk_size);
-        const int span = (size - 1) * 2 + 3;
-        const int start = left * 2 - 1;
-        const int low = max(min(-start, span), 0);
-        for (int n = 0; n < low; n += 8) {
-            vstore8((float8)(-infinity_f32()), 0, &row[n]);
-            vstore8((int8)(-1), 0, &row_at[n]);
+    index_t row_at[4119], places[2055];
+    float results[2055];  // a chunk's outputs, and one vector more
+    float staged[2071];  // outputs, and a cache line kept back
+    index_t filled = 0, staged_from = 0;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t window_y_flat = task / chunks;
+        const index_t chunk = task - window_y_flat * chunks;
+        const index_t left = chunk * chunk_size;
+        const index_t start = left * 2 - 1;
+        const index_t size = min(windows_x - left, chunk_size);
+        const index_t span = (size - 1) * 2 + 3;
+        const index_t low = max(min(-start, span), (index_t)0);
+        const index_t high = max(min(width - start, span), low);
+        const index_t plane = window_y_flat / windows_y;
+        const index_t source = plane * points + start + low;
+        const index_t elements = high - low;
+        for (index_t n = 0; n < low; n += 8) {
+            vstore8((float8)(-INFINITY), 0, &row[n]);
+            vstore8((index8)((index_t)-1), 0, &row_at[n]);
         }
-        const int high = max(min(width - start, span), low);
-        const int elements = high - low;
-        const int plane = window_y_flat / windows_y;
-        const int source = plane * points + start + low;
-        const int window_y = window_y_flat - plane * windows_y;
-        const int skipped_y = max(1 - window_y * 2, 0);
-        const int start_y = window_y * 2 - 1;
-        const int first_y = start_y + skipped_y;
-        const int count_y = max(min(max(height - start_y, 0), 3) - skipped_y, 0);
-        if (elements >= 8) {
-            if (count_y == 3) {
-                #pragma unroll 4
-                for (int done = 0; done < elements; done += 8) {
-                    float8 best = (float8)(-infinity_f32());
-                    int8 best_at = (int8)(-1);
-                    const int n = min(done, elements - 8);
-                    #pragma unroll
-                    for (int ny = 0; ny < 3; ++ny) {
-                        PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
-                        const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
-                        best_at = wins_max_f32x8(value, best) || best_at < 0
-                                ? (int8)((first_y + ny) * width) : best_at;
-                        best = extreme_max_f32x8(best, value);
-                    }
-                    vstore8(best, 0, &row[low + n]);
-                    vstore8(best_at, 0, &row_at[low + n]);
+        const index_t window_y = window_y_flat - plane * windows_y;
+        const index_t start_y = window_y * 2 - 1;
+        const index_t skipped_y = max(1 - window_y * 2, (index_t)0);
+        const index_t count_y =
+                max(min(max(height - start_y, (index_t)0), (index_t)3) - skipped_y, (index_t)0);
+        const index_t first_y = start_y + skipped_y;
+        if (elements < 8) {
+            for (index_t n = 0; n < elements; ++n) {
+                float pooled = -INFINITY;
+                index_t best_at = -1;
+                for (index_t ny = 0; ny < count_y; ++ny) {
+                    const index_t line = (first_y + ny) * width;
+                    const float value = x[source + n + line];
+                    best_at = wins_max_f32(value, pooled) || best_at < 0 ? line : best_at;
+                    pooled = extreme_max_f32(pooled, value);
                 }
-            } else {
-                #pragma unroll 4
-                for (int done = 0; done < elements; done += 8) {
-                    float8 best = (float8)(-infinity_f32());
-                    int8 best_at = (int8)(-1);
-                    const int n = min(done, elements - 8);
-                    for (int ny = 0; ny < count_y; ++ny) {
-                        PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
-                        const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
-                        best_at = wins_max_f32x8(value, best) || best_at < 0
-                                ? (int8)((first_y + ny) * width) : best_at;
-                        best = extreme_max_f32x8(best, value);
-                    }
-                    vstore8(best, 0, &row[low + n]);
-                    vstore8(best_at, 0, &row_at[low + n]);
-                }
-            }
-        } else {
-            for (int n = 0; n < elements; ++n) {
-                float best = -infinity_f32();
-                int best_at = -1;
-                for (int ny = 0; ny < count_y; ++ny) {
-                    const float value = x[source + n + (first_y + ny) * width];
-                    best_at = wins_max_f32(value, best) || best_at < 0
-                            ? (first_y + ny) * width : best_at;
-                    best = extreme_max_f32(best, value);
-                }
-                row[low + n] = best;
+                row[low + n] = pooled;
                 row_at[low + n] = best_at;
             }
+        } else if (count_y == 3) {
+            #pragma unroll 4
+            for (index_t done = 0; done < elements; done += 8) {
+                const index_t n = min(done, elements - 8);
+                float8 pooled = (float8)(-INFINITY);
+                index8 best_at = (index8)((index_t)-1);
+                #pragma unroll
+                for (index_t ny = 0; ny < 3; ++ny) {
+                    const index_t line = (first_y + ny) * width;
+                    PREFETCH(&x[source + n + line] + 512);
+                    const float8 value = vload8(0, &x[source + n + line]);
+                    best_at = convert_index8(wins_max_f32x8(value, pooled)
+                            || convert_int8(best_at < 0)) ? (index8)(line) : best_at;
+                    pooled = extreme_max_f32x8(pooled, value);
+                }
+                vstore8(pooled, 0, &row[low + n]);
+                vstore8(best_at, 0, &row_at[low + n]);
+            }
+        } else {
+            #pragma unroll 4
+            for (index_t done = 0; done < elements; done += 8) {
+                const index_t n = min(done, elements - 8);
+                float8 pooled = (float8)(-INFINITY);
+                index8 best_at = (index8)((index_t)-1);
+                for (index_t ny = 0; ny < count_y; ++ny) {
+                    const index_t line = (first_y + ny) * width;
+                    PREFETCH(&x[source + n + line] + 512);
+                    const float8 value = vload8(0, &x[source + n + line]);
+                    best_at = convert_index8(wins_max_f32x8(value, pooled)
+                            || convert_int8(best_at < 0)) ? (index8)(line) : best_at;
+                    pooled = extreme_max_f32x8(pooled, value);
+                }
+                vstore8(pooled, 0, &row[low + n]);
+                vstore8(best_at, 0, &row_at[low + n]);
+            }
         }
-        for (int n = high; n < span; n += 8) {
-            vstore8((float8)(-infinity_f32()), 0, &row[n]);
-            vstore8((int8)(-1), 0, &row_at[n]);
+        for (index_t n = high; n < span; n += 8) {
+            vstore8((float8)(-INFINITY), 0, &row[n]);
+            vstore8((index8)((index_t)-1), 0, &row_at[n]);
         }
 
+        const index_t output = window_y_flat * windows_x + left;
         if (filled + size + 8 > 2055) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled,
-                    (int)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
+            const index_t kept =
+                    min(filled, (index_t)((size_t)&out[staged_from + filled] % 64 / 4));
             if (streaming) {
-                stream_private_f32(&out[staged_from], staged, filled - kept);
+                stream_copy_f32_private(&out[staged_from], staged, filled - kept);
             } else {
-                copy_private_f32(&out[staged_from], staged, filled - kept);
+                copy_f32_private(&out[staged_from], staged, filled - kept);
             }
             for (int n = 0; n < kept; ++n) {
                 staged[n] = staged[filled - kept + n];
             }
             filled = kept;
         }
-        const int output = window_y_flat * windows_x + left;
         staged_from = output - filled;
-        for (int j = 0; j < size; j += 8) {
-            float8 best = (float8)(-infinity_f32());
-            int8 best_at = (int8)(-1);
-            for (int tap = 0; tap < 3; ++tap) {
-                const float8 value = load_even_f32x8(&row[j * 2 + tap]);
-                const int8 line = load_even_i32x8(&row_at[j * 2 + tap]);
-                const int8 place = line + (int8)(start + j * 2 + tap)
-                        + (int8)(0, 2, 4, 6, 8, 10, 12, 14);
-                const int8 if_tied = line < 0 ? best_at : best_at < 0 ? place : min(best_at, place);
-                best_at = wins_max_f32x8(best, value) ? best_at : if_tied;
-                best_at = wins_max_f32x8(value, best) ? place : best_at;
-                best = extreme_max_f32x8(best, value);
-            }
-            const float8 result = best;
-            vstore8(result, 0, &pooled[j]);
-            vstore8(best_at, 0, &places[j]);
-        }
-        for (int j = 0; j < size; ++j) {
-            const int n = j;
-            staged[filled + n] = pooled[n];
-            indices[output + n] = places[n];
-        }
-        filled += size;
-    }
-    if (streaming) {
-        stream_private_f32(&out[staged_from], staged, filled);
-    } else {
-        copy_private_f32(&out[staged_from], staged, filled);
-    }
-}
-
-// Pools the rows under a row of windows into one private row, and then pools along that.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void max_pool_3x3_cpu_rows_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict out, const ulong out_start,
-    __global long *restrict indices, const ulong indices_start,
-    const long chunk_size, const long chunks, const long height, const long points,
-    const long streaming, const long tasks, const long tasks_per_item, const long width,
-    const long windows_x, const long windows_y)
-{
-    x += x_start;
-    out += out_start;
-    indices += indices_start;
-
-    float row[4119] = {0};  // a chunk's points; a stray subnormal past them would be slow
-    long row_at[4119], places[2055];
-    float pooled[2055];  // a chunk's outputs, and one vector more
-    float staged[2055 + 16];  // outputs, and a cache line kept back
-    long filled = 0, staged_from = 0;
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long window_y_flat = task / chunks;
-        const long chunk = task - window_y_flat * chunks;
-        const long left = chunk * chunk_size;
-        const long size = min(windows_x - left, chunk_size);
-        const long span = (size - 1) * 2 + 3;
-        const long start = left * 2 - 1;
-        const long low = max(min(-start, span), 0L);
-        for (long n = 0; n < low; n += 8) {
-            vstore8((float8)(-infinity_f32()), 0, &row[n]);
-            vstore8((long8)(-1), 0, &row_at[n]);
-        }
-        const long high = max(min(width - start, span), low);
-        const long elements = high - low;
-        const long plane = window_y_flat / windows_y;
-        const long source = plane * points + start + low;
-        const long window_y = window_y_flat - plane * windows_y;
-        const long skipped_y = max(1 - window_y * 2, 0L);
-        const long start_y = window_y * 2 - 1;
-        const long first_y = start_y + skipped_y;
-        const long count_y = max(min(max(height - start_y, 0L), 3L) - skipped_y, 0L);
-        if (elements >= 8) {
-            if (count_y == 3) {
-                #pragma unroll 4
-                for (long done = 0; done < elements; done += 8) {
-                    float8 best = (float8)(-infinity_f32());
-                    long8 best_at = (long8)(-1);
-                    const long n = min(done, elements - 8);
-                    #pragma unroll
-                    for (long ny = 0; ny < 3; ++ny) {
-                        PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
-                        const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
-                        best_at = convert_long8(wins_max_f32x8(value, best)) || best_at < 0
-                                ? (long8)((first_y + ny) * width) : best_at;
-                        best = extreme_max_f32x8(best, value);
-                    }
-                    vstore8(best, 0, &row[low + n]);
-                    vstore8(best_at, 0, &row_at[low + n]);
-                }
-            } else {
-                #pragma unroll 4
-                for (long done = 0; done < elements; done += 8) {
-                    float8 best = (float8)(-infinity_f32());
-                    long8 best_at = (long8)(-1);
-                    const long n = min(done, elements - 8);
-                    for (long ny = 0; ny < count_y; ++ny) {
-                        PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
-                        const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
-                        best_at = convert_long8(wins_max_f32x8(value, best)) || best_at < 0
-                                ? (long8)((first_y + ny) * width) : best_at;
-                        best = extreme_max_f32x8(best, value);
-                    }
-                    vstore8(best, 0, &row[low + n]);
-                    vstore8(best_at, 0, &row_at[low + n]);
-                }
-            }
-        } else {
-            for (long n = 0; n < elements; ++n) {
-                float best = -infinity_f32();
-                long best_at = -1;
-                for (long ny = 0; ny < count_y; ++ny) {
-                    const float value = x[source + n + (first_y + ny) * width];
-                    best_at = wins_max_f32(value, best) || best_at < 0
-                            ? (first_y + ny) * width : best_at;
-                    best = extreme_max_f32(best, value);
-                }
-                row[low + n] = best;
-                row_at[low + n] = best_at;
-            }
-        }
-        for (long n = high; n < span; n += 8) {
-            vstore8((float8)(-infinity_f32()), 0, &row[n]);
-            vstore8((long8)(-1), 0, &row_at[n]);
-        }
-
-        if (filled + size + 8 > 2055) {
-            // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled,
-                    (long)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
-            if (streaming) {
-                stream_private_f32(&out[staged_from], staged, filled - kept);
-            } else {
-                copy_private_f32(&out[staged_from], staged, filled - kept);
-            }
-            for (int n = 0; n < kept; ++n) {
-                staged[n] = staged[filled - kept + n];
-            }
-            filled = kept;
-        }
-        const long output = window_y_flat * windows_x + left;
-        staged_from = output - filled;
-        for (long j = 0; j < size; j += 8) {
-            float8 best = (float8)(-infinity_f32());
-            long8 best_at = (long8)(-1);
-            for (long tap = 0; tap < 3; ++tap) {
-                const float8 value = load_even_f32x8(&row[j * 2 + tap]);
-                const long8 line = load_even_i64x8(&row_at[j * 2 + tap]);
-                const long8 place = line + (long8)(start + j * 2 + tap)
-                        + (long8)(0, 2, 4, 6, 8, 10, 12, 14);
-                const long8 if_tied = line < 0 ? best_at : best_at < 0
+        for (index_t j = 0; j < size; j += 8) {
+            float8 pooled = (float8)(-INFINITY);
+            index8 best_at = (index8)((index_t)-1);
+            for (index_t tap = 0; tap < 3; ++tap) {
+                const index_t point = j * 2 + tap;
+                const float8 value = load_even_f32x8(&row[point]);
+                const index8 line = load_even_indexx8(&row_at[point]);
+                const index8 place =
+                        line + (index8)((index_t)0, (index_t)1, (index_t)2, (index_t)3, (index_t)4,
+                        (index_t)5, (index_t)6, (index_t)7) * 2 + (start + point);
+                const index8 if_tied = line < 0 ? best_at : best_at < 0
                         ? place : min(best_at, place);
-                best_at = convert_long8(wins_max_f32x8(best, value)) ? best_at : if_tied;
-                best_at = convert_long8(wins_max_f32x8(value, best)) ? place : best_at;
-                best = extreme_max_f32x8(best, value);
+                best_at = convert_index8(wins_max_f32x8(pooled, value)) ? best_at : if_tied;
+                best_at = convert_index8(wins_max_f32x8(value, pooled)) ? place : best_at;
+                pooled = extreme_max_f32x8(pooled, value);
             }
-            const float8 result = best;
-            vstore8(result, 0, &pooled[j]);
             vstore8(best_at, 0, &places[j]);
+            float8 result = pooled;
+            vstore8(result, 0, &results[j]);
         }
-        for (long j = 0; j < size; ++j) {
-            const long n = j;
-            staged[filled + n] = pooled[n];
-            indices[output + n] = places[n];
+        for (index_t j = 0; j < size; ++j) {
+            staged[filled + j] = results[j];
+            indices[output + j] = places[j];
         }
         filled += size;
     }
     if (streaming) {
-        stream_private_f32(&out[staged_from], staged, filled);
+        stream_copy_f32_private(&out[staged_from], staged, filled);
     } else {
-        copy_private_f32(&out[staged_from], staged, filled);
+        copy_f32_private(&out[staged_from], staged, filled);
     }
 }
 
 #else  // SCHEDULE_CPU
 
-static inline float infinity_f32(void)
-{
-    return as_float(0x7f800000u);
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
-// NaN beats every number.
+// Whether `a` beats `b`. NaN beats every number.
 static inline bool wins_max_f32(const float a, const float b)
 {
     return a > b || (a != a && b == b);
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
 #ifndef SCHEDULE_FALLBACK
 
 // Pools a column of 7 windows, which share their lines. Taps in the padding are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void max_pool_3x3_gpu_columns_i32(
+void AT_WIDTH(max_pool_3x3_gpu_columns)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
     __global long *restrict indices, const ulong indices_start,
-    const int count, const int height, const int points, const int width, const int windows,
-    const int windows_y, const int bands, const int bands_magic, const int bands_shift,
-    const int windows_x, const int windows_x_magic, const int windows_x_shift)
+    const index_t count, const index_t height, const index_t points, const index_t width,
+    const index_t windows, const index_t windows_y, const index_t bands, const index_t bands_magic,
+    const index_t windows_x, const index_t windows_x_magic)
 {
     x += x_start;
     out += out_start;
     indices += indices_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
-    float best[7];
-    int best_at[7];
+    float pooled[7];
+    index_t best_at[7];
+    const index_t band_flat = divide_by(i, windows_x, windows_x_magic);
+    const index_t plane = divide_by(band_flat, bands, bands_magic);
+    const index_t band = band_flat - plane * bands;
+    const index_t top = band * 7;
+    const index_t window_x = i - band_flat * windows_x;
     #pragma unroll
-    for (int j = 0; j < 7; ++j) {
-        best[j] = -infinity_f32();
-        best_at[j] = -1;
+    for (int row = 0; row < 7; ++row) {
+        pooled[row] = -INFINITY;
+        best_at[row] = max((top + row) * 2 - 1, (index_t)0) * width
+                + max(window_x * 2 - 1, (index_t)0);
     }
-    const int band_flat = divide(i, windows_x_magic, windows_x_shift);
-    const int plane = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - plane * bands;
-    const int first_line = band * 14 - 1;
-    const int window_x = i - band_flat * windows_x;
-    const int start_x = window_x * 2 - 1;
     #pragma unroll
     for (int line = 0; line < 15; ++line) {
-        const int line_y = first_line + line;
+        const index_t point_y = top * 2 - 1 + line;
         #pragma unroll
-        for (int nx = 0; nx < 3; ++nx) {
-            const int point_x = start_x + nx;
-            const bool exists = line_y >= 0 && line_y < height && point_x >= 0 && point_x < width;
+        for (index_t tap_x = 0; tap_x < 3; ++tap_x) {
+            const index_t point_x = window_x * 2 - 1 + tap_x;
+            const bool exists = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width;
+            float value = exists ? x[plane * points + point_y * width + point_x] : -INFINITY;
             #pragma unroll
             for (int row = 0; row < 7; ++row) {
-                const int reach = line - 1 - row * 2 + 1;
-                if (reach >= 0 && reach < 3) {
-                    const float value = exists
-                            ? x[plane * points + line_y * width + point_x] : -infinity_f32();
-                    best_at[row] = wins_max_f32(value, best[row]) || best_at[row] < 0 ? exists
-                            ? line_y * width + point_x : -1 : best_at[row];
-                    best[row] = extreme_max_f32(best[row], value);
+                const int gap = line - row * 2;
+                if (gap >= 0 && gap < 3) {
+                    const bool is_better = wins_max_f32(value, pooled[row]);
+                    best_at[row] = is_better ? point_y * width + point_x : best_at[row];
+                    pooled[row] = extreme_max_f32(pooled[row], value);
                 }
             }
         }
     }
-    const int top = band * 7;
     #pragma unroll
     for (int row = 0; row < 7; ++row) {
         if (top + row < windows_y) {
-            const int output = plane * windows + (top + row) * windows_x + window_x;
-            out[output] = best[row];
+            const index_t output = plane * windows + (top + row) * windows_x + window_x;
+            out[output] = pooled[row];
             indices[output] = best_at[row];
         }
     }
 }
 
-// Pools a column of 7 windows, which share their lines. Taps in the padding are masked.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void max_pool_3x3_gpu_columns_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict out, const ulong out_start,
-    __global long *restrict indices, const ulong indices_start,
-    const long bands, const long count, const long height, const long points, const long width,
-    const long windows, const long windows_x, const long windows_y)
-{
-    x += x_start;
-    out += out_start;
-    indices += indices_start;
+#endif  // SCHEDULE_FALLBACK
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    float best[7];
-    long best_at[7];
-    #pragma unroll
-    for (long j = 0; j < 7; ++j) {
-        best[j] = -infinity_f32();
-        best_at[j] = -1;
-    }
-    const long band_flat = i / windows_x;
-    const long plane = band_flat / bands;
-    const long band = band_flat - plane * bands;
-    const long first_line = band * 14 - 1;
-    const long window_x = i - band_flat * windows_x;
-    const long start_x = window_x * 2 - 1;
-    #pragma unroll
-    for (long line = 0; line < 15; ++line) {
-        const long line_y = first_line + line;
-        #pragma unroll
-        for (long nx = 0; nx < 3; ++nx) {
-            const long point_x = start_x + nx;
-            const bool exists = line_y >= 0 && line_y < height && point_x >= 0 && point_x < width;
-            #pragma unroll
-            for (long row = 0; row < 7; ++row) {
-                const long reach = line - 1 - row * 2 + 1;
-                if (reach >= 0 && reach < 3) {
-                    const float value = exists
-                            ? x[plane * points + line_y * width + point_x] : -infinity_f32();
-                    best_at[row] = wins_max_f32(value, best[row]) || best_at[row] < 0 ? exists
-                            ? line_y * width + point_x : -1 : best_at[row];
-                    best[row] = extreme_max_f32(best[row], value);
-                }
-            }
-        }
-    }
-    const long top = band * 7;
-    #pragma unroll
-    for (long row = 0; row < 7; ++row) {
-        if (top + row < windows_y) {
-            const long output = plane * windows + (top + row) * windows_x + window_x;
-            out[output] = best[row];
-            indices[output] = best_at[row];
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
+#ifdef SCHEDULE_FALLBACK
 
 // Pools one window.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void max_pool_3x3_fallback_points_i32(
+void AT_WIDTH(max_pool_3x3_fallback_points)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
     __global long *restrict indices, const ulong indices_start,
-    const int count, const int height, const int points, const int width, const int windows_x,
-    const int windows_x_magic, const int windows_x_shift, const int windows_y,
-    const int windows_y_magic, const int windows_y_shift)
+    const index_t count, const index_t height, const index_t points, const index_t width,
+    const index_t windows_x, const index_t windows_x_magic, const index_t windows_y,
+    const index_t windows_y_magic)
 {
     x += x_start;
     out += out_start;
     indices += indices_start;
 
-    const int first = (int)get_group_id(0) * 64 + get_local_id(0);
+    const index_t first = (index_t)get_group_id(0) * 64 + get_local_id(0);
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 32;
+        const index_t i = first + n * 32;
         if (i < count) {
-            float best = -infinity_f32();
-            int best_at = -1;
-            const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
-            const int plane = divide(window_y_flat, windows_y_magic, windows_y_shift);
-            const int window_y = window_y_flat - plane * windows_y;
-            const int skipped_y = max(1 - window_y * 2, 0);
-            const int start_y = window_y * 2 - 1;
-            const int first_y = start_y + skipped_y;
-            const int count_y = max(min(max(height - start_y, 0), 3) - skipped_y, 0);
-            const int window_x = i - window_y_flat * windows_x;
-            const int skipped_x = max(1 - window_x * 2, 0);
-            const int start_x = window_x * 2 - 1;
-            const int first_x = start_x + skipped_x;
-            const int count_x = max(min(max(width - start_x, 0), 3) - skipped_x, 0);
-            for (int ny = 0; ny < count_y; ++ny) {
-                for (int nx = 0; nx < count_x; ++nx) {
-                    const int place = (first_y + ny) * width + first_x + nx;
-                    const float value = x[plane * points + place];
-                    best_at = wins_max_f32(value, best) || best_at < 0 ? place : best_at;
-                    best = extreme_max_f32(best, value);
+            float pooled;
+            index_t best_at;
+            pooled = -INFINITY;
+            best_at = -1;
+            const index_t window_y_flat = divide_by(i, windows_x, windows_x_magic);
+            const index_t plane = divide_by(window_y_flat, windows_y, windows_y_magic);
+            const index_t window_y = window_y_flat - plane * windows_y;
+            const index_t start_y = window_y * 2 - 1;
+            const index_t skipped_y = max(1 - window_y * 2, (index_t)0);
+            const index_t count_y =
+                    max(min(max(height - start_y, (index_t)0), (index_t)3) - skipped_y, (index_t)0);
+            const index_t window_x = i - window_y_flat * windows_x;
+            const index_t start_x = window_x * 2 - 1;
+            const index_t skipped_x = max(1 - window_x * 2, (index_t)0);
+            const index_t count_x =
+                    max(min(max(width - start_x, (index_t)0), (index_t)3) - skipped_x, (index_t)0);
+            const index_t first_y = start_y + skipped_y;
+            const index_t first_x = start_x + skipped_x;
+            for (index_t ny = 0; ny < count_y; ++ny) {
+                for (index_t nx = 0; nx < count_x; ++nx) {
+                    const index_t point = (first_y + ny) * width + first_x + nx;
+                    const float value = x[plane * points + point];
+                    best_at = wins_max_f32(value, pooled) || best_at < 0 ? point : best_at;
+                    pooled = extreme_max_f32(pooled, value);
                 }
             }
-            out[i] = best;
-            indices[i] = best_at;
-        }
-    }
-}
-
-// Pools one window.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void max_pool_3x3_fallback_points_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict out, const ulong out_start,
-    __global long *restrict indices, const ulong indices_start,
-    const long count, const long height, const long points, const long width, const long windows_x,
-    const long windows_y)
-{
-    x += x_start;
-    out += out_start;
-    indices += indices_start;
-
-    const long first = (long)get_group_id(0) * 64 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            float best = -infinity_f32();
-            long best_at = -1;
-            const long window_y_flat = i / windows_x;
-            const long plane = window_y_flat / windows_y;
-            const long window_y = window_y_flat - plane * windows_y;
-            const long skipped_y = max(1 - window_y * 2, 0L);
-            const long start_y = window_y * 2 - 1;
-            const long first_y = start_y + skipped_y;
-            const long count_y = max(min(max(height - start_y, 0L), 3L) - skipped_y, 0L);
-            const long window_x = i - window_y_flat * windows_x;
-            const long skipped_x = max(1 - window_x * 2, 0L);
-            const long start_x = window_x * 2 - 1;
-            const long first_x = start_x + skipped_x;
-            const long count_x = max(min(max(width - start_x, 0L), 3L) - skipped_x, 0L);
-            for (long ny = 0; ny < count_y; ++ny) {
-                for (long nx = 0; nx < count_x; ++nx) {
-                    const long place = (first_y + ny) * width + first_x + nx;
-                    const float value = x[plane * points + place];
-                    best_at = wins_max_f32(value, best) || best_at < 0 ? place : best_at;
-                    best = extreme_max_f32(best, value);
-                }
-            }
-            out[i] = best;
+            out[i] = pooled;
             indices[i] = best_at;
         }
     }

@@ -11,37 +11,28 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="max_pool_3x3",
     summary="max_pool in nchw, 3x3 window, strides 2x2, pads 1",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("x", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-        Tensor("indices", "int64", 8),
-    ),
+    inputs=(Tensor("x", "float32", 4),),
+    outputs=(Tensor("out", "float32", 4), Tensor("indices", "int64", 8)),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3)},
     group_size=256,
 )
 X, OUT, INDICES = range(3)
 
-CPU_ROWS_I32 = Function("max_pool_3x3_cpu_rows_i32", 1, 32)
-CPU_ROWS_I64 = Function("max_pool_3x3_cpu_rows_i64", 1, 64)
-GPU_COLUMNS_I32 = Function("max_pool_3x3_gpu_columns_i32", 256, 32)
-GPU_COLUMNS_I64 = Function("max_pool_3x3_gpu_columns_i64", 256, 64)
-FALLBACK_POINTS_I32 = Function("max_pool_3x3_fallback_points_i32", 32, 32)
-FALLBACK_POINTS_I64 = Function("max_pool_3x3_fallback_points_i64", 32, 64)
+CPU_ROWS = twins("max_pool_3x3_cpu_rows", group_size=1)
+GPU_COLUMNS = twins("max_pool_3x3_gpu_columns", group_size=256)
+FALLBACK_POINTS = twins("max_pool_3x3_fallback_points", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
-    narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
     if width_ <= 0:
@@ -51,93 +42,49 @@ def plan(call):
     call.output((batch_, channels_, windows_y, windows_x))
     call.output((batch_, channels_, windows_y, windows_x))
 
-    planes = batch_ * channels_
-    windows = windows_y * windows_x
-    output_count = planes * windows
     points = height_ * width_
     x_count = batch_ * channels_ * height_ * width_
     out_count = batch_ * channels_ * windows_y * windows_x
-    largest_tensor = max(x_count, out_count, out_count)
+    largest_tensor = max(x_count, out_count)
     window_reach = max(height_ + 50, width_ + 50)
+    planes = batch_ * channels_
+    windows = windows_y * windows_x
+
+    output_count = planes * windows
+    # There is nothing to write.
+    if output_count == 0:
+        call.variant = "empty"
+        return
 
     if call.schedule == "cpu":
-        # There is nothing to write.
-        if output_count == 0:
-            call.variant = "empty"
-            return
-
         # The window is separable.
-        reach = max(largest_tensor, window_reach, 4096)
-        narrow = reach <= narrow_limit
-        call.variant = "rows_i32" if narrow else "rows_i64"
+        call.choose("rows", reach=max(largest_tensor, window_reach, 4096))
         chunk_size = min(windows_x, 2047)
         chunks = ceil_div(windows_x, chunk_size)
         tasks = planes * windows_y * chunks
         worthwhile_tasks = ceil_div(16384, max(chunk_size * 6, 1))
         tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         streaming = output_count * 4 >= 8388608
-        call.launch(
-            CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
-            ceil_div(tasks, tasks_per_item),
-            (X, OUT, INDICES),
-            (chunk_size, chunks, height_, points, streaming, tasks, tasks_per_item, width_,
-                    windows_x, windows_y),
-        )
+        call.launch(CPU_ROWS, ceil_div(tasks, tasks_per_item), (X, OUT, INDICES),
+                (chunk_size, chunks, height_, points, streaming, tasks, tasks_per_item, width_,
+                windows_x, windows_y))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if output_count == 0:
-            call.variant = "empty"
-            return
-
         # Neighbouring threads write neighbouring outputs.
-        reach = max(largest_tensor, output_count + 64, window_reach)
-        narrow = reach <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_POINTS_I32,
-                ceil_div(output_count, 64),
-                (X, OUT, INDICES),
-                (output_count, height_, points, width_, windows_x, *divisor_constants(windows_x),
-                        windows_y, *divisor_constants(windows_y)),
-            )
-        else:
-            call.launch(
-                FALLBACK_POINTS_I64,
-                ceil_div(output_count, 64),
-                (X, OUT, INDICES),
-                (output_count, height_, points, width_, windows_x, windows_y),
-            )
-        return
-
-    # There is nothing to write.
-    if output_count == 0:
-        call.variant = "empty"
+        count = planes * windows_y * windows_x
+        call.choose("points", reach=max(largest_tensor, count + 64, window_reach))
+        call.launch(FALLBACK_POINTS, ceil_div(count, 64), (X, OUT, INDICES),
+                (count, height_, points, width_, *as_divisor(windows_x), *as_divisor(windows_y)))
         return
 
     # The taps are few enough to write out.
     bands = ceil_div(windows_y, 7)
     count = planes * bands * windows_x
-    reach = max(largest_tensor, count + 256, window_reach)
-    narrow = reach <= narrow_limit
-    call.variant = "columns_i32" if narrow else "columns_i64"
-    if narrow:
-        call.launch(
-            GPU_COLUMNS_I32,
-            ceil_div(count, 256),
-            (X, OUT, INDICES),
-            (count, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
-                    windows_x, *divisor_constants(windows_x)),
-        )
-    else:
-        call.launch(
-            GPU_COLUMNS_I64,
-            ceil_div(count, 256),
-            (X, OUT, INDICES),
-            (bands, count, height_, points, width_, windows, windows_x, windows_y),
-        )
+    call.choose("columns", reach=max(largest_tensor, count + 256, window_reach))
+    call.launch(GPU_COLUMNS, ceil_div(count, 256), (X, OUT, INDICES),
+            (count, height_, points, width_, windows, windows_y, *as_divisor(bands),
+            *as_divisor(windows_x)))
 
 
 def load(queue, schedule=None, source=None):

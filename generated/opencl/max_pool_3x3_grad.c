@@ -15,95 +15,53 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-static const char *const value_table[] = {
-    "height",
-    "width",
-};
+static const char *const value_table[] = { "height", "width" };
 
-enum {
-    CPU_BANDS_I32,
-    CPU_BANDS_I64,
-    CPU_POINTS_I32,
-    CPU_POINTS_I64,
-    GPU_COLUMNS_I32,
-    GPU_COLUMNS_I64,
-    FALLBACK_POINTS_I32,
-    FALLBACK_POINTS_I64,
-};
+enum { CPU_BANDS, CPU_POINTS, GPU_COLUMNS, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
-    {"max_pool_3x3_grad_cpu_bands_i32", 1, 32, NULL},
-    {"max_pool_3x3_grad_cpu_bands_i64", 1, 64, NULL},
-    {"max_pool_3x3_grad_cpu_points_i32", 1, 32, NULL},
-    {"max_pool_3x3_grad_cpu_points_i64", 1, 64, NULL},
-    {"max_pool_3x3_grad_gpu_columns_i32", 256, 32, NULL},
-    {"max_pool_3x3_grad_gpu_columns_i64", 256, 64, NULL},
-    {"max_pool_3x3_grad_fallback_points_i32", 32, 32, NULL},
-    {"max_pool_3x3_grad_fallback_points_i64", 32, 64, NULL},
+    TWINS(CPU_BANDS, "max_pool_3x3_grad_cpu_bands", CPU, 1),
+    TWINS(CPU_POINTS, "max_pool_3x3_grad_cpu_points", CPU, 1),
+    TWINS(GPU_COLUMNS, "max_pool_3x3_grad_gpu_columns", GPU, 256),
+    TWINS(FALLBACK_POINTS, "max_pool_3x3_grad_fallback_points", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[GRAD].rank != 4) {
-        return opsmith_wrong_rank(call, GRAD, 4);
-    }
-    const int64_t batch_ = call->shapes[GRAD].extents[0];
-    const int64_t channels_ = call->shapes[GRAD].extents[1];
+    REQUIRE_RANK(GRAD, 4);
+    const int64_t batch_ = EXTENT(GRAD, 0), channels_ = EXTENT(GRAD, 1);
     const int64_t height_ = call->values[0];
     const int64_t width_ = call->values[1];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (height_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "height must be at least 0, not %" PRId64,
-                height_);
-    }
-    if (width_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "width must be at least 0, not %" PRId64,
-                width_);
-    }
-    if (height_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the height is 0, but a window needs some input");
-    }
-    if (width_ <= 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "the width is 0, but a window needs some input");
-    }
+    REQUIRE(height_ >= 0, VALUE, "height must be at least 0, not %" PRId64, height_);
+    REQUIRE(width_ >= 0, VALUE, "width must be at least 0, not %" PRId64, width_);
+    REQUIRE(height_ > 0, SHAPE, "the height is 0, but a window needs some input");
+    REQUIRE(width_ > 0, SHAPE, "the width is 0, but a window needs some input");
     const int64_t windows_y = SUM(DIV(MINUS(height_, 1), 2), 1);
     const int64_t windows_x = SUM(DIV(MINUS(width_, 1), 2), 1);
-    if ((status = opsmith_expect(call, GRAD, call->shapes[GRAD],
-            OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, INDICES, call->shapes[INDICES],
-            OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, channels_, height_, width_);
+    REQUIRE_SHAPE(GRAD, SHAPE(4, batch_, channels_, windows_y, windows_x));
+    REQUIRE_SHAPE(INDICES, SHAPE(4, batch_, channels_, windows_y, windows_x));
+    call->shapes[OUT] = SHAPE(4, batch_, channels_, height_, width_);
 
-    const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t points = PRODUCT(height_, width_);
-    const int64_t output_count = PRODUCT(planes, points);
     const int64_t grad_count = PRODUCT(batch_, channels_, windows_y, windows_x);
     const int64_t out_count = PRODUCT(batch_, channels_, height_, width_);
-    const int64_t largest_tensor = MOST(grad_count, grad_count, out_count);
+    const int64_t largest_tensor = MOST(grad_count, out_count);
     const int64_t window_reach = MOST(SUM(height_, 50), SUM(width_, 50));
-    const int64_t reach = MOST(largest_tensor, window_reach, 4096);
+    const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t windows = PRODUCT(windows_y, windows_x);
 
-    if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (output_count == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
+    const int64_t output_count = PRODUCT(planes, points);
+    /* There is nothing to write. */
+    if (output_count == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
+    if (call->on_cpu) {
         /* A work-item owns a band of points, so the order of its sums is fixed. */
         if (width_ <= 65536) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "bands_i32" : "bands_i64";
+            CHOOSE("bands", MOST(largest_tensor, window_reach, 4096));
             const int64_t band_size = MOST(LEAST(DIV(16384, width_), height_), 1);
             const int64_t bands = CEIL_DIV(height_, band_size);
             const int64_t tasks = PRODUCT(planes, bands);
@@ -111,71 +69,37 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(band_size, width_, 4), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(output_count, 4) >= 8388608;
-            opsmith_add_launch(call, narrow ? CPU_BANDS_I32 : CPU_BANDS_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                    OPSMITH_SIZES(band_size, bands, height_, points, width_, streaming, tasks,
-                    tasks_per_item, windows_x, windows_y));
+            LAUNCH(CPU_BANDS, CEIL_DIV(tasks, tasks_per_item), (GRAD, INDICES, OUT),
+                    (band_size, bands, height_, points, width_, streaming, tasks, tasks_per_item,
+                    windows_x, windows_y));
             return OPSMITH_OK;
         }
 
         /* Any size: one output at a time. */
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, 256), 4096);
-        opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
-                CEIL_DIV(output_count, tasks_per_item), OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(height_, output_count, tasks_per_item, width_, windows, windows_x,
-                windows_y));
+        CHOOSE("points", MOST(largest_tensor, window_reach, 4096));
+        const int64_t tasks = PRODUCT(planes, height_, width_);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 4096);
+        LAUNCH(CPU_POINTS, CEIL_DIV(tasks, tasks_per_item), (GRAD, INDICES, OUT),
+                (height_, tasks, tasks_per_item, width_, windows, windows_x, windows_y));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (output_count == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* Neighbouring threads write neighbouring outputs. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(output_count, 64), window_reach);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(output_count, 64),
-                    OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                    OPSMITH_SIZES(output_count, windows, windows_x, windows_y, height_,
-                    DIVISOR(height_), width_, DIVISOR(width_)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(output_count, 64),
-                    OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                    OPSMITH_SIZES(output_count, height_, width_, windows, windows_x, windows_y));
-        }
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (output_count == 0) {
-        call->variant = "empty";
+        const int64_t count = PRODUCT(planes, height_, width_);
+        CHOOSE("points", MOST(largest_tensor, SUM(count, 64), window_reach));
+        LAUNCH(FALLBACK_POINTS, CEIL_DIV(count, 64), (GRAD, INDICES, OUT),
+                (count, windows, windows_x, windows_y, DIVISOR(height_), DIVISOR(width_)));
         return OPSMITH_OK;
     }
 
     /* The taps are few enough to write out. */
     const int64_t bands = CEIL_DIV(height_, 8);
     const int64_t count = PRODUCT(planes, bands, width_);
-    const int64_t reach2 = MOST(largest_tensor, SUM(count, 256), window_reach);
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "columns_i32" : "columns_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(count, height_, points, windows, windows_x, windows_y, bands,
-                DIVISOR(bands), width_, DIVISOR(width_)));
-    } else {
-        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(bands, count, height_, points, width_, windows, windows_x,
-                windows_y));
-    }
+    CHOOSE("columns", MOST(largest_tensor, SUM(count, 256), window_reach));
+    LAUNCH(GPU_COLUMNS, CEIL_DIV(count, 256), (GRAD, INDICES, OUT),
+            (count, height_, points, windows, windows_x, windows_y, DIVISOR(bands),
+            DIVISOR(width_)));
     return OPSMITH_OK;
 }
 
@@ -184,17 +108,15 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "max_pool_grad",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 2,
-    .replaces_input = 0,
-    .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 8,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -14,6 +14,19 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -31,210 +44,121 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void stream_copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
+#endif  // READ_BEFORE
+
 // Adds the gradients of the windows over a band of points, in order, and writes it once.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void max_pool_3x3_grad_cpu_bands_i32(
+void AT_WIDTH(max_pool_3x3_grad_cpu_bands)(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const int band_size, const int bands, const int height, const int points, const int slab,
-    const int streaming, const int tasks, const int tasks_per_item, const int windows_x,
-    const int windows_y)
+    const index_t band_size, const index_t bands, const index_t height, const index_t points,
+    const index_t slab, const index_t streaming, const index_t tasks, const index_t tasks_per_item,
+    const index_t windows_x, const index_t windows_y)
 {
     grad += grad_start;
     indices += indices_start;
     out += out_start;
 
     float totals[65544];  // the points of the largest band
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int plane = task / bands;
-        const int band = task - plane * bands;
-        const int top = band * band_size;
-        const int rows = min(height - top, band_size);
-        const int size = rows * slab;
-        for (int n = 0; n < size; ++n) {
-            totals[n] = 0;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t plane = task / bands;
+        const index_t band = task - plane * bands;
+        const index_t top = band * band_size;
+        const index_t rows = min(height - top, band_size);
+        const index_t start = top * slab, size = rows * slab;
+        for (index_t n = 0; n < size; ++n) {
+            totals[n] = 0.0f;
         }
-        const int end = (plane * windows_y + min((top + rows) / 2 + 1, windows_y)) * windows_x;
-        const int start = top * slab;
-        const int begin = (plane * windows_y + (max(top - 1, 0) + 1) / 2) * windows_x;
+        const index_t begin = (plane * windows_y + (max(top - 1, (index_t)0) + 1) / 2) * windows_x;
+        const index_t end = (plane * windows_y + min((top + rows) / 2 + 1, windows_y)) * windows_x;
         #pragma unroll 4
-        for (int n = begin; n < end; ++n) {
+        for (index_t n = begin; n < end; ++n) {
             const ulong place = (ulong)indices[n] - start;
             if (place < (ulong)size) {
                 totals[place] += grad[n];
             }
         }
-        const int output = plane * points + start;
+        const index_t output = plane * points + start;
         if (streaming) {
-            stream_private_f32(&out[output], totals, size);
+            stream_copy_f32_private(&out[output], totals, size);
         } else {
-            copy_private_f32(&out[output], totals, size);
-        }
-    }
-}
-
-// Adds the gradients of the windows over a band of points, in order, and writes it once.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void max_pool_3x3_grad_cpu_bands_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global float *restrict out, const ulong out_start,
-    const long band_size, const long bands, const long height, const long points, const long slab,
-    const long streaming, const long tasks, const long tasks_per_item, const long windows_x,
-    const long windows_y)
-{
-    grad += grad_start;
-    indices += indices_start;
-    out += out_start;
-
-    float totals[65544];  // the points of the largest band
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long plane = task / bands;
-        const long band = task - plane * bands;
-        const long top = band * band_size;
-        const long rows = min(height - top, band_size);
-        const long size = rows * slab;
-        for (long n = 0; n < size; ++n) {
-            totals[n] = 0;
-        }
-        const long end = (plane * windows_y + min((top + rows) / 2 + 1, windows_y)) * windows_x;
-        const long start = top * slab;
-        const long begin = (plane * windows_y + (max(top - 1, 0L) + 1) / 2) * windows_x;
-        #pragma unroll 4
-        for (long n = begin; n < end; ++n) {
-            const ulong place = (ulong)indices[n] - start;
-            if (place < (ulong)size) {
-                totals[place] += grad[n];
-            }
-        }
-        const long output = plane * points + start;
-        if (streaming) {
-            stream_private_f32(&out[output], totals, size);
-        } else {
-            copy_private_f32(&out[output], totals, size);
+            copy_f32_private(&out[output], totals, size);
         }
     }
 }
 
 // Sums the windows that hold each point.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void max_pool_3x3_grad_cpu_points_i32(
+void AT_WIDTH(max_pool_3x3_grad_cpu_points)(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const int height, const int tasks, const int tasks_per_item, const int width, const int windows,
-    const int windows_x, const int windows_y)
+    const index_t height, const index_t tasks, const index_t tasks_per_item, const index_t width,
+    const index_t windows, const index_t windows_x, const index_t windows_y)
 {
     grad += grad_start;
     indices += indices_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        float total = 0;
-        const int y_flat = task / width;
-        const int plane = y_flat / height;
-        const int y = y_flat - plane * height;
-        const int padded_y = y + 1;
-        const int last_y = padded_y / 2;
-        const int phase_y = padded_y - last_y * 2;
-        const int hits_y = (3 - phase_y + 1) / 2;
-        const int skipped_y = max(last_y - (windows_y - 1), 0);
-        const int count_y = min(hits_y, last_y + 1) - skipped_y;
-        const int first_y = last_y - skipped_y;
-        const int x = task - y_flat * width;
-        const int padded_x = x + 1;
-        const int last_x = padded_x / 2;
-        const int phase_x = padded_x - last_x * 2;
-        const int hits_x = (3 - phase_x + 1) / 2;
-        const int skipped_x = max(last_x - (windows_x - 1), 0);
-        const int count_x = min(hits_x, last_x + 1) - skipped_x;
-        const int first_x = last_x - skipped_x;
-        const int point = y * width + x;
-        for (int ny = 0; ny < count_y; ++ny) {
-            for (int nx = 0; nx < count_x; ++nx) {
-                const int place = (first_y - ny) * windows_x + (first_x - nx);
-                const float value = grad[plane * windows + place];
-                const long winner = indices[plane * windows + place];
-                total += winner == point ? value : 0.0f;
-            }
-        }
-        out[task] = total;
-    }
-}
-
-// Sums the windows that hold each point.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void max_pool_3x3_grad_cpu_points_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global float *restrict out, const ulong out_start,
-    const long height, const long tasks, const long tasks_per_item, const long width,
-    const long windows, const long windows_x, const long windows_y)
-{
-    grad += grad_start;
-    indices += indices_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        float total = 0;
-        const long y_flat = task / width;
-        const long plane = y_flat / height;
-        const long y = y_flat - plane * height;
-        const long padded_y = y + 1;
-        const long last_y = padded_y / 2;
-        const long phase_y = padded_y - last_y * 2;
-        const long hits_y = (3 - phase_y + 1) / 2;
-        const long skipped_y = max(last_y - (windows_y - 1), 0L);
-        const long count_y = min(hits_y, last_y + 1) - skipped_y;
-        const long first_y = last_y - skipped_y;
-        const long x = task - y_flat * width;
-        const long padded_x = x + 1;
-        const long last_x = padded_x / 2;
-        const long phase_x = padded_x - last_x * 2;
-        const long hits_x = (3 - phase_x + 1) / 2;
-        const long skipped_x = max(last_x - (windows_x - 1), 0L);
-        const long count_x = min(hits_x, last_x + 1) - skipped_x;
-        const long first_x = last_x - skipped_x;
-        const long point = y * width + x;
-        for (long ny = 0; ny < count_y; ++ny) {
-            for (long nx = 0; nx < count_x; ++nx) {
-                const long place = (first_y - ny) * windows_x + (first_x - nx);
-                const float value = grad[plane * windows + place];
-                const long winner = indices[plane * windows + place];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t y_flat = task / width;
+        const index_t plane = y_flat / height;
+        const index_t y = y_flat - plane * height;
+        const index_t x = task - y_flat * width;
+        const index_t point = y * width + x;
+        float total = 0.0f;
+        const index_t padded_y = y + 1;
+        const index_t last_y = padded_y / 2;
+        const index_t phase_y = padded_y - last_y * 2;
+        const index_t hits_y = (4 - phase_y) / 2;
+        const index_t skipped_y = max(last_y - (windows_y - 1), (index_t)0);
+        const index_t count_y = min(hits_y, last_y + 1) - skipped_y;
+        const index_t padded_x = x + 1;
+        const index_t last_x = padded_x / 2;
+        const index_t phase_x = padded_x - last_x * 2;
+        const index_t hits_x = (4 - phase_x) / 2;
+        const index_t skipped_x = max(last_x - (windows_x - 1), (index_t)0);
+        const index_t count_x = min(hits_x, last_x + 1) - skipped_x;
+        const index_t first_y = last_y - skipped_y;
+        const index_t first_x = last_x - skipped_x;
+        for (index_t ny = 0; ny < count_y; ++ny) {
+            for (index_t nx = 0; nx < count_x; ++nx) {
+                const index_t offset = plane * windows + (first_y - ny) * windows_x + first_x - nx;
+                const float value = grad[offset];
+                const long winner = indices[offset];
                 total += winner == point ? value : 0.0f;
             }
         }
@@ -244,60 +168,65 @@ void max_pool_3x3_grad_cpu_points_i64(
 
 #else  // SCHEDULE_CPU
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
 #ifndef SCHEDULE_FALLBACK
 
 // Sums the windows over a column of 8 points, reading each once. Missing ones are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void max_pool_3x3_grad_gpu_columns_i32(
+void AT_WIDTH(max_pool_3x3_grad_gpu_columns)(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const int count, const int height, const int points, const int windows, const int windows_x,
-    const int windows_y, const int bands, const int bands_magic, const int bands_shift,
-    const int width, const int width_magic, const int width_shift)
+    const index_t count, const index_t height, const index_t points, const index_t windows,
+    const index_t windows_x, const index_t windows_y, const index_t bands,
+    const index_t bands_magic, const index_t width, const index_t width_magic)
 {
     grad += grad_start;
     indices += indices_start;
     out += out_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
     float totals[8] = {0};
-    const int band_flat = divide(i, width_magic, width_shift);
-    const int x = i - band_flat * width;
-    const int padded_x = x + 1;
-    const int last_x = padded_x / 2;
-    const int phase_x = padded_x - last_x * 2;
-    const int plane = divide(band_flat, bands_magic, bands_shift);
-    const int band = band_flat - plane * bands;
-    const int first_line = band * 4;
-    const int top = band * 8;
+    const index_t band_flat = divide_by(i, width, width_magic);
+    const index_t plane = divide_by(band_flat, bands, bands_magic);
+    const index_t band = band_flat - plane * bands;
+    const index_t x = i - band_flat * width;
+    const index_t padded_x = x + 1;
+    const index_t last_x = padded_x / 2;
+    const index_t phase_x = padded_x - last_x * 2;
+    const index_t top = band * 8;
     #pragma unroll
     for (int line = 0; line < 5; ++line) {
-        const int line_y = first_line + line;
+        const index_t window_y = band * 4 + line;
         #pragma unroll
-        for (int nx = 0; nx < 2; ++nx) {
-            const int tap_x = phase_x + nx * 2;
-            const int window_x = last_x - nx;
-            const bool exists = line_y < windows_y && tap_x < 3 && window_x >= 0
+        for (index_t nx = 0; nx < 2; ++nx) {
+            const index_t tap_x = phase_x + nx * 2;
+            const index_t window_x = last_x - nx;
+            const bool exists = window_y < windows_y && tap_x < 3 && window_x >= 0
                     && window_x < windows_x;
+            const float value = exists
+                    ? grad[plane * windows + window_y * windows_x + window_x] : 0.0f;
+            const long winner = exists
+                    ? indices[plane * windows + window_y * windows_x + window_x] : 0;
             #pragma unroll
             for (int row = 0; row < 8; ++row) {
-                const int reach = row - line * 2 + 1;
-                if (reach >= 0 && reach < 3) {
-                    const float value = exists
-                            ? grad[plane * windows + line_y * windows_x + window_x] : 0;
-                    const long winner = exists
-                            ? indices[plane * windows + line_y * windows_x + window_x] : 0;
-                    totals[row] += winner == (top + row) * width + x ? value : 0;
+                const int gap = row - line * 2 + 1;
+                if (gap >= 0 && gap < 3) {
+                    totals[row] += winner == (top + row) * width + x ? value : 0.0f;
                 }
             }
         }
@@ -305,168 +234,62 @@ void max_pool_3x3_grad_gpu_columns_i32(
     #pragma unroll
     for (int row = 0; row < 8; ++row) {
         if (top + row < height) {
-            const int output = plane * points + (top + row) * width + x;
-            out[output] = totals[row];
+            out[plane * points + (top + row) * width + x] = totals[row];
         }
     }
 }
 
-// Sums the windows over a column of 8 points, reading each once. Missing ones are masked.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void max_pool_3x3_grad_gpu_columns_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global float *restrict out, const ulong out_start,
-    const long bands, const long count, const long height, const long points, const long width,
-    const long windows, const long windows_x, const long windows_y)
-{
-    grad += grad_start;
-    indices += indices_start;
-    out += out_start;
+#endif  // SCHEDULE_FALLBACK
 
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    float totals[8] = {0};
-    const long band_flat = i / width;
-    const long x = i - band_flat * width;
-    const long padded_x = x + 1;
-    const long last_x = padded_x / 2;
-    const long phase_x = padded_x - last_x * 2;
-    const long plane = band_flat / bands;
-    const long band = band_flat - plane * bands;
-    const long first_line = band * 4;
-    const long top = band * 8;
-    #pragma unroll
-    for (long line = 0; line < 5; ++line) {
-        const long line_y = first_line + line;
-        #pragma unroll
-        for (long nx = 0; nx < 2; ++nx) {
-            const long tap_x = phase_x + nx * 2;
-            const long window_x = last_x - nx;
-            const bool exists = line_y < windows_y && tap_x < 3 && window_x >= 0
-                    && window_x < windows_x;
-            #pragma unroll
-            for (long row = 0; row < 8; ++row) {
-                const long reach = row - line * 2 + 1;
-                if (reach >= 0 && reach < 3) {
-                    const float value = exists
-                            ? grad[plane * windows + line_y * windows_x + window_x] : 0;
-                    const long winner = exists
-                            ? indices[plane * windows + line_y * windows_x + window_x] : 0;
-                    totals[row] += winner == (top + row) * width + x ? value : 0;
-                }
-            }
-        }
-    }
-    #pragma unroll
-    for (long row = 0; row < 8; ++row) {
-        if (top + row < height) {
-            const long output = plane * points + (top + row) * width + x;
-            out[output] = totals[row];
-        }
-    }
-}
+#ifdef SCHEDULE_FALLBACK
 
-#else  // SCHEDULE_FALLBACK
-
-// Sums the windows that hold each point.
+// Sums the windows that hold one point.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void max_pool_3x3_grad_fallback_points_i32(
+void AT_WIDTH(max_pool_3x3_grad_fallback_points)(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const int count, const int windows, const int windows_x, const int windows_y, const int height,
-    const int height_magic, const int height_shift, const int width, const int width_magic,
-    const int width_shift)
+    const index_t count, const index_t windows, const index_t windows_x, const index_t windows_y,
+    const index_t height, const index_t height_magic, const index_t width,
+    const index_t width_magic)
 {
     grad += grad_start;
     indices += indices_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 64 + get_local_id(0);
+    const index_t first = (index_t)get_group_id(0) * 64 + get_local_id(0);
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 32;
+        const index_t i = first + n * 32;
         if (i < count) {
-            float total = 0;
-            const int y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(y_flat, height_magic, height_shift);
-            const int y = y_flat - plane * height;
-            const int padded_y = y + 1;
-            const int last_y = padded_y / 2;
-            const int phase_y = padded_y - last_y * 2;
-            const int hits_y = (3 - phase_y + 1) / 2;
-            const int skipped_y = max(last_y - (windows_y - 1), 0);
-            const int count_y = min(hits_y, last_y + 1) - skipped_y;
-            const int first_y = last_y - skipped_y;
-            const int x = i - y_flat * width;
-            const int padded_x = x + 1;
-            const int last_x = padded_x / 2;
-            const int phase_x = padded_x - last_x * 2;
-            const int hits_x = (3 - phase_x + 1) / 2;
-            const int skipped_x = max(last_x - (windows_x - 1), 0);
-            const int count_x = min(hits_x, last_x + 1) - skipped_x;
-            const int first_x = last_x - skipped_x;
-            const int point = y * width + x;
-            for (int ny = 0; ny < count_y; ++ny) {
-                for (int nx = 0; nx < count_x; ++nx) {
-                    const int place = (first_y - ny) * windows_x + (first_x - nx);
-                    const float value = grad[plane * windows + place];
-                    const long winner = indices[plane * windows + place];
-                    total += winner == point ? value : 0.0f;
-                }
-            }
-            out[i] = total;
-        }
-    }
-}
-
-// Sums the windows that hold each point.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void max_pool_3x3_grad_fallback_points_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global float *restrict out, const ulong out_start,
-    const long count, const long height, const long width, const long windows, const long windows_x,
-    const long windows_y)
-{
-    grad += grad_start;
-    indices += indices_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 64 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            float total = 0;
-            const long y_flat = i / width;
-            const long plane = y_flat / height;
-            const long y = y_flat - plane * height;
-            const long padded_y = y + 1;
-            const long last_y = padded_y / 2;
-            const long phase_y = padded_y - last_y * 2;
-            const long hits_y = (3 - phase_y + 1) / 2;
-            const long skipped_y = max(last_y - (windows_y - 1), 0L);
-            const long count_y = min(hits_y, last_y + 1) - skipped_y;
-            const long first_y = last_y - skipped_y;
-            const long x = i - y_flat * width;
-            const long padded_x = x + 1;
-            const long last_x = padded_x / 2;
-            const long phase_x = padded_x - last_x * 2;
-            const long hits_x = (3 - phase_x + 1) / 2;
-            const long skipped_x = max(last_x - (windows_x - 1), 0L);
-            const long count_x = min(hits_x, last_x + 1) - skipped_x;
-            const long first_x = last_x - skipped_x;
-            const long point = y * width + x;
-            for (long ny = 0; ny < count_y; ++ny) {
-                for (long nx = 0; nx < count_x; ++nx) {
-                    const long place = (first_y - ny) * windows_x + (first_x - nx);
-                    const float value = grad[plane * windows + place];
-                    const long winner = indices[plane * windows + place];
-                    total += winner == point ? value : 0.0f;
+            const index_t y_flat = divide_by(i, width, width_magic);
+            const index_t plane = divide_by(y_flat, height, height_magic);
+            const index_t y = y_flat - plane * height;
+            const index_t x = i - y_flat * width;
+            const index_t point = y * width + x;
+            float total = 0.0f;
+            const index_t padded_y = y + 1;
+            const index_t last_y = padded_y / 2;
+            const index_t phase_y = padded_y - last_y * 2;
+            const index_t hits_y = (4 - phase_y) / 2;
+            const index_t skipped_y = max(last_y - (windows_y - 1), (index_t)0);
+            const index_t count_y = min(hits_y, last_y + 1) - skipped_y;
+            const index_t padded_x = x + 1;
+            const index_t last_x = padded_x / 2;
+            const index_t phase_x = padded_x - last_x * 2;
+            const index_t hits_x = (4 - phase_x) / 2;
+            const index_t skipped_x = max(last_x - (windows_x - 1), (index_t)0);
+            const index_t count_x = min(hits_x, last_x + 1) - skipped_x;
+            const index_t first_y = last_y - skipped_y;
+            const index_t first_x = last_x - skipped_x;
+            for (index_t ny = 0; ny < count_y; ++ny) {
+                for (index_t nx = 0; nx < count_x; ++nx) {
+                    const index_t offset =
+                            plane * windows + (first_y - ny) * windows_x + first_x - nx;
+                    const float value = grad[offset];
+                    const long winner = indices[offset];
+                    const float whole = value;
+                    total += winner == point ? whole : 0.0f;
                 }
             }
             out[i] = total;

@@ -13,34 +13,25 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="max_pool_3x3_grad",
     summary="max_pool_grad in nchw, 3x3 window, strides 2x2, pads 1",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("grad", "float32", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("grad", "float32", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "float32", 4),),
     values=("height", "width"),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (2, 2), "width": (2, 3)},
     group_size=256,
 )
 GRAD, INDICES, OUT = range(3)
 
-CPU_BANDS_I32 = Function("max_pool_3x3_grad_cpu_bands_i32", 1, 32)
-CPU_BANDS_I64 = Function("max_pool_3x3_grad_cpu_bands_i64", 1, 64)
-CPU_POINTS_I32 = Function("max_pool_3x3_grad_cpu_points_i32", 1, 32)
-CPU_POINTS_I64 = Function("max_pool_3x3_grad_cpu_points_i64", 1, 64)
-GPU_COLUMNS_I32 = Function("max_pool_3x3_grad_gpu_columns_i32", 256, 32)
-GPU_COLUMNS_I64 = Function("max_pool_3x3_grad_gpu_columns_i64", 256, 64)
-FALLBACK_POINTS_I32 = Function("max_pool_3x3_grad_fallback_points_i32", 32, 32)
-FALLBACK_POINTS_I64 = Function("max_pool_3x3_grad_fallback_points_i64", 32, 64)
+CPU_BANDS = twins("max_pool_3x3_grad_cpu_bands", group_size=1)
+CPU_POINTS = twins("max_pool_3x3_grad_cpu_points", group_size=1)
+GPU_COLUMNS = twins("max_pool_3x3_grad_gpu_columns", group_size=256)
+FALLBACK_POINTS = twins("max_pool_3x3_grad_fallback_points", group_size=32)
 
 
 def plan(call):
@@ -48,7 +39,6 @@ def plan(call):
     batch_, channels_, _, _ = call.extents(GRAD, rank=4)
     height_ = call.integer("height")
     width_ = call.integer("width")
-    narrow_limit = call.narrow_limit
     if height_ < 0:
         raise ValueError(f"height must be at least 0, not {height_}")
     if width_ < 0:
@@ -63,106 +53,58 @@ def plan(call):
     call.expect(INDICES, (batch_, channels_, windows_y, windows_x))
     call.output((batch_, channels_, height_, width_))
 
-    planes = batch_ * channels_
     points = height_ * width_
-    output_count = planes * points
     grad_count = batch_ * channels_ * windows_y * windows_x
     out_count = batch_ * channels_ * height_ * width_
-    largest_tensor = max(grad_count, grad_count, out_count)
+    largest_tensor = max(grad_count, out_count)
     window_reach = max(height_ + 50, width_ + 50)
-    reach = max(largest_tensor, window_reach, 4096)
+    planes = batch_ * channels_
     windows = windows_y * windows_x
 
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if output_count == 0:
-            call.variant = "empty"
-            return
+    output_count = planes * points
+    # There is nothing to write.
+    if output_count == 0:
+        call.variant = "empty"
+        return
 
+    if call.schedule == "cpu":
         # A work-item owns a band of points, so the order of its sums is fixed.
         if width_ <= 65536:
-            narrow = reach <= narrow_limit
-            call.variant = "bands_i32" if narrow else "bands_i64"
+            call.choose("bands", reach=max(largest_tensor, window_reach, 4096))
             band_size = max(min(16384 // width_, height_), 1)
             bands = ceil_div(height_, band_size)
             tasks = planes * bands
             worthwhile_tasks = ceil_div(16384, max(band_size * width_ * 4, 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             streaming = output_count * 4 >= 8388608
-            call.launch(
-                CPU_BANDS_I32 if narrow else CPU_BANDS_I64,
-                ceil_div(tasks, tasks_per_item),
-                (GRAD, INDICES, OUT),
-                (band_size, bands, height_, points, width_, streaming, tasks, tasks_per_item,
-                        windows_x, windows_y),
-            )
+            call.launch(CPU_BANDS, ceil_div(tasks, tasks_per_item), (GRAD, INDICES, OUT),
+                    (band_size, bands, height_, points, width_, streaming, tasks, tasks_per_item,
+                    windows_x, windows_y))
             return
 
         # Any size: one output at a time.
-        narrow = reach <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        tasks_per_item = max(ceil_div(output_count, 256), 4096)
-        call.launch(
-            CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
-            ceil_div(output_count, tasks_per_item),
-            (GRAD, INDICES, OUT),
-            (height_, output_count, tasks_per_item, width_, windows, windows_x, windows_y),
-        )
+        call.choose("points", reach=max(largest_tensor, window_reach, 4096))
+        tasks = planes * height_ * width_
+        tasks_per_item = max(ceil_div(tasks, 256), 4096)
+        call.launch(CPU_POINTS, ceil_div(tasks, tasks_per_item), (GRAD, INDICES, OUT),
+                (height_, tasks, tasks_per_item, width_, windows, windows_x, windows_y))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if output_count == 0:
-            call.variant = "empty"
-            return
-
         # Neighbouring threads write neighbouring outputs.
-        reach2 = max(largest_tensor, output_count + 64, window_reach)
-        narrow = reach2 <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_POINTS_I32,
-                ceil_div(output_count, 64),
-                (GRAD, INDICES, OUT),
-                (output_count, windows, windows_x, windows_y, height_, *divisor_constants(height_),
-                        width_, *divisor_constants(width_)),
-            )
-        else:
-            call.launch(
-                FALLBACK_POINTS_I64,
-                ceil_div(output_count, 64),
-                (GRAD, INDICES, OUT),
-                (output_count, height_, width_, windows, windows_x, windows_y),
-            )
-        return
-
-    # There is nothing to write.
-    if output_count == 0:
-        call.variant = "empty"
+        count = planes * height_ * width_
+        call.choose("points", reach=max(largest_tensor, count + 64, window_reach))
+        call.launch(FALLBACK_POINTS, ceil_div(count, 64), (GRAD, INDICES, OUT),
+                (count, windows, windows_x, windows_y, *as_divisor(height_), *as_divisor(width_)))
         return
 
     # The taps are few enough to write out.
     bands = ceil_div(height_, 8)
     count = planes * bands * width_
-    reach2 = max(largest_tensor, count + 256, window_reach)
-    narrow = reach2 <= narrow_limit
-    call.variant = "columns_i32" if narrow else "columns_i64"
-    if narrow:
-        call.launch(
-            GPU_COLUMNS_I32,
-            ceil_div(count, 256),
-            (GRAD, INDICES, OUT),
-            (count, height_, points, windows, windows_x, windows_y, bands,
-                    *divisor_constants(bands), width_, *divisor_constants(width_)),
-        )
-    else:
-        call.launch(
-            GPU_COLUMNS_I64,
-            ceil_div(count, 256),
-            (GRAD, INDICES, OUT),
-            (bands, count, height_, points, width_, windows, windows_x, windows_y),
-        )
+    call.choose("columns", reach=max(largest_tensor, count + 256, window_reach))
+    call.launch(GPU_COLUMNS, ceil_div(count, 256), (GRAD, INDICES, OUT),
+            (count, height_, points, windows, windows_x, windows_y, *as_divisor(bands),
+            *as_divisor(width_)))
 
 
 def load(queue, schedule=None, source=None):

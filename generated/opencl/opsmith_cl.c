@@ -157,10 +157,21 @@ static int build(kernel_t *kernel, cl_context context, const opsmith_options *op
     const char *const *lines = kernel->call.stub->lines;
     cl_uint count = 0;
     cl_int error;
-    while (lines[count]) {
-        ++count;
+    int has_widths = 0;
+    for (; lines[count]; ++count) {
+        has_widths |= strstr(lines[count], "INDEX_BITS") != NULL;
     }
-    kernel->program = clCreateProgramWithSource(context, count, (const char **)lines, NULL, &error);
+    /* A source that has both widths is read once for each. */
+    const char **twice = malloc((2 * count + 1) * sizeof *twice);
+    if (!twice) {
+        return out_of_memory(kernel);
+    }
+    memcpy(twice, lines, count * sizeof *twice);
+    twice[count] = "#undef INDEX_BITS\n#define INDEX_BITS 64\n";
+    memcpy(twice + count + 1, lines, count * sizeof *twice);
+    kernel->program = clCreateProgramWithSource(context, has_widths ? 2 * count + 1 : count, twice,
+            NULL, &error);
+    free(twice);
     if (!kernel->program) {
         return failed(kernel, "clCreateProgramWithSource", error);
     }
@@ -176,13 +187,19 @@ static int build(kernel_t *kernel, cl_context context, const opsmith_options *op
 static int check_fit(kernel_t *kernel)
 {
     const opsmith_stub *stub = kernel->call.stub;
+    const int schedule = kernel->call.on_cpu ? OPSMITH_IN_CPU
+            : kernel->call.falls_back ? OPSMITH_IN_FALLBACK
+            : OPSMITH_IN_GPU;
     for (int n = 0; n < stub->function_count; ++n) {
         const opsmith_function *function = &stub->functions[n];
+        if (!function->symbol || function->schedule != schedule) {
+            continue;
+        }
         size_t most_items = 0;
         cl_ulong local_bytes = 0;
         const cl_kernel made = clCreateKernel(kernel->program, function->symbol, NULL);
         if (!made) {
-            continue; /* it is another schedule's */
+            continue; /* `prepare` says why, if a call needs it */
         }
         kernel->functions[n].kernel = made;
         TRY(clGetKernelWorkGroupInfo, made, kernel->device, CL_KERNEL_WORK_GROUP_SIZE,

@@ -66,7 +66,8 @@ int opsmith_cl_is_fused(const char *name);
 const opsmith_cl_op *opsmith_cl_find_onnx(const opsmith_onnx_node *node);
 
 /* Fills in the op's `value_count` values for a node. */
-int opsmith_cl_node_values(const opsmith_cl_op *op, const opsmith_onnx_node *node, int64_t *values);
+int opsmith_cl_node_values(const opsmith_cl_op *op, const opsmith_onnx_node *node,
+        int64_t *values);
 
 opsmith_info opsmith_cl_info(const opsmith_cl_op *op);
 
@@ -94,17 +95,20 @@ int opsmith_cl_query(opsmith_cl_kernel *kernel, const opsmith_cl_tensor *inputs,
         const int64_t *values, opsmith_shape *output_shapes, size_t *workspace_bytes);
 
 /* Only enqueues: it never waits or allocates device memory. A refused call writes nothing. */
-int opsmith_cl_run(opsmith_cl_kernel *kernel, cl_command_queue queue, const opsmith_cl_tensor *inputs,
-        const opsmith_cl_tensor *outputs, const int64_t *values, opsmith_cl_buffer workspace);
+int opsmith_cl_run(opsmith_cl_kernel *kernel, cl_command_queue queue,
+        const opsmith_cl_tensor *inputs, const opsmith_cl_tensor *outputs,
+        const int64_t *values, opsmith_cl_buffer workspace);
 int opsmith_cl_run_with(opsmith_cl_kernel *kernel, cl_command_queue queue,
-        const opsmith_cl_tensor *inputs, const opsmith_cl_tensor *outputs, const int64_t *values,
-        opsmith_cl_buffer workspace, const opsmith_cl_run_options *options);
+        const opsmith_cl_tensor *inputs, const opsmith_cl_tensor *outputs,
+        const int64_t *values, opsmith_cl_buffer workspace, const opsmith_cl_run_options *options);
 
 /* Waits, and reports a bad index in the last run that used this workspace, if it had no flag. */
-int opsmith_cl_check(opsmith_cl_kernel *kernel, cl_command_queue queue, opsmith_cl_buffer workspace);
+int opsmith_cl_check(opsmith_cl_kernel *kernel, cl_command_queue queue,
+        opsmith_cl_buffer workspace);
 
 /* Waits, reports a bad index in any run that was given this flag, and clears it. Any handle serves. */
-int opsmith_cl_check_flag(opsmith_cl_kernel *kernel, cl_command_queue queue, opsmith_cl_buffer flag);
+int opsmith_cl_check_flag(opsmith_cl_kernel *kernel,
+        cl_command_queue queue, opsmith_cl_buffer flag);
 
 void opsmith_cl_destroy(opsmith_cl_kernel *kernel);
 

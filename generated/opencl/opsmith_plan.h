@@ -20,17 +20,21 @@
 /* A launch names each buffer by its slot: the inputs, the outputs, the flag, then scratch. */
 enum { OPSMITH_BAD_INDEX = OPSMITH_MAX_TENSORS, OPSMITH_FIRST_SCRATCH };
 
-/* A launch's buffers and its sizes. */
-#define OPSMITH_BUFFERS(...) OPSMITH_LIST(int, __VA_ARGS__)
-#define OPSMITH_SIZES(...) OPSMITH_LIST(int64_t, __VA_ARGS__)
-/* Two sizes: the multiplier and the shift with which a kernel divides. */
-#define DIVISOR(n) opsmith_reciprocal(n), opsmith_ceil_log2(n)
-
+/* A stub's table has two places for each kernel: at 32 bits, then at 64. Either may be empty. */
 typedef struct {
-    const char *symbol;
-    int group_size, width;
+    const char *symbol; /* or NULL */
+    int schedule, group_size, width;
     const char *extension; /* or NULL */
 } opsmith_function;
+
+enum { OPSMITH_IN_CPU, OPSMITH_IN_GPU, OPSMITH_IN_FALLBACK };
+
+#define OPSMITH_PLACE(kernel, width) (2 * (kernel) + ((width) == 64))
+#define FUNCTION(kernel, symbol, schedule, group_size, width, extension) \
+    [OPSMITH_PLACE(kernel, width)] = {symbol, OPSMITH_IN_##schedule, group_size, width, extension}
+#define TWINS(kernel, stem, schedule, group_size) \
+    [OPSMITH_PLACE(kernel, 32)] = {stem "_i32", OPSMITH_IN_##schedule, group_size, 32, NULL}, \
+    [OPSMITH_PLACE(kernel, 64)] = {stem "_i64", OPSMITH_IN_##schedule, group_size, 64, NULL}
 
 typedef struct {
     int function, buffer_count, size_count;
@@ -59,6 +63,7 @@ typedef struct opsmith_stub {
     const char *const *lines; /* the kernel source, ending in NULL */
     const opsmith_cubin *cubins; /* in place of `lines`, ending in a NULL image */
     const struct native_code *code; /* in place of either, on the native backend */
+    const int *entry_of; /* for each function, its place in `code` */
     int (*plan)(opsmith_call *call);
 } opsmith_stub;
 
@@ -74,6 +79,7 @@ struct opsmith_call {
 
     int overflowed;
     const char *variant;
+    int width; /* of the variant's offsets, in bits */
     int has_view[OPSMITH_MAX_TENSORS];
     opsmith_shape views[OPSMITH_MAX_TENSORS];
     int scratch_count, scratch_sizes[OPSMITH_MAX_BUFFERS];
@@ -179,14 +185,20 @@ static inline int opsmith_scratch(opsmith_call *call, int64_t count, int64_t siz
     return OPSMITH_FIRST_SCRATCH + call->scratch_count++;
 }
 
-static inline void opsmith_add_launch(opsmith_call *call, int function, int64_t groups,
+static inline void opsmith_choose(opsmith_call *call, int width, const char *narrow, const char *wide)
+{
+    call->width = width;
+    call->variant = width == 32 ? narrow : wide;
+}
+
+static inline void opsmith_add_launch(opsmith_call *call, int kernel, int64_t groups,
         const int *buffers, int buffer_count, const int64_t *sizes, int size_count)
 {
     if (groups <= 0) {
         return;
     }
     opsmith_launch *launch = &call->launches[call->launch_count++];
-    launch->function = function;
+    launch->function = OPSMITH_PLACE(kernel, call->width);
     launch->groups = groups;
     launch->buffer_count = buffer_count;
     launch->size_count = size_count;
@@ -195,5 +207,49 @@ static inline void opsmith_add_launch(opsmith_call *call, int function, int64_t 
         launch->sizes[n] = sizes[n];
     }
 }
+
+/* The words of a `plan` function. They need `call` to be in scope. */
+
+#define EXTENT(slot, dim) call->shapes[slot].extents[dim]
+#define SHAPE_TEXT(shape) (opsmith_text[]){opsmith_shape_text(shape)}[0].text
+
+/* These three return from `plan` if the call is to be refused. */
+#define REQUIRE(test, error, ...) \
+    do { \
+        if (!(test)) { \
+            return opsmith_refuse(call, OPSMITH_ERROR_##error, __VA_ARGS__); \
+        } \
+    } while (0)
+#define REQUIRE_RANK(slot, wanted) \
+    do { \
+        if (call->shapes[slot].rank != (wanted)) { \
+            return opsmith_wrong_rank(call, slot, wanted); \
+        } \
+    } while (0)
+#define REQUIRE_SHAPE(slot, wanted) \
+    do { \
+        const int refusal = opsmith_expect(call, slot, call->shapes[slot], wanted); \
+        if (refusal) { \
+            return refusal; \
+        } \
+    } while (0)
+
+/* Takes a variant: at 32 bits if `reach`, its largest offset or counter, fits them, else at 64. */
+#define CHOOSE(variant, reach) CHOOSE_AT(variant, (reach) <= call->narrow_limit ? 32 : 64)
+#define CHOOSE_AT(variant, width) opsmith_choose(call, width, variant "_i32", variant "_i64")
+
+/* The slot of a new array: of elements of `size` bytes, or of offsets of the chosen width. */
+#define SCRATCH(count, size) opsmith_scratch(call, count, size)
+#define SCRATCH_OFFSETS(count) SCRATCH(count, call->width / 8)
+
+/* `buffers` and `sizes` are lists in brackets. The leading 0 lets `sizes` be empty. */
+#define LAUNCH(kernel, groups, buffers, sizes) \
+    opsmith_add_launch(call, kernel, groups, OPSMITH_BUFFERS buffers, OPSMITH_SIZES sizes)
+#define OPSMITH_BUFFERS(...) OPSMITH_LIST(int, __VA_ARGS__)
+#define OPSMITH_SIZES(...) (const int64_t[]){0, __VA_ARGS__} + 1, \
+    (int)(sizeof((const int64_t[]){0, __VA_ARGS__}) / sizeof(int64_t)) - 1
+
+/* The two sizes with which a kernel divides. */
+#define DIVISOR(n) n, opsmith_reciprocal(n)
 
 #endif

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, UPDATES, OUT };
+enum { DATA, INDICES, UPDATES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "float32", 4},
@@ -17,105 +17,44 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    CPU_COPY_I32,
-    CPU_COPY_I64,
-    CPU_HASH_I32,
-    CPU_APPLY_I32,
-    CPU_HASH_I64,
-    CPU_APPLY_I64,
-    CPU_BLOCKS_I32,
-    CPU_PARTIAL_I32,
-    CPU_MERGE_I32,
-    CPU_BLOCKS_I64,
-    CPU_PARTIAL_I64,
-    CPU_MERGE_I64,
-    CPU_LIST_I32,
-    CPU_BINS_I32,
-    CPU_LIST_I64,
-    CPU_BINS_I64,
-    CPU_RANGES_I32,
-    CPU_RANGES_I64,
-    GPU_COPY_I32,
-    GPU_COPY_I64,
-    GPU_PRIVATIZED_I32,
-    GPU_PRIVATIZED_I64,
-    GPU_ATOMIC_I32,
-    GPU_ATOMIC_I64,
-    FALLBACK_COPY_I32,
-    FALLBACK_COPY_I64,
-    FALLBACK_ATOMIC_I32,
-    FALLBACK_ATOMIC_I64,
+    CPU_COPY, CPU_HASH, CPU_APPLY, CPU_BLOCKS, CPU_PARTIAL, CPU_MERGE, CPU_LIST, CPU_BINS,
+    CPU_RANGES, GPU_COPY, GPU_PRIVATIZED, GPU_ATOMIC, FALLBACK_COPY, FALLBACK_ATOMIC,
 };
 
 static const opsmith_function function_table[] = {
-    {"pillar_scatter_cpu_copy_i32", 1, 32, NULL},
-    {"pillar_scatter_cpu_copy_i64", 1, 64, NULL},
-    {"pillar_scatter_cpu_hash_i32", 1, 32, NULL},
-    {"pillar_scatter_cpu_apply_i32", 1, 32, NULL},
-    {"pillar_scatter_cpu_hash_i64", 1, 64, NULL},
-    {"pillar_scatter_cpu_apply_i64", 1, 64, NULL},
-    {"pillar_scatter_cpu_blocks_i32", 1, 32, NULL},
-    {"pillar_scatter_cpu_partial_i32", 1, 32, NULL},
-    {"pillar_scatter_cpu_merge_i32", 1, 32, NULL},
-    {"pillar_scatter_cpu_blocks_i64", 1, 64, NULL},
-    {"pillar_scatter_cpu_partial_i64", 1, 64, NULL},
-    {"pillar_scatter_cpu_merge_i64", 1, 64, NULL},
-    {"pillar_scatter_cpu_list_i32", 1, 32, NULL},
-    {"pillar_scatter_cpu_bins_i32", 1, 32, NULL},
-    {"pillar_scatter_cpu_list_i64", 1, 64, NULL},
-    {"pillar_scatter_cpu_bins_i64", 1, 64, NULL},
-    {"pillar_scatter_cpu_ranges_i32", 1, 32, NULL},
-    {"pillar_scatter_cpu_ranges_i64", 1, 64, NULL},
-    {"pillar_scatter_gpu_copy_i32", 256, 32, NULL},
-    {"pillar_scatter_gpu_copy_i64", 256, 64, NULL},
-    {"pillar_scatter_gpu_privatized_i32", 256, 32, NULL},
-    {"pillar_scatter_gpu_privatized_i64", 256, 64, NULL},
-    {"pillar_scatter_gpu_atomic_i32", 256, 32, NULL},
-    {"pillar_scatter_gpu_atomic_i64", 256, 64, NULL},
-    {"pillar_scatter_fallback_copy_i32", 32, 32, NULL},
-    {"pillar_scatter_fallback_copy_i64", 32, 64, NULL},
-    {"pillar_scatter_fallback_atomic_i32", 32, 32, NULL},
-    {"pillar_scatter_fallback_atomic_i64", 32, 64, NULL},
+    TWINS(CPU_COPY, "pillar_scatter_cpu_copy", CPU, 1),
+    TWINS(CPU_HASH, "pillar_scatter_cpu_hash", CPU, 1),
+    TWINS(CPU_APPLY, "pillar_scatter_cpu_apply", CPU, 1),
+    TWINS(CPU_BLOCKS, "pillar_scatter_cpu_blocks", CPU, 1),
+    TWINS(CPU_PARTIAL, "pillar_scatter_cpu_partial", CPU, 1),
+    TWINS(CPU_MERGE, "pillar_scatter_cpu_merge", CPU, 1),
+    TWINS(CPU_LIST, "pillar_scatter_cpu_list", CPU, 1),
+    TWINS(CPU_BINS, "pillar_scatter_cpu_bins", CPU, 1),
+    TWINS(CPU_RANGES, "pillar_scatter_cpu_ranges", CPU, 1),
+    TWINS(GPU_COPY, "pillar_scatter_gpu_copy", GPU, 256),
+    TWINS(GPU_PRIVATIZED, "pillar_scatter_gpu_privatized", GPU, 256),
+    TWINS(GPU_ATOMIC, "pillar_scatter_gpu_atomic", GPU, 256),
+    TWINS(FALLBACK_COPY, "pillar_scatter_gpu_copy", FALLBACK, 32),
+    TWINS(FALLBACK_ATOMIC, "pillar_scatter_gpu_atomic", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[DATA].rank != 4) {
-        return opsmith_wrong_rank(call, DATA, 4);
-    }
-    const int64_t batch_ = call->shapes[DATA].extents[0];
-    const int64_t height_ = call->shapes[DATA].extents[1];
-    const int64_t width_ = call->shapes[DATA].extents[2];
-    if (call->shapes[INDICES].rank != 2) {
-        return opsmith_wrong_rank(call, INDICES, 2);
-    }
-    const int64_t points_ = call->shapes[INDICES].extents[0];
-    const int64_t units = call->units;
-    const int64_t in_place = call->in_place;
-    const int64_t narrow_limit = call->narrow_limit;
-    if ((status = opsmith_expect(call, DATA, call->shapes[DATA],
-            OPSMITH_SHAPE(4, batch_, height_, width_, 64))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, INDICES, call->shapes[INDICES],
-            OPSMITH_SHAPE(2, points_, 3))) != 0) {
-        return status;
-    }
-    if ((status = opsmith_expect(call, UPDATES, call->shapes[UPDATES],
-            OPSMITH_SHAPE(2, points_, 64))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, height_, width_, 64);
+    REQUIRE_RANK(DATA, 4);
+    const int64_t batch_ = EXTENT(DATA, 0), height_ = EXTENT(DATA, 1), width_ = EXTENT(DATA, 2);
+    REQUIRE_RANK(INDICES, 2);
+    const int64_t points_ = EXTENT(INDICES, 0);
+    REQUIRE_SHAPE(DATA, SHAPE(4, batch_, height_, width_, 64));
+    REQUIRE_SHAPE(INDICES, SHAPE(2, points_, 3));
+    REQUIRE_SHAPE(UPDATES, SHAPE(2, points_, 64));
+    call->shapes[OUT] = SHAPE(4, batch_, height_, width_, 64);
 
     const int64_t whole = PRODUCT(batch_, height_, width_, 64);
     const int64_t tasks = CEIL_DIV(whole, 16384);
     const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
-    const int64_t indices_count = PRODUCT(points_, 3);
     const int64_t updates_count = PRODUCT(points_, 64);
-    const int64_t largest_tensor = MOST(whole, indices_count, updates_count, whole);
+    const int64_t largest_tensor = MOST(whole, updates_count);
     const int64_t length = PRODUCT(batch_, height_, width_);
     const int64_t wanted_bins = MOST(LEAST(DIV(PRODUCT(SUM(points_, length), 64), 32768), 128), 1);
     const int64_t cells = PRODUCT(length, 64);
@@ -123,41 +62,31 @@ static int plan(opsmith_call *call)
     if (call->on_cpu) {
         /* The output is the data. */
         if (PRODUCT(points_, 64) == 0) {
-            const int64_t reach = MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096));
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            CHOOSE("no_updates", MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096)));
+            LAUNCH(CPU_COPY, call->in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), (DATA, OUT),
+                    (tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
-        const int64_t row_bits = LEAST(opsmith_ceil_log2(CEIL_DIV(length, wanted_bins)), 9);
-        const int64_t bin_rows = opsmith_power_of_two(row_bits);
+        const int64_t row_bits = LEAST(CEIL_LOG2(CEIL_DIV(length, wanted_bins)), 9);
+        const int64_t bin_rows = POWER_OF_TWO(row_bits);
         const int64_t bins = CEIL_DIV(length, bin_rows);
         /* Updates are sparse, so a hash table finds duplicates. */
         if (DIV(length, 16) > points_ && points_ > 512 && bins > points_) {
-            const int64_t slot_bits = SUM(opsmith_ceil_log2(points_), 1);
-            const int64_t slot_count = opsmith_power_of_two(slot_bits);
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096), slot_count, points_);
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "hashed_i32" : "hashed_i64";
-            const int slots_array = opsmith_scratch(call, slot_count, narrow ? 4 : 8);
-            const int keys_array = opsmith_scratch(call, points_, narrow ? 4 : 8);
-            const int links_array = opsmith_scratch(call, points_, narrow ? 4 : 8);
-            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
-            opsmith_add_launch(call, narrow ? CPU_HASH_I32 : CPU_HASH_I64, 1,
-                    OPSMITH_BUFFERS(slots_array, keys_array, links_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(batch_, height_, width_, points_, slot_bits,
+            const int64_t slot_bits = SUM(CEIL_LOG2(points_), 1);
+            const int64_t slot_count = POWER_OF_TWO(slot_bits);
+            CHOOSE("hashed", MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096),
                     slot_count));
+            const int slots = SCRATCH_OFFSETS(slot_count);
+            const int keys = SCRATCH_OFFSETS(points_);
+            const int links = SCRATCH_OFFSETS(points_);
+            LAUNCH(CPU_COPY, call->in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), (DATA, OUT),
+                    (tasks, tasks_per_item, whole));
+            LAUNCH(CPU_HASH, 1, (slots, keys, links, INDICES, BAD_INDEX),
+                    (batch_, height_, width_, points_, slot_bits, slot_count));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(points_, 256), 241);
-            opsmith_add_launch(call, narrow ? CPU_APPLY_I32 : CPU_APPLY_I64,
-                    CEIL_DIV(points_, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, links_array, OUT),
-                    OPSMITH_SIZES(points_, tasks_per_item2));
+            LAUNCH(CPU_APPLY, CEIL_DIV(points_, tasks_per_item2), (UPDATES, keys, links, OUT),
+                    (points_, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -168,33 +97,27 @@ static int plan(opsmith_call *call)
                 && PRODUCT(table_pitch, 8) <= 2097152 && !(length > 256 && most_parts < 16)) {
             const int64_t parts = MOST(LEAST(most_parts, DIV(PRODUCT(points_, 128), 16384), 64), 1);
             const int64_t table_size = PRODUCT(parts, table_pitch);
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096), table_size);
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, table_size, 4);
-            const int carries_array = opsmith_scratch(call, table_size, 4);
+            CHOOSE("split", MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096), table_size));
+            const int totals = SCRATCH(table_size, 4);
+            const int carries = SCRATCH(table_size, 4);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(points_, parts), 128), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(points_, parts);
-            opsmith_add_launch(call, narrow ? CPU_BLOCKS_I32 : CPU_BLOCKS_I64,
-                    length > 128 ? 0 : CEIL_DIV(parts, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(batch_, height_, width_, part_size, points_,
-                    table_pitch, parts, tasks_per_item2));
-            opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    length <= 128 ? 0 : CEIL_DIV(parts, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(batch_, height_, width_, part_size, points_,
-                    table_pitch, parts, tasks_per_item2));
+            LAUNCH(CPU_BLOCKS, length > 128 ? 0 : CEIL_DIV(parts, tasks_per_item2),
+                    (UPDATES, totals, carries, INDICES, BAD_INDEX),
+                    (batch_, height_, width_, part_size, points_, table_pitch, parts,
+                    tasks_per_item2));
+            LAUNCH(CPU_PARTIAL, length <= 128 ? 0 : CEIL_DIV(parts, tasks_per_item2),
+                    (UPDATES, totals, carries, INDICES, BAD_INDEX),
+                    (batch_, height_, width_, part_size, points_, table_pitch, parts,
+                    tasks_per_item2));
             const int64_t bands = CEIL_DIV(length, 16);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(length, 64), 1024), parts), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(bands, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(bands, tasks_per_item3), OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(length, parts, table_pitch, bands, tasks_per_item3));
+            LAUNCH(CPU_MERGE, CEIL_DIV(bands, tasks_per_item3), (totals, DATA, OUT),
+                    (length, parts, table_pitch, bands, tasks_per_item3));
             return OPSMITH_OK;
         }
 
@@ -204,110 +127,77 @@ static int plan(opsmith_call *call)
             const int64_t parts = CEIL_DIV(points_, part_size);
             const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
             const int64_t start_count = PRODUCT(parts, starts_pitch);
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(points_, length, bin_rows, points_, 64), 4096),
-                    start_count, points_);
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "binned_i32" : "binned_i64";
-            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int places_array = opsmith_scratch(call, points_, narrow ? 4 : 8);
-            const int listed_positions_array = opsmith_scratch(call, points_, narrow ? 4 : 8);
+            CHOOSE("binned", MOST(largest_tensor, SUM(MOST(points_, length, bin_rows, 64), 4096),
+                    start_count));
+            const int starts = SCRATCH_OFFSETS(start_count);
+            const int places = SCRATCH_OFFSETS(points_);
+            const int listed_positions = SCRATCH_OFFSETS(points_);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 16), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
-                    CEIL_DIV(parts, tasks_per_item2),
-                    OPSMITH_BUFFERS(starts_array, places_array, listed_positions_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(bins, batch_, height_, width_, part_size,
-                    points_, row_bits, starts_pitch, parts, tasks_per_item2));
+            LAUNCH(CPU_LIST, CEIL_DIV(parts, tasks_per_item2),
+                    (starts, places, listed_positions, INDICES, BAD_INDEX),
+                    (bins, batch_, height_, width_, part_size, points_, row_bits, starts_pitch,
+                    parts, tasks_per_item2));
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(points_, MOST(bins, 1)), 72),
                     PRODUCT(LEAST(bin_rows, length), 64)), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(bins, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
-                    CEIL_DIV(bins, tasks_per_item3),
-                    OPSMITH_BUFFERS(UPDATES, starts_array, places_array, listed_positions_array,
-                    DATA, OUT), OPSMITH_SIZES(bin_rows, length, parts, starts_pitch, bins,
-                    tasks_per_item3));
+            LAUNCH(CPU_BINS, CEIL_DIV(bins, tasks_per_item3),
+                    (UPDATES, starts, places, listed_positions, DATA, OUT),
+                    (bin_rows, length, parts, starts_pitch, bins, tasks_per_item3));
             return OPSMITH_OK;
         }
 
         /* Any size: each work-item owns a range of columns. */
-        const int64_t reach =
-                MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096),
-                points_ > 512 ? cells : 0);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "ranges_i32" : "ranges_i64";
-        const int carries_array = opsmith_scratch(call, points_ > 512 ? cells : 0, 4);
-        opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64, 1,
-                OPSMITH_BUFFERS(UPDATES, carries_array, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(length, batch_, height_, width_, points_));
+        CHOOSE("ranges", MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096),
+                points_ > 512 ? cells : 0));
+        const int carries = SCRATCH(points_ > 512 ? cells : 0, 4);
+        LAUNCH(CPU_RANGES, 1, (UPDATES, carries, DATA, OUT, INDICES, BAD_INDEX),
+                (length, batch_, height_, width_, points_));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
         /* The output is the data. */
         if (PRODUCT(points_, 64) == 0) {
-            const int64_t reach = MOST(largest_tensor, SUM(whole, 256));
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            opsmith_add_launch(call, narrow ? FALLBACK_COPY_I32 : FALLBACK_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(whole, 256), OPSMITH_BUFFERS(DATA, OUT),
-                    OPSMITH_SIZES(whole));
+            CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 256)));
+            LAUNCH(FALLBACK_COPY, call->in_place ? 0 : CEIL_DIV(whole, 256), (DATA, OUT), (whole));
             return OPSMITH_OK;
         }
 
         /* Updates may land in any order. */
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 256), SUM(updates_count, 128));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "atomic_i32" : "atomic_i64";
-        opsmith_add_launch(call, narrow ? FALLBACK_COPY_I32 : FALLBACK_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 256), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        opsmith_add_launch(call, narrow ? FALLBACK_ATOMIC_I32 : FALLBACK_ATOMIC_I64,
-                CEIL_DIV(updates_count, 128),
-                OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(updates_count, batch_, height_, width_));
+        CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 256), SUM(updates_count, 128)));
+        LAUNCH(FALLBACK_COPY, call->in_place ? 0 : CEIL_DIV(whole, 256), (DATA, OUT), (whole));
+        LAUNCH(FALLBACK_ATOMIC, CEIL_DIV(updates_count, 128), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (updates_count, batch_, height_, width_));
         return OPSMITH_OK;
     }
 
     /* The output is the data. */
     if (PRODUCT(points_, 64) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* Many updates contend for a table that a group can hold. */
     if (length > 0 && cells <= 4096 && points_ >= PRODUCT(length, 32)) {
         const int64_t group_updates = MOST(PRODUCT(cells, 16), 1024);
-        const int64_t groups = MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(units, 8)), 1);
-        const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, PRODUCT(groups, 1024)));
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        opsmith_add_launch(call, narrow ? GPU_PRIVATIZED_I32 : GPU_PRIVATIZED_I64, groups,
-                OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(cells, updates_count, groups, batch_, height_, width_));
+        const int64_t groups =
+                MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(call->units, 8)), 1);
+        CHOOSE("privatized",
+                MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, PRODUCT(groups, 1024))));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_PRIVATIZED, groups, (UPDATES, OUT, INDICES, BAD_INDEX),
+                (cells, updates_count, groups, batch_, height_, width_));
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
-    const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 1024));
-    const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-            in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(whole));
-    opsmith_add_launch(call, narrow ? GPU_ATOMIC_I32 : GPU_ATOMIC_I64,
-            CEIL_DIV(updates_count, 1024),
-            OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-            OPSMITH_SIZES(updates_count, batch_, height_, width_));
+    CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 1024)));
+    LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+    LAUNCH(GPU_ATOMIC, CEIL_DIV(updates_count, 1024), (UPDATES, OUT, INDICES, BAD_INDEX),
+            (updates_count, batch_, height_, width_));
     return OPSMITH_OK;
 }
 
@@ -318,14 +208,13 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
     .replaces_input = 1,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 28,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -10,10 +10,24 @@
 //   kernels/indexing/cpu_scatter.mako
 //   kernels/indexing/cpu_sparse.mako
 //   kernels/indexing/cpu_split.mako
+//   kernels/indexing/gpu_atomic.mako
 //   kernels/indexing/gpu_scatter.mako
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -31,33 +45,8 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
-// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
-static inline int locate_i64_i32(__global const long *tuple, const int apart, const int first,
-        const int length0, const int length1, const int length2)
-{
-    int row = 0;
-    bool bad = false;
-    const int at0 = resolve_i64_i32(tuple[0], length0);
-    bad |= at0 < 0;
-    row = row * length0 + at0;
-    const int at1 = resolve_i64_i32(tuple[apart], length1);
-    bad |= at1 < 0;
-    row = row * length1 + at1;
-    const int at2 = resolve_i64_i32(tuple[apart * 2], length2);
-    bad |= at2 < 0;
-    row = row * length2 + at2;
-    return bad ? -1 : first + row;
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
 static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const float8 term)
@@ -68,32 +57,14 @@ static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const floa
     *total = sum;
 }
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32x8(float8 *total, float8 *running)
 {
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
-
-// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
-static inline long locate_i64_i64(__global const long *tuple, const long apart, const long first,
-        const long length0, const long length1, const long length2)
-{
-    long row = 0;
-    bool bad = false;
-    const long at0 = resolve_i64_i64(tuple[0], length0);
-    bad |= at0 < 0;
-    row = row * length0 + at0;
-    const long at1 = resolve_i64_i64(tuple[apart], length1);
-    bad |= at1 < 0;
-    row = row * length1 + at1;
-    const long at2 = resolve_i64_i64(tuple[apart * 2], length2);
-    bad |= at2 < 0;
-    row = row * length2 + at2;
-    return bad ? -1 : first + row;
+    const float8 sum = *total + *running;
+    // none once it is infinite
+    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);
+    *total = sum;
 }
 
 // Into the second cache, which can wait for more lines at once. The row may end in one line more.
@@ -105,43 +76,54 @@ static inline void fetch_far(__global const void *start, const size_t bytes)
     PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
-// Sets what no update can reach.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_copy_i32(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const int tasks, const int tasks_per_item, const int whole)
-{
-    data += data_start;
-    out += out_start;
+#endif  // READ_BEFORE
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int begin = task * 16384;
-        const int size = min(whole - begin, 16384);
-        for (int n = 0; n < size; ++n) {
-            out[begin + n] = data[begin + n];
-        }
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    if (LIKELY((ulong)index < (ulong)length)) {
+        return index;
     }
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
+#define locate_i64 AT_WIDTH(locate_i64)
+static inline index_t locate_i64(__global const long *tuple, const index_t first,
+        const index_t apart, const index_t length0, const index_t length1, const index_t length2)
+{
+    index_t row = 0;
+    bool bad = false;
+    const index_t at0 = resolve_i64(tuple[0], length0);
+    bad |= at0 < 0;
+    row = row * length0 + at0;
+    const index_t at1 = resolve_i64(tuple[apart], length1);
+    bad |= at1 < 0;
+    row = row * length1 + at1;
+    const index_t at2 = resolve_i64(tuple[apart * 2], length2);
+    bad |= at2 < 0;
+    row = row * length2 + at2;
+    return bad ? -1 : first + row;
 }
 
 // Sets what no update can reach.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_copy_i64(
+void AT_WIDTH(pillar_scatter_cpu_copy)(
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const long tasks, const long tasks_per_item, const long whole)
+    const index_t tasks, const index_t tasks_per_item, const index_t whole)
 {
     data += data_start;
     out += out_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long begin = task * 16384;
-        const long size = min(whole - begin, 16384L);
-        for (long n = 0; n < size; ++n) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t begin = task * 16384;
+        const index_t size = min(whole - begin, (index_t)16384);
+        for (index_t n = 0; n < size; ++n) {
             out[begin + n] = data[begin + n];
         }
     }
@@ -149,14 +131,14 @@ void pillar_scatter_cpu_copy_i64(
 
 // Chains the entries that share a destination. Only the first of each chain keeps its key.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_hash_i32(
-    __global int *restrict slots, const ulong slots_start,
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict links, const ulong links_start,
+void AT_WIDTH(pillar_scatter_cpu_hash)(
+    __global index_t *restrict slots, const ulong slots_start,
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict links, const ulong links_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length0, const int length1, const int length2, const int positions,
-    const int slot_bits, const int slot_count)
+    const index_t length0, const index_t length1, const index_t length2, const index_t positions,
+    const index_t slot_bits, const index_t slot_count)
 {
     slots += slots_start;
     keys += keys_start;
@@ -164,17 +146,17 @@ void pillar_scatter_cpu_hash_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    for (int n = 0; n < slot_count; ++n) {
+    for (index_t n = 0; n < slot_count; ++n) {
         slots[n] = -1;
     }
-    for (int n = positions - 1; n >= 0; --n) {
-        const int row = locate_i64_i32(&indices[n * 3], 1, 0, length0, length1, length2);
+    for (index_t n = positions - 1; n >= 0; --n) {
+        const index_t row = locate_i64(&indices[n * 3], 0, 1, length0, length1, length2);
         keys[n] = row < 0 ? -1 : row;
         if (row < 0) {
             *bad_index = 1;
             continue;
         }
-        int slot = (ulong)keys[n] * 0x9e3779b97f4a7c15uL >> (64 - slot_bits);
+        index_t slot = ((ulong)keys[n] * 0x9e3779b97f4a7c15uL) >> (64 - slot_bits);
         while (slots[slot] >= 0 && keys[slots[slot]] != keys[n]) {
             slot = (slot + 1) & (slot_count - 1);
         }
@@ -188,32 +170,31 @@ void pillar_scatter_cpu_hash_i32(
 
 // Combines each chain of updates, in order, with its destination.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_apply_i32(
+void AT_WIDTH(pillar_scatter_cpu_apply)(
     __global const float *restrict updates, const ulong updates_start,
-    __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict links, const ulong links_start,
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global const index_t *restrict links, const ulong links_start,
     __global float *out, const ulong out_start,
-    const int tasks, const int tasks_per_item)
+    const index_t tasks, const index_t tasks_per_item)
 {
     updates += updates_start;
     keys += keys_start;
     links += links_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int key = keys[task];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t key = keys[task];
         if (key >= 0) {
             float totals[64], carries[64];
-            for (int n = 0; n < 64; ++n) {
+            index_t hits = 0;
+            for (index_t n = 0; n < 64; ++n) {
                 totals[n] = 0.0f;
             }
-            int hits = 0;
-            for (int next = task; next >= 0; next = links[next]) {
-                const int entry = next;
-                const int source = entry * 64;
-                for (int n = 0; n < 64; n += 8) {
+            for (index_t entry = task; entry >= 0; entry = links[entry]) {
+                const index_t source = entry * 64;
+                for (index_t n = 0; n < 64; n += 8) {
                     const float8 update = vload8(0, &updates[source + n]);
                     if (hits >= 512) {
                         float8 total = vload8(0, &totals[n]);
@@ -225,122 +206,32 @@ void pillar_scatter_cpu_apply_i32(
                         vstore8(vload8(0, &totals[n]) + update, 0, &totals[n]);
                     }
                 }
-                if (++hits == 512) {
-                    for (int n = 0; n < 64; ++n) {
-                        carries[n] = 0;
+                ++hits;
+                if (hits == 512) {
+                    for (index_t n = 0; n < 64; ++n) {
+                        carries[n] = 0.0f;
                     }
                 }
             }
-            for (int n = 0; n < 64; ++n) {
-                const int target = key * 64 + n;
-                out[target] = out[target] + totals[n];
+            for (index_t n = 0; n < 64; ++n) {
+                const index_t target = key * 64 + n;
+                out[target] += totals[n];
             }
         }
     }
 }
 
-// Chains the entries that share a destination. Only the first of each chain keeps its key.
+// Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_hash_i64(
-    __global long *restrict slots, const ulong slots_start,
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict links, const ulong links_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length0, const long length1, const long length2, const long positions,
-    const long slot_bits, const long slot_count)
-{
-    slots += slots_start;
-    keys += keys_start;
-    links += links_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    for (long n = 0; n < slot_count; ++n) {
-        slots[n] = -1;
-    }
-    for (long n = positions - 1; n >= 0; --n) {
-        const long row = locate_i64_i64(&indices[n * 3], 1, 0, length0, length1, length2);
-        keys[n] = row < 0 ? -1 : row;
-        if (row < 0) {
-            *bad_index = 1;
-            continue;
-        }
-        long slot = (ulong)keys[n] * 0x9e3779b97f4a7c15uL >> (64 - slot_bits);
-        while (slots[slot] >= 0 && keys[slots[slot]] != keys[n]) {
-            slot = (slot + 1) & (slot_count - 1);
-        }
-        links[n] = slots[slot];
-        slots[slot] = n;
-        if (links[n] >= 0) {
-            keys[links[n]] = -1;
-        }
-    }
-}
-
-// Combines each chain of updates, in order, with its destination.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_apply_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict links, const ulong links_start,
-    __global float *out, const ulong out_start,
-    const long tasks, const long tasks_per_item)
-{
-    updates += updates_start;
-    keys += keys_start;
-    links += links_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long key = keys[task];
-        if (key >= 0) {
-            float totals[64], carries[64];
-            for (long n = 0; n < 64; ++n) {
-                totals[n] = 0.0f;
-            }
-            long hits = 0;
-            for (long next = task; next >= 0; next = links[next]) {
-                const long entry = next;
-                const long source = entry * 64;
-                for (long n = 0; n < 64; n += 8) {
-                    const float8 update = vload8(0, &updates[source + n]);
-                    if (hits >= 512) {
-                        float8 total = vload8(0, &totals[n]);
-                        float8 carry = vload8(0, &carries[n]);
-                        add_with_carry_f32x8(&total, &carry, update);
-                        vstore8(total, 0, &totals[n]);
-                        vstore8(carry, 0, &carries[n]);
-                    } else {
-                        vstore8(vload8(0, &totals[n]) + update, 0, &totals[n]);
-                    }
-                }
-                if (++hits == 512) {
-                    for (long n = 0; n < 64; ++n) {
-                        carries[n] = 0;
-                    }
-                }
-            }
-            for (long n = 0; n < 64; ++n) {
-                const long target = key * 64 + n;
-                out[target] = out[target] + totals[n];
-            }
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own, a block at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_blocks_i32(
+void AT_WIDTH(pillar_scatter_cpu_blocks)(
     __global const float *restrict updates, const ulong updates_start,
     __global float *restrict totals, const ulong totals_start,
     __global float *restrict carries, const ulong carries_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length0, const int length1, const int length2, const int part_size,
-    const int positions, const int table_pitch, const int tasks, const int tasks_per_item)
+    const index_t length0, const index_t length1, const index_t length2, const index_t part_size,
+    const index_t positions, const index_t table_pitch, const index_t tasks,
+    const index_t tasks_per_item)
 {
     updates += updates_start;
     totals += totals_start;
@@ -348,43 +239,43 @@ void pillar_scatter_cpu_blocks_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < table_pitch; ++cell) {
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
+            own_carries[cell] = 0.0f;
         }
-        const int begin = task * part_size;
-        const int size = min(positions - begin, part_size);
-        for (int first = begin; first < begin + size; first += 256) {
-            const int end = min(first + 256, begin + size);
-            for (int position = first; position < end; ++position) {
-                const int row = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1,
+        const index_t begin = task * part_size;
+        const index_t size = min(positions - begin, part_size);
+        for (index_t first = begin; first < begin + size; first += 256) {
+            const index_t end = min(first + 256, begin + size);
+            for (index_t position = first; position < end; ++position) {
+                const index_t row = locate_i64(&indices[position * 3], 0, 1, length0, length1,
                         length2);
                 if (row < 0) {
                     *bad_index = 1;
-                    continue;
-                }
-                const int source = position * 64;
-                for (int n = 0; n < 64; n += 8) {
-                    const float8 update = vload8(0, &updates[source + n]);
-                    vstore8(vload8(0, &own_totals[row * 64 + n]) + update, 0,
-                            &own_totals[row * 64 + n]);
+                } else {
+                    const index_t source = position * 64;
+                    for (index_t n = 0; n < 64; n += 8) {
+                        const float8 update = vload8(0, &updates[source + n]);
+                        vstore8(vload8(0, &own_totals[row * 64 + n]) + update, 0,
+                                &own_totals[row * 64 + n]);
+                    }
                 }
             }
             // Sets the block's sums aside. What that rounds off starts the next block.
-            for (int cell = 0; cell < table_pitch; cell += 8) {
+            for (index_t cell = 0; cell < table_pitch; cell += 8) {
                 float8 earlier = vload8(0, &own_carries[cell]);
                 float8 block = vload8(0, &own_totals[cell]);
-                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                settle_f32x8(&earlier, &block);
                 vstore8(earlier, 0, &own_carries[cell]);
                 vstore8(block, 0, &own_totals[cell]);
             }
         }
-        for (int cell = 0; cell < table_pitch; ++cell) {
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] += own_carries[cell];
         }
     }
@@ -392,14 +283,15 @@ void pillar_scatter_cpu_blocks_i32(
 
 // Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_partial_i32(
+void AT_WIDTH(pillar_scatter_cpu_partial)(
     __global const float *restrict updates, const ulong updates_start,
     __global float *restrict totals, const ulong totals_start,
     __global float *restrict carries, const ulong carries_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length0, const int length1, const int length2, const int part_size,
-    const int positions, const int table_pitch, const int tasks, const int tasks_per_item)
+    const index_t length0, const index_t length1, const index_t length2, const index_t part_size,
+    const index_t positions, const index_t table_pitch, const index_t tasks,
+    const index_t tasks_per_item)
 {
     updates += updates_start;
     totals += totals_start;
@@ -407,175 +299,31 @@ void pillar_scatter_cpu_partial_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < table_pitch; ++cell) {
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
+            own_carries[cell] = 0.0f;
         }
-        const int begin = task * part_size;
-        const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
-            const int row = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
+        const index_t begin = task * part_size;
+        const index_t size = min(positions - begin, part_size);
+        for (index_t position = begin; position < begin + size; ++position) {
+            const index_t row = locate_i64(&indices[position * 3], 0, 1, length0, length1, length2);
             if (row < 0) {
                 *bad_index = 1;
-                continue;
-            }
-            const int source = position * 64;
-            for (int n = 0; n < 64; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                float8 total = vload8(0, &own_totals[row * 64 + n]);
-                float8 carry = vload8(0, &own_carries[row * 64 + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * 64 + n]);
-                vstore8(carry, 0, &own_carries[row * 64 + n]);
-            }
-        }
-    }
-}
-
-// Merges some rows of the parts' tables, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_merge_i32(
-    __global const float *restrict totals, const ulong totals_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const int length, const int parts, const int table_pitch, const int tasks,
-    const int tasks_per_item)
-{
-    totals += totals_start;
-    data += data_start;
-    out += out_start;
-
-    float merged[1024];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int top = task * 16;
-        const int height = min(length - top, 16);
-        const int size = height * 64;
-        for (int n = 0; n < size; ++n) {
-            merged[n] = 0.0f;
-        }
-        for (int part = 0; part < parts; ++part) {
-            const int first_cell = part * table_pitch + top * 64;
-            for (int n = 0; n < size; ++n) {
-                merged[n] += totals[first_cell + n];
-            }
-        }
-        for (int row = top; row < top + height; ++row) {
-            for (int n = 0; n < 64; ++n) {
-                out[row * 64 + n] = data[row * 64 + n] + merged[(row - top) * 64 + n];
-            }
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own, a block at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_blocks_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length0, const long length1, const long length2, const long part_size,
-    const long positions, const long table_pitch, const long tasks, const long tasks_per_item)
-{
-    updates += updates_start;
-    totals += totals_start;
-    carries += carries_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
-        }
-        const long begin = task * part_size;
-        const long size = min(positions - begin, part_size);
-        for (long first = begin; first < begin + size; first += 256) {
-            const long end = min(first + 256, begin + size);
-            for (long position = first; position < end; ++position) {
-                const long row = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1,
-                        length2);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const long source = position * 64;
-                for (long n = 0; n < 64; n += 8) {
+            } else {
+                const index_t source = position * 64;
+                for (index_t n = 0; n < 64; n += 8) {
                     const float8 update = vload8(0, &updates[source + n]);
-                    vstore8(vload8(0, &own_totals[row * 64 + n]) + update, 0,
-                            &own_totals[row * 64 + n]);
+                    float8 total = vload8(0, &own_totals[row * 64 + n]);
+                    float8 carry = vload8(0, &own_carries[row * 64 + n]);
+                    add_with_carry_f32x8(&total, &carry, update);
+                    vstore8(total, 0, &own_totals[row * 64 + n]);
+                    vstore8(carry, 0, &own_carries[row * 64 + n]);
                 }
-            }
-            // Sets the block's sums aside. What that rounds off starts the next block.
-            for (long cell = 0; cell < table_pitch; cell += 8) {
-                float8 earlier = vload8(0, &own_carries[cell]);
-                float8 block = vload8(0, &own_totals[cell]);
-                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                vstore8(earlier, 0, &own_carries[cell]);
-                vstore8(block, 0, &own_totals[cell]);
-            }
-        }
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] += own_carries[cell];
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_partial_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length0, const long length1, const long length2, const long part_size,
-    const long positions, const long table_pitch, const long tasks, const long tasks_per_item)
-{
-    updates += updates_start;
-    totals += totals_start;
-    carries += carries_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
-        }
-        const long begin = task * part_size;
-        const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            const long row = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1,
-                    length2);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const long source = position * 64;
-            for (long n = 0; n < 64; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                float8 total = vload8(0, &own_totals[row * 64 + n]);
-                float8 carry = vload8(0, &own_carries[row * 64 + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * 64 + n]);
-                vstore8(carry, 0, &own_carries[row * 64 + n]);
             }
         }
     }
@@ -583,35 +331,35 @@ void pillar_scatter_cpu_partial_i64(
 
 // Merges some rows of the parts' tables, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_merge_i64(
+void AT_WIDTH(pillar_scatter_cpu_merge)(
     __global const float *restrict totals, const ulong totals_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const long length, const long parts, const long table_pitch, const long tasks,
-    const long tasks_per_item)
+    const index_t length, const index_t parts, const index_t table_pitch, const index_t tasks,
+    const index_t tasks_per_item)
 {
     totals += totals_start;
     data += data_start;
     out += out_start;
 
     float merged[1024];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long top = task * 16;
-        const long height = min(length - top, 16L);
-        const long size = height * 64;
-        for (long n = 0; n < size; ++n) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t top = task * 16;
+        const index_t height = min(length - top, (index_t)16);
+        const index_t size = height * 64;
+        for (index_t n = 0; n < size; ++n) {
             merged[n] = 0.0f;
         }
-        for (long part = 0; part < parts; ++part) {
-            const long first_cell = part * table_pitch + top * 64;
-            for (long n = 0; n < size; ++n) {
-                merged[n] += totals[first_cell + n];
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t first = part * table_pitch + top * 64;
+            for (index_t n = 0; n < size; ++n) {
+                merged[n] += totals[first + n];
             }
         }
-        for (long row = top; row < top + height; ++row) {
-            for (long n = 0; n < 64; ++n) {
+        for (index_t row = top; row < top + height; ++row) {
+            for (index_t n = 0; n < 64; ++n) {
                 out[row * 64 + n] = data[row * 64 + n] + merged[(row - top) * 64 + n];
             }
         }
@@ -620,15 +368,15 @@ void pillar_scatter_cpu_merge_i64(
 
 // Lists one part of the updates by bin. Those of a bin stay in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_list_i32(
-    __global int *restrict starts, const ulong starts_start,
-    __global int *restrict places, const ulong places_start,
-    __global int *restrict listed_positions, const ulong listed_positions_start,
+void AT_WIDTH(pillar_scatter_cpu_list)(
+    __global index_t *restrict starts, const ulong starts_start,
+    __global index_t *restrict places, const ulong places_start,
+    __global index_t *restrict listed_positions, const ulong listed_positions_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int bins, const int length0, const int length1, const int length2, const int part_size,
-    const int positions, const int row_bits, const int starts_pitch, const int tasks,
-    const int tasks_per_item)
+    const index_t bins, const index_t length0, const index_t length1, const index_t length2,
+    const index_t part_size, const index_t positions, const index_t row_bits,
+    const index_t starts_pitch, const index_t tasks, const index_t tasks_per_item)
 {
     starts += starts_start;
     places += places_start;
@@ -636,40 +384,40 @@ void pillar_scatter_cpu_list_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        __global int *own_starts = &starts[task * starts_pitch];
-        for (int bin = 0; bin <= bins; ++bin) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        __global index_t *own_starts = &starts[task * starts_pitch];
+        for (index_t bin = 0; bin <= bins; ++bin) {
             own_starts[bin] = 0;
         }
-        const int begin = task * part_size;
-        const int size = min(positions - begin, part_size);
+        const index_t begin = task * part_size;
+        const index_t size = min(positions - begin, part_size);
         // Counts them, and fetches the list, which will be written out of order.
-        for (int done = 0; done < size; done += 64) {
-            const int count = min(size - done, 64);
-            fetch_far(&places[begin + done], count * sizeof *places);
-            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
-            for (int position = begin + done; position < begin + done + count; ++position) {
-                const int row = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1,
+        for (index_t done = 0; done < size; done += 64) {
+            const index_t count = min(size - done, (index_t)64);
+            fetch_far(&places[begin + done], count * sizeof(index_t));
+            fetch_far(&listed_positions[begin + done], count * sizeof(index_t));
+            for (index_t position = begin + done; position < begin + done + count; ++position) {
+                const index_t row = locate_i64(&indices[position * 3], 0, 1, length0, length1,
                         length2);
                 if (row < 0) {
                     *bad_index = 1;
-                    continue;
+                } else {
+                    ++own_starts[row >> row_bits];
                 }
-                ++own_starts[row >> row_bits];
             }
         }
-        int bin_end = begin;
-        for (int bin = 0; bin <= bins; ++bin) {
+        index_t bin_end = begin;
+        for (index_t bin = 0; bin <= bins; ++bin) {
             bin_end += own_starts[bin];
             own_starts[bin] = bin_end;
         }
         // Each bin fills from its end, which so moves to its start.
-        for (int position = begin + size - 1; position >= begin; --position) {
-            const int row = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
+        for (index_t position = begin + size - 1; position >= begin; --position) {
+            const index_t row = locate_i64(&indices[position * 3], 0, 1, length0, length1, length2);
             if (row >= 0) {
-                const int entry = --own_starts[row >> row_bits];
+                const index_t entry = --own_starts[row >> row_bits];
                 places[entry] = row;
                 listed_positions[entry] = position;
             }
@@ -679,15 +427,15 @@ void pillar_scatter_cpu_list_i32(
 
 // Owns a bin of rows, and applies the updates that each part listed for it.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_bins_i32(
+void AT_WIDTH(pillar_scatter_cpu_bins)(
     __global const float *restrict updates, const ulong updates_start,
-    __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict places, const ulong places_start,
-    __global const int *restrict listed_positions, const ulong listed_positions_start,
+    __global const index_t *restrict starts, const ulong starts_start,
+    __global const index_t *restrict places, const ulong places_start,
+    __global const index_t *restrict listed_positions, const ulong listed_positions_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const int bin_rows, const int length, const int parts, const int starts_pitch, const int tasks,
-    const int tasks_per_item)
+    const index_t bin_rows, const index_t length, const index_t parts, const index_t starts_pitch,
+    const index_t tasks, const index_t tasks_per_item)
 {
     updates += updates_start;
     starts += starts_start;
@@ -697,190 +445,55 @@ void pillar_scatter_cpu_bins_i32(
     out += out_start;
 
     float carries[32768];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int top = task * bin_rows;
-        const int height = min(length - top, bin_rows);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t top = task * bin_rows;
+        const index_t height = min(length - top, bin_rows);
         if (data != out) {
-            for (int row = top; row < top + height; ++row) {
-                for (int n = 0; n < 64; ++n) {
+            for (index_t row = top; row < top + height; ++row) {
+                for (index_t n = 0; n < 64; ++n) {
                     out[row * 64 + n] = data[row * 64 + n];
                 }
             }
         }
-        int entries = 0;
-        for (int part = 0; part < parts; ++part) {
+        index_t entries = 0;
+        for (index_t part = 0; part < parts; ++part) {
             entries += starts[task + part * starts_pitch + 1] - starts[task + part * starts_pitch];
         }
-        if (entries > 512) {
-            for (int row = top; row < top + height; ++row) {
-                const int row_slot = (row - top) * 64;
-                for (int n = 0; n < 64; ++n) {
-                    carries[row_slot + n] = 0;
+        const bool is_long = entries > 512;
+        if (is_long) {
+            for (index_t row = top; row < top + height; ++row) {
+                const index_t row_slot = (row - top) * 64;
+                for (index_t n = 0; n < 64; ++n) {
+                    carries[row_slot + n] = 0.0f;
                 }
             }
         }
-        for (int part = 0; part < parts; ++part) {
-            const int end = starts[task + part * starts_pitch + 1];
-            const int next_part = min(part + 1, parts - 1);
-            const int next_start = starts[task + next_part * starts_pitch];
-            const int next_end = starts[task + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 128) * sizeof *places);
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t end = starts[task + part * starts_pitch + 1];
+            const index_t next = task + min(part + 1, parts - 1) * starts_pitch;
+            const index_t next_start = starts[next];
+            const index_t next_end = starts[next + 1];
+            fetch_far(&places[next_start],
+                    min(next_end - next_start, (index_t)128) * sizeof(index_t));
             fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 128) * sizeof *listed_positions);
-            for (int entry = starts[task + part * starts_pitch]; entry < end; ++entry) {
-                const int row = places[entry];
-                const int position = listed_positions[entry];
-                const int soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                    min(next_end - next_start, (index_t)128) * sizeof(index_t));
+            for (index_t entry = starts[task + part * starts_pitch]; entry < end; ++entry) {
+                const index_t row = places[entry];
+                const index_t position = listed_positions[entry];
+                // A later entry, which may be in the next part.
+                const index_t soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
                 if (soon < next_end) {
-                    fetch_far(&updates[listed_positions[soon] * 64], 256);
-                    fetch_far(&out[places[soon] * 64], 256);
+                    const index_t later = listed_positions[soon];
+                    fetch_far(&updates[later * 64], 256uL);
+                    fetch_far(&out[places[soon] * 64], 256uL);
                 }
-                const int row_slot = (row - top) * 64;
-                const int source = position * 64;
-                for (int n = 0; n < 64; n += 8) {
+                const index_t source = position * 64;
+                const index_t row_slot = (row - top) * 64;
+                for (index_t n = 0; n < 64; n += 8) {
                     const float8 update = vload8(0, &updates[source + n]);
-                    if (entries > 512) {
-                        float8 total = vload8(0, &out[row * 64 + n]);
-                        float8 carry = vload8(0, &carries[row_slot + n]);
-                        add_with_carry_f32x8(&total, &carry, update);
-                        vstore8(total, 0, &out[row * 64 + n]);
-                        vstore8(carry, 0, &carries[row_slot + n]);
-                    } else {
-                        vstore8(vload8(0, &out[row * 64 + n]) + update, 0, &out[row * 64 + n]);
-                    }
-                }
-            }
-        }
-    }
-}
-
-// Lists one part of the updates by bin. Those of a bin stay in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_list_i64(
-    __global long *restrict starts, const ulong starts_start,
-    __global long *restrict places, const ulong places_start,
-    __global long *restrict listed_positions, const ulong listed_positions_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long bins, const long length0, const long length1, const long length2,
-    const long part_size, const long positions, const long row_bits, const long starts_pitch,
-    const long tasks, const long tasks_per_item)
-{
-    starts += starts_start;
-    places += places_start;
-    listed_positions += listed_positions_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global long *own_starts = &starts[task * starts_pitch];
-        for (long bin = 0; bin <= bins; ++bin) {
-            own_starts[bin] = 0;
-        }
-        const long begin = task * part_size;
-        const long size = min(positions - begin, part_size);
-        // Counts them, and fetches the list, which will be written out of order.
-        for (long done = 0; done < size; done += 64) {
-            const long count = min(size - done, 64L);
-            fetch_far(&places[begin + done], count * sizeof *places);
-            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
-            for (long position = begin + done; position < begin + done + count; ++position) {
-                const long row = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1,
-                        length2);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                ++own_starts[row >> row_bits];
-            }
-        }
-        long bin_end = begin;
-        for (long bin = 0; bin <= bins; ++bin) {
-            bin_end += own_starts[bin];
-            own_starts[bin] = bin_end;
-        }
-        // Each bin fills from its end, which so moves to its start.
-        for (long position = begin + size - 1; position >= begin; --position) {
-            const long row = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1,
-                    length2);
-            if (row >= 0) {
-                const long entry = --own_starts[row >> row_bits];
-                places[entry] = row;
-                listed_positions[entry] = position;
-            }
-        }
-    }
-}
-
-// Owns a bin of rows, and applies the updates that each part listed for it.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_bins_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict places, const ulong places_start,
-    __global const long *restrict listed_positions, const ulong listed_positions_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const long bin_rows, const long length, const long parts, const long starts_pitch,
-    const long tasks, const long tasks_per_item)
-{
-    updates += updates_start;
-    starts += starts_start;
-    places += places_start;
-    listed_positions += listed_positions_start;
-    data += data_start;
-    out += out_start;
-
-    float carries[32768];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long top = task * bin_rows;
-        const long height = min(length - top, bin_rows);
-        if (data != out) {
-            for (long row = top; row < top + height; ++row) {
-                for (long n = 0; n < 64; ++n) {
-                    out[row * 64 + n] = data[row * 64 + n];
-                }
-            }
-        }
-        long entries = 0;
-        for (long part = 0; part < parts; ++part) {
-            entries += starts[task + part * starts_pitch + 1] - starts[task + part * starts_pitch];
-        }
-        if (entries > 512) {
-            for (long row = top; row < top + height; ++row) {
-                const long row_slot = (row - top) * 64;
-                for (long n = 0; n < 64; ++n) {
-                    carries[row_slot + n] = 0;
-                }
-            }
-        }
-        for (long part = 0; part < parts; ++part) {
-            const long end = starts[task + part * starts_pitch + 1];
-            const long next_part = min(part + 1, parts - 1);
-            const long next_start = starts[task + next_part * starts_pitch];
-            const long next_end = starts[task + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 128L) * sizeof *places);
-            fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 128L) * sizeof *listed_positions);
-            for (long entry = starts[task + part * starts_pitch]; entry < end; ++entry) {
-                const long row = places[entry];
-                const long position = listed_positions[entry];
-                const long soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
-                if (soon < next_end) {
-                    fetch_far(&updates[listed_positions[soon] * 64], 256);
-                    fetch_far(&out[places[soon] * 64], 256);
-                }
-                const long row_slot = (row - top) * 64;
-                const long source = position * 64;
-                for (long n = 0; n < 64; n += 8) {
-                    const float8 update = vload8(0, &updates[source + n]);
-                    if (entries > 512) {
+                    if (is_long) {
                         float8 total = vload8(0, &out[row * 64 + n]);
                         float8 carry = vload8(0, &carries[row_slot + n]);
                         add_with_carry_f32x8(&total, &carry, update);
@@ -897,14 +510,15 @@ void pillar_scatter_cpu_bins_i64(
 
 // Owns a range of columns, and applies each of their updates where it lands.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_ranges_i32(
+void AT_WIDTH(pillar_scatter_cpu_ranges)(
     __global const float *restrict updates, const ulong updates_start,
     __global float *restrict carries, const ulong carries_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int length0, const int length1, const int length2, const int positions)
+    const index_t length, const index_t length0, const index_t length1, const index_t length2,
+    const index_t positions)
 {
     updates += updates_start;
     carries += carries_start;
@@ -914,101 +528,41 @@ void pillar_scatter_cpu_ranges_i32(
     bad_index += bad_index_start;
 
     if (data != out) {
-        for (int row = 0; row < length; ++row) {
-            for (int n = 0; n < 64; ++n) {
+        for (index_t row = 0; row < length; ++row) {
+            for (index_t n = 0; n < 64; ++n) {
                 out[row * 64 + n] = data[row * 64 + n];
             }
         }
     }
     if (positions > 512) {
-        for (int row = 0; row < length; ++row) {
-            for (int n = 0; n < 64; ++n) {
-                carries[row * 64 + n] = 0;
+        for (index_t row = 0; row < length; ++row) {
+            for (index_t n = 0; n < 64; ++n) {
+                carries[row * 64 + n] = 0.0f;
             }
         }
     }
-    for (int position = 0; position < positions; ++position) {
+    for (index_t position = 0; position < positions; ++position) {
         if (position + 16 < positions) {
-            const int soon = locate_i64_i32(&indices[(position + 16) * 3], 1, 0, length0, length1,
-                    length2);
-            fetch_far(&out[max(soon, 0) * 64], 256);
+            const index_t soon =
+                    locate_i64(&indices[(position + 16) * 3], 0, 1, length0, length1, length2);
+            fetch_far(&out[max(soon, (index_t)0) * 64], 256uL);
         }
-        const int row = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
+        const index_t row = locate_i64(&indices[position * 3], 0, 1, length0, length1, length2);
         if (row < 0) {
             *bad_index = 1;
-            continue;
-        }
-        const int source = position * 64;
-        for (int n = 0; n < 64; n += 8) {
-            const float8 update = vload8(0, &updates[source + n]);
-            if (positions > 512) {
-                float8 total = vload8(0, &out[row * 64 + n]);
-                float8 carry = vload8(0, &carries[row * 64 + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &out[row * 64 + n]);
-                vstore8(carry, 0, &carries[row * 64 + n]);
-            } else {
-                vstore8(vload8(0, &out[row * 64 + n]) + update, 0, &out[row * 64 + n]);
-            }
-        }
-    }
-}
-
-// Owns a range of columns, and applies each of their updates where it lands.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_ranges_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long length0, const long length1, const long length2,
-    const long positions)
-{
-    updates += updates_start;
-    carries += carries_start;
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    if (data != out) {
-        for (long row = 0; row < length; ++row) {
-            for (long n = 0; n < 64; ++n) {
-                out[row * 64 + n] = data[row * 64 + n];
-            }
-        }
-    }
-    if (positions > 512) {
-        for (long row = 0; row < length; ++row) {
-            for (long n = 0; n < 64; ++n) {
-                carries[row * 64 + n] = 0;
-            }
-        }
-    }
-    for (long position = 0; position < positions; ++position) {
-        if (position + 16 < positions) {
-            const long soon = locate_i64_i64(&indices[(position + 16) * 3], 1, 0, length0, length1,
-                    length2);
-            fetch_far(&out[max(soon, 0L) * 64], 256);
-        }
-        const long row = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
-        if (row < 0) {
-            *bad_index = 1;
-            continue;
-        }
-        const long source = position * 64;
-        for (long n = 0; n < 64; n += 8) {
-            const float8 update = vload8(0, &updates[source + n]);
-            if (positions > 512) {
-                float8 total = vload8(0, &out[row * 64 + n]);
-                float8 carry = vload8(0, &carries[row * 64 + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &out[row * 64 + n]);
-                vstore8(carry, 0, &carries[row * 64 + n]);
-            } else {
-                vstore8(vload8(0, &out[row * 64 + n]) + update, 0, &out[row * 64 + n]);
+        } else {
+            const index_t source = position * 64;
+            for (index_t n = 0; n < 64; n += 8) {
+                const float8 update = vload8(0, &updates[source + n]);
+                if (positions > 512) {
+                    float8 total = vload8(0, &out[row * 64 + n]);
+                    float8 carry = vload8(0, &carries[row * 64 + n]);
+                    add_with_carry_f32x8(&total, &carry, update);
+                    vstore8(total, 0, &out[row * 64 + n]);
+                    vstore8(carry, 0, &carries[row * 64 + n]);
+                } else {
+                    vstore8(vload8(0, &out[row * 64 + n]) + update, 0, &out[row * 64 + n]);
+                }
             }
         }
     }
@@ -1016,33 +570,17 @@ void pillar_scatter_cpu_ranges_i64(
 
 #else  // SCHEDULE_CPU
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
 
-// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
-static inline int locate_i64_i32(__global const long *tuple, const int apart, const int first,
-        const int length0, const int length1, const int length2)
-{
-    int row = 0;
-    bool bad = false;
-    const int at0 = resolve_i64_i32(tuple[0], length0);
-    bad |= at0 < 0;
-    row = row * length0 + at0;
-    const int at1 = resolve_i64_i32(tuple[apart], length1);
-    bad |= at1 < 0;
-    row = row * length1 + at1;
-    const int at2 = resolve_i64_i32(tuple[apart * 2], length2);
-    bad |= at2 < 0;
-    row = row * length2 + at2;
-    return bad ? -1 : first + row;
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_local_add_f32(__local float *cell, const float value)
+static inline void atomic_loop_add_f32_local(__local float *cell, const float value)
 {
     __local uint *word = (__local uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
@@ -1061,7 +599,7 @@ static inline void atomic_local_add_f32(__local float *cell, const float value)
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_global_add_f32(__global float *cell, const float value)
+static inline void atomic_loop_add_f32(__global float *cell, const float value)
 {
     __global uint *word = (__global uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
@@ -1079,94 +617,113 @@ static inline void atomic_global_add_f32(__global float *cell, const float value
     }
 }
 
+#endif  // READ_BEFORE
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
 {
     const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
 }
 
 // The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
-static inline long locate_i64_i64(__global const long *tuple, const long apart, const long first,
-        const long length0, const long length1, const long length2)
+#define locate_i64 AT_WIDTH(locate_i64)
+static inline index_t locate_i64(__global const long *tuple, const index_t first,
+        const index_t apart, const index_t length0, const index_t length1, const index_t length2)
 {
-    long row = 0;
+    index_t row = 0;
     bool bad = false;
-    const long at0 = resolve_i64_i64(tuple[0], length0);
+    const index_t at0 = resolve_i64(tuple[0], length0);
     bad |= at0 < 0;
     row = row * length0 + at0;
-    const long at1 = resolve_i64_i64(tuple[apart], length1);
+    const index_t at1 = resolve_i64(tuple[apart], length1);
     bad |= at1 < 0;
     row = row * length1 + at1;
-    const long at2 = resolve_i64_i64(tuple[apart * 2], length2);
+    const index_t at2 = resolve_i64(tuple[apart * 2], length2);
     bad |= at2 < 0;
     row = row * length2 + at2;
     return bad ? -1 : first + row;
 }
 
+// Starts the output as a copy of the data.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(pillar_scatter_gpu_copy)(
+    __global const float *data, const ulong data_start,
+    __global float *out, const ulong out_start,
+    const index_t whole)
+{
+    data += data_start;
+    out += out_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    float values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < whole) {
+            out[i] = values[n];
+        }
+    }
+}
+
+// Applies each update atomically.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(pillar_scatter_gpu_atomic)(
+    __global const float *restrict updates, const ulong updates_start,
+    __global float *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length0, const index_t length1, const index_t length2)
+{
+    updates += updates_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    index_t rows[4];
+    float values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        const index_t position = i / 64;
+        rows[n] = locate_i64(&indices[position * 3], 0, 1, length0, length1, length2);
+        values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * GROUP_SIZE, row = rows[n];
+        const index_t column = i % 64;
+        const index_t cell = i < count && row >= 0 ? column + row * 64 : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_loop_add_f32(&out[cell], value);
+        }
+    }
+}
+
 #ifndef SCHEDULE_FALLBACK
 
-// Starts the output as a copy of the data.
+// Accumulates in the group's own memory, so that few atomics reach global memory.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void pillar_scatter_gpu_copy_i32(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const int whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    float values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void pillar_scatter_gpu_copy_i64(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const long whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    float values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Accumulates in local memory, so that few atomics reach global memory.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void pillar_scatter_gpu_privatized_i32(
+void AT_WIDTH(pillar_scatter_gpu_privatized)(
     __global const float *restrict updates, const ulong updates_start,
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int cells, const int count, const int groups, const int length0, const int length1,
-    const int length2)
+    const index_t cells, const index_t count, const index_t groups, const index_t length0,
+    const index_t length1, const index_t length2)
 {
     updates += updates_start;
     out += out_start;
@@ -1174,21 +731,21 @@ void pillar_scatter_gpu_privatized_i32(
     bad_index += bad_index_start;
 
     __local float group_totals[4096];
-    for (int i = get_local_id(0); i < cells; i += 256) {
+    for (index_t i = get_local_id(0); i < cells; i += 256) {
         group_totals[i] = 0.0f;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int done = (int)get_group_id(0) * 1024; done < count; done += groups * 1024) {
-        const int first = done + get_local_id(0);
-        int rows[4];
+    for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const index_t first = done + get_local_id(0);
+        index_t rows[4];
         float values[4];
         bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int i = min(first + n * 256, count - 1);
-            const int position = i / 64;
-            rows[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
+            const index_t i = min(first + n * 256, count - 1);
+            const index_t position = i / 64;
+            rows[n] = locate_i64(&indices[position * 3], 0, 1, length0, length1, length2);
             values[n] = updates[i];
             bad |= rows[n] < 0;
         }
@@ -1197,302 +754,19 @@ void pillar_scatter_gpu_privatized_i32(
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int i = first + n * 256;
-            const int row = rows[n];
-            const int column = i % 64;
-            const int cell = i < count && row >= 0 ? row * 64 + column : -1;
+            const index_t i = first + n * 256, row = rows[n];
+            const index_t column = i % 64;
+            const index_t cell = i < count && row >= 0 ? row * 64 + column : -1;
             float value = values[n];
             if (cell >= 0) {
-                atomic_local_add_f32(&group_totals[cell], value);
+                atomic_loop_add_f32_local(&group_totals[cell], value);
             }
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int i = get_local_id(0); i < cells; i += 256) {
-        const int row = i / 64;
-        const int column = i % 64;
-        atomic_global_add_f32(&out[column + row * 64], group_totals[i]);
-    }
-}
-
-// Accumulates in local memory, so that few atomics reach global memory.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void pillar_scatter_gpu_privatized_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long cells, const long count, const long groups, const long length0, const long length1,
-    const long length2)
-{
-    updates += updates_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    __local float group_totals[4096];
-    for (long i = get_local_id(0); i < cells; i += 256) {
-        group_totals[i] = 0.0f;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    for (long done = (long)get_group_id(0) * 1024; done < count; done += groups * 1024) {
-        const long first = done + get_local_id(0);
-        long rows[4];
-        float values[4];
-        bool bad = false;
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long i = min(first + n * 256, count - 1);
-            const long position = i / 64;
-            rows[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
-            values[n] = updates[i];
-            bad |= rows[n] < 0;
-        }
-        if (bad) {
-            *bad_index = 1;
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long i = first + n * 256;
-            const long row = rows[n];
-            const long column = i % 64;
-            const long cell = i < count && row >= 0 ? row * 64 + column : -1;
-            float value = values[n];
-            if (cell >= 0) {
-                atomic_local_add_f32(&group_totals[cell], value);
-            }
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    for (long i = get_local_id(0); i < cells; i += 256) {
-        const long row = i / 64;
-        const long column = i % 64;
-        atomic_global_add_f32(&out[column + row * 64], group_totals[i]);
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void pillar_scatter_gpu_atomic_i32(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length0, const int length1, const int length2)
-{
-    updates += updates_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = i / 64;
-        rows[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        const int row = rows[n];
-        const int column = i % 64;
-        const int cell = i < count && row >= 0 ? column + row * 64 : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_global_add_f32(&out[cell], value);
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void pillar_scatter_gpu_atomic_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long length0, const long length1, const long length2)
-{
-    updates += updates_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position = i / 64;
-        rows[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        const long row = rows[n];
-        const long column = i % 64;
-        const long cell = i < count && row >= 0 ? column + row * 64 : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_global_add_f32(&out[cell], value);
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void pillar_scatter_fallback_copy_i32(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const int whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    float values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void pillar_scatter_fallback_copy_i64(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const long whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    float values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void pillar_scatter_fallback_atomic_i32(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length0, const int length1, const int length2)
-{
-    updates += updates_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    int rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int position = i / 64;
-        rows[n] = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        const int row = rows[n];
-        const int column = i % 64;
-        const int cell = i < count && row >= 0 ? column + row * 64 : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_global_add_f32(&out[cell], value);
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void pillar_scatter_fallback_atomic_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long length0, const long length1, const long length2)
-{
-    updates += updates_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    long rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long position = i / 64;
-        rows[n] = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1, length2);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        const long row = rows[n];
-        const long column = i % 64;
-        const long cell = i < count && row >= 0 ? column + row * 64 : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_global_add_f32(&out[cell], value);
-        }
+    for (index_t i = get_local_id(0); i < cells; i += 256) {
+        atomic_loop_add_f32(&out[i], group_totals[i]);
     }
 }
 

@@ -12,21 +12,16 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
 from ._opsmith_sizes import ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="pillar_scatter",
     summary="scatter_nd with add",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("data", "float32", 4),
-        Tensor("indices", "int64", 8),
-        Tensor("updates", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("data", "float32", 4), Tensor("indices", "int64", 8),
+            Tensor("updates", "float32", 4)),
+    outputs=(Tensor("out", "float32", 4),),
     extents={"batch": (0, 0), "height": (0, 1), "width": (0, 2), "points": (1, 0)},
     replaces_input=True,
     checks_indices=True,
@@ -34,43 +29,26 @@ SIGNATURE = Signature(
 )
 DATA, INDICES, UPDATES, OUT = range(4)
 
-CPU_COPY_I32 = Function("pillar_scatter_cpu_copy_i32", 1, 32)
-CPU_COPY_I64 = Function("pillar_scatter_cpu_copy_i64", 1, 64)
-CPU_HASH_I32 = Function("pillar_scatter_cpu_hash_i32", 1, 32)
-CPU_APPLY_I32 = Function("pillar_scatter_cpu_apply_i32", 1, 32)
-CPU_HASH_I64 = Function("pillar_scatter_cpu_hash_i64", 1, 64)
-CPU_APPLY_I64 = Function("pillar_scatter_cpu_apply_i64", 1, 64)
-CPU_BLOCKS_I32 = Function("pillar_scatter_cpu_blocks_i32", 1, 32)
-CPU_PARTIAL_I32 = Function("pillar_scatter_cpu_partial_i32", 1, 32)
-CPU_MERGE_I32 = Function("pillar_scatter_cpu_merge_i32", 1, 32)
-CPU_BLOCKS_I64 = Function("pillar_scatter_cpu_blocks_i64", 1, 64)
-CPU_PARTIAL_I64 = Function("pillar_scatter_cpu_partial_i64", 1, 64)
-CPU_MERGE_I64 = Function("pillar_scatter_cpu_merge_i64", 1, 64)
-CPU_LIST_I32 = Function("pillar_scatter_cpu_list_i32", 1, 32)
-CPU_BINS_I32 = Function("pillar_scatter_cpu_bins_i32", 1, 32)
-CPU_LIST_I64 = Function("pillar_scatter_cpu_list_i64", 1, 64)
-CPU_BINS_I64 = Function("pillar_scatter_cpu_bins_i64", 1, 64)
-CPU_RANGES_I32 = Function("pillar_scatter_cpu_ranges_i32", 1, 32)
-CPU_RANGES_I64 = Function("pillar_scatter_cpu_ranges_i64", 1, 64)
-GPU_COPY_I32 = Function("pillar_scatter_gpu_copy_i32", 256, 32)
-GPU_COPY_I64 = Function("pillar_scatter_gpu_copy_i64", 256, 64)
-GPU_PRIVATIZED_I32 = Function("pillar_scatter_gpu_privatized_i32", 256, 32)
-GPU_PRIVATIZED_I64 = Function("pillar_scatter_gpu_privatized_i64", 256, 64)
-GPU_ATOMIC_I32 = Function("pillar_scatter_gpu_atomic_i32", 256, 32)
-GPU_ATOMIC_I64 = Function("pillar_scatter_gpu_atomic_i64", 256, 64)
-FALLBACK_COPY_I32 = Function("pillar_scatter_fallback_copy_i32", 32, 32)
-FALLBACK_COPY_I64 = Function("pillar_scatter_fallback_copy_i64", 32, 64)
-FALLBACK_ATOMIC_I32 = Function("pillar_scatter_fallback_atomic_i32", 32, 32)
-FALLBACK_ATOMIC_I64 = Function("pillar_scatter_fallback_atomic_i64", 32, 64)
+CPU_COPY = twins("pillar_scatter_cpu_copy", group_size=1)
+CPU_HASH = twins("pillar_scatter_cpu_hash", group_size=1)
+CPU_APPLY = twins("pillar_scatter_cpu_apply", group_size=1)
+CPU_BLOCKS = twins("pillar_scatter_cpu_blocks", group_size=1)
+CPU_PARTIAL = twins("pillar_scatter_cpu_partial", group_size=1)
+CPU_MERGE = twins("pillar_scatter_cpu_merge", group_size=1)
+CPU_LIST = twins("pillar_scatter_cpu_list", group_size=1)
+CPU_BINS = twins("pillar_scatter_cpu_bins", group_size=1)
+CPU_RANGES = twins("pillar_scatter_cpu_ranges", group_size=1)
+GPU_COPY = twins("pillar_scatter_gpu_copy", group_size=256)
+GPU_PRIVATIZED = twins("pillar_scatter_gpu_privatized", group_size=256)
+GPU_ATOMIC = twins("pillar_scatter_gpu_atomic", group_size=256)
+FALLBACK_COPY = twins("pillar_scatter_gpu_copy", group_size=32)
+FALLBACK_ATOMIC = twins("pillar_scatter_gpu_atomic", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, height_, width_, _ = call.extents(DATA, rank=4)
     points_, _ = call.extents(INDICES, rank=2)
-    units = call.units
-    in_place = call.in_place
-    narrow_limit = call.narrow_limit
     call.expect(DATA, (batch_, height_, width_, 64))
     call.expect(INDICES, (points_, 3))
     call.expect(UPDATES, (points_, 64))
@@ -80,9 +58,8 @@ def plan(call):
     whole = batch_ * height_ * width_ * 64
     tasks = ceil_div(whole, 16384)
     tasks_per_item = max(ceil_div(tasks, 256), 1)
-    indices_count = points_ * 3
     updates_count = points_ * 64
-    largest_tensor = max(whole, indices_count, updates_count, whole)
+    largest_tensor = max(whole, updates_count)
     length = batch_ * height_ * width_
     wanted_bins = max(min((points_ + length) * 64 // 32768, 128), 1)
     cells = length * 64
@@ -90,15 +67,9 @@ def plan(call):
     if call.schedule == "cpu":
         # The output is the data.
         if points_ * 64 == 0:
-            reach = max(largest_tensor, max(points_, length, 64) + 4096)
-            narrow = reach <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            call.launch(
-                CPU_COPY_I32 if narrow else CPU_COPY_I64,
-                0 if in_place else ceil_div(tasks, tasks_per_item),
-                (DATA, OUT),
-                (tasks, tasks_per_item, whole),
-            )
+            call.choose("no_updates", reach=max(largest_tensor, max(points_, length, 64) + 4096))
+            call.launch(CPU_COPY, 0 if call.in_place else ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole))
             return
 
         row_bits = min(ceil_log2(ceil_div(length, wanted_bins)), 9)
@@ -108,71 +79,47 @@ def plan(call):
         if length // 16 > points_ and points_ > 512 and bins > points_:
             slot_bits = ceil_log2(points_) + 1
             slot_count = power_of_two(slot_bits)
-            reach = max(largest_tensor, max(points_, length, 64) + 4096, slot_count, points_)
-            narrow = reach <= narrow_limit
-            call.variant = "hashed_i32" if narrow else "hashed_i64"
-            slots_array = call.scratch(slot_count, 4 if narrow else 8)
-            keys_array = call.scratch(points_, 4 if narrow else 8)
-            links_array = call.scratch(points_, 4 if narrow else 8)
-            call.launch(
-                CPU_COPY_I32 if narrow else CPU_COPY_I64,
-                0 if in_place else ceil_div(tasks, tasks_per_item),
-                (DATA, OUT),
-                (tasks, tasks_per_item, whole),
-            )
-            call.launch(
-                CPU_HASH_I32 if narrow else CPU_HASH_I64,
-                1,
-                (slots_array, keys_array, links_array, INDICES, BAD_INDEX),
-                (batch_, height_, width_, points_, slot_bits, slot_count),
-            )
+            call.choose("hashed",
+                    reach=max(largest_tensor, max(points_, length, 64) + 4096, slot_count))
+            slots = call.scratch_offsets(slot_count)
+            keys = call.scratch_offsets(points_)
+            links = call.scratch_offsets(points_)
+            call.launch(CPU_COPY, 0 if call.in_place else ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole))
+            call.launch(CPU_HASH, 1, (slots, keys, links, INDICES, BAD_INDEX),
+                    (batch_, height_, width_, points_, slot_bits, slot_count))
             tasks_per_item2 = max(ceil_div(points_, 256), 241)
-            call.launch(
-                CPU_APPLY_I32 if narrow else CPU_APPLY_I64,
-                ceil_div(points_, tasks_per_item2),
-                (UPDATES, keys_array, links_array, OUT),
-                (points_, tasks_per_item2),
-            )
+            call.launch(CPU_APPLY, ceil_div(points_, tasks_per_item2), (UPDATES, keys, links, OUT),
+                    (points_, tasks_per_item2))
             return
 
         table_pitch = ceil_div(length * 64, 64) * 64
         most_parts = max(points_ // max(length, 1) // 8, 1)
         # Many updates share few destinations, so each part of them fills its own table.
-        if (
-            length > 0 and points_ >= max(length * 8, 512) and table_pitch * 8 <= 2097152
-                    and not (length > 256 and most_parts < 16)
-        ):
+        if (length > 0 and points_ >= max(length * 8, 512) and table_pitch * 8 <= 2097152
+                and not (length > 256 and most_parts < 16)):
             parts = max(min(most_parts, points_ * 128 // 16384, 64), 1)
             table_size = parts * table_pitch
-            reach = max(largest_tensor, max(points_, length, 64) + 4096, table_size)
-            narrow = reach <= narrow_limit
-            call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(table_size, 4)
-            carries_array = call.scratch(table_size, 4)
+            call.choose("split",
+                    reach=max(largest_tensor, max(points_, length, 64) + 4096, table_size))
+            totals = call.scratch(table_size, 4)
+            carries = call.scratch(table_size, 4)
             worthwhile_tasks = ceil_div(16384, max(points_ // parts * 128, 1))
             tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
             part_size = ceil_div(points_, parts)
-            call.launch(
-                CPU_BLOCKS_I32 if narrow else CPU_BLOCKS_I64,
-                0 if length > 128 else ceil_div(parts, tasks_per_item2),
-                (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
-                (batch_, height_, width_, part_size, points_, table_pitch, parts, tasks_per_item2),
-            )
-            call.launch(
-                CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                0 if length <= 128 else ceil_div(parts, tasks_per_item2),
-                (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
-                (batch_, height_, width_, part_size, points_, table_pitch, parts, tasks_per_item2),
-            )
+            call.launch(CPU_BLOCKS, 0 if length > 128 else ceil_div(parts, tasks_per_item2),
+                    (UPDATES, totals, carries, INDICES, BAD_INDEX),
+                    (batch_, height_, width_, part_size, points_, table_pitch, parts,
+                    tasks_per_item2))
+            call.launch(CPU_PARTIAL, 0 if length <= 128 else ceil_div(parts, tasks_per_item2),
+                    (UPDATES, totals, carries, INDICES, BAD_INDEX),
+                    (batch_, height_, width_, part_size, points_, table_pitch, parts,
+                    tasks_per_item2))
             bands = ceil_div(length, 16)
             worthwhile_tasks2 = ceil_div(16384, max(min(length * 64, 1024) * parts, 1))
             tasks_per_item3 = max(ceil_div(bands, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(bands, tasks_per_item3),
-                (totals_array, DATA, OUT),
-                (length, parts, table_pitch, bands, tasks_per_item3),
-            )
+            call.launch(CPU_MERGE, ceil_div(bands, tasks_per_item3), (totals, DATA, OUT),
+                    (length, parts, table_pitch, bands, tasks_per_item3))
             return
 
         # The columns make few tasks, so the updates are sorted into bins of rows.
@@ -181,131 +128,73 @@ def plan(call):
             parts = ceil_div(points_, part_size)
             starts_pitch = ceil_div(bins + 1, 16) * 16
             start_count = parts * starts_pitch
-            reach = (
-                max(largest_tensor, max(points_, length, bin_rows, points_, 64) + 4096,
-                        start_count, points_)
-            )
-            narrow = reach <= narrow_limit
-            call.variant = "binned_i32" if narrow else "binned_i64"
-            starts_array = call.scratch(start_count, 4 if narrow else 8)
-            places_array = call.scratch(points_, 4 if narrow else 8)
-            listed_positions_array = call.scratch(points_, 4 if narrow else 8)
+            call.choose("binned",
+                    reach=max(largest_tensor, max(points_, length, bin_rows, 64) + 4096,
+                    start_count))
+            starts = call.scratch_offsets(start_count)
+            places = call.scratch_offsets(points_)
+            listed_positions = call.scratch_offsets(points_)
             worthwhile_tasks = ceil_div(16384, max(part_size * 16, 1))
             tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
-            call.launch(
-                CPU_LIST_I32 if narrow else CPU_LIST_I64,
-                ceil_div(parts, tasks_per_item2),
-                (starts_array, places_array, listed_positions_array, INDICES, BAD_INDEX),
-                (bins, batch_, height_, width_, part_size, points_, row_bits, starts_pitch, parts,
-                        tasks_per_item2),
-            )
-            worthwhile_tasks2 = (
-                ceil_div(16384, max(points_ // max(bins, 1) * 72 + min(bin_rows, length) * 64, 1))
-            )
+            call.launch(CPU_LIST, ceil_div(parts, tasks_per_item2),
+                    (starts, places, listed_positions, INDICES, BAD_INDEX),
+                    (bins, batch_, height_, width_, part_size, points_, row_bits, starts_pitch,
+                    parts, tasks_per_item2))
+            worthwhile_tasks2 = ceil_div(16384,
+                    max(points_ // max(bins, 1) * 72 + min(bin_rows, length) * 64, 1))
             tasks_per_item3 = max(ceil_div(bins, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_BINS_I32 if narrow else CPU_BINS_I64,
-                ceil_div(bins, tasks_per_item3),
-                (UPDATES, starts_array, places_array, listed_positions_array, DATA, OUT),
-                (bin_rows, length, parts, starts_pitch, bins, tasks_per_item3),
-            )
+            call.launch(CPU_BINS, ceil_div(bins, tasks_per_item3),
+                    (UPDATES, starts, places, listed_positions, DATA, OUT),
+                    (bin_rows, length, parts, starts_pitch, bins, tasks_per_item3))
             return
 
         # Any size: each work-item owns a range of columns.
-        reach = max(largest_tensor, max(points_, length, 64) + 4096, cells if points_ > 512 else 0)
-        narrow = reach <= narrow_limit
-        call.variant = "ranges_i32" if narrow else "ranges_i64"
-        carries_array = call.scratch(cells if points_ > 512 else 0, 4)
-        call.launch(
-            CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            1,
-            (UPDATES, carries_array, DATA, OUT, INDICES, BAD_INDEX),
-            (length, batch_, height_, width_, points_),
-        )
+        call.choose("ranges",
+                reach=max(largest_tensor, max(points_, length, 64) + 4096,
+                cells if points_ > 512 else 0))
+        carries = call.scratch(cells if points_ > 512 else 0, 4)
+        call.launch(CPU_RANGES, 1, (UPDATES, carries, DATA, OUT, INDICES, BAD_INDEX),
+                (length, batch_, height_, width_, points_))
         return
 
     if call.schedule == "fallback":
         # The output is the data.
         if points_ * 64 == 0:
-            reach = max(largest_tensor, whole + 256)
-            narrow = reach <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            call.launch(
-                FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
-                0 if in_place else ceil_div(whole, 256),
-                (DATA, OUT),
-                (whole,),
-            )
+            call.choose("no_updates", reach=max(largest_tensor, whole + 256))
+            call.launch(FALLBACK_COPY, 0 if call.in_place else ceil_div(whole, 256), (DATA, OUT),
+                    (whole,))
             return
 
         # Updates may land in any order.
-        reach = max(largest_tensor, whole + 256, updates_count + 128)
-        narrow = reach <= narrow_limit
-        call.variant = "atomic_i32" if narrow else "atomic_i64"
-        call.launch(
-            FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
-            0 if in_place else ceil_div(whole, 256),
-            (DATA, OUT),
-            (whole,),
-        )
-        call.launch(
-            FALLBACK_ATOMIC_I32 if narrow else FALLBACK_ATOMIC_I64,
-            ceil_div(updates_count, 128),
-            (UPDATES, OUT, INDICES, BAD_INDEX),
-            (updates_count, batch_, height_, width_),
-        )
+        call.choose("atomic", reach=max(largest_tensor, whole + 256, updates_count + 128))
+        call.launch(FALLBACK_COPY, 0 if call.in_place else ceil_div(whole, 256), (DATA, OUT),
+                (whole,))
+        call.launch(FALLBACK_ATOMIC, ceil_div(updates_count, 128),
+                (UPDATES, OUT, INDICES, BAD_INDEX), (updates_count, batch_, height_, width_))
         return
 
     # The output is the data.
     if points_ * 64 == 0:
-        reach = max(largest_tensor, whole + 2048)
-        narrow = reach <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         return
 
     # Many updates contend for a table that a group can hold.
     if length > 0 and cells <= 4096 and points_ >= length * 32:
         group_updates = max(cells * 16, 1024)
-        groups = max(min(updates_count // group_updates, units * 8), 1)
-        reach = max(largest_tensor, whole + 2048, updates_count + groups * 1024)
-        narrow = reach <= narrow_limit
-        call.variant = "privatized_i32" if narrow else "privatized_i64"
-        call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        call.launch(
-            GPU_PRIVATIZED_I32 if narrow else GPU_PRIVATIZED_I64,
-            groups,
-            (UPDATES, OUT, INDICES, BAD_INDEX),
-            (cells, updates_count, groups, batch_, height_, width_),
-        )
+        groups = max(min(updates_count // group_updates, call.units * 8), 1)
+        call.choose("privatized",
+                reach=max(largest_tensor, whole + 2048, updates_count + groups * 1024))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_PRIVATIZED, groups, (UPDATES, OUT, INDICES, BAD_INDEX),
+                (cells, updates_count, groups, batch_, height_, width_))
         return
 
     # Updates may land in any order.
-    reach = max(largest_tensor, whole + 2048, updates_count + 1024)
-    narrow = reach <= narrow_limit
-    call.variant = "atomic_i32" if narrow else "atomic_i64"
-    call.launch(
-        GPU_COPY_I32 if narrow else GPU_COPY_I64,
-        0 if in_place else ceil_div(whole, 2048),
-        (DATA, OUT),
-        (whole,),
-    )
-    call.launch(
-        GPU_ATOMIC_I32 if narrow else GPU_ATOMIC_I64,
-        ceil_div(updates_count, 1024),
-        (UPDATES, OUT, INDICES, BAD_INDEX),
-        (updates_count, batch_, height_, width_),
-    )
+    call.choose("atomic", reach=max(largest_tensor, whole + 2048, updates_count + 1024))
+    call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+    call.launch(GPU_ATOMIC, ceil_div(updates_count, 1024), (UPDATES, OUT, INDICES, BAD_INDEX),
+            (updates_count, batch_, height_, width_))
 
 
 def load(queue, schedule=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, UPDATES, OUT };
+enum { DATA, INDICES, UPDATES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "b4", 2},
@@ -17,148 +17,67 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    CPU_COPY_I32,
-    CPU_COPY_I64,
-    CPU_PARTIAL_I32,
-    CPU_MERGE_I32,
-    CPU_PARTIAL_I64,
-    CPU_MERGE_I64,
-    CPU_TILES_I32,
-    CPU_TILES_I64,
-    CPU_LIST_I32,
-    CPU_BINS_I32,
-    CPU_LIST_I64,
-    CPU_BINS_I64,
-    CPU_RANGES_I32,
-    CPU_RANGES_I64,
-    GPU_COPY_I32,
-    GPU_COPY_I64,
-    GPU_FEW_I32,
-    GPU_FEW_I64,
-    GPU_LABEL_I32,
-    GPU_SORT_RANK_I32,
-    GPU_SORT_TALLY_I32,
-    GPU_SORT_SCAN_I32,
-    GPU_SORT_PLACE_I32,
-    GPU_RUNS_I32,
-    GPU_JOIN_I32,
-    GPU_LABEL_I64,
-    GPU_SORT_RANK_I64,
-    GPU_SORT_TALLY_I64,
-    GPU_SORT_SCAN_I64,
-    GPU_SORT_PLACE_I64,
-    GPU_RUNS_I64,
-    GPU_JOIN_I64,
-    GPU_RESET_I32,
-    GPU_CLAIM_I32,
-    GPU_STORE_I32,
-    GPU_RESET_I64,
-    GPU_CLAIM_I64,
-    GPU_STORE_I64,
-    FALLBACK_COPY_I32,
-    FALLBACK_COPY_I64,
-    FALLBACK_RESET_I32,
-    FALLBACK_CLAIM_I32,
-    FALLBACK_STORE_I32,
-    FALLBACK_RESET_I64,
-    FALLBACK_CLAIM_I64,
-    FALLBACK_STORE_I64,
+    CPU_COPY, CPU_PARTIAL, CPU_MERGE, CPU_TILES, CPU_LIST, CPU_BINS, CPU_RANGES, GPU_COPY, GPU_FEW,
+    GPU_LABEL, GPU_SORT_RANK, GPU_SORT_TALLY, GPU_SORT_SCAN, GPU_SORT_PLACE, GPU_RUNS,
+    GPU_JOIN, GPU_RESET, GPU_CLAIM, GPU_STORE, FALLBACK_COPY, FALLBACK_RESET,
+    FALLBACK_CLAIM, FALLBACK_STORE,
 };
 
 static const opsmith_function function_table[] = {
-    {"put_along_cpu_copy_i32", 1, 32, NULL},
-    {"put_along_cpu_copy_i64", 1, 64, NULL},
-    {"put_along_cpu_partial_i32", 1, 32, NULL},
-    {"put_along_cpu_merge_i32", 1, 32, NULL},
-    {"put_along_cpu_partial_i64", 1, 64, NULL},
-    {"put_along_cpu_merge_i64", 1, 64, NULL},
-    {"put_along_cpu_tiles_i32", 1, 32, NULL},
-    {"put_along_cpu_tiles_i64", 1, 64, NULL},
-    {"put_along_cpu_list_i32", 1, 32, NULL},
-    {"put_along_cpu_bins_i32", 1, 32, NULL},
-    {"put_along_cpu_list_i64", 1, 64, NULL},
-    {"put_along_cpu_bins_i64", 1, 64, NULL},
-    {"put_along_cpu_ranges_i32", 1, 32, NULL},
-    {"put_along_cpu_ranges_i64", 1, 64, NULL},
-    {"put_along_gpu_copy_i32", 256, 32, NULL},
-    {"put_along_gpu_copy_i64", 256, 64, NULL},
-    {"put_along_gpu_few_i32", 256, 32, NULL},
-    {"put_along_gpu_few_i64", 256, 64, NULL},
-    {"put_along_gpu_label_i32", 256, 32, NULL},
-    {"put_along_gpu_sort_rank_i32", 256, 32, NULL},
-    {"put_along_gpu_sort_tally_i32", 256, 32, NULL},
-    {"put_along_gpu_sort_scan_i32", 256, 32, NULL},
-    {"put_along_gpu_sort_place_i32", 256, 32, NULL},
-    {"put_along_gpu_runs_i32", 256, 32, NULL},
-    {"put_along_gpu_join_i32", 256, 32, NULL},
-    {"put_along_gpu_label_i64", 256, 64, NULL},
-    {"put_along_gpu_sort_rank_i64", 256, 64, NULL},
-    {"put_along_gpu_sort_tally_i64", 256, 64, NULL},
-    {"put_along_gpu_sort_scan_i64", 256, 64, NULL},
-    {"put_along_gpu_sort_place_i64", 256, 64, NULL},
-    {"put_along_gpu_runs_i64", 256, 64, NULL},
-    {"put_along_gpu_join_i64", 256, 64, NULL},
-    {"put_along_gpu_reset_i32", 256, 32, NULL},
-    {"put_along_gpu_claim_i32", 256, 32, NULL},
-    {"put_along_gpu_store_i32", 256, 32, NULL},
-    {"put_along_gpu_reset_i64", 256, 64, NULL},
-    {"put_along_gpu_claim_i64", 256, 64, "cl_khr_int64_base_atomics"},
-    {"put_along_gpu_store_i64", 256, 64, NULL},
-    {"put_along_fallback_copy_i32", 32, 32, NULL},
-    {"put_along_fallback_copy_i64", 32, 64, NULL},
-    {"put_along_fallback_reset_i32", 32, 32, NULL},
-    {"put_along_fallback_claim_i32", 32, 32, NULL},
-    {"put_along_fallback_store_i32", 32, 32, NULL},
-    {"put_along_fallback_reset_i64", 32, 64, NULL},
-    {"put_along_fallback_claim_i64", 32, 64, "cl_khr_int64_base_atomics"},
-    {"put_along_fallback_store_i64", 32, 64, NULL},
+    TWINS(CPU_COPY, "put_along_cpu_copy", CPU, 1),
+    TWINS(CPU_PARTIAL, "put_along_cpu_partial", CPU, 1),
+    TWINS(CPU_MERGE, "put_along_cpu_merge", CPU, 1),
+    TWINS(CPU_TILES, "put_along_cpu_tiles", CPU, 1),
+    TWINS(CPU_LIST, "put_along_cpu_list", CPU, 1),
+    TWINS(CPU_BINS, "put_along_cpu_bins", CPU, 1),
+    TWINS(CPU_RANGES, "put_along_cpu_ranges", CPU, 1),
+    TWINS(GPU_COPY, "put_along_gpu_copy", GPU, 256),
+    TWINS(GPU_FEW, "put_along_gpu_few", GPU, 256),
+    TWINS(GPU_LABEL, "put_along_gpu_label", GPU, 256),
+    TWINS(GPU_SORT_RANK, "put_along_gpu_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_TALLY, "put_along_gpu_sort_tally", GPU, 256),
+    TWINS(GPU_SORT_SCAN, "put_along_gpu_sort_scan", GPU, 256),
+    TWINS(GPU_SORT_PLACE, "put_along_gpu_sort_place", GPU, 256),
+    TWINS(GPU_RUNS, "put_along_gpu_runs", GPU, 256),
+    TWINS(GPU_JOIN, "put_along_gpu_join", GPU, 256),
+    TWINS(GPU_RESET, "put_along_gpu_reset", GPU, 256),
+    FUNCTION(GPU_CLAIM, "put_along_gpu_claim_i32", GPU, 256, 32, NULL),
+    FUNCTION(GPU_CLAIM, "put_along_gpu_claim_i64", GPU, 256, 64, "cl_khr_int64_base_atomics"),
+    TWINS(GPU_STORE, "put_along_gpu_store", GPU, 256),
+    TWINS(FALLBACK_COPY, "put_along_gpu_copy", FALLBACK, 32),
+    TWINS(FALLBACK_RESET, "put_along_gpu_reset", FALLBACK, 32),
+    FUNCTION(FALLBACK_CLAIM, "put_along_gpu_claim_i32", FALLBACK, 32, 32, NULL),
+    FUNCTION(FALLBACK_CLAIM, "put_along_gpu_claim_i64", FALLBACK, 32, 64, "cl_khr_int64_base_atomics"),
+    TWINS(FALLBACK_STORE, "put_along_gpu_store", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[DATA].rank != 2) {
-        return opsmith_wrong_rank(call, DATA, 2);
-    }
-    const int64_t d0 = call->shapes[DATA].extents[0];
-    const int64_t d1 = call->shapes[DATA].extents[1];
-    if (call->shapes[INDICES].rank != 2) {
-        return opsmith_wrong_rank(call, INDICES, 2);
-    }
-    const int64_t i0 = call->shapes[INDICES].extents[0];
-    const int64_t i1 = call->shapes[INDICES].extents[1];
-    const int64_t in_place = call->in_place;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (i1 > d1) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices must not be larger than the data, but dim "
-                "1 is %" PRId64 " > %" PRId64, i1, d1);
-    }
-    if ((status = opsmith_expect(call, UPDATES, call->shapes[UPDATES],
-            OPSMITH_SHAPE(2, i0, i1))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, d0, d1);
+    REQUIRE_RANK(DATA, 2);
+    const int64_t d0 = EXTENT(DATA, 0), d1 = EXTENT(DATA, 1);
+    REQUIRE_RANK(INDICES, 2);
+    const int64_t i0 = EXTENT(INDICES, 0), i1 = EXTENT(INDICES, 1);
+    REQUIRE(i1 <= d1, SHAPE,
+            "off the axis, indices must not be larger than the data, but dim "
+            "1 is %" PRId64 " > %" PRId64, i1, d1);
+    REQUIRE_SHAPE(UPDATES, SHAPE(2, i0, i1));
+    call->shapes[OUT] = SHAPE(2, d0, d1);
 
     const int64_t whole = PRODUCT(d0, d1);
     const int64_t tasks = CEIL_DIV(whole, 16384);
     const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
     const int64_t indices_count = PRODUCT(i0, i1);
-    const int64_t largest_tensor = MOST(whole, indices_count, indices_count, whole);
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096));
+    const int64_t largest_tensor = MOST(whole, indices_count);
     const int64_t columns = MOST(LEAST(i1, 256), 1);
     const int64_t cells = PRODUCT(d0, i1);
 
     if (call->on_cpu) {
         /* The output is the data. */
         if (PRODUCT(i0, i1) == 0) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            CHOOSE("no_updates", MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096)));
+            LAUNCH(CPU_COPY, call->in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), (DATA, OUT),
+                    (tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
@@ -175,47 +94,39 @@ static int plan(opsmith_call *call)
                     MOST(LEAST(CEIL_DIV(64, MOST(tiles, 1)), most_parts,
                     DIV(PRODUCT(i0, columns2, 2), 16384)), 1);
             const int64_t table_size = PRODUCT(tiles, parts, table_pitch);
-            const int64_t reach2 = MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096), table_size);
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, table_size, 4);
-            const int hits_array = opsmith_scratch(call, table_size, narrow ? 4 : 8);
-            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                    i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
-            const int64_t tasks2 = PRODUCT(tiles, parts);
+            CHOOSE("split", MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096), table_size));
+            const int totals = SCRATCH(table_size, 4);
+            const int hits = SCRATCH_OFFSETS(table_size);
+            LAUNCH(CPU_COPY, i1 == d1 || call->in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole));
+            const int64_t tasks2 = PRODUCT(parts, tiles);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), columns2, 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t lead = CEIL_DIV(32, columns2);
             const int64_t part_size = CEIL_DIV(i0, parts);
             const int64_t uncached = PRODUCT(table_pitch, 4) > 262144;
-            opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(columns2, i1, lead, d0, part_size, i0, table_pitch, tasks2,
-                    tasks_per_item2, tiles, uncached));
+            LAUNCH(CPU_PARTIAL, CEIL_DIV(tasks2, tasks_per_item2),
+                    (UPDATES, totals, hits, INDICES, BAD_INDEX),
+                    (columns2, i1, lead, d0, part_size, i0, table_pitch, tasks2, tasks_per_item2,
+                    tiles, uncached));
             const int64_t band_rows = DIV(1024, columns2);
             const int64_t bands = CEIL_DIV(d0, band_rows);
-            const int64_t tasks3 = PRODUCT(tiles, bands);
+            const int64_t tasks3 = PRODUCT(bands, tiles);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(d0, columns2), 1024), parts), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(tasks3, tasks_per_item3),
-                    OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(band_rows, columns2, i1, d0, d1, parts, table_pitch, tasks3,
-                    tasks_per_item3, tiles));
+            LAUNCH(CPU_MERGE, CEIL_DIV(tasks3, tasks_per_item3), (totals, hits, DATA, OUT),
+                    (band_rows, columns2, i1, d0, d1, parts, table_pitch, tasks3, tasks_per_item3,
+                    tiles));
             return OPSMITH_OK;
         }
 
         /* The axis fits a private tile. */
         if (PRODUCT(d0, LEAST(i1, 16)) <= 65536 && d0 <= PRODUCT(i0, 16)) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "tiles_i32" : "tiles_i64";
-            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                    i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            CHOOSE("tiles", MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096)));
+            LAUNCH(CPU_COPY, i1 == d1 || call->in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole));
             const int64_t most_columns = PRODUCT(DIV(DIV(65536, MOST(d0, 1)), 16), 16);
             const int64_t columns3 = LEAST(i1, MOST(most_columns, 16), 256);
             const int64_t tiles = CEIL_DIV(i1, columns3);
@@ -224,10 +135,9 @@ static int plan(opsmith_call *call)
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(d0, d1, 4) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(i1, 4) >= 512;
-            opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
-                    CEIL_DIV(tiles, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(columns3, d1, i1, d0, i0, streaming, tiles, tasks_per_item2));
+            LAUNCH(CPU_TILES, CEIL_DIV(tiles, tasks_per_item2),
+                    (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                    (columns3, d1, i1, d0, i0, streaming, tiles, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -238,261 +148,142 @@ static int plan(opsmith_call *call)
                     MOST(LEAST(CEIL_DIV(128, MOST(tiles, 1)),
                     DIV(PRODUCT(SUM(i0, d0), columns), 32768)), 1);
             const int64_t row_bits =
-                    LEAST(opsmith_ceil_log2(CEIL_DIV(d0, wanted_bins)),
-                    DIV(d0, 16) > i0 ? 22
-                    : MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
-            const int64_t bin_rows = opsmith_power_of_two(row_bits);
+                    LEAST(CEIL_LOG2(CEIL_DIV(d0, wanted_bins)),
+                    DIV(d0, 16) > i0 ? 22 : MINUS(CEIL_LOG2(SUM(DIV(32768, columns), 1)), 1));
+            const int64_t bin_rows = POWER_OF_TWO(row_bits);
             const int64_t bins = CEIL_DIV(d0, bin_rows);
             const int64_t part_size = LEAST(CEIL_DIV(MOST(PRODUCT(bins, 128), 4096), columns), i0);
             const int64_t parts = CEIL_DIV(i0, part_size);
             const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
             const int64_t start_count = PRODUCT(tiles, parts, starts_pitch);
-            const int64_t reach2 =
-                    MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096),
-                    SUM(MOST(i0, i1, d0, bin_rows, indices_count), 4096), start_count,
-                    indices_count);
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "binned_i32" : "binned_i64";
-            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int places_array = opsmith_scratch(call, indices_count, narrow ? 4 : 8);
-            const int listed_updates_array = opsmith_scratch(call, indices_count, 4);
-            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                    i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            CHOOSE("binned", MOST(largest_tensor,
+                    SUM(MOST(i0, i1, d0, bin_rows, indices_count), 4096), start_count));
+            const int starts = SCRATCH_OFFSETS(start_count);
+            const int places = SCRATCH_OFFSETS(indices_count);
+            const int listed_updates = SCRATCH(indices_count, 4);
+            LAUNCH(CPU_COPY, i1 == d1 || call->in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole));
             const int64_t tasks2 = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(part_size, columns, 16), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t batch = CEIL_DIV(64, columns);
-            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, starts_array, places_array, listed_updates_array,
-                    INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(batch, bin_rows, bins, columns, i1, d0, part_size, parts, i0,
-                    row_bits, starts_pitch, tasks2, tasks_per_item2));
+            LAUNCH(CPU_LIST, CEIL_DIV(tasks2, tasks_per_item2),
+                    (UPDATES, starts, places, listed_updates, INDICES, BAD_INDEX),
+                    (batch, bin_rows, bins, columns, i1, d0, part_size, parts, i0, row_bits,
+                    starts_pitch, tasks2, tasks_per_item2));
             const int64_t tasks3 = PRODUCT(tiles, bins);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(i0, MOST(bins, 1)), SUM(columns, 8)),
                     PRODUCT(LEAST(bin_rows, d0), columns)), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
-                    CEIL_DIV(tasks3, tasks_per_item3),
-                    OPSMITH_BUFFERS(starts_array, places_array, listed_updates_array, DATA, OUT),
-                    OPSMITH_SIZES(bin_rows, bins, columns, i1, d0, d1, parts, starts_pitch, tasks3,
+            LAUNCH(CPU_BINS, CEIL_DIV(tasks3, tasks_per_item3),
+                    (starts, places, listed_updates, DATA, OUT),
+                    (bin_rows, bins, columns, i1, d0, d1, parts, starts_pitch, tasks3,
                     tasks_per_item3));
             return OPSMITH_OK;
         }
 
         /* Any size: each work-item owns a range of columns. */
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "ranges_i32" : "ranges_i64";
-        opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
-                OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
+        CHOOSE("ranges", MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096)));
+        LAUNCH(CPU_COPY, i1 == d1 || call->in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
+                (DATA, OUT), (tasks, tasks_per_item, whole));
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, d0), columns), 1));
         const int64_t tasks_per_item2 = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tiles, tasks_per_item2),
-                OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(columns, i1, d0, d1, i0, tiles, tasks_per_item2));
+        LAUNCH(CPU_RANGES, CEIL_DIV(tiles, tasks_per_item2),
+                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (columns, i1, d0, d1, i0, tiles, tasks_per_item2));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
         /* The output is the data. */
         if (PRODUCT(i0, i1) == 0) {
-            const int64_t reach2 = MOST(largest_tensor, SUM(whole, 256));
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            opsmith_add_launch(call, narrow ? FALLBACK_COPY_I32 : FALLBACK_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(whole, 256), OPSMITH_BUFFERS(DATA, OUT),
-                    OPSMITH_SIZES(whole));
+            CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 256)));
+            LAUNCH(FALLBACK_COPY, call->in_place ? 0 : CEIL_DIV(whole, 256), (DATA, OUT), (whole));
             return OPSMITH_OK;
         }
 
         /* Of duplicate updates the last wins, whole. */
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 256), SUM(indices_count, 128), cells);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "last_wins_i32" : "last_wins_i64";
-        const int winners_array = opsmith_scratch(call, cells, narrow ? 4 : 8);
-        opsmith_add_launch(call, narrow ? FALLBACK_COPY_I32 : FALLBACK_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 256), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_RESET_I32, CEIL_DIV(indices_count, 128),
-                    OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, d0, i1, DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_RESET_I64, CEIL_DIV(indices_count, 128),
-                    OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, i1, d0));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_CLAIM_I32, CEIL_DIV(indices_count, 128),
-                    OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, d0, i1, DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_CLAIM_I64, CEIL_DIV(indices_count, 128),
-                    OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, i1, d0));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_STORE_I32, CEIL_DIV(indices_count, 128),
-                    OPSMITH_BUFFERS(UPDATES, winners_array, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, d0, d1, i1, DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_STORE_I64, CEIL_DIV(indices_count, 128),
-                    OPSMITH_BUFFERS(UPDATES, winners_array, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, i1, d0, d1));
-        }
+        CHOOSE("last_wins", MOST(largest_tensor, SUM(whole, 256), SUM(indices_count, 128), cells));
+        const int winners = SCRATCH_OFFSETS(cells);
+        LAUNCH(FALLBACK_COPY, call->in_place ? 0 : CEIL_DIV(whole, 256), (DATA, OUT), (whole));
+        LAUNCH(FALLBACK_RESET, CEIL_DIV(indices_count, 128), (winners, INDICES, BAD_INDEX),
+                (indices_count, d0, DIVISOR(i1)));
+        LAUNCH(FALLBACK_CLAIM, CEIL_DIV(indices_count, 128), (winners, INDICES, BAD_INDEX),
+                (indices_count, d0, DIVISOR(i1)));
+        LAUNCH(FALLBACK_STORE, CEIL_DIV(indices_count, 128),
+                (UPDATES, winners, OUT, INDICES, BAD_INDEX), (indices_count, d0, d1, DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
     /* The output is the data. */
     if (PRODUCT(i0, i1) == 0) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* There are few updates, so each looks at all others. */
     if (i0 <= 64 && DIV(d0, 16) > i0) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "few_i32" : "few_i64";
-        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, GPU_FEW_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, d0, d1, i0, i1, DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, GPU_FEW_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, i1, d0, d1, i0));
-        }
+        CHOOSE("few", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_FEW, CEIL_DIV(indices_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, d0, d1, i0, DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic. */
     if (DIV(d0, 16) > i0) {
         const int64_t run_size =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(indices_count, 131072))),
-                128), 8);
+                MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(indices_count, 131072))), 128), 8);
         const int64_t runs = CEIL_DIV(indices_count, run_size);
         const int64_t tiles = CEIL_DIV(indices_count, 1024);
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256),
-                SUM(indices_count, 1024), SUM(runs, 256), PRODUCT(indices_count, 2),
-                PRODUCT(tiles, 256), runs, 256);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "sorted_i32" : "sorted_i64";
-        const int keys_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
-        const int order_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int heads_array = opsmith_scratch(call, runs, 4);
-        const int tails_array = opsmith_scratch(call, runs, 4);
-        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, GPU_LABEL_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, indices_count, d0, i1, DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, GPU_LABEL_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, indices_count, i1, d0));
-        }
-        opsmith_add_launch(call, narrow ? GPU_SORT_RANK_I32 : GPU_SORT_RANK_I64,
-                indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
-                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(indices_count));
-        const int64_t passes = indices_count <= 2048
-                ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(cells, 1)), 8);
+        CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024),
+                SUM(runs, 256), PRODUCT(indices_count, 2), PRODUCT(tiles, 256)));
+        const int keys = SCRATCH_OFFSETS(PRODUCT(indices_count, 2));
+        const int order = SCRATCH_OFFSETS(PRODUCT(indices_count, 2));
+        const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int sums = SCRATCH_OFFSETS(256);
+        const int heads = SCRATCH(runs, 4);
+        const int tails = SCRATCH(runs, 4);
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_LABEL, CEIL_DIV(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
+                (cells, indices_count, d0, DIVISOR(i1)));
+        LAUNCH(GPU_SORT_RANK, indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
+                (keys, order), (indices_count));
+        const int64_t passes = indices_count <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(cells, 1)), 8);
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
-            opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(indices_count, shift, source));
+            LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source));
             const int64_t stretch = CEIL_DIV(tiles, 32);
-            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
-                    tiles <= 32 ? 0 : 32,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                    OPSMITH_SIZES(stretch, tiles));
+            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                    (stretch, tiles));
             const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
-            opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                    order_array), OPSMITH_SIZES(indices_count, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (indices_count, shift, source, unscanned_tiles));
         }
         const int64_t sorted_start =
                 PRODUCT(indices_count <= 2048 ? 1 : MOD(passes, 2), indices_count);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_RUNS_I32, CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(cells, indices_count, d1, runs, run_size, sorted_start, i1,
-                    DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, GPU_RUNS_I64, CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(cells, indices_count, i1, d1, runs, run_size,
-                    sorted_start));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, GPU_JOIN_I32, runs == 1 ? 0 : CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(cells, indices_count, d1, runs, run_size, sorted_start, i1,
-                    DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, GPU_JOIN_I64, runs == 1 ? 0 : CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(cells, indices_count, i1, d1, runs, run_size, sorted_start));
-        }
+        LAUNCH(GPU_RUNS, CEIL_DIV(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (cells, indices_count, d1, runs, run_size, sorted_start, DIVISOR(i1)));
+        LAUNCH(GPU_JOIN, runs == 1 ? 0 : CEIL_DIV(runs, 256), (keys, heads, tails, OUT),
+                (cells, indices_count, d1, runs, run_size, sorted_start, DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
     /* Of duplicate updates the last wins, whole. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024), cells);
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "last_wins_i32" : "last_wins_i64";
-    const int winners_array = opsmith_scratch(call, cells, narrow ? 4 : 8);
-    opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-            in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(whole));
-    if (narrow) {
-        opsmith_add_launch(call, GPU_RESET_I32, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d0, i1, DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, GPU_RESET_I64, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, i1, d0));
-    }
-    if (narrow) {
-        opsmith_add_launch(call, GPU_CLAIM_I32, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d0, i1, DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, GPU_CLAIM_I64, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, i1, d0));
-    }
-    if (narrow) {
-        opsmith_add_launch(call, GPU_STORE_I32, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, winners_array, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d0, d1, i1, DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, GPU_STORE_I64, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, winners_array, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, i1, d0, d1));
-    }
+    CHOOSE("last_wins", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024), cells));
+    const int winners = SCRATCH_OFFSETS(cells);
+    LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+    LAUNCH(GPU_RESET, CEIL_DIV(indices_count, 1024), (winners, INDICES, BAD_INDEX),
+            (indices_count, d0, DIVISOR(i1)));
+    LAUNCH(GPU_CLAIM, CEIL_DIV(indices_count, 1024), (winners, INDICES, BAD_INDEX),
+            (indices_count, d0, DIVISOR(i1)));
+    LAUNCH(GPU_STORE, CEIL_DIV(indices_count, 1024), (UPDATES, winners, OUT, INDICES, BAD_INDEX),
+            (indices_count, d0, d1, DIVISOR(i1)));
     return OPSMITH_OK;
 }
 
@@ -503,14 +294,13 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
     .replaces_input = 1,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 46,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -15,6 +15,23 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
+
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#endif
 
 #ifdef SCHEDULE_CPU
 
@@ -32,6 +49,9 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
 // Into the second cache, which can wait for more lines at once. The row may end in one line more.
 static inline void fetch_far(__global const void *start, const size_t bytes)
 {
@@ -39,44 +59,6 @@ static inline void fetch_far(__global const void *start, const size_t bytes)
         PREFETCH_FAR((__global const char *)start + done);
     }
     PREFETCH_FAR((__global const char *)start + bytes - 1);
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
-// What an output holds, from its old value and the total and number of its updates.
-static inline uint counted_i32(const uint old, uint total, int hits)
-{
-    if (hits == 0) {
-        return old;
-    }
-    return total;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
-
-// What an output holds, from its old value and the total and number of its updates.
-static inline uint counted_i64(const uint old, uint total, long hits)
-{
-    if (hits == 0) {
-        return old;
-    }
-    return total;
 }
 
 static inline void fetch(__global const void *start, const size_t bytes)
@@ -87,23 +69,23 @@ static inline void fetch(__global const void *start, const size_t bytes)
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b4(__global uint *restrict to,
-        __private const uint *restrict from, const size_t count)
+static inline void stream_copy_b4_private(__global uint *restrict to, const uint *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b4(__global uint *restrict to, __private const uint *restrict from,
+static inline void copy_b4_private(__global uint *restrict to, const uint *restrict from,
         const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
@@ -111,43 +93,45 @@ static inline void copy_private_b4(__global uint *restrict to, __private const u
     }
 }
 
-// Sets what no update can reach.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_copy_i32(
-    __global const uint *data, const ulong data_start,
-    __global uint *out, const ulong out_start,
-    const int tasks, const int tasks_per_item, const int whole)
-{
-    data += data_start;
-    out += out_start;
+#endif  // READ_BEFORE
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int begin = task * 16384;
-        const int size = min(whole - begin, 16384);
-        for (int n = 0; n < size; ++n) {
-            out[begin + n] = data[begin + n];
-        }
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    if (LIKELY((ulong)index < (ulong)length)) {
+        return index;
     }
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// What an output holds, from its old value and the total and number of its updates.
+#define counted AT_WIDTH(counted)
+static inline uint counted(const uint old, uint total, index_t hits)
+{
+    if (hits == 0) {
+        return old;
+    }
+    return total;
 }
 
 // Sets what no update can reach.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_copy_i64(
+void AT_WIDTH(put_along_cpu_copy)(
     __global const uint *data, const ulong data_start,
     __global uint *out, const ulong out_start,
-    const long tasks, const long tasks_per_item, const long whole)
+    const index_t tasks, const index_t tasks_per_item, const index_t whole)
 {
     data += data_start;
     out += out_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long begin = task * 16384;
-        const long size = min(whole - begin, 16384L);
-        for (long n = 0; n < size; ++n) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t begin = task * 16384;
+        const index_t size = min(whole - begin, (index_t)16384);
+        for (index_t n = 0; n < size; ++n) {
             out[begin + n] = data[begin + n];
         }
     }
@@ -155,15 +139,15 @@ void put_along_cpu_copy_i64(
 
 // Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_partial_i32(
+void AT_WIDTH(put_along_cpu_partial)(
     __global const uint *restrict updates, const ulong updates_start,
     __global uint *restrict totals, const ulong totals_start,
-    __global int *restrict hits, const ulong hits_start,
+    __global index_t *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int indices_positions_stride, const int lead, const int length,
-    const int part_size, const int positions, const int table_pitch, const int tasks,
-    const int tasks_per_item, const int tiles, const int uncached)
+    const index_t columns, const index_t inner, const index_t lead, const index_t length,
+    const index_t part_size, const index_t positions, const index_t table_pitch,
+    const index_t tasks, const index_t tasks_per_item, const index_t tiles, const index_t uncached)
 {
     updates += updates_start;
     totals += totals_start;
@@ -171,44 +155,43 @@ void put_along_cpu_partial_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         __global uint *own_totals = &totals[task * table_pitch];
-        __global int *own_hits = &hits[task * table_pitch];
-        for (int cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0;
+        __global index_t *own_hits = &hits[task * table_pitch];
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] = 0u;
             own_hits[cell] = 0;
         }
-        const int part = task / tiles;
-        const int tile = task - part * tiles;
-        const int left = tile * columns;
-        const int width = min(indices_positions_stride - left, columns);
-        const int begin = part * part_size;
-        const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
+        const index_t part = task / tiles;
+        const index_t begin = part * part_size;
+        const index_t size = min(positions - begin, part_size);
+        const index_t tile = task - part * tiles;
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t position = begin; position < begin + size; ++position) {
             if (tiles > 1 && position + 24 < positions) {
-                fetch_far(&indices[left + (position + 24) * indices_positions_stride], width * 8);
-                fetch_far(&updates[left + (position + 24) * indices_positions_stride], width * 4);
+                fetch_far(&indices[left + (position + 24) * inner], width * 8);
+                fetch_far(&updates[left + (position + 24) * inner], width * 4);
             }
             if (uncached && position + lead < positions) {
-                for (int n = 0; n < width; ++n) {
-                    const int row = resolve_i64_i32(indices[left
-                            + (position + lead) * indices_positions_stride + n], length);
-                    PREFETCH(own_totals + row * columns + n);
+                for (index_t n = 0; n < width; ++n) {
+                    const index_t row = resolve_i64(indices[left + (position + lead) * inner + n],
+                            length);
+                    PREFETCH(&own_totals[row * columns + n]);
                 }
             }
             #pragma unroll 4
-            for (int n = 0; n < width; ++n) {
-                const int row = resolve_i64_i32(indices[left + position * indices_positions_stride
-                        + n], length);
+            for (index_t n = 0; n < width; ++n) {
+                const index_t row = resolve_i64(indices[left + position * inner + n], length);
                 if (row < 0) {
                     *bad_index = 1;
-                    continue;
+                } else {
+                    const uint update = updates[left + position * inner + n];
+                    own_totals[row * columns + n] = update;
+                    ++own_hits[row * columns + n];
                 }
-                const uint update = updates[left + position * indices_positions_stride + n];
-                own_totals[row * columns + n] = update;
-                ++own_hits[row * columns + n];
             }
         }
     }
@@ -216,14 +199,14 @@ void put_along_cpu_partial_i32(
 
 // Merges some rows of the parts' tables, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_merge_i32(
+void AT_WIDTH(put_along_cpu_merge)(
     __global const uint *restrict totals, const ulong totals_start,
-    __global const int *restrict hits, const ulong hits_start,
+    __global const index_t *restrict hits, const ulong hits_start,
     __global const uint *data, const ulong data_start,
     __global uint *out, const ulong out_start,
-    const int band_rows, const int columns, const int inner, const int length,
-    const int out_axis_stride, const int parts, const int table_pitch, const int tasks,
-    const int tasks_per_item, const int tiles)
+    const index_t band_rows, const index_t columns, const index_t inner, const index_t length,
+    const index_t out_axis_stride, const index_t parts, const index_t table_pitch,
+    const index_t tasks, const index_t tasks_per_item, const index_t tiles)
 {
     totals += totals_start;
     hits += hits_start;
@@ -231,142 +214,33 @@ void put_along_cpu_merge_i32(
     out += out_start;
 
     uint merged[1024];
-    int landed[1024];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int band = task / tiles;
-        const int top = band * band_rows;
-        const int height = min(length - top, band_rows);
-        const int size = height * columns;
-        for (int n = 0; n < size; ++n) {
-            merged[n] = 0;
+    index_t landed[1024];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t band = task / tiles;
+        const index_t top = band * band_rows;
+        const index_t height = min(length - top, band_rows);
+        const index_t size = height * columns;
+        for (index_t n = 0; n < size; ++n) {
+            merged[n] = 0u;
             landed[n] = 0;
         }
-        const int tile = task - band * tiles;
-        for (int part = 0; part < parts; ++part) {
-            const int first_cell = (part * tiles + tile) * table_pitch + top * columns;
-            for (int n = 0; n < size; ++n) {
-                merged[n] = hits[first_cell + n] ? totals[first_cell + n] : merged[n];
-                landed[n] += hits[first_cell + n];
+        const index_t tile = task - band * tiles;
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t table = part * tiles + tile;
+            const index_t first = table * table_pitch + top * columns;
+            for (index_t n = 0; n < size; ++n) {
+                merged[n] = hits[first + n] != 0 ? totals[first + n] : merged[n];
+                landed[n] += hits[first + n];
             }
         }
-        const int left = tile * columns;
-        const int width = min(inner - left, columns);
-        for (int row = top; row < top + height; ++row) {
-            for (int n = 0; n < width; ++n) {
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = top; row < top + height; ++row) {
+            for (index_t n = 0; n < width; ++n) {
                 out[left + row * out_axis_stride + n] =
-                        counted_i32(data[left + row * out_axis_stride + n],
-                        merged[(row - top) * columns + n], landed[(row - top) * columns + n]);
-            }
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_partial_i64(
-    __global const uint *restrict updates, const ulong updates_start,
-    __global uint *restrict totals, const ulong totals_start,
-    __global long *restrict hits, const ulong hits_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long indices_positions_stride, const long lead, const long length,
-    const long part_size, const long positions, const long table_pitch, const long tasks,
-    const long tasks_per_item, const long tiles, const long uncached)
-{
-    updates += updates_start;
-    totals += totals_start;
-    hits += hits_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global uint *own_totals = &totals[task * table_pitch];
-        __global long *own_hits = &hits[task * table_pitch];
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0;
-            own_hits[cell] = 0;
-        }
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long left = tile * columns;
-        const long width = min(indices_positions_stride - left, columns);
-        const long begin = part * part_size;
-        const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            if (tiles > 1 && position + 24 < positions) {
-                fetch_far(&indices[left + (position + 24) * indices_positions_stride], width * 8);
-                fetch_far(&updates[left + (position + 24) * indices_positions_stride], width * 4);
-            }
-            if (uncached && position + lead < positions) {
-                for (long n = 0; n < width; ++n) {
-                    const long row = resolve_i64_i64(indices[left
-                            + (position + lead) * indices_positions_stride + n], length);
-                    PREFETCH(own_totals + row * columns + n);
-                }
-            }
-            #pragma unroll 4
-            for (long n = 0; n < width; ++n) {
-                const long row = resolve_i64_i64(indices[left + position * indices_positions_stride
-                        + n], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const uint update = updates[left + position * indices_positions_stride + n];
-                own_totals[row * columns + n] = update;
-                ++own_hits[row * columns + n];
-            }
-        }
-    }
-}
-
-// Merges some rows of the parts' tables, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_merge_i64(
-    __global const uint *restrict totals, const ulong totals_start,
-    __global const long *restrict hits, const ulong hits_start,
-    __global const uint *data, const ulong data_start,
-    __global uint *out, const ulong out_start,
-    const long band_rows, const long columns, const long inner, const long length,
-    const long out_axis_stride, const long parts, const long table_pitch, const long tasks,
-    const long tasks_per_item, const long tiles)
-{
-    totals += totals_start;
-    hits += hits_start;
-    data += data_start;
-    out += out_start;
-
-    uint merged[1024];
-    long landed[1024];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long band = task / tiles;
-        const long top = band * band_rows;
-        const long height = min(length - top, band_rows);
-        const long size = height * columns;
-        for (long n = 0; n < size; ++n) {
-            merged[n] = 0;
-            landed[n] = 0;
-        }
-        const long tile = task - band * tiles;
-        for (long part = 0; part < parts; ++part) {
-            const long first_cell = (part * tiles + tile) * table_pitch + top * columns;
-            for (long n = 0; n < size; ++n) {
-                merged[n] = hits[first_cell + n] ? totals[first_cell + n] : merged[n];
-                landed[n] += hits[first_cell + n];
-            }
-        }
-        const long left = tile * columns;
-        const long width = min(inner - left, columns);
-        for (long row = top; row < top + height; ++row) {
-            for (long n = 0; n < width; ++n) {
-                out[left + row * out_axis_stride + n] =
-                        counted_i64(data[left + row * out_axis_stride + n],
+                        counted(data[left + row * out_axis_stride + n],
                         merged[(row - top) * columns + n], landed[(row - top) * columns + n]);
             }
         }
@@ -375,15 +249,15 @@ void put_along_cpu_merge_i64(
 
 // Applies every update of some columns to a private tile, then writes the tile once.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_tiles_i32(
+void AT_WIDTH(put_along_cpu_tiles)(
     __global const uint *restrict updates, const ulong updates_start,
     __global const uint *data, const ulong data_start,
     __global uint *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int data_axis_stride, const int indices_positions_stride,
-    const int length, const int positions, const int streaming, const int tasks,
-    const int tasks_per_item)
+    const index_t columns, const index_t data_axis_stride, const index_t inner,
+    const index_t length, const index_t positions, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item)
 {
     updates += updates_start;
     data += data_start;
@@ -392,102 +266,41 @@ void put_along_cpu_tiles_i32(
     bad_index += bad_index_start;
 
     uint totals[65536];  // every row of the tile's columns
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int left = task * columns;
-        const int width = min(indices_positions_stride - left, columns);
-        for (int row = 0; row < length; ++row) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = 0; row < length; ++row) {
             if (row + 4 < length) {
                 fetch(&data[left + (row + 4) * data_axis_stride], width * 4);
             }
-            for (int n = 0; n < width; ++n) {
+            for (index_t n = 0; n < width; ++n) {
                 totals[row * columns + n] = data[left + row * data_axis_stride + n];
             }
         }
-        for (int position = 0; position < positions; ++position) {
+        for (index_t position = 0; position < positions; ++position) {
             if (position + 4 < positions) {
-                fetch(&indices[left + (position + 4) * indices_positions_stride], width * 8);
-                fetch(&updates[left + (position + 4) * indices_positions_stride], width * 4);
+                fetch(&indices[left + (position + 4) * inner], width * 8);
+                fetch(&updates[left + (position + 4) * inner], width * 4);
             }
             #pragma unroll 4
-            for (int n = 0; n < width; ++n) {
-                const int row = resolve_i64_i32(indices[left + position * indices_positions_stride
-                        + n], length);
+            for (index_t n = 0; n < width; ++n) {
+                const index_t row = resolve_i64(indices[left + position * inner + n], length);
                 if (row < 0) {
                     *bad_index = 1;
-                    continue;
+                } else {
+                    const uint update = updates[left + position * inner + n];
+                    totals[row * columns + n] = update;
                 }
-                const uint update = updates[left + position * indices_positions_stride + n];
-                totals[row * columns + n] = update;
             }
         }
-        for (int row = 0; row < length; ++row) {
+        for (index_t row = 0; row < length; ++row) {
             if (streaming) {
-                stream_private_b4(&out[left + row * data_axis_stride], &totals[row * columns],
+                stream_copy_b4_private(&out[left + row * data_axis_stride], &totals[row * columns],
                         width);
             } else {
-                copy_private_b4(&out[left + row * data_axis_stride], &totals[row * columns], width);
-            }
-        }
-    }
-}
-
-// Applies every update of some columns to a private tile, then writes the tile once.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_tiles_i64(
-    __global const uint *restrict updates, const ulong updates_start,
-    __global const uint *data, const ulong data_start,
-    __global uint *out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long data_axis_stride, const long indices_positions_stride,
-    const long length, const long positions, const long streaming, const long tasks,
-    const long tasks_per_item)
-{
-    updates += updates_start;
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    uint totals[65536];  // every row of the tile's columns
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long left = task * columns;
-        const long width = min(indices_positions_stride - left, columns);
-        for (long row = 0; row < length; ++row) {
-            if (row + 4 < length) {
-                fetch(&data[left + (row + 4) * data_axis_stride], width * 4);
-            }
-            for (long n = 0; n < width; ++n) {
-                totals[row * columns + n] = data[left + row * data_axis_stride + n];
-            }
-        }
-        for (long position = 0; position < positions; ++position) {
-            if (position + 4 < positions) {
-                fetch(&indices[left + (position + 4) * indices_positions_stride], width * 8);
-                fetch(&updates[left + (position + 4) * indices_positions_stride], width * 4);
-            }
-            #pragma unroll 4
-            for (long n = 0; n < width; ++n) {
-                const long row = resolve_i64_i64(indices[left + position * indices_positions_stride
-                        + n], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const uint update = updates[left + position * indices_positions_stride + n];
-                totals[row * columns + n] = update;
-            }
-        }
-        for (long row = 0; row < length; ++row) {
-            if (streaming) {
-                stream_private_b4(&out[left + row * data_axis_stride], &totals[row * columns],
-                        width);
-            } else {
-                copy_private_b4(&out[left + row * data_axis_stride], &totals[row * columns], width);
+                copy_b4_private(&out[left + row * data_axis_stride], &totals[row * columns], width);
             }
         }
     }
@@ -495,17 +308,17 @@ void put_along_cpu_tiles_i64(
 
 // Lists one part of the updates by bin. Those of a bin stay in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_list_i32(
+void AT_WIDTH(put_along_cpu_list)(
     __global const uint *restrict updates, const ulong updates_start,
-    __global int *restrict starts, const ulong starts_start,
-    __global int *restrict places, const ulong places_start,
+    __global index_t *restrict starts, const ulong starts_start,
+    __global index_t *restrict places, const ulong places_start,
     __global uint *restrict listed_updates, const ulong listed_updates_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int batch, const int bin_rows, const int bins, const int columns,
-    const int indices_positions_stride, const int length, const int part_size, const int parts,
-    const int positions, const int row_bits, const int starts_pitch, const int tasks,
-    const int tasks_per_item)
+    const index_t batch, const index_t bin_rows, const index_t bins, const index_t columns,
+    const index_t inner, const index_t length, const index_t part_size, const index_t parts,
+    const index_t positions, const index_t row_bits, const index_t starts_pitch,
+    const index_t tasks, const index_t tasks_per_item)
 {
     updates += updates_start;
     starts += starts_start;
@@ -514,53 +327,50 @@ void put_along_cpu_list_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        __global int *own_starts = &starts[task * starts_pitch];
-        for (int bin = 0; bin <= bins; ++bin) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        __global index_t *own_starts = &starts[task * starts_pitch];
+        for (index_t bin = 0; bin <= bins; ++bin) {
             own_starts[bin] = 0;
         }
-        const int tile = task / parts;
-        const int part = task - tile * parts;
-        const int begin = part * part_size;
-        const int left = tile * columns;
-        const int width = min(indices_positions_stride - left, columns);
-        const int first_entry = left * positions + begin * width;
-        const int size = min(positions - begin, part_size);
+        const index_t tile = task / parts;
+        const index_t left = tile * columns;
+        const index_t part = task - tile * parts;
+        const index_t begin = part * part_size;
+        const index_t width = min(inner - left, columns);
+        const index_t first_entry = left * positions + begin * width;
+        const index_t size = min(positions - begin, part_size);
         // Counts them, and fetches the list, which will be written out of order.
-        for (int done = 0; done < size; done += batch) {
-            const int count = min(size - done, batch);
-            fetch_far(&places[first_entry + done * width], (count * width) * sizeof *places);
-            fetch_far(&listed_updates[first_entry + done * width],
-                    (count * width) * sizeof *listed_updates);
-            for (int position = begin + done; position < begin + done + count; ++position) {
-                fetch_far(&updates[left + position * indices_positions_stride], width * 4);
-                for (int n = 0; n < width; ++n) {
-                    const int row = resolve_i64_i32(indices[left
-                            + position * indices_positions_stride + n], length);
+        for (index_t done = 0; done < size; done += batch) {
+            const index_t count = min(size - done, batch);
+            fetch_far(&places[first_entry + done * width], count * width * sizeof(index_t));
+            fetch_far(&listed_updates[first_entry + done * width], count * width * 4);
+            for (index_t position = begin + done; position < begin + done + count; ++position) {
+                fetch_far(&updates[left + position * inner], width * 4);
+                for (index_t n = 0; n < width; ++n) {
+                    const index_t row = resolve_i64(indices[left + position * inner + n], length);
                     if (row < 0) {
                         *bad_index = 1;
-                        continue;
+                    } else {
+                        ++own_starts[row >> row_bits];
                     }
-                    ++own_starts[row >> row_bits];
                 }
             }
         }
-        int bin_end = first_entry;
-        for (int bin = 0; bin <= bins; ++bin) {
+        index_t bin_end = first_entry;
+        for (index_t bin = 0; bin <= bins; ++bin) {
             bin_end += own_starts[bin];
             own_starts[bin] = bin_end;
         }
         // Each bin fills from its end, which so moves to its start.
-        for (int position = begin + size - 1; position >= begin; --position) {
-            for (int n = 0; n < width; ++n) {
-                const int row = resolve_i64_i32(indices[left + position * indices_positions_stride
-                        + n], length);
+        for (index_t position = begin + size - 1; position >= begin; --position) {
+            for (index_t n = 0; n < width; ++n) {
+                const index_t row = resolve_i64(indices[left + position * inner + n], length);
                 if (row >= 0) {
-                    const int entry = --own_starts[row >> row_bits];
-                    places[entry] = (row & (bin_rows - 1)) << 8 | n;
-                    listed_updates[entry] = updates[left + position * indices_positions_stride + n];
+                    const index_t entry = --own_starts[row >> row_bits];
+                    places[entry] = ((row & (bin_rows - 1)) << 8) | n;
+                    listed_updates[entry] = updates[left + position * inner + n];
                 }
             }
         }
@@ -569,15 +379,15 @@ void put_along_cpu_list_i32(
 
 // Owns a bin of rows, and applies the updates that each part listed for it.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_bins_i32(
-    __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict places, const ulong places_start,
+void AT_WIDTH(put_along_cpu_bins)(
+    __global const index_t *restrict starts, const ulong starts_start,
+    __global const index_t *restrict places, const ulong places_start,
     __global const uint *restrict listed_updates, const ulong listed_updates_start,
     __global const uint *data, const ulong data_start,
     __global uint *out, const ulong out_start,
-    const int bin_rows, const int bins, const int columns, const int inner, const int length,
-    const int out_axis_stride, const int parts, const int starts_pitch, const int tasks,
-    const int tasks_per_item)
+    const index_t bin_rows, const index_t bins, const index_t columns, const index_t inner,
+    const index_t length, const index_t out_axis_stride, const index_t parts,
+    const index_t starts_pitch, const index_t tasks, const index_t tasks_per_item)
 {
     starts += starts_start;
     places += places_start;
@@ -585,161 +395,34 @@ void put_along_cpu_bins_i32(
     data += data_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int tile = task / bins;
-        const int bin = task - tile * bins;
-        const int top = bin * bin_rows;
-        const int left = tile * columns;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t tile = task / bins;
+        const index_t bin = task - tile * bins;
+        const index_t top = bin * bin_rows;
+        const index_t left = tile * columns;
         if (data != out) {
-            const int height = min(length - top, bin_rows);
-            const int width = min(inner - left, columns);
-            for (int row = top; row < top + height; ++row) {
-                for (int n = 0; n < width; ++n) {
+            const index_t height = min(length - top, bin_rows);
+            const index_t width = min(inner - left, columns);
+            for (index_t row = top; row < top + height; ++row) {
+                for (index_t n = 0; n < width; ++n) {
                     out[left + row * out_axis_stride + n] = data[left + row * out_axis_stride + n];
                 }
             }
         }
-        const int own_start = tile * parts * starts_pitch + bin;
-        for (int part = 0; part < parts; ++part) {
-            const int end = starts[own_start + part * starts_pitch + 1];
-            const int next_part = min(part + 1, parts - 1);
-            const int next_start = starts[own_start + next_part * starts_pitch];
-            const int next_end = starts[own_start + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 512) * sizeof *places);
-            fetch_far(&listed_updates[next_start],
-                    min(next_end - next_start, 512) * sizeof *listed_updates);
-            for (int entry = starts[own_start + part * starts_pitch]; entry < end; ++entry) {
-                const int row = top + (places[entry] >> 8);
-                const int column = places[entry] & 255;
-                const uint update = listed_updates[entry];
-                out[left + row * out_axis_stride + column] = update;
-            }
-        }
-    }
-}
-
-// Lists one part of the updates by bin. Those of a bin stay in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_list_i64(
-    __global const uint *restrict updates, const ulong updates_start,
-    __global long *restrict starts, const ulong starts_start,
-    __global long *restrict places, const ulong places_start,
-    __global uint *restrict listed_updates, const ulong listed_updates_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long batch, const long bin_rows, const long bins, const long columns,
-    const long indices_positions_stride, const long length, const long part_size, const long parts,
-    const long positions, const long row_bits, const long starts_pitch, const long tasks,
-    const long tasks_per_item)
-{
-    updates += updates_start;
-    starts += starts_start;
-    places += places_start;
-    listed_updates += listed_updates_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global long *own_starts = &starts[task * starts_pitch];
-        for (long bin = 0; bin <= bins; ++bin) {
-            own_starts[bin] = 0;
-        }
-        const long tile = task / parts;
-        const long part = task - tile * parts;
-        const long begin = part * part_size;
-        const long left = tile * columns;
-        const long width = min(indices_positions_stride - left, columns);
-        const long first_entry = left * positions + begin * width;
-        const long size = min(positions - begin, part_size);
-        // Counts them, and fetches the list, which will be written out of order.
-        for (long done = 0; done < size; done += batch) {
-            const long count = min(size - done, batch);
-            fetch_far(&places[first_entry + done * width], (count * width) * sizeof *places);
-            fetch_far(&listed_updates[first_entry + done * width],
-                    (count * width) * sizeof *listed_updates);
-            for (long position = begin + done; position < begin + done + count; ++position) {
-                fetch_far(&updates[left + position * indices_positions_stride], width * 4);
-                for (long n = 0; n < width; ++n) {
-                    const long row = resolve_i64_i64(indices[left
-                            + position * indices_positions_stride + n], length);
-                    if (row < 0) {
-                        *bad_index = 1;
-                        continue;
-                    }
-                    ++own_starts[row >> row_bits];
-                }
-            }
-        }
-        long bin_end = first_entry;
-        for (long bin = 0; bin <= bins; ++bin) {
-            bin_end += own_starts[bin];
-            own_starts[bin] = bin_end;
-        }
-        // Each bin fills from its end, which so moves to its start.
-        for (long position = begin + size - 1; position >= begin; --position) {
-            for (long n = 0; n < width; ++n) {
-                const long row = resolve_i64_i64(indices[left + position * indices_positions_stride
-                        + n], length);
-                if (row >= 0) {
-                    const long entry = --own_starts[row >> row_bits];
-                    places[entry] = (row & (bin_rows - 1)) << 8 | n;
-                    listed_updates[entry] = updates[left + position * indices_positions_stride + n];
-                }
-            }
-        }
-    }
-}
-
-// Owns a bin of rows, and applies the updates that each part listed for it.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_bins_i64(
-    __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict places, const ulong places_start,
-    __global const uint *restrict listed_updates, const ulong listed_updates_start,
-    __global const uint *data, const ulong data_start,
-    __global uint *out, const ulong out_start,
-    const long bin_rows, const long bins, const long columns, const long inner, const long length,
-    const long out_axis_stride, const long parts, const long starts_pitch, const long tasks,
-    const long tasks_per_item)
-{
-    starts += starts_start;
-    places += places_start;
-    listed_updates += listed_updates_start;
-    data += data_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long tile = task / bins;
-        const long bin = task - tile * bins;
-        const long top = bin * bin_rows;
-        const long left = tile * columns;
-        if (data != out) {
-            const long height = min(length - top, bin_rows);
-            const long width = min(inner - left, columns);
-            for (long row = top; row < top + height; ++row) {
-                for (long n = 0; n < width; ++n) {
-                    out[left + row * out_axis_stride + n] = data[left + row * out_axis_stride + n];
-                }
-            }
-        }
-        const long own_start = tile * parts * starts_pitch + bin;
-        for (long part = 0; part < parts; ++part) {
-            const long end = starts[own_start + part * starts_pitch + 1];
-            const long next_part = min(part + 1, parts - 1);
-            const long next_start = starts[own_start + next_part * starts_pitch];
-            const long next_end = starts[own_start + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 512L) * sizeof *places);
-            fetch_far(&listed_updates[next_start],
-                    min(next_end - next_start, 512L) * sizeof *listed_updates);
-            for (long entry = starts[own_start + part * starts_pitch]; entry < end; ++entry) {
-                const long row = top + (places[entry] >> 8);
-                const long column = places[entry] & 255;
+        const index_t own_start = tile * parts * starts_pitch + bin;
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t end = starts[own_start + part * starts_pitch + 1];
+            const index_t next = own_start + min(part + 1, parts - 1) * starts_pitch;
+            const index_t next_start = starts[next];
+            const index_t next_end = starts[next + 1];
+            fetch_far(&places[next_start],
+                    min(next_end - next_start, (index_t)512) * sizeof(index_t));
+            fetch_far(&listed_updates[next_start], min(next_end - next_start, (index_t)512) * 4);
+            for (index_t entry = starts[own_start + part * starts_pitch]; entry < end; ++entry) {
+                const index_t row = top + (places[entry] >> 8);
+                const index_t column = places[entry] & 255;
                 const uint update = listed_updates[entry];
                 out[left + row * out_axis_stride + column] = update;
             }
@@ -749,14 +432,14 @@ void put_along_cpu_bins_i64(
 
 // Owns a range of columns, and applies each of their updates where it lands.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_ranges_i32(
+void AT_WIDTH(put_along_cpu_ranges)(
     __global const uint *restrict updates, const ulong updates_start,
     __global const uint *data, const ulong data_start,
     __global uint *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int indices_positions_stride, const int length,
-    const int out_axis_stride, const int positions, const int tasks, const int tasks_per_item)
+    const index_t columns, const index_t inner, const index_t length, const index_t out_axis_stride,
+    const index_t positions, const index_t tasks, const index_t tasks_per_item)
 {
     updates += updates_start;
     data += data_start;
@@ -764,82 +447,32 @@ void put_along_cpu_ranges_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int left = task * columns;
-        const int width = min(indices_positions_stride - left, columns);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * columns;
+        const index_t width = min(inner - left, columns);
         if (data != out) {
-            for (int row = 0; row < length; ++row) {
-                for (int n = 0; n < width; ++n) {
+            for (index_t row = 0; row < length; ++row) {
+                for (index_t n = 0; n < width; ++n) {
                     out[left + row * out_axis_stride + n] = data[left + row * out_axis_stride + n];
                 }
             }
         }
-        for (int position = 0; position < positions; ++position) {
+        for (index_t position = 0; position < positions; ++position) {
             if (position + 4 < positions) {
-                fetch(&indices[left + (position + 4) * indices_positions_stride], width * 8);
-                fetch(&updates[left + (position + 4) * indices_positions_stride], width * 4);
+                fetch(&indices[left + (position + 4) * inner], width * 8);
+                fetch(&updates[left + (position + 4) * inner], width * 4);
             }
             #pragma unroll 4
-            for (int n = 0; n < width; ++n) {
-                const int row = resolve_i64_i32(indices[left + position * indices_positions_stride
-                        + n], length);
+            for (index_t n = 0; n < width; ++n) {
+                const index_t row = resolve_i64(indices[left + position * inner + n], length);
                 if (row < 0) {
                     *bad_index = 1;
-                    continue;
+                } else {
+                    const uint update = updates[left + position * inner + n];
+                    out[left + row * out_axis_stride + n] = update;
                 }
-                const uint update = updates[left + position * indices_positions_stride + n];
-                out[left + row * out_axis_stride + n] = update;
-            }
-        }
-    }
-}
-
-// Owns a range of columns, and applies each of their updates where it lands.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void put_along_cpu_ranges_i64(
-    __global const uint *restrict updates, const ulong updates_start,
-    __global const uint *data, const ulong data_start,
-    __global uint *out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long indices_positions_stride, const long length,
-    const long out_axis_stride, const long positions, const long tasks, const long tasks_per_item)
-{
-    updates += updates_start;
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long left = task * columns;
-        const long width = min(indices_positions_stride - left, columns);
-        if (data != out) {
-            for (long row = 0; row < length; ++row) {
-                for (long n = 0; n < width; ++n) {
-                    out[left + row * out_axis_stride + n] = data[left + row * out_axis_stride + n];
-                }
-            }
-        }
-        for (long position = 0; position < positions; ++position) {
-            if (position + 4 < positions) {
-                fetch(&indices[left + (position + 4) * indices_positions_stride], width * 8);
-                fetch(&updates[left + (position + 4) * indices_positions_stride], width * 4);
-            }
-            #pragma unroll 4
-            for (long n = 0; n < width; ++n) {
-                const long row = resolve_i64_i64(indices[left + position * indices_positions_stride
-                        + n], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const uint update = updates[left + position * indices_positions_stride + n];
-                out[left + row * out_axis_stride + n] = update;
             }
         }
     }
@@ -847,90 +480,24 @@ void put_along_cpu_ranges_i64(
 
 #else  // SCHEDULE_CPU
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
-
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline int bound_of_i32_i32(const int offset, const int entries)
-{
-    return (ulong)offset <= (ulong)entries ? (int)offset : -1;
-}
-
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline int bounds_below_i32_i32(__global const int *offsets, const int step, int count,
-        const int entries, const int slope, const int target)
-{
-    int below = 0;
-    while (count > 0) {
-        const int gap = count / 8 + 1, end = below + count;
-        int passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 8; ++n) {
-            const int last = below + min(n * gap, count) - 1;
-            const int bound = bound_of_i32_i32(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
-    }
-    return below;
-}
-
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline long bound_of_i64_i64(const long offset, const long entries)
-{
-    return (ulong)offset <= (ulong)entries ? (long)offset : -1;
-}
-
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline long bounds_below_i64_i64(__global const long *offsets, const long step, long count,
-        const long entries, const long slope, const long target)
-{
-    long below = 0;
-    while (count > 0) {
-        const long gap = count / 8 + 1, end = below + count;
-        long passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 8; ++n) {
-            const long last = below + min(n * gap, count) - 1;
-            const long bound = bound_of_i64_i64(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
-    }
-    return below;
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 #ifdef cl_khr_int64_base_atomics
-#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_global_max_i64(__global long *cell, const long value)
+static inline void atomic_loop_max_i64(__global long *cell, const long value)
 {
     __global ulong *word = (__global ulong *)cell;
     ulong seen = atom_cmpxchg(word, 0, 0);
     for (;;) {
-        const long old = seen;
-        const ulong wanted = max(old, value);
+        const long old = (long)seen;
+        const ulong wanted = (ulong)max(old, value);
         if (wanted == seen) {
             return;
         }
@@ -943,192 +510,298 @@ static inline void atomic_global_max_i64(__global long *cell, const long value)
 }
 #endif
 
+#endif  // READ_BEFORE
+
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
+{
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+#define bound_of_index AT_WIDTH(bound_of_index)
+static inline index_t bound_of_index(const index_t offset, const index_t entries)
+{
+    return (ulong)offset <= (ulong)entries ? offset : -1;
+}
+
+// How many of `count` offsets are below `target`, once `slope` times its number is added to each.
+// The answer never falls as `target` rises, even if the offsets are out of order.
+#define bounds_below_index AT_WIDTH(bounds_below_index)
+static inline index_t bounds_below_index(__global const index_t *offsets, const index_t step,
+        index_t count, const index_t entries, const index_t slope, const index_t target)
+{
+    index_t below = 0;
+    while (count > 0) {
+        const index_t gap = count / 8 + 1, end = below + count;
+        index_t passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const index_t last = below + min(n * gap, count) - 1;
+            const index_t bound = bound_of_index(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
+}
+
+#if INDEX_BITS != 64 || defined(cl_khr_int64_base_atomics)
+#define atomic_offset_max AT_WIDTH(atomic_offset_max)
+static inline void atomic_offset_max(__global index_t *cell, const index_t value)
+{
+#if INDEX_BITS == 32
+    atomic_max((__global int *)cell, (int)value);
+#else
+    atomic_loop_max_i64((__global long *)cell, (long)value);
+#endif
+}
+#endif
+
+// Starts the output as a copy of the data.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(put_along_gpu_copy)(
+    __global const uint *data, const ulong data_start,
+    __global uint *out, const ulong out_start,
+    const index_t whole)
+{
+    data += data_start;
+    out += out_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    uint values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < whole) {
+            out[i] = values[n];
+        }
+    }
+}
+
+// Resets the winner of each index in use.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(put_along_gpu_reset)(
+    __global index_t *restrict winners, const ulong winners_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length, const index_t inner, const index_t inner_magic)
+{
+    winners += winners_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < count) {
+            const index_t row = resolve_i64(indices[i], length);
+            if (row < 0) {
+                *bad_index = 1;
+            } else {
+                const index_t position = divide_by(i, inner, inner_magic);
+                const index_t column = i - position * inner;
+                winners[row * inner + column] = 0;
+            }
+        }
+    }
+}
+
+#if INDEX_BITS != 64 || defined(cl_khr_int64_base_atomics)
+// Finds the last position to hold each index.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(put_along_gpu_claim)(
+    __global index_t *restrict winners, const ulong winners_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length, const index_t inner, const index_t inner_magic)
+{
+    winners += winners_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < count) {
+            const index_t row = resolve_i64(indices[i], length);
+            if (row < 0) {
+                *bad_index = 1;
+            } else {
+                const index_t position = divide_by(i, inner, inner_magic);
+                const index_t column = i - position * inner;
+                atomic_offset_max(&winners[row * inner + column], position);
+            }
+        }
+    }
+}
+#endif
+
+// Stores the updates that won.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(put_along_gpu_store)(
+    __global const uint *restrict updates, const ulong updates_start,
+    __global const index_t *restrict winners, const ulong winners_start,
+    __global uint *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length, const index_t out_axis_stride, const index_t inner,
+    const index_t inner_magic)
+{
+    updates += updates_start;
+    winners += winners_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    index_t rows[4];
+    uint values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        rows[n] = resolve_i64(indices[i], length);
+        values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        const index_t row = rows[n];
+        const index_t position = divide_by(i, inner, inner_magic);
+        const index_t column = i - position * inner;
+        rows[n] = row >= 0 && winners[row * inner + column] == position ? row : -1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < count) {
+            if (rows[n] >= 0) {
+                const index_t position = divide_by(i, inner, inner_magic);
+                const index_t column = i - position * inner;
+                out[column + rows[n] * out_axis_stride] = values[n];
+            }
+        }
+    }
+}
+
 #ifndef SCHEDULE_FALLBACK
 
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_copy_i32(
-    __global const uint *data, const ulong data_start,
-    __global uint *out, const ulong out_start,
-    const int whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    uint values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_copy_i64(
-    __global const uint *data, const ulong data_start,
-    __global uint *out, const ulong out_start,
-    const long whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    uint values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
 // The first update of each destination combines them all, in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_few_i32(
+void AT_WIDTH(put_along_gpu_few)(
     __global const uint *restrict updates, const ulong updates_start,
     __global uint *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int out_axis_stride, const int positions,
-    const int indices_positions_stride, const int indices_positions_stride_magic,
-    const int indices_positions_stride_shift)
+    const index_t count, const index_t length, const index_t out_axis_stride,
+    const index_t positions, const index_t inner, const index_t inner_magic)
 {
     updates += updates_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
-    const int row = resolve_i64_i32(indices[i], length);
+    const index_t row = resolve_i64(indices[i], length);
     if (row < 0) {
         *bad_index = 1;
-    } else {
-        uint total = 0;
-        const int position2 =
-                divide(i, indices_positions_stride_magic, indices_positions_stride_shift);
-        const int column = i - position2 * indices_positions_stride;
-        for (int position = 0; position < positions; ++position) {
-            if (resolve_i64_i32(indices[column + position * indices_positions_stride],
-                    length) == row) {
-                if (position < position2) {
-                    return;
-                }
-                total = updates[column + position * indices_positions_stride];
-            }
-        }
-        const int target = column + row * out_axis_stride;
-        out[target] = total;
-    }
-}
-
-// The first update of each destination combines them all, in order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_few_i64(
-    __global const uint *restrict updates, const ulong updates_start,
-    __global uint *out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long indices_positions_stride, const long length,
-    const long out_axis_stride, const long positions)
-{
-    updates += updates_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
         return;
     }
-    const long row = resolve_i64_i64(indices[i], length);
-    if (row < 0) {
-        *bad_index = 1;
-    } else {
-        uint total = 0;
-        const long position2 = i / indices_positions_stride;
-        const long column = i - position2 * indices_positions_stride;
-        for (long position = 0; position < positions; ++position) {
-            if (resolve_i64_i64(indices[column + position * indices_positions_stride],
-                    length) == row) {
-                if (position < position2) {
-                    return;
-                }
-                total = updates[column + position * indices_positions_stride];
+    uint total = 0u;
+    const index_t position = divide_by(i, inner, inner_magic);
+    const index_t column = i - position * inner;
+    for (index_t other = 0; other < positions; ++other) {
+        if (resolve_i64(indices[column + other * inner], length) == row) {
+            if (other < position) {
+                return;
             }
+            total = updates[column + other * inner];
         }
-        const long target = column + row * out_axis_stride;
-        out[target] = total;
     }
+    const index_t target = column + row * out_axis_stride;
+    out[target] = total;
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_label_i32(
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
+void AT_WIDTH(put_along_gpu_label)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int cells, const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift)
+    const index_t cells, const index_t count, const index_t length, const index_t inner,
+    const index_t inner_magic)
 {
     keys += keys_start;
     order += order_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
-    const int row = resolve_i64_i32(indices[i], length);
+    const index_t row = resolve_i64(indices[i], length);
     if (row < 0) {
         *bad_index = 1;
     }
-    const int position = divide(i, inner_magic, inner_shift);
-    const int column = i - position * inner;
+    const index_t position = divide_by(i, inner, inner_magic);
+    const index_t column = i - position * inner;
     keys[i] = row < 0 ? cells : row * inner + column;
     order[i] = i;
 }
 
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+// Moves each entry to the other half, after all that belong before it. A team counts those.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_sort_rank_i32(
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
-    const int count)
+void AT_WIDTH(put_along_gpu_sort_rank)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t count)
 {
     keys += keys_start;
     order += order_start;
 
     __local int ranks[16];
     const int thread = get_local_id(0), own = thread / 16;
-    const int i = (int)get_group_id(0) * 16 + own;
-    const int key = i < count ? keys[i] : 0;
+    const index_t i = (index_t)get_group_id(0) * 16 + own;
+    const index_t key = i < count ? keys[i] : 0;
     if (thread < 16) {
         ranks[thread] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     int before = 0;
     #pragma unroll 16
-    for (int other = thread % 16; other < count; other += 16) {
+    for (index_t other = thread % 16; other < count; other += 16) {
         before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomic_add(&ranks[own], before);
@@ -1141,21 +814,21 @@ void put_along_gpu_sort_rank_i32(
 
 // Counts each digit in each tile.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_sort_tally_i32(
-    __global const int *restrict keys, const ulong keys_start,
-    __global int *restrict counts, const ulong counts_start,
-    const int count, const int shift, const int source)
+void AT_WIDTH(put_along_gpu_sort_tally)(
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict counts, const ulong counts_start,
+    const index_t count, const index_t shift, const index_t source)
 {
     keys += keys_start;
     counts += counts_start;
 
     __local int tallies[256];
     const int thread = get_local_id(0);
-    const int tile = get_group_id(0);
-    int own_keys[4];
+    const index_t tile = (index_t)get_group_id(0);
+    index_t own_keys[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
+        const index_t i = (tile * 4 + step) * 256 + thread;
         own_keys[step] = i < count ? keys[source + i] : -1;
     }
     for (int digit = thread; digit < 256; digit += 256) {
@@ -1165,7 +838,7 @@ void put_along_gpu_sort_tally_i32(
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
+            const int digit = (own_keys[step] >> shift) & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
@@ -1175,36 +848,35 @@ void put_along_gpu_sort_tally_i32(
     }
 }
 
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
+// Turns a few digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_sort_scan_i32(
-    __global const int *restrict counts, const ulong counts_start,
-    __global int *restrict earlier_counts, const ulong earlier_counts_start,
-    __global int *restrict sums, const ulong sums_start,
-    const int stretch, const int tiles)
+void AT_WIDTH(put_along_gpu_sort_scan)(
+    __global const index_t *restrict counts, const ulong counts_start,
+    __global index_t *restrict earlier_counts, const ulong earlier_counts_start,
+    __global index_t *restrict sums, const ulong sums_start,
+    const index_t stretch, const index_t tiles)
 {
     counts += counts_start;
     earlier_counts += earlier_counts_start;
     sums += sums_start;
 
-    __local int stretches[256];
-    const int thread = get_local_id(0);
-    const int digit = get_group_id(0) * 8 + thread % 8;
-    const int begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    int total = 0;
+    __local index_t stretches[256];
+    const int thread = get_local_id(0), digit = (index_t)get_group_id(0) * 8 + thread % 8;
+    const index_t begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
+    index_t total = 0;
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         total += counts[tile * 256 + digit];
     }
     stretches[thread] = total;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    int earlier = 0;
+    index_t earlier = 0;
     for (int other = thread % 8; other < thread; other += 8) {
         earlier += stretches[other];
     }
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         earlier_counts[tile * 256 + digit] = earlier;
         earlier += counts[tile * 256 + digit];
     }
@@ -1215,13 +887,13 @@ void put_along_gpu_sort_scan_i32(
 
 // Moves a tile's entries to the other half, keeping equal digits in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_sort_place_i32(
-    __global const int *restrict counts, const ulong counts_start,
-    __global const int *restrict earlier_counts, const ulong earlier_counts_start,
-    __global const int *restrict sums, const ulong sums_start,
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
-    const int count2, const int shift, const int source, const int unscanned_tiles)
+void AT_WIDTH(put_along_gpu_sort_place)(
+    __global const index_t *restrict counts, const ulong counts_start,
+    __global const index_t *restrict earlier_counts, const ulong earlier_counts_start,
+    __global const index_t *restrict sums, const ulong sums_start,
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t count, const index_t shift, const index_t source, const index_t unscanned_tiles)
 {
     counts += counts_start;
     earlier_counts += earlier_counts_start;
@@ -1229,33 +901,34 @@ void put_along_gpu_sort_place_i32(
     keys += keys_start;
     order += order_start;
 
-    __local int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __local int slots[256];  // where each digit's next entry goes
+    // of the entries with each digit, and each 16 digits
+    __local index_t totals[256], sixteens[16];
+    __local index_t slots[256];  // where each digit's next entry goes
     __local uint holders[8][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
-    const int tile = get_group_id(0);
-    int own_keys[4], own_order[4];
+    const index_t tile = (index_t)get_group_id(0);
+    index_t own_keys[4], own_order[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < count2 ? keys[source + i] : -1;
-        own_order[step] = i < count2 ? order[source + i] : 0;
+        const index_t i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < count ? keys[source + i] : -1;
+        own_order[step] = i < count ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 256) {
-        int total = 0, earlier = 0;
+        index_t total = 0, earlier = 0;
         if (unscanned_tiles > 0) {
             #pragma unroll 16
-            for (int other = 0; other < unscanned_tiles; ++other) {
-                const int count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
+            for (index_t other = 0; other < unscanned_tiles; ++other) {
+                const index_t found = counts[other * 256 + digit];
+                total += found;
+                earlier += other < tile ? found : 0;
             }
         } else {
             total = sums[digit];
             earlier = earlier_counts[tile * 256 + digit];
         }
         totals[digit] = total;
-        slots[digit] = count2 - source + earlier;
+        slots[digit] = count - source + earlier;
         for (int word = 0; word < 8; ++word) {
             holders[word][digit] = 0;
         }
@@ -1264,7 +937,7 @@ void put_along_gpu_sort_place_i32(
 
     // Each digit's entries follow those of all smaller digits.
     if (thread < 16) {
-        int total = 0;
+        index_t total = 0;
         for (int n = 0; n < 16; ++n) {
             total += totals[thread * 16 + n];
         }
@@ -1272,7 +945,7 @@ void put_along_gpu_sort_place_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 256) {
-        int smaller = 0;
+        index_t smaller = 0;
         for (int n = 0; n < 15; ++n) {
             smaller += (n < digit / 16 ? sixteens[n] : 0)
                     + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
@@ -1280,17 +953,17 @@ void put_along_gpu_sort_place_i32(
         slots[digit] += smaller;
     }
 
-    const uint bit = 1u << thread % 32;
+    const uint bit = 1u << (thread % 32);
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
+        const int own = (own_keys[step] >> shift) & 255;
         if (exists) {
             atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (exists) {
-            int slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
+            index_t slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
                 slot += popcount(holders[word][own]);
             }
@@ -1312,16 +985,16 @@ void put_along_gpu_sort_place_i32(
 
 // Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_runs_i32(
+void AT_WIDTH(put_along_gpu_runs)(
     __global const uint *restrict updates, const ulong updates_start,
-    __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict order, const ulong order_start,
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global const index_t *restrict order, const ulong order_start,
     __global uint *restrict heads, const ulong heads_start,
     __global uint *restrict tails, const ulong tails_start,
     __global uint *out, const ulong out_start,
-    const int cells, const int count, const int out_axis_stride, const int run_count,
-    const int run_size, const int sorted_start, const int inner, const int inner_magic,
-    const int inner_shift)
+    const index_t cells, const index_t count, const index_t out_axis_stride,
+    const index_t run_count, const index_t run_size, const index_t sorted_start,
+    const index_t inner, const index_t inner_magic)
 {
     updates += updates_start;
     keys += keys_start;
@@ -1332,17 +1005,16 @@ void put_along_gpu_runs_i32(
 
     keys += sorted_start;
     order += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= run_count) {
         return;
     }
-    const int begin = i * run_size;
-    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const int end = min(begin + run_size, count);
+    const index_t begin = i * run_size, end = min(begin + run_size, count);
+    const index_t earlier_key = begin > 0 ? keys[begin - 1] : -1;
     uint totals = 0;
-    int hits = 0;
-    for (int first = begin; first < end; first += 4) {
-        int own_keys[5];
+    index_t hits = 0;
+    for (index_t first = begin; first < end; first += 4) {
+        index_t own_keys[5];
         #pragma unroll
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < count ? keys[first + n] : cells;
@@ -1350,12 +1022,12 @@ void put_along_gpu_runs_i32(
         uint values[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int update = order[min(first + n, count - 1)];
+            const index_t update = order[min(first + n, count - 1)];
             values[n] = updates[update];
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int key = own_keys[n];
+            const index_t key = own_keys[n];
             const uint value = values[n];
             totals = hits ? value : value;
             ++hits;
@@ -1365,12 +1037,10 @@ void put_along_gpu_runs_i32(
             if (key == earlier_key) {
                 heads[i] = totals;
             } else {
-                uint results;
-                results = totals;
-                const int row = divide(key, inner_magic, inner_shift);
-                const int column = key - row * inner;
-                const int target = column + row * out_axis_stride;
-                out[target] = results;
+                uint results = totals;
+                const index_t row = divide_by(key, inner, inner_magic);
+                const index_t column = key - row * inner;
+                out[row * out_axis_stride + column] = results;
             }
             hits = 0;
         }
@@ -1382,14 +1052,14 @@ void put_along_gpu_runs_i32(
 
 // Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_join_i32(
-    __global const int *restrict keys, const ulong keys_start,
+void AT_WIDTH(put_along_gpu_join)(
+    __global const index_t *restrict keys, const ulong keys_start,
     __global const uint *restrict heads, const ulong heads_start,
     __global const uint *restrict tails, const ulong tails_start,
     __global uint *out, const ulong out_start,
-    const int cells, const int count, const int out_axis_stride, const int run_count,
-    const int run_size, const int sorted_start, const int inner, const int inner_magic,
-    const int inner_shift)
+    const index_t cells, const index_t count, const index_t out_axis_stride,
+    const index_t run_count, const index_t run_size, const index_t sorted_start,
+    const index_t inner, const index_t inner_magic)
 {
     keys += keys_start;
     heads += heads_start;
@@ -1397,887 +1067,33 @@ void put_along_gpu_join_i32(
     out += out_start;
 
     keys += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= run_count) {
         return;
     }
-    const int begin = i * run_size;
-    const int end = begin + run_size;
+    const index_t begin = i * run_size, end = begin + run_size;
     if (end >= count) {
         return;
     }
-    const int key = keys[end - 1];
+    const index_t key = keys[end - 1];
     if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const int stop = bounds_below_i32_i32(keys, 1, count, cells, 0, key + 1);
-    const int later_runs = (stop - end - 1) / run_size + 1;
+    const index_t stop = bounds_below_index(keys, 1, count, cells, 0, key + 1);
+    const index_t later_runs = (stop - end - 1) / run_size + 1;
     uint totals = tails[i];
     #pragma unroll 8
-    for (int n = 1; n < later_runs; ++n) {
+    for (index_t n = 1; n < later_runs; ++n) {
         const uint part = tails[i + n];
         totals = part;
     }
     const uint part = heads[i + later_runs];
     totals = part;
-    uint results;
-    results = totals;
-    const int row = divide(key, inner_magic, inner_shift);
-    const int column = key - row * inner;
-    const int target = column + row * out_axis_stride;
+    const index_t row = divide_by(key, inner, inner_magic);
+    const index_t column = key - row * inner;
+    const index_t target = row * out_axis_stride + column;
+    uint results = totals;
     out[target] = results;
-}
-
-// Gives each update its destination as a key; a bad index sorts last.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_label_i64(
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long cells, const long count, const long inner, const long length)
-{
-    keys += keys_start;
-    order += order_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const long row = resolve_i64_i64(indices[i], length);
-    if (row < 0) {
-        *bad_index = 1;
-    }
-    const long position = i / inner;
-    const long column = i - position * inner;
-    keys[i] = row < 0 ? cells : row * inner + column;
-    order[i] = i;
-}
-
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_sort_rank_i64(
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    const long count)
-{
-    keys += keys_start;
-    order += order_start;
-
-    __local int ranks[16];
-    const int thread = get_local_id(0), own = thread / 16;
-    const long i = (long)get_group_id(0) * 16 + own;
-    const long key = i < count ? keys[i] : 0;
-    if (thread < 16) {
-        ranks[thread] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    int before = 0;
-    #pragma unroll 16
-    for (long other = thread % 16; other < count; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
-    }
-    atomic_add(&ranks[own], before);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < count && thread % 16 == 0) {
-        keys[count + ranks[own]] = key;
-        order[count + ranks[own]] = order[i];
-    }
-}
-
-// Counts each digit in each tile.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_sort_tally_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global long *restrict counts, const ulong counts_start,
-    const long count, const long shift, const long source)
-{
-    keys += keys_start;
-    counts += counts_start;
-
-    __local int tallies[256];
-    const int thread = get_local_id(0);
-    const long tile = get_group_id(0);
-    long own_keys[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < count ? keys[source + i] : -1;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        tallies[digit] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
-            atomic_add(&tallies[digit], 1);
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 256) {
-        counts[tile * 256 + digit] = tallies[digit];
-    }
-}
-
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_sort_scan_i64(
-    __global const long *restrict counts, const ulong counts_start,
-    __global long *restrict earlier_counts, const ulong earlier_counts_start,
-    __global long *restrict sums, const ulong sums_start,
-    const long stretch, const long tiles)
-{
-    counts += counts_start;
-    earlier_counts += earlier_counts_start;
-    sums += sums_start;
-
-    __local long stretches[256];
-    const int thread = get_local_id(0);
-    const int digit = get_group_id(0) * 8 + thread % 8;
-    const long begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    long total = 0;
-    #pragma unroll 16
-    for (long tile = begin; tile < end; ++tile) {
-        total += counts[tile * 256 + digit];
-    }
-    stretches[thread] = total;
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    long earlier = 0;
-    for (int other = thread % 8; other < thread; other += 8) {
-        earlier += stretches[other];
-    }
-    #pragma unroll 16
-    for (long tile = begin; tile < end; ++tile) {
-        earlier_counts[tile * 256 + digit] = earlier;
-        earlier += counts[tile * 256 + digit];
-    }
-    if (thread >= 248) {
-        sums[digit] = earlier;
-    }
-}
-
-// Moves a tile's entries to the other half, keeping equal digits in order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_sort_place_i64(
-    __global const long *restrict counts, const ulong counts_start,
-    __global const long *restrict earlier_counts, const ulong earlier_counts_start,
-    __global const long *restrict sums, const ulong sums_start,
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    const long count2, const long shift, const long source, const long unscanned_tiles)
-{
-    counts += counts_start;
-    earlier_counts += earlier_counts_start;
-    sums += sums_start;
-    keys += keys_start;
-    order += order_start;
-
-    __local long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __local long slots[256];  // where each digit's next entry goes
-    __local uint holders[8][256];  // a bit for each thread that holds the digit
-    const int thread = get_local_id(0);
-    const long tile = get_group_id(0);
-    long own_keys[4], own_order[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < count2 ? keys[source + i] : -1;
-        own_order[step] = i < count2 ? order[source + i] : 0;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        long total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (long other = 0; other < unscanned_tiles; ++other) {
-                const long count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = count2 - source + earlier;
-        for (int word = 0; word < 8; ++word) {
-            holders[word][digit] = 0;
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    // Each digit's entries follow those of all smaller digits.
-    if (thread < 16) {
-        long total = 0;
-        for (int n = 0; n < 16; ++n) {
-            total += totals[thread * 16 + n];
-        }
-        sixteens[thread] = total;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 256) {
-        long smaller = 0;
-        for (int n = 0; n < 15; ++n) {
-            smaller += (n < digit / 16 ? sixteens[n] : 0)
-                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
-        }
-        slots[digit] += smaller;
-    }
-
-    const uint bit = 1u << thread % 32;
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
-        if (exists) {
-            atomic_or(&holders[thread / 32][own], bit);
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (exists) {
-            long slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
-            for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[word][own]);
-            }
-            keys[slot] = own_keys[step];
-            order[slot] = own_order[step];
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        for (int digit = thread; digit < 256; digit += 256) {
-            int placed = 0;
-            for (int word = 0; word < 8; ++word) {
-                placed += popcount(holders[word][digit]);
-                holders[word][digit] = 0;
-            }
-            slots[digit] += placed;
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-}
-
-// Combines a run of sorted updates, and writes each destination that has none outside it.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_runs_i64(
-    __global const uint *restrict updates, const ulong updates_start,
-    __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict order, const ulong order_start,
-    __global uint *restrict heads, const ulong heads_start,
-    __global uint *restrict tails, const ulong tails_start,
-    __global uint *out, const ulong out_start,
-    const long cells, const long count, const long inner, const long out_axis_stride,
-    const long run_count, const long run_size, const long sorted_start)
-{
-    updates += updates_start;
-    keys += keys_start;
-    order += order_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    order += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long begin = i * run_size;
-    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const long end = min(begin + run_size, count);
-    uint totals = 0;
-    long hits = 0;
-    for (long first = begin; first < end; first += 4) {
-        long own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < count ? keys[first + n] : cells;
-        }
-        uint values[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long update = order[min(first + n, count - 1)];
-            values[n] = updates[update];
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long key = own_keys[n];
-            const uint value = values[n];
-            totals = hits ? value : value;
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                heads[i] = totals;
-            } else {
-                uint results;
-                results = totals;
-                const long row = key / inner;
-                const long column = key - row * inner;
-                const long target = column + row * out_axis_stride;
-                out[target] = results;
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < count) {
-        tails[i] = totals;
-    }
-}
-
-// Finishes the destination whose updates start in this run, if they go on past its end.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_join_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global const uint *restrict heads, const ulong heads_start,
-    __global const uint *restrict tails, const ulong tails_start,
-    __global uint *out, const ulong out_start,
-    const long cells, const long count, const long inner, const long out_axis_stride,
-    const long run_count, const long run_size, const long sorted_start)
-{
-    keys += keys_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long begin = i * run_size;
-    const long end = begin + run_size;
-    if (end >= count) {
-        return;
-    }
-    const long key = keys[end - 1];
-    if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const long stop = bounds_below_i64_i64(keys, 1, count, cells, 0, key + 1);
-    const long later_runs = (stop - end - 1) / run_size + 1;
-    uint totals = tails[i];
-    #pragma unroll 8
-    for (long n = 1; n < later_runs; ++n) {
-        const uint part = tails[i + n];
-        totals = part;
-    }
-    const uint part = heads[i + later_runs];
-    totals = part;
-    uint results;
-    results = totals;
-    const long row = key / inner;
-    const long column = key - row * inner;
-    const long target = column + row * out_axis_stride;
-    out[target] = results;
-}
-
-// Resets the winner of each index in use.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_reset_i32(
-    __global int *restrict winners, const ulong winners_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift)
-{
-    winners += winners_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
-                winners[row * inner + column] = 0;
-            }
-        }
-    }
-}
-
-// Finds the last position to hold each index.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_claim_i32(
-    __global int *restrict winners, const ulong winners_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift)
-{
-    winners += winners_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int own = position;
-                const int column = i - position * inner;
-                atomic_max(&winners[row * inner + column], own);
-            }
-        }
-    }
-}
-
-// Stores the updates that won.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_store_i32(
-    __global const uint *restrict updates, const ulong updates_start,
-    __global const int *restrict winners, const ulong winners_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int out_axis_stride, const int inner,
-    const int inner_magic, const int inner_shift)
-{
-    updates += updates_start;
-    winners += winners_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int rows[4];
-    uint values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int row = rows[n];
-        const int position = divide(i, inner_magic, inner_shift);
-        const int column = i - position * inner;
-        rows[n] = row >= 0 && winners[row * inner + column] == position ? row : -1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            if (rows[n] >= 0) {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
-                out[column + rows[n] * out_axis_stride] = values[n];
-            }
-        }
-    }
-}
-
-// Resets the winner of each index in use.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_reset_i64(
-    __global long *restrict winners, const ulong winners_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length)
-{
-    winners += winners_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            const long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
-                const long position = i / inner;
-                const long column = i - position * inner;
-                winners[row * inner + column] = 0;
-            }
-        }
-    }
-}
-
-#ifdef cl_khr_int64_base_atomics
-#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-// Finds the last position to hold each index.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_claim_i64(
-    __global long *restrict winners, const ulong winners_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length)
-{
-    winners += winners_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            const long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
-                const long position = i / inner;
-                const long own = position;
-                const long column = i - position * inner;
-                atomic_global_max_i64(&winners[row * inner + column], own);
-            }
-        }
-    }
-}
-#endif
-
-// Stores the updates that won.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_store_i64(
-    __global const uint *restrict updates, const ulong updates_start,
-    __global const long *restrict winners, const ulong winners_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length, const long out_axis_stride)
-{
-    updates += updates_start;
-    winners += winners_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long rows[4];
-    uint values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long row = rows[n];
-        const long position = i / inner;
-        const long column = i - position * inner;
-        rows[n] = row >= 0 && winners[row * inner + column] == position ? row : -1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            if (rows[n] >= 0) {
-                const long position = i / inner;
-                const long column = i - position * inner;
-                out[column + rows[n] * out_axis_stride] = values[n];
-            }
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void put_along_fallback_copy_i32(
-    __global const uint *data, const ulong data_start,
-    __global uint *out, const ulong out_start,
-    const int whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    uint values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void put_along_fallback_copy_i64(
-    __global const uint *data, const ulong data_start,
-    __global uint *out, const ulong out_start,
-    const long whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    uint values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Resets the winner of each index in use.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void put_along_fallback_reset_i32(
-    __global int *restrict winners, const ulong winners_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift)
-{
-    winners += winners_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
-                winners[row * inner + column] = 0;
-            }
-        }
-    }
-}
-
-// Finds the last position to hold each index.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void put_along_fallback_claim_i32(
-    __global int *restrict winners, const ulong winners_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift)
-{
-    winners += winners_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int own = position;
-                const int column = i - position * inner;
-                atomic_max(&winners[row * inner + column], own);
-            }
-        }
-    }
-}
-
-// Stores the updates that won.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void put_along_fallback_store_i32(
-    __global const uint *restrict updates, const ulong updates_start,
-    __global const int *restrict winners, const ulong winners_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int out_axis_stride, const int inner,
-    const int inner_magic, const int inner_shift)
-{
-    updates += updates_start;
-    winners += winners_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    int rows[4];
-    uint values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int row = rows[n];
-        const int position = divide(i, inner_magic, inner_shift);
-        const int column = i - position * inner;
-        rows[n] = row >= 0 && winners[row * inner + column] == position ? row : -1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            if (rows[n] >= 0) {
-                const int position = divide(i, inner_magic, inner_shift);
-                const int column = i - position * inner;
-                out[column + rows[n] * out_axis_stride] = values[n];
-            }
-        }
-    }
-}
-
-// Resets the winner of each index in use.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void put_along_fallback_reset_i64(
-    __global long *restrict winners, const ulong winners_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length)
-{
-    winners += winners_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            const long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
-                const long position = i / inner;
-                const long column = i - position * inner;
-                winners[row * inner + column] = 0;
-            }
-        }
-    }
-}
-
-#ifdef cl_khr_int64_base_atomics
-#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-// Finds the last position to hold each index.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void put_along_fallback_claim_i64(
-    __global long *restrict winners, const ulong winners_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length)
-{
-    winners += winners_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            const long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
-                const long position = i / inner;
-                const long own = position;
-                const long column = i - position * inner;
-                atomic_global_max_i64(&winners[row * inner + column], own);
-            }
-        }
-    }
-}
-#endif
-
-// Stores the updates that won.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void put_along_fallback_store_i64(
-    __global const uint *restrict updates, const ulong updates_start,
-    __global const long *restrict winners, const ulong winners_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length, const long out_axis_stride)
-{
-    updates += updates_start;
-    winners += winners_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    long rows[4];
-    uint values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long row = rows[n];
-        const long position = i / inner;
-        const long column = i - position * inner;
-        rows[n] = row >= 0 && winners[row * inner + column] == position ? row : -1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            if (rows[n] >= 0) {
-                const long position = i / inner;
-                const long column = i - position * inner;
-                out[column + rows[n] * out_axis_stride] = values[n];
-            }
-        }
-    }
 }
 
 #endif  // SCHEDULE_FALLBACK

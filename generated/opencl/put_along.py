@@ -12,21 +12,15 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="put_along",
     summary="scatter_elements along axis 0, deterministic",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("data", "b4", 4),
-        Tensor("indices", "int64", 8),
-        Tensor("updates", "b4", 4),
-    ),
-    outputs=(
-        Tensor("out", "b4", 4),
-    ),
+    inputs=(Tensor("data", "b4", 4), Tensor("indices", "int64", 8), Tensor("updates", "b4", 4)),
+    outputs=(Tensor("out", "b4", 4),),
     extents={"d0": (0, 0), "d1": (0, 1), "i0": (1, 0), "i1": (1, 1)},
     replaces_input=True,
     checks_indices=True,
@@ -34,60 +28,37 @@ SIGNATURE = Signature(
 )
 DATA, INDICES, UPDATES, OUT = range(4)
 
-CPU_COPY_I32 = Function("put_along_cpu_copy_i32", 1, 32)
-CPU_COPY_I64 = Function("put_along_cpu_copy_i64", 1, 64)
-CPU_PARTIAL_I32 = Function("put_along_cpu_partial_i32", 1, 32)
-CPU_MERGE_I32 = Function("put_along_cpu_merge_i32", 1, 32)
-CPU_PARTIAL_I64 = Function("put_along_cpu_partial_i64", 1, 64)
-CPU_MERGE_I64 = Function("put_along_cpu_merge_i64", 1, 64)
-CPU_TILES_I32 = Function("put_along_cpu_tiles_i32", 1, 32)
-CPU_TILES_I64 = Function("put_along_cpu_tiles_i64", 1, 64)
-CPU_LIST_I32 = Function("put_along_cpu_list_i32", 1, 32)
-CPU_BINS_I32 = Function("put_along_cpu_bins_i32", 1, 32)
-CPU_LIST_I64 = Function("put_along_cpu_list_i64", 1, 64)
-CPU_BINS_I64 = Function("put_along_cpu_bins_i64", 1, 64)
-CPU_RANGES_I32 = Function("put_along_cpu_ranges_i32", 1, 32)
-CPU_RANGES_I64 = Function("put_along_cpu_ranges_i64", 1, 64)
-GPU_COPY_I32 = Function("put_along_gpu_copy_i32", 256, 32)
-GPU_COPY_I64 = Function("put_along_gpu_copy_i64", 256, 64)
-GPU_FEW_I32 = Function("put_along_gpu_few_i32", 256, 32)
-GPU_FEW_I64 = Function("put_along_gpu_few_i64", 256, 64)
-GPU_LABEL_I32 = Function("put_along_gpu_label_i32", 256, 32)
-GPU_SORT_RANK_I32 = Function("put_along_gpu_sort_rank_i32", 256, 32)
-GPU_SORT_TALLY_I32 = Function("put_along_gpu_sort_tally_i32", 256, 32)
-GPU_SORT_SCAN_I32 = Function("put_along_gpu_sort_scan_i32", 256, 32)
-GPU_SORT_PLACE_I32 = Function("put_along_gpu_sort_place_i32", 256, 32)
-GPU_RUNS_I32 = Function("put_along_gpu_runs_i32", 256, 32)
-GPU_JOIN_I32 = Function("put_along_gpu_join_i32", 256, 32)
-GPU_LABEL_I64 = Function("put_along_gpu_label_i64", 256, 64)
-GPU_SORT_RANK_I64 = Function("put_along_gpu_sort_rank_i64", 256, 64)
-GPU_SORT_TALLY_I64 = Function("put_along_gpu_sort_tally_i64", 256, 64)
-GPU_SORT_SCAN_I64 = Function("put_along_gpu_sort_scan_i64", 256, 64)
-GPU_SORT_PLACE_I64 = Function("put_along_gpu_sort_place_i64", 256, 64)
-GPU_RUNS_I64 = Function("put_along_gpu_runs_i64", 256, 64)
-GPU_JOIN_I64 = Function("put_along_gpu_join_i64", 256, 64)
-GPU_RESET_I32 = Function("put_along_gpu_reset_i32", 256, 32)
-GPU_CLAIM_I32 = Function("put_along_gpu_claim_i32", 256, 32)
-GPU_STORE_I32 = Function("put_along_gpu_store_i32", 256, 32)
-GPU_RESET_I64 = Function("put_along_gpu_reset_i64", 256, 64)
-GPU_CLAIM_I64 = Function("put_along_gpu_claim_i64", 256, 64, "cl_khr_int64_base_atomics")
-GPU_STORE_I64 = Function("put_along_gpu_store_i64", 256, 64)
-FALLBACK_COPY_I32 = Function("put_along_fallback_copy_i32", 32, 32)
-FALLBACK_COPY_I64 = Function("put_along_fallback_copy_i64", 32, 64)
-FALLBACK_RESET_I32 = Function("put_along_fallback_reset_i32", 32, 32)
-FALLBACK_CLAIM_I32 = Function("put_along_fallback_claim_i32", 32, 32)
-FALLBACK_STORE_I32 = Function("put_along_fallback_store_i32", 32, 32)
-FALLBACK_RESET_I64 = Function("put_along_fallback_reset_i64", 32, 64)
-FALLBACK_CLAIM_I64 = Function("put_along_fallback_claim_i64", 32, 64, "cl_khr_int64_base_atomics")
-FALLBACK_STORE_I64 = Function("put_along_fallback_store_i64", 32, 64)
+CPU_COPY = twins("put_along_cpu_copy", group_size=1)
+CPU_PARTIAL = twins("put_along_cpu_partial", group_size=1)
+CPU_MERGE = twins("put_along_cpu_merge", group_size=1)
+CPU_TILES = twins("put_along_cpu_tiles", group_size=1)
+CPU_LIST = twins("put_along_cpu_list", group_size=1)
+CPU_BINS = twins("put_along_cpu_bins", group_size=1)
+CPU_RANGES = twins("put_along_cpu_ranges", group_size=1)
+GPU_COPY = twins("put_along_gpu_copy", group_size=256)
+GPU_FEW = twins("put_along_gpu_few", group_size=256)
+GPU_LABEL = twins("put_along_gpu_label", group_size=256)
+GPU_SORT_RANK = twins("put_along_gpu_sort_rank", group_size=256)
+GPU_SORT_TALLY = twins("put_along_gpu_sort_tally", group_size=256)
+GPU_SORT_SCAN = twins("put_along_gpu_sort_scan", group_size=256)
+GPU_SORT_PLACE = twins("put_along_gpu_sort_place", group_size=256)
+GPU_RUNS = twins("put_along_gpu_runs", group_size=256)
+GPU_JOIN = twins("put_along_gpu_join", group_size=256)
+GPU_RESET = twins("put_along_gpu_reset", group_size=256)
+GPU_CLAIM = {32: Function("put_along_gpu_claim_i32", 256, 32),
+        64: Function("put_along_gpu_claim_i64", 256, 64, "cl_khr_int64_base_atomics")}
+GPU_STORE = twins("put_along_gpu_store", group_size=256)
+FALLBACK_COPY = twins("put_along_gpu_copy", group_size=32)
+FALLBACK_RESET = twins("put_along_gpu_reset", group_size=32)
+FALLBACK_CLAIM = {32: Function("put_along_gpu_claim_i32", 32, 32),
+        64: Function("put_along_gpu_claim_i64", 32, 64, "cl_khr_int64_base_atomics")}
+FALLBACK_STORE = twins("put_along_gpu_store", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1 = call.extents(DATA, rank=2)
     i0, i1 = call.extents(INDICES, rank=2)
-    in_place = call.in_place
-    narrow_limit = call.narrow_limit
     if i1 > d1:
         raise ValueError(
             "off the axis, indices must not be larger than the data, but "
@@ -101,85 +72,59 @@ def plan(call):
     tasks = ceil_div(whole, 16384)
     tasks_per_item = max(ceil_div(tasks, 256), 1)
     indices_count = i0 * i1
-    largest_tensor = max(whole, indices_count, indices_count, whole)
-    reach = max(largest_tensor, max(i0, i1, d0) + 4096)
+    largest_tensor = max(whole, indices_count)
     columns = max(min(i1, 256), 1)
     cells = d0 * i1
 
     if call.schedule == "cpu":
         # The output is the data.
         if i0 * i1 == 0:
-            narrow = reach <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            call.launch(
-                CPU_COPY_I32 if narrow else CPU_COPY_I64,
-                0 if in_place else ceil_div(tasks, tasks_per_item),
-                (DATA, OUT),
-                (tasks, tasks_per_item, whole),
-            )
+            call.choose("no_updates", reach=max(largest_tensor, max(i0, i1, d0) + 4096))
+            call.launch(CPU_COPY, 0 if call.in_place else ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole))
             return
 
         most_parts = max(i0 // max(d0, 1) * (16 if i1 > 16 else 4) // 8, 1)
         columns2 = min(max(i1 // (ceil_div(64, most_parts) * 16), 1) * 16, max(min(i1, 256), 1))
         table_pitch = ceil_div(d0 * columns2, 64) * 64
         # Many updates share few destinations, so each part of them fills its own table.
-        if (
-            d0 > 0 and i0 >= max(d0 * 8, 512) and ceil_div(i1, 256) < 64
-                    and table_pitch * 8 <= 2097152
-        ):
+        if (d0 > 0 and i0 >= max(d0 * 8, 512) and ceil_div(i1, 256) < 64
+                and table_pitch * 8 <= 2097152):
             tiles = ceil_div(i1, columns2)
-            parts = (
-                max(min(ceil_div(64, max(tiles, 1)), most_parts, i0 * columns2 * 2 // 16384), 1)
-            )
+            parts = max(min(ceil_div(64, max(tiles, 1)), most_parts, i0 * columns2 * 2 // 16384), 1)
             table_size = tiles * parts * table_pitch
-            reach2 = max(largest_tensor, max(i0, i1, d0) + 4096, table_size)
-            narrow = reach2 <= narrow_limit
-            call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(table_size, 4)
-            hits_array = call.scratch(table_size, 4 if narrow else 8)
-            call.launch(
-                CPU_COPY_I32 if narrow else CPU_COPY_I64,
-                0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
-                (DATA, OUT),
-                (tasks, tasks_per_item, whole),
-            )
-            tasks2 = tiles * parts
+            call.choose("split", reach=max(largest_tensor, max(i0, i1, d0) + 4096, table_size))
+            totals = call.scratch(table_size, 4)
+            hits = call.scratch_offsets(table_size)
+            call.launch(CPU_COPY,
+                    0 if i1 == d1 or call.in_place else ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole))
+            tasks2 = parts * tiles
             worthwhile_tasks = ceil_div(16384, max(i0 // parts * columns2 * 2, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             lead = ceil_div(32, columns2)
             part_size = ceil_div(i0, parts)
             uncached = table_pitch * 4 > 262144
-            call.launch(
-                CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(tasks2, tasks_per_item2),
-                (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (columns2, i1, lead, d0, part_size, i0, table_pitch, tasks2, tasks_per_item2,
-                        tiles, uncached),
-            )
+            call.launch(CPU_PARTIAL, ceil_div(tasks2, tasks_per_item2),
+                    (UPDATES, totals, hits, INDICES, BAD_INDEX),
+                    (columns2, i1, lead, d0, part_size, i0, table_pitch, tasks2, tasks_per_item2,
+                    tiles, uncached))
             band_rows = 1024 // columns2
             bands = ceil_div(d0, band_rows)
-            tasks3 = tiles * bands
+            tasks3 = bands * tiles
             worthwhile_tasks2 = ceil_div(16384, max(min(d0 * columns2, 1024) * parts, 1))
             tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(tasks3, tasks_per_item3),
-                (totals_array, hits_array, DATA, OUT),
-                (band_rows, columns2, i1, d0, d1, parts, table_pitch, tasks3, tasks_per_item3,
-                        tiles),
-            )
+            call.launch(CPU_MERGE, ceil_div(tasks3, tasks_per_item3), (totals, hits, DATA, OUT),
+                    (band_rows, columns2, i1, d0, d1, parts, table_pitch, tasks3, tasks_per_item3,
+                    tiles))
             return
 
         # The axis fits a private tile.
         if d0 * min(i1, 16) <= 65536 and d0 <= i0 * 16:
-            narrow = reach <= narrow_limit
-            call.variant = "tiles_i32" if narrow else "tiles_i64"
-            call.launch(
-                CPU_COPY_I32 if narrow else CPU_COPY_I64,
-                0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
-                (DATA, OUT),
-                (tasks, tasks_per_item, whole),
-            )
+            call.choose("tiles", reach=max(largest_tensor, max(i0, i1, d0) + 4096))
+            call.launch(CPU_COPY,
+                    0 if i1 == d1 or call.in_place else ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole))
             most_columns = 65536 // max(d0, 1) // 16 * 16
             columns3 = min(i1, max(most_columns, 16), 256)
             tiles = ceil_div(i1, columns3)
@@ -187,194 +132,95 @@ def plan(call):
             tasks_per_item2 = max(ceil_div(tiles, 256), worthwhile_tasks)
             is_large = d0 * d1 * 4 >= 8388608
             streaming = is_large and i1 * 4 >= 512
-            call.launch(
-                CPU_TILES_I32 if narrow else CPU_TILES_I64,
-                ceil_div(tiles, tasks_per_item2),
-                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (columns3, d1, i1, d0, i0, streaming, tiles, tasks_per_item2),
-            )
+            call.launch(CPU_TILES, ceil_div(tiles, tasks_per_item2),
+                    (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                    (columns3, d1, i1, d0, i0, streaming, tiles, tasks_per_item2))
             return
 
         tiles = ceil_div(i1, columns)
         # The columns make few tasks, so the updates are sorted into bins of rows.
         if tiles < 32 and indices_count >= 65536:
             wanted_bins = max(min(ceil_div(128, max(tiles, 1)), (i0 + d0) * columns // 32768), 1)
-            row_bits = (
-                min(ceil_log2(ceil_div(d0, wanted_bins)),
-                        22 if d0 // 16 > i0 else ceil_log2(32768 // columns + 1) - 1)
-            )
+            row_bits = min(ceil_log2(ceil_div(d0, wanted_bins)),
+                    22 if d0 // 16 > i0 else ceil_log2(32768 // columns + 1) - 1)
             bin_rows = power_of_two(row_bits)
             bins = ceil_div(d0, bin_rows)
             part_size = min(ceil_div(max(bins * 128, 4096), columns), i0)
             parts = ceil_div(i0, part_size)
             starts_pitch = ceil_div(bins + 1, 16) * 16
             start_count = tiles * parts * starts_pitch
-            reach2 = (
-                max(largest_tensor, max(i0, i1, d0) + 4096,
-                        max(i0, i1, d0, bin_rows, indices_count) + 4096, start_count, indices_count)
-            )
-            narrow = reach2 <= narrow_limit
-            call.variant = "binned_i32" if narrow else "binned_i64"
-            starts_array = call.scratch(start_count, 4 if narrow else 8)
-            places_array = call.scratch(indices_count, 4 if narrow else 8)
-            listed_updates_array = call.scratch(indices_count, 4)
-            call.launch(
-                CPU_COPY_I32 if narrow else CPU_COPY_I64,
-                0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
-                (DATA, OUT),
-                (tasks, tasks_per_item, whole),
-            )
+            call.choose("binned",
+                    reach=max(largest_tensor, max(i0, i1, d0, bin_rows, indices_count) + 4096,
+                    start_count))
+            starts = call.scratch_offsets(start_count)
+            places = call.scratch_offsets(indices_count)
+            listed_updates = call.scratch(indices_count, 4)
+            call.launch(CPU_COPY,
+                    0 if i1 == d1 or call.in_place else ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole))
             tasks2 = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(part_size * columns * 16, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             batch = ceil_div(64, columns)
-            call.launch(
-                CPU_LIST_I32 if narrow else CPU_LIST_I64,
-                ceil_div(tasks2, tasks_per_item2),
-                (UPDATES, starts_array, places_array, listed_updates_array, INDICES, BAD_INDEX),
-                (batch, bin_rows, bins, columns, i1, d0, part_size, parts, i0, row_bits,
-                        starts_pitch, tasks2, tasks_per_item2),
-            )
+            call.launch(CPU_LIST, ceil_div(tasks2, tasks_per_item2),
+                    (UPDATES, starts, places, listed_updates, INDICES, BAD_INDEX),
+                    (batch, bin_rows, bins, columns, i1, d0, part_size, parts, i0, row_bits,
+                    starts_pitch, tasks2, tasks_per_item2))
             tasks3 = tiles * bins
-            worthwhile_tasks2 = (
-                ceil_div(16384, max(i0 // max(bins, 1) * (columns + 8)
-                        + min(bin_rows, d0) * columns, 1))
-            )
+            worthwhile_tasks2 = ceil_div(16384,
+                    max(i0 // max(bins, 1) * (columns + 8) + min(bin_rows, d0) * columns, 1))
             tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_BINS_I32 if narrow else CPU_BINS_I64,
-                ceil_div(tasks3, tasks_per_item3),
-                (starts_array, places_array, listed_updates_array, DATA, OUT),
-                (bin_rows, bins, columns, i1, d0, d1, parts, starts_pitch, tasks3, tasks_per_item3),
-            )
+            call.launch(CPU_BINS, ceil_div(tasks3, tasks_per_item3),
+                    (starts, places, listed_updates, DATA, OUT),
+                    (bin_rows, bins, columns, i1, d0, d1, parts, starts_pitch, tasks3,
+                    tasks_per_item3))
             return
 
         # Any size: each work-item owns a range of columns.
-        narrow = reach <= narrow_limit
-        call.variant = "ranges_i32" if narrow else "ranges_i64"
-        call.launch(
-            CPU_COPY_I32 if narrow else CPU_COPY_I64,
-            0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
-            (DATA, OUT),
-            (tasks, tasks_per_item, whole),
-        )
+        call.choose("ranges", reach=max(largest_tensor, max(i0, i1, d0) + 4096))
+        call.launch(CPU_COPY, 0 if i1 == d1 or call.in_place else ceil_div(tasks, tasks_per_item),
+                (DATA, OUT), (tasks, tasks_per_item, whole))
         worthwhile_tasks = ceil_div(16384, max((i0 + d0) * columns, 1))
         tasks_per_item2 = max(ceil_div(tiles, 256), worthwhile_tasks)
-        call.launch(
-            CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tiles, tasks_per_item2),
-            (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-            (columns, i1, d0, d1, i0, tiles, tasks_per_item2),
-        )
+        call.launch(CPU_RANGES, ceil_div(tiles, tasks_per_item2),
+                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (columns, i1, d0, d1, i0, tiles, tasks_per_item2))
         return
 
     if call.schedule == "fallback":
         # The output is the data.
         if i0 * i1 == 0:
-            reach2 = max(largest_tensor, whole + 256)
-            narrow = reach2 <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            call.launch(
-                FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
-                0 if in_place else ceil_div(whole, 256),
-                (DATA, OUT),
-                (whole,),
-            )
+            call.choose("no_updates", reach=max(largest_tensor, whole + 256))
+            call.launch(FALLBACK_COPY, 0 if call.in_place else ceil_div(whole, 256), (DATA, OUT),
+                    (whole,))
             return
 
         # Of duplicate updates the last wins, whole.
-        reach2 = max(largest_tensor, whole + 256, indices_count + 128, cells)
-        narrow = reach2 <= narrow_limit
-        call.variant = "last_wins_i32" if narrow else "last_wins_i64"
-        winners_array = call.scratch(cells, 4 if narrow else 8)
-        call.launch(
-            FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
-            0 if in_place else ceil_div(whole, 256),
-            (DATA, OUT),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                FALLBACK_RESET_I32,
-                ceil_div(indices_count, 128),
-                (winners_array, INDICES, BAD_INDEX),
-                (indices_count, d0, i1, *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                FALLBACK_RESET_I64,
-                ceil_div(indices_count, 128),
-                (winners_array, INDICES, BAD_INDEX),
-                (indices_count, i1, d0),
-            )
-        if narrow:
-            call.launch(
-                FALLBACK_CLAIM_I32,
-                ceil_div(indices_count, 128),
-                (winners_array, INDICES, BAD_INDEX),
-                (indices_count, d0, i1, *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                FALLBACK_CLAIM_I64,
-                ceil_div(indices_count, 128),
-                (winners_array, INDICES, BAD_INDEX),
-                (indices_count, i1, d0),
-            )
-        if narrow:
-            call.launch(
-                FALLBACK_STORE_I32,
-                ceil_div(indices_count, 128),
-                (UPDATES, winners_array, OUT, INDICES, BAD_INDEX),
-                (indices_count, d0, d1, i1, *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                FALLBACK_STORE_I64,
-                ceil_div(indices_count, 128),
-                (UPDATES, winners_array, OUT, INDICES, BAD_INDEX),
-                (indices_count, i1, d0, d1),
-            )
+        call.choose("last_wins", reach=max(largest_tensor, whole + 256, indices_count + 128, cells))
+        winners = call.scratch_offsets(cells)
+        call.launch(FALLBACK_COPY, 0 if call.in_place else ceil_div(whole, 256), (DATA, OUT),
+                (whole,))
+        call.launch(FALLBACK_RESET, ceil_div(indices_count, 128), (winners, INDICES, BAD_INDEX),
+                (indices_count, d0, *as_divisor(i1)))
+        call.launch(FALLBACK_CLAIM, ceil_div(indices_count, 128), (winners, INDICES, BAD_INDEX),
+                (indices_count, d0, *as_divisor(i1)))
+        call.launch(FALLBACK_STORE, ceil_div(indices_count, 128),
+                (UPDATES, winners, OUT, INDICES, BAD_INDEX),
+                (indices_count, d0, d1, *as_divisor(i1)))
         return
 
     # The output is the data.
     if i0 * i1 == 0:
-        reach2 = max(largest_tensor, whole + 2048)
-        narrow = reach2 <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         return
 
     # There are few updates, so each looks at all others.
     if i0 <= 64 and d0 // 16 > i0:
-        reach2 = max(largest_tensor, whole + 2048, indices_count + 256)
-        narrow = reach2 <= narrow_limit
-        call.variant = "few_i32" if narrow else "few_i64"
-        call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                GPU_FEW_I32,
-                ceil_div(indices_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (indices_count, d0, d1, i0, i1, *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                GPU_FEW_I64,
-                ceil_div(indices_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (indices_count, i1, d0, d1, i0),
-            )
+        call.choose("few", reach=max(largest_tensor, whole + 2048, indices_count + 256))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_FEW, ceil_div(indices_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, d0, d1, i0, *as_divisor(i1)))
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
@@ -382,155 +228,49 @@ def plan(call):
         run_size = max(min(power_of_two(ceil_log2(indices_count // 131072)), 128), 8)
         runs = ceil_div(indices_count, run_size)
         tiles = ceil_div(indices_count, 1024)
-        reach2 = (
-            max(largest_tensor, whole + 2048, indices_count + 256, indices_count + 1024,
-                    runs + 256, indices_count * 2, tiles * 256, runs, 256)
-        )
-        narrow = reach2 <= narrow_limit
-        call.variant = "sorted_i32" if narrow else "sorted_i64"
-        keys_array = call.scratch(indices_count * 2, 4 if narrow else 8)
-        order_array = call.scratch(indices_count * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        sums_array = call.scratch(256, 4 if narrow else 8)
-        heads_array = call.scratch(runs, 4)
-        tails_array = call.scratch(runs, 4)
-        call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                GPU_LABEL_I32,
-                ceil_div(indices_count, 256),
-                (keys_array, order_array, INDICES, BAD_INDEX),
-                (cells, indices_count, d0, i1, *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                GPU_LABEL_I64,
-                ceil_div(indices_count, 256),
-                (keys_array, order_array, INDICES, BAD_INDEX),
-                (cells, indices_count, i1, d0),
-            )
-        call.launch(
-            GPU_SORT_RANK_I32 if narrow else GPU_SORT_RANK_I64,
-            ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
-            (keys_array, order_array),
-            (indices_count,),
-        )
+        call.choose("sorted",
+                reach=max(largest_tensor, whole + 2048, indices_count + 1024, runs + 256,
+                indices_count * 2, tiles * 256))
+        keys = call.scratch_offsets(indices_count * 2)
+        order = call.scratch_offsets(indices_count * 2)
+        counts = call.scratch_offsets(tiles * 256)
+        earlier_counts = call.scratch_offsets(tiles * 256)
+        sums = call.scratch_offsets(256)
+        heads = call.scratch(runs, 4)
+        tails = call.scratch(runs, 4)
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_LABEL, ceil_div(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
+                (cells, indices_count, d0, *as_divisor(i1)))
+        call.launch(GPU_SORT_RANK, ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
+                (keys, order), (indices_count,))
         passes = 0 if indices_count <= 2048 else ceil_div(ceil_log2(cells + 1), 8)
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * indices_count
-            call.launch(
-                GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
-                tiles,
-                (keys_array, counts_array),
-                (indices_count, shift, source),
-            )
+            call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source))
             stretch = ceil_div(tiles, 32)
-            call.launch(
-                GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-                0 if tiles <= 32 else 32,
-                (counts_array, earlier_counts_array, sums_array),
-                (stretch, tiles),
-            )
+            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                    (stretch, tiles))
             unscanned_tiles = tiles if tiles <= 32 else 0
-            call.launch(
-                GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
-                tiles,
-                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-                (indices_count, shift, source, unscanned_tiles),
-            )
+            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (indices_count, shift, source, unscanned_tiles))
         sorted_start = (1 if indices_count <= 2048 else passes % 2) * indices_count
-        if narrow:
-            call.launch(
-                GPU_RUNS_I32,
-                ceil_div(runs, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (cells, indices_count, d1, runs, run_size, sorted_start, i1,
-                        *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                GPU_RUNS_I64,
-                ceil_div(runs, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (cells, indices_count, i1, d1, runs, run_size, sorted_start),
-            )
-        if narrow:
-            call.launch(
-                GPU_JOIN_I32,
-                0 if runs == 1 else ceil_div(runs, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (cells, indices_count, d1, runs, run_size, sorted_start, i1,
-                        *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                GPU_JOIN_I64,
-                0 if runs == 1 else ceil_div(runs, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (cells, indices_count, i1, d1, runs, run_size, sorted_start),
-            )
+        call.launch(GPU_RUNS, ceil_div(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (cells, indices_count, d1, runs, run_size, sorted_start, *as_divisor(i1)))
+        call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(runs, 256), (keys, heads, tails, OUT),
+                (cells, indices_count, d1, runs, run_size, sorted_start, *as_divisor(i1)))
         return
 
     # Of duplicate updates the last wins, whole.
-    reach2 = max(largest_tensor, whole + 2048, indices_count + 1024, cells)
-    narrow = reach2 <= narrow_limit
-    call.variant = "last_wins_i32" if narrow else "last_wins_i64"
-    winners_array = call.scratch(cells, 4 if narrow else 8)
-    call.launch(
-        GPU_COPY_I32 if narrow else GPU_COPY_I64,
-        0 if in_place else ceil_div(whole, 2048),
-        (DATA, OUT),
-        (whole,),
-    )
-    if narrow:
-        call.launch(
-            GPU_RESET_I32,
-            ceil_div(indices_count, 1024),
-            (winners_array, INDICES, BAD_INDEX),
-            (indices_count, d0, i1, *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            GPU_RESET_I64,
-            ceil_div(indices_count, 1024),
-            (winners_array, INDICES, BAD_INDEX),
-            (indices_count, i1, d0),
-        )
-    if narrow:
-        call.launch(
-            GPU_CLAIM_I32,
-            ceil_div(indices_count, 1024),
-            (winners_array, INDICES, BAD_INDEX),
-            (indices_count, d0, i1, *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            GPU_CLAIM_I64,
-            ceil_div(indices_count, 1024),
-            (winners_array, INDICES, BAD_INDEX),
-            (indices_count, i1, d0),
-        )
-    if narrow:
-        call.launch(
-            GPU_STORE_I32,
-            ceil_div(indices_count, 1024),
-            (UPDATES, winners_array, OUT, INDICES, BAD_INDEX),
-            (indices_count, d0, d1, i1, *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            GPU_STORE_I64,
-            ceil_div(indices_count, 1024),
-            (UPDATES, winners_array, OUT, INDICES, BAD_INDEX),
-            (indices_count, i1, d0, d1),
-        )
+    call.choose("last_wins", reach=max(largest_tensor, whole + 2048, indices_count + 1024, cells))
+    winners = call.scratch_offsets(cells)
+    call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+    call.launch(GPU_RESET, ceil_div(indices_count, 1024), (winners, INDICES, BAD_INDEX),
+            (indices_count, d0, *as_divisor(i1)))
+    call.launch(GPU_CLAIM, ceil_div(indices_count, 1024), (winners, INDICES, BAD_INDEX),
+            (indices_count, d0, *as_divisor(i1)))
+    call.launch(GPU_STORE, ceil_div(indices_count, 1024),
+            (UPDATES, winners, OUT, INDICES, BAD_INDEX), (indices_count, d0, d1, *as_divisor(i1)))
 
 
 def load(queue, schedule=None, source=None):

@@ -11,8 +11,38 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
+
+// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
+// Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
+#if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
+#define LIKELY(condition) __builtin_expect(condition, 1)
+#define PREFETCH(address) __builtin_prefetch(address)
+#define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
+#define STREAM(value, address) __builtin_nontemporal_store(value, address)
+#else
+#define LIKELY(condition) (condition)
+#define PREFETCH(address) ((void)(address))
+#define PREFETCH_FAR(address) ((void)(address))
+#define STREAM(value, address) (*(address) = (value))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 typedef struct {
     float total;
@@ -32,55 +62,41 @@ static inline float average_f32(const float total, const long count)
     return total / (float)count;
 }
 
-static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
-{
-    return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
-            from[stride * 5], from[stride * 6], from[stride * 7]);
-}
-
 typedef struct {
     float8 total;
     float8 carry;
 } partial_f32x8;
+
+static inline float8 load_strided_f32x8(__global const float *from, const size_t stride)
+{
+    return (float8)(from[stride * 0], from[stride], from[stride * 2], from[stride * 3],
+            from[stride * 4], from[stride * 5], from[stride * 6], from[stride * 7]);
+}
 
 static inline float8 average_f32x8(const float8 total, const long count)
 {
     return total / (float)count;
 }
 
-// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
-// Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
-#if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
-#define LIKELY(condition) __builtin_expect(condition, 1)
-#define PREFETCH(address) __builtin_prefetch(address)
-#define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
-#define STREAM(value, address) __builtin_nontemporal_store(value, address)
-#else
-#define LIKELY(condition) (condition)
-#define PREFETCH(address) ((void)(address))
-#define PREFETCH_FAR(address) ((void)(address))
-#define STREAM(value, address) (*(address) = (value))
-#endif
-
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void stream_copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
@@ -103,7 +119,7 @@ static inline void add_exactly_f32x8(float8 *total, float8 *carry, const float8 
     const float8 sum = *total + other;
     const float8 from_other = sum - *total;
     const float8 error =
-            *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+            *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float8 rest = error == error ? error : (float8)(0.0f);  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -122,8 +138,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -142,40 +157,34 @@ static inline void fetch(__global const void *start, const size_t bytes)
     }
 }
 
-static inline float fold_lanes_add_f32_8(const float8 all8)
+static inline float fold_lanes_add_f32x2(const float2 all)
 {
-    const float4 all4 = all8.lo + all8.hi;
-    const float2 all2 = all4.lo + all4.hi;
-    return all2.lo + all2.hi;
+    return all.lo + all.hi;
 }
+
+static inline float fold_lanes_add_f32x4(const float4 all)
+{
+    return fold_lanes_add_f32x2(all.lo + all.hi);
+}
+
+static inline float fold_lanes_add_f32x8(const float8 all)
+{
+    return fold_lanes_add_f32x4(all.lo + all.hi);
+}
+
+#endif  // READ_BEFORE
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_identity_i32(
+void AT_WIDTH(reduce_mean_cpu_identity)(
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int tasks, const int tasks_per_item)
+    const index_t inputs, const index_t tasks, const index_t tasks_per_item)
 {
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const partial_f32 state = no_inputs_f32();
-        out[task] = average_f32(state.total, inputs);
-    }
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_identity_i64(
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long tasks, const long tasks_per_item)
-{
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         const partial_f32 state = no_inputs_f32();
         out[task] = average_f32(state.total, inputs);
     }
@@ -183,97 +192,57 @@ void reduce_mean_cpu_identity_i64(
 
 // Reduces 8 neighbouring outputs at a time, each of a few inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_few_last_i32(
+void AT_WIDTH(reduce_mean_cpu_few_last)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int run, const int streaming, const int tasks, const int tasks_per_item,
-    const int width, const int x_rows_stride, const int x_width_stride)
+    const index_t inputs, const index_t run, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t width, const index_t x_rows_stride,
+    const index_t x_width_stride)
 {
     x += x_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        float staged[8 + 1024];  // with room in front for an overlapping vector
-        const int left = task * 1024;
-        const int size = min(width - left, 1024);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 1024, size = min(width - left, (index_t)1024);
+        float staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int j = 0; j < (size + 7) / 8; ++j) {
+        for (index_t j = 0; j < (size + 7) / 8; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
+            partial_f32x8 state;
             float8 total = (float8)(0.0f);
-            const int column = min(left + j * 8, width - 8);
-            const int source = column * x_width_stride;
-            for (int n = 0; n < inputs; ++n) {
-                const int line = n / run;
-                const int run_at = n - line * run;
+            const index_t source = column * x_width_stride;
+            for (index_t n = 0; n < inputs; ++n) {
+                const index_t line = n / run;
+                const index_t run_at = n - line * run;
                 const float8 value =
-                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                        load_strided_f32x8(&x[source + line * x_rows_stride + run_at],
                         x_width_stride);
                 total += value;
             }
             const partial_f32x8 summary = {total, (float8)(0.0f)};
-            vstore8(average_f32x8(summary.total, inputs), 0, &staged[column - left + 8]);
+            state = summary;
+            vstore8(average_f32x8(state.total, inputs), 0, &staged[column - left + 8]);
         }
         if (streaming) {
-            stream_private_f32(&out[left], &staged[8], size);
+            stream_copy_f32_private(&out[left], &staged[8], size);
         } else {
-            copy_private_f32(&out[left], &staged[8], size);
-        }
-    }
-}
-
-// Reduces 8 neighbouring outputs at a time, each of a few inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_few_last_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long run, const long streaming, const long tasks,
-    const long tasks_per_item, const long width, const long x_rows_stride,
-    const long x_width_stride)
-{
-    x += x_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        float staged[8 + 1024];  // with room in front for an overlapping vector
-        const long left = task * 1024;
-        const long size = min(width - left, 1024L);
-        #pragma unroll 4
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            float8 total = (float8)(0.0f);
-            const long column = min(left + j * 8, width - 8);
-            const long source = column * x_width_stride;
-            for (long n = 0; n < inputs; ++n) {
-                const long line = n / run;
-                const long run_at = n - line * run;
-                const float8 value =
-                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                        x_width_stride);
-                total += value;
-            }
-            const partial_f32x8 summary = {total, (float8)(0.0f)};
-            vstore8(average_f32x8(summary.total, inputs), 0, &staged[column - left + 8]);
-        }
-        if (streaming) {
-            stream_private_f32(&out[left], &staged[8], size);
-        } else {
-            copy_private_f32(&out[left], &staged[8], size);
+            copy_f32_private(&out[left], &staged[8], size);
         }
     }
 }
 
 // Adds a few rows at a time to a tile of neighbouring outputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_across_last_i32(
+void AT_WIDTH(reduce_mean_cpu_across_last)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int columns, const int inputs, const int outputs, const int part_size, const int parts,
-    const int run, const int tasks, const int tasks_per_item, const int tiles,
-    const int x_rows_stride, const int x_width_stride)
+    const index_t columns, const index_t inputs, const index_t part_size, const index_t parts,
+    const index_t run, const index_t tasks, const index_t tasks_per_item, const index_t tiles,
+    const index_t width, const index_t x_rows_stride, const index_t x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -281,32 +250,32 @@ void reduce_mean_cpu_across_last_i32(
     out += out_start;
 
     partial_f32x8 states[512];  // one for each vector of the widest tile
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int part = task / tiles;
-        const int tile = task - part * tiles;
-        const int left = tile * columns;
-        const int size = min(outputs - left, columns);
-        for (int j = 0; j < (size + 7) / 8; ++j) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part = task / tiles;
+        const index_t tile = task - part * tiles;
+        const index_t left = tile * columns;
+        const index_t vectors = (min(width - left, columns) + 7) / 8;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
+        for (index_t j = 0; j < vectors; ++j) {
             states[j] = no_inputs_f32x8();
         }
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        const int apart = max(end - begin, 0) / 8;
+        const index_t apart = max(end - begin, (index_t)0) / 8;
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        for (int first = begin; first < begin + apart; ++first) {
+        for (index_t first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (int j = 0; j < (size + 7) / 8; ++j) {
+            for (index_t j = 0; j < vectors; ++j) {
+                const index_t column = min(left + j * 8, width - 8);
                 float8 total = (float8)(0.0f);
-                const int column = min(left + j * 8, outputs - 8);
-                const int source = column * x_width_stride;
+                const index_t source = column * x_width_stride;
                 #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const int line = (first + n * apart) / run;
-                    const int run_at = first + n * apart - line * run;
+                for (index_t n = 0; n < 8; ++n) {
+                    const index_t position = first + n * apart;
+                    const index_t line = position / run;
+                    const index_t run_at = position - line * run;
                     const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
                     total += value;
                 }
@@ -314,17 +283,18 @@ void reduce_mean_cpu_across_last_i32(
                 states[j] = merge_f32x8(states[j], summary);
             }
         }
-        const int rest = begin + apart * 8;
+        const index_t rest = begin + apart * 8;
         if (rest < end) {
-            for (int j = 0; j < (size + 7) / 8; ++j) {
+            for (index_t j = 0; j < vectors; ++j) {
+                const index_t column = min(left + j * 8, width - 8);
                 float8 total = (float8)(0.0f);
-                const int column = min(left + j * 8, outputs - 8);
-                const int source = column * x_width_stride;
-                for (int n = 0; n < end - rest; ++n) {
-                    const int line = (rest + n) / run;
-                    const int run_at = rest + n - line * run;
+                const index_t source = column * x_width_stride;
+                for (index_t n = 0; n < end - rest; ++n) {
+                    const index_t position = rest + n;
+                    const index_t line = position / run;
+                    const index_t run_at = position - line * run;
                     const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
                     total += value;
                 }
@@ -332,13 +302,13 @@ void reduce_mean_cpu_across_last_i32(
                 states[j] = merge_f32x8(states[j], summary);
             }
         }
-        for (int j = 0; j < (size + 7) / 8; ++j) {
-            const int column = min(left + j * 8, outputs - 8);
+        for (index_t j = 0; j < vectors; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
             if (parts == 1) {
                 vstore8(average_f32x8(states[j].total, inputs), 0, &out[column]);
             } else {
-                vstore8(states[j].total, 0, &part_total[part * outputs + column]);
-                vstore8(states[j].carry, 0, &part_carry[part * outputs + column]);
+                vstore8(states[j].total, 0, &part_total[part * width + column]);
+                vstore8(states[j].carry, 0, &part_carry[part * width + column]);
             }
         }
     }
@@ -346,148 +316,34 @@ void reduce_mean_cpu_across_last_i32(
 
 // Merges each output's parts, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_across_merge_last_i32(
+void AT_WIDTH(reduce_mean_cpu_across_merge_last)(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int outputs, const int parts, const int tasks, const int tasks_per_item)
+    const index_t inputs, const index_t outputs, const index_t parts, const index_t tasks,
+    const index_t tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * 32;
+        const index_t size = min(outputs - left, (index_t)32);
         partial_f32 states[32];
-        const int left = task * 32;
-        const int size = min(outputs - left, 32);
-        for (int n = 0; n < size; ++n) {
+        for (index_t n = 0; n < size; ++n) {
             states[n] = no_inputs_f32();
         }
-        for (int part = 0; part < parts; ++part) {
-            for (int n = 0; n < size; ++n) {
+        for (index_t part = 0; part < parts; ++part) {
+            for (index_t n = 0; n < size; ++n) {
                 const partial_f32 summary = {part_total[part * outputs + left + n],
                         part_carry[part * outputs + left + n]};
                 states[n] = merge_f32(states[n], summary);
             }
         }
-        for (int n = 0; n < size; ++n) {
-            out[left + n] = average_f32(states[n].total, inputs);
-        }
-    }
-}
-
-// Adds a few rows at a time to a tile of neighbouring outputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_across_last_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long columns, const long inputs, const long outputs, const long part_size,
-    const long parts, const long run, const long tasks, const long tasks_per_item, const long tiles,
-    const long x_rows_stride, const long x_width_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    partial_f32x8 states[512];  // one for each vector of the widest tile
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long left = tile * columns;
-        const long size = min(outputs - left, columns);
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            states[j] = no_inputs_f32x8();
-        }
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        const long apart = max(end - begin, 0L) / 8;
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        for (long first = begin; first < begin + apart; ++first) {
-            #pragma unroll 4
-            for (long j = 0; j < (size + 7) / 8; ++j) {
-                float8 total = (float8)(0.0f);
-                const long column = min(left + j * 8, outputs - 8);
-                const long source = column * x_width_stride;
-                #pragma unroll
-                for (long n = 0; n < 8; ++n) {
-                    const long line = (first + n * apart) / run;
-                    const long run_at = first + n * apart - line * run;
-                    const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
-                    total += value;
-                }
-                const partial_f32x8 summary = {total, (float8)(0.0f)};
-                states[j] = merge_f32x8(states[j], summary);
-            }
-        }
-        const long rest = begin + apart * 8;
-        if (rest < end) {
-            for (long j = 0; j < (size + 7) / 8; ++j) {
-                float8 total = (float8)(0.0f);
-                const long column = min(left + j * 8, outputs - 8);
-                const long source = column * x_width_stride;
-                for (long n = 0; n < end - rest; ++n) {
-                    const long line = (rest + n) / run;
-                    const long run_at = rest + n - line * run;
-                    const float8 value =
-                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride);
-                    total += value;
-                }
-                const partial_f32x8 summary = {total, (float8)(0.0f)};
-                states[j] = merge_f32x8(states[j], summary);
-            }
-        }
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            const long column = min(left + j * 8, outputs - 8);
-            if (parts == 1) {
-                vstore8(average_f32x8(states[j].total, inputs), 0, &out[column]);
-            } else {
-                vstore8(states[j].total, 0, &part_total[part * outputs + column]);
-                vstore8(states[j].carry, 0, &part_carry[part * outputs + column]);
-            }
-        }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_across_merge_last_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long outputs, const long parts, const long tasks,
-    const long tasks_per_item)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_f32 states[32];
-        const long left = task * 32;
-        const long size = min(outputs - left, 32L);
-        for (long n = 0; n < size; ++n) {
-            states[n] = no_inputs_f32();
-        }
-        for (long part = 0; part < parts; ++part) {
-            for (long n = 0; n < size; ++n) {
-                const partial_f32 summary = {part_total[part * outputs + left + n],
-                        part_carry[part * outputs + left + n]};
-                states[n] = merge_f32(states[n], summary);
-            }
-        }
-        for (long n = 0; n < size; ++n) {
+        for (index_t n = 0; n < size; ++n) {
             out[left + n] = average_f32(states[n].total, inputs);
         }
     }
@@ -495,37 +351,38 @@ void reduce_mean_cpu_across_merge_last_i64(
 
 // Summarises a block of one output's inputs at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_last_i32(
+void AT_WIDTH(reduce_mean_cpu_along_last)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int outputs, const int part_size, const int parts, const int run,
-    const int tasks, const int tasks_per_item, const int x_rows_stride, const int x_width_stride)
+    const index_t inputs, const index_t part_size, const index_t parts, const index_t run,
+    const index_t tasks, const index_t tasks_per_item, const index_t width,
+    const index_t x_rows_stride, const index_t x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part = task / width;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
         partial_f32 state = no_inputs_f32();
-        const int part = task / outputs;
-        const int width_at = task - part * outputs;
-        const int base = width_at * x_width_stride;
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        for (int next = begin; next < end;) {
-            const int first = next;
-            const int line = first / run;
-            const int run_at = first - line * run;
-            const int count = min(min(end - first, run - run_at), 1024);
+        const index_t width_at = task - part * width;
+        const index_t base = width_at * x_width_stride;
+        for (index_t next = begin; next < end;) {
+            const index_t first = next;
+            const index_t count = min(min(end - first, (index_t)1024), run - first % run);
             next += count;
-            const int source = base + line * x_rows_stride + run_at;
-            fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512));
-            int n = 0;
+            const size_t ahead = 4 * (size_t)x_rows_stride;
+            const index_t line = first / run;
+            const index_t run_at = first - line * run;
+            const index_t source = base + line * x_rows_stride + run_at;
+            fetch(&x[source] + ahead, min(count * 4 + 64, (index_t)512));
+            index_t n = 0;
             float8 total_chains[4];
             #pragma unroll
             for (int way = 0; way < 4; ++way) {
@@ -533,7 +390,7 @@ void reduce_mean_cpu_along_last_i32(
             }
             for (; n + 32 <= count; n += 32) {
                 #pragma unroll
-                for (int way = 0; way < 4; ++way) {
+                for (index_t way = 0; way < 4; ++way) {
                     const float8 value = vload8(0, &x[source + n + way * 8]);
                     total_chains[way] += value;
                 }
@@ -546,7 +403,7 @@ void reduce_mean_cpu_along_last_i32(
                 const float8 value = vload8(0, &x[source + n]);
                 total_chains[0] += value;
             }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
+            float total = fold_lanes_add_f32x8(total_chains[0]);
             for (; n < count; ++n) {
                 const float value = x[source + n];
                 total += value;
@@ -557,173 +414,64 @@ void reduce_mean_cpu_along_last_i32(
         if (parts == 1) {
             out[width_at] = average_f32(state.total, inputs);
         } else {
-            part_total[part * outputs + width_at] = state.total;
-            part_carry[part * outputs + width_at] = state.carry;
-        }
-    }
-}
-
-// Summarises a block of one output's inputs at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_last_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long outputs, const long part_size, const long parts, const long run,
-    const long tasks, const long tasks_per_item, const long x_rows_stride,
-    const long x_width_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / outputs;
-        const long width_at = task - part * outputs;
-        const long base = width_at * x_width_stride;
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        for (long next = begin; next < end;) {
-            const long first = next;
-            const long line = first / run;
-            const long run_at = first - line * run;
-            const long count = min(min(end - first, run - run_at), 1024L);
-            next += count;
-            const long source = base + line * x_rows_stride + run_at;
-            fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512L));
-            long n = 0;
-            float8 total_chains[4];
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                total_chains[way] = (float8)(0.0f);
-            }
-            for (; n + 32 <= count; n += 32) {
-                #pragma unroll
-                for (long way = 0; way < 4; ++way) {
-                    const float8 value = vload8(0, &x[source + n + way * 8]);
-                    total_chains[way] += value;
-                }
-            }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                total_chains[0] += total_chains[way];
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value = vload8(0, &x[source + n]);
-                total_chains[0] += value;
-            }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n];
-                total += value;
-            }
-            const partial_f32 summary = {total, 0.0f};
-            state = merge_f32(state, summary);
-        }
-        if (parts == 1) {
-            out[width_at] = average_f32(state.total, inputs);
-        } else {
-            part_total[part * outputs + width_at] = state.total;
-            part_carry[part * outputs + width_at] = state.carry;
+            part_total[part * width + width_at] = state.total;
+            part_carry[part * width + width_at] = state.carry;
         }
     }
 }
 
 // Reduces 8 neighbouring outputs at a time, each of a few inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_few_inner_i32(
+void AT_WIDTH(reduce_mean_cpu_few_inner)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const int chunks, const int inputs, const int streaming, const int tasks,
-    const int tasks_per_item, const int width, const int x_outer_stride, const int x_run_stride)
+    const index_t inputs, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t tiles, const index_t width,
+    const index_t x_outer_stride, const index_t x_run_stride)
 {
     x += x_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        float staged[8 + 1024];  // with room in front for an overlapping vector
-        const int outer_at = task / chunks;
-        const int chunk = task - outer_at * chunks;
-        const int left = chunk * 1024;
-        const int size = min(width - left, 1024);
-        const int base = outer_at * x_outer_stride;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t outer_at = task / tiles;
+        const index_t tile = task - outer_at * tiles;
+        const index_t left = tile * 1024, size = min(width - left, (index_t)1024);
+        float staged[1032];  // with room in front for an overlapping vector
+        const index_t base = outer_at * x_outer_stride;
         #pragma unroll 4
-        for (int j = 0; j < (size + 7) / 8; ++j) {
+        for (index_t j = 0; j < (size + 7) / 8; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
+            partial_f32x8 state;
             float8 total = (float8)(0.0f);
-            const int column = min(left + j * 8, width - 8);
-            const int source = base + column;
-            for (int n = 0; n < inputs; ++n) {
+            const index_t source = base + column;
+            for (index_t n = 0; n < inputs; ++n) {
                 const float8 value = vload8(0, &x[source + n * x_run_stride]);
                 total += value;
             }
             const partial_f32x8 summary = {total, (float8)(0.0f)};
-            vstore8(average_f32x8(summary.total, inputs), 0, &staged[column - left + 8]);
+            state = summary;
+            vstore8(average_f32x8(state.total, inputs), 0, &staged[column - left + 8]);
         }
         if (streaming) {
-            stream_private_f32(&out[outer_at * width + left], &staged[8], size);
+            stream_copy_f32_private(&out[outer_at * width + left], &staged[8], size);
         } else {
-            copy_private_f32(&out[outer_at * width + left], &staged[8], size);
-        }
-    }
-}
-
-// Reduces 8 neighbouring outputs at a time, each of a few inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_few_inner_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict out, const ulong out_start,
-    const long chunks, const long inputs, const long streaming, const long tasks,
-    const long tasks_per_item, const long width, const long x_outer_stride, const long x_run_stride)
-{
-    x += x_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        float staged[8 + 1024];  // with room in front for an overlapping vector
-        const long outer_at = task / chunks;
-        const long chunk = task - outer_at * chunks;
-        const long left = chunk * 1024;
-        const long size = min(width - left, 1024L);
-        const long base = outer_at * x_outer_stride;
-        #pragma unroll 4
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            float8 total = (float8)(0.0f);
-            const long column = min(left + j * 8, width - 8);
-            const long source = base + column;
-            for (long n = 0; n < inputs; ++n) {
-                const float8 value = vload8(0, &x[source + n * x_run_stride]);
-                total += value;
-            }
-            const partial_f32x8 summary = {total, (float8)(0.0f)};
-            vstore8(average_f32x8(summary.total, inputs), 0, &staged[column - left + 8]);
-        }
-        if (streaming) {
-            stream_private_f32(&out[outer_at * width + left], &staged[8], size);
-        } else {
-            copy_private_f32(&out[outer_at * width + left], &staged[8], size);
+            copy_f32_private(&out[outer_at * width + left], &staged[8], size);
         }
     }
 }
 
 // Adds a few rows at a time to a tile of neighbouring outputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_across_inner_i32(
+void AT_WIDTH(reduce_mean_cpu_across_inner)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int columns, const int inputs, const int outputs, const int part_size, const int parts,
-    const int tasks, const int tasks_per_item, const int tiles, const int width,
-    const int x_outer_stride, const int x_run_stride)
+    const index_t columns, const index_t inputs, const index_t outputs, const index_t part_size,
+    const index_t parts, const index_t tasks, const index_t tasks_per_item, const index_t tiles,
+    const index_t width, const index_t x_outer_stride, const index_t x_run_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -731,131 +479,55 @@ void reduce_mean_cpu_across_inner_i32(
     out += out_start;
 
     partial_f32x8 states[512];  // one for each vector of the widest tile
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int part_flat = task / tiles;
-        const int tile = task - part_flat * tiles;
-        const int left = tile * columns;
-        const int size = min(width - left, columns);
-        for (int j = 0; j < (size + 7) / 8; ++j) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part_flat = task / tiles;
+        const index_t tile = task - part_flat * tiles;
+        const index_t left = tile * columns;
+        const index_t vectors = (min(width - left, columns) + 7) / 8;
+        const index_t outer_at = part_flat / parts;
+        const index_t part = part_flat - outer_at * parts;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
+        for (index_t j = 0; j < vectors; ++j) {
             states[j] = no_inputs_f32x8();
         }
-        const int outer_at = part_flat / parts;
-        const int part = part_flat - outer_at * parts;
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        const int apart = max(end - begin, 0) / 8;
-        const int base = outer_at * x_outer_stride;
+        const index_t apart = max(end - begin, (index_t)0) / 8;
+        const index_t base = outer_at * x_outer_stride;
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        for (int first = begin; first < begin + apart; ++first) {
+        for (index_t first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (int j = 0; j < (size + 7) / 8; ++j) {
+            for (index_t j = 0; j < vectors; ++j) {
+                const index_t column = min(left + j * 8, width - 8);
                 float8 total = (float8)(0.0f);
-                const int column = min(left + j * 8, width - 8);
-                const int source = base + column;
+                const index_t source = base + column;
                 #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const float8 value = vload8(0, &x[source + (first + n * apart) * x_run_stride]);
+                for (index_t n = 0; n < 8; ++n) {
+                    const index_t position = first + n * apart;
+                    const float8 value = vload8(0, &x[source + position * x_run_stride]);
                     total += value;
                 }
                 const partial_f32x8 summary = {total, (float8)(0.0f)};
                 states[j] = merge_f32x8(states[j], summary);
             }
         }
-        const int rest = begin + apart * 8;
+        const index_t rest = begin + apart * 8;
         if (rest < end) {
-            for (int j = 0; j < (size + 7) / 8; ++j) {
+            for (index_t j = 0; j < vectors; ++j) {
+                const index_t column = min(left + j * 8, width - 8);
                 float8 total = (float8)(0.0f);
-                const int column = min(left + j * 8, width - 8);
-                const int source = base + column;
-                for (int n = 0; n < end - rest; ++n) {
-                    const float8 value = vload8(0, &x[source + (rest + n) * x_run_stride]);
+                const index_t source = base + column;
+                for (index_t n = 0; n < end - rest; ++n) {
+                    const index_t position = rest + n;
+                    const float8 value = vload8(0, &x[source + position * x_run_stride]);
                     total += value;
                 }
                 const partial_f32x8 summary = {total, (float8)(0.0f)};
                 states[j] = merge_f32x8(states[j], summary);
             }
         }
-        for (int j = 0; j < (size + 7) / 8; ++j) {
-            const int column = min(left + j * 8, width - 8);
-            if (parts == 1) {
-                vstore8(average_f32x8(states[j].total, inputs), 0, &out[outer_at * width + column]);
-            } else {
-                vstore8(states[j].total, 0,
-                        &part_total[part * outputs + outer_at * width + column]);
-                vstore8(states[j].carry, 0,
-                        &part_carry[part * outputs + outer_at * width + column]);
-            }
-        }
-    }
-}
-
-// Adds a few rows at a time to a tile of neighbouring outputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_across_inner_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long columns, const long inputs, const long outputs, const long part_size,
-    const long parts, const long tasks, const long tasks_per_item, const long tiles,
-    const long width, const long x_outer_stride, const long x_run_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    partial_f32x8 states[512];  // one for each vector of the widest tile
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long part_flat = task / tiles;
-        const long tile = task - part_flat * tiles;
-        const long left = tile * columns;
-        const long size = min(width - left, columns);
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            states[j] = no_inputs_f32x8();
-        }
-        const long outer_at = part_flat / parts;
-        const long part = part_flat - outer_at * parts;
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        const long apart = max(end - begin, 0L) / 8;
-        const long base = outer_at * x_outer_stride;
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        for (long first = begin; first < begin + apart; ++first) {
-            #pragma unroll 4
-            for (long j = 0; j < (size + 7) / 8; ++j) {
-                float8 total = (float8)(0.0f);
-                const long column = min(left + j * 8, width - 8);
-                const long source = base + column;
-                #pragma unroll
-                for (long n = 0; n < 8; ++n) {
-                    const float8 value = vload8(0, &x[source + (first + n * apart) * x_run_stride]);
-                    total += value;
-                }
-                const partial_f32x8 summary = {total, (float8)(0.0f)};
-                states[j] = merge_f32x8(states[j], summary);
-            }
-        }
-        const long rest = begin + apart * 8;
-        if (rest < end) {
-            for (long j = 0; j < (size + 7) / 8; ++j) {
-                float8 total = (float8)(0.0f);
-                const long column = min(left + j * 8, width - 8);
-                const long source = base + column;
-                for (long n = 0; n < end - rest; ++n) {
-                    const float8 value = vload8(0, &x[source + (rest + n) * x_run_stride]);
-                    total += value;
-                }
-                const partial_f32x8 summary = {total, (float8)(0.0f)};
-                states[j] = merge_f32x8(states[j], summary);
-            }
-        }
-        for (long j = 0; j < (size + 7) / 8; ++j) {
-            const long column = min(left + j * 8, width - 8);
+        for (index_t j = 0; j < vectors; ++j) {
+            const index_t column = min(left + j * 8, width - 8);
             if (parts == 1) {
                 vstore8(average_f32x8(states[j].total, inputs), 0, &out[outer_at * width + column]);
             } else {
@@ -870,46 +542,47 @@ void reduce_mean_cpu_across_inner_i64(
 
 // Summarises a block of one output's inputs at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_inner_i32(
+void AT_WIDTH(reduce_mean_cpu_along_inner)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int outputs, const int part_size, const int parts, const int tasks,
-    const int tasks_per_item, const int width, const int x_outer_stride, const int x_run_stride)
+    const index_t inputs, const index_t outputs, const index_t part_size, const index_t parts,
+    const index_t tasks, const index_t tasks_per_item, const index_t width,
+    const index_t x_outer_stride, const index_t x_run_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part_flat = task / width;
+        const index_t outer_at = part_flat / parts;
+        const index_t width_at = task - part_flat * width;
+        const index_t output = outer_at * width + width_at;
+        const index_t part = part_flat - outer_at * parts;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
         partial_f32 state = no_inputs_f32();
-        const int part_flat = task / width;
-        const int outer_at = part_flat / parts;
-        const int part = part_flat - outer_at * parts;
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        const int width_at = task - part_flat * width;
-        const int base = outer_at * x_outer_stride + width_at;
-        for (int next = begin; next < end;) {
-            const int first = next;
-            const int count = min(end - first, 1024);
+        const index_t base = outer_at * x_outer_stride + width_at;
+        for (index_t next = begin; next < end;) {
+            const index_t first = next;
+            const index_t count = min(end - first, (index_t)1024);
             next += count;
-            int n = 0;
+            index_t n = 0;
             float8 total_chains[4];
             #pragma unroll
             for (int way = 0; way < 4; ++way) {
                 total_chains[way] = (float8)(0.0f);
             }
-            const int source = base + first * x_run_stride;
+            const index_t source = base + first * x_run_stride;
             for (; n + 32 <= count; n += 32) {
                 #pragma unroll
-                for (int way = 0; way < 4; ++way) {
+                for (index_t way = 0; way < 4; ++way) {
                     const float8 value =
-                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
+                            load_strided_f32x8(&x[source + (n + way * 8) * x_run_stride],
                             x_run_stride);
                     total_chains[way] += value;
                 }
@@ -920,10 +593,10 @@ void reduce_mean_cpu_along_inner_i32(
             }
             for (; n + 8 <= count; n += 8) {
                 const float8 value =
-                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
+                        load_strided_f32x8(&x[source + n * x_run_stride], x_run_stride);
                 total_chains[0] += value;
             }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
+            float total = fold_lanes_add_f32x8(total_chains[0]);
             for (; n < count; ++n) {
                 const float value = x[source + n * x_run_stride];
                 total += value;
@@ -931,7 +604,6 @@ void reduce_mean_cpu_along_inner_i32(
             const partial_f32 summary = {total, 0.0f};
             state = merge_f32(state, summary);
         }
-        const int output = outer_at * width + width_at;
         if (parts == 1) {
             out[output] = average_f32(state.total, inputs);
         } else {
@@ -943,129 +615,58 @@ void reduce_mean_cpu_along_inner_i32(
 
 // Summarises a block of one output's inputs at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_inner_i64(
+void AT_WIDTH(reduce_mean_cpu_along_general)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long inputs, const long outputs, const long part_size, const long parts, const long tasks,
-    const long tasks_per_item, const long width, const long x_outer_stride, const long x_run_stride)
+    const index_t inputs, const index_t outer1, const index_t outputs, const index_t part_size,
+    const index_t parts, const index_t rows1, const index_t run, const index_t tasks,
+    const index_t tasks_per_item, const index_t width, const index_t x_outer0_stride,
+    const index_t x_outer1_stride, const index_t x_rows0_stride, const index_t x_rows1_stride,
+    const index_t x_run_stride, const index_t x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t part_flat = task / width;
+        const index_t outer_at1_flat = part_flat / parts;
+        const index_t width_at = task - part_flat * width;
+        const index_t output = outer_at1_flat * width + width_at;
+        const index_t part = part_flat - outer_at1_flat * parts;
+        const index_t begin = part * part_size, end = min(begin + part_size, inputs);
         partial_f32 state = no_inputs_f32();
-        const long part_flat = task / width;
-        const long outer_at = part_flat / parts;
-        const long part = part_flat - outer_at * parts;
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        const long width_at = task - part_flat * width;
-        const long base = outer_at * x_outer_stride + width_at;
-        for (long next = begin; next < end;) {
-            const long first = next;
-            const long count = min(end - first, 1024L);
-            next += count;
-            long n = 0;
-            float8 total_chains[4];
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                total_chains[way] = (float8)(0.0f);
-            }
-            const long source = base + first * x_run_stride;
-            for (; n + 32 <= count; n += 32) {
-                #pragma unroll
-                for (long way = 0; way < 4; ++way) {
-                    const float8 value =
-                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
-                            x_run_stride);
-                    total_chains[way] += value;
-                }
-            }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                total_chains[0] += total_chains[way];
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value =
-                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
-                total_chains[0] += value;
-            }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n * x_run_stride];
-                total += value;
-            }
-            const partial_f32 summary = {total, 0.0f};
-            state = merge_f32(state, summary);
-        }
-        const long output = outer_at * width + width_at;
-        if (parts == 1) {
-            out[output] = average_f32(state.total, inputs);
-        } else {
-            part_total[part * outputs + output] = state.total;
-            part_carry[part * outputs + output] = state.carry;
-        }
-    }
-}
-
-// Summarises a block of one output's inputs at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_general_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int inputs, const int outer1, const int outputs, const int part_size, const int parts,
-    const int rows1, const int run, const int tasks, const int tasks_per_item, const int width,
-    const int x_outer0_stride, const int x_outer1_stride, const int x_rows0_stride,
-    const int x_rows1_stride, const int x_run_stride, const int x_width_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        partial_f32 state = no_inputs_f32();
-        const int part_flat = task / width;
-        const int outer_at1_flat = part_flat / parts;
-        const int outer_at0 = outer_at1_flat / outer1;
-        const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const int width_at = task - part_flat * width;
-        const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
+        const index_t outer_at0 = outer_at1_flat / outer1;
+        const index_t outer_at1 = outer_at1_flat - outer_at0 * outer1;
+        const index_t base =
+                outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                 + width_at * x_width_stride;
-        const int part = part_flat - outer_at1_flat * parts;
-        const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        for (int next = begin; next < end;) {
-            const int first = next;
-            const int line1_flat = first / run;
-            const int run_at = first - line1_flat * run;
-            const int count = min(min(end - first, run - run_at), 1024);
+        for (index_t next = begin; next < end;) {
+            const index_t first = next;
+            const index_t count = min(min(end - first, (index_t)1024), run - first % run);
             next += count;
-            int n = 0;
+            index_t n = 0;
             float8 total_chains[4];
             #pragma unroll
             for (int way = 0; way < 4; ++way) {
                 total_chains[way] = (float8)(0.0f);
             }
-            const int line0 = line1_flat / rows1;
-            const int line1 = line1_flat - line0 * rows1;
-            const int source = base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                    + run_at * x_run_stride;
+            const index_t line1_flat = first / run;
+            const index_t line0 = line1_flat / rows1;
+            const index_t line1 = line1_flat - line0 * rows1;
+            const index_t run_at = first - line1_flat * run;
+            const index_t source =
+                    base + line0 * x_rows0_stride + line1 * x_rows1_stride + run_at * x_run_stride;
             for (; n + 32 <= count; n += 32) {
                 #pragma unroll
-                for (int way = 0; way < 4; ++way) {
+                for (index_t way = 0; way < 4; ++way) {
                     const float8 value =
-                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
+                            load_strided_f32x8(&x[source + (n + way * 8) * x_run_stride],
                             x_run_stride);
                     total_chains[way] += value;
                 }
@@ -1076,10 +677,10 @@ void reduce_mean_cpu_along_general_i32(
             }
             for (; n + 8 <= count; n += 8) {
                 const float8 value =
-                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
+                        load_strided_f32x8(&x[source + n * x_run_stride], x_run_stride);
                 total_chains[0] += value;
             }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
+            float total = fold_lanes_add_f32x8(total_chains[0]);
             for (; n < count; ++n) {
                 const float value = x[source + n * x_run_stride];
                 total += value;
@@ -1087,91 +688,6 @@ void reduce_mean_cpu_along_general_i32(
             const partial_f32 summary = {total, 0.0f};
             state = merge_f32(state, summary);
         }
-        const int output = outer_at1_flat * width + width_at;
-        if (parts == 1) {
-            out[output] = average_f32(state.total, inputs);
-        } else {
-            part_total[part * outputs + output] = state.total;
-            part_carry[part * outputs + output] = state.carry;
-        }
-    }
-}
-
-// Summarises a block of one output's inputs at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_general_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long inputs, const long outer1, const long outputs, const long part_size,
-    const long parts, const long rows1, const long run, const long tasks, const long tasks_per_item,
-    const long width, const long x_outer0_stride, const long x_outer1_stride,
-    const long x_rows0_stride, const long x_rows1_stride, const long x_run_stride,
-    const long x_width_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_f32 state = no_inputs_f32();
-        const long part_flat = task / width;
-        const long outer_at1_flat = part_flat / parts;
-        const long outer_at0 = outer_at1_flat / outer1;
-        const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-        const long width_at = task - part_flat * width;
-        const long base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
-                + width_at * x_width_stride;
-        const long part = part_flat - outer_at1_flat * parts;
-        const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        for (long next = begin; next < end;) {
-            const long first = next;
-            const long line1_flat = first / run;
-            const long run_at = first - line1_flat * run;
-            const long count = min(min(end - first, run - run_at), 1024L);
-            next += count;
-            long n = 0;
-            float8 total_chains[4];
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                total_chains[way] = (float8)(0.0f);
-            }
-            const long line0 = line1_flat / rows1;
-            const long line1 = line1_flat - line0 * rows1;
-            const long source = base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                    + run_at * x_run_stride;
-            for (; n + 32 <= count; n += 32) {
-                #pragma unroll
-                for (long way = 0; way < 4; ++way) {
-                    const float8 value =
-                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
-                            x_run_stride);
-                    total_chains[way] += value;
-                }
-            }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                total_chains[0] += total_chains[way];
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value =
-                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
-                total_chains[0] += value;
-            }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n * x_run_stride];
-                total += value;
-            }
-            const partial_f32 summary = {total, 0.0f};
-            state = merge_f32(state, summary);
-        }
-        const long output = outer_at1_flat * width + width_at;
         if (parts == 1) {
             out[output] = average_f32(state.total, inputs);
         } else {
@@ -1182,6 +698,21 @@ void reduce_mean_cpu_along_general_i64(
 }
 
 #else  // SCHEDULE_CPU
+
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
+
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 typedef struct {
     float total;
@@ -1202,10 +733,7 @@ static inline float average_f32(const float total, const long count)
 }
 
 typedef struct {
-#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
-    __attribute__((aligned(16)))
-#endif
-    float at[4];
+    ALIGNED(16) float at[4];
 } pack_f32x4;
 
 static inline pack_f32x4 load_pack_f32x4(__global const float *from)
@@ -1226,8 +754,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 {
     const float sum = *total + other;
     const float from_other = sum - *total;
-    const float error = *carry + other_carry
-            + ((*total - (sum - from_other)) + (other - from_other));
+    const float error = *carry + other_carry + (*total - (sum - from_other) + (other - from_other));
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
@@ -1239,57 +766,174 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
     return a;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+// Writes the result over no inputs.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(reduce_mean_gpu_identity)(
+    __global float *restrict out, const ulong out_start,
+    const index_t outputs)
+{
+    out += out_start;
+
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
+    if (i >= outputs) {
+        return;
+    }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = average_f32(state.total, 0);
+}
+
+// Merges each output's parts, always in the same order.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(reduce_mean_gpu_packs_merge_last)(
+    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs)
+{
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[GROUP_SIZE];
+    const int thread = get_local_id(0);
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + thread % tile_outputs;
+        partial_f32 state = no_inputs_f32();
+        if (output < outputs) {
+            for (index_t part = member; part < parts; part += team_size) {
+                const partial_f32 summary = {part_total[part * outputs + output],
+                        part_carry[part * outputs + output]};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = average_f32(state.total, inputs);
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(reduce_mean_gpu_along_general)(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_outer0_stride, const index_t x_outer1_stride, const index_t x_rows0_stride,
+    const index_t x_rows1_stride, const index_t x_run_stride, const index_t x_width_stride,
+    const index_t outer1, const index_t outer1_magic, const index_t packs,
+    const index_t packs_magic, const index_t rows1, const index_t rows1_magic, const index_t tiles,
+    const index_t tiles_magic, const index_t width, const index_t width_magic)
+{
+    x += x_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[GROUP_SIZE];
+    const int thread = get_local_id(0);
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
+        if (output < outputs) {
+            const index_t start = part * team_size * 16 + member;
+            const index_t outer_at1_flat = divide_by(output, width, width_magic);
+            const index_t outer_at0 = divide_by(outer_at1_flat, outer1, outer1_magic);
+            const index_t outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const index_t width_at = output - outer_at1_flat * width;
+            const index_t base =
+                    outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
+                    + width_at * x_width_stride;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
+                // All are read before any is widened, so that they are in flight together.
+                float from_x[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const index_t number = first + n * team_size;
+                    const index_t line1_flat = divide_by(number, packs, packs_magic);
+                    const index_t line0 = divide_by(line1_flat, rows1, rows1_magic);
+                    const index_t line1 = line1_flat - line0 * rows1;
+                    const index_t pack = number - line1_flat * packs;
+                    from_x[n] = number < loads
+                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
+                            + pack * x_run_stride] : 0.0f;
+                }
+                float values[16];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const float value = from_x[n];
+                    values[n] = value;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                own = merge_f32(own, summary);
+            }
+        }
+        partial_f32 state = own;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.total, inputs);
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
 }
 
 #ifndef SCHEDULE_FALLBACK
 
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_identity_i32(
-    __global float *restrict out, const ulong out_start,
-    const int outputs)
-{
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, 0);
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_identity_i64(
-    __global float *restrict out, const ulong out_start,
-    const long outputs)
-{
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, 0);
-}
-
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_packs_last_i32(
+void AT_WIDTH(reduce_mean_gpu_packs_last)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
-    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
-    const int tiles, const int tiles_magic, const int tiles_shift)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
+    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -1298,24 +942,23 @@ void reduce_mean_gpu_packs_last_i32(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
+            const index_t start = part * team_size * 4 + member;
+            const index_t base = output * x_width_stride;
+            for (index_t first = start; first < loads; first += parts * team_size * 4) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
-                    const int line = divide(load, packs_magic, packs_shift);
-                    const int pack = load - line * packs;
-                    from_x[n] = load < loads
+                    const index_t number = first + n * team_size;
+                    const index_t line = divide_by(number, packs, packs_magic);
+                    const index_t pack = number - line * packs;
+                    from_x[n] = number < loads
                             ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
                             : zero_pack_f32x4();
                 }
@@ -1324,7 +967,8 @@ void reduce_mean_gpu_packs_last_i32(
                 for (int n = 0; n < 4; ++n) {
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = from_x[n].at[m];
+                        const float value = from_x[n].at[m];
+                        values[n][m] = value;
                     }
                 }
                 float total = 0.0f;
@@ -1336,9 +980,10 @@ void reduce_mean_gpu_packs_last_i32(
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
@@ -1358,56 +1003,17 @@ void reduce_mean_gpu_packs_last_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_packs_merge_last_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.total, inputs);
-        }
-    }
-}
-
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_packs_last_i64(
+void AT_WIDTH(reduce_mean_gpu_along_last)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long loads, const long outputs, const long packs,
-    const long parts, const long tasks, const long team_size, const long tile_outputs,
-    const long tiles, const long x_rows_stride, const long x_width_stride)
+    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
+    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
+    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -1416,158 +1022,40 @@ void reduce_mean_gpu_packs_last_i64(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread % team_size;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const long base = output * x_width_stride;
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                // All are read before any is widened, so that they are in flight together.
-                pack_f32x4 from_x[4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team_size;
-                    const long line = load / packs;
-                    const long pack = load - line * packs;
-                    from_x[n] = load < loads
-                            ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
-                            : zero_pack_f32x4();
-                }
-                float values[4][4];
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (long m = 0; m < 4; ++m) {
-                        values[n][m] = from_x[n].at[m];
-                    }
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (long m = 0; m < 4; ++m) {
-                        total += values[n][m];
-                    }
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_packs_merge_last_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.total, inputs);
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_along_last_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
-    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
-    const int tiles, const int tiles_magic, const int tiles_shift)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
+            const index_t start = part * team_size * 16 + member;
+            const index_t base = output * x_width_stride;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
                 // All are read before any is widened, so that they are in flight together.
                 float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    const int line = divide(load, packs_magic, packs_shift);
-                    const int pack = load - line * packs;
-                    from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                    const index_t number = first + n * team_size;
+                    const index_t line = divide_by(number, packs, packs_magic);
+                    const index_t pack = number - line * packs;
+                    from_x[n] = number < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
                 }
-                float values[16][1];
+                float values[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
+                    const float value = from_x[n];
+                    values[n] = value;
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
+                    total += values[n];
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
+        partial_f32 state = own;
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
@@ -1589,14 +1077,15 @@ void reduce_mean_gpu_along_last_i32(
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_along_last_i64(
+void AT_WIDTH(reduce_mean_gpu_across_inner)(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long loads, const long outputs, const long packs,
-    const long parts, const long tasks, const long team_size, const long tile_outputs,
-    const long tiles, const long x_rows_stride, const long x_width_stride)
+    const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t x_outer_stride, const index_t x_run_stride, const index_t tiles,
+    const index_t tiles_magic, const index_t width, const index_t width_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -1605,110 +1094,40 @@ void reduce_mean_gpu_along_last_i64(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
+    const index_t member = thread / tile_outputs;
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t part = divide_by(task, tiles, tiles_magic);
+        const index_t output = (task - part * tiles) * tile_outputs + thread % tile_outputs;
+        partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const long base = output * x_width_stride;
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
+            const index_t start = part * team_size * 16 + member;
+            const index_t outer_at = divide_by(output, width, width_magic);
+            const index_t width_at = output - outer_at * width;
+            const index_t base = outer_at * x_outer_stride + width_at;
+            for (index_t first = start; first < loads; first += parts * team_size * 16) {
                 // All are read before any is widened, so that they are in flight together.
                 float from_x[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    const long line = load / packs;
-                    const long pack = load - line * packs;
-                    from_x[n] = load < loads ? x[base + line * x_rows_stride + pack] : 0;
+                    const index_t number = first + n * team_size;
+                    from_x[n] = number < loads ? x[base + number * x_run_stride] : 0.0f;
                 }
-                float values[16][1];
+                float values[16];
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
+                    const float value = from_x[n];
+                    values[n] = value;
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
+                    total += values[n];
                 }
                 const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
+                own = merge_f32(own, summary);
             }
         }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_across_inner_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_outer_stride, const int x_run_stride,
-    const int tiles, const int tiles_magic, const int tiles_shift, const int width,
-    const int width_magic, const int width_shift)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            const int outer_at = divide(output, width_magic, width_shift);
-            const int width_at = output - outer_at * width;
-            const int base = outer_at * x_outer_stride + width_at;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load * x_run_stride] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
+        partial_f32 state = own;
         for (int gap = 128; gap >= tile_outputs; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
@@ -1724,520 +1143,6 @@ void reduce_mean_gpu_across_inner_i32(
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
             }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_across_inner_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles, const long width,
-    const long x_outer_stride, const long x_run_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            const long outer_at = output / width;
-            const long width_at = output - outer_at * width;
-            const long base = outer_at * x_outer_stride + width_at;
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    from_x[n] = load < loads ? x[base + load * x_run_stride] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, loads);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_along_general_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_outer0_stride,
-    const int x_outer1_stride, const int x_rows0_stride, const int x_rows1_stride,
-    const int x_run_stride, const int x_width_stride, const int outer1, const int outer1_magic,
-    const int outer1_shift, const int packs, const int packs_magic, const int packs_shift,
-    const int rows1, const int rows1_magic, const int rows1_shift, const int tiles,
-    const int tiles_magic, const int tiles_shift, const int width, const int width_magic,
-    const int width_shift)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int outer_at1_flat = divide(output, width_magic, width_shift);
-            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const int width_at = output - outer_at1_flat * width;
-            const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
-                    + width_at * x_width_stride;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    const int line1_flat = divide(load, packs_magic, packs_shift);
-                    const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
-                    const int line1 = line1_flat - line0 * rows1;
-                    const int pack = load - line1_flat * packs;
-                    from_x[n] = load < loads
-                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_along_general_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long loads, const long outer1, const long outputs,
-    const long packs, const long parts, const long rows1, const long tasks, const long team_size,
-    const long tile_outputs, const long tiles, const long width, const long x_outer0_stride,
-    const long x_outer1_stride, const long x_rows0_stride, const long x_rows1_stride,
-    const long x_run_stride, const long x_width_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[256];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long outer_at1_flat = output / width;
-            const long outer_at0 = outer_at1_flat / outer1;
-            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const long width_at = output - outer_at1_flat * width;
-            const long base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
-                    + width_at * x_width_stride;
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    const long line1_flat = load / packs;
-                    const long line0 = line1_flat / rows1;
-                    const long line1 = line1_flat - line0 * rows1;
-                    const long pack = load - line1_flat * packs;
-                    from_x[n] = load < loads
-                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void reduce_mean_fallback_identity_i32(
-    __global float *restrict out, const ulong out_start,
-    const int outputs)
-{
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, 0);
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void reduce_mean_fallback_identity_i64(
-    __global float *restrict out, const ulong out_start,
-    const long outputs)
-{
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= outputs) {
-        return;
-    }
-    const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, 0);
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void reduce_mean_fallback_along_general_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_outer0_stride,
-    const int x_outer1_stride, const int x_rows0_stride, const int x_rows1_stride,
-    const int x_run_stride, const int x_width_stride, const int outer1, const int outer1_magic,
-    const int outer1_shift, const int packs, const int packs_magic, const int packs_shift,
-    const int rows1, const int rows1_magic, const int rows1_shift, const int tiles,
-    const int tiles_magic, const int tiles_shift, const int width, const int width_magic,
-    const int width_shift)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread % team_size;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const int outer_at1_flat = divide(output, width_magic, width_shift);
-            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const int width_at = output - outer_at1_flat * width;
-            const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
-                    + width_at * x_width_stride;
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    const int line1_flat = divide(load, packs_magic, packs_shift);
-                    const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
-                    const int line1 = line1_flat - line0 * rows1;
-                    const int pack = load - line1_flat * packs;
-                    from_x[n] = load < loads
-                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void reduce_mean_fallback_along_merge_general_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const int member = thread / tile_outputs;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (int n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.total, inputs);
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void reduce_mean_fallback_along_general_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long loads, const long outer1, const long outputs,
-    const long packs, const long parts, const long rows1, const long tasks, const long team_size,
-    const long tile_outputs, const long tiles, const long width, const long x_outer0_stride,
-    const long x_outer1_stride, const long x_rows0_stride, const long x_rows1_stride,
-    const long x_run_stride, const long x_width_stride)
-{
-    x += x_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread % team_size;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long output = tile * tile_outputs + thread / team_size;
-        if (output < outputs) {
-            const long outer_at1_flat = output / width;
-            const long outer_at0 = outer_at1_flat / outer1;
-            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const long width_at = output - outer_at1_flat * width;
-            const long base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
-                    + width_at * x_width_stride;
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                // All are read before any is widened, so that they are in flight together.
-                float from_x[16];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    const long line1_flat = load / packs;
-                    const long line0 = line1_flat / rows1;
-                    const long line1 = line1_flat - line0 * rows1;
-                    const long pack = load - line1_flat * packs;
-                    from_x[n] = load < loads
-                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                            + pack * x_run_stride] : 0;
-                }
-                float values[16][1];
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    values[n][0] = from_x[n];
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0];
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void reduce_mean_fallback_along_merge_general_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial_f32 states[32];
-    const int thread = get_local_id(0);
-    const long member = thread / tile_outputs;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long output = task * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            for (long n = member; n < parts; n += team_size) {
-                const partial_f32 summary = {part_total[n * outputs + output],
-                        part_carry[n * outputs + output]};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            states[thread] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.total, inputs);
         }
     }
 }

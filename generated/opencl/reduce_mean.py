@@ -11,84 +11,46 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import (
-    ceil_div,
-    ceil_log2,
-    count_of,
-    dense_strides,
-    divisor_constants,
-    drop_dims,
-    extent_at,
-    keep_dims,
-    merge_runs,
-    ones_at,
-    power_of_two,
-    rank_of,
-    run_ends,
-)
+from ._opsmith_plan import Signature, Tensor, twins
+from ._opsmith_sizes import (as_divisor, ceil_div, ceil_log2, count_of, dense_strides, drop_dims,
+        extent_at, keep_dims, merge_runs, ones_at, power_of_two, rank_of, run_ends)
 
 SIGNATURE = Signature(
     name="reduce_mean",
     summary="mean over run-time axes, up to rank 6",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("x", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("x", "float32", 4),),
+    outputs=(Tensor("out", "float32", 4),),
     values=("axes",),
     extents={"x_shape": (0, None)},
     group_size=256,
 )
 X, OUT = range(2)
 
-CPU_IDENTITY_I32 = Function("reduce_mean_cpu_identity_i32", 1, 32)
-CPU_IDENTITY_I64 = Function("reduce_mean_cpu_identity_i64", 1, 64)
-CPU_FEW_LAST_I32 = Function("reduce_mean_cpu_few_last_i32", 1, 32)
-CPU_FEW_LAST_I64 = Function("reduce_mean_cpu_few_last_i64", 1, 64)
-CPU_ACROSS_LAST_I32 = Function("reduce_mean_cpu_across_last_i32", 1, 32)
-CPU_ACROSS_MERGE_LAST_I32 = Function("reduce_mean_cpu_across_merge_last_i32", 1, 32)
-CPU_ACROSS_LAST_I64 = Function("reduce_mean_cpu_across_last_i64", 1, 64)
-CPU_ACROSS_MERGE_LAST_I64 = Function("reduce_mean_cpu_across_merge_last_i64", 1, 64)
-CPU_ALONG_LAST_I32 = Function("reduce_mean_cpu_along_last_i32", 1, 32)
-CPU_ALONG_LAST_I64 = Function("reduce_mean_cpu_along_last_i64", 1, 64)
-CPU_FEW_INNER_I32 = Function("reduce_mean_cpu_few_inner_i32", 1, 32)
-CPU_FEW_INNER_I64 = Function("reduce_mean_cpu_few_inner_i64", 1, 64)
-CPU_ACROSS_INNER_I32 = Function("reduce_mean_cpu_across_inner_i32", 1, 32)
-CPU_ACROSS_INNER_I64 = Function("reduce_mean_cpu_across_inner_i64", 1, 64)
-CPU_ALONG_INNER_I32 = Function("reduce_mean_cpu_along_inner_i32", 1, 32)
-CPU_ALONG_INNER_I64 = Function("reduce_mean_cpu_along_inner_i64", 1, 64)
-CPU_ALONG_GENERAL_I32 = Function("reduce_mean_cpu_along_general_i32", 1, 32)
-CPU_ALONG_GENERAL_I64 = Function("reduce_mean_cpu_along_general_i64", 1, 64)
-GPU_IDENTITY_I32 = Function("reduce_mean_gpu_identity_i32", 256, 32)
-GPU_IDENTITY_I64 = Function("reduce_mean_gpu_identity_i64", 256, 64)
-GPU_PACKS_LAST_I32 = Function("reduce_mean_gpu_packs_last_i32", 256, 32)
-GPU_PACKS_MERGE_LAST_I32 = Function("reduce_mean_gpu_packs_merge_last_i32", 256, 32)
-GPU_PACKS_LAST_I64 = Function("reduce_mean_gpu_packs_last_i64", 256, 64)
-GPU_PACKS_MERGE_LAST_I64 = Function("reduce_mean_gpu_packs_merge_last_i64", 256, 64)
-GPU_ALONG_LAST_I32 = Function("reduce_mean_gpu_along_last_i32", 256, 32)
-GPU_ALONG_LAST_I64 = Function("reduce_mean_gpu_along_last_i64", 256, 64)
-GPU_ACROSS_INNER_I32 = Function("reduce_mean_gpu_across_inner_i32", 256, 32)
-GPU_ACROSS_INNER_I64 = Function("reduce_mean_gpu_across_inner_i64", 256, 64)
-GPU_ALONG_GENERAL_I32 = Function("reduce_mean_gpu_along_general_i32", 256, 32)
-GPU_ALONG_GENERAL_I64 = Function("reduce_mean_gpu_along_general_i64", 256, 64)
-FALLBACK_IDENTITY_I32 = Function("reduce_mean_fallback_identity_i32", 32, 32)
-FALLBACK_IDENTITY_I64 = Function("reduce_mean_fallback_identity_i64", 32, 64)
-FALLBACK_ALONG_GENERAL_I32 = Function("reduce_mean_fallback_along_general_i32", 32, 32)
-FALLBACK_ALONG_MERGE_GENERAL_I32 = Function("reduce_mean_fallback_along_merge_general_i32", 32, 32)
-FALLBACK_ALONG_GENERAL_I64 = Function("reduce_mean_fallback_along_general_i64", 32, 64)
-FALLBACK_ALONG_MERGE_GENERAL_I64 = Function("reduce_mean_fallback_along_merge_general_i64", 32, 64)
+CPU_IDENTITY = twins("reduce_mean_cpu_identity", group_size=1)
+CPU_FEW_LAST = twins("reduce_mean_cpu_few_last", group_size=1)
+CPU_ACROSS_LAST = twins("reduce_mean_cpu_across_last", group_size=1)
+CPU_ACROSS_MERGE_LAST = twins("reduce_mean_cpu_across_merge_last", group_size=1)
+CPU_ALONG_LAST = twins("reduce_mean_cpu_along_last", group_size=1)
+CPU_FEW_INNER = twins("reduce_mean_cpu_few_inner", group_size=1)
+CPU_ACROSS_INNER = twins("reduce_mean_cpu_across_inner", group_size=1)
+CPU_ALONG_INNER = twins("reduce_mean_cpu_along_inner", group_size=1)
+CPU_ALONG_GENERAL = twins("reduce_mean_cpu_along_general", group_size=1)
+GPU_IDENTITY = twins("reduce_mean_gpu_identity", group_size=256)
+GPU_PACKS_LAST = twins("reduce_mean_gpu_packs_last", group_size=256)
+GPU_PACKS_MERGE_LAST = twins("reduce_mean_gpu_packs_merge_last", group_size=256)
+GPU_ALONG_LAST = twins("reduce_mean_gpu_along_last", group_size=256)
+GPU_ACROSS_INNER = twins("reduce_mean_gpu_across_inner", group_size=256)
+GPU_ALONG_GENERAL = twins("reduce_mean_gpu_along_general", group_size=256)
+FALLBACK_IDENTITY = twins("reduce_mean_gpu_identity", group_size=32)
+FALLBACK_ALONG_GENERAL = twins("reduce_mean_gpu_along_general", group_size=32)
+FALLBACK_ALONG_MERGE_GENERAL = twins("reduce_mean_gpu_packs_merge_last", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     x_shape = call.shapes[X]
     axes_ = call.axes("axes")
-    units = call.units
-    aligned = call.aligned
-    narrow_limit = call.narrow_limit
     if rank_of(x_shape) > 6:
         raise ValueError(f"x has rank {rank_of(x_shape)}, but max_rank is 6")
     rank = rank_of(x_shape)
@@ -98,32 +60,28 @@ def plan(call):
     call.output(kept)
 
     x_strides = dense_strides(x_shape)
-    kept_ends = run_ends(drop_dims(x_shape, axes_), drop_dims(x_strides, axes_))
-    kept_extents = merge_runs(drop_dims(x_shape, axes_), kept_ends)
-    outer = (
-        extent_at(kept_extents, rank_of(kept_extents) - 3)
-                * extent_at(kept_extents, rank_of(kept_extents) - 2)
-    )
-    width = extent_at(kept_extents, rank_of(kept_extents) - 1)
-    outputs = outer * width
     reduced_ends = run_ends(keep_dims(x_shape, axes_), keep_dims(x_strides, axes_))
     reduced_extents = merge_runs(keep_dims(x_shape, axes_), reduced_ends)
-    rows = (
-        extent_at(reduced_extents, rank_of(reduced_extents) - 3)
-                * extent_at(reduced_extents, rank_of(reduced_extents) - 2)
-    )
+    rows = (extent_at(reduced_extents, rank_of(reduced_extents) - 3)
+            * extent_at(reduced_extents, rank_of(reduced_extents) - 2))
     run = extent_at(reduced_extents, rank_of(reduced_extents) - 1)
     inputs = rows * run
     x_count = count_of(x_shape)
     out_count = count_of(kept)
     largest_tensor = max(x_count, out_count)
+    kept_ends = run_ends(drop_dims(x_shape, axes_), drop_dims(x_strides, axes_))
+    kept_extents = merge_runs(drop_dims(x_shape, axes_), kept_ends)
+    outer = (extent_at(kept_extents, rank_of(kept_extents) - 3)
+            * extent_at(kept_extents, rank_of(kept_extents) - 2))
+    width = extent_at(kept_extents, rank_of(kept_extents) - 1)
+    outputs = outer * width
     rows2 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
     inputs2 = rows2 * run
     x_reduced_strides = keep_dims(keep_dims(x_strides, axes_), reduced_ends)
     x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
     x_kept_strides = keep_dims(drop_dims(x_strides, axes_), kept_ends)
     x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-    chunks = ceil_div(width, 1024)
+    tiles = ceil_div(width, 1024)
     tasks = ceil_div(width, 32)
     x_outer_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
     x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
@@ -136,214 +94,156 @@ def plan(call):
     steps = ceil_div(inputs, 16)
     group_width2 = min(power_of_two(ceil_log2(width)), 32)
 
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if outputs == 0:
-            call.variant = "empty"
-            return
+    # There is nothing to write.
+    if outputs == 0:
+        call.variant = "empty"
+        return
 
+    if call.schedule == "cpu":
         # A reduced axis is empty.
         if inputs == 0:
-            reach = max(largest_tensor, max(inputs, outputs) + 4096)
-            narrow = reach <= narrow_limit
-            call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
+            call.choose("no_inputs", reach=max(largest_tensor, max(inputs, outputs) + 4096))
             tasks_per_item = max(ceil_div(outputs, 256), 16384)
-            call.launch(
-                CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
-                ceil_div(outputs, tasks_per_item),
-                (OUT,),
-                (inputs, outputs, tasks_per_item),
-            )
+            call.launch(CPU_IDENTITY, ceil_div(outputs, tasks_per_item), (OUT,),
+                    (inputs, outputs, tasks_per_item))
             return
 
         # Each output has few inputs.
-        if (
-            rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
-                    and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
-                    and rank_of(reduced_extents) >= 1 and inputs2 <= 16 and width >= 8
-        ):
-            reach = max(largest_tensor, max(inputs2, width) + 4096)
-            narrow = reach <= narrow_limit
-            call.variant = "few_last_i32" if narrow else "few_last_i64"
+        if (rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
+                and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
+                and rank_of(reduced_extents) >= 1 and inputs2 <= 16 and width >= 8):
+            call.choose("few_last", reach=max(largest_tensor, max(inputs2, width) + 4096))
             worthwhile_tasks = ceil_div(16384, max(min(width, 1024) * inputs2, 1))
-            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
             streaming = width * 4 >= 8388608
-            call.launch(
-                CPU_FEW_LAST_I32 if narrow else CPU_FEW_LAST_I64,
-                ceil_div(chunks, tasks_per_item),
-                (X, OUT),
-                (inputs2, run, streaming, chunks, tasks_per_item, width, x_rows_stride,
-                        x_width_stride),
-            )
+            call.launch(CPU_FEW_LAST, ceil_div(tiles, tasks_per_item), (X, OUT),
+                    (inputs2, run, streaming, tiles, tasks_per_item, width, x_rows_stride,
+                    x_width_stride))
             return
 
         # Vectors run across neighbouring outputs.
-        if (
-            rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
-                    and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
-                    and rank_of(reduced_extents) >= 1 and width >= 8 and run < 16
-        ):
+        if (rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
+                and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
+                and rank_of(reduced_extents) >= 1 and width >= 8 and run < 16):
             core_columns = ceil_div(ceil_div(width, 64), 16) * 16
             fair_columns = 4096 if inputs2 * width >= 2097152 and inputs2 >= 256 else core_columns
             columns = max(min(fair_columns, 4096), 256)
-            tiles = ceil_div(width, columns)
-            wanted_parts = ceil_div(64, tiles)
+            tiles2 = ceil_div(width, columns)
+            wanted_parts = ceil_div(64, tiles2)
             parts = max(min(wanted_parts, inputs2 * columns // 262144, inputs2 // 256), 1)
             part_size = ceil_div(ceil_div(inputs2, parts), 32) * 32
             partials = parts * width if parts > 1 else 0
-            reach = max(largest_tensor, max(inputs2 + part_size, width) + 4096, partials)
-            narrow = reach <= narrow_limit
-            call.variant = "across_last_i32" if narrow else "across_last_i64"
-            part_total_array = call.scratch(partials, 4)
-            part_carry_array = call.scratch(partials, 4)
-            tasks3 = tiles * parts
+            call.choose("across_last",
+                    reach=max(largest_tensor, max(inputs2 + part_size, width) + 4096, partials))
+            part_total = call.scratch(partials, 4)
+            part_carry = call.scratch(partials, 4)
+            tasks3 = tiles2 * parts
             worthwhile_tasks = ceil_div(16384, max(inputs2 // parts * columns, 1))
             tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
-            call.launch(
-                CPU_ACROSS_LAST_I32 if narrow else CPU_ACROSS_LAST_I64,
-                ceil_div(tasks3, tasks_per_item),
-                (X, part_total_array, part_carry_array, OUT),
-                (columns, inputs2, width, part_size, parts, run, tasks3, tasks_per_item, tiles,
-                        x_rows_stride, x_width_stride),
-            )
+            call.launch(CPU_ACROSS_LAST, ceil_div(tasks3, tasks_per_item),
+                    (X, part_total, part_carry, OUT),
+                    (columns, inputs2, part_size, parts, run, tasks3, tasks_per_item, tiles2,
+                    width, x_rows_stride, x_width_stride))
             worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
             tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
-                0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
-                (part_total_array, part_carry_array, OUT),
-                (inputs2, width, parts, tasks, tasks_per_item2),
-            )
+            call.launch(CPU_ACROSS_MERGE_LAST,
+                    0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
+                    (part_total, part_carry, OUT), (inputs2, width, parts, tasks, tasks_per_item2))
             return
 
         # Vectors run along each output's inputs.
-        if (
-            rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
-                    and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
-                    and rank_of(reduced_extents) >= 1
-        ):
+        if (rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
+                and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
+                and rank_of(reduced_extents) >= 1):
             wanted_parts = ceil_div(64, width)
             parts = max(min(wanted_parts, inputs2 // 262144, inputs2 // 256), 1)
             part_size = ceil_div(ceil_div(inputs2, parts), 32) * 32
             partials = parts * width if parts > 1 else 0
-            reach = max(largest_tensor, max(inputs2 + part_size, width) + 4096, partials)
-            narrow = reach <= narrow_limit
-            call.variant = "along_last_i32" if narrow else "along_last_i64"
-            part_total_array = call.scratch(partials, 4)
-            part_carry_array = call.scratch(partials, 4)
+            call.choose("along_last",
+                    reach=max(largest_tensor, max(inputs2 + part_size, width) + 4096, partials))
+            part_total = call.scratch(partials, 4)
+            part_carry = call.scratch(partials, 4)
             tasks3 = width * parts
             worthwhile_tasks = ceil_div(16384, max(inputs2 // parts, 1))
             tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
-            call.launch(
-                CPU_ALONG_LAST_I32 if narrow else CPU_ALONG_LAST_I64,
-                ceil_div(tasks3, tasks_per_item),
-                (X, part_total_array, part_carry_array, OUT),
-                (inputs2, width, part_size, parts, run, tasks3, tasks_per_item, x_rows_stride,
-                        x_width_stride),
-            )
+            call.launch(CPU_ALONG_LAST, ceil_div(tasks3, tasks_per_item),
+                    (X, part_total, part_carry, OUT),
+                    (inputs2, part_size, parts, run, tasks3, tasks_per_item, width, x_rows_stride,
+                    x_width_stride))
             worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
             tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
-                0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
-                (part_total_array, part_carry_array, OUT),
-                (inputs2, width, parts, tasks, tasks_per_item2),
-            )
+            call.launch(CPU_ACROSS_MERGE_LAST,
+                    0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
+                    (part_total, part_carry, OUT), (inputs2, width, parts, tasks, tasks_per_item2))
             return
 
         # Each output has few inputs.
-        if (
-            rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
-                    and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1 and run <= 16
-                    and width >= 8
-        ):
-            reach = max(largest_tensor, max(run, outputs2) + 4096)
-            narrow = reach <= narrow_limit
-            call.variant = "few_inner_i32" if narrow else "few_inner_i64"
-            tasks3 = outer2 * chunks
+        if (rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
+                and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1 and run <= 16
+                and width >= 8):
+            call.choose("few_inner", reach=max(largest_tensor, max(run, outputs2) + 4096))
+            tasks3 = outer2 * tiles
             worthwhile_tasks = ceil_div(16384, max(min(width, 1024) * run, 1))
             tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
             streaming = outputs2 * 4 >= 8388608
-            call.launch(
-                CPU_FEW_INNER_I32 if narrow else CPU_FEW_INNER_I64,
-                ceil_div(tasks3, tasks_per_item),
-                (X, OUT),
-                (chunks, run, streaming, tasks3, tasks_per_item, width, x_outer_stride,
-                        x_run_stride),
-            )
+            call.launch(CPU_FEW_INNER, ceil_div(tasks3, tasks_per_item), (X, OUT),
+                    (run, streaming, tasks3, tasks_per_item, tiles, width, x_outer_stride,
+                    x_run_stride))
             return
 
         # Vectors run across neighbouring outputs.
-        if (
-            rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
-                    and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1 and width >= 8
-        ):
+        if (rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
+                and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1 and width >= 8):
             core_columns = ceil_div(ceil_div(width, ceil_div(64, outer2)), 16) * 16
             fair_columns = 4096 if run * width >= 2097152 and run >= 256 else core_columns
             columns = max(min(fair_columns, 4096), 256)
-            tiles = ceil_div(width, columns)
-            wanted_parts = ceil_div(64, outer2 * tiles)
+            tiles2 = ceil_div(width, columns)
+            wanted_parts = ceil_div(64, outer2 * tiles2)
             parts = max(min(wanted_parts, run * columns // 262144, run // 256), 1)
             part_size = ceil_div(ceil_div(run, parts), 32) * 32
             partials = parts * outputs2 if parts > 1 else 0
-            reach = max(largest_tensor, max(run + part_size, outputs2) + 4096, partials)
-            narrow = reach <= narrow_limit
-            call.variant = "across_inner_i32" if narrow else "across_inner_i64"
-            part_total_array = call.scratch(partials, 4)
-            part_carry_array = call.scratch(partials, 4)
-            tasks3 = outer2 * tiles * parts
+            call.choose("across_inner",
+                    reach=max(largest_tensor, max(run + part_size, outputs2) + 4096, partials))
+            part_total = call.scratch(partials, 4)
+            part_carry = call.scratch(partials, 4)
+            tasks3 = outer2 * tiles2 * parts
             worthwhile_tasks = ceil_div(16384, max(run // parts * columns, 1))
             tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
-            call.launch(
-                CPU_ACROSS_INNER_I32 if narrow else CPU_ACROSS_INNER_I64,
-                ceil_div(tasks3, tasks_per_item),
-                (X, part_total_array, part_carry_array, OUT),
-                (columns, run, outputs2, part_size, parts, tasks3, tasks_per_item, tiles, width,
-                        x_outer_stride, x_run_stride),
-            )
+            call.launch(CPU_ACROSS_INNER, ceil_div(tasks3, tasks_per_item),
+                    (X, part_total, part_carry, OUT),
+                    (columns, run, outputs2, part_size, parts, tasks3, tasks_per_item, tiles2,
+                    width, x_outer_stride, x_run_stride))
             worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
-                0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
-                (part_total_array, part_carry_array, OUT),
-                (run, outputs2, parts, tasks2, tasks_per_item2),
-            )
+            call.launch(CPU_ACROSS_MERGE_LAST,
+                    0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
+                    (part_total, part_carry, OUT), (run, outputs2, parts, tasks2, tasks_per_item2))
             return
 
         # Vectors run along each output's inputs.
-        if (
-            rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
-                    and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1
-        ):
+        if (rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
+                and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1):
             wanted_parts = ceil_div(64, outputs2)
             cached_parts = ceil_div(run, 16384)
             parts = max(min(wanted_parts, run // 262144, run // 256), cached_parts)
             part_size = ceil_div(ceil_div(run, parts), 32) * 32
             partials = parts * outputs2 if parts > 1 else 0
-            reach = max(largest_tensor, max(run + part_size, outputs2) + 4096, partials)
-            narrow = reach <= narrow_limit
-            call.variant = "along_inner_i32" if narrow else "along_inner_i64"
-            part_total_array = call.scratch(partials, 4)
-            part_carry_array = call.scratch(partials, 4)
+            call.choose("along_inner",
+                    reach=max(largest_tensor, max(run + part_size, outputs2) + 4096, partials))
+            part_total = call.scratch(partials, 4)
+            part_carry = call.scratch(partials, 4)
             tasks3 = outputs2 * parts
             worthwhile_tasks = ceil_div(16384, max(run // parts, 1))
             tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
-            call.launch(
-                CPU_ALONG_INNER_I32 if narrow else CPU_ALONG_INNER_I64,
-                ceil_div(tasks3, tasks_per_item),
-                (X, part_total_array, part_carry_array, OUT),
-                (run, outputs2, part_size, parts, tasks3, tasks_per_item, width, x_outer_stride,
-                        x_run_stride),
-            )
+            call.launch(CPU_ALONG_INNER, ceil_div(tasks3, tasks_per_item),
+                    (X, part_total, part_carry, OUT),
+                    (run, outputs2, part_size, parts, tasks3, tasks_per_item, width,
+                    x_outer_stride, x_run_stride))
             worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
-                0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
-                (part_total_array, part_carry_array, OUT),
-                (run, outputs2, parts, tasks2, tasks_per_item2),
-            )
+            call.launch(CPU_ACROSS_MERGE_LAST,
+                    0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
+                    (part_total, part_carry, OUT), (run, outputs2, parts, tasks2, tasks_per_item2))
             return
 
         # Vectors run along each output's inputs.
@@ -351,350 +251,200 @@ def plan(call):
         parts = max(min(wanted_parts, inputs // 262144, inputs // 256), 1)
         part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
         partials = parts * outputs if parts > 1 else 0
-        reach = max(largest_tensor, max(inputs + part_size, outputs) + 4096, partials)
-        narrow = reach <= narrow_limit
-        call.variant = "along_general_i32" if narrow else "along_general_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
+        call.choose("along_general",
+                reach=max(largest_tensor, max(inputs + part_size, outputs) + 4096, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
         tasks3 = outputs * parts
         worthwhile_tasks = ceil_div(16384, max(inputs // parts, 1))
         tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
-        call.launch(
-            CPU_ALONG_GENERAL_I32 if narrow else CPU_ALONG_GENERAL_I64,
-            ceil_div(tasks3, tasks_per_item),
-            (X, part_total_array, part_carry_array, OUT),
-            (inputs, outer2, outputs, part_size, parts, rows2, run, tasks3, tasks_per_item, width,
-                    x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride,
-                    x_width_stride),
-        )
+        call.launch(CPU_ALONG_GENERAL, ceil_div(tasks3, tasks_per_item),
+                (X, part_total, part_carry, OUT),
+                (inputs, outer2, outputs, part_size, parts, rows2, run, tasks3, tasks_per_item,
+                width, x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride,
+                x_run_stride, x_width_stride))
         tasks4 = ceil_div(outputs, 32)
         worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
         tasks_per_item2 = max(ceil_div(tasks4, 256), worthwhile_tasks2)
-        call.launch(
-            CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
-            0 if parts == 1 else ceil_div(tasks4, tasks_per_item2),
-            (part_total_array, part_carry_array, OUT),
-            (inputs, outputs, parts, tasks4, tasks_per_item2),
-        )
+        call.launch(CPU_ACROSS_MERGE_LAST, 0 if parts == 1 else ceil_div(tasks4, tasks_per_item2),
+                (part_total, part_carry, OUT), (inputs, outputs, parts, tasks4, tasks_per_item2))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if outputs == 0:
-            call.variant = "empty"
-            return
-
         # A reduced axis is empty.
         if inputs == 0:
-            reach = max(largest_tensor, outputs + 32)
-            narrow = reach <= narrow_limit
-            call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-            call.launch(
-                FALLBACK_IDENTITY_I32 if narrow else FALLBACK_IDENTITY_I64,
-                ceil_div(outputs, 32),
-                (OUT,),
-                (outputs,),
-            )
+            call.choose("no_inputs", reach=max(largest_tensor, outputs + 32))
+            call.launch(FALLBACK_IDENTITY, ceil_div(outputs, 32), (OUT,), (outputs,))
             return
 
         # A thread, a warp or a group runs along each output's inputs, by their number.
         filling_team = min(ceil_div(131072, outputs), steps)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 32)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+                min(inputs, 8)))), 32)
         tile_outputs = 32 // team_size
-        tiles = ceil_div(outputs, tile_outputs)
+        tiles2 = ceil_div(outputs, tile_outputs)
         team_steps = inputs // 512
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 8 // tiles, most_parts), 1)
-        tasks3 = tiles * parts
-        groups = min(tasks3, units * 32)
+        parts = max(min(call.units * 8 // tiles2, most_parts), 1)
+        tasks3 = tiles2 * parts
+        groups = min(tasks3, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
         tile_outputs2 = 32 // team_size2
-        tiles2 = ceil_div(outputs, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        tiles3 = ceil_div(outputs, tile_outputs2)
+        groups2 = min(tiles3, call.units * 32)
         partials = parts * outputs if parts > 1 else 0
-        reach = (
-            max(largest_tensor, inputs + parts * team_size * 256, outputs + groups * 32,
-                    inputs + parts * team_size2 * 64, outputs + groups2 * 32, partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "along_general_i32" if narrow else "along_general_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                FALLBACK_ALONG_GENERAL_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
+        call.choose("along_general",
+                reach=max(largest_tensor, inputs + parts * team_size * 256, outputs + groups * 32,
+                inputs + parts * team_size2 * 64, outputs + groups2 * 32, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(FALLBACK_ALONG_GENERAL, groups, (X, part_total, part_carry, OUT),
                 (groups, inputs, inputs, outputs, parts, tasks3, team_size, tile_outputs,
-                        x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride,
-                        x_run_stride, x_width_stride, outer2, *divisor_constants(outer2), run,
-                        *divisor_constants(run), rows2, *divisor_constants(rows2), tiles,
-                        *divisor_constants(tiles), width, *divisor_constants(width)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ALONG_GENERAL_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs, inputs, outer2, outputs, run, parts, rows2, tasks3, team_size,
-                        tile_outputs, tiles, width, x_outer0_stride, x_outer_stride,
-                        x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride),
-            )
-        call.launch(
-            FALLBACK_ALONG_MERGE_GENERAL_I32 if narrow else FALLBACK_ALONG_MERGE_GENERAL_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2),
-        )
-        return
-
-    # There is nothing to write.
-    if outputs == 0:
-        call.variant = "empty"
+                x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride,
+                x_width_stride, *as_divisor(outer2), *as_divisor(run), *as_divisor(rows2),
+                *as_divisor(tiles2), *as_divisor(width)))
+        call.launch(FALLBACK_ALONG_MERGE_GENERAL, 0 if parts == 1 else groups2,
+                (part_total, part_carry, OUT),
+                (groups2, inputs, outputs, parts, tiles3, team_size2, tile_outputs2))
         return
 
     # A reduced axis is empty.
     if inputs == 0:
-        reach = max(largest_tensor, outputs + 256)
-        narrow = reach <= narrow_limit
-        call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-        call.launch(
-            GPU_IDENTITY_I32 if narrow else GPU_IDENTITY_I64,
-            ceil_div(outputs, 256),
-            (OUT,),
-            (outputs,),
-        )
+        call.choose("no_inputs", reach=max(largest_tensor, outputs + 256))
+        call.launch(GPU_IDENTITY, ceil_div(outputs, 256), (OUT,), (outputs,))
         return
 
     # A team runs along each output's inputs, 4 to a load.
-    if (
-        rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
-                and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
-                and rank_of(reduced_extents) >= 1 and aligned and run % 4 == 0
-    ):
+    if (rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
+            and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
+            and rank_of(reduced_extents) >= 1 and call.aligned and run % 4 == 0):
         packs = run // 4
         loads = rows2 * packs
         steps2 = ceil_div(loads, 4)
         filling_team = min(ceil_div(131072, width), steps2)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16), min(loads, 2)))),
-                    256)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16),
+                min(loads, 2)))), 256)
         tile_outputs = 256 // team_size
-        tiles = ceil_div(width, tile_outputs)
+        tiles2 = ceil_div(width, tile_outputs)
         team_steps = loads // 1024
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 4 // tiles, most_parts), 1)
-        tasks3 = tiles * parts
-        groups = min(tasks3, units * 32)
+        parts = max(min(call.units * 4 // tiles2, most_parts), 1)
+        tasks3 = tiles2 * parts
+        groups = min(tasks3, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
         tile_outputs2 = 256 // team_size2
-        tiles2 = ceil_div(width, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        tiles3 = ceil_div(width, tile_outputs2)
+        groups2 = min(tiles3, call.units * 32)
         partials = parts * width if parts > 1 else 0
-        reach = (
-            max(largest_tensor, inputs2 + parts * team_size * 64, width + groups * 256,
-                    inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "packs_last_i32" if narrow else "packs_last_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                GPU_PACKS_LAST_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
+        call.choose("packs_last",
+                reach=max(largest_tensor, inputs2 + parts * team_size * 64, width + groups * 256,
+                inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(GPU_PACKS_LAST, groups, (X, part_total, part_carry, OUT),
                 (groups, inputs2, loads, width, parts, tasks3, team_size, tile_outputs,
-                        x_rows_stride, x_width_stride, packs, *divisor_constants(packs), tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                GPU_PACKS_LAST_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, loads, width, packs, parts, tasks3, team_size, tile_outputs,
-                        tiles, x_rows_stride, x_width_stride),
-            )
-        call.launch(
-            GPU_PACKS_MERGE_LAST_I32 if narrow else GPU_PACKS_MERGE_LAST_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2),
-        )
+                x_rows_stride, x_width_stride, *as_divisor(packs), *as_divisor(tiles2)))
+        call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
+                (part_total, part_carry, OUT),
+                (groups2, inputs2, width, parts, tiles3, team_size2, tile_outputs2))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
-    if (
-        rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
-                and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
-                and rank_of(reduced_extents) >= 1
-    ):
+    if (rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
+            and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
+            and rank_of(reduced_extents) >= 1):
         steps2 = ceil_div(inputs2, 16)
         filling_team = min(ceil_div(131072, width), steps2)
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16), min(inputs2, 8)))),
-                    256)
-        )
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16),
+                min(inputs2, 8)))), 256)
         tile_outputs = 256 // team_size
-        tiles = ceil_div(width, tile_outputs)
+        tiles2 = ceil_div(width, tile_outputs)
         team_steps = inputs2 // 4096
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 8 // tiles, most_parts), 1)
-        tasks3 = tiles * parts
-        groups = min(tasks3, units * 32)
+        parts = max(min(call.units * 8 // tiles2, most_parts), 1)
+        tasks3 = tiles2 * parts
+        groups = min(tasks3, call.units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
         tile_outputs2 = 256 // team_size2
-        tiles2 = ceil_div(width, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        tiles3 = ceil_div(width, tile_outputs2)
+        groups2 = min(tiles3, call.units * 32)
         partials = parts * width if parts > 1 else 0
-        reach = (
-            max(largest_tensor, inputs2 + parts * team_size * 256, width + groups * 256,
-                    inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "along_last_i32" if narrow else "along_last_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                GPU_ALONG_LAST_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
+        call.choose("along_last",
+                reach=max(largest_tensor, inputs2 + parts * team_size * 256, width + groups * 256,
+                inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(GPU_ALONG_LAST, groups, (X, part_total, part_carry, OUT),
                 (groups, inputs2, inputs2, width, parts, tasks3, team_size, tile_outputs,
-                        x_rows_stride, x_width_stride, run, *divisor_constants(run), tiles,
-                        *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                GPU_ALONG_LAST_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, inputs2, width, run, parts, tasks3, team_size, tile_outputs,
-                        tiles, x_rows_stride, x_width_stride),
-            )
-        call.launch(
-            GPU_PACKS_MERGE_LAST_I32 if narrow else GPU_PACKS_MERGE_LAST_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2),
-        )
+                x_rows_stride, x_width_stride, *as_divisor(run), *as_divisor(tiles2)))
+        call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
+                (part_total, part_carry, OUT),
+                (groups2, inputs2, width, parts, tiles3, team_size2, tile_outputs2))
         return
 
     # Outputs lie together, so a 2-D group has x across them and y sharing each.
-    if (
-        rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
-                and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1
-    ):
+    if (rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
+            and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1):
         steps2 = ceil_div(run, 16)
         filling_team = min(ceil_div(131072, outputs2), steps2)
-        group_width3 = (
-            min(power_of_two(ceil_log2(outputs2)), 8 if outputs2 * run <= 1048576 else 32, 256)
-        )
-        team_size = (
-            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16)))),
-                    256 // group_width3)
-        )
+        group_width3 = min(power_of_two(ceil_log2(outputs2)),
+                8 if outputs2 * run <= 1048576 else 32, 256)
+        team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16)))),
+                256 // group_width3)
         tile_outputs = 256 // team_size
-        tiles = ceil_div(outputs2, tile_outputs)
+        tiles2 = ceil_div(outputs2, tile_outputs)
         team_steps = run // (team_size * 16)
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(units * 8 // tiles, most_parts), 1)
-        tasks3 = tiles * parts
-        groups = min(tasks3, units * 32)
+        parts = max(min(call.units * 8 // tiles2, most_parts), 1)
+        tasks3 = tiles2 * parts
+        groups = min(tasks3, call.units * 32)
         group_width4 = min(power_of_two(ceil_log2(outputs2)), 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width4)
         tile_outputs2 = 256 // team_size2
-        tiles2 = ceil_div(outputs2, tile_outputs2)
-        groups2 = min(tiles2, units * 32)
+        tiles3 = ceil_div(outputs2, tile_outputs2)
+        groups2 = min(tiles3, call.units * 32)
         partials = parts * outputs2 if parts > 1 else 0
-        reach = (
-            max(largest_tensor, run + parts * team_size * 256, outputs2 + groups * 256,
-                    run + parts * team_size2 * 64, outputs2 + groups2 * 256, partials)
-        )
-        narrow = reach <= narrow_limit
-        call.variant = "across_inner_i32" if narrow else "across_inner_i64"
-        part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
-        if narrow:
-            call.launch(
-                GPU_ACROSS_INNER_I32,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
+        call.choose("across_inner",
+                reach=max(largest_tensor, run + parts * team_size * 256, outputs2 + groups * 256,
+                run + parts * team_size2 * 64, outputs2 + groups2 * 256, partials))
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        call.launch(GPU_ACROSS_INNER, groups, (X, part_total, part_carry, OUT),
                 (groups, run, outputs2, parts, tasks3, team_size, tile_outputs, x_outer_stride,
-                        x_run_stride, tiles, *divisor_constants(tiles), width,
-                        *divisor_constants(width)),
-            )
-        else:
-            call.launch(
-                GPU_ACROSS_INNER_I64,
-                groups,
-                (X, part_total_array, part_carry_array, OUT),
-                (groups, run, outputs2, parts, tasks3, team_size, tile_outputs, tiles, width,
-                        x_outer_stride, x_run_stride),
-            )
-        call.launch(
-            GPU_PACKS_MERGE_LAST_I32 if narrow else GPU_PACKS_MERGE_LAST_I64,
-            0 if parts == 1 else groups2,
-            (part_total_array, part_carry_array, OUT),
-            (groups2, run, outputs2, parts, tiles2, team_size2, tile_outputs2),
-        )
+                x_run_stride, *as_divisor(tiles2), *as_divisor(width)))
+        call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
+                (part_total, part_carry, OUT),
+                (groups2, run, outputs2, parts, tiles3, team_size2, tile_outputs2))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     filling_team = min(ceil_div(131072, outputs), steps)
-    team_size = (
-        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 256)
-    )
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
+            min(inputs, 8)))), 256)
     tile_outputs = 256 // team_size
-    tiles = ceil_div(outputs, tile_outputs)
+    tiles2 = ceil_div(outputs, tile_outputs)
     team_steps = inputs // 4096
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(units * 8 // tiles, most_parts), 1)
-    tasks3 = tiles * parts
-    groups = min(tasks3, units * 32)
+    parts = max(min(call.units * 8 // tiles2, most_parts), 1)
+    tasks3 = tiles2 * parts
+    groups = min(tasks3, call.units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
-    tiles2 = ceil_div(outputs, tile_outputs2)
-    groups2 = min(tiles2, units * 32)
+    tiles3 = ceil_div(outputs, tile_outputs2)
+    groups2 = min(tiles3, call.units * 32)
     partials = parts * outputs if parts > 1 else 0
-    reach = (
-        max(largest_tensor, inputs + parts * team_size * 256, outputs + groups * 256,
-                inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials)
-    )
-    narrow = reach <= narrow_limit
-    call.variant = "along_general_i32" if narrow else "along_general_i64"
-    part_total_array = call.scratch(partials, 4)
-    part_carry_array = call.scratch(partials, 4)
-    if narrow:
-        call.launch(
-            GPU_ALONG_GENERAL_I32,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
+    call.choose("along_general",
+            reach=max(largest_tensor, inputs + parts * team_size * 256, outputs + groups * 256,
+            inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials))
+    part_total = call.scratch(partials, 4)
+    part_carry = call.scratch(partials, 4)
+    call.launch(GPU_ALONG_GENERAL, groups, (X, part_total, part_carry, OUT),
             (groups, inputs, inputs, outputs, parts, tasks3, team_size, tile_outputs,
-                    x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride,
-                    x_width_stride, outer2, *divisor_constants(outer2), run,
-                    *divisor_constants(run), rows2, *divisor_constants(rows2), tiles,
-                    *divisor_constants(tiles), width, *divisor_constants(width)),
-        )
-    else:
-        call.launch(
-            GPU_ALONG_GENERAL_I64,
-            groups,
-            (X, part_total_array, part_carry_array, OUT),
-            (groups, inputs, inputs, outer2, outputs, run, parts, rows2, tasks3, team_size,
-                    tile_outputs, tiles, width, x_outer0_stride, x_outer_stride, x_rows0_stride,
-                    x_rows_stride, x_run_stride, x_width_stride),
-        )
-    call.launch(
-        GPU_PACKS_MERGE_LAST_I32 if narrow else GPU_PACKS_MERGE_LAST_I64,
-        0 if parts == 1 else groups2,
-        (part_total_array, part_carry_array, OUT),
-        (groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2),
-    )
+            x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride,
+            x_width_stride, *as_divisor(outer2), *as_divisor(run), *as_divisor(rows2),
+            *as_divisor(tiles2), *as_divisor(width)))
+    call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
+            (groups2, inputs, outputs, parts, tiles3, team_size2, tile_outputs2))
 
 
 def load(queue, schedule=None, source=None):

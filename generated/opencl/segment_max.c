@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, UPDATES, OUT };
+enum { DATA, INDICES, UPDATES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "float32", 2},
@@ -17,191 +17,92 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    CPU_COPY_I32,
-    CPU_COPY_I64,
-    CPU_HASH_I32,
-    CPU_APPLY_I32,
-    CPU_HASH_I64,
-    CPU_APPLY_I64,
-    CPU_PARTIAL_I32,
-    CPU_MERGE_I32,
-    CPU_PARTIAL_I64,
-    CPU_MERGE_I64,
-    CPU_TILES_I32,
-    CPU_TILES_I64,
-    CPU_LIST_I32,
-    CPU_BINS_I32,
-    CPU_LIST_I64,
-    CPU_BINS_I64,
-    CPU_RANGES_I32,
-    CPU_RANGES_I64,
-    GPU_COPY_I32,
-    GPU_COPY_I64,
-    GPU_FEW_I32,
-    GPU_FEW_I64,
-    GPU_LABEL_I32,
-    GPU_SORT_RANK_I32,
-    GPU_SORT_TALLY_I32,
-    GPU_SORT_SCAN_I32,
-    GPU_SORT_PLACE_I32,
-    GPU_RUNS_I32,
-    GPU_JOIN_I32,
-    GPU_LABEL_I64,
-    GPU_SORT_RANK_I64,
-    GPU_SORT_TALLY_I64,
-    GPU_SORT_SCAN_I64,
-    GPU_SORT_PLACE_I64,
-    GPU_RUNS_I64,
-    GPU_JOIN_I64,
-    GPU_SLAB_I32,
-    GPU_SLAB_I64,
-    GPU_SEED_I32,
-    GPU_PRIVATIZED_I32,
-    GPU_FINISH_I32,
-    GPU_SEED_I64,
-    GPU_PRIVATIZED_I64,
-    GPU_FINISH_I64,
-    GPU_ATOMIC_I32,
-    GPU_ATOMIC_I64,
-    FALLBACK_COPY_I32,
-    FALLBACK_COPY_I64,
-    FALLBACK_SEED_I32,
-    FALLBACK_ATOMIC_I32,
-    FALLBACK_FINISH_I32,
-    FALLBACK_SEED_I64,
-    FALLBACK_ATOMIC_I64,
-    FALLBACK_FINISH_I64,
+    CPU_COPY, CPU_HASH, CPU_APPLY, CPU_PARTIAL, CPU_MERGE, CPU_TILES, CPU_LIST, CPU_BINS,
+    CPU_RANGES, GPU_COPY, GPU_FEW, GPU_LABEL, GPU_SORT_RANK, GPU_SORT_TALLY, GPU_SORT_SCAN,
+    GPU_SORT_PLACE, GPU_RUNS, GPU_JOIN, GPU_SLAB, GPU_SEED, GPU_PRIVATIZED, GPU_FINISH,
+    GPU_ATOMIC, FALLBACK_COPY, FALLBACK_SEED, FALLBACK_ATOMIC, FALLBACK_FINISH,
 };
 
 static const opsmith_function function_table[] = {
-    {"segment_max_cpu_copy_i32", 1, 32, NULL},
-    {"segment_max_cpu_copy_i64", 1, 64, NULL},
-    {"segment_max_cpu_hash_i32", 1, 32, NULL},
-    {"segment_max_cpu_apply_i32", 1, 32, NULL},
-    {"segment_max_cpu_hash_i64", 1, 64, NULL},
-    {"segment_max_cpu_apply_i64", 1, 64, NULL},
-    {"segment_max_cpu_partial_i32", 1, 32, NULL},
-    {"segment_max_cpu_merge_i32", 1, 32, NULL},
-    {"segment_max_cpu_partial_i64", 1, 64, NULL},
-    {"segment_max_cpu_merge_i64", 1, 64, NULL},
-    {"segment_max_cpu_tiles_i32", 1, 32, NULL},
-    {"segment_max_cpu_tiles_i64", 1, 64, NULL},
-    {"segment_max_cpu_list_i32", 1, 32, NULL},
-    {"segment_max_cpu_bins_i32", 1, 32, NULL},
-    {"segment_max_cpu_list_i64", 1, 64, NULL},
-    {"segment_max_cpu_bins_i64", 1, 64, NULL},
-    {"segment_max_cpu_ranges_i32", 1, 32, NULL},
-    {"segment_max_cpu_ranges_i64", 1, 64, NULL},
-    {"segment_max_gpu_copy_i32", 256, 32, NULL},
-    {"segment_max_gpu_copy_i64", 256, 64, NULL},
-    {"segment_max_gpu_few_i32", 256, 32, NULL},
-    {"segment_max_gpu_few_i64", 256, 64, NULL},
-    {"segment_max_gpu_label_i32", 256, 32, NULL},
-    {"segment_max_gpu_sort_rank_i32", 256, 32, NULL},
-    {"segment_max_gpu_sort_tally_i32", 256, 32, NULL},
-    {"segment_max_gpu_sort_scan_i32", 256, 32, NULL},
-    {"segment_max_gpu_sort_place_i32", 256, 32, NULL},
-    {"segment_max_gpu_runs_i32", 256, 32, NULL},
-    {"segment_max_gpu_join_i32", 256, 32, NULL},
-    {"segment_max_gpu_label_i64", 256, 64, NULL},
-    {"segment_max_gpu_sort_rank_i64", 256, 64, NULL},
-    {"segment_max_gpu_sort_tally_i64", 256, 64, NULL},
-    {"segment_max_gpu_sort_scan_i64", 256, 64, NULL},
-    {"segment_max_gpu_sort_place_i64", 256, 64, NULL},
-    {"segment_max_gpu_runs_i64", 256, 64, NULL},
-    {"segment_max_gpu_join_i64", 256, 64, NULL},
-    {"segment_max_gpu_slab_i32", 256, 32, NULL},
-    {"segment_max_gpu_slab_i64", 256, 64, "cl_khr_int64_base_atomics"},
-    {"segment_max_gpu_seed_i32", 256, 32, NULL},
-    {"segment_max_gpu_privatized_i32", 256, 32, NULL},
-    {"segment_max_gpu_finish_i32", 256, 32, NULL},
-    {"segment_max_gpu_seed_i64", 256, 64, NULL},
-    {"segment_max_gpu_privatized_i64", 256, 64, "cl_khr_int64_base_atomics"},
-    {"segment_max_gpu_finish_i64", 256, 64, NULL},
-    {"segment_max_gpu_atomic_i32", 256, 32, NULL},
-    {"segment_max_gpu_atomic_i64", 256, 64, "cl_khr_int64_base_atomics"},
-    {"segment_max_fallback_copy_i32", 32, 32, NULL},
-    {"segment_max_fallback_copy_i64", 32, 64, NULL},
-    {"segment_max_fallback_seed_i32", 32, 32, NULL},
-    {"segment_max_fallback_atomic_i32", 32, 32, NULL},
-    {"segment_max_fallback_finish_i32", 32, 32, NULL},
-    {"segment_max_fallback_seed_i64", 32, 64, NULL},
-    {"segment_max_fallback_atomic_i64", 32, 64, "cl_khr_int64_base_atomics"},
-    {"segment_max_fallback_finish_i64", 32, 64, NULL},
+    TWINS(CPU_COPY, "segment_max_cpu_copy", CPU, 1),
+    TWINS(CPU_HASH, "segment_max_cpu_hash", CPU, 1),
+    TWINS(CPU_APPLY, "segment_max_cpu_apply", CPU, 1),
+    TWINS(CPU_PARTIAL, "segment_max_cpu_partial", CPU, 1),
+    TWINS(CPU_MERGE, "segment_max_cpu_merge", CPU, 1),
+    TWINS(CPU_TILES, "segment_max_cpu_tiles", CPU, 1),
+    TWINS(CPU_LIST, "segment_max_cpu_list", CPU, 1),
+    TWINS(CPU_BINS, "segment_max_cpu_bins", CPU, 1),
+    TWINS(CPU_RANGES, "segment_max_cpu_ranges", CPU, 1),
+    TWINS(GPU_COPY, "segment_max_gpu_copy", GPU, 256),
+    TWINS(GPU_FEW, "segment_max_gpu_few", GPU, 256),
+    TWINS(GPU_LABEL, "segment_max_gpu_label", GPU, 256),
+    TWINS(GPU_SORT_RANK, "segment_max_gpu_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_TALLY, "segment_max_gpu_sort_tally", GPU, 256),
+    TWINS(GPU_SORT_SCAN, "segment_max_gpu_sort_scan", GPU, 256),
+    TWINS(GPU_SORT_PLACE, "segment_max_gpu_sort_place", GPU, 256),
+    TWINS(GPU_RUNS, "segment_max_gpu_runs", GPU, 256),
+    TWINS(GPU_JOIN, "segment_max_gpu_join", GPU, 256),
+    FUNCTION(GPU_SLAB, "segment_max_gpu_slab_i32", GPU, 256, 32, NULL),
+    FUNCTION(GPU_SLAB, "segment_max_gpu_slab_i64", GPU, 256, 64, "cl_khr_int64_base_atomics"),
+    TWINS(GPU_SEED, "segment_max_gpu_seed", GPU, 256),
+    FUNCTION(GPU_PRIVATIZED, "segment_max_gpu_privatized_i32", GPU, 256, 32, NULL),
+    FUNCTION(GPU_PRIVATIZED, "segment_max_gpu_privatized_i64", GPU, 256, 64, "cl_khr_int64_base_atomics"),
+    TWINS(GPU_FINISH, "segment_max_gpu_finish", GPU, 256),
+    FUNCTION(GPU_ATOMIC, "segment_max_gpu_atomic_i32", GPU, 256, 32, NULL),
+    FUNCTION(GPU_ATOMIC, "segment_max_gpu_atomic_i64", GPU, 256, 64, "cl_khr_int64_base_atomics"),
+    TWINS(FALLBACK_COPY, "segment_max_gpu_copy", FALLBACK, 32),
+    TWINS(FALLBACK_SEED, "segment_max_gpu_seed", FALLBACK, 32),
+    FUNCTION(FALLBACK_ATOMIC, "segment_max_gpu_atomic_i32", FALLBACK, 32, 32, NULL),
+    FUNCTION(FALLBACK_ATOMIC, "segment_max_gpu_atomic_i64", FALLBACK, 32, 64, "cl_khr_int64_base_atomics"),
+    TWINS(FALLBACK_FINISH, "segment_max_gpu_finish", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[DATA].rank != 2) {
-        return opsmith_wrong_rank(call, DATA, 2);
-    }
-    const int64_t segments_ = call->shapes[DATA].extents[0];
-    const int64_t features_ = call->shapes[DATA].extents[1];
-    if (call->shapes[INDICES].rank != 2) {
-        return opsmith_wrong_rank(call, INDICES, 2);
-    }
-    const int64_t items_ = call->shapes[INDICES].extents[0];
-    const int64_t units = call->units;
-    const int64_t in_place = call->in_place;
-    const int64_t narrow_limit = call->narrow_limit;
-    if ((status = opsmith_expect(call, INDICES, call->shapes[INDICES],
-            OPSMITH_SHAPE(2, items_, features_))) != 0) {
-        return status;
-    }
-    opsmith_view(call, INDICES, OPSMITH_SHAPE(2, 1, 0));
-    if ((status = opsmith_expect(call, UPDATES, call->shapes[UPDATES],
-            OPSMITH_SHAPE(2, items_, features_))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, segments_, features_);
+    REQUIRE_RANK(DATA, 2);
+    const int64_t segments_ = EXTENT(DATA, 0), features_ = EXTENT(DATA, 1);
+    REQUIRE_RANK(INDICES, 2);
+    const int64_t items_ = EXTENT(INDICES, 0);
+    REQUIRE_SHAPE(INDICES, SHAPE(2, items_, features_));
+    opsmith_view(call, INDICES, SHAPE(2, 1, 0));
+    REQUIRE_SHAPE(UPDATES, SHAPE(2, items_, features_));
+    call->shapes[OUT] = SHAPE(2, segments_, features_);
 
     const int64_t whole = PRODUCT(segments_, features_);
     const int64_t tasks = CEIL_DIV(whole, 16384);
     const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
     const int64_t indices_count = PRODUCT(items_, features_);
-    const int64_t largest_tensor = MOST(whole, indices_count, indices_count, whole, items_);
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096));
+    const int64_t largest_tensor = MOST(whole, indices_count, items_);
     const int64_t columns = MOST(LEAST(features_, 256), 1);
 
     if (call->on_cpu) {
         /* The output is the data. */
         if (PRODUCT(items_, features_) == 0) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            CHOOSE("no_updates",
+                    MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096)));
+            LAUNCH(CPU_COPY, call->in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), (DATA, OUT),
+                    (tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
         /* Updates are sparse, so a hash table finds duplicates. */
         if (DIV(segments_, 16) > items_) {
-            const int64_t slot_bits = SUM(opsmith_ceil_log2(indices_count), 1);
-            const int64_t slot_count = opsmith_power_of_two(slot_bits);
-            const int64_t reach2 =
-                    MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096), slot_count,
-                    indices_count);
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "hashed_i32" : "hashed_i64";
-            const int slots_array = opsmith_scratch(call, slot_count, narrow ? 4 : 8);
-            const int keys_array = opsmith_scratch(call, indices_count, narrow ? 4 : 8);
-            const int links_array = opsmith_scratch(call, indices_count, narrow ? 4 : 8);
-            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
-            opsmith_add_launch(call, narrow ? CPU_HASH_I32 : CPU_HASH_I64, 1,
-                    OPSMITH_BUFFERS(slots_array, keys_array, links_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(indices_count, features_, segments_,
-                    slot_bits, slot_count));
+            const int64_t slot_bits = SUM(CEIL_LOG2(indices_count), 1);
+            const int64_t slot_count = POWER_OF_TWO(slot_bits);
+            CHOOSE("hashed", MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096),
+                    slot_count));
+            const int slots = SCRATCH_OFFSETS(slot_count);
+            const int keys = SCRATCH_OFFSETS(indices_count);
+            const int links = SCRATCH_OFFSETS(indices_count);
+            LAUNCH(CPU_COPY, call->in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), (DATA, OUT),
+                    (tasks, tasks_per_item, whole));
+            LAUNCH(CPU_HASH, 1, (slots, keys, links, INDICES, BAD_INDEX),
+                    (indices_count, features_, segments_, slot_bits, slot_count));
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(LEAST(features_, 1), 4), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(indices_count, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_APPLY_I32 : CPU_APPLY_I64,
-                    CEIL_DIV(indices_count, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, links_array, OUT),
-                    OPSMITH_SIZES(features_, indices_count, tasks_per_item2));
+            LAUNCH(CPU_APPLY, CEIL_DIV(indices_count, tasks_per_item2),
+                    (UPDATES, keys, links, OUT), (indices_count, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -216,51 +117,44 @@ static int plan(opsmith_call *call)
                     MOST(LEAST(CEIL_DIV(64, MOST(tiles, 1)), most_parts,
                     DIV(PRODUCT(items_, columns, 2), 16384)), 1);
             const int64_t table_size = PRODUCT(tiles, parts, table_pitch);
-            const int64_t reach2 =
-                    MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096), table_size);
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, table_size, 4);
-            const int hits_array = opsmith_scratch(call, table_size, narrow ? 4 : 8);
-            const int64_t tasks2 = PRODUCT(tiles, parts);
+            CHOOSE("split", MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096),
+                    table_size));
+            const int totals = SCRATCH(table_size, 4);
+            const int hits = SCRATCH_OFFSETS(table_size);
+            const int64_t tasks2 = PRODUCT(parts, tiles);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(items_, parts), columns, 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(items_, parts);
-            opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(columns, segments_, part_size, items_, table_pitch, tasks2,
-                    tasks_per_item2, tiles, features_));
+            LAUNCH(CPU_PARTIAL, CEIL_DIV(tasks2, tasks_per_item2),
+                    (UPDATES, totals, hits, INDICES, BAD_INDEX),
+                    (columns, features_, segments_, part_size, items_, table_pitch, tasks2,
+                    tasks_per_item2, tiles));
             const int64_t band_rows = DIV(1024, columns);
             const int64_t bands = CEIL_DIV(segments_, band_rows);
-            const int64_t tasks3 = PRODUCT(tiles, bands);
+            const int64_t tasks3 = PRODUCT(bands, tiles);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(segments_, columns), 1024), parts),
                     1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(tasks3, tasks_per_item3),
-                    OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(band_rows, columns, segments_, features_, parts, table_pitch,
-                    tasks3, tasks_per_item3, tiles));
+            LAUNCH(CPU_MERGE, CEIL_DIV(tasks3, tasks_per_item3), (totals, hits, DATA, OUT),
+                    (band_rows, columns, features_, segments_, parts, table_pitch, tasks3,
+                    tasks_per_item3, tiles));
             return OPSMITH_OK;
         }
 
         /* The axis fits a private tile. */
         if (PRODUCT(segments_, LEAST(features_, 16)) <= 21845) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "tiles_i32" : "tiles_i64";
+            CHOOSE("tiles", MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096)));
             const int64_t most_columns = PRODUCT(DIV(DIV(21845, MOST(segments_, 1)), 16), 16);
             const int64_t columns2 = LEAST(features_, MOST(most_columns, 16), 256);
             const int64_t tiles = CEIL_DIV(features_, columns2);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(SUM(items_, segments_), columns2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
-                    CEIL_DIV(tiles, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(columns2, segments_, items_, tiles, tasks_per_item2, features_));
+            LAUNCH(CPU_TILES, CEIL_DIV(tiles, tasks_per_item2),
+                    (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                    (columns2, features_, segments_, items_, tiles, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -271,212 +165,124 @@ static int plan(opsmith_call *call)
                     MOST(LEAST(CEIL_DIV(128, MOST(tiles, 1)),
                     DIV(PRODUCT(SUM(items_, segments_), columns), 32768)), 1);
             const int64_t row_bits =
-                    LEAST(opsmith_ceil_log2(CEIL_DIV(segments_, wanted_bins)),
-                    MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
-            const int64_t bin_rows = opsmith_power_of_two(row_bits);
+                    LEAST(CEIL_LOG2(CEIL_DIV(segments_, wanted_bins)),
+                    MINUS(CEIL_LOG2(SUM(DIV(32768, columns), 1)), 1));
+            const int64_t bin_rows = POWER_OF_TWO(row_bits);
             const int64_t bins = CEIL_DIV(segments_, bin_rows);
             const int64_t part_size = LEAST(MOST(PRODUCT(bins, 32), 4096), items_);
             const int64_t parts = CEIL_DIV(items_, part_size);
             const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
             const int64_t start_count = PRODUCT(parts, starts_pitch);
-            const int64_t reach2 =
-                    MOST(largest_tensor,
-                    SUM(MOST(items_, features_, segments_, bin_rows, items_), 4096), start_count,
-                    items_);
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "binned_i32" : "binned_i64";
-            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int places_array = opsmith_scratch(call, items_, narrow ? 4 : 8);
-            const int listed_positions_array = opsmith_scratch(call, items_, narrow ? 4 : 8);
+            CHOOSE("binned", MOST(largest_tensor,
+                    SUM(MOST(items_, features_, segments_, bin_rows), 4096), start_count));
+            const int starts = SCRATCH_OFFSETS(start_count);
+            const int places = SCRATCH_OFFSETS(items_);
+            const int listed_positions = SCRATCH_OFFSETS(items_);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 16), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
-                    CEIL_DIV(parts, tasks_per_item2),
-                    OPSMITH_BUFFERS(starts_array, places_array, listed_positions_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(bins, segments_, part_size, items_, row_bits,
-                    starts_pitch, parts, tasks_per_item2));
+            LAUNCH(CPU_LIST, CEIL_DIV(parts, tasks_per_item2),
+                    (starts, places, listed_positions, INDICES, BAD_INDEX),
+                    (bins, segments_, part_size, items_, row_bits, starts_pitch, parts,
+                    tasks_per_item2));
             const int64_t tasks2 = PRODUCT(tiles, bins);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(items_, MOST(bins, 1)), SUM(columns, 8)),
                     PRODUCT(LEAST(bin_rows, segments_), columns)), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
-                    CEIL_DIV(tasks2, tasks_per_item3),
-                    OPSMITH_BUFFERS(UPDATES, starts_array, places_array, listed_positions_array,
-                    DATA, OUT), OPSMITH_SIZES(bin_rows, bins, columns, segments_, parts,
-                    starts_pitch, tasks2, tasks_per_item3, features_));
+            LAUNCH(CPU_BINS, CEIL_DIV(tasks2, tasks_per_item3),
+                    (UPDATES, starts, places, listed_positions, DATA, OUT),
+                    (bin_rows, bins, columns, features_, segments_, parts, starts_pitch, tasks2,
+                    tasks_per_item3));
             return OPSMITH_OK;
         }
 
         /* Any size: each work-item owns a range of columns. */
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096), whole);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "ranges_i32" : "ranges_i64";
-        const int totals_array = opsmith_scratch(call, whole, 4);
-        const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
+        CHOOSE("ranges", MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096)));
+        const int totals = SCRATCH(whole, 4);
+        const int hits = SCRATCH_OFFSETS(whole);
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(items_, segments_), columns), 1));
         const int64_t tasks_per_item2 = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tiles, tasks_per_item2),
-                OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, DATA, OUT, INDICES,
-                OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, features_, segments_, items_, tiles,
-                tasks_per_item2));
+        LAUNCH(CPU_RANGES, CEIL_DIV(tiles, tasks_per_item2),
+                (UPDATES, totals, hits, DATA, OUT, INDICES, BAD_INDEX),
+                (columns, features_, segments_, items_, tiles, tasks_per_item2));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
         /* The output is the data. */
         if (PRODUCT(items_, features_) == 0) {
-            const int64_t reach2 = MOST(largest_tensor, SUM(whole, 256));
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            opsmith_add_launch(call, narrow ? FALLBACK_COPY_I32 : FALLBACK_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(whole, 256), OPSMITH_BUFFERS(DATA, OUT),
-                    OPSMITH_SIZES(whole));
+            CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 256)));
+            LAUNCH(FALLBACK_COPY, call->in_place ? 0 : CEIL_DIV(whole, 256), (DATA, OUT), (whole));
             return OPSMITH_OK;
         }
 
         /* Updates may land in any order. */
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 256), SUM(indices_count, 128), SUM(whole, 256),
-                whole);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "atomic_i32" : "atomic_i64";
-        const int totals_array = opsmith_scratch(call, whole, 4);
-        const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
-        opsmith_add_launch(call, narrow ? FALLBACK_SEED_I32 : FALLBACK_SEED_I64,
-                CEIL_DIV(whole, 256), OPSMITH_BUFFERS(totals_array, hits_array),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ATOMIC_I32, CEIL_DIV(indices_count, 128),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, segments_, features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ATOMIC_I64, CEIL_DIV(indices_count, 128),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, features_, segments_));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_FINISH_I32, CEIL_DIV(whole, 256),
-                    OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_FINISH_I64, CEIL_DIV(whole, 256),
-                    OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, features_));
-        }
+        CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 256), SUM(indices_count, 128)));
+        const int totals = SCRATCH(whole, 4);
+        const int hits = SCRATCH_OFFSETS(whole);
+        LAUNCH(FALLBACK_SEED, CEIL_DIV(whole, 256), (totals, hits), (whole));
+        LAUNCH(FALLBACK_ATOMIC, CEIL_DIV(indices_count, 128),
+                (UPDATES, totals, hits, INDICES, BAD_INDEX),
+                (indices_count, segments_, DIVISOR(features_)));
+        LAUNCH(FALLBACK_FINISH, CEIL_DIV(whole, 256), (totals, hits, DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* The output is the data. */
     if (PRODUCT(items_, features_) == 0) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* There are few updates, so each looks at all others. */
     if (items_ <= 64 && DIV(segments_, 16) > items_) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "few_i32" : "few_i64";
-        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, GPU_FEW_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, segments_, items_, features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, GPU_FEW_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, segments_, items_, features_));
-        }
+        CHOOSE("few", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256)));
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_FEW, CEIL_DIV(indices_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, segments_, items_, DIVISOR(features_)));
         return OPSMITH_OK;
     }
 
     /* A stable sort by destination fixes the order of the arithmetic. */
     if (DIV(segments_, 16) > items_) {
         const int64_t run_size =
-                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(indices_count, 131072))),
-                128), 8);
+                MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(indices_count, 131072))), 128), 8);
         const int64_t runs = CEIL_DIV(indices_count, run_size);
         const int64_t tiles = CEIL_DIV(indices_count, 1024);
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256),
-                SUM(indices_count, 1024), SUM(runs, 256), PRODUCT(indices_count, 2),
-                PRODUCT(tiles, 256), runs, 256);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "sorted_i32" : "sorted_i64";
-        const int keys_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
-        const int order_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int earlier_counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
-        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int heads_array = opsmith_scratch(call, runs, 4);
-        const int tails_array = opsmith_scratch(call, runs, 4);
-        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, GPU_LABEL_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, indices_count, segments_, features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, GPU_LABEL_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, indices_count, features_, segments_));
-        }
-        opsmith_add_launch(call, narrow ? GPU_SORT_RANK_I32 : GPU_SORT_RANK_I64,
-                indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
-                OPSMITH_BUFFERS(keys_array, order_array), OPSMITH_SIZES(indices_count));
-        const int64_t passes = indices_count <= 2048
-                ? 0 : CEIL_DIV(opsmith_ceil_log2(SUM(whole, 1)), 8);
+        CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024),
+                SUM(runs, 256), PRODUCT(indices_count, 2), PRODUCT(tiles, 256)));
+        const int keys = SCRATCH_OFFSETS(PRODUCT(indices_count, 2));
+        const int order = SCRATCH_OFFSETS(PRODUCT(indices_count, 2));
+        const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
+        const int sums = SCRATCH_OFFSETS(256);
+        const int heads = SCRATCH(runs, 4);
+        const int tails = SCRATCH(runs, 4);
+        LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
+        LAUNCH(GPU_LABEL, CEIL_DIV(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
+                (whole, indices_count, segments_, DIVISOR(features_)));
+        LAUNCH(GPU_SORT_RANK, indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
+                (keys, order), (indices_count));
+        const int64_t passes = indices_count <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(whole, 1)), 8);
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
-            opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(indices_count, shift, source));
+            LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source));
             const int64_t stretch = CEIL_DIV(tiles, 32);
-            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
-                    tiles <= 32 ? 0 : 32,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array),
-                    OPSMITH_SIZES(stretch, tiles));
+            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
+                    (stretch, tiles));
             const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
-            opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
-                    OPSMITH_BUFFERS(counts_array, earlier_counts_array, sums_array, keys_array,
-                    order_array), OPSMITH_SIZES(indices_count, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (indices_count, shift, source, unscanned_tiles));
         }
         const int64_t sorted_start =
                 PRODUCT(indices_count <= 2048 ? 1 : MOD(passes, 2), indices_count);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_RUNS_I32, CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(whole, indices_count, runs, run_size, sorted_start,
-                    features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, GPU_RUNS_I64, CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
-                    OUT), OPSMITH_SIZES(whole, indices_count, features_, runs, run_size,
-                    sorted_start));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, GPU_JOIN_I32, runs == 1 ? 0 : CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(whole, indices_count, runs, run_size, sorted_start, features_,
-                    DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, GPU_JOIN_I64, runs == 1 ? 0 : CEIL_DIV(runs, 256),
-                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
-                    OPSMITH_SIZES(whole, indices_count, features_, runs, run_size, sorted_start));
-        }
+        LAUNCH(GPU_RUNS, CEIL_DIV(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (whole, indices_count, runs, run_size, sorted_start));
+        LAUNCH(GPU_JOIN, runs == 1 ? 0 : CEIL_DIV(runs, 256), (keys, heads, tails, OUT),
+                (whole, indices_count, runs, run_size, sorted_start));
         return OPSMITH_OK;
     }
 
@@ -485,79 +291,37 @@ static int plan(opsmith_call *call)
     /* A group can hold the whole axis, so no global atomic is needed. */
     if (segments_ > 0 && segments_ <= 341 && tiles >= 128 && slab_picks >= 256
             && segments_ <= PRODUCT(items_, 8)) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(MOST(slab_picks, features_, 1), 4778));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "slab_i32" : "slab_i64";
+        CHOOSE("slab", MOST(largest_tensor, SUM(MOST(slab_picks, features_, 1), 4778)));
         const int64_t slab_cells = PRODUCT(segments_, 8);
-        opsmith_add_launch(call, narrow ? GPU_SLAB_I32 : GPU_SLAB_I64, tiles,
-                OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(segments_, slab_cells, slab_picks, features_));
+        LAUNCH(GPU_SLAB, tiles, (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (features_, segments_, slab_cells, slab_picks));
         return OPSMITH_OK;
     }
 
     /* Many updates contend for a table that a group can hold. */
     if (segments_ > 0 && whole <= 1365 && items_ >= PRODUCT(segments_, 32)) {
         const int64_t group_updates = MOST(PRODUCT(whole, 16), 1024);
-        const int64_t groups = MOST(LEAST(DIV(indices_count, group_updates), PRODUCT(units, 8)), 1);
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, PRODUCT(groups, 1024)),
-                SUM(whole, 2048), whole);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        const int totals_array = opsmith_scratch(call, whole, 4);
-        const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
-        opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, GPU_PRIVATIZED_I32, groups,
-                    OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, indices_count, groups, segments_, features_,
-                    DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, GPU_PRIVATIZED_I64, groups,
-                    OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, indices_count, groups, features_, segments_));
-        }
-        if (narrow) {
-            opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 2048),
-                    OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, features_, DIVISOR(features_)));
-        } else {
-            opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 2048),
-                    OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, features_));
-        }
+        const int64_t groups =
+                MOST(LEAST(DIV(indices_count, group_updates), PRODUCT(call->units, 8)), 1);
+        CHOOSE("privatized",
+                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, PRODUCT(groups, 1024))));
+        const int totals = SCRATCH(whole, 4);
+        const int hits = SCRATCH_OFFSETS(whole);
+        LAUNCH(GPU_SEED, CEIL_DIV(whole, 2048), (totals, hits), (whole));
+        LAUNCH(GPU_PRIVATIZED, groups, (UPDATES, totals, hits, INDICES, BAD_INDEX),
+                (whole, indices_count, groups, segments_, DIVISOR(features_)));
+        LAUNCH(GPU_FINISH, CEIL_DIV(whole, 2048), (totals, hits, DATA, OUT), (whole));
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
-    const int64_t reach2 =
-            MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024), SUM(whole, 2048),
-            whole);
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    const int totals_array = opsmith_scratch(call, whole, 4);
-    const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
-    opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 2048),
-            OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(whole));
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ATOMIC_I32, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, segments_, features_, DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, GPU_ATOMIC_I64, CEIL_DIV(indices_count, 1024),
-                OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, features_, segments_));
-    }
-    if (narrow) {
-        opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                OPSMITH_SIZES(whole, features_, DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                OPSMITH_SIZES(whole, features_));
-    }
+    CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024)));
+    const int totals = SCRATCH(whole, 4);
+    const int hits = SCRATCH_OFFSETS(whole);
+    LAUNCH(GPU_SEED, CEIL_DIV(whole, 2048), (totals, hits), (whole));
+    LAUNCH(GPU_ATOMIC, CEIL_DIV(indices_count, 1024), (UPDATES, totals, hits, INDICES, BAD_INDEX),
+            (indices_count, segments_, DIVISOR(features_)));
+    LAUNCH(GPU_FINISH, CEIL_DIV(whole, 2048), (totals, hits, DATA, OUT), (whole));
     return OPSMITH_OK;
 }
 
@@ -568,14 +332,13 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,
-    .value_count = 0,
     .replaces_input = 1,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 54,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

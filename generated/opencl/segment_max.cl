@@ -10,6 +10,7 @@
 //   kernels/indexing/cpu_scatter.mako
 //   kernels/indexing/cpu_sparse.mako
 //   kernels/indexing/cpu_split.mako
+//   kernels/indexing/gpu_atomic.mako
 //   kernels/indexing/gpu_radix.mako
 //   kernels/indexing/gpu_scatter.mako
 //   kernels/indexing/gpu_slab.mako
@@ -17,6 +18,23 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
+
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#endif
 
 #ifdef SCHEDULE_CPU
 
@@ -34,54 +52,14 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
-static inline float infinity_f32(void)
-{
-    return as_float(0x7f800000u);
-}
-
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
-}
-
-// What an output holds, from its old value and the total and number of its updates.
-static inline float counted_i32(const float old, float total, int hits)
-{
-    if (hits == 0) {
-        return old;
-    }
-    return total;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
-
-// What an output holds, from its old value and the total and number of its updates.
-static inline float counted_i64(const float old, float total, long hits)
-{
-    if (hits == 0) {
-        return old;
-    }
-    return total;
 }
 
 // Into the second cache, which can wait for more lines at once. The row may end in one line more.
@@ -93,14 +71,14 @@ static inline void fetch_far(__global const void *start, const size_t bytes)
     PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
 {
     const float8 winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float4 extreme_max_f32x4(const float4 a, const float4 b)
 {
     const float4 winner = a > b ? a : b;
@@ -114,43 +92,45 @@ static inline void fetch(__global const void *start, const size_t bytes)
     }
 }
 
-// Sets what no update can reach.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_copy_i32(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const int tasks, const int tasks_per_item, const int whole)
-{
-    data += data_start;
-    out += out_start;
+#endif  // READ_BEFORE
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int begin = task * 16384;
-        const int size = min(whole - begin, 16384);
-        for (int n = 0; n < size; ++n) {
-            out[begin + n] = data[begin + n];
-        }
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    if (LIKELY((ulong)index < (ulong)length)) {
+        return index;
     }
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// What an output holds, from its old value and the total and number of its updates.
+#define counted AT_WIDTH(counted)
+static inline float counted(const float old, float total, index_t hits)
+{
+    if (hits == 0) {
+        return old;
+    }
+    return total;
 }
 
 // Sets what no update can reach.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_copy_i64(
+void AT_WIDTH(segment_max_cpu_copy)(
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const long tasks, const long tasks_per_item, const long whole)
+    const index_t tasks, const index_t tasks_per_item, const index_t whole)
 {
     data += data_start;
     out += out_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long begin = task * 16384;
-        const long size = min(whole - begin, 16384L);
-        for (long n = 0; n < size; ++n) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t begin = task * 16384;
+        const index_t size = min(whole - begin, (index_t)16384);
+        for (index_t n = 0; n < size; ++n) {
             out[begin + n] = data[begin + n];
         }
     }
@@ -158,13 +138,14 @@ void segment_max_cpu_copy_i64(
 
 // Chains the entries that share a destination. Only the first of each chain keeps its key.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_hash_i32(
-    __global int *restrict slots, const ulong slots_start,
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict links, const ulong links_start,
+void AT_WIDTH(segment_max_cpu_hash)(
+    __global index_t *restrict slots, const ulong slots_start,
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict links, const ulong links_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner, const int length, const int slot_bits, const int slot_count)
+    const index_t count, const index_t inner, const index_t length, const index_t slot_bits,
+    const index_t slot_count)
 {
     slots += slots_start;
     keys += keys_start;
@@ -172,19 +153,19 @@ void segment_max_cpu_hash_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    for (int n = 0; n < slot_count; ++n) {
+    for (index_t n = 0; n < slot_count; ++n) {
         slots[n] = -1;
     }
-    for (int n = count - 1; n >= 0; --n) {
-        const int position = n / inner;
-        const int row = resolve_i64_i32(indices[position], length);
-        const int column = n - position * inner;
+    for (index_t n = count - 1; n >= 0; --n) {
+        const index_t position = n / inner;
+        const index_t row = resolve_i64(indices[position], length);
+        const index_t column = n - position * inner;
         keys[n] = row < 0 ? -1 : row * inner + column;
         if (row < 0) {
             *bad_index = 1;
             continue;
         }
-        int slot = (ulong)keys[n] * 0x9e3779b97f4a7c15uL >> (64 - slot_bits);
+        index_t slot = ((ulong)keys[n] * 0x9e3779b97f4a7c15uL) >> (64 - slot_bits);
         while (slots[slot] >= 0 && keys[slots[slot]] != keys[n]) {
             slot = (slot + 1) & (slot_count - 1);
         }
@@ -198,128 +179,47 @@ void segment_max_cpu_hash_i32(
 
 // Combines each chain of updates, in order, with its destination.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_apply_i32(
+void AT_WIDTH(segment_max_cpu_apply)(
     __global const float *restrict updates, const ulong updates_start,
-    __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict links, const ulong links_start,
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global const index_t *restrict links, const ulong links_start,
     __global float *out, const ulong out_start,
-    const int out_axis_stride, const int tasks, const int tasks_per_item)
+    const index_t tasks, const index_t tasks_per_item)
 {
     updates += updates_start;
     keys += keys_start;
     links += links_start;
     out += out_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int key = keys[task];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t key = keys[task];
         if (key >= 0) {
-            float totals[1];
-            totals[0] = -infinity_f32();
-            int hits = 0;
-            for (int next = task; next >= 0; next = links[next]) {
-                const int entry = next;
+            float totals;
+            index_t hits = 0;
+            totals = -INFINITY;
+            for (index_t entry = task; entry >= 0; entry = links[entry]) {
                 const float update = updates[entry];
-                totals[0] = extreme_max_f32(totals[0], update);
+                totals = extreme_max_f32(totals, update);
                 ++hits;
             }
-            const int row = key / out_axis_stride;
-            const int column = key - row * out_axis_stride;
-            const int target = column + row * out_axis_stride;
-            out[target] = counted_i32(out[target], totals[0], hits);
-        }
-    }
-}
-
-// Chains the entries that share a destination. Only the first of each chain keeps its key.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_hash_i64(
-    __global long *restrict slots, const ulong slots_start,
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict links, const ulong links_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length, const long slot_bits,
-    const long slot_count)
-{
-    slots += slots_start;
-    keys += keys_start;
-    links += links_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    for (long n = 0; n < slot_count; ++n) {
-        slots[n] = -1;
-    }
-    for (long n = count - 1; n >= 0; --n) {
-        const long position = n / inner;
-        const long row = resolve_i64_i64(indices[position], length);
-        const long column = n - position * inner;
-        keys[n] = row < 0 ? -1 : row * inner + column;
-        if (row < 0) {
-            *bad_index = 1;
-            continue;
-        }
-        long slot = (ulong)keys[n] * 0x9e3779b97f4a7c15uL >> (64 - slot_bits);
-        while (slots[slot] >= 0 && keys[slots[slot]] != keys[n]) {
-            slot = (slot + 1) & (slot_count - 1);
-        }
-        links[n] = slots[slot];
-        slots[slot] = n;
-        if (links[n] >= 0) {
-            keys[links[n]] = -1;
-        }
-    }
-}
-
-// Combines each chain of updates, in order, with its destination.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_apply_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict links, const ulong links_start,
-    __global float *out, const ulong out_start,
-    const long out_axis_stride, const long tasks, const long tasks_per_item)
-{
-    updates += updates_start;
-    keys += keys_start;
-    links += links_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long key = keys[task];
-        if (key >= 0) {
-            float totals[1];
-            totals[0] = -infinity_f32();
-            long hits = 0;
-            for (long next = task; next >= 0; next = links[next]) {
-                const long entry = next;
-                const float update = updates[entry];
-                totals[0] = extreme_max_f32(totals[0], update);
-                ++hits;
-            }
-            const long row = key / out_axis_stride;
-            const long column = key - row * out_axis_stride;
-            const long target = column + row * out_axis_stride;
-            out[target] = counted_i64(out[target], totals[0], hits);
+            out[key] = counted(out[key], totals, hits);
         }
     }
 }
 
 // Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_partial_i32(
+void AT_WIDTH(segment_max_cpu_partial)(
     __global const float *restrict updates, const ulong updates_start,
     __global float *restrict totals, const ulong totals_start,
-    __global int *restrict hits, const ulong hits_start,
+    __global index_t *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int length, const int part_size, const int positions,
-    const int table_pitch, const int tasks, const int tasks_per_item, const int tiles,
-    const int updates_positions_stride)
+    const index_t columns, const index_t inner, const index_t length, const index_t part_size,
+    const index_t positions, const index_t table_pitch, const index_t tasks,
+    const index_t tasks_per_item, const index_t tiles)
 {
     updates += updates_start;
     totals += totals_start;
@@ -327,50 +227,50 @@ void segment_max_cpu_partial_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
-        __global int *own_hits = &hits[task * table_pitch];
-        for (int cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = -infinity_f32();
+        __global index_t *own_hits = &hits[task * table_pitch];
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] = -INFINITY;
             own_hits[cell] = 0;
         }
-        const int part = task / tiles;
-        const int tile = task - part * tiles;
-        const int left = tile * columns;
-        const int width = min(updates_positions_stride - left, columns);
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        const int begin = part * part_size;
-        const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
+        const index_t part = task / tiles;
+        const index_t begin = part * part_size;
+        const index_t size = min(positions - begin, part_size);
+        const index_t tile = task - part * tiles;
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t position = begin; position < begin + size; ++position) {
             if (tiles > 1 && position + 24 < positions) {
-                fetch_far(&updates[left + (position + 24) * updates_positions_stride], width * 4);
+                fetch_far(&updates[left + (position + 24) * inner], width * 4);
             }
-            const int row = resolve_i64_i32(indices[position], length);
+            const index_t row = resolve_i64(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
-                continue;
-            }
-            const int source = left + position * updates_positions_stride;
-            for (int n = 0; n < in_vectors; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                vstore8(extreme_max_f32x8(vload8(0, &own_totals[row * columns + n]), update), 0,
-                        &own_totals[row * columns + n]);
-            }
-            for (int n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = vload4(0, &updates[source + n]);
-                vstore4(extreme_max_f32x4(vload4(0, &own_totals[row * columns + n]), update), 0,
-                        &own_totals[row * columns + n]);
-            }
-            for (int n = in_fours; n < width; ++n) {
-                const float update = updates[source + n];
-                own_totals[row * columns + n] =
-                        extreme_max_f32(own_totals[row * columns + n], update);
-            }
-            for (int n = 0; n < width; ++n) {
-                ++own_hits[row * columns + n];
+            } else {
+                const index_t source = left + position * inner;
+                const index_t in_vectors = width / 8 * 8;
+                const index_t in_fours = width / 4 * 4;
+                for (index_t n = 0; n < in_vectors; n += 8) {
+                    const float8 update = vload8(0, &updates[source + n]);
+                    vstore8(extreme_max_f32x8(vload8(0, &own_totals[row * columns + n]), update),
+                            0, &own_totals[row * columns + n]);
+                }
+                for (index_t n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = vload4(0, &updates[source + n]);
+                    vstore4(extreme_max_f32x4(vload4(0, &own_totals[row * columns + n]), update),
+                            0, &own_totals[row * columns + n]);
+                }
+                for (index_t n = in_fours; n < width; ++n) {
+                    const float update = updates[source + n];
+                    own_totals[row * columns + n] =
+                            extreme_max_f32(own_totals[row * columns + n], update);
+                }
+                for (index_t n = 0; n < width; ++n) {
+                    ++own_hits[row * columns + n];
+                }
             }
         }
     }
@@ -378,14 +278,14 @@ void segment_max_cpu_partial_i32(
 
 // Merges some rows of the parts' tables, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_merge_i32(
+void AT_WIDTH(segment_max_cpu_merge)(
     __global const float *restrict totals, const ulong totals_start,
-    __global const int *restrict hits, const ulong hits_start,
+    __global const index_t *restrict hits, const ulong hits_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const int band_rows, const int columns, const int length, const int out_axis_stride,
-    const int parts, const int table_pitch, const int tasks, const int tasks_per_item,
-    const int tiles)
+    const index_t band_rows, const index_t columns, const index_t inner, const index_t length,
+    const index_t parts, const index_t table_pitch, const index_t tasks,
+    const index_t tasks_per_item, const index_t tiles)
 {
     totals += totals_start;
     hits += hits_start;
@@ -393,149 +293,34 @@ void segment_max_cpu_merge_i32(
     out += out_start;
 
     float merged[1024];
-    int landed[1024];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int band = task / tiles;
-        const int top = band * band_rows;
-        const int height = min(length - top, band_rows);
-        const int size = height * columns;
-        for (int n = 0; n < size; ++n) {
-            merged[n] = -infinity_f32();
+    index_t landed[1024];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t band = task / tiles;
+        const index_t top = band * band_rows;
+        const index_t height = min(length - top, band_rows);
+        const index_t size = height * columns;
+        for (index_t n = 0; n < size; ++n) {
+            merged[n] = -INFINITY;
             landed[n] = 0;
         }
-        const int tile = task - band * tiles;
-        for (int part = 0; part < parts; ++part) {
-            const int first_cell = (part * tiles + tile) * table_pitch + top * columns;
-            for (int n = 0; n < size; ++n) {
-                merged[n] = extreme_max_f32(merged[n], totals[first_cell + n]);
-                landed[n] += hits[first_cell + n];
+        const index_t tile = task - band * tiles;
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t table = part * tiles + tile;
+            const index_t first = table * table_pitch + top * columns;
+            for (index_t n = 0; n < size; ++n) {
+                merged[n] = extreme_max_f32(merged[n], totals[first + n]);
+                landed[n] += hits[first + n];
             }
         }
-        const int left = tile * columns;
-        const int width = min(out_axis_stride - left, columns);
-        for (int row = top; row < top + height; ++row) {
-            for (int n = 0; n < width; ++n) {
-                out[left + row * out_axis_stride + n] =
-                        counted_i32(data[left + row * out_axis_stride + n],
-                        merged[(row - top) * columns + n], landed[(row - top) * columns + n]);
-            }
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_partial_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global long *restrict hits, const ulong hits_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long length, const long part_size, const long positions,
-    const long table_pitch, const long tasks, const long tasks_per_item, const long tiles,
-    const long updates_positions_stride)
-{
-    updates += updates_start;
-    totals += totals_start;
-    hits += hits_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global long *own_hits = &hits[task * table_pitch];
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = -infinity_f32();
-            own_hits[cell] = 0;
-        }
-        const long part = task / tiles;
-        const long tile = task - part * tiles;
-        const long left = tile * columns;
-        const long width = min(updates_positions_stride - left, columns);
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        const long begin = part * part_size;
-        const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            if (tiles > 1 && position + 24 < positions) {
-                fetch_far(&updates[left + (position + 24) * updates_positions_stride], width * 4);
-            }
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const long source = left + position * updates_positions_stride;
-            for (long n = 0; n < in_vectors; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                vstore8(extreme_max_f32x8(vload8(0, &own_totals[row * columns + n]), update), 0,
-                        &own_totals[row * columns + n]);
-            }
-            for (long n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = vload4(0, &updates[source + n]);
-                vstore4(extreme_max_f32x4(vload4(0, &own_totals[row * columns + n]), update), 0,
-                        &own_totals[row * columns + n]);
-            }
-            for (long n = in_fours; n < width; ++n) {
-                const float update = updates[source + n];
-                own_totals[row * columns + n] =
-                        extreme_max_f32(own_totals[row * columns + n], update);
-            }
-            for (long n = 0; n < width; ++n) {
-                ++own_hits[row * columns + n];
-            }
-        }
-    }
-}
-
-// Merges some rows of the parts' tables, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_merge_i64(
-    __global const float *restrict totals, const ulong totals_start,
-    __global const long *restrict hits, const ulong hits_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const long band_rows, const long columns, const long length, const long out_axis_stride,
-    const long parts, const long table_pitch, const long tasks, const long tasks_per_item,
-    const long tiles)
-{
-    totals += totals_start;
-    hits += hits_start;
-    data += data_start;
-    out += out_start;
-
-    float merged[1024];
-    long landed[1024];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long band = task / tiles;
-        const long top = band * band_rows;
-        const long height = min(length - top, band_rows);
-        const long size = height * columns;
-        for (long n = 0; n < size; ++n) {
-            merged[n] = -infinity_f32();
-            landed[n] = 0;
-        }
-        const long tile = task - band * tiles;
-        for (long part = 0; part < parts; ++part) {
-            const long first_cell = (part * tiles + tile) * table_pitch + top * columns;
-            for (long n = 0; n < size; ++n) {
-                merged[n] = extreme_max_f32(merged[n], totals[first_cell + n]);
-                landed[n] += hits[first_cell + n];
-            }
-        }
-        const long left = tile * columns;
-        const long width = min(out_axis_stride - left, columns);
-        for (long row = top; row < top + height; ++row) {
-            for (long n = 0; n < width; ++n) {
-                out[left + row * out_axis_stride + n] =
-                        counted_i64(data[left + row * out_axis_stride + n],
-                        merged[(row - top) * columns + n], landed[(row - top) * columns + n]);
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = top; row < top + height; ++row) {
+            for (index_t n = 0; n < width; ++n) {
+                out[left + row * inner + n] =
+                        counted(data[left + row * inner + n], merged[(row - top) * columns + n],
+                        landed[(row - top) * columns + n]);
             }
         }
     }
@@ -543,14 +328,14 @@ void segment_max_cpu_merge_i64(
 
 // Applies every update of some columns to a private tile, then writes the tile once.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_tiles_i32(
+void AT_WIDTH(segment_max_cpu_tiles)(
     __global const float *restrict updates, const ulong updates_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int length, const int positions, const int tasks,
-    const int tasks_per_item, const int updates_positions_stride)
+    const index_t columns, const index_t inner, const index_t length, const index_t positions,
+    const index_t tasks, const index_t tasks_per_item)
 {
     updates += updates_start;
     data += data_start;
@@ -559,123 +344,53 @@ void segment_max_cpu_tiles_i32(
     bad_index += bad_index_start;
 
     float totals[21845];  // every row of the tile's columns
-    int hits[21845];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int left = task * columns;
-        const int width = min(updates_positions_stride - left, columns);
-        for (int row = 0; row < length; ++row) {
-            for (int n = 0; n < width; ++n) {
-                totals[row * columns + n] = -infinity_f32();
+    index_t hits[21845];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = 0; row < length; ++row) {
+            for (index_t n = 0; n < width; ++n) {
+                totals[row * columns + n] = -INFINITY;
                 hits[row * columns + n] = 0;
             }
         }
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        for (int position = 0; position < positions; ++position) {
+        for (index_t position = 0; position < positions; ++position) {
             if (position + 4 < positions) {
-                fetch(&updates[left + (position + 4) * updates_positions_stride], width * 4);
+                fetch(&updates[left + (position + 4) * inner], width * 4);
             }
-            const int row = resolve_i64_i32(indices[position], length);
+            const index_t row = resolve_i64(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
-                continue;
-            }
-            const int source = left + position * updates_positions_stride;
-            for (int n = 0; n < in_vectors; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                vstore8(extreme_max_f32x8(vload8(0, &totals[row * columns + n]), update), 0,
-                        &totals[row * columns + n]);
-            }
-            for (int n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = vload4(0, &updates[source + n]);
-                vstore4(extreme_max_f32x4(vload4(0, &totals[row * columns + n]), update), 0,
-                        &totals[row * columns + n]);
-            }
-            for (int n = in_fours; n < width; ++n) {
-                const float update = updates[source + n];
-                totals[row * columns + n] = extreme_max_f32(totals[row * columns + n], update);
-            }
-            for (int n = 0; n < width; ++n) {
-                ++hits[row * columns + n];
-            }
-        }
-        for (int row = 0; row < length; ++row) {
-            for (int n = 0; n < width; ++n) {
-                out[left + row * updates_positions_stride + n] =
-                        counted_i32(data[left + row * updates_positions_stride + n],
-                        totals[row * columns + n], hits[row * columns + n]);
+            } else {
+                const index_t source = left + position * inner;
+                const index_t in_vectors = width / 8 * 8;
+                const index_t in_fours = width / 4 * 4;
+                for (index_t n = 0; n < in_vectors; n += 8) {
+                    const float8 update = vload8(0, &updates[source + n]);
+                    vstore8(extreme_max_f32x8(vload8(0, &totals[row * columns + n]), update), 0,
+                            &totals[row * columns + n]);
+                }
+                for (index_t n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = vload4(0, &updates[source + n]);
+                    vstore4(extreme_max_f32x4(vload4(0, &totals[row * columns + n]), update), 0,
+                            &totals[row * columns + n]);
+                }
+                for (index_t n = in_fours; n < width; ++n) {
+                    const float update = updates[source + n];
+                    totals[row * columns + n] = extreme_max_f32(totals[row * columns + n], update);
+                }
+                for (index_t n = 0; n < width; ++n) {
+                    ++hits[row * columns + n];
+                }
             }
         }
-    }
-}
-
-// Applies every update of some columns to a private tile, then writes the tile once.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_tiles_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long length, const long positions, const long tasks,
-    const long tasks_per_item, const long updates_positions_stride)
-{
-    updates += updates_start;
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    float totals[21845];  // every row of the tile's columns
-    long hits[21845];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long left = task * columns;
-        const long width = min(updates_positions_stride - left, columns);
-        for (long row = 0; row < length; ++row) {
-            for (long n = 0; n < width; ++n) {
-                totals[row * columns + n] = -infinity_f32();
-                hits[row * columns + n] = 0;
-            }
-        }
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        for (long position = 0; position < positions; ++position) {
-            if (position + 4 < positions) {
-                fetch(&updates[left + (position + 4) * updates_positions_stride], width * 4);
-            }
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const long source = left + position * updates_positions_stride;
-            for (long n = 0; n < in_vectors; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                vstore8(extreme_max_f32x8(vload8(0, &totals[row * columns + n]), update), 0,
-                        &totals[row * columns + n]);
-            }
-            for (long n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = vload4(0, &updates[source + n]);
-                vstore4(extreme_max_f32x4(vload4(0, &totals[row * columns + n]), update), 0,
-                        &totals[row * columns + n]);
-            }
-            for (long n = in_fours; n < width; ++n) {
-                const float update = updates[source + n];
-                totals[row * columns + n] = extreme_max_f32(totals[row * columns + n], update);
-            }
-            for (long n = 0; n < width; ++n) {
-                ++hits[row * columns + n];
-            }
-        }
-        for (long row = 0; row < length; ++row) {
-            for (long n = 0; n < width; ++n) {
-                out[left + row * updates_positions_stride + n] =
-                        counted_i64(data[left + row * updates_positions_stride + n],
-                        totals[row * columns + n], hits[row * columns + n]);
+        for (index_t row = 0; row < length; ++row) {
+            for (index_t n = 0; n < width; ++n) {
+                out[left + row * inner + n] =
+                        counted(data[left + row * inner + n], totals[row * columns + n],
+                        hits[row * columns + n]);
             }
         }
     }
@@ -683,14 +398,15 @@ void segment_max_cpu_tiles_i64(
 
 // Lists one part of the updates by bin. Those of a bin stay in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_list_i32(
-    __global int *restrict starts, const ulong starts_start,
-    __global int *restrict places, const ulong places_start,
-    __global int *restrict listed_positions, const ulong listed_positions_start,
+void AT_WIDTH(segment_max_cpu_list)(
+    __global index_t *restrict starts, const ulong starts_start,
+    __global index_t *restrict places, const ulong places_start,
+    __global index_t *restrict listed_positions, const ulong listed_positions_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int bins, const int length, const int part_size, const int positions, const int row_bits,
-    const int starts_pitch, const int tasks, const int tasks_per_item)
+    const index_t bins, const index_t length, const index_t part_size, const index_t positions,
+    const index_t row_bits, const index_t starts_pitch, const index_t tasks,
+    const index_t tasks_per_item)
 {
     starts += starts_start;
     places += places_start;
@@ -698,39 +414,39 @@ void segment_max_cpu_list_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        __global int *own_starts = &starts[task * starts_pitch];
-        for (int bin = 0; bin <= bins; ++bin) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        __global index_t *own_starts = &starts[task * starts_pitch];
+        for (index_t bin = 0; bin <= bins; ++bin) {
             own_starts[bin] = 0;
         }
-        const int begin = task * part_size;
-        const int size = min(positions - begin, part_size);
+        const index_t begin = task * part_size;
+        const index_t size = min(positions - begin, part_size);
         // Counts them, and fetches the list, which will be written out of order.
-        for (int done = 0; done < size; done += 64) {
-            const int count = min(size - done, 64);
-            fetch_far(&places[begin + done], count * sizeof *places);
-            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
-            for (int position = begin + done; position < begin + done + count; ++position) {
-                const int row = resolve_i64_i32(indices[position], length);
+        for (index_t done = 0; done < size; done += 64) {
+            const index_t count = min(size - done, (index_t)64);
+            fetch_far(&places[begin + done], count * sizeof(index_t));
+            fetch_far(&listed_positions[begin + done], count * sizeof(index_t));
+            for (index_t position = begin + done; position < begin + done + count; ++position) {
+                const index_t row = resolve_i64(indices[position], length);
                 if (row < 0) {
                     *bad_index = 1;
-                    continue;
+                } else {
+                    ++own_starts[row >> row_bits];
                 }
-                ++own_starts[row >> row_bits];
             }
         }
-        int bin_end = begin;
-        for (int bin = 0; bin <= bins; ++bin) {
+        index_t bin_end = begin;
+        for (index_t bin = 0; bin <= bins; ++bin) {
             bin_end += own_starts[bin];
             own_starts[bin] = bin_end;
         }
         // Each bin fills from its end, which so moves to its start.
-        for (int position = begin + size - 1; position >= begin; --position) {
-            const int row = resolve_i64_i32(indices[position], length);
+        for (index_t position = begin + size - 1; position >= begin; --position) {
+            const index_t row = resolve_i64(indices[position], length);
             if (row >= 0) {
-                const int entry = --own_starts[row >> row_bits];
+                const index_t entry = --own_starts[row >> row_bits];
                 places[entry] = row;
                 listed_positions[entry] = position;
             }
@@ -740,16 +456,16 @@ void segment_max_cpu_list_i32(
 
 // Owns a bin of rows, and applies the updates that each part listed for it.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_bins_i32(
+void AT_WIDTH(segment_max_cpu_bins)(
     __global const float *restrict updates, const ulong updates_start,
-    __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict places, const ulong places_start,
-    __global const int *restrict listed_positions, const ulong listed_positions_start,
+    __global const index_t *restrict starts, const ulong starts_start,
+    __global const index_t *restrict places, const ulong places_start,
+    __global const index_t *restrict listed_positions, const ulong listed_positions_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const int bin_rows, const int bins, const int columns, const int length, const int parts,
-    const int starts_pitch, const int tasks, const int tasks_per_item,
-    const int updates_positions_stride)
+    const index_t bin_rows, const index_t bins, const index_t columns, const index_t inner,
+    const index_t length, const index_t parts, const index_t starts_pitch, const index_t tasks,
+    const index_t tasks_per_item)
 {
     updates += updates_start;
     starts += starts_start;
@@ -759,213 +475,70 @@ void segment_max_cpu_bins_i32(
     out += out_start;
 
     float totals[32768];
-    int hits[32768];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int tile = task / bins;
-        const int bin = task - tile * bins;
-        const int top = bin * bin_rows;
-        const int height = min(length - top, bin_rows);
-        const int left = tile * columns;
-        const int width = min(updates_positions_stride - left, columns);
-        for (int row = top; row < top + height; ++row) {
-            const int row_slot = (row - top) * columns;
-            for (int n = 0; n < width; ++n) {
-                totals[row_slot + n] = -infinity_f32();
+    index_t hits[32768];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t tile = task / bins;
+        const index_t bin = task - tile * bins;
+        const index_t top = bin * bin_rows;
+        const index_t height = min(length - top, bin_rows);
+        const index_t left = tile * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = top; row < top + height; ++row) {
+            const index_t row_slot = (row - top) * columns;
+            for (index_t n = 0; n < width; ++n) {
+                totals[row_slot + n] = -INFINITY;
                 hits[row_slot + n] = 0;
             }
         }
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        for (int part = 0; part < parts; ++part) {
-            const int end = starts[bin + part * starts_pitch + 1];
-            const int next_part = min(part + 1, parts - 1);
-            const int next_start = starts[bin + next_part * starts_pitch];
-            const int next_end = starts[bin + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 128) * sizeof *places);
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t end = starts[bin + part * starts_pitch + 1];
+            const index_t next = bin + min(part + 1, parts - 1) * starts_pitch;
+            const index_t next_start = starts[next];
+            const index_t next_end = starts[next + 1];
+            fetch_far(&places[next_start],
+                    min(next_end - next_start, (index_t)128) * sizeof(index_t));
             fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 128) * sizeof *listed_positions);
-            for (int entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const int row = places[entry];
-                const int position = listed_positions[entry];
-                const int soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                    min(next_end - next_start, (index_t)128) * sizeof(index_t));
+            for (index_t entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
+                const index_t row = places[entry];
+                const index_t position = listed_positions[entry];
+                // A later entry, which may be in the next part.
+                const index_t soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
                 if (soon < next_end) {
-                    fetch_far(&updates[left + listed_positions[soon] * updates_positions_stride],
-                            width * 4);
+                    const index_t later = listed_positions[soon];
+                    fetch_far(&updates[left + later * inner], width * 4);
                 }
-                const int row_slot = (row - top) * columns;
-                const int source = left + position * updates_positions_stride;
-                for (int n = 0; n < in_vectors; n += 8) {
+                const index_t source = left + position * inner;
+                const index_t in_vectors = width / 8 * 8;
+                const index_t in_fours = width / 4 * 4;
+                const index_t row_slot = (row - top) * columns;
+                for (index_t n = 0; n < in_vectors; n += 8) {
                     const float8 update = vload8(0, &updates[source + n]);
                     vstore8(extreme_max_f32x8(vload8(0, &totals[row_slot + n]), update), 0,
                             &totals[row_slot + n]);
                 }
-                for (int n = in_vectors; n < in_fours; n += 4) {
+                for (index_t n = in_vectors; n < in_fours; n += 4) {
                     const float4 update = vload4(0, &updates[source + n]);
                     vstore4(extreme_max_f32x4(vload4(0, &totals[row_slot + n]), update), 0,
                             &totals[row_slot + n]);
                 }
-                for (int n = in_fours; n < width; ++n) {
+                for (index_t n = in_fours; n < width; ++n) {
                     const float update = updates[source + n];
                     totals[row_slot + n] = extreme_max_f32(totals[row_slot + n], update);
                 }
-                for (int n = 0; n < width; ++n) {
+                for (index_t n = 0; n < width; ++n) {
                     ++hits[row_slot + n];
                 }
             }
         }
-        for (int row = top; row < top + height; ++row) {
-            const int row_slot = (row - top) * columns;
-            for (int n = 0; n < width; ++n) {
-                out[left + row * updates_positions_stride + n] =
-                        counted_i32(data[left + row * updates_positions_stride + n],
-                        totals[row_slot + n], hits[row_slot + n]);
-            }
-        }
-    }
-}
-
-// Lists one part of the updates by bin. Those of a bin stay in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_list_i64(
-    __global long *restrict starts, const ulong starts_start,
-    __global long *restrict places, const ulong places_start,
-    __global long *restrict listed_positions, const ulong listed_positions_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long bins, const long length, const long part_size, const long positions,
-    const long row_bits, const long starts_pitch, const long tasks, const long tasks_per_item)
-{
-    starts += starts_start;
-    places += places_start;
-    listed_positions += listed_positions_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global long *own_starts = &starts[task * starts_pitch];
-        for (long bin = 0; bin <= bins; ++bin) {
-            own_starts[bin] = 0;
-        }
-        const long begin = task * part_size;
-        const long size = min(positions - begin, part_size);
-        // Counts them, and fetches the list, which will be written out of order.
-        for (long done = 0; done < size; done += 64) {
-            const long count = min(size - done, 64L);
-            fetch_far(&places[begin + done], count * sizeof *places);
-            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
-            for (long position = begin + done; position < begin + done + count; ++position) {
-                const long row = resolve_i64_i64(indices[position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                ++own_starts[row >> row_bits];
-            }
-        }
-        long bin_end = begin;
-        for (long bin = 0; bin <= bins; ++bin) {
-            bin_end += own_starts[bin];
-            own_starts[bin] = bin_end;
-        }
-        // Each bin fills from its end, which so moves to its start.
-        for (long position = begin + size - 1; position >= begin; --position) {
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row >= 0) {
-                const long entry = --own_starts[row >> row_bits];
-                places[entry] = row;
-                listed_positions[entry] = position;
-            }
-        }
-    }
-}
-
-// Owns a bin of rows, and applies the updates that each part listed for it.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_bins_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict places, const ulong places_start,
-    __global const long *restrict listed_positions, const ulong listed_positions_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const long bin_rows, const long bins, const long columns, const long length, const long parts,
-    const long starts_pitch, const long tasks, const long tasks_per_item,
-    const long updates_positions_stride)
-{
-    updates += updates_start;
-    starts += starts_start;
-    places += places_start;
-    listed_positions += listed_positions_start;
-    data += data_start;
-    out += out_start;
-
-    float totals[32768];
-    long hits[32768];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long tile = task / bins;
-        const long bin = task - tile * bins;
-        const long top = bin * bin_rows;
-        const long height = min(length - top, bin_rows);
-        const long left = tile * columns;
-        const long width = min(updates_positions_stride - left, columns);
-        for (long row = top; row < top + height; ++row) {
-            const long row_slot = (row - top) * columns;
-            for (long n = 0; n < width; ++n) {
-                totals[row_slot + n] = -infinity_f32();
-                hits[row_slot + n] = 0;
-            }
-        }
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        for (long part = 0; part < parts; ++part) {
-            const long end = starts[bin + part * starts_pitch + 1];
-            const long next_part = min(part + 1, parts - 1);
-            const long next_start = starts[bin + next_part * starts_pitch];
-            const long next_end = starts[bin + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 128L) * sizeof *places);
-            fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 128L) * sizeof *listed_positions);
-            for (long entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const long row = places[entry];
-                const long position = listed_positions[entry];
-                const long soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
-                if (soon < next_end) {
-                    fetch_far(&updates[left + listed_positions[soon] * updates_positions_stride],
-                            width * 4);
-                }
-                const long row_slot = (row - top) * columns;
-                const long source = left + position * updates_positions_stride;
-                for (long n = 0; n < in_vectors; n += 8) {
-                    const float8 update = vload8(0, &updates[source + n]);
-                    vstore8(extreme_max_f32x8(vload8(0, &totals[row_slot + n]), update), 0,
-                            &totals[row_slot + n]);
-                }
-                for (long n = in_vectors; n < in_fours; n += 4) {
-                    const float4 update = vload4(0, &updates[source + n]);
-                    vstore4(extreme_max_f32x4(vload4(0, &totals[row_slot + n]), update), 0,
-                            &totals[row_slot + n]);
-                }
-                for (long n = in_fours; n < width; ++n) {
-                    const float update = updates[source + n];
-                    totals[row_slot + n] = extreme_max_f32(totals[row_slot + n], update);
-                }
-                for (long n = 0; n < width; ++n) {
-                    ++hits[row_slot + n];
-                }
-            }
-        }
-        for (long row = top; row < top + height; ++row) {
-            const long row_slot = (row - top) * columns;
-            for (long n = 0; n < width; ++n) {
-                out[left + row * updates_positions_stride + n] =
-                        counted_i64(data[left + row * updates_positions_stride + n],
-                        totals[row_slot + n], hits[row_slot + n]);
+        for (index_t row = top; row < top + height; ++row) {
+            const index_t row_slot = (row - top) * columns;
+            for (index_t n = 0; n < width; ++n) {
+                out[left + row * inner + n] =
+                        counted(data[left + row * inner + n], totals[row_slot + n],
+                        hits[row_slot + n]);
             }
         }
     }
@@ -973,16 +546,16 @@ void segment_max_cpu_bins_i64(
 
 // Owns a range of columns, and applies each of their updates where it lands.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_ranges_i32(
+void AT_WIDTH(segment_max_cpu_ranges)(
     __global const float *restrict updates, const ulong updates_start,
     __global float *restrict totals, const ulong totals_start,
-    __global int *restrict hits, const ulong hits_start,
+    __global index_t *restrict hits, const ulong hits_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int inner, const int length, const int positions, const int tasks,
-    const int tasks_per_item)
+    const index_t columns, const index_t inner, const index_t length, const index_t positions,
+    const index_t tasks, const index_t tasks_per_item)
 {
     updates += updates_start;
     totals += totals_start;
@@ -992,133 +565,56 @@ void segment_max_cpu_ranges_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int left = task * columns;
-        const int width = min(inner - left, columns);
-        for (int row = 0; row < length; ++row) {
-            for (int n = 0; n < width; ++n) {
-                totals[left + row * inner + n] = -infinity_f32();
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t left = task * columns;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = 0; row < length; ++row) {
+            for (index_t n = 0; n < width; ++n) {
+                totals[left + row * inner + n] = -INFINITY;
                 hits[left + row * inner + n] = 0;
             }
         }
-        const int in_fours = width / 4 * 4;
-        const int in_vectors = width / 8 * 8;
-        for (int position = 0; position < positions; ++position) {
+        for (index_t position = 0; position < positions; ++position) {
             if (position + 16 < positions) {
-                const int soon = resolve_i64_i32(indices[position + 16], length);
-                fetch_far(&totals[left + max(soon, 0) * inner], width * 4);
+                const index_t soon = resolve_i64(indices[position + 16], length);
+                fetch_far(&totals[left + max(soon, (index_t)0) * inner], width * 4);
             }
             if (position + 4 < positions) {
                 fetch(&updates[left + (position + 4) * inner], width * 4);
             }
-            const int row = resolve_i64_i32(indices[position], length);
+            const index_t row = resolve_i64(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
-                continue;
-            }
-            const int source = left + position * inner;
-            for (int n = 0; n < in_vectors; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                vstore8(extreme_max_f32x8(vload8(0, &totals[left + row * inner + n]), update), 0,
-                        &totals[left + row * inner + n]);
-            }
-            for (int n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = vload4(0, &updates[source + n]);
-                vstore4(extreme_max_f32x4(vload4(0, &totals[left + row * inner + n]), update), 0,
-                        &totals[left + row * inner + n]);
-            }
-            for (int n = in_fours; n < width; ++n) {
-                const float update = updates[source + n];
-                totals[left + row * inner + n] =
-                        extreme_max_f32(totals[left + row * inner + n], update);
-            }
-            for (int n = 0; n < width; ++n) {
-                ++hits[left + row * inner + n];
+            } else {
+                const index_t source = left + position * inner;
+                const index_t in_vectors = width / 8 * 8;
+                const index_t in_fours = width / 4 * 4;
+                for (index_t n = 0; n < in_vectors; n += 8) {
+                    const float8 update = vload8(0, &updates[source + n]);
+                    vstore8(extreme_max_f32x8(vload8(0, &totals[left + row * inner + n]), update),
+                            0, &totals[left + row * inner + n]);
+                }
+                for (index_t n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = vload4(0, &updates[source + n]);
+                    vstore4(extreme_max_f32x4(vload4(0, &totals[left + row * inner + n]), update),
+                            0, &totals[left + row * inner + n]);
+                }
+                for (index_t n = in_fours; n < width; ++n) {
+                    const float update = updates[source + n];
+                    totals[left + row * inner + n] =
+                            extreme_max_f32(totals[left + row * inner + n], update);
+                }
+                for (index_t n = 0; n < width; ++n) {
+                    ++hits[left + row * inner + n];
+                }
             }
         }
-        for (int row = 0; row < length; ++row) {
-            for (int n = 0; n < width; ++n) {
+        for (index_t row = 0; row < length; ++row) {
+            for (index_t n = 0; n < width; ++n) {
                 out[left + row * inner + n] =
-                        counted_i32(data[left + row * inner + n], totals[left + row * inner + n],
-                        hits[left + row * inner + n]);
-            }
-        }
-    }
-}
-
-// Owns a range of columns, and applies each of their updates where it lands.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void segment_max_cpu_ranges_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global long *restrict hits, const ulong hits_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long inner, const long length, const long positions, const long tasks,
-    const long tasks_per_item)
-{
-    updates += updates_start;
-    totals += totals_start;
-    hits += hits_start;
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long left = task * columns;
-        const long width = min(inner - left, columns);
-        for (long row = 0; row < length; ++row) {
-            for (long n = 0; n < width; ++n) {
-                totals[left + row * inner + n] = -infinity_f32();
-                hits[left + row * inner + n] = 0;
-            }
-        }
-        const long in_fours = width / 4 * 4;
-        const long in_vectors = width / 8 * 8;
-        for (long position = 0; position < positions; ++position) {
-            if (position + 16 < positions) {
-                const long soon = resolve_i64_i64(indices[position + 16], length);
-                fetch_far(&totals[left + max(soon, 0L) * inner], width * 4);
-            }
-            if (position + 4 < positions) {
-                fetch(&updates[left + (position + 4) * inner], width * 4);
-            }
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const long source = left + position * inner;
-            for (long n = 0; n < in_vectors; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                vstore8(extreme_max_f32x8(vload8(0, &totals[left + row * inner + n]), update), 0,
-                        &totals[left + row * inner + n]);
-            }
-            for (long n = in_vectors; n < in_fours; n += 4) {
-                const float4 update = vload4(0, &updates[source + n]);
-                vstore4(extreme_max_f32x4(vload4(0, &totals[left + row * inner + n]), update), 0,
-                        &totals[left + row * inner + n]);
-            }
-            for (long n = in_fours; n < width; ++n) {
-                const float update = updates[source + n];
-                totals[left + row * inner + n] =
-                        extreme_max_f32(totals[left + row * inner + n], update);
-            }
-            for (long n = 0; n < width; ++n) {
-                ++hits[left + row * inner + n];
-            }
-        }
-        for (long row = 0; row < length; ++row) {
-            for (long n = 0; n < width; ++n) {
-                out[left + row * inner + n] =
-                        counted_i64(data[left + row * inner + n], totals[left + row * inner + n],
+                        counted(data[left + row * inner + n], totals[left + row * inner + n],
                         hits[left + row * inner + n]);
             }
         }
@@ -1127,108 +623,20 @@ void segment_max_cpu_ranges_i64(
 
 #else  // SCHEDULE_CPU
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
 
-static inline float infinity_f32(void)
-{
-    return as_float(0x7f800000u);
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
-// Unlike fmax, this keeps a NaN.
+// Unlike fmin and fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
-}
-
-// What an output holds, from its old value and the total and number of its updates.
-static inline float counted_i32(const float old, float total, int hits)
-{
-    if (hits == 0) {
-        return old;
-    }
-    return total;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
-
-// What an output holds, from its old value and the total and number of its updates.
-static inline float counted_i64(const float old, float total, long hits)
-{
-    if (hits == 0) {
-        return old;
-    }
-    return total;
-}
-
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline int bound_of_i32_i32(const int offset, const int entries)
-{
-    return (ulong)offset <= (ulong)entries ? (int)offset : -1;
-}
-
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline int bounds_below_i32_i32(__global const int *offsets, const int step, int count,
-        const int entries, const int slope, const int target)
-{
-    int below = 0;
-    while (count > 0) {
-        const int gap = count / 8 + 1, end = below + count;
-        int passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 8; ++n) {
-            const int last = below + min(n * gap, count) - 1;
-            const int bound = bound_of_i32_i32(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
-    }
-    return below;
-}
-
-// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
-static inline long bound_of_i64_i64(const long offset, const long entries)
-{
-    return (ulong)offset <= (ulong)entries ? (long)offset : -1;
-}
-
-// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
-// offsets are out of order.
-static inline long bounds_below_i64_i64(__global const long *offsets, const long step, long count,
-        const long entries, const long slope, const long target)
-{
-    long below = 0;
-    while (count > 0) {
-        const long gap = count / 8 + 1, end = below + count;
-        long passed = 0;
-        #pragma unroll
-        for (int n = 1; n < 8; ++n) {
-            const long last = below + min(n * gap, count) - 1;
-            const long bound = bound_of_i64_i64(offsets[last * step], entries);
-            passed += (bound < 0 ? 0 : bound) + last * slope < target;
-        }
-        below += min(passed * gap, count);
-        count = min(gap - 1, end - below);
-    }
-    return below;
 }
 
 // A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
@@ -1237,9 +645,12 @@ static inline void atomic_extreme_max_local(__local float *cell, const float val
 {
     const uint sticky_nan = 0x7fffffffu;
     const uint bits = value != value ? sticky_nan : as_uint(value);
-    const uint old = (int)bits >= 0
-            ? (uint)atomic_max((__local int *)cell, (int)bits)
-            : atomic_min((__local uint *)cell, bits);
+    uint old;
+    if ((int)bits >= 0) {
+        old = atomic_max((__local int *)cell, (int)bits);
+    } else {
+        old = atomic_min((__local uint *)cell, bits);
+    }
     if ((old & 0x7fffffffu) > 0x7f800000u && old != sticky_nan) {
         atomic_max((__local int *)cell, (int)sticky_nan);
     }
@@ -1247,205 +658,328 @@ static inline void atomic_extreme_max_local(__local float *cell, const float val
 
 // A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
 // NaN is beyond all others either way: it stands in for any, and replaces one that was overwritten.
-static inline void atomic_extreme_max_global(__global float *cell, const float value)
+static inline void atomic_extreme_max(__global float *cell, const float value)
 {
     const uint sticky_nan = 0x7fffffffu;
     const uint bits = value != value ? sticky_nan : as_uint(value);
-    const uint old = (int)bits >= 0
-            ? (uint)atomic_max((__global int *)cell, (int)bits)
-            : atomic_min((__global uint *)cell, bits);
+    uint old;
+    if ((int)bits >= 0) {
+        old = atomic_max((__global int *)cell, (int)bits);
+    } else {
+        old = atomic_min((__global uint *)cell, bits);
+    }
     if ((old & 0x7fffffffu) > 0x7f800000u && old != sticky_nan) {
         atomic_max((__global int *)cell, (int)sticky_nan);
     }
 }
 
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
+{
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// What an output holds, from its old value and the total and number of its updates.
+#define counted AT_WIDTH(counted)
+static inline float counted(const float old, float total, index_t hits)
+{
+    if (hits == 0) {
+        return old;
+    }
+    return total;
+}
+
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+#define bound_of_index AT_WIDTH(bound_of_index)
+static inline index_t bound_of_index(const index_t offset, const index_t entries)
+{
+    return (ulong)offset <= (ulong)entries ? offset : -1;
+}
+
+// How many of `count` offsets are below `target`, once `slope` times its number is added to each.
+// The answer never falls as `target` rises, even if the offsets are out of order.
+#define bounds_below_index AT_WIDTH(bounds_below_index)
+static inline index_t bounds_below_index(__global const index_t *offsets, const index_t step,
+        index_t count, const index_t entries, const index_t slope, const index_t target)
+{
+    index_t below = 0;
+    while (count > 0) {
+        const index_t gap = count / 8 + 1, end = below + count;
+        index_t passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const index_t last = below + min(n * gap, count) - 1;
+            const index_t bound = bound_of_index(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
+}
+
+#if INDEX_BITS != 64 || defined(cl_khr_int64_base_atomics)
+#define atomic_offset_add_local AT_WIDTH(atomic_offset_add_local)
+static inline void atomic_offset_add_local(__local index_t *cell, const index_t value)
+{
+#if INDEX_BITS == 32
+    atomic_add((__local int *)cell, (int)value);
+#else
+    atom_add((__local long *)cell, (long)value);
+#endif
+}
+#endif
+
+#if INDEX_BITS != 64 || defined(cl_khr_int64_base_atomics)
+#define atomic_offset_add AT_WIDTH(atomic_offset_add)
+static inline void atomic_offset_add(__global index_t *cell, const index_t value)
+{
+#if INDEX_BITS == 32
+    atomic_add((__global int *)cell, (int)value);
+#else
+    atom_add((__global long *)cell, (long)value);
+#endif
+}
+#endif
+
+// Starts the output as a copy of the data.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(segment_max_gpu_copy)(
+    __global const float *data, const ulong data_start,
+    __global float *out, const ulong out_start,
+    const index_t whole)
+{
+    data += data_start;
+    out += out_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    float values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < whole) {
+            out[i] = values[n];
+        }
+    }
+}
+
+// Empties the accumulators.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(segment_max_gpu_seed)(
+    __global float *restrict totals, const ulong totals_start,
+    __global index_t *restrict hits, const ulong hits_start,
+    const index_t table_size)
+{
+    totals += totals_start;
+    hits += hits_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < table_size) {
+            totals[i] = -INFINITY;
+            hits[i] = 0;
+        }
+    }
+}
+
+// Combines the accumulators with the data, and rounds once.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(segment_max_gpu_finish)(
+    __global const float *restrict totals, const ulong totals_start,
+    __global const index_t *restrict hits, const ulong hits_start,
+    __global const float *data, const ulong data_start,
+    __global float *out, const ulong out_start,
+    const index_t cells)
+{
+    totals += totals_start;
+    hits += hits_start;
+    data += data_start;
+    out += out_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
+    float results[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const index_t wanted = first + n * GROUP_SIZE;
+        const index_t i = wanted < cells ? wanted : first;
+        results[n] = counted(data[i], totals[i], hits[i]);
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < cells) {
+            out[i] = results[n];
+        }
+    }
+}
+
+#if INDEX_BITS != 64 || defined(cl_khr_int64_base_atomics)
+// Applies each update atomically.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(segment_max_gpu_atomic)(
+    __global const float *restrict updates, const ulong updates_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global index_t *restrict hits, const ulong hits_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length, const index_t inner, const index_t inner_magic)
+{
+    updates += updates_start;
+    totals += totals_start;
+    hits += hits_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    index_t rows[4];
+    float values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        const index_t position = divide_by(i, inner, inner_magic);
+        rows[n] = resolve_i64(indices[position], length);
+        values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * GROUP_SIZE, row = rows[n];
+        const index_t position = divide_by(i, inner, inner_magic);
+        const index_t column = i - position * inner;
+        const index_t cell = i < count && row >= 0 ? row * inner + column : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_extreme_max(&totals[cell], value);
+            atomic_offset_add(&hits[cell], 1);
+        }
+    }
+}
+#endif
+
 #ifndef SCHEDULE_FALLBACK
 
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_copy_i32(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const int whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    float values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_copy_i64(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const long whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    float values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
 // The first update of each destination combines them all, in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_few_i32(
+void AT_WIDTH(segment_max_gpu_few)(
     __global const float *restrict updates, const ulong updates_start,
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int positions, const int updates_positions_stride,
-    const int updates_positions_stride_magic, const int updates_positions_stride_shift)
+    const index_t count, const index_t length, const index_t positions, const index_t inner,
+    const index_t inner_magic)
 {
     updates += updates_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
-    const int position2 = divide(i, updates_positions_stride_magic, updates_positions_stride_shift);
-    const int row = resolve_i64_i32(indices[position2], length);
+    const index_t position = divide_by(i, inner, inner_magic);
+    const index_t row = resolve_i64(indices[position], length);
     if (row < 0) {
         *bad_index = 1;
-    } else {
-        float total = -infinity_f32();
-        int hits = 0;
-        const int column = i - position2 * updates_positions_stride;
-        for (int position = 0; position < positions; ++position) {
-            if (resolve_i64_i32(indices[position], length) == row) {
-                if (position < position2) {
-                    return;
-                }
-                total = extreme_max_f32(total,
-                        updates[column + position * updates_positions_stride]);
-                ++hits;
-            }
-        }
-        const int target = column + row * updates_positions_stride;
-        out[target] = counted_i32(out[target], total, hits);
-    }
-}
-
-// The first update of each destination combines them all, in order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_few_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long length, const long positions, const long updates_positions_stride)
-{
-    updates += updates_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
         return;
     }
-    const long position2 = i / updates_positions_stride;
-    const long row = resolve_i64_i64(indices[position2], length);
-    if (row < 0) {
-        *bad_index = 1;
-    } else {
-        float total = -infinity_f32();
-        long hits = 0;
-        const long column = i - position2 * updates_positions_stride;
-        for (long position = 0; position < positions; ++position) {
-            if (resolve_i64_i64(indices[position], length) == row) {
-                if (position < position2) {
-                    return;
-                }
-                total = extreme_max_f32(total,
-                        updates[column + position * updates_positions_stride]);
-                ++hits;
+    float total = -INFINITY;
+    index_t hits = 0;
+    const index_t column = i - position * inner;
+    for (index_t other = 0; other < positions; ++other) {
+        if (resolve_i64(indices[other], length) == row) {
+            if (other < position) {
+                return;
             }
+            total = extreme_max_f32(total, updates[column + other * inner]);
+            ++hits;
         }
-        const long target = column + row * updates_positions_stride;
-        out[target] = counted_i64(out[target], total, hits);
     }
+    const index_t target = column + row * inner;
+    out[target] = counted(out[target], total, hits);
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_label_i32(
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
+void AT_WIDTH(segment_max_gpu_label)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int cells, const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift)
+    const index_t cells, const index_t count, const index_t length, const index_t inner,
+    const index_t inner_magic)
 {
     keys += keys_start;
     order += order_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
-    const int position = divide(i, inner_magic, inner_shift);
-    const int row = resolve_i64_i32(indices[position], length);
+    const index_t position = divide_by(i, inner, inner_magic);
+    const index_t row = resolve_i64(indices[position], length);
     if (row < 0) {
         *bad_index = 1;
     }
-    const int column = i - position * inner;
+    const index_t column = i - position * inner;
     keys[i] = row < 0 ? cells : row * inner + column;
     order[i] = i;
 }
 
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
+// Moves each entry to the other half, after all that belong before it. A team counts those.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_sort_rank_i32(
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
-    const int count)
+void AT_WIDTH(segment_max_gpu_sort_rank)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t count)
 {
     keys += keys_start;
     order += order_start;
 
     __local int ranks[16];
     const int thread = get_local_id(0), own = thread / 16;
-    const int i = (int)get_group_id(0) * 16 + own;
-    const int key = i < count ? keys[i] : 0;
+    const index_t i = (index_t)get_group_id(0) * 16 + own;
+    const index_t key = i < count ? keys[i] : 0;
     if (thread < 16) {
         ranks[thread] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     int before = 0;
     #pragma unroll 16
-    for (int other = thread % 16; other < count; other += 16) {
+    for (index_t other = thread % 16; other < count; other += 16) {
         before += other < i ? keys[other] <= key : keys[other] < key;
     }
     atomic_add(&ranks[own], before);
@@ -1458,21 +992,21 @@ void segment_max_gpu_sort_rank_i32(
 
 // Counts each digit in each tile.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_sort_tally_i32(
-    __global const int *restrict keys, const ulong keys_start,
-    __global int *restrict counts, const ulong counts_start,
-    const int count, const int shift, const int source)
+void AT_WIDTH(segment_max_gpu_sort_tally)(
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict counts, const ulong counts_start,
+    const index_t count, const index_t shift, const index_t source)
 {
     keys += keys_start;
     counts += counts_start;
 
     __local int tallies[256];
     const int thread = get_local_id(0);
-    const int tile = get_group_id(0);
-    int own_keys[4];
+    const index_t tile = (index_t)get_group_id(0);
+    index_t own_keys[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
+        const index_t i = (tile * 4 + step) * 256 + thread;
         own_keys[step] = i < count ? keys[source + i] : -1;
     }
     for (int digit = thread; digit < 256; digit += 256) {
@@ -1482,7 +1016,7 @@ void segment_max_gpu_sort_tally_i32(
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
+            const int digit = (own_keys[step] >> shift) & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
@@ -1492,36 +1026,35 @@ void segment_max_gpu_sort_tally_i32(
     }
 }
 
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
+// Turns a few digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_sort_scan_i32(
-    __global const int *restrict counts, const ulong counts_start,
-    __global int *restrict earlier_counts, const ulong earlier_counts_start,
-    __global int *restrict sums, const ulong sums_start,
-    const int stretch, const int tiles)
+void AT_WIDTH(segment_max_gpu_sort_scan)(
+    __global const index_t *restrict counts, const ulong counts_start,
+    __global index_t *restrict earlier_counts, const ulong earlier_counts_start,
+    __global index_t *restrict sums, const ulong sums_start,
+    const index_t stretch, const index_t tiles)
 {
     counts += counts_start;
     earlier_counts += earlier_counts_start;
     sums += sums_start;
 
-    __local int stretches[256];
-    const int thread = get_local_id(0);
-    const int digit = get_group_id(0) * 8 + thread % 8;
-    const int begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    int total = 0;
+    __local index_t stretches[256];
+    const int thread = get_local_id(0), digit = (index_t)get_group_id(0) * 8 + thread % 8;
+    const index_t begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
+    index_t total = 0;
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         total += counts[tile * 256 + digit];
     }
     stretches[thread] = total;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    int earlier = 0;
+    index_t earlier = 0;
     for (int other = thread % 8; other < thread; other += 8) {
         earlier += stretches[other];
     }
     #pragma unroll 16
-    for (int tile = begin; tile < end; ++tile) {
+    for (index_t tile = begin; tile < end; ++tile) {
         earlier_counts[tile * 256 + digit] = earlier;
         earlier += counts[tile * 256 + digit];
     }
@@ -1532,13 +1065,13 @@ void segment_max_gpu_sort_scan_i32(
 
 // Moves a tile's entries to the other half, keeping equal digits in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_sort_place_i32(
-    __global const int *restrict counts, const ulong counts_start,
-    __global const int *restrict earlier_counts, const ulong earlier_counts_start,
-    __global const int *restrict sums, const ulong sums_start,
-    __global int *restrict keys, const ulong keys_start,
-    __global int *restrict order, const ulong order_start,
-    const int count2, const int shift, const int source, const int unscanned_tiles)
+void AT_WIDTH(segment_max_gpu_sort_place)(
+    __global const index_t *restrict counts, const ulong counts_start,
+    __global const index_t *restrict earlier_counts, const ulong earlier_counts_start,
+    __global const index_t *restrict sums, const ulong sums_start,
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t count, const index_t shift, const index_t source, const index_t unscanned_tiles)
 {
     counts += counts_start;
     earlier_counts += earlier_counts_start;
@@ -1546,33 +1079,34 @@ void segment_max_gpu_sort_place_i32(
     keys += keys_start;
     order += order_start;
 
-    __local int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __local int slots[256];  // where each digit's next entry goes
+    // of the entries with each digit, and each 16 digits
+    __local index_t totals[256], sixteens[16];
+    __local index_t slots[256];  // where each digit's next entry goes
     __local uint holders[8][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
-    const int tile = get_group_id(0);
-    int own_keys[4], own_order[4];
+    const index_t tile = (index_t)get_group_id(0);
+    index_t own_keys[4], own_order[4];
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
-        const int i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < count2 ? keys[source + i] : -1;
-        own_order[step] = i < count2 ? order[source + i] : 0;
+        const index_t i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < count ? keys[source + i] : -1;
+        own_order[step] = i < count ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 256) {
-        int total = 0, earlier = 0;
+        index_t total = 0, earlier = 0;
         if (unscanned_tiles > 0) {
             #pragma unroll 16
-            for (int other = 0; other < unscanned_tiles; ++other) {
-                const int count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
+            for (index_t other = 0; other < unscanned_tiles; ++other) {
+                const index_t found = counts[other * 256 + digit];
+                total += found;
+                earlier += other < tile ? found : 0;
             }
         } else {
             total = sums[digit];
             earlier = earlier_counts[tile * 256 + digit];
         }
         totals[digit] = total;
-        slots[digit] = count2 - source + earlier;
+        slots[digit] = count - source + earlier;
         for (int word = 0; word < 8; ++word) {
             holders[word][digit] = 0;
         }
@@ -1581,7 +1115,7 @@ void segment_max_gpu_sort_place_i32(
 
     // Each digit's entries follow those of all smaller digits.
     if (thread < 16) {
-        int total = 0;
+        index_t total = 0;
         for (int n = 0; n < 16; ++n) {
             total += totals[thread * 16 + n];
         }
@@ -1589,7 +1123,7 @@ void segment_max_gpu_sort_place_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 256) {
-        int smaller = 0;
+        index_t smaller = 0;
         for (int n = 0; n < 15; ++n) {
             smaller += (n < digit / 16 ? sixteens[n] : 0)
                     + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
@@ -1597,17 +1131,17 @@ void segment_max_gpu_sort_place_i32(
         slots[digit] += smaller;
     }
 
-    const uint bit = 1u << thread % 32;
+    const uint bit = 1u << (thread % 32);
     #pragma unroll
     for (int step = 0; step < 4; ++step) {
         const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
+        const int own = (own_keys[step] >> shift) & 255;
         if (exists) {
             atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (exists) {
-            int slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
+            index_t slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
                 slot += popcount(holders[word][own]);
             }
@@ -1629,16 +1163,15 @@ void segment_max_gpu_sort_place_i32(
 
 // Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_runs_i32(
+void AT_WIDTH(segment_max_gpu_runs)(
     __global const float *restrict updates, const ulong updates_start,
-    __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict order, const ulong order_start,
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global const index_t *restrict order, const ulong order_start,
     __global float *restrict heads, const ulong heads_start,
     __global float *restrict tails, const ulong tails_start,
     __global float *out, const ulong out_start,
-    const int cells, const int count, const int run_count, const int run_size,
-    const int sorted_start, const int out_axis_stride, const int out_axis_stride_magic,
-    const int out_axis_stride_shift)
+    const index_t cells, const index_t count, const index_t run_count, const index_t run_size,
+    const index_t sorted_start)
 {
     updates += updates_start;
     keys += keys_start;
@@ -1649,17 +1182,16 @@ void segment_max_gpu_runs_i32(
 
     keys += sorted_start;
     order += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= run_count) {
         return;
     }
-    const int begin = i * run_size;
-    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const int end = min(begin + run_size, count);
-    float totals = 0;
-    int hits = 0;
-    for (int first = begin; first < end; first += 4) {
-        int own_keys[5];
+    const index_t begin = i * run_size, end = min(begin + run_size, count);
+    const index_t earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    float totals = 0.0f;
+    index_t hits = 0;
+    for (index_t first = begin; first < end; first += 4) {
+        index_t own_keys[5];
         #pragma unroll
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < count ? keys[first + n] : cells;
@@ -1667,18 +1199,15 @@ void segment_max_gpu_runs_i32(
         float values[4], old[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int update = order[min(first + n, count - 1)];
+            const index_t update = order[min(first + n, count - 1)];
             values[n] = updates[update];
-            const int key = own_keys[n];
+            const index_t key = own_keys[n];
             const bool finishes = key != own_keys[n + 1] && key != earlier_key;
-            const int row = divide(key, out_axis_stride_magic, out_axis_stride_shift);
-            const int column = key - row * out_axis_stride;
-            const int target = column + row * out_axis_stride;
-            old[n] = finishes ? out[target] : 0;
+            old[n] = finishes ? out[key] : 0.0f;
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int key = own_keys[n];
+            const index_t key = own_keys[n];
             const float value = values[n];
             totals = hits ? extreme_max_f32(totals, value) : value;
             ++hits;
@@ -1688,12 +1217,8 @@ void segment_max_gpu_runs_i32(
             if (key == earlier_key) {
                 heads[i] = totals;
             } else {
-                float results;
-                results = counted_i32(old[n], totals, hits);
-                const int row = divide(key, out_axis_stride_magic, out_axis_stride_shift);
-                const int column = key - row * out_axis_stride;
-                const int target = column + row * out_axis_stride;
-                out[target] = results;
+                float results = counted(old[n], totals, hits);
+                out[key] = results;
             }
             hits = 0;
         }
@@ -1705,14 +1230,13 @@ void segment_max_gpu_runs_i32(
 
 // Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_join_i32(
-    __global const int *restrict keys, const ulong keys_start,
+void AT_WIDTH(segment_max_gpu_join)(
+    __global const index_t *restrict keys, const ulong keys_start,
     __global const float *restrict heads, const ulong heads_start,
     __global const float *restrict tails, const ulong tails_start,
     __global float *out, const ulong out_start,
-    const int cells, const int count, const int run_count, const int run_size,
-    const int sorted_start, const int out_axis_stride, const int out_axis_stride_magic,
-    const int out_axis_stride_shift)
+    const index_t cells, const index_t count, const index_t run_count, const index_t run_size,
+    const index_t sorted_start)
 {
     keys += keys_start;
     heads += heads_start;
@@ -1720,403 +1244,44 @@ void segment_max_gpu_join_i32(
     out += out_start;
 
     keys += sorted_start;
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
     if (i >= run_count) {
         return;
     }
-    const int begin = i * run_size;
-    const int end = begin + run_size;
+    const index_t begin = i * run_size, end = begin + run_size;
     if (end >= count) {
         return;
     }
-    const int key = keys[end - 1];
+    const index_t key = keys[end - 1];
     if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const int stop = bounds_below_i32_i32(keys, 1, count, cells, 0, key + 1);
-    const int later_runs = (stop - end - 1) / run_size + 1;
+    const index_t stop = bounds_below_index(keys, 1, count, cells, 0, key + 1);
+    const index_t later_runs = (stop - end - 1) / run_size + 1;
     float totals = tails[i];
     #pragma unroll 8
-    for (int n = 1; n < later_runs; ++n) {
+    for (index_t n = 1; n < later_runs; ++n) {
         const float part = tails[i + n];
         totals = extreme_max_f32(totals, part);
     }
     const float part = heads[i + later_runs];
     totals = extreme_max_f32(totals, part);
-    const int row = divide(key, out_axis_stride_magic, out_axis_stride_shift);
-    const int column = key - row * out_axis_stride;
-    const int target = column + row * out_axis_stride;
-    const float old = out[target];
-    const int hits = stop - bounds_below_i32_i32(keys, 1, count, cells, 0, key);
-    float results;
-    results = counted_i32(old, totals, hits);
-    out[target] = results;
+    const float old = out[key];
+    const index_t hits = stop - bounds_below_index(keys, 1, count, cells, 0, key);
+    float results = counted(old, totals, hits);
+    out[key] = results;
 }
 
-// Gives each update its destination as a key; a bad index sorts last.
+#if INDEX_BITS != 64 || defined(cl_khr_int64_base_atomics)
+// Combines all of a slab's updates in the group's own memory, and writes each output once.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_label_i64(
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long cells, const long count, const long inner, const long length)
-{
-    keys += keys_start;
-    order += order_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
-        return;
-    }
-    const long position = i / inner;
-    const long row = resolve_i64_i64(indices[position], length);
-    if (row < 0) {
-        *bad_index = 1;
-    }
-    const long column = i - position * inner;
-    keys[i] = row < 0 ? cells : row * inner + column;
-    order[i] = i;
-}
-
-// Moves each entry to the other half, after all that belong before it. 16 threads count those.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_sort_rank_i64(
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    const long count)
-{
-    keys += keys_start;
-    order += order_start;
-
-    __local int ranks[16];
-    const int thread = get_local_id(0), own = thread / 16;
-    const long i = (long)get_group_id(0) * 16 + own;
-    const long key = i < count ? keys[i] : 0;
-    if (thread < 16) {
-        ranks[thread] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    int before = 0;
-    #pragma unroll 16
-    for (long other = thread % 16; other < count; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
-    }
-    atomic_add(&ranks[own], before);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < count && thread % 16 == 0) {
-        keys[count + ranks[own]] = key;
-        order[count + ranks[own]] = order[i];
-    }
-}
-
-// Counts each digit in each tile.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_sort_tally_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global long *restrict counts, const ulong counts_start,
-    const long count, const long shift, const long source)
-{
-    keys += keys_start;
-    counts += counts_start;
-
-    __local int tallies[256];
-    const int thread = get_local_id(0);
-    const long tile = get_group_id(0);
-    long own_keys[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < count ? keys[source + i] : -1;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        tallies[digit] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        if (own_keys[step] >= 0) {
-            const int digit = own_keys[step] >> shift & 255;
-            atomic_add(&tallies[digit], 1);
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 256) {
-        counts[tile * 256 + digit] = tallies[digit];
-    }
-}
-
-// Turns 8 digits' counts into the number in all earlier tiles. A thread has a stretch of tiles.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_sort_scan_i64(
-    __global const long *restrict counts, const ulong counts_start,
-    __global long *restrict earlier_counts, const ulong earlier_counts_start,
-    __global long *restrict sums, const ulong sums_start,
-    const long stretch, const long tiles)
-{
-    counts += counts_start;
-    earlier_counts += earlier_counts_start;
-    sums += sums_start;
-
-    __local long stretches[256];
-    const int thread = get_local_id(0);
-    const int digit = get_group_id(0) * 8 + thread % 8;
-    const long begin = thread / 8 * stretch, end = min(begin + stretch, tiles);
-    long total = 0;
-    #pragma unroll 16
-    for (long tile = begin; tile < end; ++tile) {
-        total += counts[tile * 256 + digit];
-    }
-    stretches[thread] = total;
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    long earlier = 0;
-    for (int other = thread % 8; other < thread; other += 8) {
-        earlier += stretches[other];
-    }
-    #pragma unroll 16
-    for (long tile = begin; tile < end; ++tile) {
-        earlier_counts[tile * 256 + digit] = earlier;
-        earlier += counts[tile * 256 + digit];
-    }
-    if (thread >= 248) {
-        sums[digit] = earlier;
-    }
-}
-
-// Moves a tile's entries to the other half, keeping equal digits in order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_sort_place_i64(
-    __global const long *restrict counts, const ulong counts_start,
-    __global const long *restrict earlier_counts, const ulong earlier_counts_start,
-    __global const long *restrict sums, const ulong sums_start,
-    __global long *restrict keys, const ulong keys_start,
-    __global long *restrict order, const ulong order_start,
-    const long count2, const long shift, const long source, const long unscanned_tiles)
-{
-    counts += counts_start;
-    earlier_counts += earlier_counts_start;
-    sums += sums_start;
-    keys += keys_start;
-    order += order_start;
-
-    __local long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
-    __local long slots[256];  // where each digit's next entry goes
-    __local uint holders[8][256];  // a bit for each thread that holds the digit
-    const int thread = get_local_id(0);
-    const long tile = get_group_id(0);
-    long own_keys[4], own_order[4];
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const long i = (tile * 4 + step) * 256 + thread;
-        own_keys[step] = i < count2 ? keys[source + i] : -1;
-        own_order[step] = i < count2 ? order[source + i] : 0;
-    }
-    for (int digit = thread; digit < 256; digit += 256) {
-        long total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (long other = 0; other < unscanned_tiles; ++other) {
-                const long count = counts[other * 256 + digit];
-                total += count;
-                earlier += other < tile ? count : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = count2 - source + earlier;
-        for (int word = 0; word < 8; ++word) {
-            holders[word][digit] = 0;
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    // Each digit's entries follow those of all smaller digits.
-    if (thread < 16) {
-        long total = 0;
-        for (int n = 0; n < 16; ++n) {
-            total += totals[thread * 16 + n];
-        }
-        sixteens[thread] = total;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = thread; digit < 256; digit += 256) {
-        long smaller = 0;
-        for (int n = 0; n < 15; ++n) {
-            smaller += (n < digit / 16 ? sixteens[n] : 0)
-                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
-        }
-        slots[digit] += smaller;
-    }
-
-    const uint bit = 1u << thread % 32;
-    #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-        const bool exists = own_keys[step] >= 0;
-        const int own = own_keys[step] >> shift & 255;
-        if (exists) {
-            atomic_or(&holders[thread / 32][own], bit);
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (exists) {
-            long slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
-            for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[word][own]);
-            }
-            keys[slot] = own_keys[step];
-            order[slot] = own_order[step];
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        for (int digit = thread; digit < 256; digit += 256) {
-            int placed = 0;
-            for (int word = 0; word < 8; ++word) {
-                placed += popcount(holders[word][digit]);
-                holders[word][digit] = 0;
-            }
-            slots[digit] += placed;
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-}
-
-// Combines a run of sorted updates, and writes each destination that has none outside it.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_runs_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict order, const ulong order_start,
-    __global float *restrict heads, const ulong heads_start,
-    __global float *restrict tails, const ulong tails_start,
-    __global float *out, const ulong out_start,
-    const long cells, const long count, const long out_axis_stride, const long run_count,
-    const long run_size, const long sorted_start)
-{
-    updates += updates_start;
-    keys += keys_start;
-    order += order_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    order += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long begin = i * run_size;
-    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
-    const long end = min(begin + run_size, count);
-    float totals = 0;
-    long hits = 0;
-    for (long first = begin; first < end; first += 4) {
-        long own_keys[5];
-        #pragma unroll
-        for (int n = 0; n <= 4; ++n) {
-            own_keys[n] = first + n < count ? keys[first + n] : cells;
-        }
-        float values[4], old[4];
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long update = order[min(first + n, count - 1)];
-            values[n] = updates[update];
-            const long key = own_keys[n];
-            const bool finishes = key != own_keys[n + 1] && key != earlier_key;
-            const long row = key / out_axis_stride;
-            const long column = key - row * out_axis_stride;
-            const long target = column + row * out_axis_stride;
-            old[n] = finishes ? out[target] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long key = own_keys[n];
-            const float value = values[n];
-            totals = hits ? extreme_max_f32(totals, value) : value;
-            ++hits;
-            if (key == own_keys[n + 1]) {
-                continue;
-            }
-            if (key == earlier_key) {
-                heads[i] = totals;
-            } else {
-                float results;
-                results = counted_i64(old[n], totals, hits);
-                const long row = key / out_axis_stride;
-                const long column = key - row * out_axis_stride;
-                const long target = column + row * out_axis_stride;
-                out[target] = results;
-            }
-            hits = 0;
-        }
-    }
-    if (hits > 0 && end < count) {
-        tails[i] = totals;
-    }
-}
-
-// Finishes the destination whose updates start in this run, if they go on past its end.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_join_i64(
-    __global const long *restrict keys, const ulong keys_start,
-    __global const float *restrict heads, const ulong heads_start,
-    __global const float *restrict tails, const ulong tails_start,
-    __global float *out, const ulong out_start,
-    const long cells, const long count, const long out_axis_stride, const long run_count,
-    const long run_size, const long sorted_start)
-{
-    keys += keys_start;
-    heads += heads_start;
-    tails += tails_start;
-    out += out_start;
-
-    keys += sorted_start;
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= run_count) {
-        return;
-    }
-    const long begin = i * run_size;
-    const long end = begin + run_size;
-    if (end >= count) {
-        return;
-    }
-    const long key = keys[end - 1];
-    if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
-        return;
-    }
-    const long stop = bounds_below_i64_i64(keys, 1, count, cells, 0, key + 1);
-    const long later_runs = (stop - end - 1) / run_size + 1;
-    float totals = tails[i];
-    #pragma unroll 8
-    for (long n = 1; n < later_runs; ++n) {
-        const float part = tails[i + n];
-        totals = extreme_max_f32(totals, part);
-    }
-    const float part = heads[i + later_runs];
-    totals = extreme_max_f32(totals, part);
-    const long row = key / out_axis_stride;
-    const long column = key - row * out_axis_stride;
-    const long target = column + row * out_axis_stride;
-    const float old = out[target];
-    const long hits = stop - bounds_below_i64_i64(keys, 1, count, cells, 0, key);
-    float results;
-    results = counted_i64(old, totals, hits);
-    out[target] = results;
-}
-
-// Combines all of a slab's updates in local memory, and writes each output once.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_slab_i32(
+void AT_WIDTH(segment_max_gpu_slab)(
     __global const float *restrict updates, const ulong updates_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int slab_cells, const int slab_picks,
-    const int updates_positions_stride)
+    const index_t inner, const index_t length, const index_t slab_cells, const index_t slab_picks)
 {
     updates += updates_start;
     data += data_start;
@@ -2125,42 +1290,41 @@ void segment_max_gpu_slab_i32(
     bad_index += bad_index_start;
 
     __local float totals[2730];
-    __local int hits[2730];
-    const int task = get_group_id(0);
-    for (int i = get_local_id(0); i < slab_cells; i += 256) {
-        totals[i] = -infinity_f32();
+    __local index_t hits[2730];
+    const index_t task = (index_t)get_group_id(0);
+    for (index_t i = get_local_id(0); i < slab_cells; i += 256) {
+        totals[i] = -INFINITY;
         hits[i] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     bool bad = false;
-    for (int done = 0; done < slab_picks; done += 2048) {
-        const int first = done + get_local_id(0);
+    for (index_t done = 0; done < slab_picks; done += 2048) {
+        const index_t first = done + get_local_id(0);
         long picked[8];
         float values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 8;
-            const int own_column = task * 8 + column;
-            const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            const int step = i / 8;
-            picked[n] = exists ? indices[step] : 0;
-            values[n] = exists ? updates[step * updates_positions_stride + own_column] : 0;
+            const index_t i = first + n * 256;
+            const index_t position = i / 8;
+            const index_t own_column = task * 8 + i % 8;
+            const bool exists = i < slab_picks && own_column < inner;
+            picked[n] = exists ? indices[position] : 0;
+            values[n] = exists ? updates[position * inner + own_column] : 0.0f;
         }
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int row = resolve_i64_i32(picked[n], length);
+            const index_t i = first + n * 256;
+            const index_t own_column = task * 8 + i % 8;
+            const bool exists = i < slab_picks && own_column < inner;
+            const index_t top_cell = i % 8;
+            const index_t row = resolve_i64(picked[n], length);
             bad |= row < 0;
-            const int column = i % 8;
-            const int own_column = task * 8 + column;
-            const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            const int cell = row >= 0 && exists ? column + row * 8 : -1;
+            const index_t cell = row >= 0 && exists ? top_cell + row * 8 : -1;
             float value = values[n];
             if (cell >= 0) {
                 atomic_extreme_max_local(&totals[cell], value);
-                atomic_add(&hits[cell], 1);
+                atomic_offset_add_local(&hits[cell], 1);
             }
         }
     }
@@ -2169,156 +1333,42 @@ void segment_max_gpu_slab_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int done = 0; done < slab_cells; done += 2048) {
-        const int first = done + get_local_id(0);
+    for (index_t done = 0; done < slab_cells; done += 2048) {
+        const index_t first = done + get_local_id(0);
         float old[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 8;
-            const int own_column = task * 8 + column;
-            const bool exists = i < slab_cells && own_column < updates_positions_stride;
-            const int step = i / 8;
-            old[n] = exists ? data[step * updates_positions_stride + own_column] : 0;
+            const index_t i = first + n * 256;
+            const index_t row = i / 8;
+            const index_t own_column = task * 8 + i % 8;
+            const bool exists = i < slab_cells && own_column < inner;
+            old[n] = exists ? data[own_column + row * inner] : 0.0f;
         }
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 8;
-            const int own_column = task * 8 + column;
-            const bool exists = i < slab_cells && own_column < updates_positions_stride;
+            const index_t i = first + n * 256;
+            const index_t row = i / 8;
+            const index_t own_column = task * 8 + i % 8;
+            const bool exists = i < slab_cells && own_column < inner;
             if (exists) {
-                const int step = i / 8;
-                out[step * updates_positions_stride + own_column] =
-                        counted_i32(old[n], totals[i], hits[i]);
-            }
-        }
-    }
-}
-
-#ifdef cl_khr_int64_base_atomics
-#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-// Combines all of a slab's updates in local memory, and writes each output once.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_slab_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long slab_cells, const long slab_picks,
-    const long updates_positions_stride)
-{
-    updates += updates_start;
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    __local float totals[2730];
-    __local long hits[2730];
-    const long task = get_group_id(0);
-    for (long i = get_local_id(0); i < slab_cells; i += 256) {
-        totals[i] = -infinity_f32();
-        hits[i] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    bool bad = false;
-    for (long done = 0; done < slab_picks; done += 2048) {
-        const long first = done + get_local_id(0);
-        long picked[8];
-        float values[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long column = i % 8;
-            const long own_column = task * 8 + column;
-            const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            const long step = i / 8;
-            picked[n] = exists ? indices[step] : 0;
-            values[n] = exists ? updates[step * updates_positions_stride + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long row = resolve_i64_i64(picked[n], length);
-            bad |= row < 0;
-            const long column = i % 8;
-            const long own_column = task * 8 + column;
-            const bool exists = i < slab_picks && own_column < updates_positions_stride;
-            const long cell = row >= 0 && exists ? column + row * 8 : -1;
-            float value = values[n];
-            if (cell >= 0) {
-                atomic_extreme_max_local(&totals[cell], value);
-                atom_add(&hits[cell], 1);
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    for (long done = 0; done < slab_cells; done += 2048) {
-        const long first = done + get_local_id(0);
-        float old[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long column = i % 8;
-            const long own_column = task * 8 + column;
-            const bool exists = i < slab_cells && own_column < updates_positions_stride;
-            const long step = i / 8;
-            old[n] = exists ? data[step * updates_positions_stride + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long column = i % 8;
-            const long own_column = task * 8 + column;
-            const bool exists = i < slab_cells && own_column < updates_positions_stride;
-            if (exists) {
-                const long step = i / 8;
-                out[step * updates_positions_stride + own_column] =
-                        counted_i64(old[n], totals[i], hits[i]);
+                out[own_column + row * inner] = counted(old[n], totals[i], hits[i]);
             }
         }
     }
 }
 #endif
 
-// Empties the accumulators.
+#if INDEX_BITS != 64 || defined(cl_khr_int64_base_atomics)
+// Accumulates in the group's own memory, so that few atomics reach global memory.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_seed_i32(
-    __global float *restrict totals, const ulong totals_start,
-    __global int *restrict hits, const ulong hits_start,
-    const int table_size)
-{
-    totals += totals_start;
-    hits += hits_start;
-
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < table_size) {
-            totals[i] = -infinity_f32();
-            hits[i] = 0;
-        }
-    }
-}
-
-// Accumulates in local memory, so that few atomics reach global memory.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_privatized_i32(
+void AT_WIDTH(segment_max_gpu_privatized)(
     __global const float *restrict updates, const ulong updates_start,
     __global float *restrict totals, const ulong totals_start,
-    __global int *restrict hits, const ulong hits_start,
+    __global index_t *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int cells, const int count, const int groups, const int length, const int inner,
-    const int inner_magic, const int inner_shift)
+    const index_t cells, const index_t count, const index_t groups, const index_t length,
+    const index_t inner, const index_t inner_magic)
 {
     updates += updates_start;
     totals += totals_start;
@@ -2327,23 +1377,23 @@ void segment_max_gpu_privatized_i32(
     bad_index += bad_index_start;
 
     __local float group_totals[1365];
-    __local int group_hits[1365];
-    for (int i = get_local_id(0); i < cells; i += 256) {
-        group_totals[i] = -infinity_f32();
+    __local index_t group_hits[1365];
+    for (index_t i = get_local_id(0); i < cells; i += 256) {
+        group_totals[i] = -INFINITY;
         group_hits[i] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int done = (int)get_group_id(0) * 1024; done < count; done += groups * 1024) {
-        const int first = done + get_local_id(0);
-        int rows[4];
+    for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const index_t first = done + get_local_id(0);
+        index_t rows[4];
         float values[4];
         bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int i = min(first + n * 256, count - 1);
-            const int position = divide(i, inner_magic, inner_shift);
-            rows[n] = resolve_i64_i32(indices[position], length);
+            const index_t i = min(first + n * 256, count - 1);
+            const index_t position = divide_by(i, inner, inner_magic);
+            rows[n] = resolve_i64(indices[position], length);
             values[n] = updates[i];
             bad |= rows[n] < 0;
         }
@@ -2352,557 +1402,25 @@ void segment_max_gpu_privatized_i32(
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int i = first + n * 256;
-            const int row = rows[n];
-            const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
-            const int cell = i < count && row >= 0 ? row * inner + column : -1;
+            const index_t i = first + n * 256, row = rows[n];
+            const index_t position = divide_by(i, inner, inner_magic);
+            const index_t column = i - position * inner;
+            const index_t cell = i < count && row >= 0 ? row * inner + column : -1;
             float value = values[n];
             if (cell >= 0) {
                 atomic_extreme_max_local(&group_totals[cell], value);
-                atomic_add(&group_hits[cell], 1);
+                atomic_offset_add_local(&group_hits[cell], 1);
             }
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int i = get_local_id(0); i < cells; i += 256) {
-        atomic_extreme_max_global(&totals[i], group_totals[i]);
-        atomic_add(&hits[i], group_hits[i]);
-    }
-}
-
-// Combines the accumulators with the data, and rounds once.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_finish_i32(
-    __global const float *restrict totals, const ulong totals_start,
-    __global const int *restrict hits, const ulong hits_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const int cells, const int data_axis_stride, const int data_axis_stride_magic,
-    const int data_axis_stride_shift)
-{
-    totals += totals_start;
-    hits += hits_start;
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    if (first >= cells) {
-        return;
-    }
-    float results[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        // Past the end, reread this thread's own element: `out` may be `data`.
-        const int wanted = first + n * 256;
-        const int i = wanted < cells ? wanted : first;
-        const int row = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-        const int column = i - row * data_axis_stride;
-        results[n] = counted_i32(data[column + row * data_axis_stride], totals[i], hits[i]);
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < cells) {
-            const int row = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-            const int column = i - row * data_axis_stride;
-            out[column + row * data_axis_stride] = results[n];
-        }
-    }
-}
-
-// Empties the accumulators.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_seed_i64(
-    __global float *restrict totals, const ulong totals_start,
-    __global long *restrict hits, const ulong hits_start,
-    const long table_size)
-{
-    totals += totals_start;
-    hits += hits_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < table_size) {
-            totals[i] = -infinity_f32();
-            hits[i] = 0;
-        }
-    }
-}
-
-#ifdef cl_khr_int64_base_atomics
-#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-// Accumulates in local memory, so that few atomics reach global memory.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_privatized_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global long *restrict hits, const ulong hits_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long cells, const long count, const long groups, const long inner, const long length)
-{
-    updates += updates_start;
-    totals += totals_start;
-    hits += hits_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    __local float group_totals[1365];
-    __local long group_hits[1365];
-    for (long i = get_local_id(0); i < cells; i += 256) {
-        group_totals[i] = -infinity_f32();
-        group_hits[i] = 0;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    for (long done = (long)get_group_id(0) * 1024; done < count; done += groups * 1024) {
-        const long first = done + get_local_id(0);
-        long rows[4];
-        float values[4];
-        bool bad = false;
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long i = min(first + n * 256, count - 1);
-            const long position = i / inner;
-            rows[n] = resolve_i64_i64(indices[position], length);
-            values[n] = updates[i];
-            bad |= rows[n] < 0;
-        }
-        if (bad) {
-            *bad_index = 1;
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long i = first + n * 256;
-            const long row = rows[n];
-            const long position = i / inner;
-            const long column = i - position * inner;
-            const long cell = i < count && row >= 0 ? row * inner + column : -1;
-            float value = values[n];
-            if (cell >= 0) {
-                atomic_extreme_max_local(&group_totals[cell], value);
-                atom_add(&group_hits[cell], 1);
-            }
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    for (long i = get_local_id(0); i < cells; i += 256) {
-        atomic_extreme_max_global(&totals[i], group_totals[i]);
-        atom_add(&hits[i], group_hits[i]);
+    for (index_t i = get_local_id(0); i < cells; i += 256) {
+        atomic_extreme_max(&totals[i], group_totals[i]);
+        atomic_offset_add(&hits[i], group_hits[i]);
     }
 }
 #endif
-
-// Combines the accumulators with the data, and rounds once.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_finish_i64(
-    __global const float *restrict totals, const ulong totals_start,
-    __global const long *restrict hits, const ulong hits_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const long cells, const long data_axis_stride)
-{
-    totals += totals_start;
-    hits += hits_start;
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    if (first >= cells) {
-        return;
-    }
-    float results[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        // Past the end, reread this thread's own element: `out` may be `data`.
-        const long wanted = first + n * 256;
-        const long i = wanted < cells ? wanted : first;
-        const long row = i / data_axis_stride;
-        const long column = i - row * data_axis_stride;
-        results[n] = counted_i64(data[column + row * data_axis_stride], totals[i], hits[i]);
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < cells) {
-            const long row = i / data_axis_stride;
-            const long column = i - row * data_axis_stride;
-            out[column + row * data_axis_stride] = results[n];
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_atomic_i32(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global int *restrict hits, const ulong hits_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift)
-{
-    updates += updates_start;
-    totals += totals_start;
-    hits += hits_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position = divide(i, inner_magic, inner_shift);
-        rows[n] = resolve_i64_i32(indices[position], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        const int row = rows[n];
-        const int position = divide(i, inner_magic, inner_shift);
-        const int column = i - position * inner;
-        const int cell = i < count && row >= 0 ? row * inner + column : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_extreme_max_global(&totals[cell], value);
-            atomic_add(&hits[cell], 1);
-        }
-    }
-}
-
-#ifdef cl_khr_int64_base_atomics
-#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void segment_max_gpu_atomic_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global long *restrict hits, const ulong hits_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length)
-{
-    updates += updates_start;
-    totals += totals_start;
-    hits += hits_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position = i / inner;
-        rows[n] = resolve_i64_i64(indices[position], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        const long row = rows[n];
-        const long position = i / inner;
-        const long column = i - position * inner;
-        const long cell = i < count && row >= 0 ? row * inner + column : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_extreme_max_global(&totals[cell], value);
-            atom_add(&hits[cell], 1);
-        }
-    }
-}
-#endif
-
-#else  // SCHEDULE_FALLBACK
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void segment_max_fallback_copy_i32(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const int whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    float values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Starts the output as a copy of the data.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void segment_max_fallback_copy_i64(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const long whole)
-{
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    float values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, whole - 1);
-        values[n] = data[i];
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < whole) {
-            out[i] = values[n];
-        }
-    }
-}
-
-// Empties the accumulators.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void segment_max_fallback_seed_i32(
-    __global float *restrict totals, const ulong totals_start,
-    __global int *restrict hits, const ulong hits_start,
-    const int table_size)
-{
-    totals += totals_start;
-    hits += hits_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < table_size) {
-            totals[i] = -infinity_f32();
-            hits[i] = 0;
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void segment_max_fallback_atomic_i32(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global int *restrict hits, const ulong hits_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int inner, const int inner_magic,
-    const int inner_shift)
-{
-    updates += updates_start;
-    totals += totals_start;
-    hits += hits_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    int rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int position = divide(i, inner_magic, inner_shift);
-        rows[n] = resolve_i64_i32(indices[position], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        const int row = rows[n];
-        const int position = divide(i, inner_magic, inner_shift);
-        const int column = i - position * inner;
-        const int cell = i < count && row >= 0 ? row * inner + column : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_extreme_max_global(&totals[cell], value);
-            atomic_add(&hits[cell], 1);
-        }
-    }
-}
-
-// Combines the accumulators with the data, and rounds once.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void segment_max_fallback_finish_i32(
-    __global const float *restrict totals, const ulong totals_start,
-    __global const int *restrict hits, const ulong hits_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const int cells, const int data_axis_stride, const int data_axis_stride_magic,
-    const int data_axis_stride_shift)
-{
-    totals += totals_start;
-    hits += hits_start;
-    data += data_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (first >= cells) {
-        return;
-    }
-    float results[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        // Past the end, reread this thread's own element: `out` may be `data`.
-        const int wanted = first + n * 32;
-        const int i = wanted < cells ? wanted : first;
-        const int row = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-        const int column = i - row * data_axis_stride;
-        results[n] = counted_i32(data[column + row * data_axis_stride], totals[i], hits[i]);
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < cells) {
-            const int row = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-            const int column = i - row * data_axis_stride;
-            out[column + row * data_axis_stride] = results[n];
-        }
-    }
-}
-
-// Empties the accumulators.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void segment_max_fallback_seed_i64(
-    __global float *restrict totals, const ulong totals_start,
-    __global long *restrict hits, const ulong hits_start,
-    const long table_size)
-{
-    totals += totals_start;
-    hits += hits_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < table_size) {
-            totals[i] = -infinity_f32();
-            hits[i] = 0;
-        }
-    }
-}
-
-#ifdef cl_khr_int64_base_atomics
-#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void segment_max_fallback_atomic_i64(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global long *restrict hits, const ulong hits_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length)
-{
-    updates += updates_start;
-    totals += totals_start;
-    hits += hits_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    long rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long position = i / inner;
-        rows[n] = resolve_i64_i64(indices[position], length);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        const long row = rows[n];
-        const long position = i / inner;
-        const long column = i - position * inner;
-        const long cell = i < count && row >= 0 ? row * inner + column : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_extreme_max_global(&totals[cell], value);
-            atom_add(&hits[cell], 1);
-        }
-    }
-}
-#endif
-
-// Combines the accumulators with the data, and rounds once.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void segment_max_fallback_finish_i64(
-    __global const float *restrict totals, const ulong totals_start,
-    __global const long *restrict hits, const ulong hits_start,
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
-    const long cells, const long data_axis_stride)
-{
-    totals += totals_start;
-    hits += hits_start;
-    data += data_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (first >= cells) {
-        return;
-    }
-    float results[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        // Past the end, reread this thread's own element: `out` may be `data`.
-        const long wanted = first + n * 32;
-        const long i = wanted < cells ? wanted : first;
-        const long row = i / data_axis_stride;
-        const long column = i - row * data_axis_stride;
-        results[n] = counted_i64(data[column + row * data_axis_stride], totals[i], hits[i]);
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < cells) {
-            const long row = i / data_axis_stride;
-            const long column = i - row * data_axis_stride;
-            out[column + row * data_axis_stride] = results[n];
-        }
-    }
-}
 
 #endif  // SCHEDULE_FALLBACK
 

@@ -12,21 +12,16 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="segment_max",
     summary="scatter_elements along axis 0 with max of the updates alone",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("data", "float32", 4),
-        Tensor("indices", "int64", 8),
-        Tensor("updates", "float32", 4),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("data", "float32", 4), Tensor("indices", "int64", 8),
+            Tensor("updates", "float32", 4)),
+    outputs=(Tensor("out", "float32", 4),),
     extents={"segments": (0, 0), "features": (0, 1), "items": (1, 0)},
     replaces_input=True,
     checks_indices=True,
@@ -34,73 +29,43 @@ SIGNATURE = Signature(
 )
 DATA, INDICES, UPDATES, OUT = range(4)
 
-CPU_COPY_I32 = Function("segment_max_cpu_copy_i32", 1, 32)
-CPU_COPY_I64 = Function("segment_max_cpu_copy_i64", 1, 64)
-CPU_HASH_I32 = Function("segment_max_cpu_hash_i32", 1, 32)
-CPU_APPLY_I32 = Function("segment_max_cpu_apply_i32", 1, 32)
-CPU_HASH_I64 = Function("segment_max_cpu_hash_i64", 1, 64)
-CPU_APPLY_I64 = Function("segment_max_cpu_apply_i64", 1, 64)
-CPU_PARTIAL_I32 = Function("segment_max_cpu_partial_i32", 1, 32)
-CPU_MERGE_I32 = Function("segment_max_cpu_merge_i32", 1, 32)
-CPU_PARTIAL_I64 = Function("segment_max_cpu_partial_i64", 1, 64)
-CPU_MERGE_I64 = Function("segment_max_cpu_merge_i64", 1, 64)
-CPU_TILES_I32 = Function("segment_max_cpu_tiles_i32", 1, 32)
-CPU_TILES_I64 = Function("segment_max_cpu_tiles_i64", 1, 64)
-CPU_LIST_I32 = Function("segment_max_cpu_list_i32", 1, 32)
-CPU_BINS_I32 = Function("segment_max_cpu_bins_i32", 1, 32)
-CPU_LIST_I64 = Function("segment_max_cpu_list_i64", 1, 64)
-CPU_BINS_I64 = Function("segment_max_cpu_bins_i64", 1, 64)
-CPU_RANGES_I32 = Function("segment_max_cpu_ranges_i32", 1, 32)
-CPU_RANGES_I64 = Function("segment_max_cpu_ranges_i64", 1, 64)
-GPU_COPY_I32 = Function("segment_max_gpu_copy_i32", 256, 32)
-GPU_COPY_I64 = Function("segment_max_gpu_copy_i64", 256, 64)
-GPU_FEW_I32 = Function("segment_max_gpu_few_i32", 256, 32)
-GPU_FEW_I64 = Function("segment_max_gpu_few_i64", 256, 64)
-GPU_LABEL_I32 = Function("segment_max_gpu_label_i32", 256, 32)
-GPU_SORT_RANK_I32 = Function("segment_max_gpu_sort_rank_i32", 256, 32)
-GPU_SORT_TALLY_I32 = Function("segment_max_gpu_sort_tally_i32", 256, 32)
-GPU_SORT_SCAN_I32 = Function("segment_max_gpu_sort_scan_i32", 256, 32)
-GPU_SORT_PLACE_I32 = Function("segment_max_gpu_sort_place_i32", 256, 32)
-GPU_RUNS_I32 = Function("segment_max_gpu_runs_i32", 256, 32)
-GPU_JOIN_I32 = Function("segment_max_gpu_join_i32", 256, 32)
-GPU_LABEL_I64 = Function("segment_max_gpu_label_i64", 256, 64)
-GPU_SORT_RANK_I64 = Function("segment_max_gpu_sort_rank_i64", 256, 64)
-GPU_SORT_TALLY_I64 = Function("segment_max_gpu_sort_tally_i64", 256, 64)
-GPU_SORT_SCAN_I64 = Function("segment_max_gpu_sort_scan_i64", 256, 64)
-GPU_SORT_PLACE_I64 = Function("segment_max_gpu_sort_place_i64", 256, 64)
-GPU_RUNS_I64 = Function("segment_max_gpu_runs_i64", 256, 64)
-GPU_JOIN_I64 = Function("segment_max_gpu_join_i64", 256, 64)
-GPU_SLAB_I32 = Function("segment_max_gpu_slab_i32", 256, 32)
-GPU_SLAB_I64 = Function("segment_max_gpu_slab_i64", 256, 64, "cl_khr_int64_base_atomics")
-GPU_SEED_I32 = Function("segment_max_gpu_seed_i32", 256, 32)
-GPU_PRIVATIZED_I32 = Function("segment_max_gpu_privatized_i32", 256, 32)
-GPU_FINISH_I32 = Function("segment_max_gpu_finish_i32", 256, 32)
-GPU_SEED_I64 = Function("segment_max_gpu_seed_i64", 256, 64)
-GPU_PRIVATIZED_I64 = Function(
-    "segment_max_gpu_privatized_i64", 256, 64, "cl_khr_int64_base_atomics"
-)
-GPU_FINISH_I64 = Function("segment_max_gpu_finish_i64", 256, 64)
-GPU_ATOMIC_I32 = Function("segment_max_gpu_atomic_i32", 256, 32)
-GPU_ATOMIC_I64 = Function("segment_max_gpu_atomic_i64", 256, 64, "cl_khr_int64_base_atomics")
-FALLBACK_COPY_I32 = Function("segment_max_fallback_copy_i32", 32, 32)
-FALLBACK_COPY_I64 = Function("segment_max_fallback_copy_i64", 32, 64)
-FALLBACK_SEED_I32 = Function("segment_max_fallback_seed_i32", 32, 32)
-FALLBACK_ATOMIC_I32 = Function("segment_max_fallback_atomic_i32", 32, 32)
-FALLBACK_FINISH_I32 = Function("segment_max_fallback_finish_i32", 32, 32)
-FALLBACK_SEED_I64 = Function("segment_max_fallback_seed_i64", 32, 64)
-FALLBACK_ATOMIC_I64 = Function(
-    "segment_max_fallback_atomic_i64", 32, 64, "cl_khr_int64_base_atomics"
-)
-FALLBACK_FINISH_I64 = Function("segment_max_fallback_finish_i64", 32, 64)
+CPU_COPY = twins("segment_max_cpu_copy", group_size=1)
+CPU_HASH = twins("segment_max_cpu_hash", group_size=1)
+CPU_APPLY = twins("segment_max_cpu_apply", group_size=1)
+CPU_PARTIAL = twins("segment_max_cpu_partial", group_size=1)
+CPU_MERGE = twins("segment_max_cpu_merge", group_size=1)
+CPU_TILES = twins("segment_max_cpu_tiles", group_size=1)
+CPU_LIST = twins("segment_max_cpu_list", group_size=1)
+CPU_BINS = twins("segment_max_cpu_bins", group_size=1)
+CPU_RANGES = twins("segment_max_cpu_ranges", group_size=1)
+GPU_COPY = twins("segment_max_gpu_copy", group_size=256)
+GPU_FEW = twins("segment_max_gpu_few", group_size=256)
+GPU_LABEL = twins("segment_max_gpu_label", group_size=256)
+GPU_SORT_RANK = twins("segment_max_gpu_sort_rank", group_size=256)
+GPU_SORT_TALLY = twins("segment_max_gpu_sort_tally", group_size=256)
+GPU_SORT_SCAN = twins("segment_max_gpu_sort_scan", group_size=256)
+GPU_SORT_PLACE = twins("segment_max_gpu_sort_place", group_size=256)
+GPU_RUNS = twins("segment_max_gpu_runs", group_size=256)
+GPU_JOIN = twins("segment_max_gpu_join", group_size=256)
+GPU_SLAB = {32: Function("segment_max_gpu_slab_i32", 256, 32),
+        64: Function("segment_max_gpu_slab_i64", 256, 64, "cl_khr_int64_base_atomics")}
+GPU_SEED = twins("segment_max_gpu_seed", group_size=256)
+GPU_PRIVATIZED = {32: Function("segment_max_gpu_privatized_i32", 256, 32),
+        64: Function("segment_max_gpu_privatized_i64", 256, 64, "cl_khr_int64_base_atomics")}
+GPU_FINISH = twins("segment_max_gpu_finish", group_size=256)
+GPU_ATOMIC = {32: Function("segment_max_gpu_atomic_i32", 256, 32),
+        64: Function("segment_max_gpu_atomic_i64", 256, 64, "cl_khr_int64_base_atomics")}
+FALLBACK_COPY = twins("segment_max_gpu_copy", group_size=32)
+FALLBACK_SEED = twins("segment_max_gpu_seed", group_size=32)
+FALLBACK_ATOMIC = {32: Function("segment_max_gpu_atomic_i32", 32, 32),
+        64: Function("segment_max_gpu_atomic_i64", 32, 64, "cl_khr_int64_base_atomics")}
+FALLBACK_FINISH = twins("segment_max_gpu_finish", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     segments_, features_ = call.extents(DATA, rank=2)
     items_, _ = call.extents(INDICES, rank=2)
-    units = call.units
-    in_place = call.in_place
-    narrow_limit = call.narrow_limit
     call.expect(INDICES, (items_, features_))
     call.views[INDICES] = (1, 0)
     call.expect(UPDATES, (items_, features_))
@@ -111,276 +76,160 @@ def plan(call):
     tasks = ceil_div(whole, 16384)
     tasks_per_item = max(ceil_div(tasks, 256), 1)
     indices_count = items_ * features_
-    largest_tensor = max(whole, indices_count, indices_count, whole, items_)
-    reach = max(largest_tensor, max(items_, features_, segments_) + 4096)
+    largest_tensor = max(whole, indices_count, items_)
     columns = max(min(features_, 256), 1)
 
     if call.schedule == "cpu":
         # The output is the data.
         if items_ * features_ == 0:
-            narrow = reach <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            call.launch(
-                CPU_COPY_I32 if narrow else CPU_COPY_I64,
-                0 if in_place else ceil_div(tasks, tasks_per_item),
-                (DATA, OUT),
-                (tasks, tasks_per_item, whole),
-            )
+            call.choose("no_updates",
+                    reach=max(largest_tensor, max(items_, features_, segments_) + 4096))
+            call.launch(CPU_COPY, 0 if call.in_place else ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole))
             return
 
         # Updates are sparse, so a hash table finds duplicates.
         if segments_ // 16 > items_:
             slot_bits = ceil_log2(indices_count) + 1
             slot_count = power_of_two(slot_bits)
-            reach2 = (
-                max(largest_tensor, max(items_, features_, segments_) + 4096, slot_count,
-                        indices_count)
-            )
-            narrow = reach2 <= narrow_limit
-            call.variant = "hashed_i32" if narrow else "hashed_i64"
-            slots_array = call.scratch(slot_count, 4 if narrow else 8)
-            keys_array = call.scratch(indices_count, 4 if narrow else 8)
-            links_array = call.scratch(indices_count, 4 if narrow else 8)
-            call.launch(
-                CPU_COPY_I32 if narrow else CPU_COPY_I64,
-                0 if in_place else ceil_div(tasks, tasks_per_item),
-                (DATA, OUT),
-                (tasks, tasks_per_item, whole),
-            )
-            call.launch(
-                CPU_HASH_I32 if narrow else CPU_HASH_I64,
-                1,
-                (slots_array, keys_array, links_array, INDICES, BAD_INDEX),
-                (indices_count, features_, segments_, slot_bits, slot_count),
-            )
+            call.choose("hashed",
+                    reach=max(largest_tensor, max(items_, features_, segments_) + 4096, slot_count))
+            slots = call.scratch_offsets(slot_count)
+            keys = call.scratch_offsets(indices_count)
+            links = call.scratch_offsets(indices_count)
+            call.launch(CPU_COPY, 0 if call.in_place else ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT), (tasks, tasks_per_item, whole))
+            call.launch(CPU_HASH, 1, (slots, keys, links, INDICES, BAD_INDEX),
+                    (indices_count, features_, segments_, slot_bits, slot_count))
             worthwhile_tasks = ceil_div(16384, max(min(features_, 1) + 4, 1))
             tasks_per_item2 = max(ceil_div(indices_count, 256), worthwhile_tasks)
-            call.launch(
-                CPU_APPLY_I32 if narrow else CPU_APPLY_I64,
-                ceil_div(indices_count, tasks_per_item2),
-                (UPDATES, keys_array, links_array, OUT),
-                (features_, indices_count, tasks_per_item2),
-            )
+            call.launch(CPU_APPLY, ceil_div(indices_count, tasks_per_item2),
+                    (UPDATES, keys, links, OUT), (indices_count, tasks_per_item2))
             return
 
         table_pitch = ceil_div(segments_ * columns, 64) * 64
         most_parts = max(items_ // max(segments_, 1) // 8, 1)
         # Many updates share few destinations, so each part of them fills its own table.
-        if (
-            segments_ > 0 and items_ >= max(segments_ * 8, 512) and ceil_div(features_, 256) < 64
-                    and table_pitch * 8 <= 2097152 and not (segments_ > 256 and most_parts < 16)
-        ):
+        if (segments_ > 0 and items_ >= max(segments_ * 8, 512) and ceil_div(features_, 256) < 64
+                and table_pitch * 8 <= 2097152 and not (segments_ > 256 and most_parts < 16)):
             tiles = ceil_div(features_, columns)
-            parts = (
-                max(min(ceil_div(64, max(tiles, 1)), most_parts, items_ * columns * 2 // 16384), 1)
-            )
+            parts = max(min(ceil_div(64, max(tiles, 1)), most_parts,
+                    items_ * columns * 2 // 16384), 1)
             table_size = tiles * parts * table_pitch
-            reach2 = max(largest_tensor, max(items_, features_, segments_) + 4096, table_size)
-            narrow = reach2 <= narrow_limit
-            call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(table_size, 4)
-            hits_array = call.scratch(table_size, 4 if narrow else 8)
-            tasks2 = tiles * parts
+            call.choose("split",
+                    reach=max(largest_tensor, max(items_, features_, segments_) + 4096, table_size))
+            totals = call.scratch(table_size, 4)
+            hits = call.scratch_offsets(table_size)
+            tasks2 = parts * tiles
             worthwhile_tasks = ceil_div(16384, max(items_ // parts * columns * 2, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(items_, parts)
-            call.launch(
-                CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(tasks2, tasks_per_item2),
-                (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (columns, segments_, part_size, items_, table_pitch, tasks2, tasks_per_item2,
-                        tiles, features_),
-            )
+            call.launch(CPU_PARTIAL, ceil_div(tasks2, tasks_per_item2),
+                    (UPDATES, totals, hits, INDICES, BAD_INDEX),
+                    (columns, features_, segments_, part_size, items_, table_pitch, tasks2,
+                    tasks_per_item2, tiles))
             band_rows = 1024 // columns
             bands = ceil_div(segments_, band_rows)
-            tasks3 = tiles * bands
+            tasks3 = bands * tiles
             worthwhile_tasks2 = ceil_div(16384, max(min(segments_ * columns, 1024) * parts, 1))
             tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(tasks3, tasks_per_item3),
-                (totals_array, hits_array, DATA, OUT),
-                (band_rows, columns, segments_, features_, parts, table_pitch, tasks3,
-                        tasks_per_item3, tiles),
-            )
+            call.launch(CPU_MERGE, ceil_div(tasks3, tasks_per_item3), (totals, hits, DATA, OUT),
+                    (band_rows, columns, features_, segments_, parts, table_pitch, tasks3,
+                    tasks_per_item3, tiles))
             return
 
         # The axis fits a private tile.
         if segments_ * min(features_, 16) <= 21845:
-            narrow = reach <= narrow_limit
-            call.variant = "tiles_i32" if narrow else "tiles_i64"
+            call.choose("tiles",
+                    reach=max(largest_tensor, max(items_, features_, segments_) + 4096))
             most_columns = 21845 // max(segments_, 1) // 16 * 16
             columns2 = min(features_, max(most_columns, 16), 256)
             tiles = ceil_div(features_, columns2)
             worthwhile_tasks = ceil_div(16384, max((items_ + segments_) * columns2, 1))
             tasks_per_item2 = max(ceil_div(tiles, 256), worthwhile_tasks)
-            call.launch(
-                CPU_TILES_I32 if narrow else CPU_TILES_I64,
-                ceil_div(tiles, tasks_per_item2),
-                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (columns2, segments_, items_, tiles, tasks_per_item2, features_),
-            )
+            call.launch(CPU_TILES, ceil_div(tiles, tasks_per_item2),
+                    (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                    (columns2, features_, segments_, items_, tiles, tasks_per_item2))
             return
 
         tiles = ceil_div(features_, columns)
         # The columns make few tasks, so the updates are sorted into bins of rows.
         if (tiles < 32 and indices_count >= 65536) or segments_ // 16 > items_:
-            wanted_bins = (
-                max(min(ceil_div(128, max(tiles, 1)), (items_ + segments_) * columns // 32768), 1)
-            )
-            row_bits = (
-                min(ceil_log2(ceil_div(segments_, wanted_bins)),
-                        ceil_log2(32768 // columns + 1) - 1)
-            )
+            wanted_bins = max(min(ceil_div(128, max(tiles, 1)),
+                    (items_ + segments_) * columns // 32768), 1)
+            row_bits = min(ceil_log2(ceil_div(segments_, wanted_bins)),
+                    ceil_log2(32768 // columns + 1) - 1)
             bin_rows = power_of_two(row_bits)
             bins = ceil_div(segments_, bin_rows)
             part_size = min(max(bins * 32, 4096), items_)
             parts = ceil_div(items_, part_size)
             starts_pitch = ceil_div(bins + 1, 16) * 16
             start_count = parts * starts_pitch
-            reach2 = (
-                max(largest_tensor, max(items_, features_, segments_, bin_rows, items_) + 4096,
-                        start_count, items_)
-            )
-            narrow = reach2 <= narrow_limit
-            call.variant = "binned_i32" if narrow else "binned_i64"
-            starts_array = call.scratch(start_count, 4 if narrow else 8)
-            places_array = call.scratch(items_, 4 if narrow else 8)
-            listed_positions_array = call.scratch(items_, 4 if narrow else 8)
+            call.choose("binned",
+                    reach=max(largest_tensor, max(items_, features_, segments_, bin_rows) + 4096,
+                    start_count))
+            starts = call.scratch_offsets(start_count)
+            places = call.scratch_offsets(items_)
+            listed_positions = call.scratch_offsets(items_)
             worthwhile_tasks = ceil_div(16384, max(part_size * 16, 1))
             tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
-            call.launch(
-                CPU_LIST_I32 if narrow else CPU_LIST_I64,
-                ceil_div(parts, tasks_per_item2),
-                (starts_array, places_array, listed_positions_array, INDICES, BAD_INDEX),
-                (bins, segments_, part_size, items_, row_bits, starts_pitch, parts,
-                        tasks_per_item2),
-            )
+            call.launch(CPU_LIST, ceil_div(parts, tasks_per_item2),
+                    (starts, places, listed_positions, INDICES, BAD_INDEX),
+                    (bins, segments_, part_size, items_, row_bits, starts_pitch, parts,
+                    tasks_per_item2))
             tasks2 = tiles * bins
-            worthwhile_tasks2 = (
-                ceil_div(16384, max(items_ // max(bins, 1) * (columns + 8)
-                        + min(bin_rows, segments_) * columns, 1))
-            )
+            worthwhile_tasks2 = ceil_div(16384,
+                    max(items_ // max(bins, 1) * (columns + 8)
+                    + min(bin_rows, segments_) * columns, 1))
             tasks_per_item3 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_BINS_I32 if narrow else CPU_BINS_I64,
-                ceil_div(tasks2, tasks_per_item3),
-                (UPDATES, starts_array, places_array, listed_positions_array, DATA, OUT),
-                (bin_rows, bins, columns, segments_, parts, starts_pitch, tasks2, tasks_per_item3,
-                        features_),
-            )
+            call.launch(CPU_BINS, ceil_div(tasks2, tasks_per_item3),
+                    (UPDATES, starts, places, listed_positions, DATA, OUT),
+                    (bin_rows, bins, columns, features_, segments_, parts, starts_pitch, tasks2,
+                    tasks_per_item3))
             return
 
         # Any size: each work-item owns a range of columns.
-        reach2 = max(largest_tensor, max(items_, features_, segments_) + 4096, whole)
-        narrow = reach2 <= narrow_limit
-        call.variant = "ranges_i32" if narrow else "ranges_i64"
-        totals_array = call.scratch(whole, 4)
-        hits_array = call.scratch(whole, 4 if narrow else 8)
+        call.choose("ranges", reach=max(largest_tensor, max(items_, features_, segments_) + 4096))
+        totals = call.scratch(whole, 4)
+        hits = call.scratch_offsets(whole)
         worthwhile_tasks = ceil_div(16384, max((items_ + segments_) * columns, 1))
         tasks_per_item2 = max(ceil_div(tiles, 256), worthwhile_tasks)
-        call.launch(
-            CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tiles, tasks_per_item2),
-            (UPDATES, totals_array, hits_array, DATA, OUT, INDICES, BAD_INDEX),
-            (columns, features_, segments_, items_, tiles, tasks_per_item2),
-        )
+        call.launch(CPU_RANGES, ceil_div(tiles, tasks_per_item2),
+                (UPDATES, totals, hits, DATA, OUT, INDICES, BAD_INDEX),
+                (columns, features_, segments_, items_, tiles, tasks_per_item2))
         return
 
     if call.schedule == "fallback":
         # The output is the data.
         if items_ * features_ == 0:
-            reach2 = max(largest_tensor, whole + 256)
-            narrow = reach2 <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            call.launch(
-                FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
-                0 if in_place else ceil_div(whole, 256),
-                (DATA, OUT),
-                (whole,),
-            )
+            call.choose("no_updates", reach=max(largest_tensor, whole + 256))
+            call.launch(FALLBACK_COPY, 0 if call.in_place else ceil_div(whole, 256), (DATA, OUT),
+                    (whole,))
             return
 
         # Updates may land in any order.
-        reach2 = max(largest_tensor, whole + 256, indices_count + 128, whole + 256, whole)
-        narrow = reach2 <= narrow_limit
-        call.variant = "atomic_i32" if narrow else "atomic_i64"
-        totals_array = call.scratch(whole, 4)
-        hits_array = call.scratch(whole, 4 if narrow else 8)
-        call.launch(
-            FALLBACK_SEED_I32 if narrow else FALLBACK_SEED_I64,
-            ceil_div(whole, 256),
-            (totals_array, hits_array),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                FALLBACK_ATOMIC_I32,
-                ceil_div(indices_count, 128),
-                (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (indices_count, segments_, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ATOMIC_I64,
-                ceil_div(indices_count, 128),
-                (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (indices_count, features_, segments_),
-            )
-        if narrow:
-            call.launch(
-                FALLBACK_FINISH_I32,
-                ceil_div(whole, 256),
-                (totals_array, hits_array, DATA, OUT),
-                (whole, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                FALLBACK_FINISH_I64,
-                ceil_div(whole, 256),
-                (totals_array, hits_array, DATA, OUT),
-                (whole, features_),
-            )
+        call.choose("atomic", reach=max(largest_tensor, whole + 256, indices_count + 128))
+        totals = call.scratch(whole, 4)
+        hits = call.scratch_offsets(whole)
+        call.launch(FALLBACK_SEED, ceil_div(whole, 256), (totals, hits), (whole,))
+        call.launch(FALLBACK_ATOMIC, ceil_div(indices_count, 128),
+                (UPDATES, totals, hits, INDICES, BAD_INDEX),
+                (indices_count, segments_, *as_divisor(features_)))
+        call.launch(FALLBACK_FINISH, ceil_div(whole, 256), (totals, hits, DATA, OUT), (whole,))
         return
 
     # The output is the data.
     if items_ * features_ == 0:
-        reach2 = max(largest_tensor, whole + 2048)
-        narrow = reach2 <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         return
 
     # There are few updates, so each looks at all others.
     if items_ <= 64 and segments_ // 16 > items_:
-        reach2 = max(largest_tensor, whole + 2048, indices_count + 256)
-        narrow = reach2 <= narrow_limit
-        call.variant = "few_i32" if narrow else "few_i64"
-        call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                GPU_FEW_I32,
-                ceil_div(indices_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (indices_count, segments_, items_, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                GPU_FEW_I64,
-                ceil_div(indices_count, 256),
-                (UPDATES, OUT, INDICES, BAD_INDEX),
-                (indices_count, segments_, items_, features_),
-            )
+        call.choose("few", reach=max(largest_tensor, whole + 2048, indices_count + 256))
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_FEW, ceil_div(indices_count, 256), (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, segments_, items_, *as_divisor(features_)))
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
@@ -388,208 +237,73 @@ def plan(call):
         run_size = max(min(power_of_two(ceil_log2(indices_count // 131072)), 128), 8)
         runs = ceil_div(indices_count, run_size)
         tiles = ceil_div(indices_count, 1024)
-        reach2 = (
-            max(largest_tensor, whole + 2048, indices_count + 256, indices_count + 1024,
-                    runs + 256, indices_count * 2, tiles * 256, runs, 256)
-        )
-        narrow = reach2 <= narrow_limit
-        call.variant = "sorted_i32" if narrow else "sorted_i64"
-        keys_array = call.scratch(indices_count * 2, 4 if narrow else 8)
-        order_array = call.scratch(indices_count * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        earlier_counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
-        sums_array = call.scratch(256, 4 if narrow else 8)
-        heads_array = call.scratch(runs, 4)
-        tails_array = call.scratch(runs, 4)
-        call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
-            (DATA, OUT),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                GPU_LABEL_I32,
-                ceil_div(indices_count, 256),
-                (keys_array, order_array, INDICES, BAD_INDEX),
-                (whole, indices_count, segments_, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                GPU_LABEL_I64,
-                ceil_div(indices_count, 256),
-                (keys_array, order_array, INDICES, BAD_INDEX),
-                (whole, indices_count, features_, segments_),
-            )
-        call.launch(
-            GPU_SORT_RANK_I32 if narrow else GPU_SORT_RANK_I64,
-            ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
-            (keys_array, order_array),
-            (indices_count,),
-        )
+        call.choose("sorted",
+                reach=max(largest_tensor, whole + 2048, indices_count + 1024, runs + 256,
+                indices_count * 2, tiles * 256))
+        keys = call.scratch_offsets(indices_count * 2)
+        order = call.scratch_offsets(indices_count * 2)
+        counts = call.scratch_offsets(tiles * 256)
+        earlier_counts = call.scratch_offsets(tiles * 256)
+        sums = call.scratch_offsets(256)
+        heads = call.scratch(runs, 4)
+        tails = call.scratch(runs, 4)
+        call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
+        call.launch(GPU_LABEL, ceil_div(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
+                (whole, indices_count, segments_, *as_divisor(features_)))
+        call.launch(GPU_SORT_RANK, ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
+                (keys, order), (indices_count,))
         passes = 0 if indices_count <= 2048 else ceil_div(ceil_log2(whole + 1), 8)
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * indices_count
-            call.launch(
-                GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
-                tiles,
-                (keys_array, counts_array),
-                (indices_count, shift, source),
-            )
+            call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source))
             stretch = ceil_div(tiles, 32)
-            call.launch(
-                GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-                0 if tiles <= 32 else 32,
-                (counts_array, earlier_counts_array, sums_array),
-                (stretch, tiles),
-            )
+            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
+                    (stretch, tiles))
             unscanned_tiles = tiles if tiles <= 32 else 0
-            call.launch(
-                GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
-                tiles,
-                (counts_array, earlier_counts_array, sums_array, keys_array, order_array),
-                (indices_count, shift, source, unscanned_tiles),
-            )
+            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
+                    (indices_count, shift, source, unscanned_tiles))
         sorted_start = (1 if indices_count <= 2048 else passes % 2) * indices_count
-        if narrow:
-            call.launch(
-                GPU_RUNS_I32,
-                ceil_div(runs, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (whole, indices_count, runs, run_size, sorted_start, features_,
-                        *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                GPU_RUNS_I64,
-                ceil_div(runs, 256),
-                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
-                (whole, indices_count, features_, runs, run_size, sorted_start),
-            )
-        if narrow:
-            call.launch(
-                GPU_JOIN_I32,
-                0 if runs == 1 else ceil_div(runs, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (whole, indices_count, runs, run_size, sorted_start, features_,
-                        *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                GPU_JOIN_I64,
-                0 if runs == 1 else ceil_div(runs, 256),
-                (keys_array, heads_array, tails_array, OUT),
-                (whole, indices_count, features_, runs, run_size, sorted_start),
-            )
+        call.launch(GPU_RUNS, ceil_div(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
+                (whole, indices_count, runs, run_size, sorted_start))
+        call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(runs, 256), (keys, heads, tails, OUT),
+                (whole, indices_count, runs, run_size, sorted_start))
         return
 
     tiles = ceil_div(features_, 8)
     slab_picks = items_ * 8
     # A group can hold the whole axis, so no global atomic is needed.
-    if (
-        segments_ > 0 and segments_ <= 341 and tiles >= 128 and slab_picks >= 256
-                and segments_ <= items_ * 8
-    ):
-        reach2 = max(largest_tensor, max(slab_picks, features_, 1) + 4778)
-        narrow = reach2 <= narrow_limit
-        call.variant = "slab_i32" if narrow else "slab_i64"
+    if (segments_ > 0 and segments_ <= 341 and tiles >= 128 and slab_picks >= 256
+            and segments_ <= items_ * 8):
+        call.choose("slab", reach=max(largest_tensor, max(slab_picks, features_, 1) + 4778))
         slab_cells = segments_ * 8
-        call.launch(
-            GPU_SLAB_I32 if narrow else GPU_SLAB_I64,
-            tiles,
-            (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-            (segments_, slab_cells, slab_picks, features_),
-        )
+        call.launch(GPU_SLAB, tiles, (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (features_, segments_, slab_cells, slab_picks))
         return
 
     # Many updates contend for a table that a group can hold.
     if segments_ > 0 and whole <= 1365 and items_ >= segments_ * 32:
         group_updates = max(whole * 16, 1024)
-        groups = max(min(indices_count // group_updates, units * 8), 1)
-        reach2 = (
-            max(largest_tensor, whole + 2048, indices_count + groups * 1024, whole + 2048, whole)
-        )
-        narrow = reach2 <= narrow_limit
-        call.variant = "privatized_i32" if narrow else "privatized_i64"
-        totals_array = call.scratch(whole, 4)
-        hits_array = call.scratch(whole, 4 if narrow else 8)
-        call.launch(
-            GPU_SEED_I32 if narrow else GPU_SEED_I64,
-            ceil_div(whole, 2048),
-            (totals_array, hits_array),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                GPU_PRIVATIZED_I32,
-                groups,
-                (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (whole, indices_count, groups, segments_, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                GPU_PRIVATIZED_I64,
-                groups,
-                (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (whole, indices_count, groups, features_, segments_),
-            )
-        if narrow:
-            call.launch(
-                GPU_FINISH_I32,
-                ceil_div(whole, 2048),
-                (totals_array, hits_array, DATA, OUT),
-                (whole, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                GPU_FINISH_I64,
-                ceil_div(whole, 2048),
-                (totals_array, hits_array, DATA, OUT),
-                (whole, features_),
-            )
+        groups = max(min(indices_count // group_updates, call.units * 8), 1)
+        call.choose("privatized",
+                reach=max(largest_tensor, whole + 2048, indices_count + groups * 1024))
+        totals = call.scratch(whole, 4)
+        hits = call.scratch_offsets(whole)
+        call.launch(GPU_SEED, ceil_div(whole, 2048), (totals, hits), (whole,))
+        call.launch(GPU_PRIVATIZED, groups, (UPDATES, totals, hits, INDICES, BAD_INDEX),
+                (whole, indices_count, groups, segments_, *as_divisor(features_)))
+        call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, hits, DATA, OUT), (whole,))
         return
 
     # Updates may land in any order.
-    reach2 = max(largest_tensor, whole + 2048, indices_count + 1024, whole + 2048, whole)
-    narrow = reach2 <= narrow_limit
-    call.variant = "atomic_i32" if narrow else "atomic_i64"
-    totals_array = call.scratch(whole, 4)
-    hits_array = call.scratch(whole, 4 if narrow else 8)
-    call.launch(
-        GPU_SEED_I32 if narrow else GPU_SEED_I64,
-        ceil_div(whole, 2048),
-        (totals_array, hits_array),
-        (whole,),
-    )
-    if narrow:
-        call.launch(
-            GPU_ATOMIC_I32,
-            ceil_div(indices_count, 1024),
-            (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-            (indices_count, segments_, features_, *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            GPU_ATOMIC_I64,
-            ceil_div(indices_count, 1024),
-            (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-            (indices_count, features_, segments_),
-        )
-    if narrow:
-        call.launch(
-            GPU_FINISH_I32,
-            ceil_div(whole, 2048),
-            (totals_array, hits_array, DATA, OUT),
-            (whole, features_, *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            GPU_FINISH_I64,
-            ceil_div(whole, 2048),
-            (totals_array, hits_array, DATA, OUT),
-            (whole, features_),
-        )
+    call.choose("atomic", reach=max(largest_tensor, whole + 2048, indices_count + 1024))
+    totals = call.scratch(whole, 4)
+    hits = call.scratch_offsets(whole)
+    call.launch(GPU_SEED, ceil_div(whole, 2048), (totals, hits), (whole,))
+    call.launch(GPU_ATOMIC, ceil_div(indices_count, 1024),
+            (UPDATES, totals, hits, INDICES, BAD_INDEX),
+            (indices_count, segments_, *as_divisor(features_)))
+    call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, hits, DATA, OUT), (whole,))
 
 
 def load(queue, schedule=None, source=None):

@@ -11,6 +11,19 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -28,6 +41,9 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
+#ifndef READ_BEFORE
+#define READ_BEFORE
+
 static inline void fetch(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
@@ -35,62 +51,56 @@ static inline void fetch(__global const void *start, const size_t bytes)
     }
 }
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void stream_copy_b2_private(__global ushort *restrict to,
+        const ushort *restrict from, const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
-        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n + 16), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b2(__global ushort *restrict to,
-        __private const ushort *restrict from, const size_t count)
+static inline void copy_b2_private(__global ushort *restrict to, const ushort *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
+#endif  // READ_BEFORE
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
 {
     if (LIKELY((ulong)index < (ulong)length)) {
         return index;
     }
     const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
 }
 
 // Packs some columns of every row into a tile that stays in cache, and gathers from that.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_b2_cpu_tiles_i32(
+void AT_WIDTH(take_along_b2_cpu_tiles)(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int chunk_size, const int chunks, const int columns, const int data_axis_stride,
-    const int data_outer_stride, const int indices_outer_stride, const int indices_positions_stride,
-    const int length, const int positions, const int streaming, const int tasks,
-    const int tasks_per_item, const int tiles)
+    const index_t chunk_size, const index_t chunks, const index_t columns,
+    const index_t data_axis_stride, const index_t data_outer_stride,
+    const index_t indices_outer_stride, const index_t inner, const index_t length,
+    const index_t positions, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item, const index_t tiles)
 {
     data += data_start;
     out += out_start;
@@ -98,38 +108,37 @@ void take_along_b2_cpu_tiles_i32(
     bad_index += bad_index_start;
 
     ushort packed[131072];  // every row of the tile's columns
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int chunk_flat = task / tiles;
-        const int tile = task - chunk_flat * tiles;
-        const int left = tile * columns;
-        const int width = min(indices_positions_stride - left, columns);
-        const int outer_at = chunk_flat / chunks;
-        const int data_base = outer_at * data_outer_stride + left;
-        for (int row = 0; row < length; ++row) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t chunk_flat = task / tiles;
+        const index_t outer_at = chunk_flat / chunks;
+        const index_t tile = task - chunk_flat * tiles;
+        const index_t left = tile * columns;
+        const index_t data_base = outer_at * data_outer_stride + left;
+        const index_t width = min(inner - left, columns);
+        for (index_t row = 0; row < length; ++row) {
             if (row + 4 < length) {
                 fetch(&data[data_base + (row + 4) * data_axis_stride], width * 2);
             }
-            for (int n = 0; n < width; ++n) {
+            for (index_t n = 0; n < width; ++n) {
                 packed[row * columns + n] = data[data_base + row * data_axis_stride + n];
             }
         }
-        const int chunk = chunk_flat - outer_at * chunks;
-        const int begin = chunk * chunk_size;
-        const int size = min(positions - begin, chunk_size);
-        const int out_base = outer_at * indices_outer_stride + left;
-        const int indices_base = outer_at * indices_outer_stride + left;
-        for (int position = begin; position < begin + size; ++position) {
+        const index_t chunk = chunk_flat - outer_at * chunks;
+        const index_t begin = chunk * chunk_size;
+        const index_t size = min(positions - begin, chunk_size);
+        const index_t indices_base = outer_at * indices_outer_stride + left;
+        const index_t out_base = outer_at * indices_outer_stride + left;
+        for (index_t position = begin; position < begin + size; ++position) {
             if (position + 4 < begin + size) {
-                fetch(&indices[indices_base + (position + 4) * indices_positions_stride],
-                        width * 8);
+                fetch(&indices[indices_base + (position + 4) * inner], width * 8);
             }
             ushort staged[256];
             #pragma unroll 4
-            for (int n = 0; n < width; ++n) {
-                const int row = resolve_i64_i32(indices[indices_base
-                        + position * indices_positions_stride + n], length);
+            for (index_t n = 0; n < width; ++n) {
+                const index_t row = resolve_i64(indices[indices_base + position * inner + n],
+                        length);
                 if (row >= 0) {
                     staged[n] = packed[row * columns + n];
                 } else {
@@ -138,79 +147,9 @@ void take_along_b2_cpu_tiles_i32(
                 }
             }
             if (streaming) {
-                stream_private_b2(&out[out_base + position * indices_positions_stride], staged,
-                        width);
+                stream_copy_b2_private(&out[out_base + position * inner], staged, width);
             } else {
-                copy_private_b2(&out[out_base + position * indices_positions_stride], staged,
-                        width);
-            }
-        }
-    }
-}
-
-// Packs some columns of every row into a tile that stays in cache, and gathers from that.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_b2_cpu_tiles_i64(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long chunk_size, const long chunks, const long columns, const long data_axis_stride,
-    const long data_outer_stride, const long indices_outer_stride,
-    const long indices_positions_stride, const long length, const long positions,
-    const long streaming, const long tasks, const long tasks_per_item, const long tiles)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    ushort packed[131072];  // every row of the tile's columns
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long chunk_flat = task / tiles;
-        const long tile = task - chunk_flat * tiles;
-        const long left = tile * columns;
-        const long width = min(indices_positions_stride - left, columns);
-        const long outer_at = chunk_flat / chunks;
-        const long data_base = outer_at * data_outer_stride + left;
-        for (long row = 0; row < length; ++row) {
-            if (row + 4 < length) {
-                fetch(&data[data_base + (row + 4) * data_axis_stride], width * 2);
-            }
-            for (long n = 0; n < width; ++n) {
-                packed[row * columns + n] = data[data_base + row * data_axis_stride + n];
-            }
-        }
-        const long chunk = chunk_flat - outer_at * chunks;
-        const long begin = chunk * chunk_size;
-        const long size = min(positions - begin, chunk_size);
-        const long out_base = outer_at * indices_outer_stride + left;
-        const long indices_base = outer_at * indices_outer_stride + left;
-        for (long position = begin; position < begin + size; ++position) {
-            if (position + 4 < begin + size) {
-                fetch(&indices[indices_base + (position + 4) * indices_positions_stride],
-                        width * 8);
-            }
-            ushort staged[256];
-            #pragma unroll 4
-            for (long n = 0; n < width; ++n) {
-                const long row = resolve_i64_i64(indices[indices_base
-                        + position * indices_positions_stride + n], length);
-                if (row >= 0) {
-                    staged[n] = packed[row * columns + n];
-                } else {
-                    staged[n] = 0;
-                    *bad_index = 1;
-                }
-            }
-            if (streaming) {
-                stream_private_b2(&out[out_base + position * indices_positions_stride], staged,
-                        width);
-            } else {
-                copy_private_b2(&out[out_base + position * indices_positions_stride], staged,
-                        width);
+                copy_b2_private(&out[out_base + position * inner], staged, width);
             }
         }
     }
@@ -218,64 +157,30 @@ void take_along_b2_cpu_tiles_i64(
 
 // Gathers each column straight from the data.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_b2_cpu_columns_i32(
+void AT_WIDTH(take_along_b2_cpu_columns)(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int data_axis_stride, const int data_outer_stride, const int inner, const int length,
-    const int positions, const int tasks, const int tasks_per_item)
+    const index_t data_axis_stride, const index_t data_outer_stride, const index_t inner,
+    const index_t length, const index_t positions, const index_t tasks,
+    const index_t tasks_per_item)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int outer_at = task / positions;
-        const int data_base = outer_at * data_outer_stride;
-        const int out_base = task * inner;
-        const int indices_base = task * inner;
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t indices_base = task * inner;
+        const index_t out_base = task * inner;
+        const index_t outer_at = task / positions;
+        const index_t data_base = outer_at * data_outer_stride;
         #pragma unroll 4
-        for (int n = 0; n < inner; ++n) {
-            const int row = resolve_i64_i32(indices[indices_base + n], length);
-            if (row >= 0) {
-                out[out_base + n] = data[data_base + row * data_axis_stride + n];
-            } else {
-                out[out_base + n] = 0;
-                *bad_index = 1;
-            }
-        }
-    }
-}
-
-// Gathers each column straight from the data.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_b2_cpu_columns_i64(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long data_axis_stride, const long data_outer_stride, const long inner, const long length,
-    const long positions, const long tasks, const long tasks_per_item)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long outer_at = task / positions;
-        const long data_base = outer_at * data_outer_stride;
-        const long out_base = task * inner;
-        const long indices_base = task * inner;
-        #pragma unroll 4
-        for (long n = 0; n < inner; ++n) {
-            const long row = resolve_i64_i64(indices[indices_base + n], length);
+        for (index_t n = 0; n < inner; ++n) {
+            const index_t row = resolve_i64(indices[indices_base + n], length);
             if (row >= 0) {
                 out[out_base + n] = data[data_base + row * data_axis_stride + n];
             } else {
@@ -288,38 +193,92 @@ void take_along_b2_cpu_columns_i64(
 
 #else  // SCHEDULE_CPU
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
 {
     const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(take_along_b2_gpu_elements)(
+    __global const ushort *restrict data, const ulong data_start,
+    __global ushort *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t data_axis_stride, const index_t data_outer_stride,
+    const index_t length, const index_t inner, const index_t inner_magic, const index_t positions,
+    const index_t positions_magic)
+{
+    data += data_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    index_t rows[8];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        rows[n] = resolve_i64(indices[i], length);
+        bad |= rows[n] < 0;
+    }
+    ushort values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        const index_t position_flat = divide_by(i, inner, inner_magic);
+        const index_t outer_at = divide_by(position_flat, positions, positions_magic);
+        const index_t column = i - position_flat * inner;
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride] : 0;
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < count) {
+            out[i] = values[n];
+        }
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
 }
 
 #ifndef SCHEDULE_FALLBACK
 
-// Copies a slab of the data into local memory, and gathers from there.
+// Copies a slab of the data into the group's own memory, and gathers from there.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_b2_gpu_slab_i32(
+void AT_WIDTH(take_along_b2_gpu_slab)(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int data_axis_stride, const int data_outer_stride, const int indices_outer_stride,
-    const int indices_positions_stride, const int length, const int slab_cells,
-    const int slab_picks, const int tiles, const int tiles_magic, const int tiles_shift)
+    const index_t data_axis_stride, const index_t data_outer_stride,
+    const index_t indices_outer_stride, const index_t inner, const index_t length,
+    const index_t slab_cells, const index_t slab_picks, const index_t tiles,
+    const index_t tiles_magic)
 {
     data += data_start;
     out += out_start;
@@ -327,25 +286,24 @@ void take_along_b2_gpu_slab_i32(
     bad_index += bad_index_start;
 
     __local ushort slab[16384];
-    const int task = get_group_id(0);
-    const int stack = divide(task, tiles_magic, tiles_shift);
-    const int tile = task - stack * tiles;
-    for (int done = 0; done < slab_cells; done += 2048) {
-        const int first = done + get_local_id(0);
+    const index_t task = (index_t)get_group_id(0);
+    const index_t stack = divide_by(task, tiles, tiles_magic);
+    const index_t tile = task - stack * tiles;
+    for (index_t done = 0; done < slab_cells; done += 2048) {
+        const index_t first = done + get_local_id(0);
         ushort values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 16;
-            const int own_column = tile * 16 + column;
-            const bool exists = i < slab_cells && own_column < indices_positions_stride;
-            const int step = i / 16;
-            values[n] = exists ? data[stack * data_outer_stride + step * data_axis_stride
-                    + own_column] : 0;
+            const index_t i = first + n * 256;
+            const index_t row = i / 16;
+            const index_t own_column = tile * 16 + i % 16;
+            const bool exists = i < slab_cells && own_column < inner;
+            values[n] = exists ? data[stack * data_outer_stride + own_column
+                    + row * data_axis_stride] : 0;
         }
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
+            const index_t i = first + n * 256;
             if (i < slab_cells) {
                 slab[i] = values[n];
             }
@@ -354,297 +312,31 @@ void take_along_b2_gpu_slab_i32(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     bool bad = false;
-    for (int done = 0; done < slab_picks; done += 2048) {
-        const int first = done + get_local_id(0);
+    for (index_t done = 0; done < slab_picks; done += 2048) {
+        const index_t first = done + get_local_id(0);
         long picked[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int column = i % 16;
-            const int own_column = tile * 16 + column;
-            const bool exists = i < slab_picks && own_column < indices_positions_stride;
-            const int step = i / 16;
-            picked[n] = exists ? indices[stack * indices_outer_stride
-                    + step * indices_positions_stride + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int i = first + n * 256;
-            const int row = resolve_i64_i32(picked[n], length);
-            bad |= row < 0;
-            const int column = i % 16;
-            const int own_column = tile * 16 + column;
-            const bool exists = i < slab_picks && own_column < indices_positions_stride;
-            if (exists) {
-                const int step = i / 16;
-                out[stack * indices_outer_stride + step * indices_positions_stride + own_column] =
-                        row < 0 ? 0 : slab[column + row * 16];
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Copies a slab of the data into local memory, and gathers from there.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_b2_gpu_slab_i64(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long data_axis_stride, const long data_outer_stride, const long indices_outer_stride,
-    const long indices_positions_stride, const long length, const long slab_cells,
-    const long slab_picks, const long tiles)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    __local ushort slab[16384];
-    const long task = get_group_id(0);
-    const long stack = task / tiles;
-    const long tile = task - stack * tiles;
-    for (long done = 0; done < slab_cells; done += 2048) {
-        const long first = done + get_local_id(0);
-        ushort values[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long column = i % 16;
-            const long own_column = tile * 16 + column;
-            const bool exists = i < slab_cells && own_column < indices_positions_stride;
-            const long step = i / 16;
-            values[n] = exists ? data[stack * data_outer_stride + step * data_axis_stride
+            const index_t i = first + n * 256;
+            const index_t position = i / 16;
+            const index_t own_column = tile * 16 + i % 16;
+            const bool exists = i < slab_picks && own_column < inner;
+            picked[n] = exists ? indices[stack * indices_outer_stride + position * inner
                     + own_column] : 0;
         }
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            if (i < slab_cells) {
-                slab[i] = values[n];
-            }
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    bool bad = false;
-    for (long done = 0; done < slab_picks; done += 2048) {
-        const long first = done + get_local_id(0);
-        long picked[8];
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long column = i % 16;
-            const long own_column = tile * 16 + column;
-            const bool exists = i < slab_picks && own_column < indices_positions_stride;
-            const long step = i / 16;
-            picked[n] = exists ? indices[stack * indices_outer_stride
-                    + step * indices_positions_stride + own_column] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const long i = first + n * 256;
-            const long row = resolve_i64_i64(picked[n], length);
+            const index_t i = first + n * 256;
+            const index_t position = i / 16;
+            const index_t own_column = tile * 16 + i % 16;
+            const bool exists = i < slab_picks && own_column < inner;
+            const index_t top_cell = i % 16;
+            const index_t row = resolve_i64(picked[n], length);
             bad |= row < 0;
-            const long column = i % 16;
-            const long own_column = tile * 16 + column;
-            const bool exists = i < slab_picks && own_column < indices_positions_stride;
             if (exists) {
-                const long step = i / 16;
-                out[stack * indices_outer_stride + step * indices_positions_stride + own_column] =
-                        row < 0 ? 0 : slab[column + row * 16];
+                out[stack * indices_outer_stride + position * inner + own_column] = row < 0
+                        ? 0 : slab[top_cell + row * 16];
             }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_b2_gpu_elements_i32(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int data_axis_stride, const int data_outer_stride, const int length,
-    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    int rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int column = i - position_flat * inner;
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        values[n] = rows[n] >= 0
-                ? data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_b2_gpu_elements_i64(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long data_axis_stride, const long data_outer_stride, const long inner,
-    const long length, const long positions)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long position_flat = i / inner;
-        const long column = i - position_flat * inner;
-        const long outer_at = position_flat / positions;
-        values[n] = rows[n] >= 0
-                ? data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void take_along_b2_fallback_elements_i32(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int data_axis_stride, const int data_outer_stride, const int length,
-    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    int rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int column = i - position_flat * inner;
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        values[n] = rows[n] >= 0
-                ? data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void take_along_b2_fallback_elements_i64(
-    __global const ushort *restrict data, const ulong data_start,
-    __global ushort *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long data_axis_stride, const long data_outer_stride, const long inner,
-    const long length, const long positions)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    ushort values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long position_flat = i / inner;
-        const long column = i - position_flat * inner;
-        const long outer_at = position_flat / positions;
-        values[n] = rows[n] >= 0
-                ? data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            out[i] = values[n];
         }
     }
     if (bad) {

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "b4", 3},
@@ -15,138 +15,79 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "b4", 3},
 };
 
-enum {
-    CPU_TILES_I32,
-    CPU_TILES_I64,
-    CPU_COLUMNS_I32,
-    CPU_COLUMNS_I64,
-    GPU_SLAB_I32,
-    GPU_SLAB_I64,
-    GPU_ELEMENTS_I32,
-    GPU_ELEMENTS_I64,
-    FALLBACK_ELEMENTS_I32,
-    FALLBACK_ELEMENTS_I64,
-};
+enum { CPU_TILES, CPU_COLUMNS, GPU_SLAB, GPU_ELEMENTS, FALLBACK_ELEMENTS };
 
 static const opsmith_function function_table[] = {
-    {"take_along_b4_cpu_tiles_i32", 1, 32, NULL},
-    {"take_along_b4_cpu_tiles_i64", 1, 64, NULL},
-    {"take_along_b4_cpu_columns_i32", 1, 32, NULL},
-    {"take_along_b4_cpu_columns_i64", 1, 64, NULL},
-    {"take_along_b4_gpu_slab_i32", 256, 32, NULL},
-    {"take_along_b4_gpu_slab_i64", 256, 64, NULL},
-    {"take_along_b4_gpu_elements_i32", 256, 32, NULL},
-    {"take_along_b4_gpu_elements_i64", 256, 64, NULL},
-    {"take_along_b4_fallback_elements_i32", 32, 32, NULL},
-    {"take_along_b4_fallback_elements_i64", 32, 64, NULL},
+    TWINS(CPU_TILES, "take_along_b4_cpu_tiles", CPU, 1),
+    TWINS(CPU_COLUMNS, "take_along_b4_cpu_columns", CPU, 1),
+    TWINS(GPU_SLAB, "take_along_b4_gpu_slab", GPU, 256),
+    TWINS(GPU_ELEMENTS, "take_along_b4_gpu_elements", GPU, 256),
+    TWINS(FALLBACK_ELEMENTS, "take_along_b4_gpu_elements", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[DATA].rank != 3) {
-        return opsmith_wrong_rank(call, DATA, 3);
-    }
-    const int64_t d0 = call->shapes[DATA].extents[0];
-    const int64_t d1 = call->shapes[DATA].extents[1];
-    const int64_t d2 = call->shapes[DATA].extents[2];
-    if (call->shapes[INDICES].rank != 3) {
-        return opsmith_wrong_rank(call, INDICES, 3);
-    }
-    const int64_t i0 = call->shapes[INDICES].extents[0];
-    const int64_t i1 = call->shapes[INDICES].extents[1];
-    const int64_t i2 = call->shapes[INDICES].extents[2];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (i0 > d0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices must not be larger than the data, but dim "
-                "0 is %" PRId64 " > %" PRId64, i0, d0);
-    }
-    if (i2 > d2) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices must not be larger than the data, but dim "
-                "2 is %" PRId64 " > %" PRId64, i2, d2);
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(3, i0, i1, i2);
+    REQUIRE_RANK(DATA, 3);
+    const int64_t d0 = EXTENT(DATA, 0), d1 = EXTENT(DATA, 1), d2 = EXTENT(DATA, 2);
+    REQUIRE_RANK(INDICES, 3);
+    const int64_t i0 = EXTENT(INDICES, 0), i1 = EXTENT(INDICES, 1), i2 = EXTENT(INDICES, 2);
+    REQUIRE(i0 <= d0, SHAPE,
+            "off the axis, indices must not be larger than the data, but dim "
+            "0 is %" PRId64 " > %" PRId64, i0, d0);
+    REQUIRE(i2 <= d2, SHAPE,
+            "off the axis, indices must not be larger than the data, but dim "
+            "2 is %" PRId64 " > %" PRId64, i2, d2);
+    call->shapes[OUT] = SHAPE(3, i0, i1, i2);
 
     const int64_t data_outer_stride = PRODUCT(d1, d2);
     const int64_t indices_outer_stride = PRODUCT(i1, i2);
     const int64_t data_count = PRODUCT(d0, d1, d2);
     const int64_t indices_count = PRODUCT(i0, i1, i2);
-    const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(i1, i2, d1), 4096));
+    const int64_t largest_tensor = MOST(data_count, indices_count);
+
+    /* There is nothing to write. */
+    if (PRODUCT(i0, i1, i2) == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
     if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (PRODUCT(i0, i1, i2) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* The rows are read often and fit a tile. */
         if (PRODUCT(d1, LEAST(i2, 16)) <= 65536 && d1 <= PRODUCT(i1, 8) && i2 >= 16) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "tiles_i32" : "tiles_i64";
+            CHOOSE("tiles", MOST(largest_tensor, SUM(MOST(i1, i2, d1), 4096)));
+            const int64_t chunk_size = MOST(PRODUCT(d1, 4), 4096);
+            const int64_t chunks = CEIL_DIV(i1, chunk_size);
             const int64_t most_columns = PRODUCT(DIV(DIV(65536, MOST(d1, 1)), 16), 16);
             const int64_t columns = LEAST(i2, MOST(most_columns, 16), 256);
             const int64_t tiles = CEIL_DIV(i2, columns);
-            const int64_t chunk_size = MOST(PRODUCT(d1, 4), 4096);
-            const int64_t chunks = CEIL_DIV(i1, chunk_size);
-            const int64_t tasks = PRODUCT(i0, tiles, chunks);
+            const int64_t tasks = PRODUCT(i0, chunks, tiles);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(i1, chunk_size), columns), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(i0, i1, i2, 4) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(i2, 4) >= 512;
-            opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(chunk_size, chunks, columns, d2, data_outer_stride,
-                    indices_outer_stride, i2, d1, i1, streaming, tasks, tasks_per_item, tiles));
+            LAUNCH(CPU_TILES, CEIL_DIV(tasks, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                    (chunk_size, chunks, columns, d2, data_outer_stride, indices_outer_stride, i2,
+                    d1, i1, streaming, tasks, tasks_per_item, tiles));
             return OPSMITH_OK;
         }
 
         /* A tile would not fit or not pay. */
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "columns_i32" : "columns_i64";
+        CHOOSE("columns", MOST(largest_tensor, SUM(MOST(i1, i2, d1), 4096)));
         const int64_t tasks = PRODUCT(i0, i1);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(i2, 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_COLUMNS_I32 : CPU_COLUMNS_I64,
-                CEIL_DIV(tasks, tasks_per_item),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(d2, data_outer_stride, i2, d1, i1, tasks, tasks_per_item));
+        LAUNCH(CPU_COLUMNS, CEIL_DIV(tasks, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                (d2, data_outer_stride, i2, d1, i1, tasks, tasks_per_item));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (PRODUCT(i0, i1, i2) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* One output for each index read. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(indices_count, 256));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "elements_i32" : "elements_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, d2, data_outer_stride, d1, i2, DIVISOR(i2),
-                    DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, d2, data_outer_stride, i2, d1, i1));
-        }
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (PRODUCT(i0, i1, i2) == 0) {
-        call->variant = "empty";
+        CHOOSE("elements", MOST(largest_tensor, SUM(indices_count, 256)));
+        LAUNCH(FALLBACK_ELEMENTS, CEIL_DIV(indices_count, 256), (DATA, OUT, INDICES, BAD_INDEX),
+                (indices_count, d2, data_outer_stride, d1, DIVISOR(i2), DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
@@ -155,38 +96,18 @@ static int plan(opsmith_call *call)
     const int64_t slab_picks = PRODUCT(i1, 8);
     /* The rows are read often, and fit a group's memory. */
     if (d1 > 0 && d1 <= 1024 && groups >= 128 && slab_picks >= 256 && d1 <= PRODUCT(i1, 2)) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(MOST(slab_picks, i0, i2), 10240));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "slab_i32" : "slab_i64";
+        CHOOSE("slab", MOST(largest_tensor, SUM(MOST(slab_picks, i0, i2), 10240)));
         const int64_t slab_cells = PRODUCT(d1, 8);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_SLAB_I32, groups,
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells,
-                    slab_picks, tiles, DIVISOR(tiles)));
-        } else {
-            opsmith_add_launch(call, GPU_SLAB_I64, groups,
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells,
-                    slab_picks, tiles));
-        }
+        LAUNCH(GPU_SLAB, groups, (DATA, OUT, INDICES, BAD_INDEX),
+                (d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells, slab_picks,
+                DIVISOR(tiles)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(indices_count, 2048));
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "elements_i32" : "elements_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(indices_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d2, data_outer_stride, d1, i2, DIVISOR(i2),
-                DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(indices_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d2, data_outer_stride, i2, d1, i1));
-    }
+    CHOOSE("elements", MOST(largest_tensor, SUM(indices_count, 2048)));
+    LAUNCH(GPU_ELEMENTS, CEIL_DIV(indices_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (indices_count, d2, data_outer_stride, d1, DIVISOR(i2), DIVISOR(i1)));
     return OPSMITH_OK;
 }
 
@@ -197,14 +118,12 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 10,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

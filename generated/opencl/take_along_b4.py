@@ -11,43 +11,32 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="take_along_b4",
     summary="gather_elements along axis 1",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("data", "b4", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "b4", 4),
-    ),
+    inputs=(Tensor("data", "b4", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "b4", 4),),
     extents={"d0": (0, 0), "d1": (0, 1), "d2": (0, 2), "i0": (1, 0), "i1": (1, 1), "i2": (1, 2)},
     checks_indices=True,
     group_size=256,
 )
 DATA, INDICES, OUT = range(3)
 
-CPU_TILES_I32 = Function("take_along_b4_cpu_tiles_i32", 1, 32)
-CPU_TILES_I64 = Function("take_along_b4_cpu_tiles_i64", 1, 64)
-CPU_COLUMNS_I32 = Function("take_along_b4_cpu_columns_i32", 1, 32)
-CPU_COLUMNS_I64 = Function("take_along_b4_cpu_columns_i64", 1, 64)
-GPU_SLAB_I32 = Function("take_along_b4_gpu_slab_i32", 256, 32)
-GPU_SLAB_I64 = Function("take_along_b4_gpu_slab_i64", 256, 64)
-GPU_ELEMENTS_I32 = Function("take_along_b4_gpu_elements_i32", 256, 32)
-GPU_ELEMENTS_I64 = Function("take_along_b4_gpu_elements_i64", 256, 64)
-FALLBACK_ELEMENTS_I32 = Function("take_along_b4_fallback_elements_i32", 32, 32)
-FALLBACK_ELEMENTS_I64 = Function("take_along_b4_fallback_elements_i64", 32, 64)
+CPU_TILES = twins("take_along_b4_cpu_tiles", group_size=1)
+CPU_COLUMNS = twins("take_along_b4_cpu_columns", group_size=1)
+GPU_SLAB = twins("take_along_b4_gpu_slab", group_size=256)
+GPU_ELEMENTS = twins("take_along_b4_gpu_elements", group_size=256)
+FALLBACK_ELEMENTS = twins("take_along_b4_gpu_elements", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2 = call.extents(DATA, rank=3)
     i0, i1, i2 = call.extents(INDICES, rank=3)
-    narrow_limit = call.narrow_limit
     if i0 > d0:
         raise ValueError(
             "off the axis, indices must not be larger than the data, but "
@@ -65,82 +54,48 @@ def plan(call):
     indices_outer_stride = i1 * i2
     data_count = d0 * d1 * d2
     indices_count = i0 * i1 * i2
-    largest_tensor = max(data_count, indices_count, indices_count)
-    reach = max(largest_tensor, max(i1, i2, d1) + 4096)
-
-    if call.schedule == "cpu":
-        # There is nothing to write.
-        if i0 * i1 * i2 == 0:
-            call.variant = "empty"
-            return
-
-        # The rows are read often and fit a tile.
-        if d1 * min(i2, 16) <= 65536 and d1 <= i1 * 8 and i2 >= 16:
-            narrow = reach <= narrow_limit
-            call.variant = "tiles_i32" if narrow else "tiles_i64"
-            most_columns = 65536 // max(d1, 1) // 16 * 16
-            columns = min(i2, max(most_columns, 16), 256)
-            tiles = ceil_div(i2, columns)
-            chunk_size = max(d1 * 4, 4096)
-            chunks = ceil_div(i1, chunk_size)
-            tasks = i0 * tiles * chunks
-            worthwhile_tasks = ceil_div(16384, max(min(i1, chunk_size) * columns, 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            is_large = i0 * i1 * i2 * 4 >= 8388608
-            streaming = is_large and i2 * 4 >= 512
-            call.launch(
-                CPU_TILES_I32 if narrow else CPU_TILES_I64,
-                ceil_div(tasks, tasks_per_item),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (chunk_size, chunks, columns, d2, data_outer_stride, indices_outer_stride, i2, d1,
-                        i1, streaming, tasks, tasks_per_item, tiles),
-            )
-            return
-
-        # A tile would not fit or not pay.
-        narrow = reach <= narrow_limit
-        call.variant = "columns_i32" if narrow else "columns_i64"
-        tasks = i0 * i1
-        worthwhile_tasks = ceil_div(16384, max(i2, 1))
-        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-        call.launch(
-            CPU_COLUMNS_I32 if narrow else CPU_COLUMNS_I64,
-            ceil_div(tasks, tasks_per_item),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (d2, data_outer_stride, i2, d1, i1, tasks, tasks_per_item),
-        )
-        return
-
-    if call.schedule == "fallback":
-        # There is nothing to write.
-        if i0 * i1 * i2 == 0:
-            call.variant = "empty"
-            return
-
-        # One output for each index read.
-        reach2 = max(largest_tensor, indices_count + 256)
-        narrow = reach2 <= narrow_limit
-        call.variant = "elements_i32" if narrow else "elements_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_ELEMENTS_I32,
-                ceil_div(indices_count, 256),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (indices_count, d2, data_outer_stride, d1, i2, *divisor_constants(i2),
-                        *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ELEMENTS_I64,
-                ceil_div(indices_count, 256),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (indices_count, d2, data_outer_stride, i2, d1, i1),
-            )
-        return
+    largest_tensor = max(data_count, indices_count)
 
     # There is nothing to write.
     if i0 * i1 * i2 == 0:
         call.variant = "empty"
+        return
+
+    if call.schedule == "cpu":
+        # The rows are read often and fit a tile.
+        if d1 * min(i2, 16) <= 65536 and d1 <= i1 * 8 and i2 >= 16:
+            call.choose("tiles", reach=max(largest_tensor, max(i1, i2, d1) + 4096))
+            chunk_size = max(d1 * 4, 4096)
+            chunks = ceil_div(i1, chunk_size)
+            most_columns = 65536 // max(d1, 1) // 16 * 16
+            columns = min(i2, max(most_columns, 16), 256)
+            tiles = ceil_div(i2, columns)
+            tasks = i0 * chunks * tiles
+            worthwhile_tasks = ceil_div(16384, max(min(i1, chunk_size) * columns, 1))
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            is_large = i0 * i1 * i2 * 4 >= 8388608
+            streaming = is_large and i2 * 4 >= 512
+            call.launch(CPU_TILES, ceil_div(tasks, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX),
+                    (chunk_size, chunks, columns, d2, data_outer_stride, indices_outer_stride, i2,
+                    d1, i1, streaming, tasks, tasks_per_item, tiles))
+            return
+
+        # A tile would not fit or not pay.
+        call.choose("columns", reach=max(largest_tensor, max(i1, i2, d1) + 4096))
+        tasks = i0 * i1
+        worthwhile_tasks = ceil_div(16384, max(i2, 1))
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+        call.launch(CPU_COLUMNS, ceil_div(tasks, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                (d2, data_outer_stride, i2, d1, i1, tasks, tasks_per_item))
+        return
+
+    if call.schedule == "fallback":
+        # One output for each index read.
+        call.choose("elements", reach=max(largest_tensor, indices_count + 256))
+        call.launch(FALLBACK_ELEMENTS, ceil_div(indices_count, 256),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (indices_count, d2, data_outer_stride, d1, *as_divisor(i2), *as_divisor(i1)))
         return
 
     tiles = ceil_div(i2, 8)
@@ -148,47 +103,17 @@ def plan(call):
     slab_picks = i1 * 8
     # The rows are read often, and fit a group's memory.
     if d1 > 0 and d1 <= 1024 and groups >= 128 and slab_picks >= 256 and d1 <= i1 * 2:
-        reach2 = max(largest_tensor, max(slab_picks, i0, i2) + 10240)
-        narrow = reach2 <= narrow_limit
-        call.variant = "slab_i32" if narrow else "slab_i64"
+        call.choose("slab", reach=max(largest_tensor, max(slab_picks, i0, i2) + 10240))
         slab_cells = d1 * 8
-        if narrow:
-            call.launch(
-                GPU_SLAB_I32,
-                groups,
-                (DATA, OUT, INDICES, BAD_INDEX),
+        call.launch(GPU_SLAB, groups, (DATA, OUT, INDICES, BAD_INDEX),
                 (d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells, slab_picks,
-                        tiles, *divisor_constants(tiles)),
-            )
-        else:
-            call.launch(
-                GPU_SLAB_I64,
-                groups,
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells, slab_picks,
-                        tiles),
-            )
+                *as_divisor(tiles)))
         return
 
     # One output for each index read.
-    reach2 = max(largest_tensor, indices_count + 2048)
-    narrow = reach2 <= narrow_limit
-    call.variant = "elements_i32" if narrow else "elements_i64"
-    if narrow:
-        call.launch(
-            GPU_ELEMENTS_I32,
-            ceil_div(indices_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (indices_count, d2, data_outer_stride, d1, i2, *divisor_constants(i2),
-                    *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            GPU_ELEMENTS_I64,
-            ceil_div(indices_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (indices_count, d2, data_outer_stride, i2, d1, i1),
-        )
+    call.choose("elements", reach=max(largest_tensor, indices_count + 2048))
+    call.launch(GPU_ELEMENTS, ceil_div(indices_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (indices_count, d2, data_outer_stride, d1, *as_divisor(i2), *as_divisor(i1)))
 
 
 def load(queue, schedule=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { GRAD, INDICES, OUT };
+enum { GRAD, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"grad", 4, "float32", 2},
@@ -15,120 +15,58 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 2},
 };
 
-static const char *const value_table[] = {
-    "d0",
-    "d1",
-};
+static const char *const value_table[] = { "d0", "d1" };
 
 enum {
-    CPU_CLEAR_I32,
-    CPU_CLEAR_I64,
-    CPU_BLOCKS_I32,
-    CPU_PARTIAL_I32,
-    CPU_MERGE_I32,
-    CPU_BLOCKS_I64,
-    CPU_PARTIAL_I64,
-    CPU_MERGE_I64,
-    CPU_TILES_I32,
-    CPU_TILES_I64,
-    CPU_LIST_I32,
-    CPU_BINS_I32,
-    CPU_LIST_I64,
-    CPU_BINS_I64,
-    CPU_RANGES_I32,
-    CPU_RANGES_I64,
-    GPU_CLEAR_I32,
-    GPU_CLEAR_I64,
-    GPU_SLAB_I32,
-    GPU_SLAB_I64,
-    GPU_PRIVATIZED_I32,
-    GPU_PRIVATIZED_I64,
-    GPU_ATOMIC_I32,
-    GPU_ATOMIC_I64,
-    FALLBACK_CLEAR_I32,
-    FALLBACK_CLEAR_I64,
-    FALLBACK_ATOMIC_I32,
-    FALLBACK_ATOMIC_I64,
+    CPU_CLEAR, CPU_BLOCKS, CPU_PARTIAL, CPU_MERGE, CPU_TILES, CPU_LIST, CPU_BINS, CPU_RANGES,
+    GPU_CLEAR, GPU_SLAB, GPU_PRIVATIZED, GPU_ATOMIC, FALLBACK_CLEAR, FALLBACK_ATOMIC,
 };
 
 static const opsmith_function function_table[] = {
-    {"take_along_grad_cpu_clear_i32", 1, 32, NULL},
-    {"take_along_grad_cpu_clear_i64", 1, 64, NULL},
-    {"take_along_grad_cpu_blocks_i32", 1, 32, NULL},
-    {"take_along_grad_cpu_partial_i32", 1, 32, NULL},
-    {"take_along_grad_cpu_merge_i32", 1, 32, NULL},
-    {"take_along_grad_cpu_blocks_i64", 1, 64, NULL},
-    {"take_along_grad_cpu_partial_i64", 1, 64, NULL},
-    {"take_along_grad_cpu_merge_i64", 1, 64, NULL},
-    {"take_along_grad_cpu_tiles_i32", 1, 32, NULL},
-    {"take_along_grad_cpu_tiles_i64", 1, 64, NULL},
-    {"take_along_grad_cpu_list_i32", 1, 32, NULL},
-    {"take_along_grad_cpu_bins_i32", 1, 32, NULL},
-    {"take_along_grad_cpu_list_i64", 1, 64, NULL},
-    {"take_along_grad_cpu_bins_i64", 1, 64, NULL},
-    {"take_along_grad_cpu_ranges_i32", 1, 32, NULL},
-    {"take_along_grad_cpu_ranges_i64", 1, 64, NULL},
-    {"take_along_grad_gpu_clear_i32", 256, 32, NULL},
-    {"take_along_grad_gpu_clear_i64", 256, 64, NULL},
-    {"take_along_grad_gpu_slab_i32", 256, 32, NULL},
-    {"take_along_grad_gpu_slab_i64", 256, 64, NULL},
-    {"take_along_grad_gpu_privatized_i32", 256, 32, NULL},
-    {"take_along_grad_gpu_privatized_i64", 256, 64, NULL},
-    {"take_along_grad_gpu_atomic_i32", 256, 32, NULL},
-    {"take_along_grad_gpu_atomic_i64", 256, 64, NULL},
-    {"take_along_grad_fallback_clear_i32", 32, 32, NULL},
-    {"take_along_grad_fallback_clear_i64", 32, 64, NULL},
-    {"take_along_grad_fallback_atomic_i32", 32, 32, NULL},
-    {"take_along_grad_fallback_atomic_i64", 32, 64, NULL},
+    TWINS(CPU_CLEAR, "take_along_grad_cpu_clear", CPU, 1),
+    TWINS(CPU_BLOCKS, "take_along_grad_cpu_blocks", CPU, 1),
+    TWINS(CPU_PARTIAL, "take_along_grad_cpu_partial", CPU, 1),
+    TWINS(CPU_MERGE, "take_along_grad_cpu_merge", CPU, 1),
+    TWINS(CPU_TILES, "take_along_grad_cpu_tiles", CPU, 1),
+    TWINS(CPU_LIST, "take_along_grad_cpu_list", CPU, 1),
+    TWINS(CPU_BINS, "take_along_grad_cpu_bins", CPU, 1),
+    TWINS(CPU_RANGES, "take_along_grad_cpu_ranges", CPU, 1),
+    TWINS(GPU_CLEAR, "take_along_grad_gpu_clear", GPU, 256),
+    TWINS(GPU_SLAB, "take_along_grad_gpu_slab", GPU, 256),
+    TWINS(GPU_PRIVATIZED, "take_along_grad_gpu_privatized", GPU, 256),
+    TWINS(GPU_ATOMIC, "take_along_grad_gpu_atomic", GPU, 256),
+    TWINS(FALLBACK_CLEAR, "take_along_grad_gpu_clear", FALLBACK, 32),
+    TWINS(FALLBACK_ATOMIC, "take_along_grad_gpu_atomic", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    int status;
-    if (call->shapes[GRAD].rank != 2) {
-        return opsmith_wrong_rank(call, GRAD, 2);
-    }
-    const int64_t i0 = call->shapes[GRAD].extents[0];
-    const int64_t i1 = call->shapes[GRAD].extents[1];
+    REQUIRE_RANK(GRAD, 2);
+    const int64_t i0 = EXTENT(GRAD, 0), i1 = EXTENT(GRAD, 1);
     const int64_t d0 = call->values[0];
     const int64_t d1 = call->values[1];
-    const int64_t units = call->units;
-    const int64_t narrow_limit = call->narrow_limit;
-    if (d0 < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "d0 must be at least 0, not %" PRId64, d0);
-    }
-    if (d1 < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "d1 must be at least 0, not %" PRId64, d1);
-    }
-    if (i0 > d0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices must not be larger than the data, but dim "
-                "0 is %" PRId64 " > %" PRId64, i0, d0);
-    }
-    if ((status = opsmith_expect(call, INDICES, call->shapes[INDICES],
-            OPSMITH_SHAPE(2, i0, i1))) != 0) {
-        return status;
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, d0, d1);
+    REQUIRE(d0 >= 0, VALUE, "d0 must be at least 0, not %" PRId64, d0);
+    REQUIRE(d1 >= 0, VALUE, "d1 must be at least 0, not %" PRId64, d1);
+    REQUIRE(i0 <= d0, SHAPE,
+            "off the axis, indices must not be larger than the data, but dim "
+            "0 is %" PRId64 " > %" PRId64, i0, d0);
+    REQUIRE_SHAPE(INDICES, SHAPE(2, i0, i1));
+    call->shapes[OUT] = SHAPE(2, d0, d1);
 
     const int64_t whole = PRODUCT(d0, d1);
     const int64_t tasks = CEIL_DIV(whole, 16384);
     const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
     const int64_t grad_count = PRODUCT(i0, i1);
-    const int64_t largest_tensor = MOST(grad_count, grad_count, whole);
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096));
+    const int64_t largest_tensor = MOST(grad_count, whole);
     const int64_t cells = PRODUCT(i0, d1);
 
     if (call->on_cpu) {
         /* The output is the data. */
         if (PRODUCT(i0, i1) == 0) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            CHOOSE("no_updates", MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096)));
+            LAUNCH(CPU_CLEAR, CEIL_DIV(tasks, tasks_per_item), (OUT),
+                    (tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
@@ -141,54 +79,43 @@ static int plan(opsmith_call *call)
                     MOST(LEAST(CEIL_DIV(64, MOST(i0, 1)), most_parts, DIV(PRODUCT(i1, 2), 16384)),
                     1);
             const int64_t table_size = PRODUCT(i0, parts, table_pitch);
-            const int64_t reach2 = MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096), table_size);
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, table_size, 4);
-            const int carries_array = opsmith_scratch(call, table_size, 4);
-            opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
-                    i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            CHOOSE("split", MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096), table_size));
+            const int totals = SCRATCH(table_size, 4);
+            const int carries = SCRATCH(table_size, 4);
+            LAUNCH(CPU_CLEAR, i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), (OUT),
+                    (tasks, tasks_per_item, whole));
             const int64_t tasks2 = PRODUCT(i0, parts);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(DIV(i1, parts), 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(i1, parts);
-            opsmith_add_launch(call, narrow ? CPU_BLOCKS_I32 : CPU_BLOCKS_I64,
-                    d1 > 512 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2));
+            LAUNCH(CPU_BLOCKS, d1 > 512 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
+                    (GRAD, totals, carries, INDICES, BAD_INDEX),
+                    (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2));
             const int64_t uncached = PRODUCT(table_pitch, 4) > 262144;
-            opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    d1 <= 512 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2,
-                    uncached));
+            LAUNCH(CPU_PARTIAL, d1 <= 512 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
+                    (GRAD, totals, carries, INDICES, BAD_INDEX),
+                    (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2, uncached));
             const int64_t bands = CEIL_DIV(d1, 1024);
             const int64_t tasks3 = PRODUCT(i0, bands);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(d1, 1024), parts), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(tasks3, tasks_per_item3), OPSMITH_BUFFERS(totals_array, OUT),
-                    OPSMITH_SIZES(bands, d1, parts, table_pitch, tasks3, tasks_per_item3));
+            LAUNCH(CPU_MERGE, CEIL_DIV(tasks3, tasks_per_item3), (totals, OUT),
+                    (bands, d1, parts, table_pitch, tasks3, tasks_per_item3));
             return OPSMITH_OK;
         }
 
         /* The axis fits a private tile. */
         if (d1 <= 65536) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "tiles_i32" : "tiles_i64";
-            opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
-                    i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            CHOOSE("tiles", MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096)));
+            LAUNCH(CPU_CLEAR, i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), (OUT),
+                    (tasks, tasks_per_item, whole));
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(i1, d1), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(i0, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(d0, d1, 4) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(d1, 4) >= 512;
-            opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
-                    CEIL_DIV(i0, tasks_per_item2),
-                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d1, i1, streaming, i0, tasks_per_item2));
+            LAUNCH(CPU_TILES, CEIL_DIV(i0, tasks_per_item2), (GRAD, OUT, INDICES, BAD_INDEX),
+                    (d1, i1, streaming, i0, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -196,100 +123,70 @@ static int plan(opsmith_call *call)
         if ((i0 < 32 && grad_count >= 65536) || (i1 > 512 && DIV(d1, 16) > i1)) {
             const int64_t wanted_bins =
                     MOST(LEAST(CEIL_DIV(128, MOST(i0, 1)), DIV(SUM(i1, d1), 32768)), 1);
-            const int64_t row_bits = LEAST(opsmith_ceil_log2(CEIL_DIV(d1, wanted_bins)), 15);
-            const int64_t bin_rows = opsmith_power_of_two(row_bits);
+            const int64_t row_bits = LEAST(CEIL_LOG2(CEIL_DIV(d1, wanted_bins)), 15);
+            const int64_t bin_rows = POWER_OF_TWO(row_bits);
             const int64_t bins = CEIL_DIV(d1, bin_rows);
             const int64_t part_size = LEAST(MOST(PRODUCT(bins, 128), 4096), i1);
             const int64_t parts = CEIL_DIV(i1, part_size);
             const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
             const int64_t start_count = PRODUCT(i0, parts, starts_pitch);
-            const int64_t reach2 =
-                    MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096),
-                    SUM(MOST(i1, d1, bin_rows, grad_count, 1), 4096), start_count, grad_count);
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "binned_i32" : "binned_i64";
-            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int places_array = opsmith_scratch(call, grad_count, narrow ? 4 : 8);
-            const int listed_updates_array = opsmith_scratch(call, grad_count, 4);
-            opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
-                    i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            CHOOSE("binned", MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096),
+                    SUM(MOST(i1, d1, bin_rows, grad_count, 1), 4096), start_count));
+            const int starts = SCRATCH_OFFSETS(start_count);
+            const int places = SCRATCH_OFFSETS(grad_count);
+            const int listed_updates = SCRATCH(grad_count, 4);
+            LAUNCH(CPU_CLEAR, i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), (OUT),
+                    (tasks, tasks_per_item, whole));
             const int64_t tasks2 = PRODUCT(i0, parts);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 16), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(GRAD, starts_array, places_array, listed_updates_array,
-                    INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(bins, d1, part_size, parts, i1, row_bits, starts_pitch, tasks2,
+            LAUNCH(CPU_LIST, CEIL_DIV(tasks2, tasks_per_item2),
+                    (GRAD, starts, places, listed_updates, INDICES, BAD_INDEX),
+                    (bins, d1, part_size, parts, i1, row_bits, starts_pitch, tasks2,
                     tasks_per_item2));
             const int64_t tasks3 = PRODUCT(i0, bins);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(i1, MOST(bins, 1)), 9),
                     LEAST(bin_rows, d1)), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
-                    CEIL_DIV(tasks3, tasks_per_item3),
-                    OPSMITH_BUFFERS(starts_array, places_array, listed_updates_array, OUT),
-                    OPSMITH_SIZES(bin_rows, bins, d1, parts, starts_pitch, tasks3,
-                    tasks_per_item3));
+            LAUNCH(CPU_BINS, CEIL_DIV(tasks3, tasks_per_item3),
+                    (starts, places, listed_updates, OUT),
+                    (bin_rows, bins, d1, parts, starts_pitch, tasks3, tasks_per_item3));
             return OPSMITH_OK;
         }
 
         /* Any size: each work-item owns a range of columns. */
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096), i1 > 512 ? cells : 0);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "ranges_i32" : "ranges_i64";
-        const int carries_array = opsmith_scratch(call, i1 > 512 ? cells : 0, 4);
-        opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
-                i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                OPSMITH_SIZES(tasks, tasks_per_item, whole));
+        CHOOSE("ranges", MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096), i1 > 512 ? cells : 0));
+        const int carries = SCRATCH(i1 > 512 ? cells : 0, 4);
+        LAUNCH(CPU_CLEAR, i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), (OUT),
+                (tasks, tasks_per_item, whole));
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(i1, d1), 1));
         const int64_t tasks_per_item2 = MOST(CEIL_DIV(i0, 256), worthwhile_tasks);
-        opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(i0, tasks_per_item2),
-                OPSMITH_BUFFERS(GRAD, carries_array, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(d1, i1, i0, tasks_per_item2));
+        LAUNCH(CPU_RANGES, CEIL_DIV(i0, tasks_per_item2), (GRAD, carries, OUT, INDICES, BAD_INDEX),
+                (d1, i1, i0, tasks_per_item2));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
         /* The output is the data. */
         if (PRODUCT(i0, i1) == 0) {
-            const int64_t reach2 = MOST(largest_tensor, SUM(whole, 256));
-            const int64_t narrow = reach2 <= narrow_limit;
-            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            opsmith_add_launch(call, narrow ? FALLBACK_CLEAR_I32 : FALLBACK_CLEAR_I64,
-                    CEIL_DIV(whole, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+            CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 256)));
+            LAUNCH(FALLBACK_CLEAR, CEIL_DIV(whole, 256), (OUT), (whole));
             return OPSMITH_OK;
         }
 
         /* Updates may land in any order. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 256), SUM(grad_count, 128));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "atomic_i32" : "atomic_i64";
-        opsmith_add_launch(call, narrow ? FALLBACK_CLEAR_I32 : FALLBACK_CLEAR_I64,
-                CEIL_DIV(whole, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ATOMIC_I32, CEIL_DIV(grad_count, 128),
-                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(grad_count, d1, DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ATOMIC_I64, CEIL_DIV(grad_count, 128),
-                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(grad_count, d1, i1));
-        }
+        CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 256), SUM(grad_count, 128)));
+        LAUNCH(FALLBACK_CLEAR, CEIL_DIV(whole, 256), (OUT), (whole));
+        LAUNCH(FALLBACK_ATOMIC, CEIL_DIV(grad_count, 128), (GRAD, OUT, INDICES, BAD_INDEX),
+                (grad_count, d1, DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
     /* The output is the data. */
     if (PRODUCT(i0, i1) == 0) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+        CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
+        LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
         return OPSMITH_OK;
     }
 
@@ -299,63 +196,32 @@ static int plan(opsmith_call *call)
     const int64_t slab_picks = PRODUCT(slab_blocks, i1);
     /* A group can hold the whole axis, so no global atomic is needed. */
     if (d1 > 0 && d1 <= 8192 && stacks >= 128 && slab_picks >= 256) {
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(MOST(slab_picks, i0, 1), 8704));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "slab_i32" : "slab_i64";
-        opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64,
-                i0 == d0 ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+        CHOOSE("slab", MOST(largest_tensor, SUM(whole, 2048), SUM(MOST(slab_picks, i0, 1), 8704)));
+        LAUNCH(GPU_CLEAR, i0 == d0 ? 0 : CEIL_DIV(whole, 2048), (OUT), (whole));
         const int64_t slab_cells = PRODUCT(slab_blocks, d1);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_SLAB_I32, stacks,
-                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(i0, slab_blocks, slab_cells, slab_picks, d1, DIVISOR(d1), i1,
-                    DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, GPU_SLAB_I64, stacks,
-                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d1, i0, slab_blocks, slab_cells, slab_picks, i1));
-        }
+        LAUNCH(GPU_SLAB, stacks, (GRAD, OUT, INDICES, BAD_INDEX),
+                (i0, slab_blocks, slab_cells, slab_picks, DIVISOR(d1), DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
     /* Many updates contend for a table that a group can hold. */
     if (d1 > 0 && cells <= 4096 && i1 >= PRODUCT(d1, 32)) {
         const int64_t group_updates = MOST(PRODUCT(cells, 16), 1024);
-        const int64_t groups = MOST(LEAST(DIV(grad_count, group_updates), PRODUCT(units, 8)), 1);
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, PRODUCT(groups, 1024)));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 2048),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-        if (narrow) {
-            opsmith_add_launch(call, GPU_PRIVATIZED_I32, groups,
-                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, grad_count, groups, d1, DIVISOR(d1), DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, GPU_PRIVATIZED_I64, groups,
-                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, grad_count, groups, d1, i1));
-        }
+        const int64_t groups =
+                MOST(LEAST(DIV(grad_count, group_updates), PRODUCT(call->units, 8)), 1);
+        CHOOSE("privatized",
+                MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, PRODUCT(groups, 1024))));
+        LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
+        LAUNCH(GPU_PRIVATIZED, groups, (GRAD, OUT, INDICES, BAD_INDEX),
+                (cells, grad_count, groups, d1, DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, 1024));
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 2048),
-            OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ATOMIC_I32, CEIL_DIV(grad_count, 1024),
-                OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(grad_count, d1, DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, GPU_ATOMIC_I64, CEIL_DIV(grad_count, 1024),
-                OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(grad_count, d1, i1));
-    }
+    CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, 1024)));
+    LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
+    LAUNCH(GPU_ATOMIC, CEIL_DIV(grad_count, 1024), (GRAD, OUT, INDICES, BAD_INDEX),
+            (grad_count, d1, DIVISOR(i1)));
     return OPSMITH_OK;
 }
 
@@ -364,17 +230,16 @@ static int plan(opsmith_call *call)
 static const opsmith_stub stub = {
     .op = "gather_elements_grad",
     .tensors = tensor_table,
-    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
+    .value_names = value_table,
     .value_count = 2,
-    .replaces_input = 0,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 28,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

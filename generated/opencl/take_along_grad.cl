@@ -10,11 +10,25 @@
 //   kernels/indexing/cpu_bins.mako
 //   kernels/indexing/cpu_scatter.mako
 //   kernels/indexing/cpu_split.mako
+//   kernels/indexing/gpu_atomic.mako
 //   kernels/indexing/gpu_scatter.mako
 //   kernels/indexing/gpu_slab.mako
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -32,27 +46,21 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
-// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
-static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const float8 term)
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32x8(float8 *total, float8 *running)
 {
-    const float8 owed = term + *carry;
-    const float8 sum = *total + owed;
-    *carry = sum - sum == 0 ? owed - (sum - *total) : (float8)(0.0f);  // none once it is infinite
+    const float8 sum = *total + *running;
+    // none once it is infinite
+    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);
     *total = sum;
 }
 
 // Whether adding the update plainly would lose more of it than a short sum does.
-static inline bool dwarfs_f32_512(const float total, const float update)
+static inline bool dwarfs_f32(const float total, const float update)
 {
     return !LIKELY((fabs(total) <= 512 * fabs(update)) | (update == 0));
 }
@@ -66,35 +74,25 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
     *total = sum;
 }
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
-
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void stream_copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_f32(__global float *restrict to,
-        __private const float *restrict from, const size_t count)
+static inline void copy_f32_private(__global float *restrict to, const float *restrict from,
+        const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
@@ -110,112 +108,48 @@ static inline void fetch_far(__global const void *start, const size_t bytes)
     PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
-// Sets what no update can reach.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_clear_i32(
-    __global float *restrict out, const ulong out_start,
-    const int tasks, const int tasks_per_item, const int whole)
-{
-    out += out_start;
+#endif  // READ_BEFORE
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int begin = task * 16384;
-        const int size = min(whole - begin, 16384);
-        for (int n = 0; n < size; ++n) {
-            out[begin + n] = 0;
-        }
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    if (LIKELY((ulong)index < (ulong)length)) {
+        return index;
     }
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
 }
 
 // Sets what no update can reach.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_clear_i64(
+void AT_WIDTH(take_along_grad_cpu_clear)(
     __global float *restrict out, const ulong out_start,
-    const long tasks, const long tasks_per_item, const long whole)
+    const index_t tasks, const index_t tasks_per_item, const index_t whole)
 {
     out += out_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long begin = task * 16384;
-        const long size = min(whole - begin, 16384L);
-        for (long n = 0; n < size; ++n) {
-            out[begin + n] = 0;
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own, a block at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_blocks_i32(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int part_size, const int parts, const int positions,
-    const int table_pitch, const int tasks, const int tasks_per_item)
-{
-    grad += grad_start;
-    totals += totals_start;
-    carries += carries_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
-        }
-        const int outer_at = task / parts;
-        const int part = task - outer_at * parts;
-        const int begin = part * part_size;
-        const int size = min(positions - begin, part_size);
-        const int updates_base = outer_at * positions;
-        const int indices_base = outer_at * positions;
-        for (int first = begin; first < begin + size; first += 256) {
-            const int end = min(first + 256, begin + size);
-            for (int position = first; position < end; ++position) {
-                const int row = resolve_i64_i32(indices[indices_base + position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const float update = grad[updates_base + position];
-                own_totals[row] += update;
-            }
-            // Sets the block's sums aside. What that rounds off starts the next block.
-            for (int cell = 0; cell < table_pitch; cell += 8) {
-                float8 earlier = vload8(0, &own_carries[cell]);
-                float8 block = vload8(0, &own_totals[cell]);
-                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                vstore8(earlier, 0, &own_carries[cell]);
-                vstore8(block, 0, &own_totals[cell]);
-            }
-        }
-        for (int cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] += own_carries[cell];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t begin = task * 16384;
+        const index_t size = min(whole - begin, (index_t)16384);
+        for (index_t n = 0; n < size; ++n) {
+            out[begin + n] = 0.0f;
         }
     }
 }
 
 // Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_partial_i32(
+void AT_WIDTH(take_along_grad_cpu_blocks)(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict totals, const ulong totals_start,
     __global float *restrict carries, const ulong carries_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int part_size, const int parts, const int positions,
-    const int table_pitch, const int tasks, const int tasks_per_item, const int uncached)
+    const index_t length, const index_t part_size, const index_t parts, const index_t positions,
+    const index_t table_pitch, const index_t tasks, const index_t tasks_per_item)
 {
     grad += grad_start;
     totals += totals_start;
@@ -223,486 +157,210 @@ void take_along_grad_cpu_partial_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < table_pitch; ++cell) {
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
+            own_carries[cell] = 0.0f;
         }
-        const int outer_at = task / parts;
-        const int part = task - outer_at * parts;
-        const int begin = part * part_size;
-        const int size = min(positions - begin, part_size);
-        const int updates_base = outer_at * positions;
-        const int indices_base = outer_at * positions;
-        #pragma unroll 4
-        for (int position = begin; position < begin + size; ++position) {
-            if (uncached && position + 32 < positions) {
-                const int row = resolve_i64_i32(indices[indices_base + position + 32], length);
-                PREFETCH(own_totals + row);
-            }
-            const int row = resolve_i64_i32(indices[indices_base + position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const float update = grad[updates_base + position];
-            if (dwarfs_f32_512(own_totals[row], update)) {
-                float total = own_totals[row];
-                float carry = own_carries[row];
-                add_with_carry_f32(&total, &carry, update);
-                own_totals[row] = total;
-                own_carries[row] = carry;
-            } else {
-                own_totals[row] += update;
-            }
-        }
-    }
-}
-
-// Merges some rows of the parts' tables, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_merge_i32(
-    __global const float *restrict totals, const ulong totals_start,
-    __global float *restrict out, const ulong out_start,
-    const int bands, const int length, const int parts, const int table_pitch, const int tasks,
-    const int tasks_per_item)
-{
-    totals += totals_start;
-    out += out_start;
-
-    float merged[1024];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int outer_at = task / bands;
-        const int band = task - outer_at * bands;
-        const int top = band * 1024;
-        const int height = min(length - top, 1024);
-        for (int n = 0; n < height; ++n) {
-            merged[n] = 0.0f;
-        }
-        for (int part = 0; part < parts; ++part) {
-            const int first_cell = (outer_at * parts + part) * table_pitch + top;
-            for (int n = 0; n < height; ++n) {
-                merged[n] += totals[first_cell + n];
-            }
-        }
-        const int out_base = outer_at * length;
-        for (int row = top; row < top + height; ++row) {
-            out[out_base + row] = merged[row - top];
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own, a block at a time.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_blocks_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long part_size, const long parts, const long positions,
-    const long table_pitch, const long tasks, const long tasks_per_item)
-{
-    grad += grad_start;
-    totals += totals_start;
-    carries += carries_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
-        }
-        const long outer_at = task / parts;
-        const long part = task - outer_at * parts;
-        const long begin = part * part_size;
-        const long size = min(positions - begin, part_size);
-        const long updates_base = outer_at * positions;
-        const long indices_base = outer_at * positions;
-        for (long first = begin; first < begin + size; first += 256) {
-            const long end = min(first + 256, begin + size);
-            for (long position = first; position < end; ++position) {
-                const long row = resolve_i64_i64(indices[indices_base + position], length);
+        const index_t outer_at = task / parts;
+        const index_t part = task - outer_at * parts;
+        const index_t begin = part * part_size;
+        const index_t size = min(positions - begin, part_size);
+        const index_t indices_base = outer_at * positions;
+        const index_t updates_base = outer_at * positions;
+        for (index_t first = begin; first < begin + size; first += 256) {
+            const index_t end = min(first + 256, begin + size);
+            for (index_t position = first; position < end; ++position) {
+                const index_t row = resolve_i64(indices[indices_base + position], length);
                 if (row < 0) {
                     *bad_index = 1;
-                    continue;
-                }
-                const float update = grad[updates_base + position];
-                own_totals[row] += update;
-            }
-            // Sets the block's sums aside. What that rounds off starts the next block.
-            for (long cell = 0; cell < table_pitch; cell += 8) {
-                float8 earlier = vload8(0, &own_carries[cell]);
-                float8 block = vload8(0, &own_totals[cell]);
-                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                vstore8(earlier, 0, &own_carries[cell]);
-                vstore8(block, 0, &own_totals[cell]);
-            }
-        }
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] += own_carries[cell];
-        }
-    }
-}
-
-// Applies one part of some columns' updates to a table of its own.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_partial_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict totals, const ulong totals_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long part_size, const long parts, const long positions,
-    const long table_pitch, const long tasks, const long tasks_per_item, const long uncached)
-{
-    grad += grad_start;
-    totals += totals_start;
-    carries += carries_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global float *own_totals = &totals[task * table_pitch];
-        __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] = 0.0f;
-            own_carries[cell] = 0;
-        }
-        const long outer_at = task / parts;
-        const long part = task - outer_at * parts;
-        const long begin = part * part_size;
-        const long size = min(positions - begin, part_size);
-        const long updates_base = outer_at * positions;
-        const long indices_base = outer_at * positions;
-        #pragma unroll 4
-        for (long position = begin; position < begin + size; ++position) {
-            if (uncached && position + 32 < positions) {
-                const long row = resolve_i64_i64(indices[indices_base + position + 32], length);
-                PREFETCH(own_totals + row);
-            }
-            const long row = resolve_i64_i64(indices[indices_base + position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const float update = grad[updates_base + position];
-            if (dwarfs_f32_512(own_totals[row], update)) {
-                float total = own_totals[row];
-                float carry = own_carries[row];
-                add_with_carry_f32(&total, &carry, update);
-                own_totals[row] = total;
-                own_carries[row] = carry;
-            } else {
-                own_totals[row] += update;
-            }
-        }
-    }
-}
-
-// Merges some rows of the parts' tables, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_merge_i64(
-    __global const float *restrict totals, const ulong totals_start,
-    __global float *restrict out, const ulong out_start,
-    const long bands, const long length, const long parts, const long table_pitch, const long tasks,
-    const long tasks_per_item)
-{
-    totals += totals_start;
-    out += out_start;
-
-    float merged[1024];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long outer_at = task / bands;
-        const long band = task - outer_at * bands;
-        const long top = band * 1024;
-        const long height = min(length - top, 1024L);
-        for (long n = 0; n < height; ++n) {
-            merged[n] = 0.0f;
-        }
-        for (long part = 0; part < parts; ++part) {
-            const long first_cell = (outer_at * parts + part) * table_pitch + top;
-            for (long n = 0; n < height; ++n) {
-                merged[n] += totals[first_cell + n];
-            }
-        }
-        const long out_base = outer_at * length;
-        for (long row = top; row < top + height; ++row) {
-            out[out_base + row] = merged[row - top];
-        }
-    }
-}
-
-// Applies every update of some columns to a private tile, then writes the tile once.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_tiles_i32(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int positions, const int streaming, const int tasks,
-    const int tasks_per_item)
-{
-    grad += grad_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    float totals[65536];  // every row of the tile's columns
-    float carries[65536];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        for (int row = 0; row < length; ++row) {
-            totals[row] = 0.0f;
-        }
-        if (positions > 512) {
-            for (int row = 0; row < length; ++row) {
-                carries[row] = 0;
-            }
-        }
-        const int updates_base = task * positions;
-        const int indices_base = task * positions;
-        #pragma unroll 4
-        for (int position = 0; position < positions; ++position) {
-            const int row = resolve_i64_i32(indices[indices_base + position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const float update = grad[updates_base + position];
-            if (positions > 512 && dwarfs_f32_512(totals[row], update)) {
-                float total = totals[row];
-                float carry = carries[row];
-                add_with_carry_f32(&total, &carry, update);
-                totals[row] = total;
-                carries[row] = carry;
-            } else {
-                totals[row] += update;
-            }
-        }
-        const int out_base = task * length;
-        if (streaming) {
-            stream_private_f32(&out[out_base], totals, length);
-        } else {
-            copy_private_f32(&out[out_base], totals, length);
-        }
-    }
-}
-
-// Applies every update of some columns to a private tile, then writes the tile once.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_tiles_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long positions, const long streaming, const long tasks,
-    const long tasks_per_item)
-{
-    grad += grad_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    float totals[65536];  // every row of the tile's columns
-    float carries[65536];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        for (long row = 0; row < length; ++row) {
-            totals[row] = 0.0f;
-        }
-        if (positions > 512) {
-            for (long row = 0; row < length; ++row) {
-                carries[row] = 0;
-            }
-        }
-        const long updates_base = task * positions;
-        const long indices_base = task * positions;
-        #pragma unroll 4
-        for (long position = 0; position < positions; ++position) {
-            const long row = resolve_i64_i64(indices[indices_base + position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const float update = grad[updates_base + position];
-            if (positions > 512 && dwarfs_f32_512(totals[row], update)) {
-                float total = totals[row];
-                float carry = carries[row];
-                add_with_carry_f32(&total, &carry, update);
-                totals[row] = total;
-                carries[row] = carry;
-            } else {
-                totals[row] += update;
-            }
-        }
-        const long out_base = task * length;
-        if (streaming) {
-            stream_private_f32(&out[out_base], totals, length);
-        } else {
-            copy_private_f32(&out[out_base], totals, length);
-        }
-    }
-}
-
-// Lists one part of the updates by bin. Those of a bin stay in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_list_i32(
-    __global const float *restrict grad, const ulong grad_start,
-    __global int *restrict starts, const ulong starts_start,
-    __global int *restrict places, const ulong places_start,
-    __global float *restrict listed_updates, const ulong listed_updates_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int bins, const int length, const int part_size, const int parts, const int positions,
-    const int row_bits, const int starts_pitch, const int tasks, const int tasks_per_item)
-{
-    grad += grad_start;
-    starts += starts_start;
-    places += places_start;
-    listed_updates += listed_updates_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        __global int *own_starts = &starts[task * starts_pitch];
-        for (int bin = 0; bin <= bins; ++bin) {
-            own_starts[bin] = 0;
-        }
-        const int outer_at = task / parts;
-        const int part = task - outer_at * parts;
-        const int begin = part * part_size;
-        const int first_entry = outer_at * positions + begin;
-        const int size = min(positions - begin, part_size);
-        const int indices_base = outer_at * positions;
-        // Counts them, and fetches the list, which will be written out of order.
-        for (int done = 0; done < size; done += 64) {
-            const int count = min(size - done, 64);
-            fetch_far(&places[first_entry + done], count * sizeof *places);
-            fetch_far(&listed_updates[first_entry + done], count * sizeof *listed_updates);
-            for (int position = begin + done; position < begin + done + count; ++position) {
-                const int row = resolve_i64_i32(indices[indices_base + position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                ++own_starts[row >> row_bits];
-            }
-        }
-        int bin_end = first_entry;
-        for (int bin = 0; bin <= bins; ++bin) {
-            bin_end += own_starts[bin];
-            own_starts[bin] = bin_end;
-        }
-        const int updates_base = outer_at * positions;
-        // Each bin fills from its end, which so moves to its start.
-        for (int position = begin + size - 1; position >= begin; --position) {
-            const int row = resolve_i64_i32(indices[indices_base + position], length);
-            if (row >= 0) {
-                const int entry = --own_starts[row >> row_bits];
-                places[entry] = row;
-                listed_updates[entry] = grad[updates_base + position];
-            }
-        }
-    }
-}
-
-// Owns a bin of rows, and applies the updates that each part listed for it.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_bins_i32(
-    __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict places, const ulong places_start,
-    __global const float *restrict listed_updates, const ulong listed_updates_start,
-    __global float *restrict out, const ulong out_start,
-    const int bin_rows, const int bins, const int length, const int parts, const int starts_pitch,
-    const int tasks, const int tasks_per_item)
-{
-    starts += starts_start;
-    places += places_start;
-    listed_updates += listed_updates_start;
-    out += out_start;
-
-    float carries[32768];
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int outer_at = task / bins;
-        const int bin = task - outer_at * bins;
-        const int top = bin * bin_rows;
-        const int height = min(length - top, bin_rows);
-        const int out_base = outer_at * length;
-        for (int row = top; row < top + height; ++row) {
-            out[out_base + row] = 0.0f;
-        }
-        int entries = 0;
-        const int own_start = outer_at * parts * starts_pitch + bin;
-        for (int part = 0; part < parts; ++part) {
-            entries += starts[own_start + part * starts_pitch + 1]
-                    - starts[own_start + part * starts_pitch];
-        }
-        if (entries > 512) {
-            for (int row = top; row < top + height; ++row) {
-                const int row_slot = row - top;
-                carries[row_slot] = 0;
-            }
-        }
-        for (int part = 0; part < parts; ++part) {
-            const int end = starts[own_start + part * starts_pitch + 1];
-            const int next_part = min(part + 1, parts - 1);
-            const int next_start = starts[own_start + next_part * starts_pitch];
-            const int next_end = starts[own_start + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 512) * sizeof *places);
-            fetch_far(&listed_updates[next_start],
-                    min(next_end - next_start, 512) * sizeof *listed_updates);
-            for (int entry = starts[own_start + part * starts_pitch]; entry < end; ++entry) {
-                const int row = places[entry];
-                const float update = listed_updates[entry];
-                if (entries > 512 && dwarfs_f32_512(out[out_base + row], update)) {
-                    float total = out[out_base + row];
-                    const int row_slot = row - top;
-                    float carry = carries[row_slot];
-                    add_with_carry_f32(&total, &carry, update);
-                    out[out_base + row] = total;
-                    carries[row_slot] = carry;
                 } else {
-                    out[out_base + row] += update;
+                    const float update = grad[updates_base + position];
+                    own_totals[row] += update;
+                }
+            }
+            // Sets the block's sums aside. What that rounds off starts the next block.
+            for (index_t cell = 0; cell < table_pitch; cell += 8) {
+                float8 earlier = vload8(0, &own_carries[cell]);
+                float8 block = vload8(0, &own_totals[cell]);
+                settle_f32x8(&earlier, &block);
+                vstore8(earlier, 0, &own_carries[cell]);
+                vstore8(block, 0, &own_totals[cell]);
+            }
+        }
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
+        }
+    }
+}
+
+// Applies one part of some columns' updates to a table of its own.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void AT_WIDTH(take_along_grad_cpu_partial)(
+    __global const float *restrict grad, const ulong grad_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global float *restrict carries, const ulong carries_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t length, const index_t part_size, const index_t parts, const index_t positions,
+    const index_t table_pitch, const index_t tasks, const index_t tasks_per_item,
+    const index_t uncached)
+{
+    grad += grad_start;
+    totals += totals_start;
+    carries += carries_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        __global float *own_totals = &totals[task * table_pitch];
+        __global float *own_carries = &carries[task * table_pitch];
+        for (index_t cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] = 0.0f;
+            own_carries[cell] = 0.0f;
+        }
+        const index_t outer_at = task / parts;
+        const index_t part = task - outer_at * parts;
+        const index_t begin = part * part_size;
+        const index_t size = min(positions - begin, part_size);
+        const index_t indices_base = outer_at * positions;
+        const index_t updates_base = outer_at * positions;
+        #pragma unroll 4
+        for (index_t position = begin; position < begin + size; ++position) {
+            if (uncached && position + 32 < positions) {
+                const index_t row = resolve_i64(indices[indices_base + position + 32], length);
+                PREFETCH(&own_totals[row]);
+            }
+            const index_t row = resolve_i64(indices[indices_base + position], length);
+            if (row < 0) {
+                *bad_index = 1;
+            } else {
+                const float update = grad[updates_base + position];
+                if (dwarfs_f32(own_totals[row], update)) {
+                    float total = own_totals[row];
+                    float carry = own_carries[row];
+                    add_with_carry_f32(&total, &carry, update);
+                    own_totals[row] = total;
+                    own_carries[row] = carry;
+                } else {
+                    own_totals[row] += update;
                 }
             }
         }
     }
 }
 
+// Merges some rows of the parts' tables, in order.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void AT_WIDTH(take_along_grad_cpu_merge)(
+    __global const float *restrict totals, const ulong totals_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t bands, const index_t length, const index_t parts, const index_t table_pitch,
+    const index_t tasks, const index_t tasks_per_item)
+{
+    totals += totals_start;
+    out += out_start;
+
+    float merged[1024];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t outer_at = task / bands;
+        const index_t band = task - outer_at * bands;
+        const index_t top = band * 1024;
+        const index_t height = min(length - top, (index_t)1024);
+        for (index_t n = 0; n < height; ++n) {
+            merged[n] = 0.0f;
+        }
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t table = outer_at * parts + part;
+            const index_t first = table * table_pitch + top;
+            for (index_t n = 0; n < height; ++n) {
+                merged[n] += totals[first + n];
+            }
+        }
+        const index_t out_base = outer_at * length;
+        for (index_t row = top; row < top + height; ++row) {
+            out[out_base + row] = merged[row - top];
+        }
+    }
+}
+
+// Applies every update of some columns to a private tile, then writes the tile once.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void AT_WIDTH(take_along_grad_cpu_tiles)(
+    __global const float *restrict grad, const ulong grad_start,
+    __global float *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t length, const index_t positions, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item)
+{
+    grad += grad_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    float totals[65536];  // every row of the tile's columns
+    float carries[65536];
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        for (index_t row = 0; row < length; ++row) {
+            totals[row] = 0.0f;
+        }
+        if (positions > 512) {
+            for (index_t row = 0; row < length; ++row) {
+                carries[row] = 0.0f;
+            }
+        }
+        const index_t indices_base = task * positions;
+        const index_t updates_base = task * positions;
+        #pragma unroll 4
+        for (index_t position = 0; position < positions; ++position) {
+            const index_t row = resolve_i64(indices[indices_base + position], length);
+            if (row < 0) {
+                *bad_index = 1;
+            } else {
+                const float update = grad[updates_base + position];
+                if (positions > 512 && dwarfs_f32(totals[row], update)) {
+                    float total = totals[row];
+                    float carry = carries[row];
+                    add_with_carry_f32(&total, &carry, update);
+                    totals[row] = total;
+                    carries[row] = carry;
+                } else {
+                    totals[row] += update;
+                }
+            }
+        }
+        const index_t out_base = task * length;
+        if (streaming) {
+            stream_copy_f32_private(&out[out_base], totals, length);
+        } else {
+            copy_f32_private(&out[out_base], totals, length);
+        }
+    }
+}
+
 // Lists one part of the updates by bin. Those of a bin stay in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_list_i64(
+void AT_WIDTH(take_along_grad_cpu_list)(
     __global const float *restrict grad, const ulong grad_start,
-    __global long *restrict starts, const ulong starts_start,
-    __global long *restrict places, const ulong places_start,
+    __global index_t *restrict starts, const ulong starts_start,
+    __global index_t *restrict places, const ulong places_start,
     __global float *restrict listed_updates, const ulong listed_updates_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long bins, const long length, const long part_size, const long parts,
-    const long positions, const long row_bits, const long starts_pitch, const long tasks,
-    const long tasks_per_item)
+    const index_t bins, const index_t length, const index_t part_size, const index_t parts,
+    const index_t positions, const index_t row_bits, const index_t starts_pitch,
+    const index_t tasks, const index_t tasks_per_item)
 {
     grad += grad_start;
     starts += starts_start;
@@ -711,44 +369,44 @@ void take_along_grad_cpu_list_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        __global long *own_starts = &starts[task * starts_pitch];
-        for (long bin = 0; bin <= bins; ++bin) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        __global index_t *own_starts = &starts[task * starts_pitch];
+        for (index_t bin = 0; bin <= bins; ++bin) {
             own_starts[bin] = 0;
         }
-        const long outer_at = task / parts;
-        const long part = task - outer_at * parts;
-        const long begin = part * part_size;
-        const long first_entry = outer_at * positions + begin;
-        const long size = min(positions - begin, part_size);
-        const long indices_base = outer_at * positions;
+        const index_t outer_at = task / parts;
+        const index_t part = task - outer_at * parts;
+        const index_t begin = part * part_size;
+        const index_t first_entry = outer_at * positions + begin;
+        const index_t size = min(positions - begin, part_size);
+        const index_t indices_base = outer_at * positions;
         // Counts them, and fetches the list, which will be written out of order.
-        for (long done = 0; done < size; done += 64) {
-            const long count = min(size - done, 64L);
-            fetch_far(&places[first_entry + done], count * sizeof *places);
-            fetch_far(&listed_updates[first_entry + done], count * sizeof *listed_updates);
-            for (long position = begin + done; position < begin + done + count; ++position) {
-                const long row = resolve_i64_i64(indices[indices_base + position], length);
+        for (index_t done = 0; done < size; done += 64) {
+            const index_t count = min(size - done, (index_t)64);
+            fetch_far(&places[first_entry + done], count * sizeof(index_t));
+            fetch_far(&listed_updates[first_entry + done], count * 4);
+            for (index_t position = begin + done; position < begin + done + count; ++position) {
+                const index_t row = resolve_i64(indices[indices_base + position], length);
                 if (row < 0) {
                     *bad_index = 1;
-                    continue;
+                } else {
+                    ++own_starts[row >> row_bits];
                 }
-                ++own_starts[row >> row_bits];
             }
         }
-        long bin_end = first_entry;
-        for (long bin = 0; bin <= bins; ++bin) {
+        index_t bin_end = first_entry;
+        for (index_t bin = 0; bin <= bins; ++bin) {
             bin_end += own_starts[bin];
             own_starts[bin] = bin_end;
         }
-        const long updates_base = outer_at * positions;
+        const index_t updates_base = outer_at * positions;
         // Each bin fills from its end, which so moves to its start.
-        for (long position = begin + size - 1; position >= begin; --position) {
-            const long row = resolve_i64_i64(indices[indices_base + position], length);
+        for (index_t position = begin + size - 1; position >= begin; --position) {
+            const index_t row = resolve_i64(indices[indices_base + position], length);
             if (row >= 0) {
-                const long entry = --own_starts[row >> row_bits];
+                const index_t entry = --own_starts[row >> row_bits];
                 places[entry] = row;
                 listed_updates[entry] = grad[updates_base + position];
             }
@@ -758,13 +416,13 @@ void take_along_grad_cpu_list_i64(
 
 // Owns a bin of rows, and applies the updates that each part listed for it.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_bins_i64(
-    __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict places, const ulong places_start,
+void AT_WIDTH(take_along_grad_cpu_bins)(
+    __global const index_t *restrict starts, const ulong starts_start,
+    __global const index_t *restrict places, const ulong places_start,
     __global const float *restrict listed_updates, const ulong listed_updates_start,
     __global float *restrict out, const ulong out_start,
-    const long bin_rows, const long bins, const long length, const long parts,
-    const long starts_pitch, const long tasks, const long tasks_per_item)
+    const index_t bin_rows, const index_t bins, const index_t length, const index_t parts,
+    const index_t starts_pitch, const index_t tasks, const index_t tasks_per_item)
 {
     starts += starts_start;
     places += places_start;
@@ -772,43 +430,44 @@ void take_along_grad_cpu_bins_i64(
     out += out_start;
 
     float carries[32768];
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long outer_at = task / bins;
-        const long bin = task - outer_at * bins;
-        const long top = bin * bin_rows;
-        const long height = min(length - top, bin_rows);
-        const long out_base = outer_at * length;
-        for (long row = top; row < top + height; ++row) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t outer_at = task / bins;
+        const index_t bin = task - outer_at * bins;
+        const index_t top = bin * bin_rows;
+        const index_t height = min(length - top, bin_rows);
+        const index_t out_base = outer_at * length;
+        for (index_t row = top; row < top + height; ++row) {
             out[out_base + row] = 0.0f;
         }
-        long entries = 0;
-        const long own_start = outer_at * parts * starts_pitch + bin;
-        for (long part = 0; part < parts; ++part) {
+        const index_t own_start = outer_at * parts * starts_pitch + bin;
+        index_t entries = 0;
+        for (index_t part = 0; part < parts; ++part) {
             entries += starts[own_start + part * starts_pitch + 1]
                     - starts[own_start + part * starts_pitch];
         }
-        if (entries > 512) {
-            for (long row = top; row < top + height; ++row) {
-                const long row_slot = row - top;
-                carries[row_slot] = 0;
+        const bool is_long = entries > 512;
+        if (is_long) {
+            for (index_t row = top; row < top + height; ++row) {
+                const index_t row_slot = row - top;
+                carries[row_slot] = 0.0f;
             }
         }
-        for (long part = 0; part < parts; ++part) {
-            const long end = starts[own_start + part * starts_pitch + 1];
-            const long next_part = min(part + 1, parts - 1);
-            const long next_start = starts[own_start + next_part * starts_pitch];
-            const long next_end = starts[own_start + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 512L) * sizeof *places);
-            fetch_far(&listed_updates[next_start],
-                    min(next_end - next_start, 512L) * sizeof *listed_updates);
-            for (long entry = starts[own_start + part * starts_pitch]; entry < end; ++entry) {
-                const long row = places[entry];
+        for (index_t part = 0; part < parts; ++part) {
+            const index_t end = starts[own_start + part * starts_pitch + 1];
+            const index_t next = own_start + min(part + 1, parts - 1) * starts_pitch;
+            const index_t next_start = starts[next];
+            const index_t next_end = starts[next + 1];
+            fetch_far(&places[next_start],
+                    min(next_end - next_start, (index_t)512) * sizeof(index_t));
+            fetch_far(&listed_updates[next_start], min(next_end - next_start, (index_t)512) * 4);
+            for (index_t entry = starts[own_start + part * starts_pitch]; entry < end; ++entry) {
+                const index_t row = places[entry];
                 const float update = listed_updates[entry];
-                if (entries > 512 && dwarfs_f32_512(out[out_base + row], update)) {
+                if (is_long && dwarfs_f32(out[out_base + row], update)) {
                     float total = out[out_base + row];
-                    const long row_slot = row - top;
+                    const index_t row_slot = row - top;
                     float carry = carries[row_slot];
                     add_with_carry_f32(&total, &carry, update);
                     out[out_base + row] = total;
@@ -823,13 +482,14 @@ void take_along_grad_cpu_bins_i64(
 
 // Owns a range of columns, and applies each of their updates where it lands.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_ranges_i32(
+void AT_WIDTH(take_along_grad_cpu_ranges)(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict carries, const ulong carries_start,
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int positions, const int tasks, const int tasks_per_item)
+    const index_t length, const index_t positions, const index_t tasks,
+    const index_t tasks_per_item)
 {
     grad += grad_start;
     carries += carries_start;
@@ -837,89 +497,37 @@ void take_along_grad_cpu_ranges_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int out_base = task * length;
-        for (int row = 0; row < length; ++row) {
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t out_base = task * length;
+        for (index_t row = 0; row < length; ++row) {
             out[out_base + row] = 0.0f;
         }
-        const int table = task * length;
+        const index_t table = task * length;
         if (positions > 512) {
-            for (int row = 0; row < length; ++row) {
-                carries[table + row] = 0;
+            for (index_t row = 0; row < length; ++row) {
+                carries[table + row] = 0.0f;
             }
         }
-        const int updates_base = task * positions;
-        const int indices_base = task * positions;
+        const index_t indices_base = task * positions;
+        const index_t updates_base = task * positions;
         #pragma unroll 4
-        for (int position = 0; position < positions; ++position) {
-            const int row = resolve_i64_i32(indices[indices_base + position], length);
+        for (index_t position = 0; position < positions; ++position) {
+            const index_t row = resolve_i64(indices[indices_base + position], length);
             if (row < 0) {
                 *bad_index = 1;
-                continue;
-            }
-            const float update = grad[updates_base + position];
-            if (positions > 512 && dwarfs_f32_512(out[out_base + row], update)) {
-                float total = out[out_base + row];
-                float carry = carries[table + row];
-                add_with_carry_f32(&total, &carry, update);
-                out[out_base + row] = total;
-                carries[table + row] = carry;
             } else {
-                out[out_base + row] += update;
-            }
-        }
-    }
-}
-
-// Owns a range of columns, and applies each of their updates where it lands.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_grad_cpu_ranges_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict carries, const ulong carries_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long positions, const long tasks, const long tasks_per_item)
-{
-    grad += grad_start;
-    carries += carries_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long out_base = task * length;
-        for (long row = 0; row < length; ++row) {
-            out[out_base + row] = 0.0f;
-        }
-        const long table = task * length;
-        if (positions > 512) {
-            for (long row = 0; row < length; ++row) {
-                carries[table + row] = 0;
-            }
-        }
-        const long updates_base = task * positions;
-        const long indices_base = task * positions;
-        #pragma unroll 4
-        for (long position = 0; position < positions; ++position) {
-            const long row = resolve_i64_i64(indices[indices_base + position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            const float update = grad[updates_base + position];
-            if (positions > 512 && dwarfs_f32_512(out[out_base + row], update)) {
-                float total = out[out_base + row];
-                float carry = carries[table + row];
-                add_with_carry_f32(&total, &carry, update);
-                out[out_base + row] = total;
-                carries[table + row] = carry;
-            } else {
-                out[out_base + row] += update;
+                const float update = grad[updates_base + position];
+                if (positions > 512 && dwarfs_f32(out[out_base + row], update)) {
+                    float total = out[out_base + row];
+                    float carry = carries[table + row];
+                    add_with_carry_f32(&total, &carry, update);
+                    out[out_base + row] = total;
+                    carries[table + row] = carry;
+                } else {
+                    out[out_base + row] += update;
+                }
             }
         }
     }
@@ -927,15 +535,17 @@ void take_along_grad_cpu_ranges_i64(
 
 #else  // SCHEDULE_CPU
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
+
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_local_add_f32(__local float *cell, const float value)
+static inline void atomic_loop_add_f32_local(__local float *cell, const float value)
 {
     __local uint *word = (__local uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
@@ -953,21 +563,8 @@ static inline void atomic_local_add_f32(__local float *cell, const float value)
     }
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
-
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_global_add_f32(__global float *cell, const float value)
+static inline void atomic_loop_add_f32(__global float *cell, const float value)
 {
     __global uint *word = (__global uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
@@ -985,55 +582,99 @@ static inline void atomic_global_add_f32(__global float *cell, const float value
     }
 }
 
+#endif  // READ_BEFORE
+
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
+{
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
+
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
+}
+
+// Starts the output as zeros.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(take_along_grad_gpu_clear)(
+    __global float *restrict out, const ulong out_start,
+    const index_t whole)
+{
+    out += out_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * GROUP_SIZE;
+        if (i < whole) {
+            out[i] = 0.0f;
+        }
+    }
+}
+
+// Applies each update atomically.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(take_along_grad_gpu_atomic)(
+    __global const float *restrict grad, const ulong grad_start,
+    __global float *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length, const index_t positions,
+    const index_t positions_magic)
+{
+    grad += grad_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    index_t rows[4];
+    float values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        rows[n] = resolve_i64(indices[i], length);
+        values[n] = grad[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * GROUP_SIZE, row = rows[n];
+        const index_t outer_at = divide_by(i, positions, positions_magic);
+        const index_t cell = i < count && row >= 0 ? outer_at * length + row : -1;
+        float value = values[n];
+        if (cell >= 0) {
+            atomic_loop_add_f32(&out[cell], value);
+        }
+    }
+}
+
 #ifndef SCHEDULE_FALLBACK
 
-// Starts the output as zeros.
+// Combines all of a slab's updates in the group's own memory, and writes each output once.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_grad_gpu_clear_i32(
-    __global float *restrict out, const ulong out_start,
-    const int whole)
-{
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
-        if (i < whole) {
-            out[i] = 0;
-        }
-    }
-}
-
-// Starts the output as zeros.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_grad_gpu_clear_i64(
-    __global float *restrict out, const ulong out_start,
-    const long whole)
-{
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < whole) {
-            out[i] = 0;
-        }
-    }
-}
-
-// Combines all of a slab's updates in local memory, and writes each output once.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_grad_gpu_slab_i32(
+void AT_WIDTH(take_along_grad_gpu_slab)(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int outer, const int slab_blocks, const int slab_cells, const int slab_picks,
-    const int length, const int length_magic, const int length_shift,
-    const int updates_outer_stride, const int updates_outer_stride_magic,
-    const int updates_outer_stride_shift)
+    const index_t outer, const index_t slab_blocks, const index_t slab_cells,
+    const index_t slab_picks, const index_t length, const index_t length_magic,
+    const index_t positions, const index_t positions_magic)
 {
     grad += grad_start;
     out += out_start;
@@ -1041,39 +682,40 @@ void take_along_grad_gpu_slab_i32(
     bad_index += bad_index_start;
 
     __local float totals[8192];
-    const int task = get_group_id(0);
-    for (int i = get_local_id(0); i < slab_cells; i += 256) {
+    const index_t task = (index_t)get_group_id(0);
+    for (index_t i = get_local_id(0); i < slab_cells; i += 256) {
         totals[i] = 0.0f;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     bool bad = false;
-    for (int done = 0; done < slab_picks; done += 512) {
-        const int first = done + get_local_id(0);
+    for (index_t done = 0; done < slab_picks; done += 512) {
+        const index_t first = done + get_local_id(0);
         long picked[2];
         float values[2];
         #pragma unroll
         for (int n = 0; n < 2; ++n) {
-            const int i = first + n * 256;
-            const int block = divide(i, updates_outer_stride_magic, updates_outer_stride_shift);
-            const int own_outer = task * slab_blocks + block;
+            const index_t i = first + n * 256;
+            const index_t block = divide_by(i, positions, positions_magic);
+            const index_t position = i - block * positions;
+            const index_t own_outer = task * slab_blocks + block;
             const bool exists = i < slab_picks && own_outer < outer;
-            const int step = i - block * updates_outer_stride;
-            picked[n] = exists ? indices[own_outer * updates_outer_stride + step] : 0;
-            values[n] = exists ? grad[own_outer * updates_outer_stride + step] : 0;
+            picked[n] = exists ? indices[own_outer * positions + position] : 0;
+            values[n] = exists ? grad[own_outer * positions + position] : 0.0f;
         }
         #pragma unroll
         for (int n = 0; n < 2; ++n) {
-            const int i = first + n * 256;
-            const int row = resolve_i64_i32(picked[n], length);
-            bad |= row < 0;
-            const int block = divide(i, updates_outer_stride_magic, updates_outer_stride_shift);
-            const int own_outer = task * slab_blocks + block;
+            const index_t i = first + n * 256;
+            const index_t block = divide_by(i, positions, positions_magic);
+            const index_t own_outer = task * slab_blocks + block;
             const bool exists = i < slab_picks && own_outer < outer;
-            const int cell = row >= 0 && exists ? block * length + row : -1;
+            const index_t top_cell = block * length;
+            const index_t row = resolve_i64(picked[n], length);
+            bad |= row < 0;
+            const index_t cell = row >= 0 && exists ? top_cell + row : -1;
             float value = values[n];
             if (cell >= 0) {
-                atomic_local_add_f32(&totals[cell], value);
+                atomic_loop_add_f32_local(&totals[cell], value);
             }
         }
     }
@@ -1082,104 +724,31 @@ void take_along_grad_gpu_slab_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int done = 0; done < slab_cells; done += 512) {
-        const int first = done + get_local_id(0);
+    for (index_t done = 0; done < slab_cells; done += 512) {
+        const index_t first = done + get_local_id(0);
         #pragma unroll
         for (int n = 0; n < 2; ++n) {
-            const int i = first + n * 256;
-            const int block = divide(i, length_magic, length_shift);
-            const int own_outer = task * slab_blocks + block;
+            const index_t i = first + n * 256;
+            const index_t block = divide_by(i, length, length_magic);
+            const index_t row = i - block * length;
+            const index_t own_outer = task * slab_blocks + block;
             const bool exists = i < slab_cells && own_outer < outer;
             if (exists) {
-                const int step = i - block * length;
-                out[own_outer * length + step] = totals[i];
+                out[own_outer * length + row] = totals[i];
             }
         }
     }
 }
 
-// Combines all of a slab's updates in local memory, and writes each output once.
+// Accumulates in the group's own memory, so that few atomics reach global memory.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_grad_gpu_slab_i64(
+void AT_WIDTH(take_along_grad_gpu_privatized)(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long outer, const long slab_blocks, const long slab_cells,
-    const long slab_picks, const long updates_outer_stride)
-{
-    grad += grad_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    __local float totals[8192];
-    const long task = get_group_id(0);
-    for (long i = get_local_id(0); i < slab_cells; i += 256) {
-        totals[i] = 0.0f;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    bool bad = false;
-    for (long done = 0; done < slab_picks; done += 512) {
-        const long first = done + get_local_id(0);
-        long picked[2];
-        float values[2];
-        #pragma unroll
-        for (int n = 0; n < 2; ++n) {
-            const long i = first + n * 256;
-            const long block = i / updates_outer_stride;
-            const long own_outer = task * slab_blocks + block;
-            const bool exists = i < slab_picks && own_outer < outer;
-            const long step = i - block * updates_outer_stride;
-            picked[n] = exists ? indices[own_outer * updates_outer_stride + step] : 0;
-            values[n] = exists ? grad[own_outer * updates_outer_stride + step] : 0;
-        }
-        #pragma unroll
-        for (int n = 0; n < 2; ++n) {
-            const long i = first + n * 256;
-            const long row = resolve_i64_i64(picked[n], length);
-            bad |= row < 0;
-            const long block = i / updates_outer_stride;
-            const long own_outer = task * slab_blocks + block;
-            const bool exists = i < slab_picks && own_outer < outer;
-            const long cell = row >= 0 && exists ? block * length + row : -1;
-            float value = values[n];
-            if (cell >= 0) {
-                atomic_local_add_f32(&totals[cell], value);
-            }
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    for (long done = 0; done < slab_cells; done += 512) {
-        const long first = done + get_local_id(0);
-        #pragma unroll
-        for (int n = 0; n < 2; ++n) {
-            const long i = first + n * 256;
-            const long block = i / length;
-            const long own_outer = task * slab_blocks + block;
-            const bool exists = i < slab_cells && own_outer < outer;
-            if (exists) {
-                const long step = i - block * length;
-                out[own_outer * length + step] = totals[i];
-            }
-        }
-    }
-}
-
-// Accumulates in local memory, so that few atomics reach global memory.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_grad_gpu_privatized_i32(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int cells, const int count, const int groups, const int length, const int length_magic,
-    const int length_shift, const int positions_magic, const int positions_shift)
+    const index_t cells, const index_t count, const index_t groups, const index_t length,
+    const index_t positions, const index_t positions_magic)
 {
     grad += grad_start;
     out += out_start;
@@ -1187,20 +756,20 @@ void take_along_grad_gpu_privatized_i32(
     bad_index += bad_index_start;
 
     __local float group_totals[4096];
-    for (int i = get_local_id(0); i < cells; i += 256) {
+    for (index_t i = get_local_id(0); i < cells; i += 256) {
         group_totals[i] = 0.0f;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int done = (int)get_group_id(0) * 1024; done < count; done += groups * 1024) {
-        const int first = done + get_local_id(0);
-        int rows[4];
+    for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const index_t first = done + get_local_id(0);
+        index_t rows[4];
         float values[4];
         bool bad = false;
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int i = min(first + n * 256, count - 1);
-            rows[n] = resolve_i64_i32(indices[i], length);
+            const index_t i = min(first + n * 256, count - 1);
+            rows[n] = resolve_i64(indices[i], length);
             values[n] = grad[i];
             bad |= rows[n] < 0;
         }
@@ -1209,280 +778,19 @@ void take_along_grad_gpu_privatized_i32(
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-            const int i = first + n * 256;
-            const int row = rows[n];
-            const int outer_at = divide(i, positions_magic, positions_shift);
-            const int cell = i < count && row >= 0 ? outer_at * length + row : -1;
+            const index_t i = first + n * 256, row = rows[n];
+            const index_t outer_at = divide_by(i, positions, positions_magic);
+            const index_t cell = i < count && row >= 0 ? outer_at * length + row : -1;
             float value = values[n];
             if (cell >= 0) {
-                atomic_local_add_f32(&group_totals[cell], value);
+                atomic_loop_add_f32_local(&group_totals[cell], value);
             }
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int i = get_local_id(0); i < cells; i += 256) {
-        const int outer_at = divide(i, length_magic, length_shift);
-        const int row = i - outer_at * length;
-        atomic_global_add_f32(&out[outer_at * length + row], group_totals[i]);
-    }
-}
-
-// Accumulates in local memory, so that few atomics reach global memory.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_grad_gpu_privatized_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long cells, const long count, const long groups, const long length, const long positions)
-{
-    grad += grad_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    __local float group_totals[4096];
-    for (long i = get_local_id(0); i < cells; i += 256) {
-        group_totals[i] = 0.0f;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    for (long done = (long)get_group_id(0) * 1024; done < count; done += groups * 1024) {
-        const long first = done + get_local_id(0);
-        long rows[4];
-        float values[4];
-        bool bad = false;
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long i = min(first + n * 256, count - 1);
-            rows[n] = resolve_i64_i64(indices[i], length);
-            values[n] = grad[i];
-            bad |= rows[n] < 0;
-        }
-        if (bad) {
-            *bad_index = 1;
-        }
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            const long i = first + n * 256;
-            const long row = rows[n];
-            const long outer_at = i / positions;
-            const long cell = i < count && row >= 0 ? outer_at * length + row : -1;
-            float value = values[n];
-            if (cell >= 0) {
-                atomic_local_add_f32(&group_totals[cell], value);
-            }
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    for (long i = get_local_id(0); i < cells; i += 256) {
-        const long outer_at = i / length;
-        const long row = i - outer_at * length;
-        atomic_global_add_f32(&out[outer_at * length + row], group_totals[i]);
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_grad_gpu_atomic_i32(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int positions_magic, const int positions_shift)
-{
-    grad += grad_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    int rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
-        values[n] = grad[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        const int row = rows[n];
-        const int outer_at = divide(i, positions_magic, positions_shift);
-        const int cell = i < count && row >= 0 ? outer_at * length + row : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_global_add_f32(&out[cell], value);
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_grad_gpu_atomic_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long length, const long positions)
-{
-    grad += grad_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    long rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        values[n] = grad[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        const long row = rows[n];
-        const long outer_at = i / positions;
-        const long cell = i < count && row >= 0 ? outer_at * length + row : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_global_add_f32(&out[cell], value);
-        }
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Starts the output as zeros.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void take_along_grad_fallback_clear_i32(
-    __global float *restrict out, const ulong out_start,
-    const int whole)
-{
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < whole) {
-            out[i] = 0;
-        }
-    }
-}
-
-// Starts the output as zeros.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void take_along_grad_fallback_clear_i64(
-    __global float *restrict out, const ulong out_start,
-    const long whole)
-{
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < whole) {
-            out[i] = 0;
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void take_along_grad_fallback_atomic_i32(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int positions_magic, const int positions_shift)
-{
-    grad += grad_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    int rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
-        values[n] = grad[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        const int row = rows[n];
-        const int outer_at = divide(i, positions_magic, positions_shift);
-        const int cell = i < count && row >= 0 ? outer_at * length + row : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_global_add_f32(&out[cell], value);
-        }
-    }
-}
-
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void take_along_grad_fallback_atomic_i64(
-    __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long length, const long positions)
-{
-    grad += grad_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    long rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        values[n] = grad[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        const long row = rows[n];
-        const long outer_at = i / positions;
-        const long cell = i < count && row >= 0 ? outer_at * length + row : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_global_add_f32(&out[cell], value);
-        }
+    for (index_t i = get_local_id(0); i < cells; i += 256) {
+        atomic_loop_add_f32(&out[i], group_totals[i]);
     }
 }
 

@@ -13,20 +13,15 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="take_along_grad",
     summary="gather_elements_grad along axis -1",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("grad", "float32", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "float32", 4),
-    ),
+    inputs=(Tensor("grad", "float32", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "float32", 4),),
     values=("d0", "d1"),
     extents={"i0": (0, 0), "i1": (0, 1), "d0": (2, 0), "d1": (2, 1)},
     checks_indices=True,
@@ -34,34 +29,20 @@ SIGNATURE = Signature(
 )
 GRAD, INDICES, OUT = range(3)
 
-CPU_CLEAR_I32 = Function("take_along_grad_cpu_clear_i32", 1, 32)
-CPU_CLEAR_I64 = Function("take_along_grad_cpu_clear_i64", 1, 64)
-CPU_BLOCKS_I32 = Function("take_along_grad_cpu_blocks_i32", 1, 32)
-CPU_PARTIAL_I32 = Function("take_along_grad_cpu_partial_i32", 1, 32)
-CPU_MERGE_I32 = Function("take_along_grad_cpu_merge_i32", 1, 32)
-CPU_BLOCKS_I64 = Function("take_along_grad_cpu_blocks_i64", 1, 64)
-CPU_PARTIAL_I64 = Function("take_along_grad_cpu_partial_i64", 1, 64)
-CPU_MERGE_I64 = Function("take_along_grad_cpu_merge_i64", 1, 64)
-CPU_TILES_I32 = Function("take_along_grad_cpu_tiles_i32", 1, 32)
-CPU_TILES_I64 = Function("take_along_grad_cpu_tiles_i64", 1, 64)
-CPU_LIST_I32 = Function("take_along_grad_cpu_list_i32", 1, 32)
-CPU_BINS_I32 = Function("take_along_grad_cpu_bins_i32", 1, 32)
-CPU_LIST_I64 = Function("take_along_grad_cpu_list_i64", 1, 64)
-CPU_BINS_I64 = Function("take_along_grad_cpu_bins_i64", 1, 64)
-CPU_RANGES_I32 = Function("take_along_grad_cpu_ranges_i32", 1, 32)
-CPU_RANGES_I64 = Function("take_along_grad_cpu_ranges_i64", 1, 64)
-GPU_CLEAR_I32 = Function("take_along_grad_gpu_clear_i32", 256, 32)
-GPU_CLEAR_I64 = Function("take_along_grad_gpu_clear_i64", 256, 64)
-GPU_SLAB_I32 = Function("take_along_grad_gpu_slab_i32", 256, 32)
-GPU_SLAB_I64 = Function("take_along_grad_gpu_slab_i64", 256, 64)
-GPU_PRIVATIZED_I32 = Function("take_along_grad_gpu_privatized_i32", 256, 32)
-GPU_PRIVATIZED_I64 = Function("take_along_grad_gpu_privatized_i64", 256, 64)
-GPU_ATOMIC_I32 = Function("take_along_grad_gpu_atomic_i32", 256, 32)
-GPU_ATOMIC_I64 = Function("take_along_grad_gpu_atomic_i64", 256, 64)
-FALLBACK_CLEAR_I32 = Function("take_along_grad_fallback_clear_i32", 32, 32)
-FALLBACK_CLEAR_I64 = Function("take_along_grad_fallback_clear_i64", 32, 64)
-FALLBACK_ATOMIC_I32 = Function("take_along_grad_fallback_atomic_i32", 32, 32)
-FALLBACK_ATOMIC_I64 = Function("take_along_grad_fallback_atomic_i64", 32, 64)
+CPU_CLEAR = twins("take_along_grad_cpu_clear", group_size=1)
+CPU_BLOCKS = twins("take_along_grad_cpu_blocks", group_size=1)
+CPU_PARTIAL = twins("take_along_grad_cpu_partial", group_size=1)
+CPU_MERGE = twins("take_along_grad_cpu_merge", group_size=1)
+CPU_TILES = twins("take_along_grad_cpu_tiles", group_size=1)
+CPU_LIST = twins("take_along_grad_cpu_list", group_size=1)
+CPU_BINS = twins("take_along_grad_cpu_bins", group_size=1)
+CPU_RANGES = twins("take_along_grad_cpu_ranges", group_size=1)
+GPU_CLEAR = twins("take_along_grad_gpu_clear", group_size=256)
+GPU_SLAB = twins("take_along_grad_gpu_slab", group_size=256)
+GPU_PRIVATIZED = twins("take_along_grad_gpu_privatized", group_size=256)
+GPU_ATOMIC = twins("take_along_grad_gpu_atomic", group_size=256)
+FALLBACK_CLEAR = twins("take_along_grad_gpu_clear", group_size=32)
+FALLBACK_ATOMIC = twins("take_along_grad_gpu_atomic", group_size=32)
 
 
 def plan(call):
@@ -69,8 +50,6 @@ def plan(call):
     i0, i1 = call.extents(GRAD, rank=2)
     d0 = call.integer("d0")
     d1 = call.integer("d1")
-    units = call.units
-    narrow_limit = call.narrow_limit
     if d0 < 0:
         raise ValueError(f"d0 must be at least 0, not {d0}")
     if d1 < 0:
@@ -88,21 +67,15 @@ def plan(call):
     tasks = ceil_div(whole, 16384)
     tasks_per_item = max(ceil_div(tasks, 256), 1)
     grad_count = i0 * i1
-    largest_tensor = max(grad_count, grad_count, whole)
-    reach = max(largest_tensor, max(i1, d1, 1) + 4096)
+    largest_tensor = max(grad_count, whole)
     cells = i0 * d1
 
     if call.schedule == "cpu":
         # The output is the data.
         if i0 * i1 == 0:
-            narrow = reach <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            call.launch(
-                CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
-                ceil_div(tasks, tasks_per_item),
-                (OUT,),
-                (tasks, tasks_per_item, whole),
-            )
+            call.choose("no_updates", reach=max(largest_tensor, max(i1, d1, 1) + 4096))
+            call.launch(CPU_CLEAR, ceil_div(tasks, tasks_per_item), (OUT,),
+                    (tasks, tasks_per_item, whole))
             return
 
         table_pitch = ceil_div(d1, 64) * 64
@@ -111,66 +84,41 @@ def plan(call):
             most_parts = max(i1 // max(d1, 1) * 4 // 8, 1)
             parts = max(min(ceil_div(64, max(i0, 1)), most_parts, i1 * 2 // 16384), 1)
             table_size = i0 * parts * table_pitch
-            reach2 = max(largest_tensor, max(i1, d1, 1) + 4096, table_size)
-            narrow = reach2 <= narrow_limit
-            call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(table_size, 4)
-            carries_array = call.scratch(table_size, 4)
-            call.launch(
-                CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
-                0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
-                (OUT,),
-                (tasks, tasks_per_item, whole),
-            )
+            call.choose("split", reach=max(largest_tensor, max(i1, d1, 1) + 4096, table_size))
+            totals = call.scratch(table_size, 4)
+            carries = call.scratch(table_size, 4)
+            call.launch(CPU_CLEAR, 0 if i0 == d0 else ceil_div(tasks, tasks_per_item), (OUT,),
+                    (tasks, tasks_per_item, whole))
             tasks2 = i0 * parts
             worthwhile_tasks = ceil_div(16384, max(i1 // parts * 2, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(i1, parts)
-            call.launch(
-                CPU_BLOCKS_I32 if narrow else CPU_BLOCKS_I64,
-                0 if d1 > 512 else ceil_div(tasks2, tasks_per_item2),
-                (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
-                (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2),
-            )
+            call.launch(CPU_BLOCKS, 0 if d1 > 512 else ceil_div(tasks2, tasks_per_item2),
+                    (GRAD, totals, carries, INDICES, BAD_INDEX),
+                    (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2))
             uncached = table_pitch * 4 > 262144
-            call.launch(
-                CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                0 if d1 <= 512 else ceil_div(tasks2, tasks_per_item2),
-                (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
-                (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2, uncached),
-            )
+            call.launch(CPU_PARTIAL, 0 if d1 <= 512 else ceil_div(tasks2, tasks_per_item2),
+                    (GRAD, totals, carries, INDICES, BAD_INDEX),
+                    (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2, uncached))
             bands = ceil_div(d1, 1024)
             tasks3 = i0 * bands
             worthwhile_tasks2 = ceil_div(16384, max(min(d1, 1024) * parts, 1))
             tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(tasks3, tasks_per_item3),
-                (totals_array, OUT),
-                (bands, d1, parts, table_pitch, tasks3, tasks_per_item3),
-            )
+            call.launch(CPU_MERGE, ceil_div(tasks3, tasks_per_item3), (totals, OUT),
+                    (bands, d1, parts, table_pitch, tasks3, tasks_per_item3))
             return
 
         # The axis fits a private tile.
         if d1 <= 65536:
-            narrow = reach <= narrow_limit
-            call.variant = "tiles_i32" if narrow else "tiles_i64"
-            call.launch(
-                CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
-                0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
-                (OUT,),
-                (tasks, tasks_per_item, whole),
-            )
+            call.choose("tiles", reach=max(largest_tensor, max(i1, d1, 1) + 4096))
+            call.launch(CPU_CLEAR, 0 if i0 == d0 else ceil_div(tasks, tasks_per_item), (OUT,),
+                    (tasks, tasks_per_item, whole))
             worthwhile_tasks = ceil_div(16384, max(i1 + d1, 1))
             tasks_per_item2 = max(ceil_div(i0, 256), worthwhile_tasks)
             is_large = d0 * d1 * 4 >= 8388608
             streaming = is_large and d1 * 4 >= 512
-            call.launch(
-                CPU_TILES_I32 if narrow else CPU_TILES_I64,
-                ceil_div(i0, tasks_per_item2),
-                (GRAD, OUT, INDICES, BAD_INDEX),
-                (d1, i1, streaming, i0, tasks_per_item2),
-            )
+            call.launch(CPU_TILES, ceil_div(i0, tasks_per_item2), (GRAD, OUT, INDICES, BAD_INDEX),
+                    (d1, i1, streaming, i0, tasks_per_item2))
             return
 
         # The columns make few tasks, so the updates are sorted into bins of rows.
@@ -183,110 +131,59 @@ def plan(call):
             parts = ceil_div(i1, part_size)
             starts_pitch = ceil_div(bins + 1, 16) * 16
             start_count = i0 * parts * starts_pitch
-            reach2 = (
-                max(largest_tensor, max(i1, d1, 1) + 4096,
-                        max(i1, d1, bin_rows, grad_count, 1) + 4096, start_count, grad_count)
-            )
-            narrow = reach2 <= narrow_limit
-            call.variant = "binned_i32" if narrow else "binned_i64"
-            starts_array = call.scratch(start_count, 4 if narrow else 8)
-            places_array = call.scratch(grad_count, 4 if narrow else 8)
-            listed_updates_array = call.scratch(grad_count, 4)
-            call.launch(
-                CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
-                0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
-                (OUT,),
-                (tasks, tasks_per_item, whole),
-            )
+            call.choose("binned",
+                    reach=max(largest_tensor, max(i1, d1, 1) + 4096,
+                    max(i1, d1, bin_rows, grad_count, 1) + 4096, start_count))
+            starts = call.scratch_offsets(start_count)
+            places = call.scratch_offsets(grad_count)
+            listed_updates = call.scratch(grad_count, 4)
+            call.launch(CPU_CLEAR, 0 if i0 == d0 else ceil_div(tasks, tasks_per_item), (OUT,),
+                    (tasks, tasks_per_item, whole))
             tasks2 = i0 * parts
             worthwhile_tasks = ceil_div(16384, max(part_size * 16, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
-            call.launch(
-                CPU_LIST_I32 if narrow else CPU_LIST_I64,
-                ceil_div(tasks2, tasks_per_item2),
-                (GRAD, starts_array, places_array, listed_updates_array, INDICES, BAD_INDEX),
-                (bins, d1, part_size, parts, i1, row_bits, starts_pitch, tasks2, tasks_per_item2),
-            )
+            call.launch(CPU_LIST, ceil_div(tasks2, tasks_per_item2),
+                    (GRAD, starts, places, listed_updates, INDICES, BAD_INDEX),
+                    (bins, d1, part_size, parts, i1, row_bits, starts_pitch, tasks2,
+                    tasks_per_item2))
             tasks3 = i0 * bins
             worthwhile_tasks2 = ceil_div(16384, max(i1 // max(bins, 1) * 9 + min(bin_rows, d1), 1))
             tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
-            call.launch(
-                CPU_BINS_I32 if narrow else CPU_BINS_I64,
-                ceil_div(tasks3, tasks_per_item3),
-                (starts_array, places_array, listed_updates_array, OUT),
-                (bin_rows, bins, d1, parts, starts_pitch, tasks3, tasks_per_item3),
-            )
+            call.launch(CPU_BINS, ceil_div(tasks3, tasks_per_item3),
+                    (starts, places, listed_updates, OUT),
+                    (bin_rows, bins, d1, parts, starts_pitch, tasks3, tasks_per_item3))
             return
 
         # Any size: each work-item owns a range of columns.
-        reach2 = max(largest_tensor, max(i1, d1, 1) + 4096, cells if i1 > 512 else 0)
-        narrow = reach2 <= narrow_limit
-        call.variant = "ranges_i32" if narrow else "ranges_i64"
-        carries_array = call.scratch(cells if i1 > 512 else 0, 4)
-        call.launch(
-            CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
-            0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
-            (OUT,),
-            (tasks, tasks_per_item, whole),
-        )
+        call.choose("ranges",
+                reach=max(largest_tensor, max(i1, d1, 1) + 4096, cells if i1 > 512 else 0))
+        carries = call.scratch(cells if i1 > 512 else 0, 4)
+        call.launch(CPU_CLEAR, 0 if i0 == d0 else ceil_div(tasks, tasks_per_item), (OUT,),
+                (tasks, tasks_per_item, whole))
         worthwhile_tasks = ceil_div(16384, max(i1 + d1, 1))
         tasks_per_item2 = max(ceil_div(i0, 256), worthwhile_tasks)
-        call.launch(
-            CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(i0, tasks_per_item2),
-            (GRAD, carries_array, OUT, INDICES, BAD_INDEX),
-            (d1, i1, i0, tasks_per_item2),
-        )
+        call.launch(CPU_RANGES, ceil_div(i0, tasks_per_item2),
+                (GRAD, carries, OUT, INDICES, BAD_INDEX), (d1, i1, i0, tasks_per_item2))
         return
 
     if call.schedule == "fallback":
         # The output is the data.
         if i0 * i1 == 0:
-            reach2 = max(largest_tensor, whole + 256)
-            narrow = reach2 <= narrow_limit
-            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            call.launch(
-                FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
-                ceil_div(whole, 256),
-                (OUT,),
-                (whole,),
-            )
+            call.choose("no_updates", reach=max(largest_tensor, whole + 256))
+            call.launch(FALLBACK_CLEAR, ceil_div(whole, 256), (OUT,), (whole,))
             return
 
         # Updates may land in any order.
-        reach2 = max(largest_tensor, whole + 256, grad_count + 128)
-        narrow = reach2 <= narrow_limit
-        call.variant = "atomic_i32" if narrow else "atomic_i64"
-        call.launch(
-            FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
-            ceil_div(whole, 256),
-            (OUT,),
-            (whole,),
-        )
-        if narrow:
-            call.launch(
-                FALLBACK_ATOMIC_I32,
-                ceil_div(grad_count, 128),
-                (GRAD, OUT, INDICES, BAD_INDEX),
-                (grad_count, d1, *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ATOMIC_I64,
-                ceil_div(grad_count, 128),
-                (GRAD, OUT, INDICES, BAD_INDEX),
-                (grad_count, d1, i1),
-            )
+        call.choose("atomic", reach=max(largest_tensor, whole + 256, grad_count + 128))
+        call.launch(FALLBACK_CLEAR, ceil_div(whole, 256), (OUT,), (whole,))
+        call.launch(FALLBACK_ATOMIC, ceil_div(grad_count, 128), (GRAD, OUT, INDICES, BAD_INDEX),
+                (grad_count, d1, *as_divisor(i1)))
         return
 
     # The output is the data.
     if i0 * i1 == 0:
-        reach2 = max(largest_tensor, whole + 2048)
-        narrow = reach2 <= narrow_limit
-        call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(
-            GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,)
-        )
+        call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
+        call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
         return
 
     longest = max(i1, d1 // 2, 1)
@@ -295,80 +192,29 @@ def plan(call):
     slab_picks = slab_blocks * i1
     # A group can hold the whole axis, so no global atomic is needed.
     if d1 > 0 and d1 <= 8192 and stacks >= 128 and slab_picks >= 256:
-        reach2 = max(largest_tensor, whole + 2048, max(slab_picks, i0, 1) + 8704)
-        narrow = reach2 <= narrow_limit
-        call.variant = "slab_i32" if narrow else "slab_i64"
-        call.launch(
-            GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64,
-            0 if i0 == d0 else ceil_div(whole, 2048),
-            (OUT,),
-            (whole,),
-        )
+        call.choose("slab", reach=max(largest_tensor, whole + 2048, max(slab_picks, i0, 1) + 8704))
+        call.launch(GPU_CLEAR, 0 if i0 == d0 else ceil_div(whole, 2048), (OUT,), (whole,))
         slab_cells = slab_blocks * d1
-        if narrow:
-            call.launch(
-                GPU_SLAB_I32,
-                stacks,
-                (GRAD, OUT, INDICES, BAD_INDEX),
-                (i0, slab_blocks, slab_cells, slab_picks, d1, *divisor_constants(d1), i1,
-                        *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                GPU_SLAB_I64,
-                stacks,
-                (GRAD, OUT, INDICES, BAD_INDEX),
-                (d1, i0, slab_blocks, slab_cells, slab_picks, i1),
-            )
+        call.launch(GPU_SLAB, stacks, (GRAD, OUT, INDICES, BAD_INDEX),
+                (i0, slab_blocks, slab_cells, slab_picks, *as_divisor(d1), *as_divisor(i1)))
         return
 
     # Many updates contend for a table that a group can hold.
     if d1 > 0 and cells <= 4096 and i1 >= d1 * 32:
         group_updates = max(cells * 16, 1024)
-        groups = max(min(grad_count // group_updates, units * 8), 1)
-        reach2 = max(largest_tensor, whole + 2048, grad_count + groups * 1024)
-        narrow = reach2 <= narrow_limit
-        call.variant = "privatized_i32" if narrow else "privatized_i64"
-        call.launch(
-            GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,)
-        )
-        if narrow:
-            call.launch(
-                GPU_PRIVATIZED_I32,
-                groups,
-                (GRAD, OUT, INDICES, BAD_INDEX),
-                (cells, grad_count, groups, d1, *divisor_constants(d1), *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                GPU_PRIVATIZED_I64,
-                groups,
-                (GRAD, OUT, INDICES, BAD_INDEX),
-                (cells, grad_count, groups, d1, i1),
-            )
+        groups = max(min(grad_count // group_updates, call.units * 8), 1)
+        call.choose("privatized",
+                reach=max(largest_tensor, whole + 2048, grad_count + groups * 1024))
+        call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
+        call.launch(GPU_PRIVATIZED, groups, (GRAD, OUT, INDICES, BAD_INDEX),
+                (cells, grad_count, groups, d1, *as_divisor(i1)))
         return
 
     # Updates may land in any order.
-    reach2 = max(largest_tensor, whole + 2048, grad_count + 1024)
-    narrow = reach2 <= narrow_limit
-    call.variant = "atomic_i32" if narrow else "atomic_i64"
-    call.launch(
-        GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,)
-    )
-    if narrow:
-        call.launch(
-            GPU_ATOMIC_I32,
-            ceil_div(grad_count, 1024),
-            (GRAD, OUT, INDICES, BAD_INDEX),
-            (grad_count, d1, *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            GPU_ATOMIC_I64,
-            ceil_div(grad_count, 1024),
-            (GRAD, OUT, INDICES, BAD_INDEX),
-            (grad_count, d1, i1),
-        )
+    call.choose("atomic", reach=max(largest_tensor, whole + 2048, grad_count + 1024))
+    call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
+    call.launch(GPU_ATOMIC, ceil_div(grad_count, 1024), (GRAD, OUT, INDICES, BAD_INDEX),
+            (grad_count, d1, *as_divisor(i1)))
 
 
 def load(queue, schedule=None, source=None):

@@ -7,7 +7,7 @@
 
 #include "opsmith_plan.h"
 
-enum { DATA, INDICES, OUT };
+enum { DATA, INDICES, OUT, BAD_INDEX = OPSMITH_BAD_INDEX };
 
 static const opsmith_tensor_info tensor_table[] = {
     {"data", 4, "b4", 2},
@@ -15,78 +15,50 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "b4", 2},
 };
 
-enum {
-    CPU_SHORT_ROWS_I32,
-    CPU_SHORT_ROWS_I64,
-    CPU_ROWS_I32,
-    CPU_ROWS_I64,
-    GPU_ELEMENTS_I32,
-    GPU_ELEMENTS_I64,
-    FALLBACK_ELEMENTS_I32,
-    FALLBACK_ELEMENTS_I64,
-};
+enum { CPU_SHORT_ROWS, CPU_ROWS, GPU_ELEMENTS, FALLBACK_ELEMENTS };
 
 static const opsmith_function function_table[] = {
-    {"take_along_last_cpu_short_rows_i32", 1, 32, NULL},
-    {"take_along_last_cpu_short_rows_i64", 1, 64, NULL},
-    {"take_along_last_cpu_rows_i32", 1, 32, NULL},
-    {"take_along_last_cpu_rows_i64", 1, 64, NULL},
-    {"take_along_last_gpu_elements_i32", 256, 32, NULL},
-    {"take_along_last_gpu_elements_i64", 256, 64, NULL},
-    {"take_along_last_fallback_elements_i32", 32, 32, NULL},
-    {"take_along_last_fallback_elements_i64", 32, 64, NULL},
+    TWINS(CPU_SHORT_ROWS, "take_along_last_cpu_short_rows", CPU, 1),
+    TWINS(CPU_ROWS, "take_along_last_cpu_rows", CPU, 1),
+    TWINS(GPU_ELEMENTS, "take_along_last_gpu_elements", GPU, 256),
+    TWINS(FALLBACK_ELEMENTS, "take_along_last_gpu_elements", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
 static int plan(opsmith_call *call)
 {
-    int *const overflowed = &call->overflowed;
-    if (call->shapes[DATA].rank != 2) {
-        return opsmith_wrong_rank(call, DATA, 2);
-    }
-    const int64_t d0 = call->shapes[DATA].extents[0];
-    const int64_t d1 = call->shapes[DATA].extents[1];
-    if (call->shapes[INDICES].rank != 2) {
-        return opsmith_wrong_rank(call, INDICES, 2);
-    }
-    const int64_t i0 = call->shapes[INDICES].extents[0];
-    const int64_t i1 = call->shapes[INDICES].extents[1];
-    const int64_t narrow_limit = call->narrow_limit;
-    if (i0 > d0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "off the axis, indices must not be larger than the data, but dim "
-                "0 is %" PRId64 " > %" PRId64, i0, d0);
-    }
-    call->shapes[OUT] = OPSMITH_SHAPE(2, i0, i1);
+    REQUIRE_RANK(DATA, 2);
+    const int64_t d0 = EXTENT(DATA, 0), d1 = EXTENT(DATA, 1);
+    REQUIRE_RANK(INDICES, 2);
+    const int64_t i0 = EXTENT(INDICES, 0), i1 = EXTENT(INDICES, 1);
+    REQUIRE(i0 <= d0, SHAPE,
+            "off the axis, indices must not be larger than the data, but dim "
+            "0 is %" PRId64 " > %" PRId64, i0, d0);
+    call->shapes[OUT] = SHAPE(2, i0, i1);
 
     const int64_t data_count = PRODUCT(d0, d1);
     const int64_t indices_count = PRODUCT(i0, i1);
-    const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096));
+    const int64_t largest_tensor = MOST(data_count, indices_count);
+
+    /* There is nothing to write. */
+    if (PRODUCT(i0, i1) == 0) {
+        call->variant = "empty";
+        return OPSMITH_OK;
+    }
 
     if (call->on_cpu) {
-        /* There is nothing to write. */
-        if (PRODUCT(i0, i1) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* Rows are short. */
         if (MOST(i1, d1) <= 64) {
-            const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "short_rows_i32" : "short_rows_i64";
+            CHOOSE("short_rows", MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096)));
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(i1, 2), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(i0, 256), worthwhile_tasks);
-            opsmith_add_launch(call, narrow ? CPU_SHORT_ROWS_I32 : CPU_SHORT_ROWS_I64,
-                    CEIL_DIV(i0, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d1, i1, i0, tasks_per_item));
+            LAUNCH(CPU_SHORT_ROWS, CEIL_DIV(i0, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                    (d1, i1, i0, tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* The axis is innermost. */
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "rows_i32" : "rows_i64";
+        CHOOSE("rows", MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096)));
         const int64_t chunks = CEIL_DIV(i1, 4096);
         const int64_t tasks = PRODUCT(i0, chunks);
         const int64_t row_bytes = PRODUCT(d1, 4);
@@ -98,56 +70,23 @@ static int plan(opsmith_call *call)
         const int64_t fetch_rows = row_bytes <= PRODUCT(i1, 64) && i1 <= 4096;
         const int64_t is_large = PRODUCT(i0, i1, 4) >= 8388608;
         const int64_t streaming = is_large && PRODUCT(i1, 4) >= 512;
-        opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
-                CEIL_DIV(tasks, tasks_per_item),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(chunks, fetch_elements, fetch_rows, i1, d1, streaming, tasks,
-                tasks_per_item));
+        LAUNCH(CPU_ROWS, CEIL_DIV(tasks, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                (chunks, fetch_elements, fetch_rows, d1, i1, streaming, tasks, tasks_per_item));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
-        /* There is nothing to write. */
-        if (PRODUCT(i0, i1) == 0) {
-            call->variant = "empty";
-            return OPSMITH_OK;
-        }
-
         /* One output for each index read. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(indices_count, 256));
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "elements_i32" : "elements_i64";
-        if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, d1, DIVISOR(i1)));
-        } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(indices_count, d1, i1));
-        }
-        return OPSMITH_OK;
-    }
-
-    /* There is nothing to write. */
-    if (PRODUCT(i0, i1) == 0) {
-        call->variant = "empty";
+        CHOOSE("elements", MOST(largest_tensor, SUM(indices_count, 256)));
+        LAUNCH(FALLBACK_ELEMENTS, CEIL_DIV(indices_count, 256), (DATA, OUT, INDICES, BAD_INDEX),
+                (indices_count, d1, DIVISOR(i1)));
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(indices_count, 2048));
-    const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "elements_i32" : "elements_i64";
-    if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(indices_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d1, DIVISOR(i1)));
-    } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(indices_count, 2048),
-                OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(indices_count, d1, i1));
-    }
+    CHOOSE("elements", MOST(largest_tensor, SUM(indices_count, 2048)));
+    LAUNCH(GPU_ELEMENTS, CEIL_DIV(indices_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (indices_count, d1, DIVISOR(i1)));
     return OPSMITH_OK;
 }
 
@@ -158,14 +97,12 @@ static const opsmith_stub stub = {
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,
-    .value_count = 0,
-    .replaces_input = 0,
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 8,
+    .function_count = sizeof function_table / sizeof *function_table,
     .lines = source_lines,
     .plan = plan,
 };

@@ -10,6 +10,19 @@
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
+// INDEX_BITS is the width of offsets, 32 or 64. The stubs put this text into one program twice,
+// once at each.
+
+#undef BY_WIDTH
+#if INDEX_BITS == 64
+#define BY_WIDTH(narrow, wide) wide
+#else
+#undef INDEX_BITS
+#define INDEX_BITS 32
+#define BY_WIDTH(narrow, wide) narrow
+#endif
+#define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
+#define index_t BY_WIDTH(int, long)
 
 #ifdef SCHEDULE_CPU
 
@@ -27,25 +40,8 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
-{
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
-    }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
+#ifndef READ_BEFORE
+#define READ_BEFORE
 
 static inline void fetch(__global const void *start, const size_t bytes)
 {
@@ -55,23 +51,23 @@ static inline void fetch(__global const void *start, const size_t bytes)
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_private_b4(__global uint *restrict to,
-        __private const uint *restrict from, const size_t count)
+static inline void stream_copy_b4_private(__global uint *restrict to, const uint *restrict from,
+        const size_t count)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
-        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n + 8), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
     }
 }
 
-static inline void copy_private_b4(__global uint *restrict to, __private const uint *restrict from,
+static inline void copy_b4_private(__global uint *restrict to, const uint *restrict from,
         const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
@@ -79,60 +75,42 @@ static inline void copy_private_b4(__global uint *restrict to, __private const u
     }
 }
 
-// Gathers along each row.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_last_cpu_short_rows_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int positions, const int tasks, const int tasks_per_item)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
+#endif  // READ_BEFORE
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int data_base = task * length;
-        const int out_base = task * positions;
-        const int indices_base = task * positions;
-        for (int n = 0; n < positions; ++n) {
-            const int row = resolve_i64_i32(indices[indices_base + n], length);
-            if (row >= 0) {
-                out[out_base + n] = data[data_base + row];
-            } else {
-                out[out_base + n] = 0;
-                *bad_index = 1;
-            }
-        }
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    if (LIKELY((ulong)index < (ulong)length)) {
+        return index;
     }
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
 }
 
 // Gathers along each row.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_last_cpu_short_rows_i64(
+void AT_WIDTH(take_along_last_cpu_short_rows)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long positions, const long tasks, const long tasks_per_item)
+    const index_t length, const index_t positions, const index_t tasks,
+    const index_t tasks_per_item)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long data_base = task * length;
-        const long out_base = task * positions;
-        const long indices_base = task * positions;
-        for (long n = 0; n < positions; ++n) {
-            const long row = resolve_i64_i64(indices[indices_base + n], length);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t indices_base = task * positions;
+        const index_t out_base = task * positions;
+        const index_t data_base = task * length;
+        for (index_t n = 0; n < positions; ++n) {
+            const index_t row = resolve_i64(indices[indices_base + n], length);
             if (row >= 0) {
                 out[out_base + n] = data[data_base + row];
             } else {
@@ -145,49 +123,49 @@ void take_along_last_cpu_short_rows_i64(
 
 // Gathers along each row while the next row is fetched.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_last_cpu_rows_i32(
+void AT_WIDTH(take_along_last_cpu_rows)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int chunks, const int fetch_elements, const int fetch_rows,
-    const int indices_outer_stride, const int length, const int streaming, const int tasks,
-    const int tasks_per_item)
+    const index_t chunks, const index_t fetch_elements, const index_t fetch_rows,
+    const index_t length, const index_t positions, const index_t streaming, const index_t tasks,
+    const index_t tasks_per_item)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int outer_at = task / chunks;
-        const int chunk = task - outer_at * chunks;
-        const int begin = chunk * 4096;
-        const int size = min(indices_outer_stride - begin, 4096);
+    const index_t first_task = get_group_id(0) * tasks_per_item;
+    const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (index_t task = first_task; task < end_task; ++task) {
+        const index_t outer_at = task / chunks;
+        const index_t chunk = task - outer_at * chunks;
+        const index_t begin = chunk * 4096;
+        const index_t size = min(positions - begin, (index_t)4096);
         if (fetch_elements && task + 2 < tasks) {
-            const int later_outer_at = (task + 2) / chunks;
-            for (int n = 0; n < size; ++n) {
-                const int row = resolve_i64_i32(indices[later_outer_at * indices_outer_stride + n],
-                        length);
-                PREFETCH(&data[later_outer_at * length + max(row, 0)]);
+            const index_t next_outer_at = (task + 2) / chunks;
+            for (index_t n = 0; n < size; ++n) {
+                const index_t row = resolve_i64(indices[next_outer_at * positions + n], length);
+                PREFETCH(&data[next_outer_at * length + max(row, (index_t)0)]);
             }
         }
-        const int pace = length * 4 / size + 1;
-        const int out_base = outer_at * indices_outer_stride;
-        const int data_base = outer_at * length;
-        const int indices_base = outer_at * indices_outer_stride;
-        const int next_row = (task + 1) * length;
-        for (int done = 0; done < size; done += 256) {
-            const int run = min(size - done, 256);
+        // Bytes of the next row to fetch for each element of this one.
+        const index_t pace = length * 4 / size + 1;
+        const index_t next_row = (task + 1) * length;
+        const index_t indices_base = outer_at * positions;
+        const index_t data_base = outer_at * length;
+        const index_t out_base = outer_at * positions;
+        for (index_t done = 0; done < size; done += 256) {
+            const index_t run = min(size - done, (index_t)256);
             if (fetch_rows && task + 1 < tasks) {
                 fetch((__global const char *)&data[next_row] + done * pace, run * pace);
             }
             uint staged[256];
             #pragma unroll 4
-            for (int n = 0; n < run; ++n) {
-                const int row = resolve_i64_i32(indices[indices_base + begin + done + n], length);
+            for (index_t n = 0; n < run; ++n) {
+                const index_t row = resolve_i64(indices[indices_base + begin + done + n], length);
                 if (row >= 0) {
                     staged[n] = data[data_base + row];
                 } else {
@@ -196,70 +174,9 @@ void take_along_last_cpu_rows_i32(
                 }
             }
             if (streaming) {
-                stream_private_b4(&out[out_base + begin + done], staged, run);
+                stream_copy_b4_private(&out[out_base + begin + done], staged, run);
             } else {
-                copy_private_b4(&out[out_base + begin + done], staged, run);
-            }
-        }
-    }
-}
-
-// Gathers along each row while the next row is fetched.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void take_along_last_cpu_rows_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long chunks, const long fetch_elements, const long fetch_rows,
-    const long indices_outer_stride, const long length, const long streaming, const long tasks,
-    const long tasks_per_item)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long outer_at = task / chunks;
-        const long chunk = task - outer_at * chunks;
-        const long begin = chunk * 4096;
-        const long size = min(indices_outer_stride - begin, 4096L);
-        if (fetch_elements && task + 2 < tasks) {
-            const long later_outer_at = (task + 2) / chunks;
-            for (long n = 0; n < size; ++n) {
-                const long row = resolve_i64_i64(indices[later_outer_at * indices_outer_stride
-                        + n], length);
-                PREFETCH(&data[later_outer_at * length + max(row, 0L)]);
-            }
-        }
-        const long pace = length * 4 / size + 1;
-        const long out_base = outer_at * indices_outer_stride;
-        const long data_base = outer_at * length;
-        const long indices_base = outer_at * indices_outer_stride;
-        const long next_row = (task + 1) * length;
-        for (long done = 0; done < size; done += 256) {
-            const long run = min(size - done, 256L);
-            if (fetch_rows && task + 1 < tasks) {
-                fetch((__global const char *)&data[next_row] + done * pace, run * pace);
-            }
-            uint staged[256];
-            #pragma unroll 4
-            for (long n = 0; n < run; ++n) {
-                const long row = resolve_i64_i64(indices[indices_base + begin + done + n], length);
-                if (row >= 0) {
-                    staged[n] = data[data_base + row];
-                } else {
-                    staged[n] = 0;
-                    *bad_index = 1;
-                }
-            }
-            if (streaming) {
-                stream_private_b4(&out[out_base + begin + done], staged, run);
-            } else {
-                copy_private_b4(&out[out_base + begin + done], staged, run);
+                copy_b4_private(&out[out_base + begin + done], staged, run);
             }
         }
     }
@@ -267,61 +184,66 @@ void take_along_last_cpu_rows_i64(
 
 #else  // SCHEDULE_CPU
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline int resolve_i64_i32(const long index, const int length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (int)row : -1;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
+#ifdef SCHEDULE_FALLBACK
+#define GROUP_SIZE 32
+#else
+#define GROUP_SIZE 256
+#endif
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
 {
     const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
 }
 
-#ifndef SCHEDULE_FALLBACK
+// n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
+#define divide_by AT_WIDTH(divide_by)
+static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
+{
+#if INDEX_BITS == 32
+    const uint high = mul_hi((uint)n, (uint)magic);
+    return (high + (uint)n) >> (32 - clz((int)divisor - 1));
+#else
+    return n / divisor;
+#endif
+}
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_last_gpu_elements_i32(
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(take_along_last_gpu_elements)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int positions_magic, const int positions_shift)
+    const index_t count, const index_t length, const index_t positions,
+    const index_t positions_magic)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    int rows[8];
+    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 8) + get_local_id(0);
+    index_t rows[8];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        rows[n] = resolve_i64(indices[i], length);
         bad |= rows[n] < 0;
     }
     uint values[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, count - 1);
-        const int outer_at = divide(i, positions_magic, positions_shift);
+        const index_t i = min(first + n * GROUP_SIZE, count - 1);
+        const index_t outer_at = divide_by(i, positions, positions_magic);
         values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 256;
+        const index_t i = first + n * GROUP_SIZE;
         if (i < count) {
             out[i] = values[n];
         }
@@ -330,135 +252,5 @@ void take_along_last_gpu_elements_i32(
         *bad_index = 1;
     }
 }
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void take_along_last_gpu_elements_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long length, const long positions)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    uint values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, count - 1);
-        const long outer_at = i / positions;
-        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-#else  // SCHEDULE_FALLBACK
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void take_along_last_fallback_elements_i32(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int length, const int positions_magic, const int positions_shift)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    int rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        rows[n] = resolve_i64_i32(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    uint values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, count - 1);
-        const int outer_at = divide(i, positions_magic, positions_shift);
-        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void take_along_last_fallback_elements_i64(
-    __global const uint *restrict data, const ulong data_start,
-    __global uint *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long length, const long positions)
-{
-    data += data_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    long rows[8];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        rows[n] = resolve_i64_i64(indices[i], length);
-        bad |= rows[n] < 0;
-    }
-    uint values[8];
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, count - 1);
-        const long outer_at = i / positions;
-        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            out[i] = values[n];
-        }
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-}
-
-#endif  // SCHEDULE_FALLBACK
 
 #endif  // SCHEDULE_CPU

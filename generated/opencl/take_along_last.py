@@ -11,41 +11,31 @@ SPDX-License-Identifier: MIT
 from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
-from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="take_along_last",
     summary="gather_elements along axis -1",
     schedules=("cpu", "gpu"),
-    inputs=(
-        Tensor("data", "b4", 4),
-        Tensor("indices", "int64", 8),
-    ),
-    outputs=(
-        Tensor("out", "b4", 4),
-    ),
+    inputs=(Tensor("data", "b4", 4), Tensor("indices", "int64", 8)),
+    outputs=(Tensor("out", "b4", 4),),
     extents={"d0": (0, 0), "d1": (0, 1), "i0": (1, 0), "i1": (1, 1)},
     checks_indices=True,
     group_size=256,
 )
 DATA, INDICES, OUT = range(3)
 
-CPU_SHORT_ROWS_I32 = Function("take_along_last_cpu_short_rows_i32", 1, 32)
-CPU_SHORT_ROWS_I64 = Function("take_along_last_cpu_short_rows_i64", 1, 64)
-CPU_ROWS_I32 = Function("take_along_last_cpu_rows_i32", 1, 32)
-CPU_ROWS_I64 = Function("take_along_last_cpu_rows_i64", 1, 64)
-GPU_ELEMENTS_I32 = Function("take_along_last_gpu_elements_i32", 256, 32)
-GPU_ELEMENTS_I64 = Function("take_along_last_gpu_elements_i64", 256, 64)
-FALLBACK_ELEMENTS_I32 = Function("take_along_last_fallback_elements_i32", 32, 32)
-FALLBACK_ELEMENTS_I64 = Function("take_along_last_fallback_elements_i64", 32, 64)
+CPU_SHORT_ROWS = twins("take_along_last_cpu_short_rows", group_size=1)
+CPU_ROWS = twins("take_along_last_cpu_rows", group_size=1)
+GPU_ELEMENTS = twins("take_along_last_gpu_elements", group_size=256)
+FALLBACK_ELEMENTS = twins("take_along_last_gpu_elements", group_size=32)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1 = call.extents(DATA, rank=2)
     i0, i1 = call.extents(INDICES, rank=2)
-    narrow_limit = call.narrow_limit
     if i0 > d0:
         raise ValueError(
             "off the axis, indices must not be larger than the data, but "
@@ -56,32 +46,25 @@ def plan(call):
 
     data_count = d0 * d1
     indices_count = i0 * i1
-    largest_tensor = max(data_count, indices_count, indices_count)
-    reach = max(largest_tensor, max(i1, d1, 1) + 4096)
+    largest_tensor = max(data_count, indices_count)
+
+    # There is nothing to write.
+    if i0 * i1 == 0:
+        call.variant = "empty"
+        return
 
     if call.schedule == "cpu":
-        # There is nothing to write.
-        if i0 * i1 == 0:
-            call.variant = "empty"
-            return
-
         # Rows are short.
         if max(i1, d1) <= 64:
-            narrow = reach <= narrow_limit
-            call.variant = "short_rows_i32" if narrow else "short_rows_i64"
+            call.choose("short_rows", reach=max(largest_tensor, max(i1, d1, 1) + 4096))
             worthwhile_tasks = ceil_div(16384, max(i1 * 2, 1))
             tasks_per_item = max(ceil_div(i0, 256), worthwhile_tasks)
-            call.launch(
-                CPU_SHORT_ROWS_I32 if narrow else CPU_SHORT_ROWS_I64,
-                ceil_div(i0, tasks_per_item),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (d1, i1, i0, tasks_per_item),
-            )
+            call.launch(CPU_SHORT_ROWS, ceil_div(i0, tasks_per_item),
+                    (DATA, OUT, INDICES, BAD_INDEX), (d1, i1, i0, tasks_per_item))
             return
 
         # The axis is innermost.
-        narrow = reach <= narrow_limit
-        call.variant = "rows_i32" if narrow else "rows_i64"
+        call.choose("rows", reach=max(largest_tensor, max(i1, d1, 1) + 4096))
         chunks = ceil_div(i1, 4096)
         tasks = i0 * chunks
         row_bytes = d1 * 4
@@ -92,63 +75,21 @@ def plan(call):
         fetch_rows = row_bytes <= i1 * 64 and i1 <= 4096
         is_large = i0 * i1 * 4 >= 8388608
         streaming = is_large and i1 * 4 >= 512
-        call.launch(
-            CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
-            ceil_div(tasks, tasks_per_item),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (chunks, fetch_elements, fetch_rows, i1, d1, streaming, tasks, tasks_per_item),
-        )
+        call.launch(CPU_ROWS, ceil_div(tasks, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                (chunks, fetch_elements, fetch_rows, d1, i1, streaming, tasks, tasks_per_item))
         return
 
     if call.schedule == "fallback":
-        # There is nothing to write.
-        if i0 * i1 == 0:
-            call.variant = "empty"
-            return
-
         # One output for each index read.
-        reach2 = max(largest_tensor, indices_count + 256)
-        narrow = reach2 <= narrow_limit
-        call.variant = "elements_i32" if narrow else "elements_i64"
-        if narrow:
-            call.launch(
-                FALLBACK_ELEMENTS_I32,
-                ceil_div(indices_count, 256),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (indices_count, d1, *divisor_constants(i1)),
-            )
-        else:
-            call.launch(
-                FALLBACK_ELEMENTS_I64,
-                ceil_div(indices_count, 256),
-                (DATA, OUT, INDICES, BAD_INDEX),
-                (indices_count, d1, i1),
-            )
-        return
-
-    # There is nothing to write.
-    if i0 * i1 == 0:
-        call.variant = "empty"
+        call.choose("elements", reach=max(largest_tensor, indices_count + 256))
+        call.launch(FALLBACK_ELEMENTS, ceil_div(indices_count, 256),
+                (DATA, OUT, INDICES, BAD_INDEX), (indices_count, d1, *as_divisor(i1)))
         return
 
     # One output for each index read.
-    reach2 = max(largest_tensor, indices_count + 2048)
-    narrow = reach2 <= narrow_limit
-    call.variant = "elements_i32" if narrow else "elements_i64"
-    if narrow:
-        call.launch(
-            GPU_ELEMENTS_I32,
-            ceil_div(indices_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (indices_count, d1, *divisor_constants(i1)),
-        )
-    else:
-        call.launch(
-            GPU_ELEMENTS_I64,
-            ceil_div(indices_count, 2048),
-            (DATA, OUT, INDICES, BAD_INDEX),
-            (indices_count, d1, i1),
-        )
+    call.choose("elements", reach=max(largest_tensor, indices_count + 2048))
+    call.launch(GPU_ELEMENTS, ceil_div(indices_count, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+            (indices_count, d1, *as_divisor(i1)))
 
 
 def load(queue, schedule=None, source=None):
