@@ -12,7 +12,8 @@ from keyword import kwlist
 from string import digits
 
 from opsmith.emit.layout import WIDTH, wrap
-from opsmith.emit.source import Entry, Source
+from opsmith.emit.sections import Entry
+from opsmith.emit.source import Source
 from opsmith.plan.expr import (
     OPERATORS,
     Apply,

@@ -51,7 +51,9 @@ def _outline(printer: Printer, write: _Write) -> tuple[str, list[int]]:
 
 def _of_group_size(number: int, other: int, size: int, other_size: int) -> Term | None:
     """A multiple or a part of the group's size, perhaps less one."""
-    slope = Fraction(number - other, size - other_size or 1)
+    if size == other_size:
+        return None
+    slope = Fraction(number - other, size - other_size)
     rest = number - slope * size
     if slope <= 0 or 1 not in slope.as_integer_ratio() or rest not in (0, -1):
         return None
