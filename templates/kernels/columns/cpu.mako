@@ -19,13 +19,13 @@ kernel fold_rows()
     </%cpu:staged_tasks>
 }
 
-## In the columns: where the row in hand starts, for its first tap; their size; and how far a read
-## prefetches.
+## In `columns`, which has COUNT elements, the row in hand starts at LINE for its first tap of x.
+## A read prefetches AHEAD elements on.
 #define LINE ${k.line}
 #define COUNT ${k.column_count}
 #define AHEAD ${k.ahead}
 
-## For `stage_by_phase`.
+## Adds one tap of a vector of windows, for `stage_by_phase`. If it `may_lack` some, they add zero.
 inline void add_term(vector_t *sum, constexpr bool may_lack, const index_t tap, const index_t window)
 {
     if (!is_baked(AHEAD) || AHEAD != 0) {
