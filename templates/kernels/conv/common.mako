@@ -19,7 +19,7 @@
 #define WINDOWS ${k.p.g.windows}
 
 ## An axis has a `size` in the input, `windows`, `taps`, a `stride`, a `dilation` and padding
-## `before`. In a transposed convolution, these three are those of one phase.
+## `before`. In a transposed convolution, these three axes are those of one phase.
 #define Z_AXIS ${k.p.g.axes[0]}
 #define Y_AXIS ${k.p.g.axes[1]}
 #define X_AXIS ${k.p.g.axes[2]}
@@ -92,7 +92,7 @@ inline index_t existing(const index_t filter, const index_t block)
     return is_multiple(FILTERS, block) ? filter : min(filter, FILTERS - 1);
 }
 
-## In the output.
+## The output channel of one of the group's filters.
 inline index_t channel_of(const index_t filter)
 {
     return OWN_GROUP * FILTERS + filter;
@@ -180,7 +180,7 @@ inline bool has_output(auto axis, const index_t output)
     return is_multiple(axis.size, axis.stride) || output < axis.size;
 }
 
-## In the step from `first`. None, if no tap of z lands on the tile.
+## How many slices the step from `first` has: none, if no tap of z lands on the tile.
 inline index_t slices_from(const index_t first)
 {
     return (TRANSPOSED ? min(ALONG_Z.count, 1) : 1) * min(SLICES - first, STEP);

@@ -10,7 +10,8 @@
 #define CHUNK ${k.filters}  // the `start` and the `size` of the task's filters
 #define ALL_SUMS ${k.all_sums}
 #define SHIFT_ROOM ${k.shift_room}
-#define SPARE_REGISTERS ${k.spare_registers}  // for inputs
+#define REGISTERS ${k.settings.profile.registers}
+#define SPARE_REGISTERS (REGISTERS - BLOCK * VECTORS - 2)  // for inputs, beside two weights
 #define HAS_NO_TERMS (first == 0 && ${k.summation.is_first_block})  // yet, in `sums`
 
 // Convolves a padded copy of a tile, ${k.block} x ${k.vectors} vectors of outputs at a time.
@@ -85,7 +86,7 @@ inline void multiply()
     settle_block(0);
 }
 
-## A tile of one row needs none.
+## Where each vector of windows starts in a slice. A tile of one row never reads `origins`.
 inline void find_origins()
 {
     for (index_t n = 0; n < TILE.vectors; ++n) {

@@ -71,7 +71,7 @@ inline void copy_line(index_t target, index_t source, index_t start, index_t len
     }
 }
 
-## The hardware does not follow the short runs of many channels.
+## Prefetches, since the hardware does not follow the short runs of many channels.
 inline void fetch_ahead(const index_t offset)
 {
     if (${k.fetches_slices} && !surely(INPUTS == 1)) {

@@ -12,7 +12,7 @@ from opsmith.ops.conv.cpu_kernels import Tiled
 from opsmith.ops.conv.cpu_tile import LARGEST, Tile
 from opsmith.ops.launching import LONGEST_PLAIN_SUM
 from opsmith.ops.windows.sums import MOST_PLAIN_BLOCKS, Summation
-from opsmith.plan.code import Loop, Piece
+from opsmith.plan.code import Loop
 from opsmith.plan.expr import (
     Local,
     Value,
@@ -59,49 +59,38 @@ class Blocks(Tiled):
         return named("blocks", ceil_div(self.p.filters, self.block))
 
     @property
-    def wanted_tasks(self) -> Value:
-        """As tiles times chunks."""
-        return wanted_tasks(self.p, self.settings.profile)
-
-    @property
-    def products_per_slice(self) -> Value:
-        """For a window and a filter."""
-        return self.p.slice_taps
-
-    @property
-    def least_vectors(self) -> int:
-        """In a tile that is cut to make more tasks."""
-        return self.budget(self.block)[0]
+    def _wanted_tasks(self) -> Value:
+        """As tiles times chunks, for each phase of y."""
+        in_all = wanted_tasks(self.p, self.settings.profile)
+        return ceil_div(in_all, self.p.phases_along(self.p.axes[1]))
 
     @property
     def _cheap_blocks(self) -> Value:
         """The fewest blocks of filters whose work dwarfs copying the tile for them."""
         tile, is_vectorised = self._largest_tile, self.p.g.axes[2].stride <= 2
         cost = tile.slice_size // self.lanes * select(is_vectorised, _COPY_COST, _SCALAR_COPY_COST)
-        work = maximum(tile.vectors * self.products_per_slice * self.block, 1)
+        products_per_slice = self.copied_taps if self.p.is_transposed else self.p.slice_taps
+        work = maximum(tile.vectors * products_per_slice * self.block, 1)
         return named("cheap_blocks", maximum(ceil_div(cost * _WORK_PER_COPY, work), 1))
 
     @cached_property
     def tile(self) -> Tile:
         """Tasks come from cheap chunks first, then from smaller tiles, then from dearer chunks."""
         chunks = named("cheap_chunks", maximum(self._blocks // self._cheap_blocks, 1))
-        tiles = named("wanted_tiles", ceil_div(self.wanted_tasks, chunks))
+        tiles = named("wanted_tiles", ceil_div(self._wanted_tasks, chunks))
         block = self.budget(self.block)[0]
-        tile = self._largest_tile.cut_into(tiles, block, self.least_vectors)
+        # A transposed tile must repay copying its weights too.
+        least_vectors = block * 4 if self.p.is_transposed else block
+        tile = self._largest_tile.cut_into(tiles, block, least_vectors)
         if block >= 4 and always(all_of(tile.vectors <= block, tile.count * 2 <= tiles)):
             # Half a block in registers is still cheaper than twice the chunks.
-            return tile.cut_into(tiles, block // 2, self.least_vectors // 2)
+            return tile.cut_into(tiles, block // 2, least_vectors // 2)
         return tile
 
     @cached_property
     def vectors(self) -> int:
         """In a block."""
         return capped(self.tile.vectors, self.budget(self.block)[0])
-
-    @property
-    def spare_registers(self) -> int:
-        """For inputs, beside the sums and two weights."""
-        return self.settings.profile.registers - self.block * self.vectors - 2
 
     @cached_property
     def sum_room(self) -> int:
@@ -116,21 +105,13 @@ class Blocks(Tiled):
     @cached_property
     def chunk(self) -> Value:
         """The filters in a task: as many as still make enough tasks."""
-        chunks = named("wanted_chunks", ceil_div(self.wanted_tasks, self.tile.count))
+        chunks = named("wanted_chunks", ceil_div(self._wanted_tasks, self.tile.count))
         least = ceil_div(self._cheap_blocks, 3)  # below which more cores do not repay the copies
         enough = maximum(largest_piece("fair_blocks", self._blocks, chunks), least)
         most = named("most_blocks", minimum(enough, self._most_blocks))
         if self._blocks == 1 or always(self._blocks <= most):
             return self.p.filters
         return named("chunk_size", even_share(self._blocks, most) * self.block)
-
-    @property
-    def chunks(self) -> Value:
-        return (
-            1
-            if self.chunk == self.p.filters
-            else named("chunks", ceil_div(self.p.filters, self.chunk))
-        )
 
     @property
     def _stage(self) -> int:
@@ -197,18 +178,8 @@ class Blocks(Tiled):
         return all_of(self.p.inputs > 0, self.tile.widest > 0, tables_fit)
 
     @property
-    def task_elements(self) -> Value:
-        return self.cost(self.chunk)
-
-    @property
-    def filters(self) -> Piece:
-        return Piece.of(
-            ("first_filter", "filter_count"), self.at["chunks"], self.chunk, self.p.filters
-        )
-
-    @property
     def filter_sums(self) -> Value:
-        return self.sum_room
+        return named("filter_sums", self.p.phases_along(self.p.axes[2]) * self.sum_room)
 
     @cached_property
     def summation(self) -> Summation:

@@ -108,10 +108,6 @@ class Dots(Vectorised):
         return named("chunk_size", even_share(blocks, most) * self.block)
 
     @property
-    def chunks(self) -> Value:
-        return named("chunks", ceil_div(self.p.filters, self.chunk))
-
-    @property
     def task_count(self) -> Value:
         return self.p.groups * self.tiles * self.chunks
 
@@ -131,8 +127,3 @@ class Dots(Vectorised):
     @property
     def run(self) -> Piece:
         return Piece.of(("first_window", "size"), self.at["tiles"], self.tile, self.windows)
-
-    @property
-    def filters(self) -> Piece:
-        names = "first_filter", "filter_count"
-        return Piece.of(names, self.at["chunks"], self.chunk, self.p.filters)

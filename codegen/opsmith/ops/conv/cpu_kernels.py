@@ -52,6 +52,21 @@ class Vectorised(Convolving, TaskKernel):
     def vector(self) -> Type:
         return self.vector_of(self.p.wide)
 
+    @property
+    def chunk(self) -> Value:
+        """The filters in a task."""
+        return self.p.filters
+
+    @property
+    def chunks(self) -> Value:
+        chunk, filters = self.chunk, self.p.filters
+        return 1 if chunk == filters else named("chunks", ceil_div(filters, chunk))
+
+    @property
+    def filters(self) -> Piece:
+        names = "first_filter", "filter_count"
+        return Piece.of(names, self.at["chunks"], self.chunk, self.p.filters)
+
 
 @dataclass(frozen=True)
 class Tiled(Sliced, Vectorised):
@@ -61,11 +76,6 @@ class Tiled(Sliced, Vectorised):
     @property
     def tile(self) -> Tile:
         raise NotImplementedError
-
-    @property
-    def chunks(self) -> Value:
-        """The tasks that share out a tile's filters."""
-        return 1
 
     @property
     def height(self) -> int:
@@ -94,20 +104,22 @@ class Tiled(Sliced, Vectorised):
 
     @property
     def task_count(self) -> Value:
-        return self.tile.count * self.chunks
+        return self.tile.count * self.chunks * self.p.phases_along(self.p.axes[1])
 
-    def cost(self, filters: Value) -> Value:
-        """Of a tile for so many filters: elements that are moved, and vectors of products."""
-        per_filter = self.tile.vectors * (self.p.filter_size + self.lanes)
-        return self.p.slices * self.tile.slice_size + filters * per_filter
+    @property
+    def task_elements(self) -> Value:
+        """Elements that are moved, and vectors of products."""
+        p = self.p
+        filters = self.chunk * p.phases_along(p.axes[2])
+        per_filter = self.tile.vectors * (p.filter_size + self.lanes)
+        return p.slices * self.tile.slice_size + filters * per_filter
 
     @cached_property
     def at(self) -> Walk:
         p, tile = self.p, self.tile
         planes = ("samples", p.batch), ("groups", p.groups), ("window_z", p.g.axes[0].windows)
         pieces = ("bands", tile.bands), ("spans", tile.spans), ("chunks", self.chunks)
-        line_phases = p.axes[1].stride if p.is_transposed else 1
-        return walk(self.task, *planes, *pieces, ("line_phases", line_phases))
+        return walk(self.task, *planes, *pieces, ("line_phases", p.phases_along(p.axes[1])))
 
     @property
     def rows(self) -> Piece:
@@ -148,10 +160,6 @@ class Columns(Tiled):
     @property
     def sum_room(self) -> int:
         return capped(self.tile.vectors * self.lanes, LARGEST)
-
-    @property
-    def task_elements(self) -> Value:
-        return self.cost(self.p.filters)
 
     @property
     def summation(self) -> Summation:

@@ -39,24 +39,6 @@ class Phases(Blocks):
         return in_block, max(in_tile, 1)
 
     @property
-    def wanted_tasks(self) -> Value:
-        """For each phase of y."""
-        return ceil_div(super().wanted_tasks, self.p.axes[1].stride)
-
-    @property
-    def products_per_slice(self) -> Value:
-        return self.copied_taps
-
-    @property
-    def least_vectors(self) -> int:
-        """Enough to repay copying the weights, which each tile does."""
-        return 4 * super().least_vectors
-
-    @property
-    def filter_sums(self) -> Value:
-        return named("filter_sums", self.p.axes[2].stride * self.sum_room)
-
-    @property
     def _most_blocks(self) -> Value:
         return clamp(MOST_SUMS // (self.filter_sums * self.block), 1, 256 // self.block)
 
@@ -79,14 +61,6 @@ class Phases(Blocks):
     def fits(self) -> Value:
         has_room = self.filter_sums * self.block <= MOST_SUMS, self.copied_taps <= MOST_WEIGHTS
         return all_of(self.p.inputs > 0, self.tile.widest > 0, *has_room)
-
-    @property
-    def task_count(self) -> Value:
-        return super().task_count * self.p.axes[1].stride
-
-    @property
-    def task_elements(self) -> Value:
-        return self.cost(self.chunk * self.p.axes[2].stride)
 
     @property
     def streaming(self) -> Value:

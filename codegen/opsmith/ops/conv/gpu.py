@@ -25,6 +25,7 @@ CHANNEL_STEP = Knob("channel_step", 8, (1, 2, 4, 8, 16, 32), "input channels sta
 _GROUP_REGISTERS = 65536  # which at least 512 threads share
 _ADDRESS_REGISTERS = 32
 _TALLEST_ROWS = 5  # taps
+_THIN_BYTES = 128  # of one window's inputs
 _UNSTAGED = "inputs are read through the cache, with nothing staged"
 
 
@@ -66,9 +67,10 @@ def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
         yield Points(settings, p, 1).variant("depthwise", _UNSTAGED, preferred=p.is_depthwise)
     why = "a window is one point, so no two share an input"
     yield Pointwise(settings, p).variant("pointwise", why, all_of(p.inputs > 0, p.reads_points))
-    if (thin := Thin(settings, p)).holds_a_window and not always(p.reads_points):
+    is_thin = always(p.inputs > 0) and always(p.filter_size * p.wide.size <= _THIN_BYTES)
+    if is_thin and not always(p.reads_points):
         why = "a window fits in registers, and serves many filters from there"
-        yield thin.variant("thin", why, preferred=p.filters >= 8)
+        yield Thin(settings, p).variant("thin", why, preferred=p.filters >= 8)
     if not always(p.reads_points):
         tiles = Tiles(settings, p)
         yield tiles.variant(

@@ -56,36 +56,44 @@ class Points(OneWindow, FlatKernel):
 
 
 @dataclass(frozen=True)
-class Depthwise(Convolving, FlatKernel):
-    template: ClassVar[str] = "conv/gpu.mako:depthwise"
+class PerChannel(Convolving, FlatKernel):
+    """For depthwise filters. A thread takes one element: some outputs of one channel."""
+
+    work: ClassVar[int] = 1
 
     @property
-    def work(self) -> int:
-        return 1
-
-    @cached_property
-    def rows(self) -> int:
-        """A taller window shares more, down a longer column."""
-        y = self.p.lines
-        wanted = super().work * 7 // 2 if always(y.taps >= 5) else super().work
-        most = capped((LONGEST_COLUMN - y.extent) // y.stride + 1, wanted)
-        return capped(even_share(y.windows, most), most)
-
-    @property
-    def bands(self) -> Value:
-        return named("bands", ceil_div(self.p.lines.windows, self.rows))
+    def dims(self) -> list[tuple[str, Value]]:
+        """What the elements count within a channel."""
+        raise NotImplementedError
 
     @property
     def count(self) -> Value:
-        planes = self.p.batch * self.p.post_ops.channels * self.p.g.axes[0].windows
-        return named("count", planes * self.bands * self.p.g.axes[2].windows)
+        deep, down, across = (extent for _, extent in self.dims)
+        return named("count", self.p.batch * self.p.post_ops.channels * deep * down * across)
 
     @cached_property
     def at(self) -> Walk:
         p = self.p
         planes = ("samples", p.batch), ("groups", p.groups), ("own_filters", p.filters)
+        return walk(ELEMENT, *planes, *self.dims)
+
+
+@dataclass(frozen=True)
+class Depthwise(PerChannel):
+    template: ClassVar[str] = "conv/gpu.mako:depthwise"
+
+    @cached_property
+    def rows(self) -> int:
+        """A taller window shares more, down a longer column."""
+        y, work = self.p.lines, self.settings["thread_work"]
+        wanted = work * 7 // 2 if always(y.taps >= 5) else work
+        most = capped((LONGEST_COLUMN - y.extent) // y.stride + 1, wanted)
+        return capped(even_share(y.windows, most), most)
+
+    @property
+    def dims(self) -> list[tuple[str, Value]]:
         z, _, x = self._places()
-        return walk(ELEMENT, *planes, z, ("bands", self.bands), x)
+        return [z, ("bands", named("bands", ceil_div(self.p.lines.windows, self.rows))), x]
 
     @property
     def summation(self) -> Summation:
@@ -228,7 +236,8 @@ class Tiles(Sliced, _Teamed):
 
     @property
     def _wanted_step(self) -> int:
-        return self.settings["channel_step"]
+        """A phase of a transposed convolution has only some of the taps."""
+        return self.settings["channel_step"] * (2 if self.p.is_transposed else 1)
 
     def _tile_in(self, room: int) -> Tile:
         return Tile.of(self.p, self.teams.size * self.work, room, self.settings["tile_width"])
@@ -280,7 +289,9 @@ class Tiles(Sliced, _Teamed):
 
     @property
     def _most_staged(self) -> int:
-        return 1 if self._is_crowded else super()._most_staged
+        """A transposed convolution's addresses take more registers."""
+        is_tight = self._is_crowded or (self.p.has_long_sums and self.p.is_transposed)
+        return 1 if is_tight else super()._most_staged
 
     @property
     def _cuts_slices(self) -> bool:
@@ -303,7 +314,9 @@ class Tiles(Sliced, _Teamed):
 
     @property
     def tiles(self) -> Value:
-        return self.p.batch * self.p.g.axes[0].windows * self.bands * self.spans
+        p = self.p
+        line_phases, column_phases = map(p.phases_along, p.axes[1:])
+        return p.batch * p.g.axes[0].windows * self.bands * self.spans * line_phases * column_phases
 
     @property
     def reach(self) -> Value:
@@ -316,10 +329,8 @@ class Tiles(Sliced, _Teamed):
         p = self.p
         planes = ("samples", p.batch), ("groups", p.groups), ("window_z", p.g.axes[0].windows)
         pieces = ("bands", self.bands), ("spans", self.spans), ("chunks", self.teams.chunks)
-        return self._walk(*planes, *pieces, *self._phases())
-
-    def _phases(self) -> list[tuple[str, Value]]:
-        return []
+        y, x = map(p.phases_along, p.axes[1:])
+        return self._walk(*planes, *pieces, ("line_phases", y), ("column_phases", x))
 
     def _tap_counts(self) -> list[Value]:
         """Of y and x."""

@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.conv.kernels import Convolving
-from opsmith.ops.launching import FlatKernel, widest_pack
+from opsmith.ops.conv.gpu_kernels import PerChannel
+from opsmith.ops.launching import widest_pack
 from opsmith.ops.windows.ranges import loops_over
-from opsmith.plan.code import ELEMENT, Loop, Pack
+from opsmith.plan.code import Loop, Pack
 from opsmith.plan.expr import Value, all_of, baked, equal, is_baked, named, round_up
-from opsmith.plan.walk import Walk, walk
 
 _MOST_BYTES = 256  # of the inputs and the sums that a thread holds
 _MOST_TAPS = 16  # along x
 
 
 @dataclass(frozen=True)
-class Rows(Convolving, FlatKernel):
+class Rows(PerChannel):
     """An element is some neighbouring outputs in a row, which share their inputs in registers.
 
     In a transposed convolution, they are every phase of one pack of inputs.
     """
 
     template: ClassVar[str] = "conv/gpu_rows.mako:rows"
-
-    @property
-    def work(self) -> int:
-        return 1
 
     def _packs(self) -> tuple[Pack, Value]:
         x = self.p.axes[2]
@@ -50,7 +44,7 @@ class Rows(Convolving, FlatKernel):
     @property
     def outputs(self) -> int:
         """Of one thread."""
-        return self.pack.size * (baked(self.p.axes[2].stride) if self.p.is_transposed else 1)
+        return self.pack.size * baked(self.p.phases_along(self.p.axes[2]))
 
     @property
     def _span(self) -> tuple[int, int]:
@@ -72,23 +66,13 @@ class Rows(Convolving, FlatKernel):
         return (self.lead + max(self._span[1], 0)) // self.pack.size + 1
 
     @property
-    def _runs(self) -> Value:
-        return named("runs", self.p.outputs_along(self.p.axes[2]) // self.outputs)
-
-    @property
-    def count(self) -> Value:
-        depth, height, _ = map(self.p.outputs_along, self.p.axes)
-        return named("count", self.p.batch * self.p.post_ops.channels * depth * height * self._runs)
+    def dims(self) -> list[tuple[str, Value]]:
+        z, y, (_, width) = self._places()
+        return [z, y, ("runs", named("runs", width // self.outputs))]
 
     @property
     def reach(self) -> Value:
         return super().reach + _MOST_BYTES
-
-    @cached_property
-    def at(self) -> Walk:
-        p = self.p
-        planes = ("samples", p.batch), ("groups", p.groups), ("own_filters", p.filters)
-        return walk(ELEMENT, *planes, *self._places()[:2], ("runs", self._runs))
 
     @property
     def lines(self) -> list[Loop]:

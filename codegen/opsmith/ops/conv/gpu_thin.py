@@ -7,11 +7,10 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.conv.kernels import Convolving
-from opsmith.ops.launching import PACK_BYTES, GroupKernel
+from opsmith.ops.launching import PACK_BYTES, FlatKernel
 from opsmith.plan.code import TASK, Pack
 from opsmith.plan.expr import (
     Value,
-    always,
     baked,
     capped,
     ceil_div,
@@ -20,21 +19,14 @@ from opsmith.plan.expr import (
 )
 from opsmith.plan.walk import Walk, walk
 
-_MOST_BYTES = 128  # of one window's inputs
 _MOST_BLOCKS = 16  # of filters, in one group
 
 
 @dataclass(frozen=True)
-class Thin(Convolving, GroupKernel):
+class Thin(Convolving, FlatKernel):
     """A thread holds the whole of its windows in registers, and every filter passes over them."""
 
     template: ClassVar[str] = "conv/gpu_thin.mako:thin"
-
-    @property
-    def holds_a_window(self) -> bool:
-        return always(self.p.inputs > 0) and always(
-            self.p.filter_size * self.p.wide.size <= _MOST_BYTES
-        )
 
     @property
     def work(self) -> int:
@@ -72,15 +64,11 @@ class Thin(Convolving, GroupKernel):
 
     @property
     def _tiles(self) -> Value:
-        return named("tiles", ceil_div(self.count, self.group * self.work))
+        return named("tiles", super().groups)
 
     @property
     def groups(self) -> Value:
         return self._tiles * self.p.groups * self.chunks
-
-    @property
-    def reach(self) -> Value:
-        return self.count + self.group * self.work
 
     @cached_property
     def at(self) -> Walk:

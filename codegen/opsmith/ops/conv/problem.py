@@ -116,6 +116,10 @@ class Conv:
     def outputs_along(self, axis: Axis) -> Value:
         return axis.size if self.is_transposed else axis.windows
 
+    def phases_along(self, axis: Axis) -> Value:
+        """Into which the outputs fall, each with taps of its own."""
+        return axis.stride if self.is_transposed else 1
+
     def taps_on(self, axis: Axis, output: Value) -> Steps:
         """Those that an output sums, with the point that each reads. It may be in the padding."""
         return Steps(axis.taps, output * axis.stride - axis.before, axis.dilation, axis.taps)
