@@ -53,6 +53,8 @@ class Combiner:
     counts_inputs: ClassVar[bool] = False
     tracks_position: ClassVar[bool] = False
     is_costly: ClassVar[bool] = False  # a step takes long, so a CPU runs more at once
+    # Of several folds, the number of the one whose arithmetic best hides a prefetch.
+    longest_fold: ClassVar[int | None] = None
 
     @property
     def accumulator(self) -> DType:
@@ -82,11 +84,6 @@ class Combiner:
         return self.folds[-1]
 
     @property
-    def longest_fold(self) -> Fold | None:
-        """Of several: the one whose arithmetic best hides a prefetch."""
-        return None
-
-    @property
     def merge(self) -> str:
         """Of merges.mako."""
         return "sums" if self.fold.needs_carry else "folds"
@@ -108,10 +105,6 @@ class Combiner:
     @property
     def limits(self) -> Limits:
         return _LIMITS[self.accumulator.size]
-
-    @property
-    def holds_offsets(self) -> bool:
-        return INDEX in self.fields.values()
 
     @property
     def result_dtype(self) -> DType:
@@ -151,6 +144,9 @@ class Position(Combiner):
 
     refuses_empty: ClassVar[bool] = True
     tracks_position: ClassVar[bool] = True
+    longest_fold: ClassVar[int] = 0  # the other is mostly skipped
+    merge = "positions"
+    result_dtype = INT64
 
     @property
     def folds(self) -> tuple[Fold, ...]:
@@ -158,20 +154,8 @@ class Position(Combiner):
         return self.fold, Fold(tie, INDEX, term="position_if_best", label="best_at")
 
     @property
-    def longest_fold(self) -> Fold:
-        return self.fold  # the other is mostly skipped
-
-    @property
-    def merge(self) -> str:
-        return "positions"
-
-    @property
     def fields(self) -> dict[str, DType]:
         return {"best": self.accumulator, "best_at": INDEX}
-
-    @property
-    def result_dtype(self) -> DType:
-        return INT64
 
 
 @dataclass(frozen=True)
@@ -180,19 +164,13 @@ class Moments(Combiner):
 
     has_origin: ClassVar[bool] = True
     counts_inputs: ClassVar[bool] = True
+    longest_fold: ClassVar[int] = 1
+    merge = "moments"
 
     @property
     def folds(self) -> tuple[Fold, ...]:
         squares = replace(self.fold, term="squared_from_mean", label="squares")
         return replace(self.fold, term="from_origin"), squares
-
-    @property
-    def longest_fold(self) -> Fold:
-        return self.answer
-
-    @property
-    def merge(self) -> str:
-        return "moments"
 
     @property
     def fields(self) -> dict[str, DType]:
@@ -201,22 +179,10 @@ class Moments(Combiner):
 
 
 @dataclass(frozen=True)
-class Exponentials(Combiner):
-    """The sum of exp(input - peak), where the peak is about the greatest input."""
+class _ByPeak(Combiner):
+    """A sum of terms that are measured against a peak, which the first fold finds."""
 
     is_costly: ClassVar[bool] = True
-
-    @property
-    def folds(self) -> tuple[Fold, ...]:
-        return replace(self.fold, label="peak"), Fold("add", self.accumulator, term="below_peak")
-
-    @property
-    def longest_fold(self) -> Fold:
-        return self.answer
-
-    @property
-    def merge(self) -> str:
-        return "exponentials"
 
     @property
     def fields(self) -> dict[str, DType]:
@@ -224,10 +190,22 @@ class Exponentials(Combiner):
 
 
 @dataclass(frozen=True)
-class Powers(Combiner):
+class Exponentials(_ByPeak):
+    """The sum of exp(input - peak), where the peak is about the greatest input."""
+
+    longest_fold: ClassVar[int] = 1
+    merge = "exponentials"
+
+    @property
+    def folds(self) -> tuple[Fold, ...]:
+        return replace(self.fold, label="peak"), Fold("add", self.accumulator, term="below_peak")
+
+
+@dataclass(frozen=True)
+class Powers(_ByPeak):
     """The sum of (|input| / peak) ** power, which stays in range whatever the power."""
 
-    is_costly: ClassVar[bool] = True
+    merge = "powers"
 
     @property
     def fold(self) -> Fold:
@@ -236,11 +214,3 @@ class Powers(Combiner):
     @property
     def folds(self) -> tuple[Fold, ...]:
         return self.fold, Fold("add", self.accumulator, term="power_of_share")
-
-    @property
-    def merge(self) -> str:
-        return "powers"
-
-    @property
-    def fields(self) -> dict[str, DType]:
-        return dict.fromkeys(("peak", "total", "carry"), self.accumulator)

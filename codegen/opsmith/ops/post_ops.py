@@ -41,11 +41,6 @@ class PostOp:
     operand: str | None = None  # "channel" or "full", for a binary kind
     numbers: tuple[float, ...] = ()
 
-    @property
-    def reuses_x(self) -> bool:
-        """Whether it might take a difference of x and itself, which no built-in step does."""
-        return self.kind == "map" and self.formula(FLOAT32).repeats_an_argument
-
     def formula(self, dtype: DType) -> Formula:
         if self.operand:
             return read_formula(self.kind, _BINARY[self.kind], variables("x", "y"), dtype)
@@ -132,7 +127,9 @@ class PostOps:
 
     @property
     def stages(self) -> Iterator[Stage]:
-        last_reuse = max((n for n, step in enumerate(self.steps) if step.reuses_x), default=0)
+        # A map might take a difference of x and itself, which no built-in step does.
+        maps = {n: step.formula(FLOAT32) for n, step in enumerate(self.steps) if step.kind == "map"}
+        last_reuse = max((n for n in maps if maps[n].repeats_an_argument), default=0)
         for n, step in enumerate(self.steps):
             formula = step.formula(arithmetic_type(self.dtype))
             formula = replace(formula, role=f"{step.kind}{n}", is_used_twice=n < last_reuse)

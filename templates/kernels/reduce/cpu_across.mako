@@ -12,7 +12,7 @@
 #define PASS_ROWS ${k.settings["pass_rows"]}
 ## `SOURCE(column)` is where an output's first input lies, and STEP leads to the next output's.
 #define SOURCE ${k.source}
-#define STEP ${k.step}
+#define STEP ${k.p.strides(k.p.width)}
 
 // Reduces ${k.lanes} neighbouring outputs at a time, each of a few inputs.
 kernel few()
@@ -84,7 +84,7 @@ inline index_t size_from(const index_t left)
     return is_baked(left) ? WIDTH : is_multiple(WIDTH, COLUMNS) ? COLUMNS : min(WIDTH - left, COLUMNS);
 }
 
-## Of a tile's vector `j`. The last of a row may overlap the one before.
+## The first column of a tile's vector `j`. The last of a row may overlap the one before.
 inline index_t column_of(const index_t left, const index_t j)
 {
     return is_multiple(WIDTH, LANES) ? left + j * LANES : min(left + j * LANES, WIDTH - LANES);

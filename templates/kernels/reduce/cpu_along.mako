@@ -9,7 +9,7 @@
 #define WAYS ${k.ways}
 ## An output's inputs lie in runs of RUN, STEP apart, and are summarised a BLOCK at a time.
 #define RUN ${k.p.run.size}
-#define STEP ${k.step}
+#define STEP ${k.p.strides(k.p.run)}
 #define BLOCK ${k.block}
 #define IS_ONE_BLOCK ${k.is_one_block}
 #define PART_SIZE ${k.part_size}
@@ -29,8 +29,8 @@ kernel along()
                 take_block(SOURCE(0), 0, RUN);
             } else {
                 for (index_t next = begin; next < end;) {
-                    ## A block stays within one run.
                     const index_t first = next;
+                    ## A block stays within one run.
                     const index_t count = ${k.p.rows.dims} ? min(end - first, BLOCK, RUN - first % RUN)
                                                            : min(end - first, BLOCK);
                     next += count;

@@ -3,7 +3,7 @@
 #include "combining/units.mako"
 
 #define OUTPUTS ${k.p.outputs}
-## Of each output's inputs, and whether there may be more than one.
+## How many parts each output's inputs are split into, and whether that may be more than one.
 #define PARTS ${k.parts}
 #define MAY_SPLIT ${k.parts != 1}
 

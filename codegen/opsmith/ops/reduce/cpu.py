@@ -43,7 +43,7 @@ def _variants_of(p: Problem, settings: Settings) -> Iterator[Variant]:
             )
             yield _variant("across", Across(settings, p), why, is_wide, pays)
     is_one_run = p.run.stride("x") == 1 and p.has_one_layout and not p.rows.dims
-    if len(p.combiner.folds) == 1 and is_one_run:
+    if len(p.recipe.combiner.folds) == 1 and is_one_run:
         streams = Streams(settings, p)
         are_many = all_of(p.outputs >= 64 * streams.ways, p.inputs >= lanes)
         yield _variant("streams", streams, "there are many contiguous runs", preferred=are_many)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.launching import CORES, LINE, TaskKernel
-from opsmith.ops.reduce.kernels import Merging, Reducing
+from opsmith.ops.reduce.kernels import Merging, OfNothing, Reducing
 from opsmith.plan.code import Fold, Type
 from opsmith.plan.expr import (
     Value,
@@ -25,7 +25,6 @@ from opsmith.plan.expr import (
     select,
     upper_bound,
 )
-from opsmith.plan.model import Buffer
 from opsmith.plan.walk import Offsets, Walk, walk
 
 _PART_ELEMENTS = 2**18  # the least that is worth a part of its own, and a second pass
@@ -60,20 +59,13 @@ class _Tasks(Reducing, TaskKernel):
 
 
 @dataclass(frozen=True)
-class NoInputs(_Tasks):
+class NoInputs(OfNothing, _Tasks):
     template: ClassVar[str] = "reduce/cpu_along.mako:of_nothing"
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return self.p.results
+    task_elements = 1
 
     @property
     def task_count(self) -> Value:
         return self.p.outputs
-
-    @property
-    def task_elements(self) -> Value:
-        return 1
 
 
 @dataclass(frozen=True)
@@ -115,22 +107,13 @@ class _Sideways(_Tasks):
     def at(self) -> Walk:
         return walk(self.task, self.p.outer, ("parts", self.parts), ("tiles", self.tiles))
 
-    @property
-    def step(self) -> Offsets:
-        return self.p.strides(self.p.width)
-
     def source(self, column: Value) -> Offsets:
         """Of the first input of one of the task's outputs."""
         base = self.p.offsets(self.at).let("base")
-        return (base + self.step * column).let("source")
+        return (base + self.p.strides(self.p.width) * column).let("source")
 
     def offset_of(self, position: Value) -> Offsets:
         return self.p.offsets(walk(position, self.p.rows, self.p.run))
-
-    @property
-    def packed_ways(self) -> int:
-        """If an output's few inputs all lie together, so that shuffles can part them: how many."""
-        return 0
 
 
 @dataclass(frozen=True)
@@ -149,10 +132,11 @@ class Few(_Sideways):
     @property
     def _is_dense(self) -> bool:
         p = self.p
-        return p.has_one_layout and p.run.stride("x") == 1 and same(self.step["x"], p.inputs)
+        return p.has_one_layout and p.run.stride("x") == 1 and same(p.width.stride("x"), p.inputs)
 
     @property
     def packed_ways(self) -> int:
+        """If an output's few inputs all lie together, so that shuffles can part them: how many."""
         inputs = self.p.inputs
         is_few = isinstance(inputs, int) and 1 < inputs <= _MOST_WAYS and not self.p.rows.dims
         return capped(inputs, _MOST_WAYS) if is_few and self._is_dense else 0
@@ -168,6 +152,7 @@ class Few(_Sideways):
 class Across(_Sideways):
     template: ClassVar[str] = "reduce/cpu_across.mako:across"
     knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "tile_columns", "pass_rows")
+    packed_ways: ClassVar[int] = 0  # it never shuffles inputs apart, as Few may
 
     @cached_property
     def columns(self) -> Value:
@@ -218,10 +203,6 @@ class Along(_Tasks):
     def block(self) -> int:
         return self.settings["block"]
 
-    @property
-    def step(self) -> Offsets:
-        return self.p.strides(self.p.run)
-
     @cached_property
     def at(self) -> Walk:
         """Parts come before the last kept dim, whose outputs may be interleaved in memory."""
@@ -239,9 +220,8 @@ class Along(_Tasks):
     @property
     def fetches_rows(self) -> bool:
         """Runs are short, and the hardware does not follow them."""
-        return (
-            len(self.p.rows.dims) == 1 and self.step["x"] == 1 and not always(self.p.run.size > 256)
-        )
+        rows, run = self.p.rows, self.p.run
+        return len(rows.dims) == 1 and run.stride("x") == 1 and not always(run.size > 256)
 
     @property
     def longest_block(self) -> int:
@@ -262,7 +242,9 @@ class Along(_Tasks):
 
     def fetched_lines(self, fold: Fold) -> range:
         """Of the next block, from where a step of the fold is in this one."""
-        fetches = fold == self.combiner.longest_fold and self.step["x"] == 1
+        longest = self.combiner.longest_fold
+        is_longest = longest is not None and fold == self.combiner.folds[longest]
+        fetches = is_longest and self.p.run.stride("x") == 1
         end = self.block + self.ways * self.lanes * fetches
         return range(self.block, end, LINE // self.p.x.dtype.size)
 

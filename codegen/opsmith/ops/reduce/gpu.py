@@ -32,7 +32,7 @@ def _variant(name: str, k: Accumulate, why: str, serves: Value = True) -> Varian
 
 def _across_packs(p: Problem, settings: Settings, why: str) -> Iterator[Variant]:
     """For narrow types, of which one to a thread leaves too few bytes in flight."""
-    is_simple = not (p.combiner.has_origin or p.combiner.rescales)
+    is_simple = not (p.recipe.combiner.has_origin or p.recipe.combiner.rescales)
     if is_simple and p.x.dtype.size < 4 and all(p.width.stride(name) == 1 for name in p.layouts):
         pack, fits = _pack_along(p, p.width, (p.outer, p.rows, p.run), most=4)
         why = f"{why}, {pack.size} outputs to a thread"

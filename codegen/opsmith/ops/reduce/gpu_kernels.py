@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.launching import MOST_LANES, PACK_BYTES, SECTOR, FlatKernel, GroupKernel
-from opsmith.ops.reduce.kernels import Merging, Reducing
+from opsmith.ops.reduce.kernels import Merging, OfNothing, Reducing
 from opsmith.plan.code import Pack
 from opsmith.plan.dims import Dim, Span
 from opsmith.plan.expr import (
@@ -25,31 +25,23 @@ from opsmith.plan.expr import (
     select,
     upper_bound,
 )
-from opsmith.plan.model import Buffer
 from opsmith.plan.walk import Offsets, walk
 
 _STEPS = 4  # that a thread takes before another is worth adding to its team
 _MANY_TILES = 2048
 _ENOUGH_THREADS = 2**17
 _MOST_VALUES = 32  # that a thread holds at once
-_SMALL = 2**20  # inputs
+_SMALL = 2**20  # inputs, for which a second launch would cost more than idle units do
 
 
 @dataclass(frozen=True)
-class NoInputs(Reducing, FlatKernel):
+class NoInputs(OfNothing, FlatKernel):
     template: ClassVar[str] = "reduce/gpu.mako:of_nothing"
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return self.p.results
+    work = 1
 
     @property
     def count(self) -> Value:
         return self.p.outputs
-
-    @property
-    def work(self) -> int:
-        return 1
 
 
 @dataclass(frozen=True)
@@ -108,14 +100,10 @@ class _Teams(Reducing, GroupKernel):
             return self.group > warp and not never(self.tile_outputs < self.group)
         return not never(self.team_size > warp)
 
-    @property
-    def most_width(self) -> Value:
-        return self.settings["group_width"]
-
-    def team_across(self, steps: Value) -> Value:
+    def team_across(self, steps: Value, most_width: Value) -> Value:
         """As many rows of a 2-D group as the loop can feed."""
         outputs = power_of_two_above(self.outputs)
-        width = named("group_width", minimum(outputs, self.most_width, self.group))
+        width = named("group_width", minimum(outputs, most_width, self.group))
         return named("team_size", minimum(power_of_two_above(steps), self.group // width))
 
 
@@ -125,7 +113,7 @@ class Merge(Merging, _Teams):
 
     @property
     def team_size(self) -> Value:
-        return self.team_across(ceil_div(self.parts, _STEPS))
+        return self.team_across(ceil_div(self.parts, _STEPS), self.settings["group_width"])
 
     @property
     def tasks(self) -> Value:
@@ -185,20 +173,6 @@ class Accumulate(_Teams):
             else capped(self.loads, self._most_work)
         )
 
-    @property
-    def _is_small(self) -> Value:
-        """So that a second launch would cost more than idle units do."""
-        return self.p.outputs * self.p.inputs <= _SMALL
-
-    @property
-    def most_width(self) -> Value:
-        """A small call takes narrow tiles, to have more of them."""
-        return select(
-            self._is_small,
-            minimum(SECTOR // self.pack.bytes, super().most_width),
-            super().most_width,
-        )
-
     @cached_property
     def team_size(self) -> Value:
         steps = named("steps", ceil_div(self.loads, self._most_work))
@@ -206,7 +180,10 @@ class Accumulate(_Teams):
         filling = named("filling_team", minimum(ceil_div(_ENOUGH_THREADS, self.outputs), steps))
         wanted = maximum(filling, ceil_div(steps, _STEPS * 4))
         if self.is_across:
-            return self.team_across(wanted)
+            # A small call takes narrow tiles, to have more of them.
+            is_small, width = self.p.outputs * self.p.inputs <= _SMALL, self.settings["group_width"]
+            narrow = minimum(SECTOR // self.pack.bytes, width)
+            return self.team_across(wanted, select(is_small, narrow, width))
         # It is at least a sector wide, even if each thread then loads only once.
         sector = minimum(self.loads, max(SECTOR // self.pack.bytes, 1))
         return named("team_size", minimum(power_of_two_above(maximum(wanted, sector)), self.group))

@@ -18,7 +18,7 @@ class Reducing(Launchable):
 
     @property
     def combiner(self) -> Combiner:
-        return self.p.combiner
+        return self.p.recipe.combiner
 
     @property
     def wide(self) -> DType:
@@ -36,6 +36,15 @@ class Reducing(Launchable):
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return *self.p.recipe.inputs, *(array.write for array in self.partials), *self.p.results
+
+
+@dataclass(frozen=True)
+class OfNothing(Reducing):
+    """A reduced axis is empty."""
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.p.results
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from functools import reduce
 from typing import Any
 
 from opsmith.errors import BadKeyError
-from opsmith.ops.combining import Combiner
 from opsmith.ops.family import with_views
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.reduce.keys import ReduceKeys
@@ -78,10 +77,6 @@ class Problem:
         return cls(recipe, outer, width, rows, run, **more)
 
     @property
-    def combiner(self) -> Combiner:
-        return self.recipe.combiner
-
-    @property
     def outputs(self) -> Value:
         return named("outputs", self.outer.size * self.width.size)
 
@@ -92,7 +87,7 @@ class Problem:
 
     @property
     def is_empty(self) -> Value:
-        refused = self.needs_inputs or self.combiner.refuses_empty
+        refused = self.needs_inputs or self.recipe.combiner.refuses_empty
         return False if refused else equal(self.inputs, 0)
 
     @property
@@ -147,7 +142,7 @@ class Problem:
     def partials(self, parts: Value) -> tuple[Scratch, ...]:
         """A state for each part of each output, if there is more than one part."""
         count = named("partials", select(parts > 1, parts * self.outputs, 0))
-        fields = self.combiner.fields.items() if parts != 1 else ()
+        fields = self.recipe.combiner.fields.items() if parts != 1 else ()
         return tuple(Scratch(f"part_{name}", dtype, count) for name, dtype in fields)
 
     def label(self, name: str) -> str:
