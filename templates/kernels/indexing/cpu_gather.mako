@@ -4,7 +4,7 @@
 typedef ${k.bits} element_t;
 ## Outputs that are staged at a time.
 #define BLOCK ${k.block}
-## The place of a later task.
+## `LATER(task)` is a later task's place, as rows.mako describes one.
 #define LATER ${k.later}
 
 // Gathers along each row while the next row is fetched.
@@ -81,7 +81,7 @@ inline void pick(element_t *to, const index_t position, const index_t column)
 // Copies one slice for each index, fetching the slices that come next.
 kernel slices()
 {
-    const bool is_run = ${k.is_run}, fetches = is_run && ${k.tasks != 1};
+    const bool is_run = ${k.copies_runs} && DENSE_DATA && DENSE_OUT, fetches = is_run && ${k.tasks != 1};
     const int lead = ${8 if always(k.p.inner.size * k.bits.size <= 256) else 4};
     <%cpu:each_task>
         const index_t next = min(task + lead, end_task - 1);

@@ -40,7 +40,7 @@ inline index_t row_at(const index_t offset)
     return row_of(read_index(offset));
 }
 
-## Its two halves, so that several reads can be in flight. Reading a tuple gives its row at once.
+## The two halves of `row_at`, so that several reads can be in flight. Reading a tuple gives its row at once.
 inline auto read_index(const index_t offset)
 {
 % if k.p.tuples:

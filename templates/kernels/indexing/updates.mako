@@ -2,7 +2,7 @@
 #include "indexing/rows.mako"
 
 typedef ${k.scatter.dtype} element_t;
-typedef ${k.scatter.wide} total_t;
+typedef ${k.scatter.accumulator} total_t;
 #define FOLD ${k.scatter.fold}
 ## A gradient calls its updates `grad`. It has no data, and starts from zeros.
 #define UPDATES ${k.scatter.updates}
@@ -27,7 +27,7 @@ element_t counted(const element_t old, total_t total, index_t hits)
     } else if (hits == 0) {
         return old;
     }
-    if (!${k.scatter.combiner.averages}) {
+    if (!${k.scatter.averages}) {
         return total;
     }
     if (is_signed(element_t)) {

@@ -90,32 +90,26 @@ class _Binned(Totalling):
         return named("starts_pitch", round_up(self.bins + 1, LINE // 4))
 
     @property
-    def _list_outer(self) -> Value:
-        return 1 if self._shares_lists else self.p.outer.size
-
-    @property
     def _list_tiles(self) -> Value:
         return self.tiles if self.lists_columns else 1
 
     @property
-    def _entry_count(self) -> Value:
-        if not self.by_slice:
-            return self.p.count
-        return named("entry_count", self._list_outer * self.p.positions.size)
-
-    @property
     def lists(self) -> tuple[Scratch, ...]:
-        count = self._list_outer * self._list_tiles * self.parts
+        p = self.p
+        outer = 1 if self._shares_lists else p.outer.size
+        count = outer * self._list_tiles * self.parts
+        entries = named("entry_count", outer * p.positions.size) if self.by_slice else p.count
         starts = Scratch("starts", INDEX, named("start_count", count * self.pitch))
-        places = Scratch("places", INDEX, self._entry_count)
+        places = Scratch("places", INDEX, entries)
         if self.by_slice:
-            return starts, places, Scratch("listed_positions", INDEX, self._entry_count)
+            return starts, places, Scratch("listed_positions", INDEX, entries)
         # Updates are copied, since a bin would read only a few from each cache line.
-        return starts, places, Scratch("listed_updates", self.scatter.dtype, self._entry_count)
+        return starts, places, Scratch("listed_updates", self.scatter.dtype, entries)
 
     @property
     def longest_loop(self) -> Value:
-        return maximum(super().longest_loop, self.bin_rows, self._entry_count)
+        _, places, _ = self.lists
+        return maximum(super().longest_loop, self.bin_rows, places.count)
 
 
 @dataclass(frozen=True)

@@ -125,15 +125,12 @@ class Columns(_Gather):
 @dataclass(frozen=True)
 class Slices(Columns):
     template: ClassVar[str] = "indexing/cpu_gather.mako:slices"
-
-    @property
-    def is_run(self) -> bool:
-        return self.is_dense("data") and self.is_dense("out")
+    copies_runs: ClassVar[bool] = True  # whole, where a slice is dense
 
 
 @dataclass(frozen=True)
 class ShortSlices(Slices):
-    is_run = False
+    copies_runs = False
     unroll = 1
 
 

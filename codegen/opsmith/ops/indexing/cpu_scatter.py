@@ -50,7 +50,7 @@ class Tiles(TiledTasks, _Columns):
     @property
     def held(self) -> DType:
         """In the tile."""
-        return self.scatter.dtype if self.scatter.stepwise else self.scatter.wide
+        return self.scatter.dtype if self.scatter.stepwise else self.scatter.accumulator
 
     @property
     def cell_bytes(self) -> int:
@@ -70,7 +70,7 @@ class Ranges(_Columns):
     def tables(self) -> tuple[Scratch, ...]:
         cells = self.p.cells
         tables = () if self.scatter.stepwise else self.scatter.tables(cells)
-        carries = Scratch("carries", self.scatter.wide, select(self.may_be_long, cells, 0))
+        carries = Scratch("carries", self.scatter.accumulator, select(self.may_be_long, cells, 0))
         return *tables, *[carries] * self.has_carries
 
     @property

@@ -54,13 +54,9 @@ class _Split(Totalling):
         share = maximum(p.inner.size // (wanted * _LEAST_COLUMNS), 1) * _LEAST_COLUMNS
         return named("columns", minimum(share, most))
 
-    @property
-    def _tables_per_part(self) -> Value:
-        return self.p.outer.size * self.tiles
-
     @cached_property
     def parts(self) -> Value:
-        wanted = ceil_div(CORES, maximum(self._tables_per_part, 1))
+        wanted = ceil_div(CORES, maximum(self.p.outer.size * self.tiles, 1))
         worthwhile = self.p.positions.size * self.columns * 2 // self.settings.profile.item_elements
         return named("parts", clamp(wanted, 1, minimum(self._most_parts, worthwhile)))
 
@@ -72,7 +68,7 @@ class _Split(Totalling):
     @property
     def tables(self) -> tuple[Scratch, ...]:
         """Those that are merged."""
-        count = self._tables_per_part * self.parts
+        count = self.p.outer.size * self.tiles * self.parts
         return self.scatter.tables(named("table_size", count * self.pitch))
 
 
@@ -99,7 +95,7 @@ class Partial(_Split):
 
     @property
     def own_tables(self) -> tuple[Scratch, ...]:
-        carries = Scratch("carries", self.scatter.wide, self.tables[0].count)
+        carries = Scratch("carries", self.scatter.accumulator, self.tables[0].count)
         return *self.tables, *[carries] * self.has_carries
 
     @property
@@ -109,7 +105,7 @@ class Partial(_Split):
 
     @property
     def is_uncached(self) -> Value:
-        is_large = self.pitch * self.scatter.wide.size > _CACHE
+        is_large = self.pitch * self.scatter.accumulator.size > _CACHE
         return named("uncached", all_of(not (self.by_slice or self.in_blocks), is_large))
 
     @property

@@ -85,7 +85,7 @@ def _in_packs_first(
 def _without_tables(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Variant]:
     """In place of a table of every destination: time and scratch follow the updates."""
     # Atomics add one update at a time, so a mean of more would lose count.
-    stalls = scatter.combiner.averages and scatter.wide == FLOAT32
+    stalls = scatter.averages and scatter.accumulator == FLOAT32
     pays = any_of(
         scatter.has_data and p.is_sparse,
         not p.by_element and p.cells // 16 > p.positions.size + _SORT_SETUP,
@@ -163,7 +163,7 @@ def _atomics(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Varia
         own, why = Privatized(*given), "many updates contend for a table that a group can hold"
         fits = all_of(p.length > 0, p.cells <= own.most_cells)
         yield variant("privatized", own, why, fits, p.positions.size >= p.length * 32)
-    if scatter.combiner.averages and scatter.wide == FLOAT32 and p.by_element and not p.general:
+    if scatter.averages and scatter.accumulator == FLOAT32 and p.by_element and not p.general:
         why = "a float counts exactly this far, so a total and its count can share a sector"
         yield variant("paired", Paired(*given), why, p.positions.size <= _COUNTABLE)
     yield variant("atomic", Atomic(*given), "updates may land in any order")

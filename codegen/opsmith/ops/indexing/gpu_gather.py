@@ -8,21 +8,21 @@ from typing import ClassVar
 
 from opsmith.dtypes import DType
 from opsmith.ops.family import Settings
+from opsmith.ops.indexing.gpu_kernel import IndexingElements
 from opsmith.ops.indexing.gpu_slab import SlabGather
 from opsmith.ops.indexing.problem import Problem
-from opsmith.ops.launching import FlatKernel
 from opsmith.plan.code import Pack
 from opsmith.plan.dims import Span
-from opsmith.plan.expr import Value, all_of
+from opsmith.plan.expr import all_of
 from opsmith.plan.model import Buffer, Variant
 
 
 @dataclass(frozen=True)
-class Elements(FlatKernel):
+class Elements(IndexingElements):
     """An element is a pack of neighbours in a slice, or else one of the tensor's own."""
 
     template: ClassVar[str] = "indexing/gpu_gather.mako:elements"
-    p: Problem
+    holds_offsets: ClassVar[bool] = True
     pack: Pack
 
     @property
@@ -33,16 +33,8 @@ class Elements(FlatKernel):
         )
 
     @property
-    def needs_registers(self) -> bool:
-        return super().needs_registers or self.p.has_costly_offsets
-
-    @property
     def buffers(self) -> tuple[Buffer, ...]:
         return self.p.gather_buffers(self.pack.dtype)
-
-    @property
-    def count(self) -> Value:
-        return self.p.count
 
 
 def gathers(settings: Settings, p: Problem, bits: DType) -> Iterator[Variant]:

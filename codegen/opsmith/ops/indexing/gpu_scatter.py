@@ -7,28 +7,20 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.dtypes import INDEX
-from opsmith.ops.indexing.problem import Problem
+from opsmith.ops.indexing.gpu_kernel import IndexingElements
 from opsmith.ops.indexing.scatter import Scatter
-from opsmith.ops.launching import FlatKernel
 from opsmith.plan.code import Pack
 from opsmith.plan.expr import Value, capped, clamp, maximum, named
 from opsmith.plan.model import Buffer, Scratch
 
 
 @dataclass(frozen=True)
-class Scattering(FlatKernel):
-    """By default an element is one update."""
-
-    p: Problem
+class Scattering(IndexingElements):
     scatter: Scatter
 
     @property
     def pack(self) -> Pack:
         return Pack(self.scatter.dtype, self.p.pack_size, is_opaque=self.scatter.replaces)
-
-    @property
-    def count(self) -> Value:
-        return self.p.count
 
 
 @dataclass(frozen=True)
@@ -61,11 +53,8 @@ class Few(Scattering):
 @dataclass(frozen=True)
 class Store(Scattering):
     template: ClassVar[str] = "indexing/gpu_scatter.mako:store_updates"
+    holds_offsets: ClassVar[bool] = True
     is_claimed: bool = False
-
-    @property
-    def needs_registers(self) -> bool:
-        return super().needs_registers or self.p.has_costly_offsets
 
     @property
     def winners(self) -> Scratch:
@@ -110,29 +99,22 @@ class Claim(Reset):
 @dataclass(frozen=True)
 class Atomic(Scattering):
     template: ClassVar[str] = "indexing/gpu_atomic.mako:apply"
+    holds_offsets: ClassVar[bool] = True
     # A total and its count, as a float, lie side by side, so that one request reaches both.
     is_paired: bool = False
-
-    @property
-    def needs_registers(self) -> bool:
-        return super().needs_registers or self.p.has_costly_offsets
 
     @property
     def tables(self) -> tuple[Scratch, ...]:
         """Narrow types get 32-bit ones: an atomic on them could touch bytes past the end."""
         s = self.scatter
         if self.is_paired:
-            return (Scratch("totals", s.wide, self.p.cells * 2),)
-        return () if not s.counts and s.wide.size == s.dtype.size else s.tables(self.p.cells)
-
-    @property
-    def targets(self) -> tuple[Buffer, ...]:
-        """The totals, and then any counts."""
-        return tuple(x.write for x in self.tables) or (Buffer("out", self.scatter.wide, True),)
+            return (Scratch("totals", s.accumulator, self.p.cells * 2),)
+        return () if not s.counts and s.accumulator.size == s.dtype.size else s.tables(self.p.cells)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        return self.scatter.updates, *self.targets, *self.p.index_buffers
+        targets = [x.write for x in self.tables] or [Buffer("out", self.scatter.accumulator, True)]
+        return self.scatter.updates, *targets, *self.p.index_buffers
 
     @property
     def merges_neighbours(self) -> bool:
@@ -156,7 +138,7 @@ class Seed(Atomic):
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        return self.targets
+        return tuple(table.write for table in self.tables)
 
     @property
     def work(self) -> int:
@@ -190,7 +172,7 @@ class Privatized(Atomic):
 
     @cached_property
     def most_cells(self) -> int:
-        cell_bytes = self.scatter.wide.size + 8 * self.scatter.counts
+        cell_bytes = self.scatter.accumulator.size + 8 * self.scatter.counts
         return self.settings.profile.local_bytes // 2 // cell_bytes
 
     @property

@@ -37,16 +37,13 @@ class _Slab(GroupKernel):
     dtype: DType
 
     @property
-    def cell_bytes(self) -> int:
-        return self.dtype.size
-
-    @property
     def work(self) -> int:
         return min(super().work * 2, 16)
 
     @property
     def _room(self) -> int:
-        return self.settings.profile.local_bytes // self.cell_bytes
+        """How many cells fit a group's memory."""
+        return self.settings.profile.local_bytes // self.dtype.size
 
     @cached_property
     def columns(self) -> int:
@@ -124,8 +121,9 @@ class SlabScatter(_Slab):
     scatter: Scatter
 
     @property
-    def cell_bytes(self) -> int:
-        return self.scatter.wide.size + 8 * self.scatter.counts
+    def _room(self) -> int:
+        cell_bytes = self.scatter.accumulator.size + 8 * self.scatter.counts
+        return self.settings.profile.local_bytes // cell_bytes
 
     @property
     def work(self) -> int:

@@ -87,7 +87,7 @@ class Runs(Label):
     @property
     def ends(self) -> tuple[Scratch, ...]:
         count = 0 if self.runs == 1 else self.count * self.pack.size
-        return tuple(Scratch(name, self.scatter.wide, count) for name in ("heads", "tails"))
+        return tuple(Scratch(name, self.scatter.accumulator, count) for name in ("heads", "tails"))
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

@@ -24,6 +24,8 @@ class Tally(GroupKernel):
 
     template: ClassVar[str] = "indexing/gpu_radix.mako:tally"
     steps: ClassVar[int] = 4  # entries to a thread
+    shift: ClassVar[Value] = named("shift", _PASS * 8)
+    sums: ClassVar[Scratch] = Scratch("sums", INDEX, _DIGITS)
 
     entries: Value
 
@@ -53,10 +55,6 @@ class Tally(GroupKernel):
         return self.entries + self.group * self.steps
 
     @property
-    def shift(self) -> Value:
-        return named("shift", _PASS * 8)
-
-    @property
     def source(self) -> Value:
         return named("source", _PASS % 2 * self.entries)
 
@@ -75,10 +73,6 @@ class Tally(GroupKernel):
     @property
     def earlier_counts(self) -> Scratch:
         return replace(self.counts, name="earlier_counts")
-
-    @property
-    def sums(self) -> Scratch:
-        return Scratch("sums", INDEX, _DIGITS)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from opsmith.dtypes import INDEX, DType
+from opsmith.dtypes import INDEX
 from opsmith.ops.combining import Combiner
 from opsmith.ops.indexing.keys import IndexingKeys, ScatterKeys
-from opsmith.plan.code import Fold, How
+from opsmith.plan.code import How
 from opsmith.plan.expr import Value
 from opsmith.plan.model import Buffer, Scratch
 
@@ -22,34 +22,22 @@ _HOW: dict[str, How] = {
 
 
 @dataclass(frozen=True)
-class Scatter:
-    combiner: Combiner
+class Scatter(Combiner):
     include_self: bool = True
     has_data: bool = True  # a gradient starts from zeros
 
     @classmethod
     def of(cls, keys: IndexingKeys) -> Scatter:
         if not isinstance(keys, ScatterKeys):
-            return cls(Combiner(keys.dtype, "add"), has_data=False)
+            return cls(keys.dtype, "add", has_data=False)
         if (how := _HOW[keys.reduction]) == "last":
-            return cls(Combiner(keys.dtype.size_class, how))
-        return cls(Combiner(keys.dtype, how, averages=keys.reduction == "mean"), keys.include_self)
-
-    @property
-    def dtype(self) -> DType:
-        return self.combiner.dtype
-
-    @property
-    def wide(self) -> DType:
-        return self.combiner.accumulator
-
-    @property
-    def fold(self) -> Fold:
-        return self.combiner.fold
+            return cls(keys.dtype.size_class, how)
+        averages = keys.reduction == "mean"
+        return cls(keys.dtype, how, averages=averages, include_self=keys.include_self)
 
     @property
     def replaces(self) -> bool:
-        return self.fold.how == "last"
+        return self.how == "last"
 
     @property
     def reads_data(self) -> bool:
@@ -59,18 +47,18 @@ class Scatter:
     @property
     def counts(self) -> bool:
         """Whether the result depends on how many updates landed."""
-        return self.combiner.averages or not self.include_self
+        return self.averages or not self.include_self
 
     @property
     def retries(self) -> bool:
         """Whether an atomic in a GPU group's own memory is a loop of compare-and-swap."""
-        is_float_sum = self.wide.is_float and self.fold.how == "add"
-        return is_float_sum or self.fold.how == "mul" or self.wide.size == 8
+        is_float_sum = self.accumulator.is_float and self.how == "add"
+        return is_float_sum or self.how == "mul" or self.accumulator.size == 8
 
     @property
     def stepwise(self) -> bool:
         """Whether applying updates one by one to the stored type gives the right result."""
-        return not self.counts and not (self.dtype.is_half and self.fold.how in ("add", "mul"))
+        return not self.counts and not (self.dtype.is_half and self.how in ("add", "mul"))
 
     @property
     def updates(self) -> Buffer:
@@ -88,5 +76,5 @@ class Scatter:
 
     def tables(self, cells: Value) -> tuple[Scratch, ...]:
         """An accumulator for each cell, and a count of its updates where that matters."""
-        totals = Scratch("totals", self.wide, cells)
+        totals = Scratch("totals", self.accumulator, cells)
         return (totals, Scratch("hits", INDEX, cells)) if self.counts else (totals,)

@@ -191,11 +191,17 @@ class AnyRankTuples(RunTimeRanks):
 
     def problems(self, signature: Signature) -> Iterator[Problem]:
         """Single elements, and then slices."""
+        batch, size = self.keys.batch_dims, self._size
+        most = size if isinstance(size, int) else self.max_rank - batch
+        lengths = tuple(named(f"length{n}", extent_at(self.data, batch + n)) for n in range(most))
+        count = named("batch_indices", count_of(drop_dims(self._indices, dims_before(batch))))
+        batches = ((count, named("batch_step", count_of(self.lengths))),)
+        tuples = Tuples(lengths, size, 1, None, batches[:batch])
         inner = count_of(drop_dims(self.data, self._indexed))
-        yield self._problem("last", equal(inner, 1), 1)
-        yield self._problem("", True, inner)
+        yield self._problem("last", equal(inner, 1), 1, tuples)
+        yield self._problem("", True, inner, tuples)
 
-    def _problem(self, form: str, guard: Value, inner: Value) -> Problem:
+    def _problem(self, form: str, guard: Value, inner: Value, tuples: Tuples) -> Problem:
         keys, gathers = self.keys, isinstance(self.keys, GatherKeys)
         names = ["data"] * (not isinstance(keys, GradientKeys)) + ["out"] * (not gathers)
         moved = {"data": 0, "out": inner * gathers, "updates": inner, "indices": self._size}
@@ -213,14 +219,5 @@ class AnyRankTuples(RunTimeRanks):
             index_dtype=keys.index_dtype,
             covered=True,
             whole=Span.of("whole", [Dim(count_of(self.data), {"data": 1, "out": 1})]),
-            tuples=self._tuples,
+            tuples=tuples,
         )
-
-    @property
-    def _tuples(self) -> Tuples:
-        batch, size = self.keys.batch_dims, self._size
-        most = size if isinstance(size, int) else self.max_rank - batch
-        lengths = tuple(named(f"length{n}", extent_at(self.data, batch + n)) for n in range(most))
-        count = named("batch_indices", count_of(drop_dims(self._indices, dims_before(batch))))
-        batches = ((count, named("batch_step", count_of(self.lengths))),)
-        return Tuples(lengths, size, 1, None, batches[:batch])
