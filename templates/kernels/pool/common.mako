@@ -10,13 +10,16 @@
 #define TRACKS ${k.p.tracks}
 
 ## The loops over what an output takes in are `k.nest.loops`: over a window's points or, for a
-## gradient, over a point's windows. PLACE is the number in its plane of the one in hand. A kernel
-## that takes whole lines has loops for z and y alone, and PLACE then numbers the lines.
-#define PLACE ${k.place}
+## gradient, over a point's windows. These are the number in its plane of the one in hand, worked out
+## from the loops' counters. A kernel that takes whole lines has loops for z and y alone.
+#define THIS_POINT ${k.place}
+#define THIS_WINDOW ${k.place}
+#define THIS_LINE ${k.place}
 
-## What an average divides the window in hand by. It is given the window's last coordinates: any
-## that `k.nest` has no loop for.
-#define DIVISOR ${k.divisor}
+## What an average divides the window in hand by. DIVISOR_AT is given the window's last coordinates:
+## those that `k.nest` has no loop for. Any that it is not given add no factor.
+#define DIVISOR_AT ${k.divisor}
+#define DIVISOR DIVISOR_AT()
 
 // What one window sends back to the point `x`: nothing where its norm is 0.
 T lp_share(const T grad, const T x, const T norm)

@@ -58,11 +58,11 @@ inline void pool_window(typename T, constexpr bool is_interior, auto to, index_t
     T pooled = identity(FOLD), carry = 0;
     like(T, index_t) best_at = -1;
     <%windows:each nest="${k.nest}" is_interior="is_interior">
-        const index_t point = PLACE;
+        const index_t point = THIS_POINT;
         const T value = load(T, &x[(PLANE * POINTS + point) * CHANNELS + channel]);
         take_point(&pooled, &carry, &best_at, value, point);
     </%windows:each>
-    store_window(to, pooled, DIVISOR(), output, channel);
+    store_window(to, pooled, DIVISOR, output, channel);
     if (TRACKS) {
         index_t places[lanes(T)];
         store(places, best_at);
@@ -78,10 +78,10 @@ inline void sum_windows(typename T, constexpr bool is_interior, auto to, index_t
     const T own = AVERAGES || TRACKS ? 0 : load(T, &input[output]);
     T total = 0, carry = 0;
     <%windows:each nest="${k.nest}" is_interior="is_interior">
-        const index_t offset = (PLANE * WINDOWS + PLACE) * CHANNELS + channel;
+        const index_t offset = (PLANE * WINDOWS + THIS_WINDOW) * CHANNELS + channel;
         const T value = load(T, &grad[offset]);
         if (AVERAGES) {
-            take(&total, &carry, value / (wide_t)DIVISOR());
+            take(&total, &carry, value / (wide_t)DIVISOR);
         } else if (TRACKS) {
             const auto winner = load(like(T, int64_t), &indices[offset]);
             take(&total, &carry, winner == point ? value : 0);

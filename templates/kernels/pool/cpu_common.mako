@@ -19,9 +19,9 @@ inline index_t overlapping(const index_t done, const index_t count)
 inline void add_lines(wide_t *row, const index_t lowest, const index_t begin, const index_t end)
 {
     <%sums:nest loops="${k.nest.loops}">
-        const index_t line = PLANE * WINDOWS + PLACE * ACROSS.windows;
+        const index_t line = PLANE * WINDOWS + THIS_LINE * ACROSS.windows;
         for (index_t n = begin; n < end; ++n) {
-            row[n - lowest] += grad[line + n] / (wide_t)DIVISOR(n);
+            row[n - lowest] += grad[line + n] / (wide_t)DIVISOR_AT(n);
         }
     </%sums:nest>
 }

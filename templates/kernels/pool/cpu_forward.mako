@@ -15,7 +15,9 @@ typedef like(vector_t, index_t) offsets_t;
 #define HAS_EXACT_PASS ${bool(k.p.post_ops)} || TRACKS
 
 ## Whether the windows of one row have different divisors.
-#define DIVISOR_VARIES ${k.divisor_varies}
+#define DIVISOR_VARIES AVERAGES && !HAS_FIXED_DIVISOR && (COUNTS_PADDING ? ACROSS.overhangs : ACROSS.is_padded)
+#define HAS_FIXED_DIVISOR ${k.p.fixed_divisor is not None}
+#define COUNTS_PADDING ${k.p.counts_padding}
 
 // Pools the rows under a row of windows into one private row, and then pools along that.
 kernel rows()
@@ -91,7 +93,7 @@ kernel adaptive_rows()
                 }
                 store_index(output, 0, best_at);
             }
-            store_window(&out[output], pooled, DIVISOR(j), output, 0);
+            store_window(&out[output], pooled, DIVISOR_AT(j), output, 0);
         }
     </%cpu:each_task>
 }
@@ -134,7 +136,7 @@ inline void pool_down(typename T, constexpr bool is_interior, index_t source, in
     T pooled = identity(FOLD), carry = 0;
     like(T, index_t) best_at = -1;
     <%windows:each nest="${k.nest}" is_interior="is_interior">
-        const index_t line = PLACE * ACROSS.size;
+        const index_t line = THIS_LINE * ACROSS.size;
         if (lanes(T) > 1) {
             look_ahead(&x[source + line * CHANNELS]);
         }
@@ -200,9 +202,9 @@ inline void pool_vector(const index_t j, const index_t m)
     }
     vector_t result;
     if (DIVISOR_VARIES) {
-        result = pooled / (load(vector_t, &divisors[j], IS_PLANAR ? 1 : 0) * (wide_t)DIVISOR());
+        result = pooled / (load(vector_t, &divisors[j], IS_PLANAR ? 1 : 0) * (wide_t)DIVISOR_AT());
     } else {
-        result = result_of(pooled, DIVISOR(j));
+        result = result_of(pooled, DIVISOR_AT(j));
     }
     if (MENDS) {
         mend(&result, pooled, output + n);

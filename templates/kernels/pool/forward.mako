@@ -35,7 +35,7 @@ inline void store_output(auto to, const T result, const index_t output, const in
 ## Writes where a maximum is, as the spec asks: in its plane, or in the whole tensor.
 inline void store_index(const index_t output, const index_t channel, const index_t point)
 {
-    if (${k.p.has_flat_indices}) {
+    if (${k.p.tracks and k.p.keys.indices == "flat"}) {
         indices[output] = point < 0 ? -1 : (PLANE * CHANNELS + channel) * POINTS + ${k.p.as_stored}(point);
     } else {
         indices[output] = point;

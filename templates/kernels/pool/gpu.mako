@@ -1,6 +1,13 @@
-## Windows of any size, on a GPU. Each loop covers only what exists, so none checks a bound.
-## A thread's element `i` is a pack of one output's channels: those from `out[i * PACK]`.
-## pool/common.mako describes the tensors, PLACE and DIVISOR, and windows.mako the axes.
+## Windows of any size, on a GPU. The pool's input is planes x POINTS x CHANNELS, and its output is
+## planes x WINDOWS x CHANNELS. In `nchw` a plane has one channel, and in `nhwc` it is a whole sample.
+##
+## A thread's element `i` is a pack: the PACK neighbouring channels at `out[i * PACK]`. Its PLANE, its
+## first CHANNEL and its other coordinates, such as `k.at["x"]`, are all worked out from `i`.
+## `k.nest.loops` are loops along z, y and x, whose limits leave out the padding. THIS_POINT,
+## THIS_WINDOW and THIS_LINE are worked out from their counters, and count from the plane's start.
+##
+## FOLD is a maximum or a sum. AVERAGES says that this is an average pool, and TRACKS that it is a max
+## pool with `indices` of its maxima. DIVISOR is what an average divides the window in hand by.
 #include "gpu.mako"
 #include "sums.mako"
 #include "pool/forward.mako"
@@ -18,61 +25,79 @@ kernel forward()
             pooled[m] = identity(FOLD);
             best_at[m] = -1;
         }
-        ## For each point of the window that is inside the input:
+        ## For each point of the window:
         <%sums:nest loops="${k.nest.loops}">
-            const index_t point = PLACE;
+            const index_t point = THIS_POINT;
             const pack_t value = load(pack_t, &x[(PLANE * POINTS + point) * CHANNELS + CHANNEL]);
             #pragma unroll
             for (int m = 0; m < PACK; ++m) {
+                ## Calls `take`. With TRACKS it also notes where the maximum is: the first, of equal ones.
                 take_point(&pooled[m], &carry[m], &best_at[m], value.at[m], point);
             }
         </%sums:nest>
+        ## Results are gathered in a pack and stored together. A single one goes straight to `out`.
         pack_t results;
         #pragma unroll
         for (int m = 0; m < PACK; ++m) {
-            store_window(slot(&results, m, i * PACK), pooled[m], DIVISOR(), i * PACK + m, CHANNEL + m);
+            ## Divides an average or takes an Lp pool's root, applies any fused post-ops, and stores.
+            ## Post-ops, such as a bias, find their operands by the output's offset and channel.
+            store_window(PACK == 1 ? &out[i * PACK] : &results.at[m],
+                         pooled[m], DIVISOR, i * PACK + m, CHANNEL + m);
             if (TRACKS) {
+                ## Writes `indices[i * PACK + m]`. An index into the whole tensor counts the channel too.
                 store_index(i * PACK + m, CHANNEL + m, best_at[m]);
             }
         }
-        store_results(results, i * PACK);
+        if (PACK > 1) {
+            store(&out[i * PACK], results);
+        }
     </%gpu:elements>
 }
 
+## The gradient. `grad` has the shape of the pool's output and `out` that of its input, so an element
+## is a pack of one point's channels. FOLD is a sum, whatever the pool.
 // Sums the windows that hold one point.
 kernel backward()
 {
     <%gpu:elements>
         const index_t point = point_at(${k.at["z"]}, ${k.at["y"]}, ${k.at["x"]});
-        ## Only an Lp pool has the forward pass's `input`, and its norms in `pooled`.
+        ## Only an Lp pool is given the tensors `input` and `pooled`: the forward pass's `x` and `out`.
         const pack_t own = AVERAGES || TRACKS ? 0 : load(pack_t, &input[i * PACK]);
         wide_t total[PACK] = {0}, carry[PACK] = {0};
         ## For each window that holds the point:
         <%sums:nest loops="${k.nest.loops}">
-            const index_t offset = (PLANE * WINDOWS + PLACE) * CHANNELS + CHANNEL;
+            const index_t offset = (PLANE * WINDOWS + THIS_WINDOW) * CHANNELS + CHANNEL;
             const pack_t value = load(pack_t, &grad[offset]);
             const pack_t norm = AVERAGES || TRACKS ? 0 : load(pack_t, &pooled[offset]);
-            const index_pack_t winner = TRACKS ? load(index_pack_t, &indices[offset]) : 0;
+            const int64_pack_t winner = TRACKS ? load(int64_pack_t, &indices[offset]) : 0;
             #pragma unroll
             for (int m = 0; m < PACK; ++m) {
                 if (AVERAGES) {
-                    take(&total[m], &carry[m], value.at[m] / (wide_t)DIVISOR());
+                    take(&total[m], &carry[m], value.at[m] / (wide_t)DIVISOR);
                 } else if (TRACKS) {
-                    ## Read before the choice, or NVRTC unrolls the loop less.
+                    ## The window's whole gradient goes to its maximum. It is read outside the `?:`,
+                    ## or NVRTC unrolls the loop less.
                     const wide_t whole = value.at[m];
                     take(&total[m], &carry[m], winner.at[m] == point ? whole : 0);
                 } else {
+                    ## The gradient times the norm's slope, sign(own) * |own / norm| ^ (p - 1).
                     take(&total[m], &carry[m], lp_share(value.at[m], own.at[m], norm.at[m]));
                 }
             }
         </%sums:nest>
-        store_totals(total, i * PACK);
+        store_rounded(&out[i * PACK], total);
     </%gpu:elements>
 }
 
-## Here an element is one channel of SLIDE windows along a row, whose stride and dilation are 1.
-## Counted from the first window's first point, window `m` has `taps` points from `j = m`.
+## A forward pool without indices, whose stride and dilation along x are 1. It serves from 2 * SLIDE
+## taps along x, and is preferred for long sums. An element is one channel of a slide: SLIDE
+## neighbouring windows in a row. From the slide's first point, window `m` starts at `j = m`.
+##
+## ACROSS is the x axis. It has `size` points and `windows` windows, each of `taps` points. There are
+## `before` points of padding at its start, and `pads_start` is false if that is known to be 0.
 #define SLIDE ${k.slide}
+## `add_exactly` adds two sums, each with its carry. A single term has none.
+#define NO_CARRY 0
 
 // Reads the points of ${k.slide} neighbouring windows once.
 kernel sliding()
@@ -80,6 +105,7 @@ kernel sliding()
     <%gpu:elements>
         const index_t left = ${k.at["slides"]} * SLIDE;  // the first window
         const index_t start = left - ACROSS.before;  // its first point
+        ## The values of `j` that are not in the padding.
         const index_t begin = ACROSS.pads_start ? max(-start, 0) : 0;
         const index_t end = min(ACROSS.taps + SLIDE - 1, ACROSS.size - start);
         wide_t common = identity(FOLD), common_carry = 0;  // of the points in all of the windows
@@ -88,15 +114,16 @@ kernel sliding()
         for (int m = 0; m < SLIDE; ++m) {
             ends[m] = identity(FOLD);
         }
-        ## For each line of the windows that is inside the input:
+        ## These loops are along z and y only. For each line of points under the windows:
         <%sums:nest loops="${k.nest.loops}">
             for (index_t j = begin; j < end; ++j) {
-                const index_t point = PLACE * ACROSS.size + start + j;
+                const index_t point = THIS_LINE * ACROSS.size + start + j;
                 const wide_t value = x[(PLANE * POINTS + point) * CHANNELS + CHANNEL];
                 const wide_t term = term_of(value);
                 if (j >= SLIDE - 1 && j < ACROSS.taps) {
+                    ## A float sum of these is always long. `take` has a carry only if `ends` need one.
                     if (FOLD.needs_carry) {
-                        add_exactly(&common, &common_carry, term, 0);
+                        add_exactly(&common, &common_carry, term, NO_CARRY);
                     } else {
                         common = FOLD(common, term);
                     }
@@ -110,14 +137,15 @@ kernel sliding()
                 }
             }
         </%sums:nest>
-        ## The row of the output, counted over all planes.
+        ## The output's row, counted over all that comes before the slide in `i`: plane, z and y.
         const index_t row = ${k.at.before("slides")};
         #pragma unroll
         for (int m = 0; m < SLIDE; ++m) {
             if (left + m < ACROSS.windows) {
                 const index_t output = (row * ACROSS.windows + left + m) * CHANNELS + CHANNEL;
+                ## What is left in the carries is too small to change their sums.
                 const wide_t whole = FOLD(ends[m], common);
-                store_window(&out[output], whole, DIVISOR(left + m), output, CHANNEL);
+                store_window(&out[output], whole, DIVISOR_AT(left + m), output, CHANNEL);
             }
         }
     </%gpu:elements>

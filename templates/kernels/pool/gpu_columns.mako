@@ -41,20 +41,25 @@ kernel forward()
         for (int row = 0; row < HEIGHT; ++row) {
             if (has_row(row)) {
                 const index_t output = in_windows(window_z, TOP + row, window_x);
+                ## Results are gathered in a pack and stored together. A single one goes straight to `out`.
                 pack_t results;
                 #pragma unroll
                 for (int m = 0; m < PACK; ++m) {
                     if (AVERAGES) {
                         pooled[row][m] *= share_of(window_z, TOP + row, window_x);
-                        store_output(slot(&results, m, output), pooled[row][m], output + m, CHANNEL + m);
+                        store_output(PACK == 1 ? &out[output] : &results.at[m],
+                                     pooled[row][m], output + m, CHANNEL + m);
                     } else {
-                        store_window(slot(&results, m, output), pooled[row][m], 1, output + m, CHANNEL + m);
+                        store_window(PACK == 1 ? &out[output] : &results.at[m],
+                                     pooled[row][m], 1, output + m, CHANNEL + m);
                     }
                     if (TRACKS) {
                         store_index(output + m, CHANNEL + m, best_at[row][m]);
                     }
                 }
-                store_results(results, output);
+                if (PACK > 1) {
+                    store(&out[output], results);
+                }
             }
         }
     </%gpu:elements>
@@ -159,7 +164,7 @@ kernel backward()
         #pragma unroll
         for (int row = 0; row < HEIGHT; ++row) {
             if (has_row(row)) {
-                store_totals(totals[row], in_points(point_z, TOP + row, point_x));
+                store_rounded(&out[in_points(point_z, TOP + row, point_x)], totals[row]);
             }
         }
     </%gpu:elements>
@@ -170,7 +175,7 @@ kernel backward()
 inline void add_window(auto totals, int line, bool exists, index_t z, index_t y, index_t x)
 {
     const pack_t value = exists ? load(pack_t, &grad[in_windows(z, y, x)]) : 0;
-    const index_pack_t winner = TRACKS && exists ? load(index_pack_t, &indices[in_windows(z, y, x)]) : 0;
+    const int64_pack_t winner = TRACKS && exists ? load(int64_pack_t, &indices[in_windows(z, y, x)]) : 0;
     const wide_t share = AVERAGES ? share_of(z, y, x) : 0;
     #pragma unroll
     for (int row = 0; row < HEIGHT; ++row) {

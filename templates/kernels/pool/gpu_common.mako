@@ -3,29 +3,17 @@
 
 #define PACK lanes(pack_t)
 #define CHANNEL ${k.at["channels"]} * PACK
-typedef like(pack_t, int64_t) index_pack_t;
+typedef like(pack_t, int64_t) int64_pack_t;
 
-## Where channel `m` of `out[output]` is put: in a pack, which `store_results` then stores whole.
-## A single channel goes straight to `out`.
-inline auto slot(pack_t *results, const int m, const index_t output)
-{
-    return PACK == 1 ? &out[output] : &results->at[m];
-}
-
-inline void store_results(const pack_t results, const index_t output)
-{
-    if (PACK > 1) {
-        store(&out[output], results);
-    }
-}
-
-## Rounds the PACK sums of a gradient, and stores them at `out[output]`.
-inline void store_totals(const wide_t *totals, const index_t output)
+## Rounds PACK sums to the output's type, and stores them at `to` as one pack.
+inline void store_rounded(auto to, const wide_t *totals)
 {
     pack_t results;
     #pragma unroll
     for (int m = 0; m < PACK; ++m) {
-        store(slot(&results, m, output), totals[m]);
+        store(PACK == 1 ? to : &results.at[m], totals[m]);
     }
-    store_results(results, output);
+    if (PACK > 1) {
+        store(to, results);
+    }
 }

@@ -83,7 +83,7 @@ kernel separable()
             if (window_y < LINE_AXIS.windows && window_x < ACROSS.windows) {
                 const index_t row = ${k.at.before("bands")} * LINE_AXIS.windows + window_y;
                 const index_t output = row * ACROSS.windows + window_x;
-                store_window(&out[output], pooled[m], DIVISOR(window_z, window_y, window_x), output, 0);
+                store_window(&out[output], pooled[m], DIVISOR_AT(window_z, window_y, window_x), output, 0);
             }
         }
     }

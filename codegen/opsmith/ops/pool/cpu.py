@@ -37,14 +37,11 @@ _SEPARABLE = "the window is separable"
 @dataclass(frozen=True)
 class Points(Gathering, PoolTasks):
     template: ClassVar[str] = "pool/cpu.mako:points"
+    task_elements: ClassVar[int] = 4
 
     @property
     def dims(self) -> list[tuple[str, Value]]:
         return [*self.p.output_dims, ("channels", self.p.channels)]
-
-    @property
-    def task_elements(self) -> Value:
-        return 4
 
 
 @dataclass(frozen=True)
@@ -116,11 +113,16 @@ def _shared_out(settings: Settings, p: Pool) -> Iterator[Variant]:
     *leading, last = p.g.axes
     are_short = [p.is_short(x, most=_MOST_OVERLAPS) for x in (leading, [last])]
     if last.adaptive or not always(p.g.taps <= _LONG_WINDOW):
-        whole = Whole(settings, p)
-        yield whole.variant("whole", "one window covers the plane", whole.fits)
-    lookups, why = Lookups(settings, p), "windows overlap little, so many points get one value"
+        covers_each = (
+            x.adaptive or all_of(equal(x.taps, x.size), equal(x.dilation + x.before + x.after, 1))
+            for x in p.g.axes
+        )
+        covers = all_of(equal(p.g.windows, 1), *covers_each)
+        yield Whole(settings, p).variant("whole", "one window covers the plane", covers)
+    why = "windows overlap little, so many points get one value"
+    in_two_at_most = last.windows <= last.size if last.adaptive else last.extent <= last.stride * 2
     pays = last.adaptive or last.stride > 2
-    yield lookups.variant("lookups", why, all_of(lookups.fits, are_short[0]), pays)
+    yield Lookups(settings, p).variant("lookups", why, all_of(in_two_at_most, are_short[0]), pays)
     if not last.adaptive:
         spread = Spread(settings, p)
         yield spread.variant("rows", _SEPARABLE, all_of(spread.fits, *are_short))

@@ -117,13 +117,6 @@ class Rows(WindowRuns):
         lines = product(axis.taps for axis in self.p.g.axes[:-1])
         return self.chunk * self.p.channels * lines * self.axis.stride
 
-    @property
-    def divisor_varies(self) -> bool:
-        """Along the row."""
-        x = self.axis
-        counts = self.p.averages and self.p.fixed_divisor is None
-        return counts and (x.overhangs if self.p.counts_padding else x.is_padded)
-
 
 @dataclass(frozen=True)
 class AdaptiveRows(InRows):

@@ -20,7 +20,8 @@ class _Chunked(PoolTasks):
 
     @property
     def length(self) -> Value:
-        raise NotImplementedError
+        """Of that run, which is usually a row."""
+        return self.axis.size
 
     @property
     def chunks(self) -> Value:
@@ -45,15 +46,9 @@ class _Chunked(PoolTasks):
 
 @dataclass(frozen=True)
 class Whole(_Chunked):
-    template: ClassVar[str] = "pool/cpu_sharing.mako:whole"
+    """One window covers the plane."""
 
-    @property
-    def fits(self) -> Value:
-        tests = (
-            x.adaptive or all_of(equal(x.taps, x.size), equal(x.dilation + x.before + x.after, 1))
-            for x in self.p.g.axes
-        )
-        return all_of(equal(self.p.g.windows, 1), *tests)
+    template: ClassVar[str] = "pool/cpu_sharing.mako:whole"
 
     @property
     def length(self) -> Value:
@@ -69,15 +64,6 @@ class Lookups(_Chunked):
     """Along a row, no point is in more than two windows."""
 
     template: ClassVar[str] = "pool/cpu_sharing.mako:lookups"
-
-    @property
-    def fits(self) -> Value:
-        x = self.axis
-        return x.windows <= x.size if x.adaptive else x.extent <= x.stride * 2
-
-    @property
-    def length(self) -> Value:
-        return self.axis.size
 
     @property
     def dims(self) -> list[tuple[str, Value]]:

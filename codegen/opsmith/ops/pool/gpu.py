@@ -14,7 +14,7 @@ from opsmith.ops.pool.kernels import Gathering, InPacks
 from opsmith.ops.pool.keys import PoolKeys
 from opsmith.ops.pool.problem import Pool
 from opsmith.ops.reduce import gpu as reduce
-from opsmith.ops.windows.masked import suits_columns
+from opsmith.ops.windows.masked import MOST_TAPS, suits_columns
 from opsmith.plan.code import Pack
 from opsmith.plan.expr import (
     Value,
@@ -68,7 +68,8 @@ def _variants(keys: PoolKeys, signature: Signature, settings: Settings) -> Itera
     last, single, separable = p.g.axes[-1], Pack(keys.dtype, 1), Separable(settings, p)
     if separable.can_serve:
         why = "a large window costs less along and then down"
-        yield separable.variant("separable", why, preferred=separable.pays)
+        is_large = last.taps >= 12 or p.g.taps > MOST_TAPS // 2
+        yield separable.variant("separable", why, preferred=is_large)
     if not (p.is_gradient or p.tracks or last.adaptive):
         serves = all_of(
             equal(last.stride, 1), equal(last.dilation, 1), last.taps >= 2 * Sliding.slide

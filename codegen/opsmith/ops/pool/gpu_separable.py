@@ -9,7 +9,7 @@ from typing import ClassVar
 from opsmith.ops.launching import WARP, GroupKernel
 from opsmith.ops.pool.kernels import Pooling
 from opsmith.ops.windows.geometry import Axis
-from opsmith.ops.windows.masked import MOST_TAPS, is_small
+from opsmith.ops.windows.masked import is_small
 from opsmith.plan.code import TASK
 from opsmith.plan.expr import (
     Value,
@@ -85,10 +85,6 @@ class Separable(Pooling, GroupKernel):
         are_plain = all(is_small([x], backward=False) and x.stride == x.dilation == 1 for x in axes)
         is_long = are_plain and all(x.taps == 1 or x.taps >= self.slide for x in axes)
         return is_long and axes[-1].taps != 1 and self._most_columns >= self.slide
-
-    @property
-    def pays(self) -> Value:
-        return self.p.g.axes[-1].taps >= 12 or self.p.g.taps > MOST_TAPS // 2
 
     @cached_property
     def columns(self) -> Value:

@@ -105,10 +105,6 @@ class Pool:
         """Whether it reads or writes the place of each maximum."""
         return getattr(self.keys, "indices", "none") != "none"
 
-    @property
-    def has_flat_indices(self) -> bool:
-        return getattr(self.keys, "indices", None) == "flat"
-
     def as_stored(self, point: Value) -> Value:
         """A point's number in its plane, as flat indices count it."""
         if not getattr(self.keys, "storage_order", 0):
@@ -137,15 +133,6 @@ class Pool:
     def mends(self) -> bool:
         """Whether a window whose sum leaves the range is worked out again, from its peak."""
         return isinstance(self.keys, LpKeys) and can_leave_range(self.dtype, self.keys.p)
-
-    @property
-    def _global_combiner(self) -> Combiner:
-        """A whole plane is too much for one thread to work out again."""
-        if not self.mends:
-            return self.combiner
-        if self.power == 2:
-            return REDUCTIONS["l2"].of(self.dtype)
-        return Powers(self.dtype, "add", finish="root_times_peak", power=self.combiner.power)
 
     def is_short(
         self, axes: Sequence[Axis], times: int = 1, most: int = _LONGEST_PLAIN_SUM
@@ -219,8 +206,14 @@ class Pool:
             else [*dims, *([Dim(self.channels, {"x": 1})] * (self.channels != 1))]
         )
         reduced = [Dim(self.g.points, {"x": self.channels})] * (self.g.points != 1)
+        combiner = self.combiner
+        # A whole plane is too much for one thread to work out again.
+        if self.mends and self.power == 2:
+            combiner = REDUCTIONS["l2"].of(self.dtype)
+        elif self.mends:
+            combiner = Powers(self.dtype, "add", finish="root_times_peak", power=combiner.power)
         return reduce.Problem.of(
-            Recipe.plain(self._global_combiner),
+            Recipe.plain(combiner),
             kept,
             reduced,
             self.planes.fused,
