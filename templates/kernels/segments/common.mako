@@ -41,7 +41,7 @@ inline index_t offset_of(const index_t segment)
     return bound_of(offsets[segment * OFFSETS_STEP], ENTRIES);
 }
 
-## The place of a run's first entry. With no indices, each row of the data has one entry.
+## The place of a run's first entry. In a gradient with no indices, each run has one entry.
 inline index_t start_of(const index_t run)
 {
     return IS_FORWARD ? offset_of(run) : IS_SORTED ? starts[run] : run;
@@ -54,6 +54,12 @@ inline index_t runs_below(const index_t target, const index_t slope)
         return bounds_below(starts, 1, ROWS, ENTRIES, slope, target);
     }
     return bounds_below(offsets, OFFSETS_STEP, SEGMENTS, ENTRIES, slope, target);
+}
+
+## The last run to start at or before a place, or -1.
+inline index_t last_run_by(const index_t place)
+{
+    return runs_below(place + 1, 0) - 1;
 }
 
 ## Entries

@@ -19,7 +19,7 @@ kernel pieces()
 {
     <%cpu:each_task>
         const index_t piece = task / TILES, begin = piece * PIECE;
-        const index_t run = runs_below(begin + 1, 0) - 1;
+        const index_t run = last_run_by(begin);
         const bool is_inside = run >= 0 && start_of(run + 1) >= begin + PIECE;
         holders[piece] = is_inside ? run : -1;
         if (!is_inside) {

@@ -1,5 +1,8 @@
-## Reduces runs of entries. An entry is a row of WIDTH columns, which an index may name and a weight
-## may scale. A run, such as a segment, is the consecutive entries that make one row of `out`.
+## Reduces runs of entries. A run is the consecutive entries that make one row of `out`, and each
+## entry reads a row of WIDTH columns. If IS_FORWARD, a run is a segment, and an entry reads the row
+## of `data` with its own number or, if IS_INDEXED, the one that its index names. Otherwise this is
+## the gradient by the data: a run is the entries that read one row of `data`, and each now reads its
+## segment's row of `grad`.
 ##
 ## One thread would be slow over a long run, so all the entries are cut into pieces, and three
 ## kernels are launched in turn:
@@ -9,10 +12,12 @@
 ##     runs      merges a run's summaries with the loose entries at its two ends
 ##
 ## `holders[piece]` is the run that a piece lies inside, or -1. The summaries are rows of WIDTH
-## states in scratch: first one for each piece, and then one for each bundle.
+## states in scratch: first one for each piece, and then one for each bundle. `store_summary` writes
+## a state at an offset in them, and `merge_summary` reads one and merges it into another.
 ##
-## The gradient by the data uses the same kernels, with IS_FORWARD false. That and the other names
-## that are not defined here are in segments/common.mako.
+## `start_of(run)` is the place of a run's first entry, or -1 if its offset is out of range. One past
+## the last run, it is where that run ends. Setting `*bad_index` reports bad input to the host.
+## WORK is 1, so `return` ends a thread's only element. segments/common.mako has the other functions.
 #include "gpu.mako"
 #include "combining/state.mako"
 #include "segments/common.mako"
@@ -20,14 +25,16 @@
 ## Entries in a piece, and pieces in a bundle.
 #define PIECE ${k.piece}
 #define BUNDLE ${k.bundle}
-## Whole pieces in all, and whether there can be any.
+## Whole pieces in all. Where that is known to be 0, only `runs` is launched, with no `holders`.
 #define PIECES ${k.pieces}
 #define HAS_PIECES ${k.pieces != 0}
-## Columns in a pack, and packs in a row. Each thread has one pack.
+## Columns in a pack, and packs in a row: WIDTH is PACKS * PACK. Each thread has one pack.
 #define PACK lanes(pack_t)
 #define PACKS ${k.packs}
 ## Entries in a step, whose loads are in flight together.
 #define DEPTH ${k.depth}
+## A state of single values, not vectors, that has taken nothing yet.
+#define EMPTY_STATE no_inputs(wide_t)
 
 // Summarises each piece of ${k.piece} entries that lies inside one run.
 kernel pieces()
@@ -35,8 +42,8 @@ kernel pieces()
     <%gpu:elements>
         const index_t piece = divide(i, PACKS), pack = i - piece * PACKS, column = pack * PACK;
         const index_t begin = piece * PIECE;
-        ## Search for the last run to start at or before the piece. It must reach the piece's end.
-        const index_t run = runs_below(begin + 1, 0) - 1;
+        ## The last run to start at or before the piece, or -1. It must reach the piece's end.
+        const index_t run = last_run_by(begin);
         const bool is_inside = run >= 0 && start_of(run + 1) >= begin + PIECE;
         if (pack == 0) {
             holders[piece] = is_inside ? run : -1;
@@ -63,7 +70,8 @@ kernel bundles()
         if (run < 0 || holders[first_piece + BUNDLE - 1] != run) {
             return;
         }
-        state_t state = no_inputs(wide_t);
+        ## Every summary has its columns in the same order, so which one this is does not matter.
+        state_t state = EMPTY_STATE;
         #pragma unroll 16
         for (int n = 0; n < BUNDLE; ++n) {
             merge_summary(&state, (first_piece + n) * WIDTH + column);
@@ -92,6 +100,7 @@ kernel runs()
         state_t states[PACK];
         reduce_entries(states, run, column, begin, loose, first_piece * PIECE, whole * PIECE);
         // If the offsets are out of order, a piece may have been summarised for another run.
+        ## `last_run_by` never falls from piece to piece, so the two ends vouch for those between.
         if (whole > 0 && holders[first_piece] == run && holders[first_piece + whole - 1] == run) {
             merge_pieces(states, pack, first_piece, whole);
         }
@@ -102,7 +111,8 @@ kernel runs()
         #pragma unroll
         for (int m = 0; m < PACK; ++m) {
             answers.at[m] = answer_of(states[m], length);
-            ## A min or a max may also return the entry that won.
+            ## A min or a max may also return the entry that won. Its state is then the `best` term and
+            ## that entry, `best_at`. A tie goes to the lower entry, in whatever order states merge.
             if (HAS_ARG) {
                 arg[output + m] = length > 0 ? states[m].best_at : -1;
             }
@@ -119,17 +129,19 @@ inline void reduce_entries(state_t *states, const index_t run, const index_t col
 {
     #pragma unroll
     for (int m = 0; m < PACK; ++m) {
-        states[m] = no_inputs(wide_t);
+        states[m] = EMPTY_STATE;
     }
     ## An entry's row is -1 if its index is out of range, which is reported here, or in a gradient if
-    ## it lies in no segment.
+    ## it lies in no segment. It is not skipped: it reads zeros, which add nothing to a gradient.
     const bool checks_rows = IS_FORWARD && IS_INDEXED, has_all_rows = IS_FORWARD && !IS_INDEXED;
+    ## True only if that is known before the call, as it is for a piece.
     const bool fills_steps = is_multiple(count, DEPTH);
     bool has_bad_row = false;
     #pragma unroll 1
     for (index_t first = 0; first < count; first += DEPTH) {
         ## Find the step's entries. Past the last, take that one again, so no load needs a branch.
-        ## An entry's number `j` is its place, unless a gradient has sorted the entries.
+        ## An entry's number `j` is its place, unless a gradient has sorted the entries by row. Its
+        ## weight is 1 if the spec has none, and `weight_t` is the type that it is multiplied in.
         index_t entry[DEPTH], row[DEPTH];
         weight_t weight[DEPTH];
         #pragma unroll
@@ -144,7 +156,7 @@ inline void reduce_entries(state_t *states, const index_t run, const index_t col
             }
         }
 
-        ## Load a pack from each entry's row. A row of -1 reads as zeros.
+        ## Load a pack from each entry's row of the source, which is `data` or `grad`.
         pack_t values[DEPTH];
         #pragma unroll
         for (int n = 0; n < DEPTH; ++n) {
@@ -163,9 +175,11 @@ inline void reduce_entries(state_t *states, const index_t run, const index_t col
 }
 
 ## The next two end a step of `reduce_entries`, and use its variables. `find_term` sets `term` to what
-## a value adds to the run: it is widened, and then mapped and weighted if the spec says so.
+## a value adds to the run: it is widened, and then mapped and weighted if the spec says so. Only a
+## gradient uses the last four arguments, to find the entry's share: all or none of a maximum's, say.
 
-## For a sum, a min or a max: each term goes straight into its state's `total` or `best`.
+## For a sum, a min or a max: each term goes straight into the state's field that is named after the
+## fold, `total` or `best`. A thread takes under two pieces' worth, too few to need a carry.
 inline void fold_once(state_t *states)
 {
     #pragma unroll
@@ -182,7 +196,11 @@ inline void fold_once(state_t *states)
 }
 
 ## For a reduction that looks at the terms twice. Its first fold finds the best of them. Its second
-## finds which entry that was or, for log_sum_exp, adds up exp(term - the best).
+## finds which entry that was or, for log_sum_exp, adds up exp(term - the best). For an argmax, the
+## two turns of the `% for` give these, where `position_if_best` reads the variable `best` by name:
+##
+##     best = max(best, itself(term, entry[n]));
+##     best_at = min(best_at, position_if_best(term, entry[n]));
 inline void fold_twice(state_t *states)
 {
     #pragma unroll
@@ -198,8 +216,12 @@ inline void fold_twice(state_t *states)
             }
         }
     % endfor
-        ## Declares `summary`, a state that holds the two folds' results.
-        ${state.after(k.combiner.answer, "DEPTH")}
+        ## A state of the two folds' variables. Any other field, such as a carry, is 0.
+        const state_t summary = {
+        % for field in k.combiner.fields:
+            ${field if k.combiner.fold_of(field) else 0},
+        % endfor
+        };
         merge_into(&states[m], summary);
     }
 }
@@ -213,7 +235,8 @@ inline void merge_pieces(state_t *states, const index_t pack, const index_t firs
     const index_t bundled = max((first_piece + whole) / BUNDLE - first_bundle, 0);
     ## Each bundle is one summary in place of BUNDLE, so it saves all but one of their turns.
     const index_t leading = first_bundle * BUNDLE - first_piece, saved = bundled * (BUNDLE - 1);
-    #pragma unroll ${k.summaries_at_once}
+    ## About 16 loads are in flight: one for each field of each column.
+    #pragma unroll max(16 / (PACK * ${len(k.kept_fields)}), 1)
     for (index_t n = 0; n < whole - saved; ++n) {
         const bool is_bundle = n >= leading && n < leading + bundled;
         const index_t piece = first_piece + n + (n < leading ? 0 : saved);

@@ -48,11 +48,7 @@ class _Strips(Reducing, _Tasks):
     knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "rows_ahead")
     piece: ClassVar[int] = 1024
     block: ClassVar[int] = 64  # entries that are added with no carry
-    width: int  # of a vector, in lanes
-
-    @property
-    def lanes(self) -> int:
-        return self.width
+    lanes: int = 1  # of a vector; narrow rows take fewer than the device has
 
     @cached_property
     def vectors(self) -> int:
@@ -137,6 +133,7 @@ class Runs(_Strips):
 class Label(_Tasks):
     template: ClassVar[str] = "segments/cpu_gradient.mako:label"
     chunk: ClassVar[int] = 16384  # entries in a task, and segments whose offsets it checks
+    task_elements: ClassVar[int] = chunk
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -150,14 +147,11 @@ class Label(_Tasks):
     def task_count(self) -> Value:
         return ceil_div(maximum(self.p.entries, self.p.segments), self.chunk)
 
-    @property
-    def task_elements(self) -> Value:
-        return self.chunk
-
 
 @dataclass(frozen=True)
 class Sort(_Tasks):
     template: ClassVar[str] = "segments/cpu_gradient.mako:sort"
+    task_count: ClassVar[int] = 1
 
     @property
     def order(self) -> Scratch:
@@ -167,10 +161,6 @@ class Sort(_Tasks):
     def buffers(self) -> tuple[Buffer, ...]:
         p = self.p
         return p.array("indices"), p.owners.read, self.order.write, p.starts.write, BAD_INDEX
-
-    @property
-    def task_count(self) -> Value:
-        return 1
 
     @property
     def task_elements(self) -> Value:

@@ -39,9 +39,7 @@ from opsmith.plan.model import (
 
 @dataclass(frozen=True)
 class _Threads(SegmentKernel, FlatKernel):
-    @property
-    def work(self) -> int:
-        return 1
+    work: ClassVar[int] = 1
 
     @property
     def sort(self) -> Sort:
@@ -58,27 +56,18 @@ class _Packs(Reducing, _Threads):
     """Pieces are summarised in bundles too, so that no thread takes a long run's pieces alone."""
 
     piece: ClassVar[int] = 32
-    bundle: ClassVar[int] = 32  # pieces
+    bundle: ClassVar[int] = 32
     # A carry is under half a rounding, which is not worth the traffic of so many pieces.
     keeps_carry: ClassVar[bool] = False
+    needs_registers: ClassVar[bool] = True
     pack: Pack
 
     @property
     def depth(self) -> int:
         """Entries whose loads are in flight together."""
-        return min(self.settings["thread_work"], 16) if self.p.has_offsets else 1
-
-    @property
-    def needs_registers(self) -> bool:
-        return True
-
-    @property
-    def bundles(self) -> Value:
-        return named("bundles", self.pieces // self.bundle)
-
-    @property
-    def summary_count(self) -> Value:
-        return self.pieces + self.bundles
+        most = min(self.settings["thread_work"], 16) if self.p.has_offsets else 1
+        # Most runs are short, and more threads hide a wait better than more loads do.
+        return most if self.summarises else max(most // 2, 1)
 
     @property
     def packs(self) -> Value:
@@ -120,15 +109,6 @@ class Runs(_Packs):
     @property
     def count(self) -> Value:
         return named("count", self.p.runs * self.packs)
-
-    @property
-    def depth(self) -> int:
-        """Most runs are short, and more threads hide a wait better than more loads do."""
-        return max(super().depth // 2, 1)
-
-    @property
-    def summaries_at_once(self) -> int:
-        return max(16 // (self.pack.size * len(self.kept_fields)), 1)
 
 
 @dataclass(frozen=True)

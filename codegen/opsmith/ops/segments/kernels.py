@@ -47,6 +47,7 @@ class Dotting(SegmentKernel):
 @dataclass(frozen=True)
 class Reducing(SegmentKernel):
     piece: ClassVar[int]  # entries
+    bundle: ClassVar[int] = 0  # pieces that are summarised again together, if any are
     keeps_carry: ClassVar[bool] = True  # in a summary
     summarises: ClassVar[bool] = False  # it writes the pieces' summaries, and not the outputs
 
@@ -55,8 +56,8 @@ class Reducing(SegmentKernel):
         return named("pieces", self.p.entries // self.piece) if self.p.has_offsets else 0
 
     @property
-    def summary_count(self) -> Value:
-        return self.pieces
+    def bundles(self) -> Value:
+        return named("bundles", self.pieces // self.bundle) if self.bundle else 0
 
     @property
     def kept_fields(self) -> dict[str, DType]:
@@ -66,7 +67,7 @@ class Reducing(SegmentKernel):
     @property
     def summaries(self) -> tuple[Scratch, ...]:
         """The run that each piece lies inside, or -1; and then each member of their states."""
-        count = named("partials", self.summary_count * self.p.width)
+        count = named("partials", (self.pieces + self.bundles) * self.p.width)
         members = (Scratch(f"part_{name}", kind, count) for name, kind in self.kept_fields.items())
         return (Scratch("holders", INDEX, self.pieces), *members) if self.pieces != 0 else ()
 
