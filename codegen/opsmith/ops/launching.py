@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from opsmith.dtypes import DType
 from opsmith.ops.family import Knob, Settings
-from opsmith.plan.code import TASK, Context, Pack, Type, let
+from opsmith.plan.code import TASK, Context, Pack, Type
 from opsmith.plan.expr import (
     Value,
     all_of,
@@ -17,11 +17,10 @@ from opsmith.plan.expr import (
     equal,
     is_multiple,
     maximum,
-    minimum,
     named,
     select,
 )
-from opsmith.plan.model import ALIGNED, Buffer, Kernel, Launch, private
+from opsmith.plan.model import ALIGNED, Buffer, Kernel, Launch
 
 GROUP_SIZE = Knob("group_size", 256, (32, 64, 128, 256, 512, 1024), "work-items in a group")
 ITEMS_PER_CORE = Knob(
@@ -190,23 +189,8 @@ class TaskKernel(Launchable):
     def out(self) -> Buffer:
         return next(buffer for buffer in self.buffers if buffer.written)
 
-    @property
-    def staged(self) -> Buffer:
-        """Where outputs are collected."""
-        return private("staged", self.out.dtype)
-
     def vector_of(self, dtype: DType) -> Type:
         return Type(dtype, self.lanes)
-
-    def overlapping(self, done: Value, count: Value) -> Value:
-        """Where a vector starts among `count` elements. The last may overlap the one before."""
-        return let(
-            "n", done if is_multiple(count, self.lanes) else minimum(done, count - self.lanes)
-        )
-
-    def lookahead(self, array: Buffer) -> int:
-        """How many elements ahead a read prefetches."""
-        return self.settings["lookahead"] // array.dtype.size
 
     def streams(self, output_bytes: Value) -> Value:
         """Whether an output is too large to be worth keeping in the cache."""

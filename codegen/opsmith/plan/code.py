@@ -19,8 +19,8 @@ from opsmith.plan.expr import (
 )
 from opsmith.plan.formula import Formula
 
-# Variables that the shared loops, and every gather and scatter, declare under these names.
-ELEMENT, TASK, THREAD, ROW = map(Local, ("i", "task", "thread", "row"))
+# Variables that the shared loops declare under these names.
+ELEMENT, TASK = Local("i"), Local("task")
 
 How: TypeAlias = Literal["add", "mul", "min", "max", "last", "own"]
 

@@ -225,20 +225,15 @@ class Signature:
 
 @dataclass(frozen=True)
 class Buffer:
-    """An array: a kernel's pointer parameter, or one of its own in another `space`."""
+    """A kernel's pointer parameter."""
 
     name: str
     dtype: DType
     written: bool = False
     aliased: bool = False
-    space: Literal["global", "local", "private"] = "global"
 
     def __getitem__(self, offset: Value | tuple[Value, ...]) -> Expr:
         return Local(self.name)[offset]
-
-
-def private(name: str, dtype: DType) -> Buffer:
-    return Buffer(name, dtype, written=True, space="private")
 
 
 def buffers_of(inputs: Iterable[Tensor], outputs: Iterable[Tensor]) -> tuple[Buffer, ...]:

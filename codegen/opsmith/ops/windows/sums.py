@@ -35,14 +35,13 @@ class Summation:
     The `inner` ones are those that were given, in their order, each over its part of one block.
     """
 
-    counters: Sequence[Value]  # of the loops that were given
     outer: Sequence[Loop]
     inner: Sequence[Loop]
 
     @classmethod
     def plain(cls, loops: Sequence[Loop]) -> Summation:
         """As one block, for a sum that is exact or known to be short."""
-        return cls([loop.counter for loop in loops], [], loops)
+        return cls([], loops)
 
     @classmethod
     def of(cls, loops: Sequence[Loop], most: Sequence[Value], terms: int = 1) -> Summation:
@@ -67,7 +66,7 @@ class Summation:
                 across, within = _cut(loop, count, steps[loop.name])
                 outer.append(across)
                 inner.append(within)
-        return cls([loop.counter for loop in loops], outer, inner)
+        return cls(outer, inner)
 
     @property
     def is_long(self) -> bool:
