@@ -7,7 +7,8 @@
 ## THIS_WINDOW and THIS_LINE are worked out from their counters, and count from the plane's start.
 ##
 ## FOLD is a maximum or a sum. AVERAGES says that this is an average pool, and TRACKS that it is a max
-## pool with `indices` of its maxima. DIVISOR is what an average divides the window in hand by.
+## pool with `indices` of its maxima. DIVISOR is what an average divides the window in hand by, and
+## DIVISOR_AT(x) the same for another window of its row. Other pools ignore it.
 #include "gpu.mako"
 #include "sums.mako"
 #include "pool/forward.mako"
@@ -31,7 +32,8 @@ kernel forward()
             const pack_t value = load(pack_t, &x[(PLANE * POINTS + point) * CHANNELS + CHANNEL]);
             #pragma unroll
             for (int m = 0; m < PACK; ++m) {
-                ## Calls `take`. With TRACKS it also notes where the maximum is: the first, of equal ones.
+                ## Takes in `term_of` the value, such as an Lp pool's power. With TRACKS it also notes
+                ## where the maximum is: the first, of equal ones. An empty window leaves -1.
                 take_point(&pooled[m], &carry[m], &best_at[m], value.at[m], point);
             }
         </%sums:nest>
@@ -60,6 +62,7 @@ kernel forward()
 kernel backward()
 {
     <%gpu:elements>
+        ## Its number in the plane, which is what a gradient's `indices` hold.
         const index_t point = point_at(${k.at["z"]}, ${k.at["y"]}, ${k.at["x"]});
         ## Only an Lp pool is given the tensors `input` and `pooled`: the forward pass's `x` and `out`.
         const pack_t own = AVERAGES || TRACKS ? 0 : load(pack_t, &input[i * PACK]);
@@ -69,6 +72,7 @@ kernel backward()
             const index_t offset = (PLANE * WINDOWS + THIS_WINDOW) * CHANNELS + CHANNEL;
             const pack_t value = load(pack_t, &grad[offset]);
             const pack_t norm = AVERAGES || TRACKS ? 0 : load(pack_t, &pooled[offset]);
+            ## PACK values of type int64.
             const int64_pack_t winner = TRACKS ? load(int64_pack_t, &indices[offset]) : 0;
             #pragma unroll
             for (int m = 0; m < PACK; ++m) {
@@ -85,6 +89,7 @@ kernel backward()
                 }
             }
         </%sums:nest>
+        ## Converts the totals to the type of `out`, and stores them as one pack.
         store_rounded(&out[i * PACK], total);
     </%gpu:elements>
 }
@@ -121,7 +126,8 @@ kernel sliding()
                 const wide_t value = x[(PLANE * POINTS + point) * CHANNELS + CHANNEL];
                 const wide_t term = term_of(value);
                 if (j >= SLIDE - 1 && j < ACROSS.taps) {
-                    ## A float sum of these is always long. `take` has a carry only if `ends` need one.
+                    ## Any float sum `needs_carry` here, since there are many common points. `take`
+                    ## would use one only if the few points in `ends` were many too.
                     if (FOLD.needs_carry) {
                         add_exactly(&common, &common_carry, term, NO_CARRY);
                     } else {

@@ -25,7 +25,8 @@
 ## Entries in a piece, and pieces in a bundle.
 #define PIECE ${k.piece}
 #define BUNDLE ${k.bundle}
-## Whole pieces in all. Where that is known to be 0, only `runs` is launched, with no `holders`.
+## Whole pieces in all. HAS_PIECES is baked, and false only where that is baked as 0: then only `runs`
+## is launched, with no `holders`.
 #define PIECES ${k.pieces}
 #define HAS_PIECES ${k.pieces != 0}
 ## Columns in a pack, and packs in a row: WIDTH is PACKS * PACK. Each thread has one pack.
@@ -61,6 +62,7 @@ kernel pieces()
     </%gpu:elements>
 }
 
+## Only whole bundles have threads.
 // Merges each ${k.bundle} pieces that one run holds. A thread has one column.
 kernel bundles()
 {
@@ -101,6 +103,7 @@ kernel runs()
         reduce_entries(states, run, column, begin, loose, first_piece * PIECE, whole * PIECE);
         // If the offsets are out of order, a piece may have been summarised for another run.
         ## `last_run_by` never falls from piece to piece, so the two ends vouch for those between.
+        ## Where they differ, some run is bad and reports it, so this one need only be safe.
         if (whole > 0 && holders[first_piece] == run && holders[first_piece + whole - 1] == run) {
             merge_pieces(states, pack, first_piece, whole);
         }
@@ -144,6 +147,7 @@ inline void reduce_entries(state_t *states, const index_t run, const index_t col
         ## weight is 1 if the spec has none, and `weight_t` is the type that it is multiplied in.
         index_t entry[DEPTH], row[DEPTH];
         weight_t weight[DEPTH];
+        ## The functions lead from a place to its entry, and from that to its row and its weight.
         #pragma unroll
         for (int n = 0; n < DEPTH; ++n) {
             const index_t place = begin + (fills_steps ? first + n : min(first + n, count - 1));
@@ -156,7 +160,7 @@ inline void reduce_entries(state_t *states, const index_t run, const index_t col
             }
         }
 
-        ## Load a pack from each entry's row of the source, which is `data` or `grad`.
+        ## Load a pack from each entry's row. `source_at` points into `data`, or a gradient's `grad`.
         pack_t values[DEPTH];
         #pragma unroll
         for (int n = 0; n < DEPTH; ++n) {
@@ -216,7 +220,7 @@ inline void fold_twice(state_t *states)
             }
         }
     % endfor
-        ## A state of the two folds' variables. Any other field, such as a carry, is 0.
+        ## A state of the two folds' variables. A field that no fold fills, such as a carry, is 0.
         const state_t summary = {
         % for field in k.combiner.fields:
             ${field if k.combiner.fold_of(field) else 0},
@@ -235,7 +239,7 @@ inline void merge_pieces(state_t *states, const index_t pack, const index_t firs
     const index_t bundled = max((first_piece + whole) / BUNDLE - first_bundle, 0);
     ## Each bundle is one summary in place of BUNDLE, so it saves all but one of their turns.
     const index_t leading = first_bundle * BUNDLE - first_piece, saved = bundled * (BUNDLE - 1);
-    ## About 16 loads are in flight: one for each field of each column.
+    ## About 16 loads are in flight: one for each column of each field that scratch keeps.
     #pragma unroll max(16 / (PACK * ${len(k.kept_fields)}), 1)
     for (index_t n = 0; n < whole - saved; ++n) {
         const bool is_bundle = n >= leading && n < leading + bundled;
