@@ -18,6 +18,7 @@ from opsmith.ops import FAMILY_OF
 from opsmith.ops.reduce.reductions import REDUCTIONS
 from opsmith.support import import_stub, support
 from opsmith.validate import cases
+from opsmith.validate.coverage import functions_in
 from strategies import FLOATS, INTEGERS, SIZE_CLASSES
 
 NUMBERS = FLOATS + INTEGERS
@@ -137,14 +138,14 @@ def assert_generates(spec):
     strides = [cases.view_of(tensor, sizes) for tensor in item.plan.signature.inputs]
     for backend, ending in (("opencl", "cl"), ("cuda", "cu"), ("native", "cpp")):
         stub, source = import_stub("k", files[f"{backend}/k.py"]), files[f"{backend}/k.{ending}"]
-        for listed in re.findall(r"^void \w+\(\n(.*?)\)$", source, re.MULTILINE | re.DOTALL):
+        for listed in re.findall(r"^void [\w()]+\(\n(.*?)\)$", source, re.MULTILINE | re.DOTALL):
             names = re.findall(r"\w+(?=,|$)", listed)
             assert len(names) == len({*names}), listed
         for schedule in stub.SIGNATURE.schedules:
             given = shapes, strides, cases.keywords(item.plan, sizes), schedule, 4, False
             stub.plan(call := support("plan").Call(stub.SIGNATURE, *given))
             assert call.launches
-            assert all(f"void {launch.function.symbol}(" in source for launch in call.launches)
+            assert {x.function.symbol for x in call.launches} <= functions_in(source, "k_").keys()
 
 
 @pytest.mark.parametrize("spec", list(sweep()))
