@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import multiprocessing
 import signal
 import sys
@@ -22,6 +23,9 @@ _jobs: Sequence[Callable[[], Any]] = ()  # a child inherits them, so they need n
 
 def _inherit(jobs: Sequence[Callable[[], Any]]) -> None:
     global _jobs
+    # Rendering makes many small objects and few cycles, and the collector took a sixth of its time.
+    gc.freeze()
+    gc.set_threshold(100_000)
     _jobs = jobs
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers it
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)

@@ -37,7 +37,7 @@ def constant(scope: Scope, name: str) -> Term | None:
         case "INFINITY":
             return Term("literal", FLOAT, (), math.inf)
         case "WARP":
-            return whole(setting.dialect.warp)
+            return whole(scope.library.fact("warp"))
         case "ON_CPU":
             return truth(setting.on_cpu)
         case "INDEX_BITS":
@@ -78,14 +78,14 @@ def store(scope: Scope, at: Term, value: Term) -> Term:
         raise MisuseError("this assigns to a constant")
     value = converted(scope, value, pointer_type(at).to)
     kind = number(value.type)
-    if kind.dtype.size in (1, 2) and scope.setting.dialect.runs_on_pocl:
+    if kind.dtype.size in (1, 2) and scope.library.fact("runs_on_pocl"):
         return scope.call("store_unaligned", at, value._replace(type=kind.of(kind.dtype.as_moved)))
     return builtin("store", VOID, at, value)
 
 
 def atomic(how: str, scope: Scope, at: Term, value: Term) -> Term:
     dtype = number(pointer_type(at).to).dtype
-    if (how, dtype.name) in scope.setting.dialect.atomics:
+    if (how, dtype.name) in scope.library.fact("atomics"):
         return builtin(f"atomic_{how}", Type(dtype), at, assigned(scope, value, Type(dtype)))
     fold = Term("object", VOID, (), Fold(how, dtype))  # type: ignore[arg-type]
     if dtype == INDEX:
@@ -136,7 +136,7 @@ def mathematical(name: str, scope: Scope, *operands: Term) -> Term:
     kind = common_type(first, last)
     operands = tuple(converted(scope, x, kind) for x in (first, last)[: len(operands)])
     is_faulty = name == "fmod" or (name == "pow" and kind.dtype.size == 8 and kind.lanes > 4)
-    if is_faulty and kind.lanes > 1 and scope.setting.dialect.runs_on_pocl:
+    if is_faulty and kind.lanes > 1 and scope.library.fact("runs_on_pocl"):
         return scope.call(f"{name}_by_halves", *operands)
     return builtin(name, kind, *operands)
 
@@ -209,7 +209,7 @@ BUILTINS: dict[str, Callable[..., Term]] = {
     **{name: _spelt(name, VOID) for name in ("barrier", "prefetch", "prefetch_far", "stream")},
     **{name: _spelt(name, INT) for name in ("popcount", "clz")},
     "in_register": lambda scope, value: (
-        builtin("in_register", value.type, value) if scope.setting.dialect.pins_vectors else value
+        builtin("in_register", value.type, value) if scope.library.fact("pins_vectors") else value
     ),
     "ballot": _spelt("ballot", Type(UINT32)),
     "likely": _spelt("likely", TEST),

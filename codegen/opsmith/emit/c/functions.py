@@ -1,20 +1,18 @@
-"""Finding a kernel's definitions, and making a function for each set of generic arguments."""
+"""Resolving a kernel, and a function for each set of generic arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
-from typing import NamedTuple, TypeAlias
 
-from opsmith.dtypes import FLOAT32, DType
-from opsmith.emit import templates
+from opsmith.dtypes import FLOAT32
 from opsmith.emit.c import operators, passes, values
 from opsmith.emit.c.conversions import assigned, converted
+from opsmith.emit.c.definitions import Reader
 from opsmith.emit.c.expressions import resolve, type_of
 from opsmith.emit.c.scope import Frame, Scope, Setting
 from opsmith.emit.c.statements import as_alias, resolve_block, variable_of
-from opsmith.emit.c.syntax import Syntax, parse
+from opsmith.emit.c.syntax import Syntax
 from opsmith.emit.c.tree import Function, Jump, Term, Variable, statements_in
 from opsmith.emit.c.types import (
     LONG,
@@ -28,20 +26,22 @@ from opsmith.emit.c.types import (
     lanes_of,
     short_name,
 )
-from opsmith.plan.code import Context, Fold, Pack, Record, Type
-from opsmith.plan.expr import Local, always, never
+from opsmith.plan.code import Context, Fold, Type
 from opsmith.plan.model import Buffer
 
 
 def resolve_kernel(context: Context, buffers: Sequence[Buffer], setting: Setting) -> Function:
     """Its parameters are its buffers, and then the sizes that it uses."""
-    file, _, name = context.template.partition(":")
-    library = _Library(context, file, setting)
-    syntax, given = library.definition(name)
+    library = _Library(context, setting)
+    return library.function((id(context), *buffers), lambda: _kernel(library, context, buffers))
+
+
+def _kernel(library: _Library, context: Context, buffers: Sequence[Buffer]) -> Function:
+    syntax, given = library.definition(name := context.template.partition(":")[2])
     pointers = [
         Variable(
             item.name,
-            Pointer(setting.resolved(item.dtype), "global", not item.written),
+            Pointer(library.setting.resolved(item.dtype), "global", not item.written),
             is_restrict=not item.aliased,
         )
         for item in buffers
@@ -52,62 +52,7 @@ def resolve_kernel(context: Context, buffers: Sequence[Buffer], setting: Setting
     return passes.finished(Function(name, name, VOID, pointers, body, syntax.about))
 
 
-_Definition: TypeAlias = tuple[Syntax, list[object]]  # with what its `${...}` stood for
-
-
-class _Made(NamedTuple):
-    function: Function
-    read: dict[str, _Definition]  # all that went into it
-
-
-@lru_cache(1024)
-def _made_before(key: Hashable) -> list[_Made]:
-    """Most functions come out the same for every kernel."""
-    return []
-
-
-class _Library:
-    def __init__(self, context: Context, file: str, setting: Setting) -> None:
-        self.setting, self._context, self._file = setting, context, file
-        self._definitions: dict[str, _Definition] = {}
-        self._read: dict[str, _Definition] = {}  # for the function in hand
-
-    def definition(self, name: str) -> _Definition:
-        if not (found := self._find(name)):
-            raise MisuseError(f"{name} is not declared")
-        self._read[name] = found
-        return found
-
-    def _find(self, name: str) -> _Definition | None:
-        if name not in self._definitions:
-            given: list[object] = []
-
-            def spell(item: object) -> str:
-                if isinstance(item, Buffer) or type(item) is Local:
-                    return item.name
-                if isinstance(item, str) or type(item) is int:
-                    return str(item)
-                given.append(item)
-                return f"${'t' * isinstance(item, Type | DType | Pack | Record)}{len(given) - 1}"
-
-            names = {"k": self._context, "spell": spell, "always": always, "never": never}
-            if (text := templates.render_definition(self._file, name, names)) is None:
-                return None
-            self._definitions[name] = parse(text), given
-        return self._definitions[name]
-
-    def _function(self, key: Hashable, make: Callable[[], Function]) -> Function:
-        setting = self.setting
-        known = _made_before((setting.dialect.name, setting.on_cpu, setting.index, key))
-        # In the order that they were read, so that none is rendered which this kernel would not.
-        fits = (x for x in known if all(_same(self._find(name), y) for name, y in x.read.items()))
-        if not (made := next(fits, None)):
-            outer, self._read = self._read, {}
-            made, self._read = _Made(make(), self._read), outer
-            known[:] = [made, *known[:3]]
-        self._read |= made.read
-        return made.function
-
+class _Library(Reader):
     def expand(self, scope: Scope, name: str) -> Term:
         syntax, given = self.definition(name)
         if syntax.kind != "define":
@@ -137,19 +82,12 @@ class _Library:
             own = Scope(self, Frame(is_kernel=False), given, names=dict(generics))
             return _instance(own, syntax, passed, spaces)
 
-        function = self._function((name, *generics.values(), spaces), make)
+        function = self.function((name, *generics.values(), spaces), make)
         for parameter, (_, argument) in zip(function.parameters, passed, strict=True):
             _check_pointer(parameter, argument)
         terms = zip(passed, function.parameters, strict=True)
         operands = tuple(assigned(scope, argument, x.type) for (_, argument), x in terms)
         return Term("call", function.result, operands, function)
-
-
-def _same(a: _Definition | None, b: _Definition) -> bool:
-    """By their spelling too, since 0.0 equals -0.0 and 1 equals True."""
-    return (
-        a is not None and a[0] is b[0] and a[1] == b[1] and (not b[1] or repr(a[1]) == repr(b[1]))
-    )
 
 
 def _generics(pairs: Sequence[tuple[Syntax, Term]]) -> dict[str, Term]:
@@ -207,7 +145,7 @@ def _instance(
     body = resolve_block(scope.inner(), syntax.parts[1])
     # Private pointers are the usual ones where there are no others, and global ones elsewhere.
     unusual = {*spaces} - {"global"} if {*spaces} != {"private"} else ()
-    places = sorted(unusual) if scope.setting.dialect.has_spaces else []
+    places = sorted(unusual) if unusual and scope.library.fact("has_spaces") else []
     words = dict.fromkeys([syntax.text, *map(_word, generics.values()), *places])
     function = Function(syntax.text, "_".join(words), scope.result, parameters, body)
     return passes.finished(replace(function, about=syntax.about, generics=generics))

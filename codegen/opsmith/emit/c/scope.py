@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from opsmith.backends.dialect import Dialect
 from opsmith.dtypes import INDEX, DType
@@ -43,6 +43,9 @@ class Library(Protocol):
     """The definitions of a kernel's template, and of those that it includes."""
 
     setting: Setting
+
+    def fact(self, name: str) -> Any:
+        """A field of the dialect. Asking here notes that the result depends on it."""
 
     def call(self, scope: Scope, name: str, arguments: Sequence[Term]) -> Term: ...
 
