@@ -7,6 +7,7 @@ import pytest
 import opsmith
 from harness import ROOT
 from opsmith.errors import TuningWarning
+from opsmith.validate.coverage import functions_in
 
 SAMPLES = ROOT / "tests/released"
 
@@ -34,3 +35,11 @@ def test_tuning_is_still_importable_from_its_released_modules():
     from opsmith.tuning import applying, file
 
     assert (tuned.Tuning, tuning_file.merge) == (applying.Tuning, file.merge)
+
+
+def test_a_released_sources_fallback_has_only_its_own_functions():
+    head = "__kernel\nvoid {}(\n    const int n)\n{{}}\n"
+    usual, small = head.format("k_gpu_copy_i32"), head.format("k_fallback_copy_i32")
+    source = f"#ifndef SCHEDULE_FALLBACK\n{usual}#else  // SCHEDULE_FALLBACK\n{small}#endif\n"
+    assert [*functions_in(source, "k_fallback_", {"k_gpu_copy_i32"})] == ["k_fallback_copy_i32"]
+    assert [*functions_in(usual, "k_fallback_", {"k_gpu_copy_i32"})] == ["k_gpu_copy_i32"]

@@ -12,6 +12,7 @@ _HEAD = re.compile(
     re.MULTILINE,
 )
 _SIZE = re.compile(r"\b(?:int|long|index_t) (\w+)\s*(?:,|$)")
+_OWN_FALLBACK = "#else  // SCHEDULE_FALLBACK"  # in older trees, whose fallback shares nothing
 
 Goal = tuple[str, str | None, bool]  # a function; or that, a flag and its side
 
@@ -27,7 +28,7 @@ def functions_in(source: str, prefix: str, shared: Collection[str] = ()) -> dict
 
     They are those that have the schedule's prefix, and those that it shares with another.
     """
-    found = {}
+    found, shared = {}, () if _OWN_FALLBACK in source else shared
     for head in _HEAD.finditer(source):
         name = head[1]
         is_generic = "AT_WIDTH" in head[0] or source.endswith("index_t>\n", 0, head.start())
