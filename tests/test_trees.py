@@ -69,3 +69,14 @@ def test_an_example_that_is_too_large_is_named(tmp_path):
     done = run_cli("validate", write_spec(tmp_path, spec), "--backend", TARGETS[-1].backend)
     assert done.returncode == 0
     assert f"{2**30}}} is too large to run" in done.stdout
+
+
+@pytest.mark.opencl_cpu
+def test_flags_are_forced_in_a_tree_whose_parameters_are_not_todays(tmp_path):
+    """As in one that an earlier release wrote."""
+    spec = {"name": "k", "op": "gather", "rank": 2, "dtype": "float32", "index_width": 32}
+    opsmith.generate(spec, tmp_path / "tree", "opencl", "cpu")
+    plant(tmp_path / "tree/opencl/k.cl", r"\btasks\b", "task_count")
+    options = "--tree", tmp_path / "tree", "--backend", "opencl", "--schedule", "cpu", "--strict"
+    done = run_cli("validate", write_spec(tmp_path, spec), *options)
+    assert done.returncode == 0, done.stdout

@@ -130,7 +130,7 @@ class _Chooser:
                 note(case)
             if any(isinstance(step, Repeat) for step in variant.steps):
                 self._add_odd_passes(subject, variant)
-        for symbol, flag, side in subject.coverage.goals if subject.can_force else ():
+        for symbol, flag, side in subject.coverage.goals if subject.can_force_flags else ():
             if flag and (symbol, flag, side) not in witnesses and (symbol, None, True) in witnesses:
                 usual = witnesses[symbol, None, True]
                 case = Case(usual.sizes, wide=usual.wide, units=usual.units, variant=usual.variant)

@@ -28,8 +28,9 @@ class Subject:
         shared = {x.symbol for x in stubs.source.entries.values() if x.schedule == self.schedule}
         self.coverage = Coverage(functions_in(kernel.source, prefix, shared), stubs.flags)
         self._fresh = Coverage(functions_in(stubs.source.text, prefix, shared), stubs.flags)
+        self.can_force_flags = not options.through_c
         # A fresh stub can launch a tree's functions only if they take what today's would.
-        self.can_force = not options.through_c and self.coverage.functions == self._fresh.functions
+        self.can_force = self.can_force_flags and self.coverage.functions == self._fresh.functions
 
     @property
     def variants(self) -> list[Variant]:
@@ -37,7 +38,7 @@ class Subject:
         return [item for item in every if always(item.fits) or not self._short_ints]
 
     def takes(self, case: Case) -> bool:
-        if case.is_forced and not self.can_force:
+        if case.is_forced and not (self.can_force if case.variant else self.can_force_flags):
             return False
         if case.variant and not ((call := self.plan(case)) and call.variant):
             return False  # it is another backend's, whose schedule has other vectors
