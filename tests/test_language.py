@@ -104,6 +104,14 @@ TIDIED = {
         "if (*out > 2) { *out = 0; out[1] = *out > 2 ? *x : 0; }",
         "if (*out > 2) { *out = 0.0f; out[1] = *out > 2 ? *x : 0.0f; }",
     ),
+    "a test of what a function reads": (
+        "if (atomic_add(counts, 1) > 0) { *out = atomic_add(counts, 1) > 0 ? 1 : 0; }",
+        "if (atomicAdd(counts, 1) > 0) { *out = (float)(atomicAdd(counts, 1) > 0 ? 1 : 0); }",
+    ),
+    "a limit that moves": (
+        "for (int n = *counts; n < *counts + 1; ++n) { *counts = 3; }",
+        "for (int n = *counts; n < *counts + 1; ++n) { *counts = 3; }",
+    ),
     "floats are left alone": ("*out = *x + 0 - *x + 0 * *x;", "*out = *x + 0 - *x + 0 * *x;"),
     "a masked half": (
         "*out = *x > 0 ? halves[1] : -INFINITY;",
@@ -218,6 +226,7 @@ def test_only_the_wide_kernel_needs_wide_atomics():
         ("x[0] = 1;", ":4: this assigns to a constant"),
         ("int a = 1; int a = 2;", ":4: a is declared twice"),
         ("*out = load(vector_t, x);", ":4: f32x8 cannot become f32"),
+        ("int n = 0, a[1]; a[n++] = 1;", ":4: this array has one element"),
         ("float a[${k.width}];", ":4: this count must be baked"),
         ("out[${k.start}] = 1;", ":4: the context needs row, which is not declared here"),
         ("index_t row = 0; out[${k.start}] = 1;", ":4: start needs row to be a constant"),

@@ -56,9 +56,14 @@ def _is_written(kind: object) -> bool:
 def is_stable(term: Term) -> bool:
     """Whether it is made of constants alone."""
     return all(
-        part.value.is_fixed if part.op == "variable" else part.op not in ("element", "read")
+        part.value.is_fixed if part.op == "variable" else not _reaches_memory(part)
         for part in parts_of([term])
     )
+
+
+def _reaches_memory(term: Term) -> bool:
+    is_given_pointer = any(isinstance(x.type, Pointer) for x in term.operands)
+    return term.op in ("element", "read") or (term.op in ("call", "builtin") and is_given_pointer)
 
 
 def _plain(sign: str, a: Term, b: Term) -> Term:
@@ -78,7 +83,7 @@ def offset_arithmetic(sign: str, a: Term, b: Term) -> Term:
         if x is not None and y:
             quotient = abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)
             return whole(quotient if sign == "/" else x - quotient * y)
-        if x == 0 or y == 1:
+        if (x == 0 or y == 1) and not (has_effect(b) or (sign == "%" and has_effect(a))):
             return a if sign == "/" else whole(0)
     return _plain(sign, a, b)
 
@@ -182,7 +187,7 @@ def logic(sign: str, a: Term, b: Term) -> Term:
     tests: list[Term] = []
     for test in (*chained(sign, a), *chained(sign, b)):
         if test.op != "literal":
-            tests += [test] * (test not in tests or has_effect(test))
+            tests += [test] * (test not in tests or any(map(has_effect, tests)))
         elif bool(test.value) == (sign == "||") and not any(map(has_effect, tests)):
             return truth(test.value)
         elif bool(test.value) == (sign == "||"):

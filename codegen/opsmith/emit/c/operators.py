@@ -104,7 +104,7 @@ def unary(scope: Scope, sign: str, operand: Term) -> Term:
 def choice(scope: Scope, test: Term, yes: Term, no: Term) -> Term:
     if test.op == "literal":
         return yes if test.value else no
-    if yes == no and is_offset(yes.type):
+    if yes == no and is_offset(yes.type) and not folding.has_effect(test):
         return yes
     lanes = lanes_of(test.type)
     is_masked = lanes == 1 and no.op == "literal" and yes.op == "call"
@@ -215,6 +215,8 @@ def pointee(pointer: Term) -> Term:
 
 
 def element(scope: Scope, array: Term, offset: Term) -> Term:
+    if (_is_single(array) or array.op == "alone") and folding.has_effect(offset):
+        raise MisuseError("this array has one element, so its subscript's effect would be lost")
     if _is_single(array):
         return _only_element(array)
     if array.op == "alone" or (array.op == "address" and folding.baked(offset) == 0):

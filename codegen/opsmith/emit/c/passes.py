@@ -78,7 +78,11 @@ class _Liveness:
             return has_effect(statement.test)
         if isinstance(statement, Loop):
             counter = statement.step and _written(statement.step)
-            return not counter or (counter in self.variables and counter not in statement.declared)
+            if not (counter and statement.step):
+                return True
+            rest = filter(None, (*statement.terms[:-1], *statement.step.operands))
+            is_read_later = counter in self.variables and counter not in statement.declared
+            return is_read_later or any(map(has_effect, rest))
         if isinstance(statement, Do) and (target := _written(statement.term)):
             return target in self.variables or any(map(has_effect, statement.term.operands))
         return True

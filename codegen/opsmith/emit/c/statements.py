@@ -8,7 +8,7 @@ from functools import lru_cache
 from opsmith.emit.c import operators
 from opsmith.emit.c.conversions import assigned
 from opsmith.emit.c.expressions import count_of, initial_value, resolve, test_of, type_of
-from opsmith.emit.c.folding import FALSE, TRUE, baked, opposite, whole
+from opsmith.emit.c.folding import FALSE, TRUE, baked, is_stable, opposite, whole
 from opsmith.emit.c.scope import Scope
 from opsmith.emit.c.syntax import Syntax
 from opsmith.emit.c.tree import WHOLLY, Declare, Do, If, Jump, Loop, Statement, Term, Variable
@@ -164,7 +164,7 @@ def _loop(
     times = count_of(scope, unroll) if unroll else 0
     if counter and holds and holds.op == "<" and holds.operands[0] == counter.term and stride:
         end = holds.operands[1]
-        counter.steps = (end, stride) if counter.initial == whole(0) else None
+        counter.steps = (end, stride) if counter.initial == whole(0) and is_stable(end) else None
         times = WHOLLY if times > 1 and counter.steps == (whole(times), 1) else times
     statements = resolve_block(scope.inner(holds), body)
     if move and stride == 1:
@@ -190,7 +190,9 @@ def _turns(
     """0 or 1 if the loop is known to take that many, and then what a step adds if that is baked."""
     assert counter.initial
     trial = scope.inner()
-    trial.names[counter.name] = as_alias(counter.initial)
+    # What may change is not the same in the test as it was at the start.
+    start = counter.initial if is_stable(counter.initial) else counter.term
+    trial.names[counter.name] = as_alias(start)
     enters = test_of(trial, test)
     if step.kind == "unary":
         sign, amount = step.text[-1], whole(1)
