@@ -7,7 +7,7 @@ import pytest
 
 from harness import planned
 from opsmith.backends import DIALECTS
-from opsmith.dtypes import DTYPES, INDEX, INT32
+from opsmith.dtypes import DTYPES, INDEX, INT32, INT64
 from opsmith.emit import templates
 from opsmith.emit.c.cpp import CudaPrinter, NativePrinter
 from opsmith.emit.c.functions import resolve_kernel
@@ -153,6 +153,29 @@ TIDIED = {
 def test_what_is_printed(case):
     body, expected = TIDIED[case]
     assert printed(body)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("index", "offset", "expected"),
+    [
+        (INT32, "row * 65536", "row * 65536"),
+        (INT64, "row * 65536", "row * 65536LL"),
+        (INT64, "row * 256 * 256", "row * 65536LL"),
+        (INT64, "row * 256", "row * 256"),
+        (INDEX, "65536 + row", "(index_t)65536 + row"),
+        (INT32, "(int64_t)1 * row * row", "(long long)row * row"),
+    ],
+)
+def test_a_baked_size_does_not_narrow_an_offset(index, offset, expected):
+    text, _ = printed(f"const int row = *x; out[{offset}] = 0;", index=index)
+    assert text.endswith(f"out[{expected}] = 0.0f;")
+
+
+def test_a_pools_baked_rows_may_pass_an_int():
+    """A run would not show it, since GCC happens to widen this overflow."""
+    spec = {"op": "max_pool", "shape": [1, 1, 8, 2**29], "kernel_shape": 2, "dtype": "uint8"}
+    source = render_source(planned(spec).plan, DIALECTS["cuda"], ["gpu"])
+    assert f"row * {2**29 - 1}LL" in source.text
 
 
 def test_a_comment_goes_where_its_statement_goes():

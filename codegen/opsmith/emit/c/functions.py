@@ -67,7 +67,7 @@ class _Library(Reader):
         if len(parameters) != len(arguments):
             raise MisuseError(f"{name} takes {len(parameters)} arguments, not {len(arguments)}")
         pairs = list(zip(parameters, arguments, strict=True))
-        generics = _generics(pairs)
+        generics = _generics(scope, pairs)
         passed = [pair for pair in pairs if pair[0].text not in generics]
         if "inline" in syntax.qualifiers:
             return _pasted(scope.reading(given, generics), syntax, passed)
@@ -90,7 +90,7 @@ class _Library(Reader):
         return Term("call", function.result, operands, function)
 
 
-def _generics(pairs: Sequence[tuple[Syntax, Term]]) -> dict[str, Term]:
+def _generics(scope: Scope, pairs: Sequence[tuple[Syntax, Term]]) -> dict[str, Term]:
     """A type's letter follows a pointer, or else the first argument with the most lanes."""
     generics: dict[str, Term] = {}
     claims: dict[str, tuple[bool, int, bool]] = {}
@@ -105,7 +105,7 @@ def _generics(pairs: Sequence[tuple[Syntax, Term]]) -> dict[str, Term]:
         if "constexpr" in written.qualifiers:
             if argument.op not in ("literal", "object"):
                 raise MisuseError(f"{parameter.text} must be baked")
-            generics[parameter.text] = as_alias(argument)
+            generics[parameter.text] = as_alias(scope, argument)
         elif len(letter) == 1:
             kind = operators.pointer_type(argument).to if is_pointer else _by_value(argument.type)
             claim = is_pointer, lanes_of(kind), argument.op != "literal"

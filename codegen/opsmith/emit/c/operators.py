@@ -8,6 +8,8 @@ from opsmith.emit.c.conversions import assigned, converted, literal, widened
 from opsmith.emit.c.scope import Scope
 from opsmith.emit.c.tree import Term
 from opsmith.emit.c.types import (
+    INT,
+    LONG,
     TEST,
     Array,
     CType,
@@ -58,8 +60,7 @@ def binary(scope: Scope, sign: str, a: Term, b: Term) -> Term:
             return Term(sign, TEST if sign in folding.COMPARISONS else scope.index, (a, b))
         return a if folding.baked(b) == 0 else Term(sign, a.type, (a, b))
     if is_offset(a.type) and is_offset(b.type):
-        fold = folding.offset_comparison if sign in folding.COMPARISONS else None
-        return (fold or folding.offset_arithmetic)(sign, a, b)
+        return _of_offsets(scope, sign, a, b)
     a, b = widened(scope, a), widened(scope, b)
     if sign in ("<<", ">>"):
         return Term(sign, common_type(a, a), (a, b))
@@ -74,6 +75,24 @@ def binary(scope: Scope, sign: str, a: Term, b: Term) -> Term:
     kind = common_type(a, b)
     operands = _operand(scope, a, kind), _operand(scope, b, kind)
     return Term(sign, mask_of(kind) if sign in folding.COMPARISONS else kind, operands)
+
+
+def _of_offsets(scope: Scope, sign: str, a: Term, b: Term) -> Term:
+    """Baking a size must not make the arithmetic on it narrower."""
+    if sign in folding.COMPARISONS:
+        return folding.offset_comparison(sign, a, b)
+    term = folding.offset_arithmetic(sign, a, b)
+    if LONG in (a.type, b.type):
+        return converted(scope, term, LONG)
+    if term.type == INT and term.op in ("+", "-", "*") and any(map(_is_large, term.operands)):
+        wide = (converted(scope, x, scope.index) if _is_large(x) else x for x in term.operands)
+        return Term(term.op, scope.index, tuple(wide))
+    return term
+
+
+def _is_large(term: Term) -> bool:
+    """The product of two numbers that are not fits an `int`."""
+    return abs(folding.baked(term) or 0) >= 2**15
 
 
 def _logic(scope: Scope, sign: str, a: Term, b: Term) -> Term:

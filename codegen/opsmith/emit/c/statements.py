@@ -100,7 +100,7 @@ def _declared(scope: Scope, syntax: Syntax) -> Variable | None:
     variable = variable_of(syntax, squeezed(kind))
     variable.initial = initial
     if initial and (initial.op in ("object", "type") or _is_alias(variable, initial)):
-        scope.names[syntax.text] = as_alias(initial)
+        scope.names[syntax.text] = as_alias(scope, initial)
         return None
     scope.names[syntax.text] = variable.term._replace(type=kind)
     return variable
@@ -129,9 +129,9 @@ def _is_alias(variable: Variable, value: Term) -> bool:
     return is_fixed or value.op == "literal"
 
 
-def as_alias(term: Term) -> Term:
-    """A baked offset has the type that C gives its digits."""
-    return whole(term.value) if term.op == "literal" and is_offset(term.type) else term
+def as_alias(scope: Scope, term: Term) -> Term:
+    """A baked `index_t` has the type that C gives its digits."""
+    return whole(term.value) if term.op == "literal" and term.type == scope.index else term
 
 
 # Control
@@ -192,7 +192,7 @@ def _turns(
     trial = scope.inner()
     # What may change is not the same in the test as it was at the start.
     start = counter.initial if is_stable(counter.initial) else counter.term
-    trial.names[counter.name] = as_alias(start)
+    trial.names[counter.name] = as_alias(scope, start)
     enters = test_of(trial, test)
     if step.kind == "unary":
         sign, amount = step.text[-1], whole(1)
@@ -218,5 +218,5 @@ def _once(scope: Scope, counter: Variable, body: Syntax) -> list[Statement]:
     assert counter.initial
     constant, scope = replace(counter, is_const=True), scope.inner()
     is_alias = _is_alias(constant, counter.initial)
-    scope.names[counter.name] = as_alias(counter.initial) if is_alias else constant.term
+    scope.names[counter.name] = as_alias(scope, counter.initial) if is_alias else constant.term
     return [*([] if is_alias else [Declare([constant])]), *resolve_block(scope.inner(), body)]
