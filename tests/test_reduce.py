@@ -134,3 +134,10 @@ def test_one_output_uses_every_core_and_little_scratch(target):
     call = kernel.plan([(2**28,)])
     assert call.launches[0].groups >= call.units
     assert call.workspace_bytes <= 2**16
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_run_time_variance_spills_on_no_architecture(dtype, tmp_path):
+    spec = {"name": "k", "op": "reduce", "reduction": "var", "rank": 4, "axes": [0, 2, 3]}
+    opsmith.generate({"kernel": [spec | {"dtype": dtype, "index_width": 32}]}, tmp_path, "cuda")
+    assert {item.problem for item in opsmith.build(tmp_path, "cuda")} == {None}

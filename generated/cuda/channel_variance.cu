@@ -505,7 +505,7 @@ void channel_variance_along(
     }
 }
 
-extern "C" __global__ __launch_bounds__(256, 4)
+extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_along_i32(const float *__restrict__ x, float *__restrict__ part_mean,
         float *__restrict__ part_mean_carry, float *__restrict__ part_squares,
         float *__restrict__ part_carry, int *__restrict__ part_count,
@@ -518,7 +518,7 @@ void channel_variance_along_i32(const float *__restrict__ x, float *__restrict__
             tile_outputs, x_rows_stride, packs, packs_magic, tiles, tiles_magic);
 }
 
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256, 1)
 void channel_variance_along_i64(const float *__restrict__ x, float *__restrict__ part_mean,
         float *__restrict__ part_mean_carry, float *__restrict__ part_squares,
         float *__restrict__ part_carry, long long *__restrict__ part_count,
