@@ -47,6 +47,11 @@ def test_random_reductions_conform(spec):
     assert_conforms(spec)
 
 
+@pytest.mark.parametrize("text", ["x ** 2", "0 < x < 1", "isnan(x)"])
+def test_an_expression_may_use_what_is_loaded_twice(text):
+    assert_conforms(ROWS | {"reduction": "sum", "map": text, "dtype": "float32"})
+
+
 def random_map(rng, dtype):
     parts = (strategies.expression(rng, ["x", "y"], "float" in dtype, 4) for _ in range(4))
     choice = "({}) if which == 0 else ({}) if which == 1 else ({}) if which == 2 else ({})"
