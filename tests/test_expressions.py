@@ -52,6 +52,10 @@ def test_an_expression_may_use_what_is_loaded_twice(text):
     assert_conforms(ROWS | {"reduction": "sum", "map": text, "dtype": "float32"})
 
 
+def test_a_limit_inside_a_chain_of_comparisons_draws_no_warning():
+    assert_conforms(EACH | {"map": "x >= 0 >= 7", "dtype": "uint32"})
+
+
 def random_map(rng, dtype):
     parts = (strategies.expression(rng, ["x", "y"], "float" in dtype, 4) for _ in range(4))
     choice = "({}) if which == 0 else ({}) if which == 1 else ({}) if which == 2 else ({})"

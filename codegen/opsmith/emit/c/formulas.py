@@ -132,7 +132,8 @@ class _Translation:
         links, left, held = [], self._compared(operands[0]), self._kind.dtype
         for n, (sign, operand) in enumerate(zip(signs, operands[1:], strict=True)):
             right = self._compared(operand)
-            right = self._reusable(right) if n + 1 < len(signs) else right
+            if n + 1 < len(signs) and not isinstance(operand, Number):
+                right = self._reusable(right)
             if not self._dtype.is_float:
                 is_order = sign not in ("==", "!=")
                 limits = [self._constant(x) for x in (held.least, held.greatest) if is_order]
