@@ -3,12 +3,12 @@
 import ctypes
 import os
 import random
-import subprocess
 
 import numpy as np
 import pytest
 
 from harness import EFFORT
+from opsmith.support import support
 from test_language import printed
 
 CELLS = 8
@@ -126,7 +126,7 @@ class Drawing:
 
 
 @pytest.mark.drawn
-def test_random_c_means_the_same_when_printed(tmp_path):
+def test_random_c_means_the_same_when_printed():
     rng = random.Random(os.environ.get("SEED", "0"))
     bodies = [Drawing(rng).block(3) for _ in range(round(1000 * EFFORT))]
     functions = f"#define WIDTH ${{k.width}}\n\n{FUNCTIONS}"
@@ -136,20 +136,9 @@ def test_random_c_means_the_same_when_printed(tmp_path):
         for side, texts in {"before": bodies, "after": tidied}.items()
         for number, text in enumerate(texts)
     )
-    (tmp_path / "both.cpp").write_text(PRELUDE + "".join(kernels))
-    command = [
-        "c++",
-        "-std=c++17",
-        "-w",
-        "-fwrapv",
-        "-shared",
-        "-fPIC",
-        "both.cpp",
-        "-o",
-        "both.so",
-    ]
-    subprocess.run(command, cwd=tmp_path, check=True)
-    library = ctypes.CDLL(str(tmp_path / "both.so"))
+    flags = ["-std=c++17", "-fwrapv", "-x", "c++"]
+    source = PRELUDE + "".join(kernels)
+    library = support("compiler").find_compiler().library(source, flags, ctypes.CDLL)
 
     inputs = np.random.default_rng(0).integers(-2, 5, (12, CELLS + 1), np.int32)
 
