@@ -91,7 +91,7 @@ def _of_offsets(scope: Scope, sign: str, a: Term, b: Term) -> Term:
 
 
 def _is_large(term: Term) -> bool:
-    """The product of two numbers that are not fits an `int`."""
+    """Below this bound, the product of any two numbers fits an `int`."""
     return abs(folding.baked(term) or 0) >= 2**15
 
 
@@ -234,11 +234,11 @@ def pointee(pointer: Term) -> Term:
 
 
 def element(scope: Scope, array: Term, offset: Term) -> Term:
-    if (_is_single(array) or array.op == "alone") and folding.has_effect(offset):
-        raise MisuseError("this array has one element, so its subscript's effect would be lost")
-    if _is_single(array):
-        return _only_element(array)
-    if array.op == "alone" or (array.op == "address" and folding.baked(offset) == 0):
+    if _is_single(array) or array.op == "alone":
+        if folding.has_effect(offset):
+            raise MisuseError("this array has one element, so its subscript's effect would be lost")
+        return array.operands[0] if array.op == "alone" else _only_element(array)
+    if array.op == "address" and folding.baked(offset) == 0:
         return array.operands[0]
     if array.op == "address" and (first := array.operands[0]).op == "element":
         return element(scope, first.operands[0], binary(scope, "+", first.operands[1], offset))

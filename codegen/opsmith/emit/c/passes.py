@@ -77,12 +77,11 @@ class _Liveness:
         if isinstance(statement, If):
             return has_effect(statement.test)
         if isinstance(statement, Loop):
-            counter = statement.step and _written(statement.step)
-            if not (counter and statement.step):
+            *before_step, step = statement.terms
+            if not (step and (counter := _written(step))):
                 return True
-            rest = filter(None, (*statement.terms[:-1], *statement.step.operands))
             is_read_later = counter in self.variables and counter not in statement.declared
-            return is_read_later or any(map(has_effect, rest))
+            return is_read_later or any(has_effect(x) for x in (*before_step, *step.operands) if x)
         if isinstance(statement, Do) and (target := _written(statement.term)):
             return target in self.variables or any(map(has_effect, statement.term.operands))
         return True

@@ -129,12 +129,13 @@ class Accumulate(_Teams):
 
     @property
     def needs_registers(self) -> bool:
-        is_crowded = self.pack.size >= MOST_LANES
+        is_wide = self.pack.size >= MOST_LANES
         if self.combiner.has_origin and not isinstance(self.loads, int):
             # A variance keeps its values for a second look, and which of them exist.
-            is_crowded |= self.pack.size == 1 and not self.is_across and self.p.rows.size != 1
+            finds_each_line = self.pack.size == 1 and not self.is_across and self.p.rows.size != 1
+            is_crowded = is_wide or finds_each_line
         else:
-            is_crowded &= self.combiner.rescales
+            is_crowded = is_wide and self.combiner.rescales
         return super().needs_registers or len(self.p.rows.dims) > 1 or is_crowded
 
     @property
