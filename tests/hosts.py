@@ -15,7 +15,7 @@ import numpy as np
 import opsmith
 from opsmith.devices import cuda, host_compiler, native, opencl
 from opsmith.devices.emulator import standin
-from opsmith.emit.tree import api_header, render_tree
+from opsmith.emit.tree import TreeOptions, api_header, assemble, render_kernel
 from opsmith.paths import C_SUPPORT, PYTHON_SUPPORT
 from opsmith.support import import_stub, support
 from opsmith.validate.c_stubs import Buffer, CreateOptions, Shape, Tensor, c_tensor, c_values
@@ -47,7 +47,8 @@ def through_c(spec, targets, options):
     flags = (*host_compiler.WARNINGS, *SANITIZERS * IS_SANITIZED)
     for backend in (None, "native"):
         if own := [x for x in targets if (x.backend == "native") == bool(backend)]:
-            opsmith.generate(spec, tree := new_folder(), backend)
+            bits = backend and 8 * native.compiler().vector_bytes
+            opsmith.generate(spec, tree := new_folder(), backend, vector_bits=bits)
             yield own, replace(options, tree=tree, through_c=True, c_flags=flags, long_sum=0)
 
 
@@ -204,8 +205,9 @@ def _driver(library):
 
 def load(plan, target, through):
     backend, folder = target.dialect, new_folder()
-    for name, text in render_tree(
-        [{backend: plan}], "opsmith", [backend], [target.schedule]
+    options = TreeOptions(schedules=[target.schedule])
+    for name, text in assemble(
+        [render_kernel({backend: plan}, options)], [backend], options
     ).items():
         (folder / Path(name).name).write_text(text)
     stub = import_stub(plan.name, (folder / f"{plan.name}.py").read_text())

@@ -13,7 +13,7 @@ import opsmith
 from harness import planned
 from opsmith import planner
 from opsmith.dtypes import DTYPES
-from opsmith.emit.tree import render_kernel
+from opsmith.emit.tree import TreeOptions, render_kernel
 from opsmith.ops import FAMILY_OF
 from opsmith.ops.reduce.reductions import REDUCTIONS
 from opsmith.support import import_stub, support
@@ -132,7 +132,7 @@ def assert_generates(spec):
     """Each backend's files render, and its stub plans a call of functions that the source has."""
     item = planned(spec | {"name": "k"})
     plans = {"opencl": item.plan, "cuda": item.plan, "native": planner.for_native(item, 32).plan}
-    files = render_kernel(plans, "opsmith", None).files
+    files = render_kernel(plans, TreeOptions()).files
     (sizes,) = cases.examples(planner.replan(item, examples=({},)))
     shapes = [cases.shape_of(tensor, sizes) for tensor in item.plan.signature.inputs]
     strides = [cases.view_of(tensor, sizes) for tensor in item.plan.signature.inputs]

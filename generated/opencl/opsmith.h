@@ -31,7 +31,8 @@ enum {
     OPSMITH_ERROR_DRIVER = 14,
     OPSMITH_ERROR_MEMORY = 15,
     OPSMITH_ERROR_INDEX = 16,
-    OPSMITH_ERROR_STALE = 17
+    OPSMITH_ERROR_STALE = 17,
+    OPSMITH_ERROR_TEAM = 18
 };
 
 /* What a status means. A handle's `last_error` says more, with the names and numbers. */
@@ -56,6 +57,7 @@ static inline const char *opsmith_status_message(int status)
     case OPSMITH_ERROR_MEMORY: return "the host is out of memory";
     case OPSMITH_ERROR_INDEX: return "an index is out of range";
     case OPSMITH_ERROR_STALE: return "a saved program is damaged, or not for this kernel and device";
+    case OPSMITH_ERROR_TEAM: return "a thread's number is not below its team's size, or that is over 1,024";
     default: return "unknown status";
     }
 }

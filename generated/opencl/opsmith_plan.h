@@ -62,14 +62,14 @@ typedef struct opsmith_stub {
     int function_count;
     const char *const *lines; /* the kernel source, ending in NULL */
     const opsmith_cubin *cubins; /* in place of `lines`, ending in a NULL image */
-    const struct native_code *code; /* in place of either, on the native backend */
-    const int *entry_of; /* for each function, its place in `code` */
+    const struct native_code *const *builds; /* in place of all those, on the native backend */
     int (*plan)(opsmith_call *call);
 } opsmith_stub;
 
 struct opsmith_call {
     const opsmith_stub *stub;
     int on_cpu, falls_back;
+    int vector_bits; /* of the native build that runs it */
     int shares_flag; /* a bad index is noted in the caller's flag, and not in the workspace */
     int64_t units, narrow_limit, in_place;
     int64_t aligned; /* every tensor starts at a multiple of OPSMITH_PACK_BYTES */
@@ -90,7 +90,9 @@ struct opsmith_call {
 };
 
 /* Sets the message and returns the status. After an overflow, no other complaint can be trusted. */
-#if defined(__GNUC__)
+#if defined(__MINGW_PRINTF_FORMAT)
+__attribute__((format(__MINGW_PRINTF_FORMAT, 3, 4)))
+#elif defined(__GNUC__)
 __attribute__((format(printf, 3, 4)))
 #endif
 static inline int opsmith_refuse(opsmith_call *call, int status, const char *format, ...)

@@ -5,11 +5,11 @@
 from ._opsmith_cuda import CudaKernel
 </%def>
 
-<%def name="python_load()">\
+<%def name="python_load(plan)">\
 def load(driver=None, source=None):
     """Builds the kernel for the current CUDA context, or else for the first device."""
     source = source or Path(__file__).with_suffix(".cu").read_text(encoding="utf-8")
-    return CudaKernel(SIGNATURE, plan, source, driver)
+    return CudaKernel(SIGNATURE, ${plan}, source, driver)
 </%def>
 
 ## The device code that a C stub holds. The body defines `source_lines`.

@@ -5,59 +5,77 @@
 from ._opsmith_native import NativeKernel
 </%def>
 
-<%def name="python_load()">\
-def load(threads=None, source=None):
+<%def name="python_load(plan)">\
+def load(threads=None, source=None, vector_bits=None):
     """The kernel for this CPU. Each function is compiled, and cached, when a call first needs it."""
     source = source or Path(__file__).with_suffix(".cpp").read_text(encoding="utf-8")
-    return NativeKernel(SIGNATURE, plan, source, threads)
+    return NativeKernel(SIGNATURE, ${plan}, source, threads, vector_bits)
 </%def>
 
 ## The kernels are linked in, so a C stub holds no source.
 <%def name="c_code(name, digest)">\
-<% from opsmith.emit.host_c import listing %>\
-extern const struct native_code ${prefix}_native_code_${name};
-% if source.entries:
-${listing("static const int entry_table[] =", map(str, stub.entry_places))}
-% endif
+NATIVE_BUILDS(build_table, ${prefix}_native_code_${name});
 </%def>
 
 <%def name="c_code_field()">\
-    .code = &${prefix}_native_code_${source.plan.name},
-% if source.entries:
-    .entry_of = entry_table,
-% endif
+    .builds = build_table,
 </%def>
 
 <%def name="cmake(P)">\
+<% use = lambda name: "${" + name + "}" %>\
 option(${P}_NATIVE "Build the native CPU kernels" ON)
-if(CMAKE_CROSSCOMPILING)
-  set(this_cpu "")
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(this_cpu -march=native)
-else()
-  set(this_cpu -mcpu=native)
-endif()
-set(${P}_NATIVE_FLAGS "${"$"}{this_cpu}" CACHE STRING "Which CPUs to build for, such as -march=x86-64-v3")
+set(${P}_NATIVE_FLAGS "" CACHE STRING "One kind of CPU to build for, such as -march=native")
 if(${P}_NATIVE)
+  if(MSVC)
+    message(FATAL_ERROR "${prefix}::native needs GCC or Clang with GCC's options, as in MinGW")
+  endif()
 ${library.target("native", "native")}\
-  # The C compiler builds these too, so that no C++ library is linked and a C project needs no C++.
+  find_package(Threads)
+  if(Threads_FOUND AND NOT WIN32)
+    target_link_libraries(${prefix}_native PUBLIC Threads::Threads)
+  endif()
+  if(NOT WIN32)
+    target_link_libraries(${prefix}_native PUBLIC m)
+  endif()
+
   set(kernels
 % for name in names:
     native/${name}.cpp
 % endfor
   )
-  separate_arguments(cpu_flags UNIX_COMMAND "${"$"}{${P}_NATIVE_FLAGS}")
-  foreach(kernel IN LISTS kernels)
-    get_filename_component(name "${"$"}{kernel}" NAME_WE)
-    set(object "${"$"}{CMAKE_CURRENT_BINARY_DIR}/${"$"}{name}.kernels.o")
-    add_custom_command(OUTPUT "${"$"}{object}"
-      COMMAND "${"$"}{CMAKE_C_COMPILER}" ${"$"}{cpu_flags} ${" ".join(kernel_flags)} -fPIC
-        -c "${"$"}{CMAKE_CURRENT_SOURCE_DIR}/${"$"}{kernel}" -o "${"$"}{object}"
-      DEPENDS "${"$"}{kernel}" native/_opsmith_kernels.hpp
-      VERBATIM)
-    target_sources(${prefix}_native PRIVATE "${"$"}{object}")
-  endforeach()
-  find_package(Threads REQUIRED)
-  target_link_libraries(${prefix}_native PUBLIC Threads::Threads m)
+  # These follow the project's own flags, so its fast math and its lack of -O3 change nothing.
+  set(kernel_flags ${" ".join(compiler.KERNEL_FLAGS)})
+  if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    list(APPEND kernel_flags ${compiler.MINGW_FLAG})  # it misaligns the stack
+  endif()
+  if(NOT CMAKE_CXX_COMPILER_LOADED)
+    # The kernels need no C++ library, so a C compiler serves. It warns of the flags that are for C.
+    set_source_files_properties(${use("kernels")} PROPERTIES LANGUAGE C COMPILE_OPTIONS "-xc++;-Wno-error")
+  endif()
+
+  function(${prefix}_add_kernels build)
+    add_library(${prefix}_native_${use("build")} OBJECT ${use("kernels")})
+    set_target_properties(${prefix}_native_${use("build")} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
+    target_compile_options(${prefix}_native_${use("build")} PRIVATE ${use("kernel_flags")} ${use("ARGN")})
+    target_sources(${prefix}_native PRIVATE $<TARGET_OBJECTS:${prefix}_native_${use("build")}>)
+  endfunction()
+  set_target_properties(${prefix}_native PROPERTIES LINKER_LANGUAGE C UNITY_BUILD OFF)
+
+  separate_arguments(cpu_flags UNIX_COMMAND "${use(P + "_NATIVE_FLAGS")}")
+  ${prefix}_add_kernels(base ${use("cpu_flags")})
+% if builds:
+
+  # Unless that pins a CPU, x86-64 also gets builds with wider vectors, among which `create` chooses.
+  include(CheckSymbolExists)
+  set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+  check_symbol_exists(__x86_64__ "" ${P}_IS_X86_64)
+  if(${P}_IS_X86_64 AND NOT cpu_flags)
+% for build in builds:
+    ${prefix}_add_kernels(${build.name} ${build.kernel_flags[0]}
+      ${" ".join(build.kernel_flags[1:])})
+% endfor
+    target_compile_definitions(${prefix}_native PRIVATE ${" ".join(build.macro for build in builds)})
+  endif()
+% endif
 endif()
 </%def>

@@ -5,11 +5,11 @@
 from ._opsmith_opencl import OpenCLKernel
 </%def>
 
-<%def name="python_load()">\
+<%def name="python_load(plan)">\
 def load(queue, schedule=None, source=None):
     """Builds the kernel for a PyOpenCL queue. The schedule defaults to the device's own."""
     source = source or Path(__file__).with_suffix(".cl").read_text(encoding="utf-8")
-    return OpenCLKernel(SIGNATURE, plan, source, queue, schedule)
+    return OpenCLKernel(SIGNATURE, ${plan}, source, queue, schedule)
 </%def>
 
 ## The device code that a C stub holds. The body defines `source_lines`.

@@ -40,7 +40,7 @@ typedef struct {
 } ${on}_op;
 
 % if api == "native":
-/* It serves one thread at a time; handles are independent. */
+/* It serves one thread or team at a time; handles are independent. */
 % else:
 /* A kernel built for one ${"device" if api == "cl" else "context"}. It serves one thread at a time; handles are independent. */
 % endif
@@ -60,7 +60,7 @@ typedef struct {
 
 % if api == "native":
 /* The host's threads. `run` calls task(context, n) once for each n below `count`, in any order and
- * on any threads, and returns when all have ended. A task may use 2 MiB of stack. */
+ * on any threads, and returns when all have ended. A task uses under 64 KiB of stack. */
 typedef struct {
     void (*run)(void *host, size_t count, void (*task)(void *context, size_t n), void *context);
     void *host;
@@ -106,9 +106,9 @@ opsmith_info ${on}_info(const ${on}_op *op);
 /* Loads the kernel into the current context, which must be current for its other calls too.
  * Every function is then ready, so none needs warming. On failure `*kernel` is NULL. */
 % else:
-/* Refuses a kernel that was built for instructions that this CPU lacks. On failure `*kernel` is
- * NULL. The options' `units` is the most threads to take from the library's pool. By default it is
- * one for each core, within OMP_NUM_THREADS and the cgroup's CPU quota. */
+/* Takes the best build of the kernel that this CPU can run. On failure `*kernel` is NULL. The
+ * options' `units` is the most threads to take from the library's pool. By default it is one for
+ * each core, within OMP_NUM_THREADS and the cgroup's CPU quota. */
 % endif
 int ${on}_create(const ${on}_op *op,${device}
         ${on}_kernel **kernel);
@@ -154,6 +154,13 @@ int ${on}_run_with(${on}_kernel *kernel, ${queue},
         const int64_t *values, ${on}_buffer workspace, const ${on}_run_options *options);
 
 % if api == "native":
+/* `run_with`, for a host whose threads all enter an op. Each of the `team_size` calls it once, with
+ * its own `member` from 0, and otherwise the same arguments. Each gets the same status, when the
+ * outputs are written. The team needs no barrier between runs, unless its size changes. */
+int opsmith_native_run_in_team(opsmith_native_kernel *kernel, int member, int team_size,
+        const opsmith_native_tensor *inputs, const opsmith_native_tensor *outputs,
+        const int64_t *values, opsmith_native_buffer workspace, const opsmith_native_run_options *options);
+
 /* Reports a bad index in the last run that used this workspace, if it had no flag.
  * `threads` is not used. */
 % else:
@@ -166,7 +173,15 @@ int ${on}_check(${on}_kernel *kernel, ${queue},
 int ${on}_check_flag(${on}_kernel *kernel,
         ${queue}, ${on}_buffer flag);
 
+% if api == "native":
+/* With the last handle, the library's threads end. It may then be unloaded. */
+% endif
 void ${on}_destroy(${on}_kernel *kernel);
+% if api == "native":
+
+/* Of the build that `create` took: 128, 256 or 512. */
+int opsmith_native_vector_bits(const opsmith_native_kernel *kernel);
+% endif
 
 /* Why the handle's last call failed, and the variant that it chose. Valid until its next call. */
 const char *${on}_last_error(const ${on}_kernel *kernel);

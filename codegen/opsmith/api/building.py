@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -69,7 +70,7 @@ def build(
         for description, jobs in stages.items():
             futures = [pool.submit(_attempt, *job) for name in backends for job in jobs(name)]
             built += [future.result() for future in progress(futures, description)]
-    return built + [_attempt(*builder.library(name)) for name in backends]
+    return built + [_attempt(*builder.library(name)) for name in backends if builder.has_c]
 
 
 def _in_worker(job: Callable[[], None], announce: object) -> None:
@@ -98,6 +99,7 @@ class _Builder:
     def __post_init__(self) -> None:
         self.prefix = self.manifest["prefix"]
         self.names = [kernel["name"] for kernel in self.manifest["kernels"]]
+        self.has_c = self.manifest.get("stubs") != "python"
 
     def kernels(self, backend: str) -> Iterator[_Job]:
         runner = BACKENDS[backend]
@@ -106,7 +108,7 @@ class _Builder:
                 yield name, target, partial(self._apart, job) if runner.builds_apart else job
 
     def stubs(self, backend: str) -> Iterator[_Job]:
-        for name in self.names:
+        for name in self.names if self.has_c else ():
             yield name, f"{backend} stub", partial(self._build_stub, backend, name)
 
     def library(self, backend: str) -> _Job:
@@ -126,13 +128,18 @@ class _Builder:
         path = self._path(backend, name)
         source = path.read_text(encoding="utf-8", errors="replace")
         schedules = self.manifest["kernels"][self.names.index(name)]["schedules"][backend]
+        # Older native stubs cannot choose among builds.
+        can_choose = "native/_opsmith_cpu.h" in self.manifest["files"]
         return Compilation(
-            name, path, source, schedules, self.architectures, self.products / backend
+            *(name, path, source, schedules, self.architectures, self.products / backend),
+            vector_bits=self.manifest.get("vector_bits"),
+            for_any_cpu=can_choose and not os.environ.get("OPSMITH_NATIVE_FLAGS"),
         )
 
-    def _compile(self, backend: str, stem: str) -> None:
+    def _compile(self, backend: str, stem: str, own_flags: Sequence[str] = ()) -> None:
         folder = self.products / backend
         flags = [f"-D{self.prefix.upper()}_EMBED_CUBINS", "-I", str(folder)] * self.embed_cubins
+        flags += own_flags
         (folder / f"{stem}.o").unlink(missing_ok=True)
         host_compiler.compile_object(
             self.tree / backend / f"{stem}.c", folder / f"{stem}.o", backend, flags
@@ -147,7 +154,7 @@ class _Builder:
         if self.embed_cubins and (images := BACKENDS[backend].binaries(job)):
             text = embedded_cubins(name, job.source, images, self.prefix)
             (job.products / f"{name}.cubins.inc").write_text(text, encoding="utf-8")
-        self._compile(backend, name)
+        self._compile(backend, name, BACKENDS[backend].stub_flags(job))
         host_compiler.check_as_cxx(self.tree / backend / f"{name}.h", backend)
 
     def _build_library(self, backend: str) -> None:

@@ -9,10 +9,11 @@ from pathlib import Path
 from opsmith import planner
 from opsmith.api.forking import run_all
 from opsmith.api.progress import Progress, silently
-from opsmith.api.targets import checked_options
+from opsmith.api.targets import checked_options, option
 from opsmith.backends import BACKENDS, DEFAULT_DIALECTS, DIALECTS
 from opsmith.emit import output
-from opsmith.emit.tree import assemble, render_kernel
+from opsmith.emit.tree import Plans, TreeOptions, assemble, render_kernel
+from opsmith.emit.vector_bits import EVERY_WIDTH
 from opsmith.errors import UsageError
 from opsmith.tuning.applying import Tuning, TuningSource
 
@@ -27,12 +28,14 @@ def generate(
     tuning: TuningSource = None,
     tuned_for: str | None = None,
     vector_bits: int | None = None,
+    stubs: str | None = None,
     progress: Progress = silently,
 ) -> output.Changes:
     """Writes kernels and stubs under `out`; with `check`, only reports what would change.
 
     Where the `tuning` files cover several devices, `tuned_for` is part of the name of one.
-    `vector_bits` is the width of native kernels' vectors: 128, 256 (the default) or 512.
+    Native kernels have vectors of 128, 256 and 512 bits, or only of `vector_bits`. With `stubs` as
+    "c" or "python", the other language's files are left out.
     """
     backend, schedule = checked_options(backend, schedule)
     backends = [
@@ -43,14 +46,22 @@ def generate(
     ]
     if vector_bits is not None and backend != "native":
         raise UsageError("only native kernels have a choice of vectors: add --backend native")
-    if vector_bits not in (None, 128, 256, 512):
+    if vector_bits not in (None, *EVERY_WIDTH):
         raise UsageError(f"vectors have 128, 256 or 512 bits, not {vector_bits}")
-    vector_bits = vector_bits or 256 if backend == "native" else None
-    library = planner.load(spec)
-    items = (planner.for_native(item, vector_bits and vector_bits // 8) for item in library.kernels)
-    tuned = Tuning(tuning)
-    plans = [{name: tuned.apply(item, name, tuned_for).plan for name in backends} for item in items]
-    schedules = [schedule] if schedule else None
-    jobs = [partial(render_kernel, plan, library.prefix, schedules) for plan in plans]
-    files = assemble(run_all(jobs, progress, "Generating"), library.prefix, backends, vector_bits)
+    library, tuned = planner.load(spec), Tuning(tuning)
+    schedules, stubs = [schedule] if schedule else None, option("stubs", stubs, ("c", "python"))
+    options = TreeOptions(library.prefix, schedules, stubs, vector_bits)
+
+    def plans(item: planner.Planned, backend: str) -> Plans:
+        if backend != "native" or vector_bits:
+            item = planner.for_native(item, vector_bits and vector_bits // 8)
+            return tuned.apply(item, backend, tuned_for).plan
+        items = {bits: planner.for_native(item, bits // 8) for bits in EVERY_WIDTH}
+        return {n: tuned.apply(x, backend, tuned_for, vector_bits=n).plan for n, x in items.items()}
+
+    jobs = [
+        partial(render_kernel, {name: plans(item, name) for name in backends}, options)
+        for item in library.kernels
+    ]
+    files = assemble(run_all(jobs, progress, "Generating"), backends, options)
     return output.compare(Path(out), files) if check else output.write(Path(out), files)

@@ -30,13 +30,18 @@ class Compilation:
     schedules: Sequence[str]
     architectures: Sequence[int]
     products: Path  # the folder for any binaries
+    vector_bits: int | None = None  # if a native tree has only these
+    for_any_cpu: bool = False  # and not for this one, or for the one that the user pins
 
 
 class Backend(ABC):
     name: ClassVar[str]
     dialect: ClassVar[Dialect]
     runtime_modules: ClassVar[tuple[str, ...]]  # of `opsmith.runtime`, which a tree needs
-    runtime_sources: ClassVar[tuple[str, ...]] = ()  # beside those, which they compile
+    # The C and C++ beside those: for both kinds of stub, and for only one.
+    runtime_sources: ClassVar[tuple[str, ...]] = ()
+    python_sources: ClassVar[tuple[str, ...]] = ()
+    c_sources: ClassVar[tuple[str, ...]] = ()
     c_support: ClassVar[tuple[str, ...]] = ()  # endings of the C files that only it needs
     builds_apart: ClassVar[bool] = False  # its compiler serves one thread of a process at a time
     is_default: ClassVar[bool] = True
@@ -71,6 +76,10 @@ class Backend(ABC):
 
     def objects(self, job: Compilation) -> list[Path]:
         """What was compiled, if the library links it."""
+        return []
+
+    def stub_flags(self, job: Compilation) -> list[str]:
+        """That tell a C stub what was compiled."""
         return []
 
     def binaries(self, job: Compilation) -> dict[int, bytes] | None:

@@ -21,7 +21,14 @@ DIALECT = Dialect(
     has_fallback=False,
     is_embedded=False,
     pins_vectors=True,
+    stack_array_bytes=4096,
 )
+
+
+def _builds(job: Compilation) -> list[native.Build]:
+    """As a tree's CMake file makes."""
+    is_x86 = job.for_any_cpu and native.compiler().defines("__x86_64__")
+    return native.wider_builds(job.vector_bits) if is_x86 else []
 
 
 class Native(Backend):
@@ -29,26 +36,30 @@ class Native(Backend):
     dialect = DIALECT
     runtime_modules = (*SHARED_MODULES, "native", "cache", "compiler", "launcher", "dlpack")
     runtime_sources = (
-        "code.h",
-        "job.h",
-        "quota.h",
-        "cores.h",
-        "pool.h",
-        "kernels.hpp",
-        "python.h",
-        "launcher.c",
+        *("kernels.hpp", "entry.hpp", "code.h"),
+        *("threads.h", "rooms.h", "job.h", "quota.h", "cores.h", "pool.h"),
     )
+    python_sources = ("python.h", "launcher.c")
+    c_sources = ("cpu.h", "team.h")
     is_default = False
 
     def vector_bytes(self) -> int:
         return int(native.compiler().vector_bytes)
 
     def compilers(self, job: Compilation) -> Iterator[tuple[str, Callable[[], None]]]:
-        target = job.products / f"{job.name}.kernels.o"
-        yield self.name, partial(native.compile_object, job.path, target)
+        builds, (base, *others) = _builds(job), self.objects(job)
+        cpu = () if job.for_any_cpu else None
+        yield self.name, partial(native.compile_object, job.path, base, cpu=cpu)
+        for build, target in zip(builds, others, strict=True):
+            compile_it = partial(native.compile_object, job.path, target, cpu=build.kernel_flags)
+            yield f"{self.name} {build.name}", compile_it
 
     def objects(self, job: Compilation) -> list[Path]:
-        return [job.products / f"{job.name}.kernels.o"]
+        endings = ["kernels", *(build.name for build in _builds(job))]
+        return [job.products / f"{job.name}.{ending}.o" for ending in endings]
+
+    def stub_flags(self, job: Compilation) -> list[str]:
+        return [f"-D{build.macro}" for build in _builds(job)]
 
     def load(self, stub: Any, source: str, schedule: str, device: Device, queue: Any) -> Any:
         if device is not None:

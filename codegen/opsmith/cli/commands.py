@@ -92,8 +92,9 @@ def generate(
         bool, typer.Option("--check", help="Write nothing, and fail if the directory differs.")
     ] = False,
     vector_bits: Annotated[
-        int | None, typer.Option(help="For --backend native: 128, 256 or 512. [default: 256]")
+        int | None, typer.Option(help="For --backend native: only 128, 256 or 512, and not all.")
     ] = None,
+    stubs: Annotated[str | None, typer.Option(help="Only c, or only python.")] = None,
 ) -> None:
     """Write kernels and stubs. Needs no device, driver or compiler.
 
@@ -110,6 +111,7 @@ def generate(
         tuning=tuning,
         tuned_for=tuned_for,
         vector_bits=vector_bits,
+        stubs=stubs,
         progress=console.progress,
     )
     reports.changes(out, changes, check)

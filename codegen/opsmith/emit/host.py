@@ -234,12 +234,9 @@ class Stub:
         return list({row.name: row for row in self._rows.values()}.values())
 
     @property
-    def entry_places(self) -> Iterator[int]:
-        """For each row at 32 and at 64 bits, where its function is among the source's, or -1."""
-        places = {entry.symbol: place for place, entry in enumerate(self.source.functions)}
-        for row in self.rows:
-            found = {entry.kernel.width: places[entry.symbol] for entry in row.entries}
-            yield from (found.get(width, -1) for width in (32, 64))
+    def rows_as_in_source(self) -> list[Row]:
+        symbols = [entry.symbol for entry in self.source.functions]
+        return sorted(self.rows, key=lambda row: symbols.index(row.entries[0].symbol))
 
     @cached_property
     def opening(self) -> list[Branch]:
@@ -312,16 +309,6 @@ class Stub:
     @property
     def notes_bad_indices(self) -> bool:
         return any(BAD_INDEX in entry.kernel.buffers for entry in self.source.entries.values())
-
-    @cached_property
-    def python_imports(self) -> list[str]:
-        return [
-            *(["BAD_INDEX"] if self.notes_bad_indices else []),
-            *(["Function"] if any(row.stem is None for row in self.rows) else []),
-            "Signature",
-            "Tensor",
-            *(["twins"] if any(row.stem for row in self.rows) else []),
-        ]
 
     @cached_property
     def python_functions(self) -> list[str]:

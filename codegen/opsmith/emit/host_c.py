@@ -65,12 +65,12 @@ def message_arguments(requirement: Requirement, scope: Scope) -> str:
     return ", ".join([literal, *arguments])
 
 
-def listing(head: str, items: Iterable[str]) -> str:
-    """`head { items };`, with as many to a line as fit."""
+def listing(head: str, items: Iterable[str], margin: int = 0) -> str:
+    """`head { items };`, with as many to a line as fit after a margin."""
     listed = ", ".join(items)
-    if len(line := f"{head} {{ {listed} }};") <= WIDTH:
+    if len(line := f"{head} {{ {listed} }};") <= WIDTH - margin:
         return line
-    rows = (f"    {row.lstrip()}" for row in wrap(f"{listed},", 4))
+    rows = (f"    {row.lstrip()}" for row in wrap(f"{listed},", 4 + margin))
     return "\n".join([f"{head} {{", *rows, "};"])
 
 

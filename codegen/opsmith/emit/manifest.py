@@ -38,6 +38,7 @@ class _Manifest(BaseModel):
     prefix: _Identifier = "opsmith"
     backends: list[_Backend]
     vector_bits: Literal[128, 256, 512] | None = None
+    stubs: Literal["c", "python"] | None = None
     kernels: list[_Kernel]
     files: list[str]
     digests: dict[str, str] = {}

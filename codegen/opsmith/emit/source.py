@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from opsmith.backends.dialect import FP64, Dialect
 from opsmith.emit import templates
@@ -18,8 +19,21 @@ class Source:
     schedules: tuple[Schedule, ...]
     fallback: Schedule | None
     entries: Mapping[tuple[str, str], Entry]  # by schedule and kernel name
-    extension: str | None
-    text: str
+    sections: Sequence[Section]
+    prefix: str
+
+    @cached_property
+    def features(self) -> set[str]:
+        bodies = (body for section in self.sections for body in section.bodies)
+        return {name for body in bodies for name, _ in body.needs.features}
+
+    @property
+    def extension(self) -> str | None:
+        return FP64 if FP64 in self.features else None
+
+    @cached_property
+    def text(self) -> str:
+        return source_text({0: self})
 
     @property
     def functions(self) -> list[Entry]:
@@ -45,17 +59,27 @@ def render_source(
     schedules = tuple(schedule for schedule in plan.schedules if schedule.name in wanted)
     fallback = plan.fallback if dialect.has_fallback and "gpu" in wanted else None
     every = (*schedules, *filter(None, [fallback]))
-    used = sorted({x.context.template.partition(":")[0] for item in every for x in item.kernels})
     sections = {name: Section(plan, dialect, name) for name in wanted}
     entries = {
         (schedule.name, entry.kernel.name): entry
         for schedule in every
         for entry in sections["gpu" if schedule is fallback else schedule.name].add(schedule)
     }
-    bodies = [body for section in sections.values() for body in section.bodies]
-    features = {name for body in bodies for name, _ in body.needs.features}
-    extension = FP64 if FP64 in features else None
-    context = {"plan": plan, "used": used, "prefix": prefix, "sections": [*sections.values()]}
-    context |= {"features": features, "extension": extension, "has_fallback": bool(fallback)}
-    text = templates.render(dialect.source_template, context).rstrip() + "\n"
-    return Source(plan, dialect, schedules, fallback, entries, extension, text)
+    return Source(plan, dialect, schedules, fallback, entries, [*sections.values()], prefix)
+
+
+def source_text(by_bits: Mapping[int, Source]) -> str:
+    """Only a native source can hold more than one width of vectors."""
+    first, sources = next(iter(by_bits.values())), by_bits.values()
+    kernels = (x for source in sources for item in source.tested_schedules for x in item.kernels)
+    context = {
+        "plan": first.plan,
+        "used": sorted({kernel.context.template.partition(":")[0] for kernel in kernels}),
+        "prefix": first.prefix,
+        "sections": first.sections,
+        "sections_by_bits": {bits: source.sections for bits, source in by_bits.items()},
+        "features": first.features,
+        "extension": first.extension,
+        "has_fallback": bool(first.fallback),
+    }
+    return templates.render(first.dialect.source_template, context).rstrip() + "\n"

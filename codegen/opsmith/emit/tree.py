@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 from opsmith.backends import BACKENDS, DIALECTS
+from opsmith.devices.native import wider_builds
 from opsmith.emit import templates
-from opsmith.emit.host import Stub
-from opsmith.emit.host_c import source_digest
+from opsmith.emit.host_c import DEFAULT_PREFIX, source_digest
 from opsmith.emit.limits import check_limits
 from opsmith.emit.manifest import MANIFEST, MANIFEST_FORMAT, digest, manifest_text
 from opsmith.emit.source import Source, render_source
+from opsmith.emit.source_set import SourceSet
 from opsmith.errors import SpecError
 from opsmith.paths import C_SUPPORT, LICENSE_FILE, PYTHON_SUPPORT
 from opsmith.plan.model import Plan, Tensor
@@ -22,9 +24,33 @@ from opsmith.version import VERSION
 
 _SHARED_C = (".h", "_sizes.h", "_plan.h", "_checks.h", "_calls.inc", "_lookup.inc", "_onnx.inc")
 
+Plans: TypeAlias = Plan | Mapping[int, Plan]  # or one for each width of vectors
+
+
+@dataclass(frozen=True)
+class TreeOptions:
+    prefix: str = DEFAULT_PREFIX
+    schedules: Sequence[str] | None = None
+    stubs: str | None = None  # "c" or "python", if it is not to have both
+    vector_bits: int | None = None  # of native kernels, if they are not to have every width
+
+    @property
+    def has_c(self) -> bool:
+        return self.stubs != "python"
+
+    @property
+    def has_python(self) -> bool:
+        return self.stubs != "c"
+
+
+def _stub(ending: str, sources: SourceSet) -> str:
+    source = sources.first
+    context = {"sources": sources, "source": source, "prefix": source.prefix}
+    return templates.render(f"host/stub.{ending}.mako", context | {"api": source.dialect.api})
+
 
 def python_stub(source: Source) -> str:
-    return templates.render("host/stub.py.mako", {"source": source, "stub": Stub(source)})
+    return _stub("py", SourceSet({0: source}))
 
 
 def embedded_source(file_name: str, text: str) -> str:
@@ -45,14 +71,24 @@ def api_header(api: str) -> str:
 
 
 def _support_files(
-    backend: str, prefix: str, kernels: Sequence[Mapping[str, Any]]
+    backend: str, options: TreeOptions, kernels: Sequence[Mapping[str, Any]]
 ) -> Iterator[tuple[str, str]]:
     """Each backend's folder has all that it needs, so that it can be vendored alone."""
-    api = DIALECTS[backend].api
-    yield "__init__.py", _package("A module for each kernel")
-    modules = (f"{stem}.py" for stem in BACKENDS[backend].runtime_modules)
-    for name in (f"_opsmith_{x}" for x in (*modules, *BACKENDS[backend].runtime_sources)):
+    runner, names = BACKENDS[backend], list(BACKENDS[backend].runtime_sources)
+    if options.has_python:
+        yield "__init__.py", _package("A module for each kernel")
+        names += [*(f"{stem}.py" for stem in runner.runtime_modules), *runner.python_sources]
+    if options.has_c:
+        yield from _c_support_files(backend, options.prefix, kernels)
+        names += runner.c_sources
+    for name in (f"_opsmith_{x}" for x in names):
         yield name, (PYTHON_SUPPORT / name).read_text(encoding="utf-8")
+
+
+def _c_support_files(
+    backend: str, prefix: str, kernels: Sequence[Mapping[str, Any]]
+) -> Iterator[tuple[str, str]]:
+    api = DIALECTS[backend].api
     for ending in (*_SHARED_C, *BACKENDS[backend].c_support, f"_{api}.h", f"_{api}.c"):
         path = C_SUPPORT / f"opsmith{ending}"
         text = api_header(api) if ending == f"_{api}.h" else path.read_text(encoding="utf-8")
@@ -68,16 +104,18 @@ def _support_files(
     yield f"{prefix}_{api}_table.c", templates.render("host/table.c.mako", context)
 
 
-def _kernel_files(source: Source, prefix: str) -> Iterator[tuple[str, str]]:
-    name, api = source.plan.name, source.dialect.api
-    context = {"source": source, "stub": Stub(source), "prefix": prefix, "api": api}
-    file_name = f"{name}.{source.dialect.extension}"
-    yield file_name, source.text
-    check_limits(source)
-    if source.dialect.is_embedded:
-        yield f"{file_name}.inc", embedded_source(file_name, source.text)
-    for language in ("py", "h", "c"):
-        yield f"{name}.{language}", templates.render(f"host/stub.{language}.mako", context)
+def _kernel_files(sources: SourceSet, options: TreeOptions) -> Iterator[tuple[str, str]]:
+    name, dialect = sources.first.plan.name, sources.first.dialect
+    file_name = f"{name}.{dialect.extension}"
+    yield file_name, sources.text
+    if options.has_python:
+        yield f"{name}.py", _stub("py", sources)
+    if options.has_c:
+        for source in sources.by_bits.values():
+            check_limits(source)
+        if dialect.is_embedded:
+            yield f"{file_name}.inc", embedded_source(file_name, sources.text)
+        yield from ((f"{name}.{ending}", _stub(ending, sources)) for ending in ("h", "c"))
 
 
 class Rendered(NamedTuple):
@@ -87,57 +125,49 @@ class Rendered(NamedTuple):
     entry: dict[str, Any]  # of the manifest
 
 
-def render_kernel(
-    by_backend: Mapping[str, Plan], prefix: str, schedules: Sequence[str] | None
-) -> Rendered:
+def render_kernel(by_backend: Mapping[str, Plans], options: TreeOptions) -> Rendered:
     """Tuning can set the backends' plans apart."""
-    sources = {
-        name: render_source(plan, DIALECTS[name], schedules, prefix)
-        for name, plan in by_backend.items()
+    sets = {
+        backend: SourceSet(
+            {
+                bits: render_source(plan, DIALECTS[backend], options.schedules, options.prefix)
+                for bits, plan in ({0: plans} if isinstance(plans, Plan) else plans).items()
+            }
+        )
+        for backend, plans in by_backend.items()
     }
     files = {
         f"{backend}/{name}": text
-        for backend, source in sources.items()
-        for name, text in _kernel_files(source, prefix)
+        for backend, sources in sets.items()
+        for name, text in _kernel_files(sources, options)
     }
-    return Rendered(files, _manifest_entry(next(iter(by_backend.values())), sources))
-
-
-def render_tree(
-    plans: Iterable[Mapping[str, Plan]],
-    prefix: str,
-    backends: Sequence[str],
-    schedules: Sequence[str] | None,
-) -> dict[str, str]:
-    rendered = [render_kernel(by_backend, prefix, schedules) for by_backend in plans]
-    return assemble(rendered, prefix, backends, None)
+    return Rendered(files, _manifest_entry(sets))
 
 
 def assemble(
-    rendered: Iterable[Rendered], prefix: str, backends: Sequence[str], vector_bits: int | None
+    rendered: Iterable[Rendered], backends: Sequence[str], options: TreeOptions
 ) -> dict[str, str]:
-    files = {"__init__.py": _package("Kernels, in a package for each backend")}
-    files["LICENSE"] = LICENSE_FILE.read_text(encoding="utf-8")
+    files = {"LICENSE": LICENSE_FILE.read_text(encoding="utf-8")}
     kernels = []
     for kernel in rendered:
         files |= kernel.files
         kernels.append(kernel.entry)
-    names = [kernel["name"] for kernel in kernels]
     for backend in backends:
-        for name, text in _support_files(backend, prefix, kernels):
+        for name, text in _support_files(backend, options, kernels):
             if files.setdefault(f"{backend}/{name}", text) is not text:
                 raise SpecError(f"a kernel's name is that of the support file {name}: rename it")
-    context: dict[str, Any] = {"prefix": prefix, "backends": backends, "names": names}
-    context["dialects"] = [DIALECTS[name] for name in backends]
-    context["kernel_flags"] = support("compiler").KERNEL_FLAGS
-    files["CMakeLists.txt"] = templates.render("host/CMakeLists.txt.mako", context)
+    if options.has_python:
+        files["__init__.py"] = _package("Kernels, in a package for each backend")
+    if options.has_c:
+        files["CMakeLists.txt"] = _cmake([kernel["name"] for kernel in kernels], backends, options)
     manifest = {
         "format": MANIFEST_FORMAT,
         "generator": "opsmith",
         "version": VERSION,
-        "prefix": prefix,
+        "prefix": options.prefix,
         "backends": list(backends),
-        **({"vector_bits": vector_bits} if vector_bits else {}),
+        **({"vector_bits": options.vector_bits} if options.vector_bits else {}),
+        **({"stubs": options.stubs} if options.stubs else {}),
         "kernels": kernels,
         "files": sorted(files),
         "digests": {name: digest(files[name].encode()) for name in sorted(files)},
@@ -145,8 +175,21 @@ def assemble(
     return {**files, MANIFEST: manifest_text(manifest) + "\n"}
 
 
-def _manifest_entry(plan: Plan, sources: dict[str, Source]) -> dict[str, Any]:
-    tuned = {backend: _tuned_settings(source) for backend, source in sources.items()}
+def _cmake(names: Sequence[str], backends: Sequence[str], options: TreeOptions) -> str:
+    context = {
+        "prefix": options.prefix,
+        "backends": backends,
+        "names": names,
+        "dialects": [DIALECTS[name] for name in backends],
+        "compiler": support("compiler"),
+        "builds": wider_builds(options.vector_bits),
+    }
+    return templates.render("host/CMakeLists.txt.mako", context)
+
+
+def _manifest_entry(sets: Mapping[str, SourceSet]) -> dict[str, Any]:
+    plan = next(iter(sets.values())).first.plan
+    tuned = {backend: _tuned_settings(sources) for backend, sources in sets.items()}
     entry = {
         "name": plan.name,
         "op": plan.op,
@@ -156,17 +199,20 @@ def _manifest_entry(plan: Plan, sources: dict[str, Source]) -> dict[str, Any]:
         "nodes": list(plan.nodes),
         **({"fused_nodes": list(plan.fused_nodes)} if plan.fused_nodes else {}),
         "schedules": {
-            backend: [schedule.name for schedule in source.schedules]
-            for backend, source in sources.items()
+            backend: [schedule.name for schedule in sources.first.schedules]
+            for backend, sources in sets.items()
         },
     }
     return entry | ({"tuned": tuned} if any(tuned.values()) else {})
 
 
-def _tuned_settings(source: Source) -> dict[str, dict[str, int]]:
-    """What the spec alone does not say of the kernel, by schedule."""
+def _tuned_settings(sources: SourceSet) -> dict[str, dict[str, int]]:
+    """What the spec alone does not say: by schedule, and by width where there are several."""
     settings = {
-        schedule.name: {item.name: item.value for item in schedule.settings if item.is_tuned}
+        f"{schedule.name} {bits}" if bits else schedule.name: {
+            item.name: item.value for item in schedule.settings if item.is_tuned
+        }
+        for bits, source in sources.by_bits.items()
         for schedule in source.schedules
     }
     return {name: found for name, found in settings.items() if found}

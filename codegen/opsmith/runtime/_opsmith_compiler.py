@@ -19,11 +19,18 @@ from pathlib import Path
 from ._opsmith_cache import built, cache_root
 
 HERE = Path(__file__).parent
-KERNEL_FLAGS = ("-std=c++17", "-O3", "-fno-math-errno", "-fno-exceptions", "-fno-rtti")
+KERNEL_FLAGS = (
+    *("-std=c++17", "-O3", "-fno-fast-math", "-fno-math-errno"),
+    *("-fno-exceptions", "-fno-rtti", "-Wno-psabi"),
+)
+THIS_CPU = "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
+# GCC for Windows spills wide vectors as if it had aligned the stack for them.
+MINGW_FLAG = "-Wa,-muse-unaligned-vector-move"
+_LINK_FLAGS = {"darwin": ["-undefined", "dynamic_lookup"], "win32": ["-static"]}
 _CANDIDATES = ("c++", "g++", "clang++", "cc", "gcc", "clang")
 _HOW_TO_GET = (
-    "install GCC or Clang, as with `sudo apt-get install g++` or `xcode-select --install`, "
-    "or name one in CXX"
+    "install GCC or Clang, as with `sudo apt-get install g++`, `xcode-select --install` or on "
+    "Windows `conda install -c conda-forge gxx`, or name one in CXX"
 )
 
 
@@ -52,6 +59,8 @@ class Compiler:
     ) -> None:
         """`scratch` is a folder for the compiler's temporary files."""
         command = [*self.command, *arguments]
+        if self.defines("__MINGW64__") and not self.defines("__clang__"):
+            command.append(MINGW_FLAG)
         variables = os.environ | {"TMPDIR": str(scratch)} if scratch else None
         done = subprocess.run(
             command, input=source, env=variables, capture_output=True, text=True, check=False
@@ -59,13 +68,17 @@ class Compiler:
         if done.returncode:
             raise CompileError(done.stderr.strip() or f"{self.command[0]} failed")
 
-    def library(self, source: str, flags: Sequence[str], loader: type[ctypes.CDLL]) -> ctypes.CDLL:
+    def library(
+        self,
+        source: str,
+        flags: Sequence[str],
+        loader: type[ctypes.CDLL],
+        linked: Sequence[str] = (),
+    ) -> ctypes.CDLL:
         """Compiles once for each compiler, CPU and text. With no usable cache, each time."""
-        links = (
-            ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-Wl,--as-needed"]
-        )
-        arguments = ["-shared", "-fPIC", "-w", "-I", str(HERE), *links, *flags, "-", "-lm"]
-        key = repr((self, _headers(), links, flags, source))
+        links = _LINK_FLAGS.get(sys.platform, ["-Wl,--as-needed"])
+        arguments = ["-shared", "-fPIC", "-w", "-I", str(HERE), *links, *flags, "-", *linked, "-lm"]
+        key = repr((self, _headers(), links, flags, linked, source))
         entry = cache_root() / "native" / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.so"
 
         def build(target: Path) -> None:
@@ -81,12 +94,11 @@ def find_compiler() -> Compiler:
 
 @cache
 def _find(named: str | None, flags: str | None, path: str | None) -> Compiler:
-    this_cpu = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
     reason = f"CXX names {named}, which was not found" if named else "there is no C++ compiler"
-    for name, *options in [shlex.split(named)] if named else [[x] for x in _CANDIDATES]:
+    for name, *options in [_words(named)] if named else [[x] for x in _CANDIDATES]:
         if not (program := shutil.which(name)):
             continue
-        for target in [shlex.split(flags)] if flags else [[this_cpu], []]:
+        for target in [_words(flags)] if flags else [[THIS_CPU], []]:
             command = (program, *options, *target)
             asked = [*command, "-std=c++17", "-dM", "-E", "-x", "c++", os.devnull]
             done = subprocess.run(asked, capture_output=True, text=True, check=False)
@@ -94,6 +106,11 @@ def _find(named: str | None, flags: str | None, path: str | None) -> Compiler:
                 return Compiler(command, "\n".join(sorted(done.stdout.splitlines())))
             reason = f"{name} cannot compile C++17 ({done.stderr.strip()[:200]})"
     raise MissingCompilerError(f"native kernels need a compiler, but {reason}: {_HOW_TO_GET}")
+
+
+def _words(text: str) -> list[str]:
+    """On Windows a backslash is part of a path."""
+    return shlex.split(text.replace(os.sep, "/"))
 
 
 @cache

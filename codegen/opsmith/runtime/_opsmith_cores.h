@@ -3,11 +3,11 @@
 #ifndef NATIVE_CORES_H
 #define NATIVE_CORES_H
 
-#include <sched.h>
-#include <strings.h>
-#include <unistd.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "_opsmith_quota.h"
+#include "_opsmith_threads.h"
 
 static inline int cores_min(int a, int b)
 {
@@ -26,6 +26,12 @@ static inline int cores_in_environment(void)
     end += strspn(end, " \t\n");
     return !*end || *end == ',' ? (int)count : INT_MAX;
 }
+
+#ifdef __linux__
+
+#include <strings.h>
+
+#include "_opsmith_quota.h"
 
 /* Read once by each process, since a list of mounts may be long. */
 static inline int cores_in_quota(void)
@@ -46,8 +52,6 @@ static inline int cores_are_bound(void)
     return binding && *binding ? strcasecmp(binding, "false") != 0
             : getenv("OMP_PLACES") || getenv("GOMP_CPU_AFFINITY") || getenv("KMP_AFFINITY");
 }
-
-#ifdef __linux__
 
 /* The cores among which OpenMP pins threads, if it does. */
 static struct {
@@ -100,6 +104,16 @@ static inline void cores_unpin(void)
 
 #else
 
+static inline int cores_in_quota(void)
+{
+    return INT_MAX;
+}
+
+static inline int cores_are_bound(void)
+{
+    return 0;
+}
+
 static inline void cores_unpin(void)
 {
 }
@@ -116,8 +130,16 @@ static inline int cores_allowed(void)
         return bound ? bound : CPU_COUNT(&own);
     }
 #endif
+#if defined(_WIN32)
+    DWORD_PTR own = 0, every = 0;
+    const int is_limited = GetProcessAffinityMask(GetCurrentProcess(), &own, &every) && own != every;
+    return is_limited ? __builtin_popcountll(own) : (int)GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+#elif defined(NATIVE_WITHOUT_THREADS)
+    return 1;
+#else
     const long online = sysconf(_SC_NPROCESSORS_ONLN);
     return online > 1 ? (int)online : 1;
+#endif
 }
 
 /* As many of the `wanted` threads as have a core. */

@@ -3,15 +3,13 @@
 #ifndef NATIVE_JOB_H
 #define NATIVE_JOB_H
 
-#include <pthread.h>
-
-#include "_opsmith_code.h"
+#include "_opsmith_rooms.h"
 
 /* A thread's floating-point mode. The standard one rounds to nearest, keeps subnormal numbers and
- * traps nothing. */
-#if defined(__x86_64__)
+ * traps nothing. The bits beyond JOB_MODE_BITS only record what has happened. */
+#if defined(__SSE2__) && !defined(__wasm__)
 #define JOB_STANDARD_MODE 0x1f80u
-#define JOB_MODE_BITS 0xffc0u /* the others only record exceptions */
+#define JOB_MODE_BITS 0xffc0u
 #define JOB_GET_MODE(mode) __asm__ volatile("stmxcsr %0" : "=m"(mode))
 #define JOB_SET_MODE(mode) __asm__ volatile("ldmxcsr %0" : : "m"(mode) : "memory")
 typedef uint32_t job_mode;
@@ -21,36 +19,63 @@ typedef uint32_t job_mode;
 #define JOB_GET_MODE(mode) __asm__ volatile("mrs %0, fpcr" : "=r"(mode))
 #define JOB_SET_MODE(mode) __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory")
 typedef uint64_t job_mode;
+#elif defined(__ARM_FP)
+#define JOB_STANDARD_MODE 0u
+#define JOB_MODE_BITS 0x07f79f00u
+#define JOB_GET_MODE(mode) __asm__ volatile("vmrs %0, fpscr" : "=r"(mode))
+#define JOB_SET_MODE(mode) __asm__ volatile("vmsr fpscr, %0" : : "r"(mode) : "memory")
+typedef uint32_t job_mode;
 #endif
 
+enum { JOB_GOES_ON, JOB_WAS_STOPPED, JOB_LACKS_MEMORY };
+
 typedef struct {
-    native_entry *entry;
+    native_function function;
     const int64_t *arguments;
+    native_room **rooms;
     size_t count, next;
     size_t helpers; /* threads beside the caller's */
-    int has_stopped;
+    int state;
     /* If there is one, the thread `caller` asks it before each work-item that it takes. */
     int (*should_stop)(void *watcher);
     void *watcher;
-    pthread_t caller;
+    uintptr_t caller;
 } native_job;
 
 /* Runs one work-item in the standard mode, and leaves the thread in its own. */
-static void job_run_item(void *shared, size_t work_item)
+static void job_run_item(const native_job *job, size_t work_item, void *room)
 {
-    const native_job *job = (const native_job *)shared;
 #ifdef JOB_STANDARD_MODE
     job_mode own;
     JOB_GET_MODE(own);
     if ((own & JOB_MODE_BITS) != JOB_STANDARD_MODE) {
         const job_mode standard = JOB_STANDARD_MODE;
         JOB_SET_MODE(standard);
-        job->entry(job->arguments, work_item);
+        job->function.entry(job->arguments, work_item, room);
         JOB_SET_MODE(own);
         return;
     }
 #endif
-    job->entry(job->arguments, work_item);
+    job->function.entry(job->arguments, work_item, room);
+}
+
+/* Runs some work-items, unless the job ends early. `room` is this thread's, or NULL until it has one. */
+static void job_run_range(native_job *job, size_t work_item, size_t end, native_room **room)
+{
+    const size_t bytes = job->function.room_bytes;
+    if (bytes && !*room && !(*room = rooms_take(job->rooms, bytes))) {
+        ATOMIC_STORE(job->state, JOB_LACKS_MEMORY);
+    }
+    const int watches = job->should_stop && thread_id() == job->caller;
+    for (; work_item < end; ++work_item) {
+        if (watches && job->should_stop(job->watcher)) {
+            ATOMIC_STORE(job->state, JOB_WAS_STOPPED);
+        }
+        if (ATOMIC_LOAD(job->state) != JOB_GOES_ON) {
+            return;
+        }
+        job_run_item(job, work_item, room_start(*room));
+    }
 }
 
 /* Takes neighbouring work-items, which prefetch for each other, and fewer as the job nears its end. */
@@ -68,17 +93,45 @@ static size_t job_take(native_job *job, size_t *end)
 static void job_work(void *shared)
 {
     native_job *job = (native_job *)shared;
-    const int watches = job->should_stop && pthread_equal(pthread_self(), job->caller);
-    for (size_t work_item, end; (work_item = job_take(job, &end)) < job->count;) {
-        for (; work_item < end; ++work_item) {
-            if (watches && job->should_stop(job->watcher)) {
-                __atomic_store_n(&job->has_stopped, 1, __ATOMIC_RELAXED);
-            }
-            if (__atomic_load_n(&job->has_stopped, __ATOMIC_RELAXED)) {
-                return;
-            }
-            job_run_item(job, work_item);
-        }
+    native_room *room = NULL;
+    for (size_t first, end; ATOMIC_LOAD(job->state) == JOB_GOES_ON && (first = job_take(job, &end)) < job->count;) {
+        job_run_range(job, first, end, &room);
+    }
+    room_leave(room);
+}
+
+/* Where a thread offers its job to others. It takes work-items too, and waits only for those that
+ * another has begun. So a helper that is slow to come costs nothing. */
+typedef struct {
+    native_job *job;
+    int seats;   /* for helpers */
+    int working; /* helpers that may be looking at `job` */
+} native_offer;
+
+static inline void offer_open(native_offer *offer, native_job *job, int helpers)
+{
+    job->helpers = (size_t)helpers;
+    offer->job = job;
+    ATOMIC_STORE(offer->seats, helpers);
+}
+
+/* Works at the job if it has a seat left. */
+static inline void offer_accept(native_offer *offer)
+{
+    ATOMIC_ADD(offer->working, 1);
+    int seats = ATOMIC_LOAD(offer->seats);
+    if (seats > 0 && ATOMIC_REPLACE(offer->seats, seats, seats - 1)) {
+        job_work(offer->job);
+    }
+    ATOMIC_ADD(offer->working, -1);
+}
+
+static inline void offer_finish(native_offer *offer)
+{
+    job_work(offer->job);
+    ATOMIC_STORE(offer->seats, 0);
+    while (ATOMIC_LOAD(offer->working)) {
+        thread_yield();
     }
 }
 

@@ -3,9 +3,31 @@
 // GCC and Clang. It needs nothing from a C++ library.
 #pragma once
 
-#include "_opsmith_code.h"
+// Long sums keep what each addition rounds away, and maxima look for NaN. Fast math would drop both.
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) \
+        || defined(__RECIPROCAL_MATH__) || defined(__NO_SIGNED_ZEROS__)
+#error "fast math would change these kernels' results: put -fno-fast-math after the other flags"
+#elif __FLT_EVAL_METHOD__ == 2
+#error "x87 arithmetic would change these kernels' results: add -msse2 -mfpmath=sse"
+#endif
 
-static_assert(sizeof(long) == 8, "the kernels need a 64-bit long, as on Linux and macOS");
+// Clang has no macro for the parts of fast math, but can be told to ignore them.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#pragma float_control(precise, on)
+#elif defined(__clang__)
+#pragma clang fp reassociate(off)
+#endif
+
+// Which of a source's widths is compiled. One that is too wide for the CPU is many times slower.
+#ifndef VECTOR_BITS
+#if defined(__AVX512VL__)
+#define VECTOR_BITS 512
+#elif defined(__AVX2__)
+#define VECTOR_BITS 256
+#else
+#define VECTOR_BITS 128
+#endif
+#endif
 
 // Vectors wider than the CPU's pass only between inlined functions, so no calling convention matters.
 #pragma GCC diagnostic ignored "-Wpsabi"
@@ -15,6 +37,8 @@ static_assert(sizeof(long) == 8, "the kernels need a 64-bit long, as on Linux an
 #pragma GCC optimize("no-tree-loop-distribute-patterns")
 #endif
 
+#include "_opsmith_entry.hpp"
+
 #ifndef INFINITY
 #define INFINITY __builtin_inff()
 #define NAN __builtin_nanf("")
@@ -22,6 +46,7 @@ static_assert(sizeof(long) == 8, "the kernels need a 64-bit long, as on Linux an
 
 #define KERNEL [[maybe_unused]] static
 #define INLINE [[maybe_unused]] static inline __attribute__((always_inline))
+#define OUT_OF_LINE [[maybe_unused]] static __attribute__((noinline))
 #define LIKELY(condition) __builtin_expect(condition, 1)
 #define PREFETCH(address) __builtin_prefetch(address)
 #define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
@@ -35,7 +60,7 @@ typedef signed char schar;
 typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;
-typedef unsigned long ulong;
+typedef uint64_t ulong;
 
 template <class T, int N> struct vector_type {
     typedef T type __attribute__((vector_size(N * sizeof(T))));
@@ -43,7 +68,7 @@ template <class T, int N> struct vector_type {
 template <class T, int N> using vector = typename vector_type<T, N>::type;
 
 template <class T> struct without_sign { typedef uint type; };
-template <> struct without_sign<long> { typedef ulong type; };
+template <> struct without_sign<int64_t> { typedef ulong type; };
 template <class T> using unsigned_of = typename without_sign<T>::type;
 
 template <class T> T without_qualifiers(T);
@@ -58,20 +83,37 @@ template <class To, class From> INLINE To reinterpret(const From from)
     return to;
 }
 
+template <int... n> struct numbers {};
+template <int count, int... n> struct counting : counting<count - 1, count - 1, n...> {};
+template <int... n> struct counting<0, n...> : numbers<n...> {};
+
+template <class To, class From, int... n> INLINE To convert_by_lanes(const From from, numbers<n...>)
+{
+    return To{(lane_of<To>)from[n]...};
+}
+
 template <class To, class From> INLINE To convert(const From from)
 {
+#if defined(__AVX2__) && __GNUC__ >= 12 && !defined(__clang__)
+    // Written this way, GCC widens in one instruction. Its own conversion takes four, or a lane at a time.
+    constexpr bool are_alike = ((lane_of<To>)0.5 == 0) == ((lane_of<From>)0.5 == 0);
+    if constexpr (are_alike && sizeof(To) > sizeof(From) && sizeof(To) <= __BIGGEST_ALIGNMENT__) {
+        return convert_by_lanes<To>(from, counting<lanes_in<To>>{});
+    }
+#endif
     return __builtin_convertvector(from, To);
 }
 
-#define VECTOR_OF(T, N) \
-    typedef vector<T, N> T##N; \
-    template <class V> INLINE T##N as_##T##N(const V from) { return (T##N)from; } \
-    template <class V> INLINE T##N convert_##T##N(const V from) { return __builtin_convertvector(from, T##N); }
-#define VECTORS_OF(T) \
+#define VECTOR_OF(T, N, name) \
+    typedef vector<T, N> name; \
+    template <class V> INLINE name as_##name(const V from) { return (name)from; } \
+    template <class V> INLINE name convert_##name(const V from) { return convert<name>(from); }
+#define VECTORS_NAMED(T, stem) \
     template <class From> INLINE T as_##T(const From from) { return reinterpret<T>(from); } \
-    VECTOR_OF(T, 2) VECTOR_OF(T, 4) VECTOR_OF(T, 8) VECTOR_OF(T, 16)
+    VECTOR_OF(T, 2, stem##2) VECTOR_OF(T, 4, stem##4) VECTOR_OF(T, 8, stem##8) VECTOR_OF(T, 16, stem##16)
+#define VECTORS_OF(T) VECTORS_NAMED(T, T)
 VECTORS_OF(schar) VECTORS_OF(uchar) VECTORS_OF(short) VECTORS_OF(ushort) VECTORS_OF(int)
-VECTORS_OF(uint) VECTORS_OF(long) VECTORS_OF(ulong) VECTORS_OF(float) VECTORS_OF(double)
+VECTORS_OF(uint) VECTORS_NAMED(int64_t, long) VECTORS_OF(ulong) VECTORS_OF(float) VECTORS_OF(double)
 
 // Making vectors, and moving their lanes
 
@@ -84,10 +126,6 @@ template <class V, class T> INLINE V splat(const T lane)
 {
     return (lane_of<V>)lane - V{};  // unlike adding, this keeps the sign of a zero
 }
-
-template <int... n> struct numbers {};
-template <int count, int... n> struct counting : counting<count - 1, count - 1, n...> {};
-template <int... n> struct counting<0, n...> : numbers<n...> {};
 
 // Lane n of the result is lane Pick::from(n) of `a` followed by `b`.
 template <class Pick, class V, int... n> INLINE auto shuffle(const V a, const V b, numbers<n...>)
@@ -136,6 +174,11 @@ template <class V> INLINE auto interleave(const V a, const V b)
 }
 
 // Memory
+
+template <class Array> INLINE void fill_with_zeros(Array &array)
+{
+    __builtin_memset(&array, 0, sizeof array);
+}
 
 #define ACCESSES_OF(N) \
     template <class T> INLINE vector<T, N> vload##N(const size_t n, const T *from) \
@@ -235,29 +278,30 @@ template <class V> INLINE bool any(const V tests)
     if constexpr (sizeof(V) > 16) {
         return any(lo(tests) | hi(tests));
     } else {
-        const vector<long, sizeof(V) / 8> words = (vector<long, sizeof(V) / 8>)tests;
+        const auto words = (vector<int64_t, sizeof(V) / 8>)tests;
         return (words[0] | words[sizeof(V) / 8 - 1]) != 0;
     }
 }
 
-#define FROM_LIBM(name, for_vectors) \
+// `kind` is OUT_OF_LINE where each lane takes a call anyway.
+#define FROM_LIBM(name, kind, for_vectors) \
     INLINE float name(const float x) { return __builtin_##name##f(x); } \
     INLINE double name(const double x) { return __builtin_##name(x); } \
-    template <class V> INLINE V for_vectors(V x) \
+    template <class V> kind V for_vectors(V x) \
     { \
         for (int n = 0; n < lanes_in<V>; ++n) { \
             x[n] = name(x[n]); \
         } \
         return x; \
     }
-FROM_LIBM(sqrt, sqrt) FROM_LIBM(floor, floor) FROM_LIBM(rint, rint)
-FROM_LIBM(exp, exp_by_lanes) FROM_LIBM(log, log_by_lanes)
-FROM_LIBM(tanh, tanh_by_lanes) FROM_LIBM(erf, erf_by_lanes)
+FROM_LIBM(sqrt, INLINE, sqrt) FROM_LIBM(floor, INLINE, floor) FROM_LIBM(rint, INLINE, rint)
+FROM_LIBM(exp, OUT_OF_LINE, exp_by_lanes) FROM_LIBM(log, OUT_OF_LINE, log_by_lanes)
+FROM_LIBM(tanh, OUT_OF_LINE, tanh_by_lanes) FROM_LIBM(erf, OUT_OF_LINE, erf_by_lanes)
 
 #define OF_TWO_FROM_LIBM(name) \
     INLINE float name(const float x, const float y) { return __builtin_##name##f(x, y); } \
     INLINE double name(const double x, const double y) { return __builtin_##name(x, y); } \
-    template <class V> INLINE V name(V x, const V y) \
+    template <class V> OUT_OF_LINE V name(V x, const V y) \
     { \
         for (int n = 0; n < lanes_in<V>; ++n) { \
             x[n] = name(x[n], y[n]); \
@@ -404,34 +448,5 @@ template <int N> INLINE vector<ushort, N> narrow_float16(const vector<float, N> 
     const Words size = rest >= 0x47800000u ? beyond : rest < 0x38800000u ? subnormal : normal;
     return __builtin_convertvector(((Words)values >> 16 & 0x8000u) | size, Halves);
 }
-
-// Launching
-
-template <class... Parameter> struct call_in_order {
-    call_in_order(void (*kernel)(size_t, Parameter...), size_t work_item, Parameter... arguments)
-    {
-        kernel(work_item, arguments...);
-    }
-};
-
-template <class... Parameter>
-INLINE void unpack(void (*kernel)(size_t, Parameter...), const int64_t *next, size_t work_item)
-{
-    call_in_order<Parameter...>{kernel, work_item, (Parameter)*next++...};
-}
-
-// A kernel as a `native_entry`.
-template <auto kernel> void entry(const int64_t *arguments, const size_t work_item)
-{
-    unpack(kernel, arguments, work_item);
-#ifdef __x86_64__
-    __builtin_ia32_sfence();  // or another thread might not yet see what was streamed
-#endif
-}
-
-// A macro that is defined is spelt "1", and one that is not starts with an underscore.
-#define SPELT(macro) #macro
-#define FIRST_LETTER(name, macro) SPELT(macro)[0],
-[[maybe_unused]] constexpr char extensions[] = {NATIVE_EXTENSIONS(FIRST_LETTER) '\0'};
 
 }  // namespace

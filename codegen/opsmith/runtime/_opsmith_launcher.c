@@ -5,9 +5,6 @@
 #define _GNU_SOURCE
 #include <stdlib.h>
 #include <string.h>
-#ifdef __linux__
-#include <sys/syscall.h>
-#endif
 
 #include "_opsmith_pool.h"
 #include "_opsmith_python.h"
@@ -19,7 +16,7 @@
 #define KEPT_SCRATCH_BYTES (256 << 20)
 #define SIGNAL_NANOSECONDS 50000000 /* between looks for a signal, each of which waits for the GIL */
 
-/* A call's launches, as _opsmith_native.py packs them. Each is an entry, a number of work-items,
+/* A call's launches, as _opsmith_native.py packs them. Each is a function, a number of work-items,
  * numbers of buffers and of sizes, a slot and an offset for each buffer, and then the sizes. */
 typedef struct {
     int64_t scratch_bytes, is_long, launch_count, launches[];
@@ -48,9 +45,13 @@ int read_settings(void)
     return cores_are_bound();
 }
 
+/* Only there do signals' handlers run. And at exit, Python ends any other thread that asks for the GIL. */
+static unsigned long main_thread;
+
 /* A forked child may yet change its settings, so they are read when it first needs them. */
 void forget_host(void)
 {
+    main_thread = PyThread_get_thread_ident();
     share_threads(NULL, NULL);
     in_environment = 0;
 }
@@ -59,6 +60,8 @@ void note_places(int (*places)(void), int (*size_of)(int), void (*list)(int, int
 {
 #ifdef __linux__
     cores_note_places(places, size_of, list);
+#else
+    (void)places, (void)size_of, (void)list;
 #endif
 }
 
@@ -94,69 +97,71 @@ typedef struct {
     int has_raised;
 } signal_watch;
 
-/* Only there do handlers run. And at exit, Python ends any other thread that asks for the GIL. */
-static int is_main_thread(void)
-{
-#ifdef __linux__
-    return syscall(SYS_gettid) == getpid();
-#else
-    return pthread_main_np();
-#endif
-}
-
 static int handler_has_raised(void *shared)
 {
     signal_watch *watch = shared;
-    const int64_t now = pool_now();
+    const int64_t now = thread_nanoseconds();
     if (now >= watch->next_look && !watch->has_raised) {
-        if (watch->next_look && is_main_thread()) {
+        if (watch->next_look && PyThread_get_thread_ident() == main_thread) {
             PyEval_RestoreThread(watch->python);
             watch->has_raised = PyErr_CheckSignals() != 0;
             watch->python = PyEval_SaveThread();
         }
-        watch->next_look = pool_now() + SIGNAL_NANOSECONDS;
+        watch->next_look = thread_nanoseconds() + SIGNAL_NANOSECONDS;
     }
     return watch->has_raised;
 }
 
 /* Running a script */
 
-/* Returns whether an index was bad, or -1 if a signal's handler raised. */
+static native_room *rooms;
+
+/* Returns whether an index was bad, or -1 with an exception, such as one from a signal's handler. */
 static int run_script(const script *steps, char *const *tensors, char *scratch, int threads)
 {
     signal_watch watch = {steps->is_long ? PyEval_SaveThread() : NULL, 0, 0};
     int32_t bad_index = 0;
+    int state = JOB_GOES_ON;
     const int64_t *next = steps->launches;
-    for (int64_t number = 0; number < steps->launch_count && !watch.has_raised; ++number) {
+    for (int64_t number = 0; number < steps->launch_count && state == JOB_GOES_ON; ++number) {
         const int64_t buffers = next[2], sizes = next[3];
         int64_t arguments[MOST_ARGUMENTS];
-        native_job job = {.entry = (native_entry *)next[0], .arguments = arguments, .count = (size_t)next[1]};
+        native_job job = {
+            .function = *(const native_function *)(uintptr_t)next[0],
+            .arguments = arguments,
+            .rooms = &rooms,
+            .count = (size_t)next[1],
+        };
         if (watch.python && (job.count > 1 || steps->launch_count > 1)) {
             job.should_stop = handler_has_raised;
             job.watcher = &watch;
-            job.caller = pthread_self();
+            job.caller = thread_id();
         }
         next += 4;
         for (int64_t n = 0; n < buffers; ++n, next += 2) {
             const char *start = next[0] == BAD_INDEX ? (char *)&bad_index
                     : next[0] == WORKSPACE ? scratch : tensors[next[0]];
-            arguments[n] = (int64_t)start + next[1];
+            arguments[n] = (int64_t)(uintptr_t)start + next[1];
         }
         memcpy(arguments + buffers, next, sizeof *next * (size_t)sizes);
         next += sizes;
         run_job(&job, threads);
+        state = job.state;
     }
     if (watch.python) {
         PyEval_RestoreThread(watch.python);
     }
-    return watch.has_raised ? -1 : bad_index != 0;
+    if (state == JOB_LACKS_MEMORY && !watch.has_raised) {
+        PyErr_NoMemory();
+    }
+    return state == JOB_GOES_ON ? bad_index != 0 : -1;
 }
 
 /* Scratch. One block is kept between calls, since fresh pages are slow. Whoever swaps it out owns it. */
 
 typedef struct {
     int64_t bytes;
-    _Alignas(SCRATCH_ALIGNMENT) char memory[];
+    char memory[]; /* so many bytes, from its first aligned one */
 } block;
 static block *kept;
 
@@ -177,10 +182,10 @@ static block *take_scratch(int64_t bytes)
         return taken;
     }
     free(taken);
-    if (posix_memalign((void **)&taken, SCRATCH_ALIGNMENT, sizeof *taken + (size_t)bytes) != 0) {
-        return NULL;
+    taken = bytes <= PTRDIFF_MAX ? malloc(sizeof *taken + SCRATCH_ALIGNMENT + (size_t)bytes) : NULL;
+    if (taken) {
+        taken->bytes = bytes;
     }
-    taken->bytes = bytes;
     return taken;
 }
 
@@ -196,7 +201,8 @@ static int run_packed(PyObject *packed, char *const *tensors, char *scratch, int
         PyErr_NoMemory();
         return -1;
     }
-    const int bad_index = run_script(steps, tensors, own->memory, threads);
+    char *const start = own->memory + (0 - (uintptr_t)own->memory) % SCRATCH_ALIGNMENT;
+    const int bad_index = run_script(steps, tensors, start, threads);
     return_scratch(own);
     return bad_index;
 }
@@ -215,7 +221,7 @@ static PyObject *run_at(PyObject *self, PyObject *const *given, ssize_t count)
 
 /* Repeating a call */
 
-static PyObject *array_type, *make_array, *dtype_name, *had_bad_index;
+static PyObject *array_type, *make_array, *dtype_name, *had_bad_index, *none;
 
 typedef struct {
     int count;
@@ -250,7 +256,7 @@ static int hold(arrays *held, PyObject *array)
     }
     PyObject *dtype = PyObject_GetAttr(array, dtype_name);
     Py_DecRef(dtype); /* only its identity counts, and a known call keeps it alive */
-    *held->end++ = (int64_t)dtype;
+    *held->end++ = (int64_t)(uintptr_t)dtype;
     *held->end++ = view->ndim;
     for (int dim = 0; dim < view->ndim; ++dim) {
         *held->end++ = view->shape[dim];
@@ -348,14 +354,14 @@ static PyObject *repeat(PyObject *self, PyObject *const *given, ssize_t count)
     } else if (result) {
         PyErr_Clear();
     } else {
-        result = Py_NewRef(&_Py_NoneStruct);
+        result = Py_NewRef(none);
     }
     release(&held);
     return result;
 }
 
 /* Returns `repeat` and `run_at` as Python functions. */
-PyObject *start(PyObject *ndarray, PyObject *empty, PyObject *dtype, PyObject *bad_index)
+PyObject *start(PyObject *ndarray, PyObject *empty, PyObject *dtype, PyObject *bad_index, unsigned long main_ident)
 {
     static PyMethodDef definitions[] = {
         {"repeat", repeat, METH_FASTCALL, NULL},
@@ -365,6 +371,8 @@ PyObject *start(PyObject *ndarray, PyObject *empty, PyObject *dtype, PyObject *b
     make_array = Py_NewRef(empty);
     dtype_name = Py_NewRef(dtype);
     had_bad_index = Py_NewRef(bad_index);
+    none = Py_BuildValue("");
+    main_thread = main_ident;
     PyObject *functions = PyTuple_New(2);
     for (ssize_t n = 0; functions && n < 2; ++n) {
         PyTuple_SetItem(functions, n, PyCFunction_NewEx(&definitions[n], NULL, NULL));

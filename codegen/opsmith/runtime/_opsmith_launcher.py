@@ -7,6 +7,7 @@ import ctypes
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -20,7 +21,9 @@ from ._opsmith_forks import after_fork
 HAD_BAD_INDEX = NotImplemented  # one object, since several trees may share one compiled launcher
 _FORKED_WITHOUT_EXEC = 0x40  # among Linux's flags of a process
 # at::get_num_threads, which unlike OpenMP's own count holds on a thread that is new to PyTorch.
-_TORCH_THREADS = "_ZN2at15get_num_threadsEv"
+_TORCH_THREADS = (
+    "?get_num_threads@at@@YAHXZ" if sys.platform == "win32" else "_ZN2at15get_num_threadsEv"
+)
 _PLACES = ("omp_get_num_places", "omp_get_place_num_procs", "omp_get_place_proc_ids")
 
 
@@ -32,11 +35,13 @@ def cores() -> int:
 class Launcher:
     def __init__(self) -> None:
         source = (HERE / "_opsmith_launcher.c").read_text(encoding="utf-8")
-        library = find_compiler().library(source, ["-O2", "-pthread", "-x", "c"], ctypes.PyDLL)
-        library.start.argtypes = (ctypes.py_object,) * 4
+        flags = ["-O2", "-pthread", "-x", "c"]
+        library = find_compiler().library(source, flags, ctypes.PyDLL, _python_library())
+        library.start.argtypes = (*[ctypes.py_object] * 4, ctypes.c_ulong)
         library.start.restype = ctypes.py_object
         self._library = library
-        self.repeat, self.run_at = library.start(np.ndarray, np.empty, "dtype", HAD_BAD_INDEX)
+        main = threading.main_thread().ident
+        self.repeat, self.run_at = library.start(np.ndarray, np.empty, "dtype", HAD_BAD_INDEX, main)
         self.follows_torch = False
         after_fork(self._forget_host)
 
@@ -58,8 +63,10 @@ class Launcher:
         extension = getattr(sys.modules.get("torch"), "_C", None)
         if extension is None:
             return
-        torch = ctypes.CDLL(extension.__file__)
-        parallel, most = (getattr(torch, x, None) for x in ("GOMP_parallel", _TORCH_THREADS))
+        parallel = getattr(torch := ctypes.CDLL(extension.__file__), "GOMP_parallel", None)
+        if sys.platform == "win32":  # where a library does not offer what it links
+            torch = ctypes.CDLL(str(Path(extension.__file__).with_name("lib") / "torch_cpu.dll"))
+        most = getattr(torch, _TORCH_THREADS, None)
         sleeps = os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive"
         self._library.share_threads(None if sleeps or _may_be_forked() else parallel, most)
         self.follows_torch = True
@@ -67,6 +74,14 @@ class Launcher:
     def _forget_host(self) -> None:
         self._library.forget_host()
         self.follows_torch = False
+
+
+def _python_library() -> list[str]:
+    """On Windows, a library must name the one whose functions it calls."""
+    if sys.platform != "win32":
+        return []
+    name = f"python{sys.winver.partition('-')[0].replace('.', '')}.dll"
+    return ["-x", "none", str(Path(sys.base_prefix, name))]
 
 
 def _openmp_runtimes() -> Iterator[ctypes.CDLL]:

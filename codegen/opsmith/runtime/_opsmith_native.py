@@ -9,7 +9,7 @@ import operator
 import platform
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache, partial
 from pathlib import Path
@@ -41,15 +41,17 @@ def cpu_name() -> str:
     return next(names, platform.machine())
 
 
+class _Function(ctypes.Structure):
+    _fields_ = (("entry", ctypes.c_void_p), ("room_bytes", ctypes.c_size_t))
+
+
 @cache
-def _entry(compiler: Compiler, source: str, symbol: str, flags: tuple[str, ...]) -> int:
-    """The address of a function's `native_entry`."""
+def _function(compiler: Compiler, source: str, symbol: str, flags: tuple[str, ...]) -> _Function:
     if f"void {symbol}(" not in source:  # one template serves both widths
-        symbol = f"{symbol[:-4]}<{'int' if symbol.endswith('_i32') else 'long'}>"
-    chosen = f'{source}\nextern "C" native_entry *const chosen = entry<{symbol}>;\n'
+        symbol = f"{symbol[:-4]}<{'int' if symbol.endswith('_i32') else 'int64_t'}>"
+    chosen = f'{source}\nextern "C" const native_function chosen = launchable<{symbol}>;\n'
     options = [*KERNEL_FLAGS, *flags, "-DWITHOUT_TABLE", "-x", "c++"]
-    library = compiler.library(chosen, options, ctypes.CDLL)
-    return ctypes.c_int64.in_dll(library, "chosen").value
+    return _Function.in_dll(compiler.library(chosen, options, ctypes.CDLL), "chosen")
 
 
 def checked_threads(threads: Any) -> int:
@@ -67,11 +69,17 @@ class NativeKernel(Kernel):
     def __init__(
         self,
         signature: Signature,
-        plan: Callable[[Call], None],
+        plan: Callable[[Call], None] | Mapping[int, Callable[[Call], None]],
         source: str,
         threads: int | None = None,
+        vector_bits: int | None = None,
     ) -> None:
+        """`plan` may have one for each width of vectors."""
         self._compiler, self._launcher = find_compiler(), launcher()
+        self.vector_bits = vector_bits or 8 * self._compiler.vector_bytes
+        if self.vector_bits not in (128, 256, 512):
+            raise ValueError(f"vectors have 128, 256 or 512 bits, not {vector_bits!r}")
+        plan = plan[self.vector_bits] if isinstance(plan, Mapping) else plan
         self._launcher.read_settings()
         cores = self._launcher.threads_for(_MOST_THREADS)
         super().__init__(signature, plan, source, "cpu", cpu_name(), cores)
@@ -220,15 +228,20 @@ class NativeKernel(Kernel):
 
         return run_on_the_hosts_threads
 
+    def function_of(self, symbol: str) -> _Function:
+        flags = (f"-DVECTOR_BITS={self.vector_bits:d}", *self.flags)
+        return _function(self._compiler, self.source, symbol, flags)
+
     def entry_of(self, symbol: str) -> int:
-        return _entry(self._compiler, self.source, symbol, self.flags)
+        return int(self.function_of(symbol).entry)
 
     def _bind(self, call: Call) -> Any:
         """A script, as _opsmith_launcher.c reads it."""
         elements = sum(map(count_of, (*call.shapes, *call.output_shapes)))
         script = [call.workspace_bytes, elements >= _LONG_CALL_ELEMENTS, len(call.launches)]
         for function, groups, buffers, sizes in call.launches:
-            script += (self.entry_of(function.symbol), groups, len(buffers), len(sizes))
+            address = ctypes.addressof(self.function_of(function.symbol))
+            script += (address, groups, len(buffers), len(sizes))
             script += (number for place in buffers for number in (place.slot, place.offset))
             script += sizes
         return array.array("q", script).tobytes()

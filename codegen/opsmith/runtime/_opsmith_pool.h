@@ -1,137 +1,134 @@
 /* SPDX-License-Identifier: MIT */
-/* The threads that run native kernels for a host that has none of its own.
- *
- * The caller takes work-items too, and waits only for those that another thread has begun. So a
- * thread that is slow to wake costs nothing. Define _GNU_SOURCE before any include. */
+/* The threads that run native kernels for a host that has none of its own. Define _GNU_SOURCE before
+ * any include. */
 #ifndef NATIVE_POOL_H
 #define NATIVE_POOL_H
-
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <time.h>
 
 #include "_opsmith_cores.h"
 #include "_opsmith_job.h"
 
-#define POOL_STACK_BYTES (8 << 20)
+#ifdef NATIVE_WITHOUT_THREADS
+
+static inline void pool_run(native_job *job, int threads)
+{
+    (void)threads;
+    job_work(job);
+}
+
+static inline void pool_stop(void)
+{
+}
+
+#else
+
+#define POOL_MOST_THREADS 1024
 #define POOL_SPIN_NANOSECONDS 100000 /* enough to bridge one call and the next */
 
+/* A forked child finds its parent's number in `taker` and `process`, and so starts afresh. A fork
+ * handler would do too, but some systems keep one after its library is unloaded. */
 static struct {
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
-    int is_taken; /* by a caller; any other then works alone */
-    int started, asleep;
-    int seats;   /* for helpers in `job` */
-    int working; /* helpers that may be looking at `job` */
-    native_job *job;
-} pool = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0, 0, 0, 0, 0, NULL};
+    int taker;   /* the process, while one of its threads has the pool; any other then works alone */
+    int process; /* that has the threads */
+    int started, asleep, is_stopping;
+    native_offer offer;
+    thread_bed bed;
+    thread_handle threads[POOL_MOST_THREADS];
+} pool;
 
-#define POOL_LOAD(field) __atomic_load_n(&pool.field, __ATOMIC_SEQ_CST)
-#define POOL_STORE(field, value) __atomic_store_n(&pool.field, value, __ATOMIC_SEQ_CST)
-#define POOL_ADD(field, value) __atomic_fetch_add(&pool.field, value, __ATOMIC_SEQ_CST)
-
-static inline int64_t pool_now(void)
+static int pool_is_idle(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    return ATOMIC_LOAD(pool.offer.seats) <= 0 && !ATOMIC_LOAD(pool.is_stopping);
 }
 
-static void pool_wait_for_a_seat(void)
+static void pool_wait(void)
 {
-    const int64_t deadline = pool_now() + POOL_SPIN_NANOSECONDS;
-    while (POOL_LOAD(seats) <= 0 && pool_now() < deadline) {
-        sched_yield();
+    const int64_t deadline = thread_nanoseconds() + POOL_SPIN_NANOSECONDS;
+    while (pool_is_idle() && thread_nanoseconds() < deadline) {
+        thread_yield();
     }
-    if (POOL_LOAD(seats) <= 0) {
-        pthread_mutex_lock(&pool.lock);
-        POOL_ADD(asleep, 1);
-        if (POOL_LOAD(seats) <= 0) {
-            pthread_cond_wait(&pool.wake, &pool.lock);
+    if (pool_is_idle()) {
+        thread_lock(&pool.bed);
+        ATOMIC_ADD(pool.asleep, 1);
+        if (pool_is_idle()) {
+            thread_sleep(&pool.bed);
         }
-        POOL_ADD(asleep, -1);
-        pthread_mutex_unlock(&pool.lock);
+        ATOMIC_ADD(pool.asleep, -1);
+        thread_unlock(&pool.bed);
     }
 }
 
-static void *pool_help(void *unused)
+static thread_result THREAD_CALL pool_help(void *unused)
 {
+    (void)unused;
     cores_unpin();
-    for (;;) {
-        pool_wait_for_a_seat();
-        POOL_ADD(working, 1);
-        int seats = POOL_LOAD(seats);
-        if (seats > 0 && __atomic_compare_exchange_n(
-                &pool.seats, &seats, seats - 1, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
-            job_work(pool.job);
+    while (!ATOMIC_LOAD(pool.is_stopping)) {
+        offer_accept(&pool.offer);
+        pool_wait();
+    }
+    return 0;
+}
+
+/* Until so many are awake. */
+static void pool_wake(int wanted)
+{
+    const int asleep = ATOMIC_LOAD(pool.asleep), missing = wanted - (pool.started - asleep);
+    if (asleep && missing > 0) {
+        thread_lock(&pool.bed);
+        thread_unlock(&pool.bed);
+        for (int n = 0; n < missing; ++n) {
+            thread_wake_one(&pool.bed);
         }
-        POOL_ADD(working, -1);
     }
-    return unused;
 }
 
-/* A forked child has none of the threads, and starts its own. */
-static void pool_forget_threads(void)
+/* False if another thread has it. Else give it back, by clearing `taker`. */
+static int pool_take(void)
 {
-    pthread_mutex_init(&pool.lock, NULL);
-    pthread_cond_init(&pool.wake, NULL);
-    pool.is_taken = pool.started = pool.asleep = pool.seats = pool.working = 0;
-}
-
-static void pool_watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, pool_forget_threads);
-}
-
-/* If the system refuses a thread, fewer do the work. Signals are left to the host's threads. */
-static void pool_start(int helpers)
-{
-    pthread_attr_t attributes;
-    pthread_t thread;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, POOL_STACK_BYTES);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    while (pool.started < helpers && pthread_create(&thread, &attributes, pool_help, NULL) == 0) {
-        ++pool.started;
+    const int process = thread_process();
+    if (ATOMIC_SWAP(pool.taker, process) == process) {
+        return 0;
     }
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (pool.process != process) {
+        pool.process = process;
+        pool.started = pool.asleep = pool.is_stopping = pool.offer.seats = pool.offer.working = 0;
+        thread_make_bed(&pool.bed);
+    }
+    return 1;
 }
 
-/* Runs every work-item of the job, on this thread and up to `threads` - 1 others. */
+/* Runs every work-item of the job, on this thread and up to `threads` - 1 others. If the system
+ * refuses a thread, fewer do the work. */
 static void pool_run(native_job *job, int threads)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const int helpers = (job->count < (size_t)threads ? (int)job->count : threads) - 1;
-    if (helpers < 1 || pthread_once(&once, pool_watch_forks) != 0
-            || __atomic_exchange_n(&pool.is_taken, 1, __ATOMIC_SEQ_CST)) {
+    const int most = cores_min(threads, POOL_MOST_THREADS);
+    const int helpers = (job->count < (size_t)most ? (int)job->count : most) - 1;
+    if (helpers < 1 || !pool_take()) {
         job_work(job);
         return;
     }
-    if (pool.started < helpers) {
-        pool_start(helpers);
+    while (pool.started < helpers && thread_start(&pool.threads[pool.started], pool_help)) {
+        ++pool.started;
     }
-    job->helpers = (size_t)helpers;
-    pool.job = job;
-    POOL_STORE(seats, helpers);
-    const int asleep = POOL_LOAD(asleep), missing = helpers - (pool.started - asleep);
-    if (asleep && missing > 0) {
-        pthread_mutex_lock(&pool.lock);
-        pthread_mutex_unlock(&pool.lock);
-        for (int n = 0; n < missing; ++n) {
-            pthread_cond_signal(&pool.wake);
-        }
-    }
-    job_work(job);
-    POOL_STORE(seats, 0);
-    while (POOL_LOAD(working)) {
-        sched_yield();
-    }
-    POOL_STORE(is_taken, 0);
+    offer_open(&pool.offer, job, helpers);
+    pool_wake(helpers);
+    offer_finish(&pool.offer);
+    ATOMIC_STORE(pool.taker, 0);
 }
+
+/* Returns when the threads have ended, unless a job has them. A later job starts others. */
+static inline void pool_stop(void)
+{
+    if (pool_take()) {
+        ATOMIC_STORE(pool.is_stopping, 1);
+        pool_wake(pool.started);
+        while (pool.started) {
+            thread_join(pool.threads[--pool.started]);
+        }
+        ATOMIC_STORE(pool.is_stopping, 0);
+        ATOMIC_STORE(pool.taker, 0);
+    }
+}
+
+#endif
 
 #endif

@@ -24,7 +24,7 @@ typedef struct {
 } PyMethodDef;
 enum { PyBUF_STRIDES = 0x18, METH_FASTCALL = 0x80 };
 
-extern PyObject _Py_NoneStruct;
+PyObject *Py_BuildValue(const char *, ...);
 void Py_DecRef(PyObject *);
 PyObject *Py_NewRef(PyObject *);
 char *PyBytes_AsString(PyObject *);
@@ -45,6 +45,7 @@ int PyObject_GetBuffer(PyObject *, Py_buffer *, int);
 PyObject *PyObject_GetItem(PyObject *, PyObject *);
 int PyObject_IsTrue(PyObject *);
 PyObject *PyObject_Type(PyObject *);
+unsigned long PyThread_get_thread_ident(void);
 PyObject *PyTuple_GetItem(PyObject *, ssize_t);
 PyObject *PyTuple_New(ssize_t);
 int PyTuple_SetItem(PyObject *, ssize_t, PyObject *);

@@ -58,8 +58,12 @@ class Tuning:
         backend: str,
         device: str | None = None,
         driver: str | None = None,
+        vector_bits: int | None = None,
     ) -> planner.Planned:
-        """`device` is part of a name, or with `driver` the whole of it."""
+        """`device` is part of a name, or with `driver` the whole of it.
+
+        With `vector_bits`, only what was tuned on native kernels of that width applies.
+        """
         problem = problem_digest(item) if self._entries else ""
         chosen: dict[str, planner.Tuned] = {}
         for schedule in DIALECTS[backend].schedules:
@@ -67,6 +71,7 @@ class Tuning:
                 (path, entry)
                 for path, entry in self._entries
                 if (entry.backend, entry.schedule, entry.problem) == (backend, schedule, problem)
+                and (not vector_bits or f" {vector_bits}-bit vectors" in entry.driver)
                 and (
                     entry.device == device
                     if driver

@@ -95,7 +95,8 @@ def _stub_library(stub: Path, backend: str, flags: tuple[str, ...]) -> ctypes.CD
     if DIALECTS[backend].is_embedded:
         return host_compiler.shared_library([stub], backend, flags)
     with tempfile.TemporaryDirectory() as folder:
-        native.compile_object(stub.with_suffix(".cpp"), kernels := Path(folder, "kernels.o"))
+        kernels, macros = Path(folder, "kernels.o"), [x for x in flags if x.startswith("-D")]
+        native.compile_object(stub.with_suffix(".cpp"), kernels, macros)
         return host_compiler.shared_library([stub, kernels], backend, [*flags, "-lm"])
 
 

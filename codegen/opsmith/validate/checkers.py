@@ -14,6 +14,7 @@ from opsmith.devices import cuda, host_compiler
 from opsmith.devices.emulator import standin
 from opsmith.errors import DeviceError, UsageError
 from opsmith.validate.options import Options
+from opsmith.validate.trees import has_stubs
 
 LOG = "{log}"  # in a prefix: the file that the tool writes its findings to
 SANITIZER_FINDINGS = r"========= (Invalid|Error|Warning|Barrier|Warp|Race|Misaligned)"
@@ -45,7 +46,7 @@ def checkers(
 ) -> list[Checker]:
     """With `only`, just those; and else the plain run and what the other arguments add to it."""
     every = [Checker("", targets, options)]
-    every += [_through_c(targets, options)] if options.tree else []
+    every += [_through_c(targets, options)] if options.tree and has_stubs(options.tree, "c") else []
     every += _sanitizers(targets, options) if sanitize or only else ()
     wanted = {option("checker", word, tuple(dict.fromkeys(x.word for x in every))) for word in only}
     chosen = [x for x in every if x.targets and (x.word in wanted or not only)]

@@ -11,10 +11,11 @@ import numpy as np
 from opsmith.api.targets import Target
 from opsmith.devices import cuda
 from opsmith.devices.emulator.driver import EmulatorDriver
+from opsmith.emit.vector_bits import EVERY_WIDTH
 from opsmith.errors import CacheError, DeviceError
 from opsmith.ops.oracle import Array, Reference
 from opsmith.planner import Planned
-from opsmith.validate import cases, loading
+from opsmith.validate import cases, loading, trees
 from opsmith.validate.calls import WrongResultError, check_call
 from opsmith.validate.cases import Case
 from opsmith.validate.choosing import choose_cases
@@ -33,6 +34,12 @@ def check_kernel(
     item: Planned, targets: Sequence[Target], options: Options, announce: Announce
 ) -> list[Result]:
     results = {target: Result(item.plan.name, str(target), "not run") for target in targets}
+    if options.tree and not options.vector_bits and trees.has_every_width(options.tree):
+        for bits in EVERY_WIDTH:
+            at_width = check_kernel(item, targets, replace(options, vector_bits=bits), announce)
+            for whole, part in zip(results.values(), at_width, strict=True):
+                whole.add(part, f"with {bits}-bit vectors")
+        return list(results.values())
     if flaw := getattr(item.family.oracle, "flaw", lambda keys: None)(item.keys):
         return [replace(result, failure=flaw) for result in results.values()]
     check = _Check(item, results, options, announce)
@@ -40,7 +47,8 @@ def check_kernel(
     chosen = choose_cases(item, subjects, options) if subjects else []
     if subjects and not chosen:
         scaled = loading.with_run_time_extents(item)
-        check = _Check(scaled, results, replace(options, tree=None, through_c=False), announce)
+        fresh = replace(options, tree=None, through_c=False, vector_bits=None)
+        check = _Check(scaled, results, fresh, announce)
         subjects = check.load()
         chosen = choose_cases(scaled, subjects, options) if subjects else []
         for result in results.values():

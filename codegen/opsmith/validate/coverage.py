@@ -11,7 +11,7 @@ _HEAD = re.compile(
     r"^(?:__kernel|extern \"C\" __global__|KERNEL)[^{;]*?\bvoid (?:AT_WIDTH\()?(\w+)\)?\(([^)]*)\)",
     re.MULTILINE,
 )
-_SIZE = re.compile(r"\b(?:int|long|index_t) (\w+)\s*(?:,|$)")
+_SIZE = re.compile(r"\b(?:int|long|int64_t|index_t) (\w+)\s*(?:,|$)")
 _OWN_FALLBACK = "#else  // SCHEDULE_FALLBACK"  # in older trees, whose fallback shares nothing
 
 Goal = tuple[str, str | None, bool]  # a function; or that, a flag and its side

@@ -13,6 +13,7 @@ from opsmith.devices.emulator.driver import emulator_driver
 from opsmith.dtypes import INT32
 from opsmith.emit.source import Source, render_source
 from opsmith.emit.tree import python_stub
+from opsmith.emit.vector_bits import as_compiled
 from opsmith.plan.model import Plan
 from opsmith.support import import_stub
 from opsmith.validate import trees
@@ -27,7 +28,7 @@ from opsmith.validate.subject import Subject
 def subjects(item: planner.Planned, target: Target, options: Options) -> Iterator[Subject]:
     """The kernel as the device would run it, and then any fallback that it did not need."""
     if options.tree:
-        item = trees.as_generated(item, options.tree, target.dialect)
+        item = trees.as_generated(item, options.tree, target.dialect, options.vector_bits)
     else:
         item = target.fitted(item)
     source = render_source(item.plan, DIALECTS[target.dialect], [target.schedule])
@@ -51,21 +52,27 @@ def _load(source: Source, target: Target, schedule: str, options: Options) -> An
         text = trees.read_source(options.tree, target.dialect, plan.name)
     else:
         text = source.text
+    if options.vector_bits:
+        text = as_compiled(text, options.vector_bits)
     # Where values are held in `int` too, narrowing it would change them.
     if options.short_ints and not _holds_values_in_int(plan):
         text = with_short_ints(text)
 
-    if options.tree:
-        stub = trees.import_module(options.tree, target.dialect, plan.name)
+    # A tree with only C stubs runs on a fresh Python one, and then through its own.
+    python_tree = options.tree if options.tree and trees.has_stubs(options.tree, "python") else None
+    if python_tree:
+        stub = trees.import_module(python_tree, target.dialect, plan.name)
     else:
         stub = import_stub(plan.name, python_stub(source))
     if not (target.runner.is_device or options.through_c):
         kernel = stub.load(emulator_driver(options.emulation), text)
     elif options.tree and target.dialect == "cuda":  # whose driver is among the tree's own files
-        driver = trees.cuda_driver(options.tree)
+        driver = trees.cuda_driver(python_tree)
         if driver.name == standin.DEVICE_NAME:
             standin.offer(text, plan.name)
         kernel = stub.load(driver, text)
+    elif options.vector_bits:
+        kernel = stub.load(None, text, options.vector_bits)
     else:
         kernel = target.runner.load(stub, text, schedule, None, None)
     if target.backend == "native":
@@ -73,7 +80,8 @@ def _load(source: Source, target: Target, schedule: str, options: Options) -> An
         if options.finds_races:
             watch_for_races(kernel)
     if options.tree and options.through_c:
-        return CKernel(kernel, plan, options.tree, target.dialect, options.c_flags)
+        widths = [f"-DVECTOR_BITS={options.vector_bits}"] * bool(options.vector_bits)
+        return CKernel(kernel, plan, options.tree, target.dialect, (*options.c_flags, *widths))
     return kernel
 
 

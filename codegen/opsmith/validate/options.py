@@ -19,6 +19,7 @@ class Options:
     fallback: bool = True  # whether to run it too, on a device that has no need of it
     guard_bytes: int = 256
     emulation: str = "plain"
+    vector_bits: int | None = None  # which to run, of a native tree that has every width
     native_flags: tuple[str, ...] = ()  # for compiling native kernels
     finds_races: bool = False  # between the work-items of native kernels
     orders: tuple[str, ...] = ("forward",)  # of an emulated block's threads

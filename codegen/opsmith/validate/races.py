@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ import numpy as np
 from opsmith.ops.oracle import Array
 from opsmith.validate.calls import WrongResultError
 
-_ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
+_ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
+_ROOM_ALIGNMENT = 128
 
 
 def watch_for_races(kernel: Any) -> None:
@@ -29,12 +29,23 @@ def watch_for_races(kernel: Any) -> None:
         for function, groups, buffers, sizes in prepared.call.launches:
             numbers = [*(addresses[place.slot] + place.offset for place in buffers), *sizes]
             arguments = (ctypes.c_int64 * len(numbers))(*numbers)
-            run = partial(_ENTRY(kernel.entry_of(function.symbol)), arguments)
-            if fault := _race(run, groups, written):
+            if fault := _race(_runner(kernel, function.symbol, arguments), groups, written):
                 raise WrongResultError(f"{function.symbol} has a race: {fault}")
         return bool(check and flag.any())
 
     kernel._launch = launch
+
+
+def _runner(kernel: Any, symbol: str, arguments: Any) -> Callable[[int], None]:
+    """An older tree's kernels take no room."""
+    size = kernel.function_of(symbol).room_bytes if hasattr(kernel, "function_of") else 0
+    entry, room = _ENTRY(kernel.entry_of(symbol)), np.empty(size + _ROOM_ALIGNMENT, np.uint8)
+
+    def run(work_item: int) -> None:
+        room.fill(0x7B + work_item % 2)  # what it finds there must not matter
+        entry(arguments, work_item, room.ctypes.data + -room.ctypes.data % _ROOM_ALIGNMENT)
+
+    return run
 
 
 def _race(run: Callable[[int], None], count: int, memories: Sequence[Array]) -> str | None:

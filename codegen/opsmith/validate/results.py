@@ -40,6 +40,20 @@ class Result:
             return "skipped" if self.skipped else "unsupported"
         return "passed" if self.failure is None and self.cases > 0 else "failed"
 
+    def add(self, part: Result, where: str) -> None:
+        """Takes in what was found of one part of the kernel. The first failure stands."""
+        if self.failure:
+            return
+        self.level, self.device, self.note = part.level, part.device, part.note
+        self.scaled, self.skipped_examples = part.scaled, part.skipped_examples
+        self.skipped, self.unsupported = part.skipped, part.unsupported or self.unsupported
+        self.failure = part.failure and f"{where}, {part.failure}"
+        self.cases += part.cases
+        self.functions += part.functions
+        self.functions_run += part.functions_run
+        self.reached += [name for name in part.reached if name not in self.reached]
+        self.unreached += [f"{name} ({where})" for name in part.unreached]
+
     def insist_on_coverage(self) -> None:
         if self.passed and self.unreached:
             self.failure = f"{_NEVER_RAN} {', '.join(self.unreached)}"

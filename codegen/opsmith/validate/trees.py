@@ -19,16 +19,30 @@ from opsmith.emit import embedded
 from opsmith.emit.manifest import digest
 from opsmith.emit.output import open_tree
 from opsmith.errors import BadKeyError, BuildError, DeviceError
+from opsmith.support import support
 
 
-def as_generated(item: planner.Planned, tree: Path, backend: str) -> planner.Planned:
-    """With any settings that the tree was tuned to."""
+def has_every_width(tree: Path) -> bool:
+    manifest = open_tree(tree)
+    return "native" in manifest["backends"] and not manifest.get("vector_bits")
+
+
+def has_stubs(tree: Path, language: str) -> bool:
+    return open_tree(tree).get("stubs") in (None, language)
+
+
+def as_generated(
+    item: planner.Planned, tree: Path, backend: str, vector_bits: int | None = None
+) -> planner.Planned:
+    """With any settings that the tree was tuned to. `vector_bits` is for one with every width."""
     entries = (x for x in open_tree(tree)["kernels"] if x["name"] == item.plan.name)
     if (entry := next(entries, None)) is None:
         raise BuildError(f"{tree} has no kernel {item.plan.name}: generate the tree again")
-    bits = open_tree(tree).get("vector_bits") if backend == "native" else None
+    bits = open_tree(tree).get("vector_bits", vector_bits) if backend == "native" else None
     item = planner.for_native(item, bits and bits // 8)
     tuned = entry.get("tuned", {}).get(backend, {})
+    if vector_bits:
+        tuned = {"cpu": tuned[key]} if (key := f"cpu {vector_bits}") in tuned else {}
     try:
         return planner.replan(
             item, {name: planner.Tuned(x, "the tree") for name, x in tuned.items()}
@@ -40,7 +54,8 @@ def as_generated(item: planner.Planned, tree: Path, backend: str) -> planner.Pla
 def read_source(tree: Path, backend: str, name: str) -> str:
     path = tree / backend / f"{name}.{DIALECTS[backend].extension}"
     try:
-        if DIALECTS[backend].is_embedded and (difference := embedded.difference(path)):
+        is_embedded = DIALECTS[backend].is_embedded and has_stubs(tree, "c")
+        if is_embedded and (difference := embedded.difference(path)):
             raise BuildError(difference)
         return path.read_text(encoding="utf-8")
     except OSError as error:
@@ -58,17 +73,19 @@ def import_module(tree: Path, backend: str, name: str) -> Any:
             module = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
             sys.modules[package] = module
-        for support in sorted((tree / backend).glob("_opsmith_*.py")):
-            importlib.import_module(f"{package}.{backend}.{support.stem}")
+        for path in sorted((tree / backend).glob("_opsmith_*.py")):
+            importlib.import_module(f"{package}.{backend}.{path.stem}")
         return importlib.import_module(f"{package}.{backend}.{name}")
     finally:
         sys.dont_write_bytecode = writes_bytecode
 
 
 @cache
-def cuda_driver(tree: Path) -> Any:
+def cuda_driver(tree: Path | None) -> Any:
+    """From a tree's own Python files, or else from Opsmith's."""
     library = "cuda-bindings" if importlib.util.find_spec("cuda") else "pycuda"
-    return import_module(tree, "cuda", "_opsmith_drivers").open_driver(library=library)
+    module = import_module(tree, "cuda", "_opsmith_drivers") if tree else support("drivers")
+    return module.open_driver(library=library)
 
 
 def faults(tree: Path, backend: str, names: Sequence[str] | None) -> Iterator[str]:
@@ -79,10 +96,12 @@ def faults(tree: Path, backend: str, names: Sequence[str] | None) -> Iterator[st
         yield f"the tree has {name}, which the spec lacks, so it was not checked"
     table = f"{manifest['prefix']}_{api}_table"
     compiled = [f"{backend}/{stem}.c" for stem in (table, table.removesuffix("_table"), *kernels)]
-    wanted = {"__init__.py", "CMakeLists.txt", f"{backend}/__init__.py", *compiled}
+    wanted = {"CMakeLists.txt", *compiled} if has_stubs(tree, "c") else set()
+    wanted |= {"__init__.py", f"{backend}/__init__.py"} if has_stubs(tree, "python") else set()
     wanted |= {name for name in manifest["files"] if Path(name).parent.name in ("", backend)}
     if missing := sorted(name for name in wanted if not (tree / name).is_file()):
         yield f"{', '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing"
+    if missing or not has_stubs(tree, "c"):
         return
     listed = (tree / "CMakeLists.txt").read_text(encoding="utf-8", errors="replace")
     if left_out := [name for name in compiled if name not in listed]:

@@ -11,7 +11,7 @@ from opsmith.emit.c import types
 from opsmith.emit.c.builtins import MATH
 from opsmith.emit.c.printer import ASSIGNMENT, Printer
 from opsmith.emit.c.tree import Function, Term, Variable
-from opsmith.emit.c.types import Pointer
+from opsmith.emit.c.types import Array, CType, Pointer
 from opsmith.emit.layout import wrap
 from opsmith.plan.code import Type
 from opsmith.plan.model import Kernel
@@ -45,11 +45,14 @@ class _CppPrinter(Printer):
         return super().__call__(term, weakest)
 
     def definition(self, start: Sequence[str], name: str, function: Function) -> str:
-        buffers = [self.declaration(x) for x in function.parameters if x.size is None]
-        sizes = [self.declaration(x) for x in function.parameters if x.size is not None]
-        parameters = self.parameter_lines([*self.first_parameters, *buffers], sizes)
-        body = self.block(function.body)
-        return "\n".join([*start, f"void {name}(", f"{parameters})", "{", *body, "}"])
+        arrays = [x for x in function.parameters if isinstance(x.type, Array)]
+        others = [x for x in function.parameters if x not in arrays]
+        first = [f"    {text}," for text in self.first_parameters]
+        first += [f"    {self.declaration(x)},  {x.aside}".rstrip() for x in arrays]
+        buffers = [self.declaration(x) for x in others if x.size is None]
+        sizes = [self.declaration(x) for x in others if x.size is not None]
+        rest, body = self.parameter_lines(buffers, sizes), self.block(function.body)
+        return "\n".join([*start, f"void {name}(", *first, f"{rest})", "{", *body, "}"])
 
 
 class CudaPrinter(_CppPrinter):
@@ -115,14 +118,14 @@ def _bounds(kernel: Kernel) -> str:
 
 
 class NativePrinter(_CppPrinter):
-    function_start = "INLINE"
+    function_start, costly_function_start = "INLINE", "OUT_OF_LINE"
     integers: ClassVar[Mapping[int, tuple[str, str]]] = {
         1: ("schar", "uchar"),
         2: ("short", "ushort"),
         4: ("int", "uint"),
         8: ("long", "ulong"),
     }
-    long_suffix = "L"
+    long_suffix = "LL"
     restrict = "__restrict"
     first_parameters = ("[[maybe_unused]] const size_t work_item",)
     unroll_forms = "#pragma GCC unroll 64", "#pragma GCC unroll {}"
@@ -141,6 +144,19 @@ class NativePrinter(_CppPrinter):
         "prefetch_far": "PREFETCH_FAR({0})",
         "stream": "STREAM({1}, {0})",
     }
+
+    def type(self, kind: CType) -> str:
+        """C's own `long` may have 32 bits."""
+        name = super().type(kind)
+        return "int64_t" if name == "long" else name
+
+    def declaration(self, variable: Variable) -> str:
+        if not isinstance(kind := variable.type, Array):
+            return super().declaration(variable)
+        extents = ""
+        while isinstance(kind, Array):
+            extents, kind = f"{extents}[{kind.size}]", kind.of
+        return f"in_room<{self.type(kind)}{extents}> {variable.name}"
 
     def spelling(self, term: Term) -> str:
         if term.value in ("convert", "bit_cast") and not types.number(term.type).dtype.size:

@@ -49,7 +49,8 @@ def _kernel(library: _Library, context: Context, buffers: Sequence[Buffer]) -> F
     names = {pointer.name: pointer.term for pointer in pointers}
     scope = Scope(library, Frame(is_kernel=True), given, names=names)
     body = resolve_block(scope.inner(), syntax.parts[1])
-    return passes.finished(Function(name, name, VOID, pointers, body, syntax.about))
+    kernel = Function(name, name, VOID, pointers, body, syntax.about)
+    return passes.finished(kernel, library.fact("stack_array_bytes"))
 
 
 class _Library(Reader):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from opsmith.emit.c.folding import WRITES, has_effect, opposite
+from opsmith.emit.c.rooms import move_large_arrays
 from opsmith.emit.c.tree import (
     Declare,
     Do,
@@ -28,12 +29,14 @@ _RESERVED = {"half", "local", "global", "private", "constant", "kernel", "vector
 _RESERVED |= {"lo", "hi", "any", "splat", "make", "barrier", "popcount", "new", "this", "class"}
 
 
-def finished(function: Function) -> Function:
+def finished(function: Function, stack_array_bytes: int | None = None) -> Function:
     live = _Liveness()
     function.body = live.pruned(function.body)
     sizes = _in_order([x for x in live.variables if x.size is not None])
     if any(variable.is_derived for variable in live.variables):
         _place(function.body, {*function.parameters, *sizes}, live.reads)
+    if stack_array_bytes:
+        move_large_arrays(function, stack_array_bytes)
     _name(function, sizes)
     function.parameters += sizes
     return function

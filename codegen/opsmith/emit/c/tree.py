@@ -40,6 +40,7 @@ class Variable:
     size: Expr | None = None  # that the host works out, if it is such a parameter
     is_counter: bool = False  # only its loop's head changes it
     steps: tuple[Term, int] | None = None  # a counter from 0: its end, and its baked step
+    aside: str = ""  # the comment of an array that has become a parameter
 
     @property
     def term(self) -> Term:
@@ -153,6 +154,7 @@ class Function:
     body: list[Statement] = field(default_factory=list)
     about: tuple[str, ...] = ()
     generics: Mapping[str, Term] = field(default_factory=dict)
+    is_costly: bool = False  # too long to be worth a copy at each use
 
 
 def statements_in(block: Iterable[Statement]) -> Iterator[Statement]:

@@ -7,7 +7,9 @@
 
 #include <stdlib.h>
 
+#include "_opsmith_cpu.h"
 #include "_opsmith_pool.h"
+#include "_opsmith_team.h"
 #include "opsmith_checks.h"
 
 #ifdef __linux__
@@ -24,8 +26,13 @@ typedef opsmith_native_kernel kernel_t;
 
 struct opsmith_native_kernel {
     opsmith_call call;
+    const native_code *code;
     int threads; /* the most that it takes from the pool */
+    native_room *rooms;
+    native_team team;
 };
+
+static int handle_count; /* the pool's threads end with the last */
 
 static int prepare(kernel_t *kernel, const opsmith_launch *launch)
 {
@@ -41,20 +48,32 @@ static opsmith_region region_of(buffer_t buffer)
 
 #include "opsmith_calls.inc"
 
-static int check_extensions(opsmith_call *call)
+/* Takes the best build that this CPU can run. */
+static int choose_code(kernel_t *kernel)
 {
-#ifdef __x86_64__
-    const char *is_used = call->stub->code->extensions;
-#define REQUIRE_EXTENSION(name, macro) \
-    if (*is_used++ == '1' && !__builtin_cpu_supports(name)) { \
-        return opsmith_refuse(call, OPSMITH_ERROR_UNSUPPORTED, \
-                "the kernel was built for %s, which this CPU lacks: set OPSMITH_NATIVE_FLAGS", name); \
+    const char *lacking = "";
+    for (const native_code *const *build = kernel->call.stub->builds; *build; ++build) {
+        if (!(lacking = cpu_lacks(*build))) {
+            kernel->code = *build;
+            kernel->call.vector_bits = (*build)->vector_bits;
+            return OPSMITH_OK;
+        }
     }
-    __builtin_cpu_init();
-    NATIVE_EXTENSIONS(REQUIRE_EXTENSION)
-#endif
-    (void)call;
-    return OPSMITH_OK;
+    return opsmith_refuse(&kernel->call, OPSMITH_ERROR_UNSUPPORTED,
+            "the kernel was built for %s, which this CPU lacks: build it with no flags for the CPU", lacking);
+}
+
+/* One that suits every function, so that a run on one thread allocates nothing. */
+static int make_first_room(kernel_t *kernel)
+{
+    size_t bytes = 0;
+    for (int n = 0; n < kernel->code->function_count; ++n) {
+        const size_t own = kernel->code->functions[n].room_bytes;
+        bytes = own > bytes ? own : bytes;
+    }
+    native_room *room = bytes ? rooms_take(&kernel->rooms, bytes) : NULL;
+    room_leave(room);
+    return bytes && !room ? out_of_memory(kernel) : OPSMITH_OK;
 }
 
 int opsmith_native_create_with(const opsmith_native_op *op, const opsmith_options *options,
@@ -68,6 +87,7 @@ int opsmith_native_create_with(const opsmith_native_op *op, const opsmith_option
     if (!made) {
         return finish_create(OPSMITH_ERROR_MEMORY, NULL, options, kernel);
     }
+    ATOMIC_ADD(handle_count, 1);
 #ifdef __linux__
     if (cores_are_bound()) {
         cores_note_places(omp_get_num_places, omp_get_place_num_procs, omp_get_place_proc_ids);
@@ -76,7 +96,8 @@ int opsmith_native_create_with(const opsmith_native_op *op, const opsmith_option
     opsmith_init_call(&made->call, op->stub, options, cores_allowed());
     made->call.on_cpu = 1;
     made->threads = options->units > 0 ? options->units : cores_min(cores_in_environment(), cores_in_quota());
-    return finish_create(check_extensions(&made->call), made, options, kernel);
+    const int status = choose_code(made);
+    return finish_create(status ? status : make_first_room(made), made, options, kernel);
 }
 
 int opsmith_native_create(const opsmith_native_op *op, opsmith_native_kernel **kernel)
@@ -89,14 +110,39 @@ static int32_t *flag_in(buffer_t workspace)
     return (int32_t *)(uintptr_t)opsmith_aligned(region_of(workspace).start);
 }
 
-int opsmith_native_run_with(opsmith_native_kernel *kernel, const opsmith_native_parallel_for *threads,
-        const opsmith_native_tensor *inputs, const opsmith_native_tensor *outputs,
-        const int64_t *values, opsmith_native_buffer workspace, const opsmith_native_run_options *options)
+/* Who helps the calling thread: a host's loop, a host's team, or else the pool. */
+typedef struct {
+    const opsmith_native_parallel_for *loop;
+    int team_size;
+} helpers_t;
+
+static void run_task(void *job, size_t work_item)
+{
+    native_room *room = NULL;
+    job_run_range(job, work_item, work_item + 1, &room);
+    room_leave(room);
+}
+
+static void run_job(kernel_t *kernel, native_job *job, helpers_t helpers)
+{
+    if (job->count <= 1) {
+        job_work(job);
+    } else if (helpers.team_size) {
+        offer_open(&kernel->team.offer, job, helpers.team_size - 1);
+        offer_finish(&kernel->team.offer);
+    } else if (helpers.loop && helpers.loop->run) {
+        helpers.loop->run(helpers.loop->host, job->count, run_task, job);
+    } else {
+        pool_run(job, cores_for(kernel->threads));
+    }
+}
+
+static int run(kernel_t *kernel, helpers_t helpers, const tensor_t *inputs, const tensor_t *outputs,
+        const int64_t *values, buffer_t workspace, const opsmith_native_run_options *options)
 {
     opsmith_region regions[OPSMITH_MAX_REGIONS];
     const buffer_t flag = options ? options->flag : (buffer_t){NULL, 0, 0};
-    const int status = kernel ? admit(kernel, inputs, outputs, values, workspace, flag, regions)
-            : OPSMITH_ERROR_ARGUMENT;
+    const int status = admit(kernel, inputs, outputs, values, workspace, flag, regions);
     if (status) {
         return status;
     }
@@ -113,19 +159,44 @@ int opsmith_native_run_with(opsmith_native_kernel *kernel, const opsmith_native_
         memcpy(arguments + launch->buffer_count, launch->sizes,
                 sizeof *launch->sizes * (size_t)launch->size_count);
         native_job job = {
-            .entry = call->stub->code->entries[call->stub->entry_of[launch->function]],
+            .function = kernel->code->functions[launch->function],
             .arguments = arguments,
+            .rooms = &kernel->rooms,
             .count = (size_t)launch->groups,
         };
-        if (job.count <= 1) {
-            job_work(&job);
-        } else if (threads && threads->run) {
-            threads->run(threads->host, job.count, job_run_item, &job);
-        } else {
-            pool_run(&job, cores_for(kernel->threads));
+        run_job(kernel, &job, helpers);
+        if (job.state == JOB_LACKS_MEMORY) {
+            return out_of_memory(kernel);
         }
     }
     return OPSMITH_OK;
+}
+
+int opsmith_native_run_with(opsmith_native_kernel *kernel, const opsmith_native_parallel_for *threads,
+        const opsmith_native_tensor *inputs, const opsmith_native_tensor *outputs,
+        const int64_t *values, opsmith_native_buffer workspace, const opsmith_native_run_options *options)
+{
+    return kernel ? run(kernel, (helpers_t){threads, 0}, inputs, outputs, values, workspace, options)
+            : OPSMITH_ERROR_ARGUMENT;
+}
+
+int opsmith_native_run_in_team(opsmith_native_kernel *kernel, int member, int team_size,
+        const opsmith_native_tensor *inputs, const opsmith_native_tensor *outputs,
+        const int64_t *values, opsmith_native_buffer workspace, const opsmith_native_run_options *options)
+{
+    if (!kernel) {
+        return OPSMITH_ERROR_ARGUMENT;
+    }
+    if (member < 0 || member >= team_size || team_size > TEAM_MOST_MEMBERS) {
+        return OPSMITH_ERROR_TEAM; /* with no message, since the real members may be using the handle */
+    }
+    native_team *team = &kernel->team;
+    if (team_enter(team, member)) {
+        team_end(team, run(kernel, (helpers_t){NULL, team_size}, inputs, outputs, values, workspace, options));
+    } else {
+        team_help(team);
+    }
+    return team_leave(team, team_size);
 }
 
 int opsmith_native_run(opsmith_native_kernel *kernel, const opsmith_native_parallel_for *threads,
@@ -162,5 +233,24 @@ int opsmith_native_check_flag(opsmith_native_kernel *kernel,
 
 void opsmith_native_destroy(opsmith_native_kernel *kernel)
 {
-    free(kernel);
+    if (kernel) {
+        rooms_free(kernel->rooms);
+        free(kernel);
+        if (ATOMIC_ADD(handle_count, -1) == 1) {
+            pool_stop();
+        }
+    }
 }
+
+int opsmith_native_vector_bits(const opsmith_native_kernel *kernel)
+{
+    return kernel ? kernel->code->vector_bits : 0;
+}
+
+#ifndef _WIN32
+/* For a host that unloads the library with handles left. On Windows, waiting here would hang. */
+__attribute__((destructor)) static void stop_before_unloading(void)
+{
+    pool_stop();
+}
+#endif
