@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any, SupportsIndex, cast
 
+from opsmith.dtypes import DType
 from opsmith.errors import BadKeyError
 from opsmith.ops.protocols import Oracle, Peers, Translator
 from opsmith.plan.expr import Value
@@ -50,6 +51,10 @@ class Profile:
     @property
     def lanes(self) -> int:
         return self.vector_bytes // 4
+
+    def lanes_of(self, dtype: DType) -> int:
+        """GCC compares a vector that is wider than a register one lane at a time."""
+        return self.vector_bytes // max(dtype.size, 4)
 
 
 Limits = Profile

@@ -12,6 +12,9 @@ from opsmith.dtypes import DType, comparison_type
 
 Node: TypeAlias = "Number | Variable | Operation | Chain | Comparison"
 
+_SERIES = ("exp", "log", "tanh", "erf", "sigmoid")
+SERIES_COST = 25  # operations that each of those comes to
+
 
 @dataclass(frozen=True)
 class Number:
@@ -102,6 +105,17 @@ class Formula:
     @property
     def repeats_an_argument(self) -> bool:
         return any(isinstance(node, Variable) for node in self.repeated)
+
+    @cached_property
+    def cost(self) -> int:
+        """In operations, roughly."""
+        names = (getattr(node, "operator", "") for node in nodes_of(self.tree))
+        return sum(SERIES_COST if name in _SERIES else 1 for name in names)
+
+    @property
+    def is_costly(self) -> bool:
+        """So that a call adds little to its time, and each copy much to a compiler's."""
+        return self.cost > 4 * SERIES_COST
 
     def rounds(self, product: Node) -> bool:
         """Whether one of its products must never be fused into a sum."""

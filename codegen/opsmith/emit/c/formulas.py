@@ -34,12 +34,13 @@ def applied(scope: Scope, formula: Formula, arguments: Sequence[Term]) -> Term:
     uses = zip((body.uses[name] for name in formula.parameters), operands, strict=True)
     fits = all(n == 1 or (n and term.op == "variable") for n, term in uses)
     is_settled = any(all(x.op != "variable" for x in parts_of([term])) for term in operands)
-    if fits and not (body.statements or is_settled):
+    if fits and not (body.statements or is_settled or formula.is_costly):
         in_line = _Translation(scope, formula, kind, operands)
         if not in_line.statements:  # which name an argument that is no variable
             return in_line.result
     name, statements = f"{formula.role}_{short_name(kind)}", body.statements
     function = Function("", name, kind, parameters, [*statements, Jump("return", body.result)])
+    function.is_costly = formula.is_costly
     return Term("call", kind, operands, passes.finished(function))
 
 

@@ -68,6 +68,7 @@ class Printer(ABC):
     """Prints the kernels of one schedule, and gathers the definitions that they use."""
 
     function_start: ClassVar[str]
+    costly_function_start: ClassVar[str] = ""
     integers: ClassVar[Mapping[int, tuple[str, str]]]  # by size: signed, unsigned
     long_suffix: ClassVar[str]
     restrict: ClassVar[str]
@@ -159,7 +160,8 @@ class Printer(ABC):
         return wanted, (), lambda name: self.struct(name, members, alignment)
 
     def _function(self, function: Function) -> tuple[str, Sequence[str], Callable[[str], str]]:
-        start = f"{self.function_start} {self.type(function.result)}"
+        keywords = (function.is_costly and self.costly_function_start) or self.function_start
+        start = f"{keywords} {self.type(function.result)}"
         parameters = ", ".join(map(self.declaration, function.parameters)) or "void"
         body = self._body(function)
         return (

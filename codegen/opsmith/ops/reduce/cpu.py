@@ -31,7 +31,7 @@ def _variant(
 
 
 def _variants_of(p: Problem, settings: Settings) -> Iterator[Variant]:
-    lanes = settings.profile.lanes
+    lanes = settings.profile.lanes_of(p.recipe.combiner.accumulator)
     if p.width.dims and p.form != "general":
         is_wide = p.width.size >= lanes
         serves = all_of(p.inputs <= _SHORT, is_wide)

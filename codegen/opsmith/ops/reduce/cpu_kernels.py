@@ -25,6 +25,7 @@ from opsmith.plan.expr import (
     select,
     upper_bound,
 )
+from opsmith.plan.formula import SERIES_COST
 from opsmith.plan.walk import Offsets, Walk, walk
 
 _PART_ELEMENTS = 2**18  # the least that is worth a part of its own, and a second pass
@@ -36,6 +37,10 @@ _MOST_WAYS = 8
 
 @dataclass(frozen=True)
 class _Tasks(Reducing, TaskKernel):
+    @property
+    def lanes(self) -> int:
+        return self.settings.profile.lanes_of(self.wide)
+
     @property
     def vector(self) -> Type:
         return self.vector_of(self.wide)
@@ -89,6 +94,12 @@ class Merge(Merging, _Tasks):
 @dataclass(frozen=True)
 class _Sideways(_Tasks):
     """Each lane of a vector is a neighbouring output."""
+
+    @property
+    def unroll(self) -> int:
+        """A vector's inputs are written out already. With a long map, more only slows compiling."""
+        formula = self.p.recipe.map
+        return 1 if formula and formula.cost > SERIES_COST else super().unroll
 
     @property
     def columns(self) -> Value:
