@@ -83,15 +83,19 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(planes, height_, chunks);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(LEAST(width_, 2048), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            const int64_t even_share_x = MOD(width_, out_width_) == 0 ? DIV(width_, out_width_) : 0;
             LAUNCH(CPU_LOOKUPS, CEIL_DIV(tasks, tasks_per_item), (GRAD, OUT),
-                    (chunks, height_, streaming, tasks, tasks_per_item, width_, windows,
-                    out_width_, out_height_));
+                    (chunks, even_share_x, height_, streaming, tasks, tasks_per_item, width_,
+                    windows, out_width_, out_height_));
             return OPSMITH_OK;
         }
 
         /* Any size: one output at a time. */
         CHOOSE("points", MOST(largest_tensor, window_reach, 4096));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(count, 256), 4096);
+        const int64_t worthwhile_tasks =
+                CEIL_DIV(16384, MOST(PRODUCT(SUM(CEIL_DIV(out_height_, height_), 1),
+                SUM(CEIL_DIV(out_width_, width_), 1), 4), 1));
+        const int64_t tasks_per_item = MOST(CEIL_DIV(count, 256), worthwhile_tasks);
         LAUNCH(CPU_POINTS, CEIL_DIV(count, tasks_per_item), (GRAD, OUT),
                 (height_, count, tasks_per_item, width_, windows, out_width_, out_height_));
         return OPSMITH_OK;

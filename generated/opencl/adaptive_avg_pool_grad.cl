@@ -134,8 +134,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void AT_WIDTH(adaptive_avg_pool_grad_cpu_lookups)(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
-    const index_t chunks, const index_t height, const index_t streaming, const index_t tasks,
-    const index_t tasks_per_item, const index_t width, const index_t windows,
+    const index_t chunks, const index_t even_share_x, const index_t height, const index_t streaming,
+    const index_t tasks, const index_t tasks_per_item, const index_t width, const index_t windows,
     const index_t windows_x, const index_t windows_y)
 {
     grad += grad_start;
@@ -189,11 +189,13 @@ void AT_WIDTH(adaptive_avg_pool_grad_cpu_lookups)(
                         latest[n] = earlier[n] = 0;
                     }
                     for (index_t j = begin; j < end; ++j) {
-                        const index_t first_x = j * width / windows_x;
+                        const index_t first_x = even_share_x > 0
+                                ? j * even_share_x : j * width / windows_x;
                         const index_t skip = max(left - first_x, (index_t)0);
                         const index_t room = max(left + size - first_x, (index_t)0);
-                        const index_t count_x =
-                                ((j + 1) * width + windows_x - 1) / windows_x - first_x;
+                        const index_t count_x = even_share_x > 0
+                                ? even_share_x : ((j + 1) * width + windows_x - 1) / windows_x
+                                - first_x;
                         for (index_t m = skip; m < min(count_x, room); ++m) {
                             const index_t n = first_x + m - left;
                             earlier[n] = latest[n];
@@ -209,10 +211,13 @@ void AT_WIDTH(adaptive_avg_pool_grad_cpu_lookups)(
                     values[n] = 0.0f;
                 }
                 for (index_t j = begin; j < end; ++j) {
-                    const index_t first_x = j * width / windows_x;
+                    const index_t first_x = even_share_x > 0
+                            ? j * even_share_x : j * width / windows_x;
                     const index_t skip = max(left - first_x, (index_t)0);
                     const index_t room = max(left + size - first_x, (index_t)0);
-                    const index_t count_x = ((j + 1) * width + windows_x - 1) / windows_x - first_x;
+                    const index_t count_x = even_share_x > 0
+                            ? even_share_x : ((j + 1) * width + windows_x - 1) / windows_x
+                            - first_x;
                     for (index_t m = skip; m < min(count_x, room); ++m) {
                         const index_t n = first_x + m - left;
                         values[n] += row[j - begin + 1];

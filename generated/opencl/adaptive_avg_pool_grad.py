@@ -89,14 +89,18 @@ def plan(call):
             tasks = planes * height_ * chunks
             worthwhile_tasks = ceil_div(16384, max(min(width_, 2048), 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            even_share_x = width_ // out_width_ if width_ % out_width_ == 0 else 0
             call.launch(CPU_LOOKUPS, ceil_div(tasks, tasks_per_item), (GRAD, OUT),
-                    (chunks, height_, streaming, tasks, tasks_per_item, width_, windows,
-                    out_width_, out_height_))
+                    (chunks, even_share_x, height_, streaming, tasks, tasks_per_item, width_,
+                    windows, out_width_, out_height_))
             return
 
         # Any size: one output at a time.
         call.choose("points", reach=max(largest_tensor, window_reach, 4096))
-        tasks_per_item = max(ceil_div(count, 256), 4096)
+        worthwhile_tasks = ceil_div(16384,
+                max((ceil_div(out_height_, height_) + 1) * (ceil_div(out_width_, width_) + 1) * 4,
+                1))
+        tasks_per_item = max(ceil_div(count, 256), worthwhile_tasks)
         call.launch(CPU_POINTS, ceil_div(count, tasks_per_item), (GRAD, OUT),
                 (height_, count, tasks_per_item, width_, windows, out_width_, out_height_))
         return

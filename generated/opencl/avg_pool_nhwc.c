@@ -96,7 +96,7 @@ static int plan(opsmith_call *call)
 
         /* Any size: one output at a time. */
         CHOOSE("points", MOST(largest_tensor, window_reach, 4096));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(out_count, 256), 4096);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(out_count, 256), 1024);
         LAUNCH(CPU_POINTS, CEIL_DIV(out_count, tasks_per_item), (X, OPERAND0, OUT),
                 (channels_, points, out_count, tasks_per_item, width_, windows_x, windows_y));
         return OPSMITH_OK;

@@ -101,7 +101,7 @@ def plan(call):
 
         # Any size: one output at a time.
         call.choose("points", reach=max(largest_tensor, window_reach, 4096))
-        tasks_per_item = max(ceil_div(out_count, 256), 4096)
+        tasks_per_item = max(ceil_div(out_count, 256), 1024)
         call.launch(CPU_POINTS, ceil_div(out_count, tasks_per_item), (X, OPERAND0, OUT),
                 (channels_, points, out_count, tasks_per_item, width_, windows_x, windows_y))
         return

@@ -62,7 +62,10 @@ static int plan(opsmith_call *call)
         /* A work-item owns a band of points, so the order of its sums is fixed. */
         if (width_ <= 65536) {
             CHOOSE("bands", MOST(largest_tensor, window_reach, 4096));
-            const int64_t band_size = MOST(LEAST(DIV(16384, width_), height_), 1);
+            const int64_t most_slabs =
+                    MOST(LEAST(MOST(DIV(16384, width_), 16), DIV(65536, width_)), 1);
+            const int64_t band_size =
+                    LEAST(most_slabs >= 2 ? PRODUCT(DIV(most_slabs, 2), 2) : most_slabs, height_);
             const int64_t bands = CEIL_DIV(height_, band_size);
             const int64_t tasks = PRODUCT(planes, bands);
             const int64_t worthwhile_tasks =
@@ -78,7 +81,7 @@ static int plan(opsmith_call *call)
         /* Any size: one output at a time. */
         CHOOSE("points", MOST(largest_tensor, window_reach, 4096));
         const int64_t tasks = PRODUCT(planes, height_, width_);
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 4096);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1024);
         LAUNCH(CPU_POINTS, CEIL_DIV(tasks, tasks_per_item), (GRAD, INDICES, OUT),
                 (height_, tasks, tasks_per_item, width_, windows, windows_x, windows_y));
         return OPSMITH_OK;

@@ -71,7 +71,8 @@ def plan(call):
         # A work-item owns a band of points, so the order of its sums is fixed.
         if width_ <= 65536:
             call.choose("bands", reach=max(largest_tensor, window_reach, 4096))
-            band_size = max(min(16384 // width_, height_), 1)
+            most_slabs = max(min(max(16384 // width_, 16), 65536 // width_), 1)
+            band_size = min(most_slabs // 2 * 2 if most_slabs >= 2 else most_slabs, height_)
             bands = ceil_div(height_, band_size)
             tasks = planes * bands
             worthwhile_tasks = ceil_div(16384, max(band_size * width_ * 4, 1))
@@ -85,7 +86,7 @@ def plan(call):
         # Any size: one output at a time.
         call.choose("points", reach=max(largest_tensor, window_reach, 4096))
         tasks = planes * height_ * width_
-        tasks_per_item = max(ceil_div(tasks, 256), 4096)
+        tasks_per_item = max(ceil_div(tasks, 256), 1024)
         call.launch(CPU_POINTS, ceil_div(tasks, tasks_per_item), (GRAD, INDICES, OUT),
                 (height_, tasks, tasks_per_item, width_, windows, windows_x, windows_y))
         return

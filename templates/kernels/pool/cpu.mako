@@ -1,6 +1,7 @@
 ## Outputs that are gathered whole, forward or backward. Away from the borders, a second copy of
 ## the loops has baked counts.
 #include "cpu.mako"
+#include "sums.mako"
 #include "windows.mako"
 #include "pool/cpu_common.mako"
 #include "pool/forward.mako"
@@ -19,13 +20,27 @@ kernel points()
     </%cpu:each_task>
 }
 
+// The same, with the loops over a small plane's windows written out.
+kernel planes()
+{
+    <%cpu:each_task>
+        #pragma unroll
+        for (int place = 0; place < ${k.plane_outputs}; ++place) {
+            const index_t output = task * ${k.plane_outputs} + place;
+            gather(wide_t, false, &out[output], output, ${k.at["channels"]});
+        }
+    </%cpu:each_task>
+}
+
 // Gathers every channel of one output at a time.
 kernel channels()
 {
     <%cpu:staged_tasks>
         const index_t start = ${k.at.before("chunks")} * CHANNELS + RUN.start;
         make_room(start, RUN.size);
-        if (IS_INTERIOR) {
+        if (${k.sweeps}) {
+            sweep_channels(start);
+        } else if (IS_INTERIOR) {
             stage_channels(true, start);
         } else {
             stage_channels(false, start);
@@ -40,6 +55,36 @@ inline void stage_channels(constexpr bool is_interior, const index_t start)
     for (index_t done = 0; done < RUN.size; done += LANES) {
         const index_t n = overlapping(done, RUN.size);
         gather(vector_t, is_interior, &staged[filled + n], start + n, RUN.start + n);
+    }
+}
+
+## Where the loops' counts are not baked, they go outside, and each turn takes in every channel.
+inline void sweep_channels(const index_t start)
+{
+    vector_t totals[${k.most_vectors}], carries[${k.most_vectors}];
+    const index_t vectors = ceil_div(RUN.size, LANES);
+    for (index_t n = 0; n < vectors; ++n) {
+        totals[n] = identity(FOLD);
+        carries[n] = 0;
+    }
+    <%sums:nest loops="${k.nest.loops}">
+        const index_t source = (${k.p.is_gradient} ? PLANE * WINDOWS + THIS_WINDOW : PLANE * POINTS + THIS_POINT) * CHANNELS + RUN.start;
+        for (index_t n = 0; n < vectors; ++n) {
+            const index_t offset = source + overlapping(n * LANES, RUN.size);
+            if (${k.p.is_gradient}) {
+                take(&totals[n], &carries[n], load(vector_t, &grad[offset]) / (wide_t)DIVISOR);
+            } else {
+                take(&totals[n], &carries[n], term_of(load(vector_t, &x[offset])));
+            }
+        }
+    </%sums:nest>
+    for (index_t n = 0; n < vectors; ++n) {
+        const index_t m = overlapping(n * LANES, RUN.size);
+        if (${k.p.is_gradient}) {
+            store(&staged[filled + m], totals[n]);
+        } else {
+            store_window(&staged[filled + m], totals[n], DIVISOR, start + m, RUN.start + m);
+        }
     }
 }
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.family import Scheduler, Settings
 from opsmith.ops.launching import STAGE
+from opsmith.ops.pool.cpu_along import Along
 from opsmith.ops.pool.cpu_forward import AdaptiveRows, PoolTasks, Rows
 from opsmith.ops.pool.cpu_gradient import Bands, Repeats, Spread
 from opsmith.ops.pool.cpu_sharing import Lookups, Whole
@@ -15,33 +17,72 @@ from opsmith.ops.pool.kernels import Gathering
 from opsmith.ops.pool.keys import PoolKeys
 from opsmith.ops.pool.problem import Pool
 from opsmith.ops.reduce import cpu as reduce
-from opsmith.plan.code import Piece
+from opsmith.plan.code import TASK, Piece
 from opsmith.plan.expr import (
+    Local,
     Value,
     all_of,
     always,
+    capped,
     ceil_div,
     equal,
     is_baked,
+    maximum,
     minimum,
     named,
+    never,
 )
 from opsmith.plan.model import Signature, Variant, empty_variant
+from opsmith.plan.walk import Walk, walk
 
 _LONG_WINDOW = 16
 _MOST_OVERLAPS = 256  # windows over one point that may be added with no carry
 _MOST_CHANNELS = 512  # in a task
+_MOST_WRITTEN_OUT = 64  # terms of a plane
 _SEPARABLE = "the window is separable"
 
 
 @dataclass(frozen=True)
 class Points(Gathering, PoolTasks):
     template: ClassVar[str] = "pool/cpu.mako:points"
-    task_elements: ClassVar[int] = 4
+
+    @property
+    def task_elements(self) -> Value:
+        return self.p.terms(self.p.g.axes) * 4
 
     @property
     def dims(self) -> list[tuple[str, Value]]:
         return [*self.p.output_dims, ("channels", self.p.channels)]
+
+
+@dataclass(frozen=True)
+class Planes(Points):
+    template: ClassVar[str] = "pool/cpu.mako:planes"
+
+    @property
+    def plane_outputs(self) -> Value:
+        return self.p.g.windows * self.p.channels
+
+    @property
+    def fits(self) -> bool:
+        terms = self.plane_outputs * self.p.terms(self.p.g.axes)
+        return self.p.planes.fused and always(terms <= _MOST_WRITTEN_OUT)
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(0 if self.plane_outputs == 1 else Local("place"), *self.dims)
+
+    @property
+    def plane(self) -> Value:
+        return TASK
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.planes.size
+
+    @property
+    def task_elements(self) -> Value:
+        return self.plane_outputs * super().task_elements
 
 
 @dataclass(frozen=True)
@@ -57,12 +98,21 @@ class Channels(Gathering, PoolTasks):
         return [*self.p.output_dims, ("chunks", self.chunks)]
 
     @property
+    def sweeps(self) -> bool:
+        has_one_input = self.p.averages if self.p.is_gradient else not self.p.tracks
+        return has_one_input and never(self.nest.is_interior)
+
+    @property
+    def most_vectors(self) -> int:
+        return -(-capped(self.p.channels, _MOST_CHANNELS) // self.lanes)
+
+    @property
     def stage(self) -> int:
         return max(_MOST_CHANNELS, self.settings["stage"])
 
     @property
     def task_elements(self) -> Value:
-        return minimum(self.p.channels, _MOST_CHANNELS) * 4
+        return minimum(self.p.channels, _MOST_CHANNELS) * maximum(self.p.terms(self.p.g.axes), 4)
 
     @property
     def run(self) -> Piece:
@@ -71,7 +121,11 @@ class Channels(Gathering, PoolTasks):
 
 
 def _plain_or_carried(
-    plain: Rows | AdaptiveRows | Bands, name: str, why: str, is_short: Value, pays: Value = True
+    plain: Along | Rows | AdaptiveRows | Bands,
+    name: str,
+    why: str,
+    is_short: Value,
+    pays: Value = True,
 ) -> Iterator[Variant]:
     """Only the calls with long sums pay for a carry."""
     yield plain.variant(name, why, all_of(plain.fits, is_short), pays)
@@ -82,6 +136,8 @@ def _plain_or_carried(
 def _forward(settings: Settings, p: Pool) -> Iterator[Variant]:
     *leading, last = p.g.axes
     is_short = all_of(p.is_short(leading), p.is_short([last]))
+    along, why = Along(settings, p, carries=False), "windows are wide, and share few points"
+    yield from _plain_or_carried(along, "along", why, along.is_short, along.pays)
     if last.adaptive:
         if p.channels == 1:
             yield from _plain_or_carried(
@@ -97,6 +153,8 @@ def _forward(settings: Settings, p: Pool) -> Iterator[Variant]:
         yield rows.variant("long_rows", why, serves, preferred=last.taps >= _LONG_WINDOW)
     # Run-time rows stay, however short: one window at a time is quick only when it is unrolled.
     is_tiny = is_baked(last.size) and always(last.size * p.channels <= 4)
+    if is_tiny and (planes := Planes(settings, p)).fits:
+        yield planes.variant("planes", "a plane is so small that its windows are written out")
     plain = Rows(settings, p, carries=False)
     yield from _plain_or_carried(plain, "rows", _SEPARABLE, is_short, pays=not is_tiny)
 
@@ -146,8 +204,9 @@ def _variants(keys: PoolKeys, signature: Signature, settings: Settings) -> Itera
         return
     yield empty_variant(equal(p.outputs, 0))
     yield from (_backward if p.is_gradient else _forward)(settings, p)
-    has_vectors = all_of(p.channels >= settings.profile.lanes, p.channels <= 2**16)
-    yield Channels(settings, p).variant("channels", "vectors run along the channels", has_vectors)
+    channels = Channels(settings, p)
+    has_vectors = all_of(p.channels >= channels.lanes, p.channels <= 2**16)
+    yield channels.variant("channels", "vectors run along the channels", has_vectors)
     yield Points(settings, p).variant("points", "any size: one output at a time")
 
 

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.launching import TaskKernel
 from opsmith.ops.pool.kernels import Pooling
 from opsmith.ops.windows.geometry import Axis
-from opsmith.plan.code import TASK, Piece, Type
+from opsmith.ops.windows.ranges import Steps, points_of
+from opsmith.plan.code import TASK, Piece, Type, divide, divide_up, let
 from opsmith.plan.expr import (
     Value,
+    always,
     at_most,
     capped,
     ceil_div,
+    equal,
     maximum,
     minimum,
     named,
+    never,
     product,
+    select,
 )
 
 ROW = 4096  # elements of a private row that stay in the first cache
@@ -36,6 +41,10 @@ class PoolTasks(Pooling, TaskKernel):
         return self.size
 
     @property
+    def lanes(self) -> int:
+        return self.settings.profile.lanes_of(self.wide)
+
+    @property
     def vector(self) -> Type:
         return self.vector_of(self.wide)
 
@@ -46,6 +55,24 @@ class PoolTasks(Pooling, TaskKernel):
     @property
     def axis(self) -> Axis:
         return self.p.g.axes[-1]
+
+    @staticmethod
+    def points_of(axis: Axis, window: Value) -> Steps:
+        """Adaptive windows that share an axis evenly are found with no division."""
+        steps = points_of(axis, window)
+        is_even = equal(axis.size % axis.windows, 0)
+        if not axis.adaptive or never(is_even):
+            return steps
+        each = named(f"even_share_{axis.name}", select(is_even, axis.size // axis.windows, 0))
+        first = select(each > 0, window * each, divide(window * axis.size, axis.windows))
+        first = let(f"first_{axis.name}", first)
+        count = select(each > 0, each, divide_up((window + 1) * axis.size, axis.windows) - first)
+        return replace(steps, first=first, count=let(f"count_{axis.name}", count))
+
+    def count_along(self, axis: Axis, window: Value) -> Value:
+        if axis.adaptive and not self.p.is_gradient:
+            return self.points_of(axis, window).count
+        return super().count_along(axis, window)
 
 
 @dataclass(frozen=True)
@@ -90,10 +117,15 @@ class Rows(WindowRuns):
     carries: bool
     doubles: bool = False
 
+    @property
+    def _row(self) -> int:
+        """One line is read in short pieces, so that the prefetch covers the time between them."""
+        return ROW // 8 if len(self.p.g.axes) == 1 and always(self.axis.extent <= 8) else ROW
+
     @cached_property
     def chunk(self) -> Value:
         x = self.axis
-        room = named("row_room", maximum(ROW // self.p.channels, x.extent * 2))
+        room = named("row_room", maximum(self._row // self.p.channels, x.extent * 2))
         return named("chunk_size", minimum(x.windows, (room - x.extent) // x.stride + 1))
 
     @property
@@ -129,7 +161,7 @@ class AdaptiveRows(InRows):
 
     @property
     def task_elements(self) -> Value:
-        return self.axis.size * 4
+        return self.axis.size * (self.p.terms(self.p.g.axes[:-1]) + 3)
 
     @property
     def dims(self) -> list[tuple[str, Value]]:

@@ -19,13 +19,14 @@ from opsmith.plan.expr import (
     at_most,
     capped,
     ceil_div,
-    clamp,
     equal,
     even_share,
     maximum,
     minimum,
     named,
     product,
+    round_up,
+    select,
 )
 
 _BAND = 65536  # points of a gradient that one work-item holds
@@ -49,13 +50,20 @@ class Bands(PoolTasks):
         return named("slab", product(axis.size for axis in self.p.g.axes[self.depth + 1 :]))
 
     @property
+    def _least_band(self) -> Value:
+        """Windows that reach two bands are read twice, so those that overlap get tall bands."""
+        overlap = maximum(self.cut.extent - self.cut.stride, 0)
+        return named("least_band", minimum(self.cut.stride + overlap * 2, self.cut.size))
+
+    @property
     def pitch(self) -> Value:
-        """The channels in a task: as many as leave room for a band much taller than a window."""
+        """The channels in a task: all if they fit, since a part of each point is slow to write."""
         if always(self.p.channels <= _BAND_CHANNELS):
             return self.p.channels
-        room = _BAND // _BAND_CHANNELS // self.slab // self.cut.extent // 4
+        room = _BAND // _BAND_CHANNELS // self.slab // self._least_band
         most = named("most_channels", maximum(room, 1) * _BAND_CHANNELS)
-        return named("chunk_size", minimum(self.p.channels, most))
+        share = round_up(even_share(self.p.channels, most), _BAND_CHANNELS)
+        return named("chunk_size", minimum(self.p.channels, share))
 
     @property
     def fits(self) -> Value:
@@ -63,9 +71,13 @@ class Bands(PoolTasks):
 
     @property
     def band(self) -> Value:
-        """Windows that reach two bands are read twice, so tall ones get tall bands."""
-        room = _BAND // 4 if self.p.channels == 1 and always(self.cut.extent <= 3) else _BAND
-        return named("band_size", clamp(room // (self.slab * self.pitch), 1, self.cut.size))
+        """A whole number of strides, where that fits."""
+        slab, cut = self.slab * self.pitch, self.cut
+        overlap = maximum(cut.extent - cut.stride, 1 * cut.adaptive)
+        wanted = maximum(_BAND // 4 // slab, overlap * 16, cut.stride)
+        most = named("most_slabs", maximum(minimum(wanted, _BAND // slab), 1))
+        whole = select(most >= cut.stride, most // cut.stride * cut.stride, most)
+        return named("band_size", minimum(whole, cut.size))
 
     @property
     def chunks(self) -> Value:

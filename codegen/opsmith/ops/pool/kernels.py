@@ -12,6 +12,7 @@ from opsmith.dtypes import DType
 from opsmith.ops.combining import Combiner
 from opsmith.ops.launching import FlatKernel, Launchable
 from opsmith.ops.pool.problem import Pool
+from opsmith.ops.windows.geometry import Axis
 from opsmith.ops.windows.ranges import Nest, points_of, windows_of
 from opsmith.plan.code import ELEMENT, Pack, let, row_major
 from opsmith.plan.expr import Value, always, maximum, named, product
@@ -65,7 +66,7 @@ class Pooling(Launchable):
     @cached_property
     def nest(self) -> Nest:
         """What the output takes in along those axes: a window's points, or a point's windows."""
-        find = windows_of if self.p.is_gradient else points_of
+        find = windows_of if self.p.is_gradient else self.points_of
         return Nest.of(find, self.p.g.zyx[: len(self.here)], self.here)
 
     @property
@@ -77,7 +78,10 @@ class Pooling(Launchable):
         """Of the window in hand, over the axes of `nest` or else of its `last` coordinates."""
         known = self.nest.places if self.p.is_gradient else self.here
         window = [*known[: 3 - len(last)], *last]
-        return self.p.divisor_or(product(map(self.p.count_along, self.p.g.zyx, window)))
+        return self.p.divisor_or(product(map(self.count_along, self.p.g.zyx, window)))
+
+    def count_along(self, axis: Axis, window: Value) -> Value:
+        return self.p.count_along(axis, window)
 
     def variant(
         self, name: str, why: str, serves: Value = True, preferred: Value = True

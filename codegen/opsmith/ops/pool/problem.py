@@ -135,11 +135,14 @@ class Pool:
         return isinstance(self.keys, LpKeys) and can_leave_range(self.dtype, self.keys.p)
 
     def is_short(
-        self, axes: Sequence[Axis], times: int = 1, most: int = _LONGEST_PLAIN_SUM
+        self, axes: Sequence[Axis], times: Value = 1, most: int = _LONGEST_PLAIN_SUM
     ) -> Value:
         """Whether one output's terms along these axes are few enough to need no carry."""
-        terms = product(self._terms_along(axis) for axis in axes) * times
-        return not self.combiner.fold.needs_carry or at_most(terms, most)
+        return not self.combiner.fold.needs_carry or at_most(self.terms(axes) * times, most)
+
+    def terms(self, axes: Sequence[Axis]) -> Value:
+        """The most that one output takes in along these axes."""
+        return product(self._terms_along(axis) for axis in axes)
 
     def _terms_along(self, axis: Axis) -> Value:
         if axis.adaptive:
