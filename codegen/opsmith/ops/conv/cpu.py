@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping
 from opsmith.ops.conv.cpu_blocks import Blocks
 from opsmith.ops.conv.cpu_dots import Dots
 from opsmith.ops.conv.cpu_kernels import MOST_VECTORS, Columns, Points
+from opsmith.ops.conv.cpu_stamps import Stamps
 from opsmith.ops.conv.cpu_transposed import Phases
 from opsmith.ops.conv.keys import ConvKeys, TransposedKeys
 from opsmith.ops.conv.problem import Conv
 from opsmith.ops.conv.transposed import Transposed
 from opsmith.ops.family import Knob, Profile, Scheduler, Settings
 from opsmith.ops.launching import ITEMS_PER_CORE, STREAM_KIB
-from opsmith.plan.expr import all_of, is_baked, select
+from opsmith.plan.expr import all_of, any_of, is_baked, maximum, negate, select
 from opsmith.plan.model import Signature, Variant, empty_variant
 
 FILTER_BLOCK = Knob("filter_block", 4, (1, 2, 4, 6, 8, 12, 16), "output channels in registers")
@@ -31,13 +32,17 @@ def _variants(keys: ConvKeys, signature: Signature, settings: Settings) -> Itera
 def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     p, block = Transposed.of(keys), settings["filter_block"]
     yield empty_variant(p.is_empty)
+    phases, stamps, x = Phases(settings, p, block), Stamps(settings, p), p.axes[2]
+    # A phase multiplies the padding around a row too, and fills at least a vector.
+    is_short = x.windows * 2 <= maximum(x.windows + x.most_hits, stamps.lanes)
+    why = "filters are longer than rows, so vectors run along their taps"
+    yield stamps.variant("stamps", why, stamps.fits, any_of(is_short, negate(phases.fits)))
     if p.may_be_depthwise and not is_baked(p.filters):
         single, why = (
             Phases(settings, p, 1),
             "a group has few filters, so registers hold only windows",
         )
         yield single.variant("depthwise", why, single.fits, preferred=p.filters <= 2)
-    phases = Phases(settings, p, block)
     yield phases.variant("phases", "each phase of the stride is a plain convolution", phases.fits)
     yield Points(settings, p, 1).variant("points", "no tile can hold a window")
 

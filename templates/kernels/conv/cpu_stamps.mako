@@ -1,0 +1,64 @@
+## A transposed convolution of short rows by long filters. Vectors run along the taps.
+#include "cpu.mako"
+#include "sums.mako"
+#include "conv/common.mako"
+
+## The task's part of one row of outputs, and the inputs whose taps reach it.
+#define RUN ${k.run}
+#define FIRST_INPUT ${k.inputs[0]}
+#define END_INPUT ${k.inputs[1]}
+
+// Each input adds a row of the filter, times itself, to the outputs from its own on.
+kernel stamps()
+{
+    aligned wide_t totals[${k.capacity}];
+    wide_t settled[${k.capacity}];  // the earlier part of very long sums
+    <%cpu:each_task>
+        const index_t image = ${k.at.before("filters")}, filter = ${k.at["filters"]};
+        for (index_t n = 0; n < RUN.size; ++n) {
+            totals[n] = 0;
+            settled[n] = 0;
+        }
+        index_t terms = 0;
+        for (index_t nz = 0; nz < ALONG_Z.count; ++nz) {
+            for (index_t ny = 0; ny < ALONG_Y.count; ++ny) {
+                if (has_point(Z_AXIS, ALONG_Z.at(nz)) && has_point(Y_AXIS, ALONG_Y.at(ny))) {
+                    for (index_t channel = 0; channel < INPUTS; ++channel) {
+                        stamp_line(input_offset(image * INPUTS + channel, ALONG_Z.at(nz), ALONG_Y.at(ny), 0),
+                                   weight_offset(filter, channel, ALONG_Z.tap_at(nz), ALONG_Y.tap_at(ny), 0));
+                    }
+                }
+            }
+        }
+        const index_t output = output_offset(image * FILTERS + filter, WINDOW_Z, WINDOW_Y, RUN.start);
+        for (index_t n = 0; n < RUN.size; ++n) {
+            const wide_t sum = HAS_LONG_SUMS ? settled[n] + totals[n] : totals[n];
+            finish(&out[output + n], sum, output + n, channel_of(filter));
+        }
+    </%cpu:each_task>
+}
+
+## Adds to the kernel's `totals` what one line of the input gives, with one row of weights.
+inline void stamp_line(const index_t line_start, const index_t row_start)
+{
+    const index_t line = line_start, row = row_start;
+    for (index_t point = FIRST_INPUT; point < END_INPUT; ++point) {
+        const wide_t value = x[line + point];
+        const index_t start = point * SPEC_X.stride - SPEC_X.before - RUN.start;
+        const index_t end = min(RUN.size - start, SPEC_X.taps);
+        index_t tap = max(-start, 0);
+        for (; tap + LANES <= end; tap += LANES) {
+            const vector_t weight = load(vector_t, &weights[row + tap]);
+            store(&totals[start + tap], load(vector_t, &totals[start + tap]) + value * weight);
+        }
+        for (; tap < end; ++tap) {
+            totals[start + tap] += value * weights[row + tap];
+        }
+        if (HAS_LONG_SUMS && ++terms == ${k.block_terms}) {
+            terms = 0;
+            for (index_t n = 0; n < RUN.size; ++n) {
+                settle(&settled[n], &totals[n]);
+            }
+        }
+    }
+}
