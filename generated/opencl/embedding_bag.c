@@ -85,9 +85,10 @@ static int plan(opsmith_call *call)
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(LEAST(part_size, work), 132), 1));
         const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
+        const int64_t has_empty_runs = segments_ > entries_;
         LAUNCH(CPU_VECTORS, CEIL_DIV(parts, tasks_per_item2),
                 (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, part_carry, OUT),
-                (entries_, part_size, rows_, segments_, parts, tasks_per_item2));
+                (entries_, has_empty_runs, part_size, rows_, segments_, parts, tasks_per_item2));
         return OPSMITH_OK;
     }
 

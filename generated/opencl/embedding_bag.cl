@@ -87,6 +87,19 @@ static inline partial_f32x8 merge_f32x8(partial_f32x8 a, const partial_f32x8 b)
     return a;
 }
 
+typedef struct {
+    float total;
+    float carry;
+} partial_f32;
+
+static inline partial_f32 no_inputs_f32(void)
+{
+    partial_f32 none;
+    none.total = 0.0f;
+    none.carry = 0.0f;
+    return none;
+}
+
 #endif  // READ_BEFORE
 
 // An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
@@ -173,7 +186,9 @@ void AT_WIDTH(embedding_bag_cpu_vectors_pieces)(
                 }
                 for (index_t place = first; place < first + 64; ++place) {
                     const index_t soon = resolve_i64(indices[min(place + 16, entries - 1)], rows);
-                    fetch_far(&data[max(soon, (index_t)0) * 128 + strip], 256uL);
+                    if (strip == 0) {
+                        fetch_far(&data[max(soon, (index_t)0) * 128], 512uL);
+                    }
                     const index_t row = resolve_i64(indices[place], rows);
                     const float weight = weights[place];
                     if (row < 0) {
@@ -221,8 +236,8 @@ void AT_WIDTH(embedding_bag_cpu_vectors)(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const index_t entries, const index_t part_size, const index_t rows, const index_t segments,
-    const index_t tasks, const index_t tasks_per_item)
+    const index_t entries, const index_t has_empty_runs, const index_t part_size,
+    const index_t rows, const index_t segments, const index_t tasks, const index_t tasks_per_item)
 {
     data += data_start;
     offsets += offsets_start;
@@ -240,8 +255,14 @@ void AT_WIDTH(embedding_bag_cpu_vectors)(
         const index_t end_run =
                 bounds_below_i64(offsets, 1, segments, entries, 1, (task + 1) * part_size);
         index_t unread = entries;  // only runs that overlap can take more
-        for (index_t run = bounds_below_i64(offsets, 1, segments, entries, 1, task * part_size);
-                run < end_run; ++run) {
+        const index_t first_run =
+                bounds_below_i64(offsets, 1, segments, entries, 1, task * part_size);
+        if (has_empty_runs) {
+            for (index_t output = first_run * 128; output < end_run * 128; ++output) {
+                out[output] = no_inputs_f32().total;
+            }
+        }
+        for (index_t run = first_run; run < end_run; ++run) {
             const index_t begin = bound_of_i64(offsets[run], entries),
                     given_end = bound_of_i64(offsets[run + 1], entries);
             const bool is_bad = begin < 0 || given_end < begin || unread < 0;
@@ -250,6 +271,12 @@ void AT_WIDTH(embedding_bag_cpu_vectors)(
                 *bad_index = 1;
             }
             unread -= end - begin;
+            if (has_empty_runs && begin == end) {
+                while (run + 2 <= end_run && offsets[run + 2] == begin) {
+                    ++run;
+                }
+                continue;
+            }
             for (index_t strip = 0; strip < 128; strip += 64) {
                 partial_f32x8 states[8];
                 #pragma unroll
@@ -283,7 +310,9 @@ void AT_WIDTH(embedding_bag_cpu_vectors)(
                     for (index_t place = first; place < next; ++place) {
                         const index_t soon =
                                 resolve_i64(indices[min(place + 16, entries - 1)], rows);
-                        fetch_far(&data[max(soon, (index_t)0) * 128 + strip], 256uL);
+                        if (strip == 0) {
+                            fetch_far(&data[max(soon, (index_t)0) * 128], 512uL);
+                        }
                         const index_t row = resolve_i64(indices[place], rows);
                         const float weight = weights[place];
                         if (row < 0) {
@@ -306,7 +335,11 @@ void AT_WIDTH(embedding_bag_cpu_vectors)(
                     for (int m = 0; m < 8; ++m) {
                         const float8 total = total_of[m];
                         const partial_f32x8 summary = {total, (float8)(0.0f)};
-                        states[m] = merge_f32x8(states[m], summary);
+                        if (first == begin) {
+                            states[m] = summary;
+                        } else {
+                            states[m] = merge_f32x8(states[m], summary);
+                        }
                     }
                 }
                 #pragma unroll

@@ -90,9 +90,10 @@ def plan(call):
         parts = ceil_div(work, part_size)
         worthwhile_tasks = ceil_div(16384, max(min(part_size, work) * 132, 1))
         tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
+        has_empty_runs = segments_ > entries_
         call.launch(CPU_VECTORS, ceil_div(parts, tasks_per_item2),
                 (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, part_carry, OUT),
-                (entries_, part_size, rows_, segments_, parts, tasks_per_item2))
+                (entries_, has_empty_runs, part_size, rows_, segments_, parts, tasks_per_item2))
         return
 
     if call.schedule == "fallback":

@@ -13,6 +13,9 @@
 #define TILE ${k.tile}
 #define TILES ${k.tiles}
 #define ROWS_AHEAD ${k.settings["rows_ahead"]}
+## Whether a task first writes all of its runs as empty, and whether it collects each in `staged`.
+#define STARTS_EMPTY ${k.starts_empty}
+#define STAGES ${k.stages}
 
 // Summarises each piece of ${k.piece} entries that lies inside one run.
 kernel pieces()
@@ -30,7 +33,7 @@ kernel pieces()
             like(vector_t, state_t) states[VECTORS];
             start_states(states);
             for (index_t first = begin; first < begin + PIECE; first += BLOCK) {
-                take_block(states, run, strip, first, first + BLOCK);
+                take_block(states, run, strip, first, first + BLOCK, false);
             }
             #pragma unroll
             for (index_t m = 0; m < VECTORS; ++m) {
@@ -48,7 +51,11 @@ kernel runs()
         const index_t part = task / TILES, end_run = first_run_of(part + 1);
         const index_t left = task % TILES * TILE, right = min(left + TILE, WIDTH);
         index_t unread = ENTRIES;  // only runs that overlap can take more
-        for (index_t run = first_run_of(part); run < end_run; ++run) {
+        const index_t first_run = first_run_of(part);
+        if (STARTS_EMPTY) {
+            write_empty_runs(first_run, end_run);
+        }
+        for (index_t run = first_run; run < end_run; ++run) {
             const index_t begin = start_of(run), given_end = start_of(run + 1);
             const bool is_bad = IS_FORWARD && (begin < 0 || given_end < begin || unread < 0);
             const index_t end = is_bad ? begin : given_end;
@@ -56,11 +63,21 @@ kernel runs()
                 *bad_index = 1;
             }
             unread -= end - begin;
+            if (STARTS_EMPTY && begin == end) {
+                while (run + 2 <= end_run && offsets[(run + 2) * OFFSETS_STEP] == begin) {
+                    ++run;
+                }
+                continue;
+            }
+            typeof(out[0]) staged[LANES + TILE];  // with room in front for an overlapping vector
             for (index_t strip = left; strip < right; strip += STRIP) {
                 like(vector_t, state_t) states[VECTORS];
                 start_states(states);
                 take_run(states, run, strip, begin, end);
                 write_strip(states, run, strip, end - begin);
+            }
+            if (STAGES) {
+                write_out(&out[run * WIDTH + left], &staged[LANES], right - left);
             }
         }
     </%cpu:each_task>
@@ -109,13 +126,13 @@ inline void take_run(S *states, const index_t run, const index_t strip, const in
             continue;
         }
         next += min(end - first, has_pieces ? min(PIECE - first % PIECE, BLOCK) : BLOCK);
-        take_block(states, run, strip, first, next);
+        take_block(states, run, strip, first, next, first == begin);
     }
 }
 
 ## Merges the entries from `first` to `next` into `states`, in one pass for each fold.
 inline void take_block(S *states, const index_t run, const index_t strip, const index_t first,
-                       const index_t next)
+                       const index_t next, const bool is_first)
 {
 % for fold in k.combiner.folds:
     like(vector_t, ${fold.dtype}) ${fold.name}_of[VECTORS];
@@ -127,7 +144,11 @@ inline void take_block(S *states, const index_t run, const index_t strip, const 
         if (${loop.first} && IS_FORWARD && IS_INDEXED && ROWS_AHEAD > 0) {
             const index_t soon = data_row_of(min(place + ROWS_AHEAD, ENTRIES - 1));
             const index_t column = column_of(strip, 0);
-            fetch_row(source_at(max(soon, 0), column), ${k.p.has_dense_rows} ? min(WIDTH, STRIP) : 1);
+            if (!${k.fetches_whole_rows}) {
+                fetch_row(source_at(max(soon, 0), column), ${k.p.has_dense_rows} ? min(WIDTH, STRIP) : 1);
+            } else if (strip == 0) {
+                fetch_row(source_at(max(soon, 0), 0), WIDTH);
+            }
         }
         const index_t entry = entry_at(place), row = source_row_of(entry);
         const weight_t weight = weight_of(entry);
@@ -145,7 +166,11 @@ inline void take_block(S *states, const index_t run, const index_t strip, const 
         const auto ${fold.name} = ${fold.name}_of[m];
     % endfor
         ${state.after(k.combiner.answer, "next - first")}
-        merge_into(&states[m], summary);
+        if (is_first) {
+            states[m] = summary;
+        } else {
+            merge_into(&states[m], summary);
+        }
     }
 }
 
@@ -162,10 +187,18 @@ inline void take_block(S *states, const index_t run, const index_t strip, const 
     }
 </%def>
 
+inline void write_empty_runs(const index_t first, const index_t end)
+{
+    for (index_t output = first * WIDTH; output < end * WIDTH; ++output) {
+        out[output] = answer_of(no_inputs(wide_t), 0);
+        if (HAS_ARG) {
+            arg[output] = -1;
+        }
+    }
+}
+
 inline void write_strip(const S *states, const index_t run, const index_t strip, const index_t length)
 {
-    const bool stages = ${k.stages};
-    typeof(out[0]) staged[STRIP];
     #pragma unroll
     for (index_t m = 0; m < VECTORS; ++m) {
         const index_t output = run * WIDTH + column_of(strip, m);
@@ -173,9 +206,6 @@ inline void write_strip(const S *states, const index_t run, const index_t strip,
         if (HAS_ARG) {
             store(&arg[output], length > 0 ? states[m].best_at : -1);
         }
-        store(stages ? &staged[m * LANES] : &out[output], answer);
-    }
-    if (stages) {
-        write_out(&out[run * WIDTH + strip], staged, STRIP);
+        store(STAGES ? &staged[LANES + column_of(strip, m) - left] : &out[output], answer);
     }
 }

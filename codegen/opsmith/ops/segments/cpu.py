@@ -17,12 +17,12 @@ from opsmith.plan.code import Type
 from opsmith.plan.expr import (
     Value,
     all_of,
+    always,
     capped,
     ceil_div,
     equal,
     even_share,
     is_baked,
-    is_multiple,
     maximum,
     minimum,
     named,
@@ -53,7 +53,7 @@ class _Strips(Reducing, _Tasks):
     @cached_property
     def vectors(self) -> int:
         """In a strip. A narrow variant's rows are shorter than one vector of the next."""
-        needed, full = ceil_div(self.p.width, self.lanes), self.settings.profile.lanes
+        needed, full = ceil_div(self.p.width, self.lanes), self.settings.profile.lanes_of(self.wide)
         most = self.unroll * (2 if is_baked(needed) and len(self.combiner.folds) == 1 else 1)
         if self.p.has_dense_rows and self.lanes < full:
             most = min(most, 3 if self.lanes == 1 else full // self.lanes)
@@ -68,6 +68,13 @@ class _Strips(Reducing, _Tasks):
     @property
     def tiles(self) -> Value:
         return named("tiles", ceil_div(self.p.width, self.tile))
+
+    @property
+    def fetches_whole_rows(self) -> bool:
+        """With the first strip, since a short row's lines come quicker together."""
+        width, strip = self.p.width, self.vectors * self.lanes
+        is_short = always(width * self.p.keys.dtype.size <= 8 * LINE)
+        return self.p.has_dense_rows and is_short and not always(width <= strip)
 
 
 @dataclass(frozen=True)
@@ -123,10 +130,16 @@ class Runs(_Strips):
 
     @property
     def stages(self) -> bool:
-        """Whether strips are long and whole, so that they could bypass the cache."""
-        strip = self.vectors * self.lanes
-        is_long = strip * self.p.keys.dtype.size >= 8 * LINE
-        return is_long and is_multiple(self.p.width, strip) and not never(self.streaming)
+        """Whether rows are long, so that they could bypass the cache."""
+        is_long = always(self.p.width * self.p.keys.dtype.size > 8 * LINE)
+        return is_long and not never(self.streaming)
+
+    @property
+    def starts_empty(self) -> Value:
+        """Where there are more runs than entries. A task must then have whole rows."""
+        if not self.p.is_forward or self.stages:
+            return False
+        return all_of(named("has_empty_runs", self.p.runs > self.p.entries), equal(self.tiles, 1))
 
 
 @dataclass(frozen=True)
@@ -197,7 +210,8 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
     if p.is_sorted:
         steps.append((sort := Sort(settings, p)).launch("sort"))
         scratch += [sort.order, p.starts]
-    forms = {settings.profile.lanes: "vectors", 4: "narrow", 1: "scalars"}
+    full = settings.profile.lanes_of(Runs(settings, p).wide)
+    forms = {full: "vectors"} | ({4: "narrow"} if full > 4 else {}) | {1: "scalars"}
     for lanes, name in forms.items():
         runs = Runs(settings, p, lanes)
         pieces = [Pieces(settings, p, lanes).launch(f"{name}_pieces")] if runs.summaries else []
