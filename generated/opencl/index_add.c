@@ -165,7 +165,7 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(d2, 8192), chain_length), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(d0, d1, d2, 2) >= 8388608;
-            const int64_t streaming = is_large && PRODUCT(d2, 2) >= 512;
+            const int64_t streaming = is_large && PRODUCT(d2, 2) >= 512 && !call->in_place;
             LAUNCH(CPU_SLICES, CEIL_DIV(tasks2, tasks_per_item2),
                     (UPDATES, heads, links, DATA, OUT),
                     (data_outer_stride, d2, d1, streaming, tasks2, tasks_per_item2, tiles2,

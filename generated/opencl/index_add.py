@@ -160,7 +160,7 @@ def plan(call):
             worthwhile_tasks = ceil_div(16384, max(min(d2, 8192) * chain_length, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             is_large = d0 * d1 * d2 * 2 >= 8388608
-            streaming = is_large and d2 * 2 >= 512
+            streaming = is_large and d2 * 2 >= 512 and not call.in_place
             call.launch(CPU_SLICES, ceil_div(tasks2, tasks_per_item2),
                     (UPDATES, heads, links, DATA, OUT),
                     (data_outer_stride, d2, d1, streaming, tasks2, tasks_per_item2, tiles2,

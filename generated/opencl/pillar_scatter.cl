@@ -445,6 +445,7 @@ void AT_WIDTH(pillar_scatter_cpu_bins)(
     out += out_start;
 
     float carries[32768];
+    short landed[32768];  // slices in each row, until its sum is long
     const index_t first_task = get_group_id(0) * tasks_per_item;
     const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (index_t task = first_task; task < end_task; ++task) {
@@ -463,11 +464,8 @@ void AT_WIDTH(pillar_scatter_cpu_bins)(
         }
         const bool is_long = entries > 512;
         if (is_long) {
-            for (index_t row = top; row < top + height; ++row) {
-                const index_t row_slot = (row - top) * 64;
-                for (index_t n = 0; n < 64; ++n) {
-                    carries[row_slot + n] = 0.0f;
-                }
+            for (index_t row = 0; row < height; ++row) {
+                landed[row] = 0;
             }
         }
         for (index_t part = 0; part < parts; ++part) {
@@ -489,11 +487,19 @@ void AT_WIDTH(pillar_scatter_cpu_bins)(
                     fetch_far(&updates[later * 64], 256uL);
                     fetch_far(&out[places[soon] * 64], 256uL);
                 }
-                const index_t source = position * 64;
+                const bool row_is_long = is_long && landed[row - top] == 512;
                 const index_t row_slot = (row - top) * 64;
+                if (is_long && !row_is_long) {
+                    if (++landed[row - top] == 512) {
+                        for (index_t n = 0; n < 64; ++n) {
+                            carries[row_slot + n] = 0.0f;
+                        }
+                    }
+                }
+                const index_t source = position * 64;
                 for (index_t n = 0; n < 64; n += 8) {
                     const float8 update = vload8(0, &updates[source + n]);
-                    if (is_long) {
+                    if (row_is_long) {
                         float8 total = vload8(0, &out[row * 64 + n]);
                         float8 carry = vload8(0, &carries[row_slot + n]);
                         add_with_carry_f32x8(&total, &carry, update);

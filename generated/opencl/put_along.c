@@ -134,7 +134,7 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, d0), columns3), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(d0, d1, 4) >= 8388608;
-            const int64_t streaming = is_large && PRODUCT(i1, 4) >= 512;
+            const int64_t streaming = is_large && PRODUCT(i1, 4) >= 512 && !call->in_place;
             LAUNCH(CPU_TILES, CEIL_DIV(tiles, tasks_per_item2),
                     (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
                     (columns3, d1, i1, d0, i0, streaming, tiles, tasks_per_item2));

@@ -131,7 +131,7 @@ def plan(call):
             worthwhile_tasks = ceil_div(16384, max((i0 + d0) * columns3, 1))
             tasks_per_item2 = max(ceil_div(tiles, 256), worthwhile_tasks)
             is_large = d0 * d1 * 4 >= 8388608
-            streaming = is_large and i1 * 4 >= 512
+            streaming = is_large and i1 * 4 >= 512 and not call.in_place
             call.launch(CPU_TILES, ceil_div(tiles, tasks_per_item2),
                     (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
                     (columns3, d1, i1, d0, i0, streaming, tiles, tasks_per_item2))

@@ -642,6 +642,7 @@ void AT_WIDTH(segment_mean_cpu_bins)(
 
     float totals[32768], carries[32768];
     index_t hits[32768];
+    short landed[32768];  // slices in each row, until its sum is long
     const index_t first_task = get_group_id(0) * tasks_per_item;
     const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (index_t task = first_task; task < end_task; ++task) {
@@ -664,11 +665,8 @@ void AT_WIDTH(segment_mean_cpu_bins)(
         }
         const bool is_long = entries > 512;
         if (is_long) {
-            for (index_t row = top; row < top + height; ++row) {
-                const index_t row_slot = (row - top) * columns;
-                for (index_t n = 0; n < width; ++n) {
-                    carries[row_slot + n] = 0.0f;
-                }
+            for (index_t row = 0; row < height; ++row) {
+                landed[row] = 0;
             }
         }
         for (index_t part = 0; part < parts; ++part) {
@@ -689,13 +687,21 @@ void AT_WIDTH(segment_mean_cpu_bins)(
                     const index_t later = listed_positions[soon];
                     fetch_far(&updates[left + later * inner], width * 4);
                 }
+                const bool row_is_long = is_long && landed[row - top] == 512;
+                const index_t row_slot = (row - top) * columns;
+                if (is_long && !row_is_long) {
+                    if (++landed[row - top] == 512) {
+                        for (index_t n = 0; n < width; ++n) {
+                            carries[row_slot + n] = 0.0f;
+                        }
+                    }
+                }
                 const index_t source = left + position * inner;
                 const index_t in_vectors = width / 8 * 8;
                 const index_t in_fours = width / 4 * 4;
-                const index_t row_slot = (row - top) * columns;
                 for (index_t n = 0; n < in_vectors; n += 8) {
                     const float8 update = vload8(0, &updates[source + n]);
-                    if (is_long) {
+                    if (row_is_long) {
                         float8 total = vload8(0, &totals[row_slot + n]);
                         float8 carry = vload8(0, &carries[row_slot + n]);
                         add_with_carry_f32x8(&total, &carry, update);
@@ -708,7 +714,7 @@ void AT_WIDTH(segment_mean_cpu_bins)(
                 }
                 for (index_t n = in_vectors; n < in_fours; n += 4) {
                     const float4 update = vload4(0, &updates[source + n]);
-                    if (is_long) {
+                    if (row_is_long) {
                         float4 total = vload4(0, &totals[row_slot + n]);
                         float4 carry = vload4(0, &carries[row_slot + n]);
                         add_with_carry_f32x4(&total, &carry, update);
@@ -721,7 +727,7 @@ void AT_WIDTH(segment_mean_cpu_bins)(
                 }
                 for (index_t n = in_fours; n < width; ++n) {
                     const float update = updates[source + n];
-                    if (is_long && dwarfs_f32(totals[row_slot + n], update)) {
+                    if (row_is_long && dwarfs_f32(totals[row_slot + n], update)) {
                         float total = totals[row_slot + n];
                         float carry = carries[row_slot + n];
                         add_with_carry_f32(&total, &carry, update);

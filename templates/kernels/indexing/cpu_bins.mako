@@ -69,6 +69,7 @@ kernel apply()
 {
     total_t totals[${k.capacity}], carries[${k.capacity}];
     index_t hits[${k.capacity}];
+    int16_t landed[${k.most_rows}];  // slices in each row, until its sum is long
     const int ahead = 16;
     <%cpu:each_task>
         start_rows();
@@ -78,7 +79,13 @@ kernel apply()
             entries += starts[own_start + part * PITCH + 1] - starts[own_start + part * PITCH];
         }
         const bool is_long = HAS_CARRIES && entries > LONGEST_PLAIN_SUM;
-        clear_carries(is_long);
+        if (!BY_SLICE) {
+            clear_carries(is_long);
+        } else if (is_long) {
+            for (index_t row = 0; row < HEIGHT; ++row) {
+                landed[row] = 0;
+            }
+        }
         for (index_t part = 0; part < PARTS; ++part) {
             const index_t end = starts[own_start + part * PITCH + 1];
             const bool has_parts = ${k.parts != 1};
@@ -97,7 +104,11 @@ kernel apply()
                     if (DENSE_UPDATES && soon < next_end) {
                         fetch_slice(soon);
                     }
-                    apply_slice(row, position, is_long);
+                    const bool row_is_long = is_long && landed[row - TOP] == LONGEST_PLAIN_SUM;
+                    if (is_long && !row_is_long) {
+                        count_slice(row);
+                    }
+                    apply_slice(row, position, row_is_long);
                 } else {
                     const index_t column = LISTS_COLUMNS ? places[entry] & ((1 << COLUMN_BITS) - 1) : 0;
                     apply_element(row, column, &listed_updates[entry], is_long);
@@ -106,6 +117,16 @@ kernel apply()
         }
         finish_rows();
     </%cpu:each_task>
+}
+
+## A row's carries start only once its own sum has grown long.
+inline void count_slice(const index_t row)
+{
+    if (++landed[row - TOP] == LONGEST_PLAIN_SUM) {
+        for (index_t n = 0; n < WIDTH; ++n) {
+            CARRIES[SLOT(row, n)] = 0;
+        }
+    }
 }
 
 inline void fetch_entries(const index_t first, const index_t count)

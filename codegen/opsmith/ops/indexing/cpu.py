@@ -30,7 +30,9 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
         """A short run is mostly partial cache lines, which cannot be streamed."""
         row = p.positions.size if isinstance(keys, GatherKeys) else p.length
         run = (row if p.inner.size == 1 else p.inner.size) * keys.dtype.size
-        return named("streaming", all_of(named("is_large", is_large), run >= 8 * LINE))
+        # In place, the output's lines have just been read.
+        is_apart = not signature.replaces_input or negate(IN_PLACE)
+        return named("streaming", all_of(named("is_large", is_large), run >= 8 * LINE, is_apart))
 
     forms = list(problems(keys, signature))
     if isinstance(keys, GatherKeys):
@@ -60,13 +62,15 @@ def _scatters(
     ranges, bins = Ranges(*given, scatter), Bins(*given, scatter)
     needs_table = any_of(not scatter.stepwise, ranges.may_be_long)
     has_long_slices = not p.by_element and inner * scatter.dtype.size >= 8 * LINE
-    if scatter.has_data and not never(needs_table):
+    # Cores that share out the columns of a few long rows would each fetch the others' too.
+    shares_rows = all_of(has_long_slices, not scatter.replaces, ranges.tiles > 1)
+    if scatter.has_data and not never(any_of(needs_table, shares_rows)):
         chains, why = Hash(*given, scatter), "updates are sparse, so a hash table finds duplicates"
         steps = chains.launch(p.label("hash")), Apply(*given, scatter).launch(p.label("apply"))
         whole = _copy(settings, p, scatter, covered=False)
         # Bins are quicker than hashing, if they can work in place and few would be empty.
         bins_lose = any_of(p.general, not scatter.stepwise, has_long_slices, bins.bins > positions)
-        pays = all_of(p.is_sparse, needs_table, bins_lose)
+        pays = all_of(p.is_sparse, any_of(all_of(needs_table, bins_lose), shares_rows))
         yield p.variant("hashed", True, why, whole, *steps, scratch=chains.lists, preferred=pays)
     if not p.general:
         yield _split(settings, p, scatter, copy)

@@ -160,6 +160,10 @@ class Bins(_Binned):
         return max(capped(minimum(self.bin_rows, self.p.length) * self.columns, _ROOM), 1)
 
     @property
+    def most_rows(self) -> int:
+        return max(capped(minimum(self.bin_rows, self.p.length), _ROOM), 1)
+
+    @property
     def spans(self) -> Spans:
         return self.p.outer, ("tiles", self.tiles), ("bins", self.bins)
 
