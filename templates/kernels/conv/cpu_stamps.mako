@@ -22,10 +22,15 @@ kernel stamps()
         index_t terms = 0;
         for (index_t nz = 0; nz < ALONG_Z.count; ++nz) {
             for (index_t ny = 0; ny < ALONG_Y.count; ++ny) {
-                if (has_point(Z_AXIS, ALONG_Z.at(nz)) && has_point(Y_AXIS, ALONG_Y.at(ny))) {
-                    for (index_t channel = 0; channel < INPUTS; ++channel) {
-                        stamp_line(input_offset(image * INPUTS + channel, ALONG_Z.at(nz), ALONG_Y.at(ny), 0),
-                                   weight_offset(filter, channel, ALONG_Z.tap_at(nz), ALONG_Y.tap_at(ny), 0));
+                const bool has_line = has_point(Z_AXIS, ALONG_Z.at(nz)) && has_point(Y_AXIS, ALONG_Y.at(ny));
+                for (index_t channel = 0; channel < INPUTS; ++channel) {
+                    const index_t row = weight_offset(filter, channel, ALONG_Z.tap_at(nz), ALONG_Y.tap_at(ny), 0);
+                    if (has_line) {
+                        const index_t line = input_offset(image * INPUTS + channel, ALONG_Z.at(nz), ALONG_Y.at(ny), 0);
+                        stamp_line();
+                    }
+                    if (!are_finite(vector_t, &weights[row], SPEC_X.taps)) {
+                        meet_padding();
                     }
                 }
             }
@@ -38,10 +43,10 @@ kernel stamps()
     </%cpu:each_task>
 }
 
-## Adds to the kernel's `totals` what one line of the input gives, with one row of weights.
-inline void stamp_line(const index_t line_start, const index_t row_start)
+## These add to the kernel's `totals` what its `line` of the input and its `row` of weights give.
+
+inline void stamp_line()
 {
-    const index_t line = line_start, row = row_start;
     for (index_t point = FIRST_INPUT; point < END_INPUT; ++point) {
         const wide_t value = x[line + point];
         const index_t start = point * SPEC_X.stride - SPEC_X.before - RUN.start;
@@ -61,4 +66,27 @@ inline void stamp_line(const index_t line_start, const index_t row_start)
             }
         }
     }
+}
+
+inline void meet_padding()
+{
+    // Beyond the input are zeros, which such a weight turns into NaN.
+    for (index_t tap = 0; tap < SPEC_X.taps; ++tap) {
+        const wide_t product = (wide_t)weights[row + tap] * 0;
+        for (index_t n = 0; product != 0 && n < RUN.size; ++n) {
+            const index_t start = RUN.start + n + SPEC_X.before - tap;
+            const bool has_input = has_line && start >= 0 && start / SPEC_X.stride < SPEC_X.windows;
+            totals[n] += start % SPEC_X.stride == 0 && !has_input ? product : 0;
+        }
+    }
+}
+
+// Of at least a vector of values.
+bool are_finite(typename V, const T *values, const index_t count)
+{
+    auto is_odd = load(V, values + count - lanes(V)) * 0 != 0;
+    for (index_t n = 0; n + lanes(V) <= count; n += lanes(V)) {
+        is_odd |= load(V, values + n) * 0 != 0;
+    }
+    return !any(is_odd);
 }
