@@ -211,8 +211,7 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
         steps.append((sort := Sort(settings, p)).launch("sort"))
         scratch += [sort.order, p.starts]
     full = settings.profile.lanes_of(Runs(settings, p).wide)
-    forms = {full: "vectors"} | ({4: "narrow"} if full > 4 else {}) | {1: "scalars"}
-    for lanes, name in forms.items():
+    for name, lanes in {"vectors": full, "narrow": min(full, 4), "scalars": 1}.items():
         runs = Runs(settings, p, lanes)
         pieces = [Pieces(settings, p, lanes).launch(f"{name}_pieces")] if runs.summaries else []
         yield Variant(
@@ -222,6 +221,7 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
             (*steps, *pieces, runs.launch(name)),
             (*scratch, *runs.summaries),
             p.describe(),
+            preferred=name != "narrow" or lanes < full,
         )
 
 
