@@ -38,7 +38,7 @@ FORMS = {
         "phases",
         "phases",
     ),
-    "transposed rows": (transposed([1, 9, 700], [9, 2, 1200], strides=2), 5400, "phases", "phases"),
+    "transposed rows": (transposed([1, 9, 600], [9, 2, 1200], strides=2), 5400, "phases", "phases"),
     "transposed taps": (transposed([1, 1, 3000], [1, 1, 3000]), 3000, "stamps", "depthwise"),
     "transposed short rows": (
         transposed([1, 9000, 2], [9000, 2, 40]),

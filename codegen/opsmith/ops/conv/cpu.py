@@ -14,7 +14,7 @@ from opsmith.ops.conv.problem import Conv
 from opsmith.ops.conv.transposed import Transposed
 from opsmith.ops.family import Knob, Profile, Scheduler, Settings
 from opsmith.ops.launching import ITEMS_PER_CORE, STREAM_KIB
-from opsmith.plan.expr import all_of, any_of, is_baked, maximum, negate, select
+from opsmith.plan.expr import all_of, any_of, is_baked, negate, select
 from opsmith.plan.model import Signature, Variant, empty_variant
 
 FILTER_BLOCK = Knob("filter_block", 4, (1, 2, 4, 6, 8, 12, 16), "output channels in registers")
@@ -34,7 +34,7 @@ def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     yield empty_variant(p.is_empty)
     phases, stamps, x = Phases(settings, p, block), Stamps(settings, p), p.axes[2]
     # A phase multiplies the padding around a row too, and fills at least a vector.
-    is_short = x.windows * 2 <= maximum(x.windows + x.most_hits, stamps.lanes)
+    is_short = any_of(x.windows * 6 <= x.most_hits, x.windows * 4 <= stamps.lanes)
     why = "filters are longer than rows, so vectors run along their taps"
     yield stamps.variant("stamps", why, stamps.fits, any_of(is_short, negate(phases.fits)))
     if p.may_be_depthwise and not is_baked(p.filters):
