@@ -20,7 +20,7 @@ kernel points()
     </%cpu:each_task>
 }
 
-// The same, with the loops over a small plane's windows written out.
+// The same, with the loops over a small plane's outputs written out.
 kernel planes()
 {
     <%cpu:each_task>

@@ -31,6 +31,7 @@ from opsmith.plan.expr import (
     minimum,
     named,
     never,
+    product,
 )
 from opsmith.plan.model import Signature, Variant, empty_variant
 from opsmith.plan.walk import Walk, walk
@@ -38,7 +39,7 @@ from opsmith.plan.walk import Walk, walk
 _LONG_WINDOW = 16
 _MOST_OVERLAPS = 256  # windows over one point that may be added with no carry
 _MOST_CHANNELS = 512  # in a task
-_MOST_WRITTEN_OUT = 64  # terms of a plane
+_MOST_PLACES = 32  # outputs of a plane that is written out
 _SEPARABLE = "the window is separable"
 
 
@@ -61,12 +62,13 @@ class Planes(Points):
 
     @property
     def plane_outputs(self) -> Value:
-        return self.p.g.windows * self.p.channels
+        return product(extent for _, extent in self.dims)
 
     @property
     def fits(self) -> bool:
         terms = self.plane_outputs * self.p.terms(self.p.g.axes)
-        return self.p.planes.fused and always(terms <= _MOST_WRITTEN_OUT)
+        is_small = all_of(self.plane_outputs <= _MOST_PLACES, terms <= _MOST_PLACES * 8)
+        return self.p.planes.fused and always(is_small)
 
     @cached_property
     def at(self) -> Walk:
@@ -153,8 +155,6 @@ def _forward(settings: Settings, p: Pool) -> Iterator[Variant]:
         yield rows.variant("long_rows", why, serves, preferred=last.taps >= _LONG_WINDOW)
     # Run-time rows stay, however short: one window at a time is quick only when it is unrolled.
     is_tiny = is_baked(last.size) and always(last.size * p.channels <= 4)
-    if is_tiny and (planes := Planes(settings, p)).fits:
-        yield planes.variant("planes", "a plane is so small that its windows are written out")
     plain = Rows(settings, p, carries=False)
     yield from _plain_or_carried(plain, "rows", _SEPARABLE, is_short, pays=not is_tiny)
 
@@ -207,6 +207,8 @@ def _variants(keys: PoolKeys, signature: Signature, settings: Settings) -> Itera
     channels = Channels(settings, p)
     has_vectors = all_of(p.channels >= channels.lanes, p.channels <= 2**16)
     yield channels.variant("channels", "vectors run along the channels", has_vectors)
+    if (planes := Planes(settings, p)).fits:
+        yield planes.variant("planes", "a plane is so small that its outputs are written out")
     yield Points(settings, p).variant("points", "any size: one output at a time")
 
 
