@@ -106,7 +106,7 @@ static int plan(opsmith_call *call)
         }
 
         /* The axis fits a private tile. */
-        if (d1 <= 65536) {
+        if (d1 <= 65536 && !(d1 <= 16 && i1 <= 16)) {
             CHOOSE("tiles", MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096)));
             LAUNCH(CPU_CLEAR, i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), (OUT),
                     (tasks, tasks_per_item, whole));

@@ -109,7 +109,7 @@ def plan(call):
             return
 
         # The axis fits a private tile.
-        if d1 <= 65536:
+        if d1 <= 65536 and not (d1 <= 16 and i1 <= 16):
             call.choose("tiles", reach=max(largest_tensor, max(i1, d1, 1) + 4096))
             call.launch(CPU_CLEAR, 0 if i0 == d0 else ceil_div(tasks, tasks_per_item), (OUT,),
                     (tasks, tasks_per_item, whole))

@@ -90,6 +90,9 @@ def _scatters(
         tiles, why = Tiles(*given, scatter), "the axis fits a private tile"
         # Sparse updates are cheaper applied where they land, above all in place.
         pays = not (scatter.stepwise and scatter.has_data) or p.length <= positions * 16
+        # So are those of a short row, whose copy to a tile would cost as much as they do.
+        is_short_row = all_of(scatter.stepwise, inner == 1, p.length <= 16, positions <= 16)
+        pays = all_of(pays, negate(is_short_row))
         yield p.variant(
             "tiles", tiles.fits, why, copy, tiles.launch(p.label("tiles")), preferred=pays
         )
