@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -49,6 +49,7 @@ class _Strips(Reducing, _Tasks):
     piece: ClassVar[int] = 1024
     block: ClassVar[int] = 64  # entries that are added with no carry
     lanes: int = 1  # of a vector; narrow rows take fewer than the device has
+    is_one_column: bool = False
 
     @cached_property
     def vectors(self) -> int:
@@ -57,7 +58,7 @@ class _Strips(Reducing, _Tasks):
         most = self.unroll * (2 if is_baked(needed) and len(self.combiner.folds) == 1 else 1)
         if self.p.has_dense_rows and self.lanes < full:
             most = min(most, 3 if self.lanes == 1 else full // self.lanes)
-        return capped(even_share(needed, most), most)
+        return 1 if self.is_one_column else capped(even_share(needed, most), most)
 
     @property
     def tile(self) -> int:
@@ -214,7 +215,7 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
     for name, lanes in {"vectors": full, "narrow": min(full, 4), "scalars": 1}.items():
         runs = Runs(settings, p, lanes)
         pieces = [Pieces(settings, p, lanes).launch(f"{name}_pieces")] if runs.summaries else []
-        yield Variant(
+        variant = Variant(
             name,
             lanes == 1 or all_of(p.has_dense_rows, p.width >= lanes),
             f"a row fills vectors of {lanes}" if lanes > 1 else "any rows: a few columns at a time",
@@ -223,6 +224,11 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
             p.describe(),
             preferred=name != "narrow" or lanes < full,
         )
+        if lanes == 1 and p.is_forward and not is_baked(p.width):
+            own = (*steps, *pieces, replace(runs, is_one_column=True).launch("column"))
+            why = "a row has one column, which a strip would repeat"
+            yield replace(variant, name="column", serves=equal(p.width, 1), why=why, steps=own)
+        yield variant
 
 
 SCHEDULER = Scheduler(
