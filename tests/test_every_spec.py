@@ -139,7 +139,7 @@ def assert_generates(spec):
     for backend, ending in (("opencl", "cl"), ("cuda", "cu"), ("native", "cpp")):
         stub, source = import_stub("k", files[f"{backend}/k.py"]), files[f"{backend}/k.{ending}"]
         for listed in re.findall(r"^void [\w()]+\(\n(.*?)\)$", source, re.MULTILINE | re.DOTALL):
-            names = re.findall(r"\w+(?=,|$)", listed)
+            names = re.findall(r"\w+(?=,|$)", re.sub("//.*", "", listed))
             assert len(names) == len({*names}), listed
         for schedule in stub.SIGNATURE.schedules:
             given = shapes, strides, cases.keywords(item.plan, sizes), schedule, 4, False

@@ -92,6 +92,7 @@ FORMS = [
     ("reduce", {"reduction": "sum", "rank": 2, "axes": [1]}),
     ("col2im", BAKED | {"strides": [3, 2], "dilations": [2, 4]}),
     ("max_pool", BAKED),
+    ("avg_pool", {"shape": ["n", 3, 5, 4], "kernel_shape": [3, 2], "strides": 2, "pads": 1}),
     ("max_pool", {"shape": [1, 2, 47, 170], "kernel_shape": [9, 5], "pads": 3}),
     ("conv", {"shape": [2, 3, 21, 30], "weights_shape": [10, 3, 3, 3], "strides": 2, "pads": 1}),
     ("conv", DEPTHWISE),

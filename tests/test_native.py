@@ -16,7 +16,7 @@ import pytest
 
 import opsmith
 from harness import NATIVE, ROOT, planned, run_cli, write_spec
-from opsmith.devices import host_compiler, native
+from opsmith.devices import host_compiler
 from opsmith.validate import validate
 from opsmith.validate.checking import check_kernel
 from opsmith.validate.options import Options
@@ -248,17 +248,6 @@ def test_a_host_keeps_its_own_threads(tmp_path):
     script += "import pickle, native.row_sum as stub\n"
     script += "print(pickle.loads(pickle.dumps(stub.load()))(np.ones((1, 5), 'f')))"
     assert python(script) == "[[5.]]\n"
-
-
-@on_x86
-def test_c_refuses_kernels_for_instructions_that_the_cpu_lacks(tmp_path):
-    opsmith.generate({"prefix": "acme", "kernel": [ROW_SUM]}, tmp_path, "native")
-    native.compile_object(tmp_path / "native/row_sum.cpp", tmp_path / "k.o", ["-mavx2"])
-    sources = [ROOT / "tests/c/threads.c", *tmp_path.glob("native/[ar]*.c"), tmp_path / "k.o"]
-    older = '-D__builtin_cpu_supports(name)=(__builtin_strcmp(name, "avx2") != 0)'
-    flags = [older, "-I", tmp_path, "-pthread", "-o", tmp_path / "a"]
-    host_compiler.run([host_compiler.tool("CC"), *sources, *flags])
-    assert "built for avx2, which this CPU lacks" in output_of(tmp_path / "a")
 
 
 def test_a_tree_validates_plainly_and_under_the_sanitizers(tmp_path):

@@ -30,7 +30,7 @@ _LINK_FLAGS = {"darwin": ["-undefined", "dynamic_lookup"], "win32": ["-static"]}
 _CANDIDATES = ("c++", "g++", "clang++", "cc", "gcc", "clang")
 _HOW_TO_GET = (
     "install GCC or Clang, as with `sudo apt-get install g++`, `xcode-select --install` or on "
-    "Windows `conda install -c conda-forge gxx`, or name one in CXX"
+    "Windows with MinGW, or name one in CXX"
 )
 
 

@@ -29,6 +29,7 @@ def functions_in(source: str, prefix: str, shared: Collection[str] = ()) -> dict
     They are those that have the schedule's prefix, and those that it shares with another.
     """
     found, shared = {}, () if _OWN_FALLBACK in source else shared
+    source = re.sub(r",  // .*", ",", source)  # a parameter's comment
     for head in _HEAD.finditer(source):
         name = head[1]
         is_generic = "AT_WIDTH" in head[0] or source.endswith("index_t>\n", 0, head.start())
