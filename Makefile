@@ -85,12 +85,12 @@ check-pythons: embedded  ## On the newest Python, and on its free-threaded build
 	$(PIP) py-rattler==0.30.0
 	$(BIN)/python scripts/check_pythons.py $(VENV)/pythons
 
-portability: $(VENV)/.base $(VENV)/.mesa clang embedded  ## The stock library on Mesa posing as a GPU, by Clang, and for AMD and Arm
+portability: $(VENV)/.base $(VENV)/.mesa $(VENV)/.cross clang embedded  ## The stock library on Mesa posing as a GPU, by Clang, for AMD, and on other systems
 	$(ON_MESA) $(BIN)/opsmith build generated --out build --backend opencl
 	$(ON_MESA) $(VALIDATE) --backend opencl --strict
 	CXX=clang++-15 $(VALIDATE) --backend native --strict
-	$(BIN)/opsmith generate specs/stock.toml --backend native --vector-bits 128 --out build/arm
-	$(BIN)/python scripts/check_compilers.py generated build/arm
+	$(BIN)/python scripts/check_compilers.py generated
+	$(BIN)/python scripts/check_platforms.py specs/stock.toml build/platforms
 
 bench: $(VENV)/.test opencl
 	$(BIN)/opsmith bench specs/workloads.toml
@@ -137,4 +137,9 @@ $(VENV)/.test: $(VENV)/.base scripts/install_pycuda.py
 
 $(VENV)/.mesa: $(VENV)/.base scripts/ensure_mesa.sh
 	bash scripts/ensure_mesa.sh $(VENV)/mesa
+	@touch $@
+
+$(VENV)/.cross: $(VENV)/.base scripts/ensure_cross.sh
+	bash scripts/ensure_cross.sh
+	$(PIP) cmake wasmtime ziglang
 	@touch $@

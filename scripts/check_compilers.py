@@ -1,4 +1,4 @@
-"""Compiles trees for devices that are not here: AMD's GPUs, an older Clang's CPU, and Arm."""
+"""Compiles a tree for devices that are not here: AMD's GPUs, and an older Clang's CPU."""
 
 import os
 import re
@@ -9,7 +9,6 @@ from pathlib import Path
 
 AMD_GPUS = ("gfx90a", "gfx1030")
 _OPENCL = ("-x", "cl", "-cl-std=CL1.2", "-w")
-_ARM = ["clang++-15", "--target=aarch64-linux-gnu", "-ffreestanding", "-std=c++17", "-O1"]
 
 
 def commands() -> dict[str, list[str]]:
@@ -45,11 +44,10 @@ def problems(source: Path, target: str, command: list[str]) -> list[str]:
     ]
 
 
-def main(tree: Path, native: Path) -> None:
+def main(tree: Path) -> None:
     jobs = [
         (source, *job) for source in sorted(tree.glob("opencl/*.cl")) for job in commands().items()
     ]
-    jobs += [(source, "aarch64", _ARM) for source in sorted(native.glob("native/*.cpp"))]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         found = list(pool.map(lambda job: problems(*job), jobs))
     print(*(line for lines in found for line in lines), sep="\n")
