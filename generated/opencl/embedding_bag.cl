@@ -186,9 +186,7 @@ void AT_WIDTH(embedding_bag_cpu_vectors_pieces)(
                 }
                 for (index_t place = first; place < first + 64; ++place) {
                     const index_t soon = resolve_i64(indices[min(place + 16, entries - 1)], rows);
-                    if (strip == 0) {
-                        fetch_far(&data[max(soon, (index_t)0) * 128], 512uL);
-                    }
+                    fetch_far(&data[max(soon, (index_t)0) * 128 + strip], 256uL);
                     const index_t row = resolve_i64(indices[place], rows);
                     const float weight = weights[place];
                     if (row < 0) {
@@ -310,9 +308,7 @@ void AT_WIDTH(embedding_bag_cpu_vectors)(
                     for (index_t place = first; place < next; ++place) {
                         const index_t soon =
                                 resolve_i64(indices[min(place + 16, entries - 1)], rows);
-                        if (strip == 0) {
-                            fetch_far(&data[max(soon, (index_t)0) * 128], 512uL);
-                        }
+                        fetch_far(&data[max(soon, (index_t)0) * 128 + strip], 256uL);
                         const index_t row = resolve_i64(indices[place], rows);
                         const float weight = weights[place];
                         if (row < 0) {

@@ -144,11 +144,7 @@ inline void take_block(S *states, const index_t run, const index_t strip, const 
         if (${loop.first} && IS_FORWARD && IS_INDEXED && ROWS_AHEAD > 0) {
             const index_t soon = data_row_of(min(place + ROWS_AHEAD, ENTRIES - 1));
             const index_t column = column_of(strip, 0);
-            if (!${k.fetches_whole_rows}) {
-                fetch_row(source_at(max(soon, 0), column), ${k.p.has_dense_rows} ? min(WIDTH, STRIP) : 1);
-            } else if (strip == 0) {
-                fetch_row(source_at(max(soon, 0), 0), WIDTH);
-            }
+            fetch_row(source_at(max(soon, 0), column), ${k.p.has_dense_rows} ? min(WIDTH, STRIP) : 1);
         }
         const index_t entry = entry_at(place), row = source_row_of(entry);
         const weight_t weight = weight_of(entry);

@@ -70,13 +70,6 @@ class _Strips(Reducing, _Tasks):
     def tiles(self) -> Value:
         return named("tiles", ceil_div(self.p.width, self.tile))
 
-    @property
-    def fetches_whole_rows(self) -> bool:
-        """With the first strip, since a short row's lines come quicker together."""
-        width, strip = self.p.width, self.vectors * self.lanes
-        is_short = always(width * self.p.keys.dtype.size <= 8 * LINE)
-        return self.p.has_dense_rows and is_short and not always(width <= strip)
-
 
 @dataclass(frozen=True)
 class Pieces(_Strips):
