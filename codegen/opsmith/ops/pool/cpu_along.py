@@ -39,11 +39,11 @@ class Along(PoolTasks):
 
     @property
     def pays(self) -> Value:
-        """Over pooling down and then along, where each lane is a window and is loaded alone."""
+        """Over pooling down and then along, which takes each window's points one at a time."""
         x, lines = self.axis, self.p.terms(self.p.g.axes[:-1])
-        least = _MOST_LANES * (4 if self.p.tracks else 1)  # a maximum's place takes a second pass
         if x.adaptive:
-            return any_of(x.size >= x.windows * least, x.windows <= 2)
+            return any_of(x.size >= x.windows * _MOST_LANES * 3, equal(x.windows, 1))
+        least = _MOST_LANES * (4 if self.p.tracks else 1)  # a maximum's place takes a second pass
         is_little_shared = lines * x.taps <= lines * x.stride + x.taps * self.lanes // 2
         is_wide = all_of(x.taps >= least, x.stride > 2, is_little_shared)
         return any_of(is_wide, all_of(equal(x.windows, 1), x.taps > 4))

@@ -53,7 +53,7 @@ class Bands(PoolTasks):
     def _least_band(self) -> Value:
         """Windows that reach two bands are read twice, so those that overlap get tall bands."""
         overlap = maximum(self.cut.extent - self.cut.stride, 0)
-        return named("least_band", minimum(self.cut.stride + overlap * 2, self.cut.size))
+        return named("least_band", minimum(self.cut.stride + overlap * 4, self.cut.size))
 
     @property
     def pitch(self) -> Value:
