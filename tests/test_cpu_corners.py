@@ -25,7 +25,7 @@ CORNERS = [
     ("along", pool("avg", [2, 3, 9, 7], output_shape=[4, 1], dtype="bfloat16")),
     ("along", pool("avg", [1, 2, 9000], kernel_shape=700, strides=333, pads=[699, 20])),
     ("along", pool("avg", [1, 2, 41], kernel_shape=9, strides=9, pads=2, ceil_mode=True)),
-    ("carried_along", pool("avg", [1, 2, 150, 90], output_shape=[2, 7])),
+    ("carried_along", pool("avg", [1, 2, 150, 190], output_shape=[2, 7])),
     ("along", pool("lp", [2, 2, 9, 50], kernel_shape=[2, 11], strides=[3, 13], p=2)),
     ("along", pool("max", [2, 3, 11, 13], output_shape=1, indices="flat", dtype="int8")),
     (
@@ -100,3 +100,10 @@ def test_a_tuned_preference_for_narrow_segments_still_applies_to_doubles():
     item = planned({"op": "segment_reduce", "reduction": "sum", "rank": 2, "dtype": "float64"})
     cpu, _ = replan(item, {"cpu": Tuned({"prefer_narrow": 1}, "a file")}).plan.schedules
     assert "narrow_i32" in [variant.name for variant in cpu.variants]
+
+
+def test_no_small_array_of_a_native_kernel_can_straddle_a_page():
+    spec = {"op": "avg_pool_grad", "shape": [2, 64, 64, 64], "output_shape": 6, "dtype": "float32"}
+    text = render_source(for_native(planned(spec), 32).plan, DIALECTS["native"]).text
+    arrays = re.findall(r"^ +float \w+\[(\d+)\](?: __attribute__\(\(aligned\((\d+))?", text, re.M)
+    assert arrays and all(4 * int(count) <= int(alignment or 0) for count, alignment in arrays)

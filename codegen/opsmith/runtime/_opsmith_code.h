@@ -6,8 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A room is memory that one thread has to itself, for the arrays that are too large for a stack. */
-#define NATIVE_ROOM_ALIGNMENT 128
+/* A room is memory that one thread has to itself, for the arrays that are too large for a stack.
+ * It starts a page, so that a kernel's speed does not depend on where it happens to lie. */
+#define NATIVE_ROOM_ALIGNMENT 4096
 
 /* Runs one work-item. The arguments are the buffers' addresses, and then the sizes. */
 typedef void native_entry(const int64_t *arguments, size_t work_item, void *room);

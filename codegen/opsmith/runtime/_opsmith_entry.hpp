@@ -40,7 +40,7 @@ template <class T> struct parameter<T *> {
 };
 
 template <class Array> struct parameter<Array &> {
-    static constexpr size_t room_bytes = (sizeof(Array) / NATIVE_ROOM_ALIGNMENT + 2) * NATIVE_ROOM_ALIGNMENT;
+    static constexpr size_t room_bytes = (sizeof(Array) / 128 + 2) * 128;  // aligned, and with a gap
     static Array &take(argument_list &list)
     {
         void *const start = list.room;

@@ -16,7 +16,7 @@ from opsmith.ops.oracle import Array
 from opsmith.validate.calls import WrongResultError
 
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
-_ROOM_ALIGNMENT = 128
+_ROOM_ALIGNMENT = 4096
 
 
 def watch_for_races(kernel: Any) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from opsmith.emit.c.folding import WRITES, has_effect, opposite
-from opsmith.emit.c.rooms import move_large_arrays
+from opsmith.emit.c.rooms import place_arrays
 from opsmith.emit.c.tree import (
     Declare,
     Do,
@@ -36,7 +36,7 @@ def finished(function: Function, stack_array_bytes: int | None = None) -> Functi
     if any(variable.is_derived for variable in live.variables):
         _place(function.body, {*function.parameters, *sizes}, live.reads)
     if stack_array_bytes:
-        move_large_arrays(function, stack_array_bytes)
+        place_arrays(function, stack_array_bytes)
     _name(function, sizes)
     function.parameters += sizes
     return function

@@ -210,7 +210,7 @@ class Printer(ABC):
         while isinstance(kind, Array):
             text += f"[{self(Term('literal', types.INT, (), kind.size))}]"
             kind = kind.of
-        text += " __attribute__((aligned(64)))" * variable.is_aligned
+        text += f" __attribute__((aligned({variable.alignment})))" * bool(variable.alignment)
         text += f" = {self(variable.initial)}" if variable.initial else ""
         if isinstance(kind, Pointer):
             own = "const " * variable.is_const + f"{self.restrict} " * variable.is_restrict

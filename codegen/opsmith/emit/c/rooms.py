@@ -1,17 +1,43 @@
-"""Moving a kernel's large arrays off the stack, into parameters that its launcher fills in."""
+"""Placing a kernel's arrays: large ones become parameters, which its launcher fills in."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from opsmith.emit.c.tree import Declare, Do, Function, Statement, Term, Variable, parts_of
+from opsmith.emit.c.tree import (
+    Declare,
+    Do,
+    Function,
+    Statement,
+    Term,
+    Variable,
+    parts_of,
+    statements_in,
+)
 from opsmith.emit.c.types import VOID, Array, CType
 from opsmith.plan.code import Pack, Record, Type
 
 _WIDEST = 8  # bytes of an offset or a pointer
+_FEW_BYTES = 64  # which are likely to stay in registers
 
 
-def move_large_arrays(kernel: Function, most_bytes: int) -> None:
+def place_arrays(kernel: Function, most_bytes: int) -> None:
+    _move_large_arrays(kernel, most_bytes)
+    for statement in statements_in(kernel.body):
+        for variable in statement.declared:
+            _keep_within_a_page(variable)
+
+
+def _keep_within_a_page(variable: Variable) -> None:
+    """A vector that is stored across two pages can make a whole kernel three times slower."""
+    element = variable.type
+    while isinstance(element, Array):
+        element = element.of
+    if isinstance(element, Type) and element.lanes == 1 and _bytes_of(variable.type) > _FEW_BYTES:
+        variable.alignment = 1 << (_bytes_of(variable.type) - 1).bit_length()
+
+
+def _move_large_arrays(kernel: Function, most_bytes: int) -> None:
     moved: list[Variable] = []
 
     def is_large(variable: Variable) -> bool:

@@ -15,6 +15,8 @@ from opsmith.emit.c.tree import WHOLLY, Declare, Do, If, Jump, Loop, Statement, 
 from opsmith.emit.c.types import TEST, Array, CType, MisuseError, Pointer, is_offset, squeezed
 from opsmith.emit.templates import TemplateError
 
+_CACHE_LINE = 64
+
 
 def resolve_block(scope: Scope, block: Syntax) -> list[Statement]:
     """In `scope` itself. A comment goes where its statement goes."""
@@ -87,7 +89,7 @@ def variable_of(syntax: Syntax, kind: CType) -> Variable:
         kind,
         is_const="const" in own,
         space="local" if "shared" in own else "private",
-        is_aligned="aligned" in base,
+        alignment=_CACHE_LINE * ("aligned" in base),
         is_restrict="restrict" in own,
     )
 

@@ -34,7 +34,7 @@ class Variable:
     is_const: bool = False
     initial: Term | None = None
     space: str = "private"
-    is_aligned: bool = False  # to a cache line
+    alignment: int = 0  # in bytes, if more than its type has
     is_restrict: bool = False
     is_derived: bool = False  # a `let`, which no template declares
     size: Expr | None = None  # that the host works out, if it is such a parameter
