@@ -104,6 +104,11 @@ static inline void copy_f16_private(__global ushort *restrict to, const ushort *
     }
 }
 
+static inline float8 add_product_f32x8(const float8 sum, const float8 a, const float8 b)
+{
+    return sum + a * b;
+}
+
 #endif  // READ_BEFORE
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
@@ -328,7 +333,7 @@ void AT_WIDTH(conv_depthwise_3x3_cpu_tiles)(
                     const float weight = converted[tap];
                     #pragma unroll
                     for (index_t n = 0; n < 8; ++n) {
-                        block[n] += weight * under[n];
+                        block[n] = add_product_f32x8(block[n], (float8)(weight), under[n]);
                     }
                 }
             }

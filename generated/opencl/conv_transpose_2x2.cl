@@ -50,6 +50,11 @@
 #ifndef READ_BEFORE
 #define READ_BEFORE
 
+static inline float8 add_product_f32x8(const float8 sum, const float8 a, const float8 b)
+{
+    return sum + a * b;
+}
+
 // Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
 // terms are then added to something small, so a long sum does not drift.
 static inline void settle_f32x8(float8 *total, float8 *running)
@@ -243,7 +248,8 @@ void AT_WIDTH(conv_transpose_2x2_cpu_phases)(
                                 const float weight = copied[phase_x * slice_step + slice][m];
                                 #pragma unroll
                                 for (index_t n = 0; n < 3; ++n) {
-                                    block[m][n] += weight * under[n];
+                                    block[m][n] = add_product_f32x8(block[m][n], (float8)(weight),
+                                            under[n]);
                                 }
                             }
                         }

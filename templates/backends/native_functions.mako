@@ -20,6 +20,10 @@
     return opaque(a * b);
 </%def>
 
+<%def name="add_product()">
+    return accumulate(sum, a, b);
+</%def>
+
 <%def name="load_strided()">
     if (stride == 2) {
         return load_every_other<${V.lanes}>(from);

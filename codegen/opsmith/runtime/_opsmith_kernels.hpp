@@ -259,6 +259,22 @@ template <class V> INLINE V in_register(V value)
     return value;
 }
 
+// sum + a * b, in the sum's own register. Left to choose, GCC moves sums about, and then spills one.
+template <class V> INLINE V accumulate(V sum, const V a, const V b)
+{
+#if defined(__FMA__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+    if constexpr (sizeof(V) >= 16 && sizeof(V) <= __BIGGEST_ALIGNMENT__) {
+        if constexpr (sizeof(lane_of<V>) == 4) {
+            asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "vm"(b));
+        } else {
+            asm("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "vm"(b));
+        }
+        return sum;
+    }
+#endif
+    return in_register(sum + a * b);
+}
+
 // Hides how a value was made. No pragma stops GCC from fusing a product into a sum.
 template <class V> INLINE V opaque(V value)
 {

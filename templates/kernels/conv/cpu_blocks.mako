@@ -144,11 +144,16 @@ inline void add_products(const index_t m, const wide_t weight, const vector_t *u
     for (index_t n = 0; n < VECTORS; ++n) {
         ## Short of registers, GCC moves sums between them and spills some, unless it is told.
         if (SPARE_REGISTERS < VECTORS) {
-            block[m][n] = in_register(block[m][n] + weight * under[n]);
+            block[m][n] = add_product(block[m][n], (vector_t)weight, under[n]);
         } else {
             block[m][n] += weight * under[n];
         }
     }
+}
+
+V add_product(const V sum, const V a, const V b)
+{
+    return sum + a * b;
 }
 
 ## Puts the block into `sums`, with the earlier blocks of a long sum.
