@@ -168,6 +168,11 @@ def test_by_hand_fast_math_is_refused_or_changes_nothing(compiler, flag, tmp_pat
         assert_sums(folder / "a.out", 128)
 
 
+def test_a_kernel_may_be_named_like_another_ones_build(tmp_path):
+    tree = tree_of(tmp_path, ROW_SUM, BAKED_SUM | {"name": "row_sum_avx2", "axes": [0]})
+    assert_sums(linked(tree, "sums", "-Wl,--undefined=acme_native_find"), own_bits())
+
+
 def test_the_last_handle_takes_the_threads_with_it(tmp_path):
     if opsmith.compile(ROW_SUM, "native", threads=2).threads < 2:
         pytest.skip("there is one core")

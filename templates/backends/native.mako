@@ -14,7 +14,7 @@ def load(threads=None, source=None, vector_bits=None):
 
 ## The kernels are linked in, so a C stub holds no source.
 <%def name="c_code(name, digest)">\
-NATIVE_BUILDS(build_table, ${prefix}_native_code_${name});
+NATIVE_BUILDS(build_table, ${prefix}_native, ${name});
 </%def>
 
 <%def name="c_code_field()">\

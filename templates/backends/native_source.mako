@@ -12,7 +12,7 @@ static const native_function functions[] = {
     {},
 % endif
 };
-extern "C" const native_code THIS_BUILD(${prefix}_native_code_${plan.name}) = {
+extern "C" const native_code THIS_BUILD(${prefix}_native, ${plan.name}) = {
     functions, sizeof functions / sizeof *functions, VECTOR_BITS, extensions,
 };
 #endif\

@@ -76,9 +76,9 @@ typedef struct native_code {
 #endif
 
 /* Defines a stub's list of them, which starts with the best. */
-#define NATIVE_BUILDS(list, code) \
-    extern const native_code code, code##_avx2, code##_avx512; \
-    static const native_code *const list[] = { \
-        NATIVE_IF_AVX512(&code##_avx512) NATIVE_IF_AVX2(&code##_avx2) &code, NULL}
+#define NATIVE_BUILDS(list, library, kernel) \
+    extern const native_code library##_code_##kernel, library##_avx2_code_##kernel, library##_avx512_code_##kernel; \
+    static const native_code *const list[] = {NATIVE_IF_AVX512(&library##_avx512_code_##kernel) \
+            NATIVE_IF_AVX2(&library##_avx2_code_##kernel) &library##_code_##kernel, NULL}
 
 #endif

@@ -17,7 +17,7 @@
 #endif
 #define PASTED(a, b) a##b
 #define JOINED(a, b) PASTED(a, b)
-#define THIS_BUILD(name) JOINED(name, NATIVE_SUFFIX)
+#define THIS_BUILD(library, kernel) JOINED(JOINED(library, NATIVE_SUFFIX), _code_##kernel)
 
 namespace {
 
