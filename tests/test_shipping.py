@@ -52,7 +52,7 @@ def linked(tree, program, *flags):
     return tree / program
 
 
-def cmake_project(folder, languages, *settings, **options):
+def cmake_project(folder, languages, *settings, cmake=CMAKE, **options):
     """Builds tests/c/sums.c. Returns it, and the commands that compiled the kernels."""
     tree_of(folder, ROW_SUM, **options)
     (folder / "CMakeLists.txt").write_text(f"""
@@ -61,12 +61,13 @@ def cmake_project(folder, languages, *settings, **options):
         add_compile_options(-Wall -Wextra -Werror)
         include_directories(SYSTEM {ROOT}/tests/c/older_cpu)
         add_subdirectory(tree)
+        target_compile_options(acme_native PRIVATE -DLIBRARYS_OWN)
         add_executable(sums {ROOT}/tests/c/sums.c)
         target_link_libraries(sums PRIVATE acme::native)""")
     output_of(
-        CMAKE, "-S", folder, "-B", folder / "b", "-DCMAKE_EXPORT_COMPILE_COMMANDS=1", *settings
+        cmake, "-S", folder, "-B", folder / "b", "-DCMAKE_EXPORT_COMPILE_COMMANDS=1", *settings
     )
-    output_of(CMAKE, "--build", folder / "b")
+    output_of(cmake, "--build", folder / "b")
     listed = json.loads((folder / "b/compile_commands.json").read_text())
     return folder / "b/sums", [x["command"] for x in listed if x["file"].endswith(".cpp")]
 
@@ -90,9 +91,27 @@ def test_cmake_compiles_kernels_as_the_hosts_own_sources(languages, tmp_path):
     others = f"-DCMAKE_{language}_COMPILER_LAUNCHER={launcher}", "-DCMAKE_BUILD_TYPE=Release"
     link = "-DCMAKE_EXE_LINKER_FLAGS=-fsanitize=undefined"
     program, commands = cmake_project(tmp_path, languages, flags, link, *others)
-    assert len(commands) == (tmp_path / "log").read_text().count("row_sum.cpp\n") == 1 + 2 * IS_X86
+    assert len(commands) == (tmp_path / "log").read_text().count(".cpp\n") == 1 + 2 * IS_X86
     assert all(" -g -ffast-math -fsanitize=undefined " in command for command in commands)
+    assert all("-DLIBRARYS_OWN" in command for command in commands)
     assert_sums(program, own_bits())
+    members = output_of("ar", "t", tmp_path / "b/tree/libacme_native.a").split()
+    assert len(members) == len({*members})
+
+
+@pytest.mark.parametrize(
+    ("languages", "settings"),
+    [
+        ("C CXX", ["-DCMAKE_CXX_STANDARD=11", "-DCMAKE_CXX_FLAGS=-Wold-style-cast"]),
+        ("C", ["-DCMAKE_C_STANDARD=11", "-DCMAKE_C_COMPILER=clang-15"]),
+    ],
+)
+def test_a_hosts_standard_and_warnings_do_not_stop_the_kernels(languages, settings, tmp_path):
+    if "CXX" not in languages and not shutil.which("clang-15"):
+        pytest.skip("Clang is missing")
+    # The system's may be older, and then puts the standard after all other flags.
+    cmake = shutil.which("cmake", path=os.defpath) or CMAKE
+    assert_sums(cmake_project(tmp_path, languages, *settings, cmake=cmake)[0], own_bits())
 
 
 @on_x86

@@ -44,25 +44,42 @@ ${library.target("native", "native")}\
 % endfor
   )
   # These follow the project's own flags, so its fast math and its lack of -O3 change nothing.
-  set(kernel_flags ${" ".join(compiler.KERNEL_FLAGS)})
+  set(kernel_flags ${" ".join(compiler.KERNEL_FLAGS)} -Wno-error)
   if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL GNU)
     list(APPEND kernel_flags ${compiler.MINGW_FLAG})  # it misaligns the stack
   endif()
-  if(NOT CMAKE_CXX_COMPILER_LOADED)
-    # The kernels need no C++ library, so a C compiler serves. It warns of the flags that are for C.
-    set_source_files_properties(${use("kernels")} PROPERTIES LANGUAGE C COMPILE_OPTIONS "-xc++;-Wno-error")
-  endif()
-
-  function(${prefix}_add_kernels build)
-    add_library(${prefix}_native_${use("build")} OBJECT ${use("kernels")})
-    set_target_properties(${prefix}_native_${use("build")} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
-    target_compile_options(${prefix}_native_${use("build")} PRIVATE ${use("kernel_flags")} ${use("ARGN")})
-    target_sources(${prefix}_native PRIVATE $<TARGET_OBJECTS:${prefix}_native_${use("build")}>)
-  endfunction()
   set_target_properties(${prefix}_native PROPERTIES LINKER_LANGUAGE C UNITY_BUILD OFF)
+
+  # Adds one build of the kernels to the library. Its flags follow its name.
+  function(${prefix}_add_kernels build)
+    set(sources "")
+    foreach(kernel IN LISTS kernels)
+      set(source "${use("CMAKE_CURRENT_SOURCE_DIR")}/${use("kernel")}")
+      if(NOT build STREQUAL "base")
+        # Under a name of its own, since `ar x` would keep only one of several objects that share one.
+        set(wrapper "${use("CMAKE_CURRENT_BINARY_DIR")}/${use("kernel")}.${use("build")}.cpp")
+        file(GENERATE OUTPUT "${use("wrapper")}" CONTENT "#include \"${use("source")}\"\n")
+        set(source "${use("wrapper")}")
+      endif()
+      list(APPEND sources "${use("source")}")
+    endforeach()
+    if(NOT CMAKE_CXX_COMPILER_LOADED)  # the kernels need no C++ library, so a C compiler serves
+      set_source_files_properties(${use("sources")} PROPERTIES LANGUAGE C COMPILE_OPTIONS -xc++)
+    endif()
+    set(objects ${prefix}_native_${use("build")})
+    add_library(${use("objects")} OBJECT ${use("sources")})
+    set_property(TARGET ${use("objects")} PROPERTY C_STANDARD)
+    set_target_properties(${use("objects")} PROPERTIES CXX_STANDARD 17 POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
+    target_compile_options(${use("objects")} PRIVATE
+      $<TARGET_PROPERTY:${prefix}_native,COMPILE_OPTIONS> ${use("kernel_flags")} ${use("ARGN")})
+    target_sources(${prefix}_native PRIVATE $<TARGET_OBJECTS:${use("objects")}>)
+  endfunction()
 
   separate_arguments(cpu_flags UNIX_COMMAND "${use(P + "_NATIVE_FLAGS")}")
   ${prefix}_add_kernels(base ${use("cpu_flags")})
+  if(cpu_flags)
+    message(STATUS "${prefix}::native is only for ${use(P + "_NATIVE_FLAGS")}: empty ${P}_NATIVE_FLAGS for any CPU")
+  endif()
 % if builds:
 
   # Unless that pins a CPU, x86-64 also gets builds with wider vectors, among which `create` chooses.
