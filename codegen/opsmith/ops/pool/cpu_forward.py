@@ -69,10 +69,10 @@ class PoolTasks(Pooling, TaskKernel):
         count = select(each > 0, each, divide_up((window + 1) * axis.size, axis.windows) - first)
         return replace(steps, first=first, count=let(f"count_{axis.name}", count))
 
-    def count_along(self, axis: Axis, window: Value) -> Value:
+    def _counted_taps(self, axis: Axis, window: Value) -> Value:
         if axis.adaptive and not self.p.is_gradient:
             return self.points_of(axis, window).count
-        return super().count_along(axis, window)
+        return super()._counted_taps(axis, window)
 
 
 @dataclass(frozen=True)

@@ -78,9 +78,9 @@ class Pooling(Launchable):
         """Of the window in hand, over the axes of `nest` or else of its `last` coordinates."""
         known = self.nest.places if self.p.is_gradient else self.here
         window = [*known[: 3 - len(last)], *last]
-        return self.p.divisor_or(product(map(self.count_along, self.p.g.zyx, window)))
+        return self.p.divisor_or(product(map(self._counted_taps, self.p.g.zyx, window)))
 
-    def count_along(self, axis: Axis, window: Value) -> Value:
+    def _counted_taps(self, axis: Axis, window: Value) -> Value:
         return self.p.count_along(axis, window)
 
     def variant(
