@@ -94,6 +94,7 @@ DTYPES = {
 INT32, INT64 = DTYPES["int32"], DTYPES["int64"]
 UINT32, UINT64 = DTYPES["uint32"], DTYPES["uint64"]
 FLOAT32, FLOAT64 = DTYPES["float32"], DTYPES["float64"]
+FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
 
 # Stands for int32 or int64 until a variant's index width is chosen.
 INDEX = DType("index", "index", 0)

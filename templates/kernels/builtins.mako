@@ -28,6 +28,14 @@ like(T, bits16_t) to_bfloat16(const T value)
     return value != value ? 0x7fc0u : rounded;
 }
 
+// A float that rounds to the same half as the double does: the bits that it drops set its last one.
+like(T, float) with_sticky_bit(const T value)
+{
+    const auto bits = bit_cast(like(T, uint64_t), value);
+    const uint64_t dropped = 0xffffffffffu;
+    return bit_cast(T, (bits | ((bits & dropped) + dropped)) & ~dropped);
+}
+
 ## Arithmetic
 
 // Unlike fmin and fmax, this keeps a NaN.

@@ -216,7 +216,28 @@ def rounded(exact: Array, dtype: DType, magnitude: Any, roundings: Any) -> Expec
         slack *= _working_eps(dtype)
         slack += max(float(least), float(dtype.float_limits.smallest_subnormal))
         slack = np.nan_to_num(slack, copy=False, nan=0, posinf=0)
-        return Expected(exact.astype(dtype.numpy), slack, exact=exact if dtype.is_half else None)
+        return Expected(nearest(exact, dtype), slack, exact=exact if dtype.is_half else None)
+
+
+def nearest(values: Array, dtype: DType) -> Array:
+    """Floats as another float type. NumPy would round a double twice on its way to bfloat16."""
+    with np.errstate(all="ignore"):
+        if dtype.name == "bfloat16" and values.itemsize == 8:
+            step = np.ldexp(1.0, np.maximum(np.frexp(values)[1] - 8, -133))
+            values = np.rint(values / step) * step
+        elif values.itemsize == 2:
+            values = values.astype(np.float32)
+        return np.asarray(values.astype(dtype.numpy))
+
+
+def moved(values: Array, dtype: DType) -> Expected:
+    """What an op only moves keeps every bit, unless it converts it. Subnormals may then flush."""
+    if values.dtype == dtype.numpy or not dtype.is_float:
+        return Expected(values, bitwise=True)
+    wanted, least = nearest(values, dtype), np.finfo(np.float32).tiny
+    with np.errstate(all="ignore"):
+        may_flush = np.abs(values.astype(np.float64)) < least
+    return Expected(wanted, np.where(may_flush, least, 0))
 
 
 def bounded(exact: Array, dtype: DType, error: Array) -> Bounded:

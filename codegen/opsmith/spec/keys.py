@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, PlainValidator, model_validator
 
-from opsmith.dtypes import DTYPES, DType
+from opsmith.dtypes import DTYPES, FLOAT_NAMES, DType
 from opsmith.errors import BadKeyError
 from opsmith.spec import fields, forms, words
 from opsmith.spec.fields import MAX_RANK, ElementType, Flag, Sizes
@@ -194,3 +194,13 @@ def check_arithmetic(
         raise BadKeyError("dtype", f"{message}: use float16, bfloat16, float32 or float64")
     if dtype.kind == "bool" and not takes_bool:
         raise BadKeyError("dtype", f"{user} does not take bool: use uint8 or a wider integer")
+
+
+def check_conversion(key: str, dtype: DType, other: DType | None) -> None:
+    """Refuses a key, such as `out_dtype`, that would convert anything but floats."""
+    if other in (None, dtype):
+        return
+    for blamed, given in ((key, other), ("dtype", dtype)):
+        if given and not given.is_float:
+            message = f"{key} converts between floats only, and {given} is none"
+            raise BadKeyError(blamed, f"{message}: use {', '.join(FLOAT_NAMES)}")

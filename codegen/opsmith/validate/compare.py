@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from opsmith.ops.oracle import Array, Expected
+from opsmith.dtypes import DTYPES
+from opsmith.ops.oracle import Array, Expected, nearest
 
 
 def mismatch(got: Array, expected: Expected) -> str | None:
@@ -37,6 +38,6 @@ def _agree(got: Array, expected: Expected) -> Array:
             low, high = wanted - slack, wanted + slack
         else:  # whatever a value within the slack rounds to, and nothing else
             ends = expected.exact[others] - slack, expected.exact[others] + slack
-            low, high = (end.astype(want.dtype).astype(np.float64) for end in ends)
+            low, high = (nearest(end, DTYPES[want.dtype.name]).astype(np.float64) for end in ends)
         right[others] = ((low <= found) & (found <= high)) | (np.isnan(found) & np.isnan(wanted))
     return right

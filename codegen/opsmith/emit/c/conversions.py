@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 
-from opsmith.dtypes import FLOAT32, DType
+from opsmith.dtypes import FLOAT32, FLOAT64, DType
 from opsmith.emit.c.folding import truth
 from opsmith.emit.c.scope import Scope
 from opsmith.emit.c.tree import Term
@@ -95,6 +95,7 @@ def _as(scope: Scope, term: Term, dtype: DType) -> Term:
     if source.is_half:
         return _as(scope, widened(scope, term), dtype)
     if dtype.is_half:
+        term = scope.call("with_sticky_bit", term) if source == FLOAT64 else term
         return scope.call(f"to_{dtype}", _as(scope, term, FLOAT32))._replace(type=target)
     if term.op == "builtin" and term.value == "splat":
         return splat(_as(scope, term.operands[0], dtype), kind.lanes)
