@@ -139,12 +139,18 @@ def _completed(signature: Signature) -> Signature:
         for dim, extent in enumerate(tensor.dims):
             if isinstance(extent, Symbol) and extent not in shown:
                 parameters.setdefault(extent, Parameter(extent, f"extent {dim} of {tensor.name}"))
+    for tensor in signature.outputs:
+        for dim, stride in enumerate(tensor.view or ()):
+            if isinstance(stride, Symbol) and stride not in shown:
+                parameters.setdefault(stride, Parameter(stride, f"stride {dim} of {tensor.name}"))
     # A name that an input shows too must still be in range.
     ranges = [
         item.in_range for item in dict.fromkeys([*signature.parameters, *parameters.values()])
     ]
     known = Known([item.symbol for item in signature.bindings if item.source == "extent"])
-    requirements = tuple(_not_implied(_left_to_run_time([*ranges, *signature.requirements]), known))
+    apart = [tensor.is_apart for tensor in signature.outputs if tensor.view is not None]
+    every = [*ranges, *signature.requirements, *apart]
+    requirements = tuple(_not_implied(_left_to_run_time(every), known))
     return replace(signature, parameters=tuple(parameters.values()), requirements=requirements)
 
 

@@ -96,6 +96,12 @@
     % endif
 % endfor
 % for item in signature.derivations:
+    % if item.check:
+    const int64_t given_extent = EXTENT(${signature.inputs[item.tensor].name.upper()}, ${item.dim});
+    ${require(top, item.check)}\
+    const int64_t ${item.symbol.name} = ${top(item.formula)};
+<% continue %>\
+    % endif
     ${define(top, item.divisor)}\
     const int64_t ${item.symbol.name} = EXTENT(${signature.inputs[item.tensor].name.upper()}, ${item.dim})${f" / {top(item.divisor)}" * (item.divisor != 1)}${f" - {item.less}" * (item.less != 0)};
 % endfor
@@ -116,6 +122,10 @@
 % for tensor in signature.outputs:
     ${define(top, tensor.shape_value)}\
     call->shapes[${tensor.name.upper()}] = ${top(tensor.shape_value)};
+    % if tensor.view is not None:
+    ${define(top, tensor.view_value)}\
+    ${prefix}_view(call, ${tensor.name.upper()}, ${top(tensor.view_value)});
+    % endif
 % endfor
 </%def>\
 <%def name="plan_body()" buffered="True">\

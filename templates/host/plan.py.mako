@@ -1,6 +1,6 @@
 ## The body of a Python stub's `plan` function.
 <%!
-    from opsmith.emit.host import Scope, arguments, needed, python_call, python_message, python_statement, python_tuple
+    from opsmith.emit.host import Scope, arguments, limit_options, needed, python_call, python_message, python_statement, python_tuple
     from opsmith.plan.expr import always, negate
 %>\
 <%def name="define(scope, margin, *values)">\
@@ -88,6 +88,12 @@ ${inner}return
     ${item.symbol.name} = call.${item.kind}("${item.name}")
 % endfor
 % for item in signature.derivations:
+% if item.check:
+    given_extent = call.shapes[${signature.inputs[item.tensor].name.upper()}][${item.dim}]
+${require(top, "    ", item.check)}\
+    ${item.symbol.name} = ${top(item.formula)}
+<% continue %>\
+% endif
 ${define(top, "    ", item.divisor)}\
     ${item.symbol.name} = call.shapes[${signature.inputs[item.tensor].name.upper()}][${item.dim}]${f" // {top(item.divisor)}" * (item.divisor != 1)}${f" - {item.less}" * (item.less != 0)}
 % endfor
@@ -106,10 +112,13 @@ ${python_call("    ", "call.expect", tensor.name.upper(), top(tensor.shape_value
 % for tensor in signature.outputs:
 ${define(top, "    ", tensor.shape_value)}\
 ${python_call("    ", "call.output", top(tensor.shape_value))}
+% if tensor.view is not None:
+    call.views[${tensor.name.upper()}] = ${top(tensor.view_value)}
+% endif
 % endfor
 % for item in signature.index_limits:
 ${define(top, "    ", item.lengths)}\
-${python_call("    ", "call.limit", item.tensor.upper(), top(item.lengths), *["are_offsets=True"] * item.are_offsets)}
+${python_call("    ", "call.limit", item.tensor.upper(), top(item.lengths), *limit_options(item))}
 % endfor
 % if stub.shared:
 

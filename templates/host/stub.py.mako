@@ -40,6 +40,10 @@ ${python_line("    ", "values=" + python_tuple(f'"{item.name}"' for item in sign
 <% extents = ", ".join(f'"{name}": {place}' for name, place in stub.extents.items()) %>\
 ${python_line("    ", "extents={" + extents + "},")}
 % endif
+% if stub.strides:
+<% strides = ", ".join(f'"{name}": {place}' for name, place in stub.strides.items()) %>\
+${python_line("    ", "strides={" + strides + "},")}
+% endif
 % for flag in ("replaces_input", "checks_indices"):
 % if getattr(signature, flag):
     ${flag}=True,

@@ -31,6 +31,7 @@ from opsmith.plan.model import (
     Binding,
     Buffer,
     Counted,
+    IndexLimit,
     Kernel,
     Launch,
     Repeat,
@@ -306,6 +307,18 @@ class Stub:
                     found.setdefault(spec_name(extent), (slot, dim))
         return found
 
+    @cached_property
+    def strides(self) -> dict[str, tuple[int, int]]:
+        """The slot and dim at which an output shows each value that is only a stride."""
+        signature = self.signature
+        symbols = {item.symbol for item in signature.parameters}
+        return {
+            spec_name(stride): (slot, dim)
+            for slot, tensor in enumerate(signature.outputs, len(signature.inputs))
+            for dim, stride in enumerate(tensor.view or ())
+            if isinstance(stride, Symbol) and stride in symbols and stride not in tensor.dims
+        }
+
     @property
     def notes_bad_indices(self) -> bool:
         return any(BAD_INDEX in entry.kernel.buffers for entry in self.source.entries.values())
@@ -370,6 +383,13 @@ def _is_safe(value: Value) -> bool:
         )
         for node in _nodes_of([value])
     )
+
+
+def limit_options(limit: IndexLimit) -> Iterator[str]:
+    if limit.are_offsets:
+        yield "are_offsets=True"
+    if limit.ignored is not None:
+        yield f"ignored={limit.ignored}"
 
 
 def python_tuple(items: Iterable[str]) -> str:

@@ -139,12 +139,12 @@ def _family_in(package: str) -> object:
 
 
 def with_views(
-    inputs: Iterable[Tensor], views: Mapping[str, tuple[int | str, ...]]
+    tensors: Iterable[Tensor], views: Mapping[str, tuple[int | str, ...]]
 ) -> tuple[Tensor, ...]:
-    by_name = {tensor.name: tensor for tensor in inputs}
+    by_name = {tensor.name: tensor for tensor in tensors}
     for name, strides in views.items():
         if name not in by_name:
-            raise BadKeyError("views", f"{name!r} is no input: {words.suggest(name, by_name)}")
+            raise BadKeyError("views", f"{name!r} takes no view: {words.suggest(name, by_name)}")
         rank = len(by_name[name].dims)
         if len(strides) != rank:
             raise BadKeyError(

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from opsmith.dtypes import DType, arithmetic_type
+from opsmith.dtypes import DTYPES, DType, arithmetic_type
 from opsmith.ops.examples import Sizes as Sizes
 from opsmith.ops.examples import by_symbol
 from opsmith.ops.formulas.evaluating import Bounded, evaluate
@@ -19,7 +19,7 @@ from opsmith.plan.expr import evaluate as evaluate_size
 from opsmith.plan.model import Tensor
 
 Array: TypeAlias = np.ndarray[Any, Any]
-Flavour: TypeAlias = Literal["plain", "special", "faulty", "peaked", "wide"]
+Flavour: TypeAlias = Literal["plain", "special", "faulty", "peaked", "wide", "clashing"]
 
 _SMALL = 1.9
 _LONGEST_BLOCK = 256  # inputs that a kernel may add plainly, one after another
@@ -51,6 +51,25 @@ class Chance:
 
     def pick(self, *choices: Any) -> Any:
         return choices[self.rng.integers(len(choices))]
+
+
+def agrees(got: Array, expected: Expected) -> Array:
+    """Element by element, leaving aside what is `also_right`."""
+    want = expected.values
+    right: Array = np.asarray(got.view(f"u{got.itemsize}") == want.view(f"u{got.itemsize}"))
+    if expected.bitwise or got.dtype.kind in "iub" or right.all():
+        return right
+    others = ~right
+    with np.errstate(all="ignore"):
+        found, wanted = got[others].astype(np.float64), want[others].astype(np.float64)
+        slack = 0 if expected.slack is None else expected.slack[others]
+        if expected.exact is None:
+            low, high = wanted - slack, wanted + slack
+        else:  # whatever a value within the slack rounds to, and nothing else
+            ends = expected.exact[others] - slack, expected.exact[others] + slack
+            low, high = (nearest(end, DTYPES[want.dtype.name]).astype(np.float64) for end in ends)
+        right[others] = ((low <= found) & (found <= high)) | (np.isnan(found) & np.isnan(wanted))
+    return right
 
 
 def any_shape(
@@ -142,6 +161,13 @@ def random_indices(
         wrong = [length, -length - 1, 2**32, -(2**32), int(dtype.least), int(dtype.greatest)]
         fitting = [index for index in wrong if dtype.least <= index <= dtype.greatest]
         indices[rng.integers(0, count, len(fitting))] = fitting
+    return indices
+
+
+def with_ignored(indices: Array, ignored: int | None, rng: np.random.Generator) -> Array:
+    """Some of them replaced, if there is an index that picks nothing."""
+    if ignored is not None:
+        indices[rng.random(indices.shape) < 0.2] = ignored
     return indices
 
 

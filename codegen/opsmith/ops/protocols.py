@@ -23,6 +23,7 @@ class Oracle(Protocol):
 
     If an output takes much arithmetic, `terms(keys, sizes)` says how much, to keep calls small.
     If a spec can make a promise that is false, `flaw(keys)` says how, or gives None.
+    If a call can, `has_promise(keys)` is true, and the flavour "clashing" breaks it.
     """
 
     def propose(

@@ -11,12 +11,14 @@ from typing import Literal, TypeAlias
 from opsmith.dtypes import INT32, DType
 from opsmith.plan.code import Context
 from opsmith.plan.expr import (
+    OPERATORS,
     Expr,
     Local,
     Symbol,
     Value,
     all_of,
     apply,
+    is_baked,
     product,
     shape_of,
     symbols,
@@ -32,6 +34,8 @@ IN_PLACE = Symbol("in_place")  # the output is the input that it may replace; ne
 NARROW_LIMIT = Symbol("narrow_limit")  # 2^31 - 1, unless a test forces the 64-bit kernels
 ALIGNED = Symbol("aligned")  # every tensor starts at a multiple of 16 bytes
 FACTS = (UNITS, IN_PLACE, ALIGNED, NARROW_LIMIT)
+
+GIVEN_EXTENT = Symbol("given_extent")  # from which a `Derivation` starts
 
 
 @cache
@@ -91,6 +95,22 @@ class Tensor:
             return self.count
         return total((n - 1) * step for n, step in zip(self.dims, self.view, strict=True)) + 1
 
+    @property
+    def is_apart(self) -> Requirement:
+        """That no two elements of a view share memory, as an output's must not."""
+        message = (
+            f"{self.name} would overlap itself, with shape {{}} and strides {{}}: each stride "
+            "must step past all that the smaller ones span, as {} do"
+        )
+        shown = self.shape_value, self.view_value, shape_of(dense_strides(self.dims))
+        known = [dim for dim in zip(self.dims, self.strides, strict=True) if is_baked(*dim)]
+        holds = apply("is_nested", *shown[:2])
+        if known and not OPERATORS["is_nested"](*zip(*known, strict=True)):
+            holds = False
+        elif len(known) == len(self.dims):
+            holds = True
+        return Requirement(holds, "views", message, shown, "stride")
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -125,7 +145,7 @@ class Requirement:
     key: str  # the spec key to blame when the condition is baked and false
     message: str  # with a {} for each of `shown`
     shown: tuple[Value, ...] = ()
-    status: Literal["rank", "shape", "value", "width"] = "shape"
+    status: Literal["rank", "shape", "value", "width", "stride"] = "shape"
 
     @cached_property
     def names(self) -> set[str]:
@@ -159,6 +179,9 @@ class Derivation:
     dim: int
     divisor: Value = 1
     less: int = 0
+    # In place of those two: any function of GIVEN_EXTENT, and what that must satisfy.
+    formula: Value | None = None
+    check: Requirement | None = None
 
 
 @dataclass(frozen=True)
@@ -168,6 +191,7 @@ class IndexLimit:
     tensor: str
     lengths: Expr  # a shape: one length, or one for each coordinate of a tuple
     are_offsets: bool = False  # which may equal it, but must not decrease
+    ignored: int | None = None  # a value that is allowed, wherever it lies
 
 
 @dataclass(frozen=True)

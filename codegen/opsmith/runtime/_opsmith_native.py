@@ -25,7 +25,7 @@ from ._opsmith_kernel import CACHED_PLANS, Check, Kernel, Prepared, Region
 from ._opsmith_launcher import HAD_BAD_INDEX, launcher
 from ._opsmith_owners import note_written
 from ._opsmith_plan import SCRATCH_ALIGNMENT, Call, Signature
-from ._opsmith_sizes import Shape, count_of, dense_strides
+from ._opsmith_sizes import Shape, count_of
 
 _LONG_CALL_ELEMENTS = 8192  # from which other Python threads may run meanwhile
 _AS_THE_HOST_ASKS, _MOST_THREADS = 0, 2**31 - 1
@@ -195,8 +195,9 @@ class NativeKernel(Kernel):
         """False if an array has to be copied first, which the launcher cannot do."""
         prepared = self._prepare_for(inputs, outs, values)
         call, operands = prepared.call, [Operand.of_host(item) for item in (*inputs, *outs)]
-        wanted = (call.views.get(n) or dense_strides(x.shape) for n, x in enumerate(operands))
-        if not all(map(is_ready, operands, wanted)):
+        if not all(is_ready(x, call.strides_of(slot)) for slot, x in enumerate(operands)):
+            return False
+        if not outs and len(inputs) in call.views:  # it makes only dense outputs
             return False
         if len(known) >= CACHED_PLANS:
             known.clear()

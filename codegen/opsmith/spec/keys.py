@@ -166,7 +166,7 @@ class StridedKeys(KernelKeys):
     views: Annotated[
         dict[str, tuple[int | str, ...]],
         PlainValidator(lambda table: fields.parse_table(table, fields.parse_sizes)),
-    ] = forms.key({}, "strides in elements, by input", forms.table_of(forms.SIZES))
+    ] = forms.key({}, "strides in elements, by tensor", forms.table_of(forms.SIZES))
 
     @model_validator(mode="after")
     def _suits_max_rank(self) -> Self:

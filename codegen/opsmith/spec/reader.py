@@ -135,17 +135,22 @@ def _parse_kernel(raw: object, label: str, models: Models, faults: Faults) -> It
             keys = model.model_validate({**table, **dict(zip(listed, combination, strict=True))})
         except ValidationError as error:
             for detail in error.errors(include_url=False, include_input=False):
-                faults.add(label, *_describe(detail, table["op"], model))
+                faults.add(label, *_describe(detail, table["op"], models))
         else:
             suffixes = [str(getattr(keys, key)) for key in listed]
             yield keys.model_copy(update={"name": "_".join([keys.name, *suffixes])})
 
 
-def _describe(detail: Mapping[str, Any], op: str, model: type[KernelKeys]) -> tuple[str, str]:
+def _describe(
+    detail: Mapping[str, Any], op: str, models: Mapping[str, type[KernelKeys]]
+) -> tuple[str, str]:
     cause = detail.get("ctx", {}).get("error")
     key = cause.key if isinstance(cause, BadKeyError) else str(detail["loc"][0])
     if detail["type"] == "extra_forbidden":
-        return key, f"{op} has no such key: {words.suggest(key, model.model_fields)}"
+        owners = ", ".join(name for name, model in models.items() if key in model.model_fields)
+        elsewhere = f". It is a key of {owners}" * bool(owners)
+        fix = words.suggest(key, models[op].model_fields)
+        return key, f"{op} has no such key: {fix}{elsewhere}"
     if detail["type"] == "missing":
         return key, f"it is missing: add {key} = ..."
     return key, str(cause or detail["msg"])

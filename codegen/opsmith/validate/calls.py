@@ -12,7 +12,7 @@ import numpy as np
 from opsmith.devices.emulator.driver import EmulatorDriver
 from opsmith.ops.oracle import Array, Reference
 from opsmith.planner import Planned
-from opsmith.validate.cases import Case, keywords, select, view_of
+from opsmith.validate.cases import Case, blank, keywords, select, view_of
 from opsmith.validate.compare import mismatch
 from opsmith.validate.guarded import Guarded
 from opsmith.validate.options import Options
@@ -44,7 +44,8 @@ def check_call(
             if wrong := mismatch(got, expected):
                 raise WrongResultError(f"{tensor.name}{wrong}")
     pairs = zip(runs[0], runs[-1], strict=True)
-    if item.keys.deterministic and any(a.tobytes() != b.tobytes() for a, b in pairs):
+    is_repeatable = item.keys.deterministic and case.flavour != "clashing"
+    if is_repeatable and any(a.tobytes() != b.tobytes() for a, b in pairs):
         raise WrongResultError("a second run gave other bits")
     return runs[0]
 
@@ -71,10 +72,8 @@ def _run(
         raise WrongResultError(f"the stub gives the shapes {call.output_shapes}, not {shapes}")
     sources = [Guarded(kernel, array, True, case.misaligned, band) for array in inputs]
     targets = [
-        Guarded(
-            kernel, np.empty(want.values.shape, want.values.dtype), False, case.misaligned, band
-        )
-        for want in reference.outputs
+        Guarded(kernel, blank(tensor, case.sizes, want.values.dtype), False, case.misaligned, band)
+        for tensor, want in zip(signature.outputs, reference.outputs, strict=True)
     ]
     targets = sources[:1] if case.in_place else targets
     scratch = np.empty(call.workspace_bytes and call.workspace_bytes + 128, np.uint8)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +12,9 @@ import numpy as np
 
 from opsmith.errors import SpecError
 from opsmith.ops.examples import broken_rule, by_symbol
-from opsmith.ops.oracle import Array, Flavour, Sizes, laid_out
-from opsmith.plan.expr import evaluate, is_shape
-from opsmith.plan.model import Plan, Tensor, run_time
+from opsmith.ops.oracle import Array, Chance, Flavour, Sizes, laid_out
+from opsmith.plan.expr import Symbol, evaluate, is_shape
+from opsmith.plan.model import Plan, Tensor, run_time, spec_name
 from opsmith.planner import Planned
 from opsmith.spec.words import quote
 from opsmith.support import support
@@ -69,6 +69,41 @@ def keywords(plan: Plan, sizes: Sizes) -> dict[str, Any]:
 
 def span_of(tensor: Tensor, sizes: Sizes) -> int:
     return evaluate(tensor.span, by_symbol(sizes)) if all(shape_of(tensor, sizes)) else 0
+
+
+def blank(tensor: Tensor, sizes: Sizes, dtype: np.dtype[Any]) -> Array:
+    """An output, with the strides that the spec declares."""
+    return laid_out(np.empty(span_of(tensor, sizes), dtype), tensor, sizes)
+
+
+def may_replace(plan: Plan, sizes: Sizes) -> bool:
+    """Whether the output may be the first input."""
+    first, out = plan.signature.inputs[0], plan.signature.outputs[0]
+    return plan.signature.replaces_input and view_of(first, sizes) == view_of(out, sizes)
+
+
+def propose(item: Planned, sizes: dict[str, Any], fixed: Set[str], chance: Chance | None) -> None:
+    """Changes the `sizes` that are not `fixed`, so that a call is likely to be valid."""
+    item.family.oracle.propose(item.keys, sizes, fixed, chance)
+    signature = item.plan.signature
+    if any(tensor.view is not None for tensor in signature.outputs):
+        free = {*signature.names} - fixed
+        free -= {spec_name(n) for x in signature.tensors for n in x.dims if isinstance(n, Symbol)}
+        is_packed = chance is None or chance.pick(False, True)
+        for tensor in (*signature.outputs, *signature.inputs * is_packed):
+            _nest_strides(tensor, sizes, free, None if is_packed else chance)
+
+
+def _nest_strides(
+    tensor: Tensor, sizes: dict[str, Any], free: set[str], chance: Chance | None
+) -> None:
+    """Random strides would nearly always overlap. Those that it sets are no longer `free`."""
+    span, extents = 1, shape_of(tensor, sizes)
+    for dim, stride in reversed(list(enumerate(tensor.view or ()))):
+        if isinstance(stride, Symbol) and (name := spec_name(stride)) in free:
+            sizes[name] = span + (chance.pick(0, 0, 1, 8) if chance else 0)
+            free.remove(name)
+        span += max(extents[dim] - 1, 0) * evaluate(stride, by_symbol(sizes))
 
 
 def make_inputs(item: Planned, case: Case) -> list[Array]:
@@ -130,7 +165,7 @@ def examples(item: Planned) -> Iterator[dict[str, Any]]:
 def completed(item: Planned, given: Sizes, default: int) -> dict[str, Any]:
     """`given`, with values that suit it for the names that it leaves out."""
     sizes = {**dict.fromkeys(item.plan.signature.names, default), **given}
-    item.family.oracle.propose(item.keys, sizes, given.keys(), None)
+    propose(item, sizes, given.keys(), None)
     return {**sizes, **given}
 
 

@@ -82,7 +82,7 @@ def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker
     yield Checker(
         "Oclgrind",
         on("opencl"),
-        replace(exact, elements=2**12, most_elements=2**15, findings=r"\S"),
+        replace(exact, elements=2**12, most_elements=2**15, findings=r"\S", allows_races=False),
         [
             "oclgrind",
             "--data-races",

@@ -65,10 +65,10 @@ class _Chooser:
         return sorted((sizes for sizes in valid if self.cost(sizes) <= limit), key=self.cost)
 
     def _add(self, case: Case, may_replace: bool = False, may_shift: bool = False) -> None:
-        signature, number = self._item.plan.signature, len(self.chosen)
+        number = len(self.chosen)
         if any(replace(old, seed=0, in_place=False) == case for old in self.chosen):
             return
-        can_replace = signature.replaces_input and signature.inputs[0].view is None
+        can_replace = cases.may_replace(self._item.plan, case.sizes)
         in_place = bool(may_replace and can_replace and number % 2)
         seed, misaligned = (
             self._options.seed + number,
@@ -98,6 +98,14 @@ class _Chooser:
             for share, flavour in trials[: self._options.cases_per_variant]:
                 case = replace(calls[int(share * (len(calls) - 1))], flavour=flavour)
                 self._add(case, flavour != "plain", may_shift=not minds_alignment)
+            if self._may_break_promise:
+                self._add(replace(calls[len(calls) // 2], flavour="clashing"), True)
+
+    @property
+    def _may_break_promise(self) -> bool:
+        item, options = self._item, self._options
+        has_promise = getattr(item.family.oracle, "has_promise", lambda keys: False)(item.keys)
+        return has_promise and options.allows_races and not options.finds_races
 
     def add_examples_and_long_sums(self) -> None:
         item, options = self._item, self._options

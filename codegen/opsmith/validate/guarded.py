@@ -80,8 +80,8 @@ class Guarded:
         return bool(np.array_equal(self._memory.get(), self._before))
 
     def read(self) -> Array | None:
-        """The contents, or None if a guard band was written."""
+        """The contents, or None if a guard band was written, or a gap between the elements."""
         raw = self._memory.get()
-        if (raw[: self._start] != self._poison).any() or (raw[self._end :] != self._poison).any():
-            return None
-        return self._view(raw).view(self._like.dtype)
+        contents = self._view(raw).copy()
+        self._view(raw)[...] = int.from_bytes([self._poison] * contents.itemsize)
+        return None if (raw != self._poison).any() else contents.view(self._like.dtype)

@@ -22,6 +22,7 @@ class Options:
     vector_bits: int | None = None  # which to run, of a native tree that has every width
     native_flags: tuple[str, ...] = ()  # for compiling native kernels
     finds_races: bool = False  # between the work-items of native kernels
+    allows_races: bool = True  # such as those of a broken promise, which the contract allows
     orders: tuple[str, ...] = ("forward",)  # of an emulated block's threads
     short_ints: bool = False
     findings: str | None = None  # a pattern that a tool's log must not match

@@ -13,6 +13,7 @@ from opsmith.plan.code import Context
 from opsmith.plan.expr import Apply, Named, Value, is_shape
 from opsmith.plan.model import Plan, run_time
 from opsmith.planner import Planned
+from opsmith.validate.cases import propose, refusal
 
 _PROPOSALS = 600
 _LARGEST_EDGE = 2**18
@@ -38,7 +39,7 @@ def proposals(item: Planned, seed: int, count: int = _PROPOSALS) -> Iterator[dic
         if names and rng.random() < 0.25:  # one long extent, to pass the largest thresholds cheaply
             sizes = {name: int(rng.integers(1, 3)) for name in names}
             sizes[names[rng.integers(len(names))]] = chance.pick(*edges) + 1
-        item.family.oracle.propose(item.keys, sizes, (), chance)
+        propose(item, sizes, set(), chance)
         yield sizes
 
 
@@ -93,4 +94,6 @@ def grown(item: Planned, starts: Sequence[Sizes], seed: int, count: int) -> Iter
             sizes[name] = (
                 tuple(changes[n] for n in old) if is_shape(run_time(name)) else changes[old]
             )
+        if any(tensor.view for tensor in item.plan.signature.outputs) and refusal(item, sizes):
+            propose(item, sizes, set(), None)
         yield sizes

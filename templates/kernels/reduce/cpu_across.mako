@@ -32,10 +32,14 @@ kernel few()
                 summarise(&state, false, SOURCE(column), 0, INPUTS, 1, is_short);
             </%units:kept>
             const index_t output = row * WIDTH + column;
-            finish_at(stages ? &staged[column - left + LANES] : &out[output], state, output, ${k.p.divisor});
+            if (stages) {
+                finish_at(&staged[column - left + LANES], state, output, ${k.p.divisor});
+            } else {
+                write_result(state, output);
+            }
         }
         if (stages) {
-            write_out(&out[row * WIDTH + left], &staged[LANES], size);
+            write_out(&out[IN_OUT(row * WIDTH + left)], &staged[LANES], size);
         }
     </%cpu:each_task>
 }

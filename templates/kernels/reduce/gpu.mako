@@ -178,6 +178,6 @@ kernel of_nothing()
     <%gpu:elements>
         const state_t state = no_inputs(wide_t);
         ## A mean is NaN. Its divisor is a literal, since Mesa turns 0 / x into 0 for any other x.
-        finish_at(&out[i], state, i, 0);
+        finish_at(&out[IN_OUT(i)], state, i, 0);
     </%gpu:elements>
 }

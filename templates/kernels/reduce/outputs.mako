@@ -3,6 +3,8 @@
 #include "combining/units.mako"
 
 #define OUTPUTS ${k.p.outputs}
+## An output's offset, from its number.
+#define IN_OUT ${k.p.out_offset}
 ## How many parts each output's inputs are split into, and whether that may be more than one.
 #define PARTS ${k.parts}
 #define MAY_SPLIT ${k.parts != 1}
@@ -30,7 +32,15 @@ inline void finish_at(auto to, const S state, const index_t output, auto divisor
 
 inline void write_result(const S state, const index_t output)
 {
-    finish_at(&out[output], state, output, ${k.p.divisor});
+    if (lanes(S) == 1 || ${k.p.out_step == 1}) {
+        finish_at(&out[IN_OUT(output)], state, output, ${k.p.divisor});
+    } else {
+        typeof(out[0]) results[lanes(S)];
+        finish_at(results, state, output, ${k.p.divisor});
+        for (int lane = 0; lane < lanes(S); ++lane) {
+            out[IN_OUT(output) + lane * ${k.p.out_step}] = results[lane];
+        }
+    }
 }
 
 ## Writes an output, or keeps its state as one part of it.

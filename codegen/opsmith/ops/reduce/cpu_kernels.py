@@ -138,7 +138,7 @@ class Few(_Sideways):
 
     @property
     def streaming(self) -> Value:
-        return self.streams(self.p.outputs * self.p.out.dtype.size)
+        return self.p.out_step == 1 and self.streams(self.p.outputs * self.p.out.dtype.size)
 
     @property
     def _is_dense(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -139,6 +139,18 @@ class Problem:
     def first_input(self, output: Value) -> Offsets:
         return self.offsets(walk(output, self.outer, self.width))
 
+    @property
+    def has_out_view(self) -> bool:
+        return any("out" in dim.strides for dim in self.width.dims)
+
+    @property
+    def out_step(self) -> Value:
+        """From one output to the next along `width`."""
+        return self.width.stride("out") if self.has_out_view else 1
+
+    def out_offset(self, output: Value) -> Value:
+        return walk(output, self.outer, self.width).offset("out") if self.has_out_view else output
+
     def partials(self, parts: Value) -> tuple[Scratch, ...]:
         """A state for each part of each output, if there is more than one part."""
         count = named("partials", select(parts > 1, parts * self.outputs, 0))
@@ -188,21 +200,17 @@ def signature(keys: ReduceKeys) -> Signature:
         message = f"{keys.reduction} of nothing has no answer, but a reduced axis is empty"
         requirements.append(Requirement(inputs > 0, "shape", message))
     tensors = [Tensor(item.name, item.dtype, shape) for item in recipe.inputs]
-    return Signature(
-        with_views(tensors, _views(keys)),
-        (Tensor("out", recipe.out_dtype, out),),
-        parameters,
-        tuple(requirements),
-    )
+    *given, result = with_views([*tensors, Tensor("out", recipe.out_dtype, out)], _views(keys))
+    return Signature(tuple(given), (result,), parameters, tuple(requirements))
 
 
 def _views(keys: ReduceKeys) -> dict[str, tuple[int | str, ...]]:
-    """Under our names for the inputs."""
-    theirs = [name.lower() for name in ("x", *keys.operands)]
+    """Under our names. An operand that is called `out` keeps that entry."""
+    theirs = [name.lower() for name in ("x", *keys.operands, "out")]
     for name in (name for name in keys.views if name not in theirs):
-        raise BadKeyError("views", f"{name!r} is no input: {words.suggest(name, theirs)}")
-    ours = keys.recipe.inputs
-    return {ours[theirs.index(name)].name: strides for name, strides in keys.views.items()}
+        raise BadKeyError("views", f"{name!r} takes no view: {words.suggest(name, theirs)}")
+    ours = [*(item.name for item in keys.recipe.inputs), "out"]
+    return {ours[theirs.index(name)]: strides for name, strides in keys.views.items()}
 
 
 def _mask(keys: ReduceKeys) -> tuple[Value, list[Requirement]]:
@@ -228,9 +236,9 @@ def _mask(keys: ReduceKeys) -> tuple[Value, list[Requirement]]:
 
 
 def split_dims(
-    inputs: Sequence[Tensor], reduced: Sequence[int], groups: Coalesce
+    inputs: Sequence[Tensor], reduced: Sequence[int], groups: Coalesce, out: Tensor | None = None
 ) -> tuple[list[Dim], list[Dim]]:
-    """The kept dims and the reduced ones, each merged."""
+    """The kept dims and the reduced ones, each merged. `out` matters only if it is a view."""
     dims = [
         Dim(extent, {x.name: x.strides[dim] for x in inputs}, dim)
         for dim, extent in enumerate(inputs[0].dims)
@@ -238,6 +246,12 @@ def split_dims(
     kept, rest = (
         [dim for dim in dims if (dim.source in reduced) == side] for side in (False, True)
     )
+    if out and out.view:
+        places = [dim.source for dim in kept] if len(out.view) == len(dims) else range(len(kept))
+        kept = [
+            replace(dim, strides={**dim.strides, "out": out.view[place]})
+            for dim, place in zip(kept, places, strict=True)
+        ]
     return coalesce(kept, groups, hopeful=False)[0], coalesce(rest, groups, hopeful=False)[0]
 
 
@@ -254,7 +268,8 @@ def problems(keys: ReduceKeys, signature: Signature) -> Iterator[Problem]:
             keys.coalesce,
             ["a reduced dim" if dim in dims else "a kept one" for dim in range(len(keys.extents))],
         )
-        yield Problem.of(recipe, *split_dims(leaders, dims, keys.coalesce), fused, **more)
+        sides = split_dims(leaders, dims, keys.coalesce, signature.outputs[0])
+        yield Problem.of(recipe, *sides, fused, **more)
         return
 
     mask, strides = _mask(keys)[0], named("x_strides", apply("dense_strides", _X_SHAPE))
