@@ -1,0 +1,1 @@
+"""Rows of quantised values, which gathers, scatters and segments share."""
