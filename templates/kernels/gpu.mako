@@ -41,3 +41,19 @@ inline auto first_element()
         ${caller.body()}
     }
 </%def>
+
+## The pack `values`, in the type of the array that it is for.
+inline auto converted_for(const T *array, const P values)
+{
+    return converted_pack(like(P, T), values);
+}
+
+Q converted_pack(typename Q, const P values)
+{
+    Q converted;
+    #pragma unroll
+    for (int m = 0; m < lanes(P); ++m) {
+        converted.at[m] = values.at[m];
+    }
+    return converted;
+}

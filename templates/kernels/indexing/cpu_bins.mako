@@ -34,7 +34,7 @@ kernel list()
                 for (index_t n = 0; n < WIDTH; ++n) {
                     const index_t row = row_at(in_indices(position, n));
                     if (row < 0) {
-                        *bad_index = 1;
+                        report(row);
                     } else {
                         ++own_starts[row >> ROW_BITS];
                     }

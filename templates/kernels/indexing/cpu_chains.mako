@@ -1,5 +1,6 @@
 ## The scatter of whole slices: positions that share an index are chained, and then combined.
 ## `heads` has the first position of each row's chain, and `links` the next after each, or -1.
+## If IS_BATCHED, those positions and rows are counted through all of the batch.
 #include "cpu.mako"
 #include "indexing/cpu_totals.mako"
 
@@ -9,16 +10,16 @@
 // Chains together the positions that share an index.
 kernel link()
 {
-    for (index_t row = 0; row < LENGTH; ++row) {
+    for (index_t row = 0; row < ${k.p.destinations}; ++row) {
         heads[row] = -1;
     }
     if (REPLACES) {
-        for (index_t position = 0; position < POSITIONS; ++position) {
+        for (index_t position = 0; position < ${k.p.entries}; ++position) {
             push(position);
         }
     } else {
         // Backwards, so that each chain runs forwards.
-        for (index_t position = POSITIONS - 1; position >= 0; --position) {
+        for (index_t position = ${k.p.entries} - 1; position >= 0; --position) {
             push(position);
         }
     }
@@ -26,14 +27,14 @@ kernel link()
 
 inline void push(const index_t position)
 {
-    const index_t row = row_at(POSITION(position).indices);
+    const index_t row = row_at(ENTRY(position).indices);
     if (row < 0) {
-        *bad_index = 1;
+        report(row);
     } else {
         if (!REPLACES) {
-            links[position] = heads[row];
+            links[position] = heads[key_of(ENTRY(position), row)];
         }
-        heads[row] = position;
+        heads[key_of(ENTRY(position), row)] = position;
     }
 }
 
@@ -41,20 +42,20 @@ inline void push(const index_t position)
 kernel slices()
 {
     <%cpu:each_task>
-        const index_t own_row = ${k.at["length"]}, head = heads[own_row];
+        const index_t own_row = ${k.at["length"]}, head = heads[FIRST_KEY + own_row];
         if (HAS_DATA && head < 0 && data == out) {
             continue;
         }
-        const index_t soon = heads[min(own_row + 2, LENGTH - 1)];
+        const index_t soon = heads[FIRST_KEY + min(own_row + 2, LENGTH - 1)];
         const index_t after_soon = REPLACES || soon < 0 ? -1 : links[soon];
         // In short pieces, so that reading, writing and fetching a later chain all overlap.
         for (index_t done = 0; done < WIDTH; done += PIECE) {
             const index_t size = min(WIDTH - done, PIECE);
             if (${k.fetches} && soon >= 0) {
-                fetch_run(&UPDATES[in_updates(soon, done)], size);
+                fetch_run(&UPDATES[in_updates(soon - FIRST_ENTRY, done)], size);
             }
             if (${k.fetches} && after_soon >= 0) {
-                fetch_run(&UPDATES[in_updates(after_soon, done)], size);
+                fetch_run(&UPDATES[in_updates(after_soon - FIRST_ENTRY, done)], size);
             }
             element_t staged[PIECE];
             if (head < 0) {
@@ -63,7 +64,7 @@ kernel slices()
                 }
             } else if (REPLACES) {
                 for (index_t n = 0; n < size; ++n) {
-                    staged[n] = UPDATES[in_updates(head, done + n)];
+                    staged[n] = UPDATES[in_updates(head - FIRST_ENTRY, done + n)];
                 }
             } else {
                 total_t totals[PIECE], carries[PIECE];

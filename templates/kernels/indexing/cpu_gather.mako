@@ -1,7 +1,11 @@
 #include "cpu.mako"
+#include "converting.mako"
 #include "indexing/cpu_tasks.mako"
+#include "quantised/reading.mako"
 
 typedef ${k.bits} element_t;
+## Whether the output has another type than the data.
+#define CONVERTS ${bool(k.p.out_dtype)}
 ## Outputs that are staged at a time.
 #define BLOCK ${k.block}
 ## `LATER(task)` is a later task's place, as rows.mako describes one.
@@ -31,14 +35,14 @@ kernel rows()
                 if (${k.fetches_row} && task + 1 < ${k.tasks}) {
                     fetch((const char *)&data[${k.next_row}] + done * pace, run * pace);
                 }
-                const bool is_staged = ${not never(k.streaming)};
+                const bool is_staged = CONVERTS || ${not never(k.streaming)};
                 element_t staged[BLOCK];
                 #pragma unroll UNROLL
                 for (index_t n = 0; n < run; ++n) {
                     pick(is_staged ? &staged[n] : &out[in_out(BEGIN + done + n, 0)], BEGIN + done + n, 0);
                 }
                 if (is_staged) {
-                    write_out(&out[in_out(BEGIN + done, 0)], staged, run);
+                    write_run(&out[in_out(BEGIN + done, 0)], staged, run);
                 }
             }
         }
@@ -67,14 +71,14 @@ kernel columns()
 }
 
 ## Gathers one of the task's elements.
-inline void pick(element_t *to, const index_t position, const index_t column)
+inline void pick(T *to, const index_t position, const index_t column)
 {
     const index_t row = row_at(in_indices(position, column));
     if (row >= 0) {
         *to = data[in_data(row, column)];
     } else {
         *to = 0;
-        *bad_index = 1;
+        report(row);
     }
 }
 
@@ -89,10 +93,15 @@ kernel slices()
         const element_t *soon = &data[LATER(next).data + max(next_row, 0) * DATA_STRIDE];
         const index_t row = row_at(in_indices(0, 0));
         if (row < 0) {
-            *bad_index = 1;
+            report(row);
             for (index_t n = 0; n < INNER; ++n) {
                 out[in_out(0, n)] = 0;
             }
+        } else if (is_run && CONVERTS) {
+            if (fetches) {
+                fetch_run(soon, min(INNER, 2048 / sizeof(element_t)));
+            }
+            write_run(&out[in_out(0, 0)], &data[in_data(row, 0)], INNER);
         } else if (fetches && ${k.streaming}) {
             stream_and_fetch(&out[in_out(0, 0)], &data[in_data(row, 0)], INNER, soon);
         } else if (fetches) {
@@ -104,6 +113,51 @@ kernel slices()
             #pragma unroll UNROLL
             for (index_t n = 0; n < INNER; ++n) {
                 out[in_out(0, n)] = data[in_data(row, n)];
+            }
+        }
+    </%cpu:each_task>
+}
+
+inline void write_run(T *to, const element_t *from, const index_t count)
+{
+    if (CONVERTS) {
+        convert_run(to, from, count, ${k.streaming});
+    } else {
+        write_out(to, from, count);
+    }
+}
+
+// Unpacks one row for each index, fetching the rows that come next.
+kernel quantised_rows()
+{
+    typedef vector_of(float, LANES) values_t;
+    const int lead = 4;
+    <%cpu:each_task>
+        const index_t next = min(task + lead, end_task - 1);
+        const index_t next_row = row_at(LATER(next).indices);
+        fetch_row(&data[LATER(next).data + max(next_row, 0) * DATA_STRIDE], min(FORMAT.row_bytes(INNER), 2048));
+        const index_t row = row_at(in_indices(0, 0));
+        if (row < 0) {
+            report(row);
+            for (index_t n = 0; n < INNER; ++n) {
+                out[in_out(0, n)] = 0;
+            }
+            continue;
+        }
+        const uint8_t *from = &data[in_data(row, 0)];
+        const index_t in_vectors = !DENSE_OUT ? 0 : BLOCK_VALUES > 0 ? INNER : INNER / LANES * LANES;
+        const bool is_streamed = ${k.streaming} && can_stream(&out[in_out(0, 0)]);
+        for (index_t left = 0; left < in_vectors; left += max(BLOCK_VALUES, LANES)) {
+            const uint8_t *block = block_of(from, left);
+            #pragma unroll
+            for (int n = 0; n < max(BLOCK_VALUES, LANES); n += LANES) {
+                const values_t values = dequantise(values_t, block, BLOCK_VALUES > 0 ? n : left, INNER);
+                put(&out[in_out(0, left + n)], values, is_streamed);
+            }
+        }
+        if (!DENSE_OUT || BLOCK_VALUES == 0) {
+            for (index_t n = in_vectors; n < INNER; ++n) {
+                out[in_out(0, n)] = values_at(float, from, n, INNER);
             }
         }
     </%cpu:each_task>
@@ -134,10 +188,10 @@ kernel tiles()
                     staged[n] = packed[row * COLUMNS + n];
                 } else {
                     staged[n] = 0;
-                    *bad_index = 1;
+                    report(row);
                 }
             }
-            write_out(&out[in_out(position, 0)], staged, WIDTH);
+            write_run(&out[in_out(position, 0)], staged, WIDTH);
         }
     </%cpu:each_task>
 }

@@ -84,7 +84,7 @@ kernel copy_data()
 {
     <%cpu:each_task>
         for (index_t n = 0; n < SIZE; ++n) {
-            out[BEGIN + n] = HAS_DATA ? data[${k.p.copied}(BEGIN + n).data] : 0;
+            out[${k.p.copied}(BEGIN + n).out] = HAS_DATA ? data[${k.p.copied}(BEGIN + n).data] : 0;
         }
     </%cpu:each_task>
 }

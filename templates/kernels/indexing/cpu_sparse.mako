@@ -15,7 +15,7 @@ kernel hash()
         const index_t row = row_at(ENTRY(n).indices);
         keys[n] = row < 0 ? -1 : key_of(ENTRY(n), row);
         if (row < 0) {
-            *bad_index = 1;
+            report(row);
             continue;
         }
         index_t slot = (uint64_t)keys[n] * 0x9e3779b97f4a7c15u >> (64 - ${k.slot_bits});
@@ -34,13 +34,13 @@ kernel hash()
 kernel apply()
 {
     <%cpu:each_task>
-        const index_t head = ${k.at["entries"]}, key = keys[head];
+        const index_t head = FIRST_ENTRY + ${k.at["entries"]}, key = keys[head];
         if (key >= 0) {
             total_t totals[COLUMNS], carries[COLUMNS];
             index_t hits = 0;
             take_chain(head, 0, WIDTH);
             for (index_t n = 0; n < WIDTH; ++n) {
-                const index_t target = BY_ELEMENT ? CELL(key).out : in_out(key, n);
+                const index_t target = BY_ELEMENT ? CELL(key).out : in_out(key - FIRST_KEY, n);
                 out[target] = result_of(out[target], totals[n], hits);
             }
         }

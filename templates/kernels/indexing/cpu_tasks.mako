@@ -16,6 +16,9 @@
 #define DENSE_OUT ${k.is_dense("out")}
 #define DENSE_INDICES ${k.is_dense("indices")}
 #define DENSE_UPDATES ${k.is_dense("updates")}
+## The numbers of the task's first slice among the entries, and of its row 0 among their keys.
+#define FIRST_ENTRY (IS_BATCHED ? ${k.at["outer"]} * POSITIONS : 0)
+#define FIRST_KEY (IS_BATCHED ? ${k.at["outer"]} * LENGTH : 0)
 
 inline index_t in_data(const index_t row, const index_t column)
 {

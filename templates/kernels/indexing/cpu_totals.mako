@@ -37,7 +37,7 @@ inline void apply_position(const index_t position, const bool is_long)
     for (index_t n = 0; n < (BY_SLICE ? 1 : WIDTH); ++n) {
         const index_t row = row_at(in_indices(position, n));
         if (row < 0) {
-            *bad_index = 1;
+            report(row);
         } else if (BY_SLICE) {
             apply_slice(row, position, is_long);
         } else {
@@ -46,7 +46,7 @@ inline void apply_position(const index_t position, const bool is_long)
     }
 }
 
-inline void apply_element(const index_t row, const index_t column, const element_t *from, const bool is_long)
+inline void apply_element(const index_t row, const index_t column, const update_t *from, const bool is_long)
 {
     take(total_t, row, column, from, is_long);
     if (COUNTS) {
@@ -85,7 +85,7 @@ inline void take_slice(const index_t row, const index_t position, const index_t 
 }
 
 ## Combines an update into a total, or a vector of each.
-inline void take(typename T, const index_t row, const index_t column, const element_t *from, const bool is_long)
+inline void take(typename T, const index_t row, const index_t column, const update_t *from, const bool is_long)
 {
     const T update = load(T, from);
     if (is_long && (lanes(T) > 1 || dwarfs(*total_at(row, column), update))) {
@@ -116,7 +116,7 @@ inline void take_chain(const index_t head, const index_t left, const index_t siz
         if (BY_ELEMENT) {
             take(total_t, 0, 0, &UPDATES[ELEMENT(entry).updates], HAS_CARRIES && hits >= LONGEST_PLAIN_SUM);
         } else {
-            take_slice(0, entry, left, size, HAS_CARRIES && hits >= LONGEST_PLAIN_SUM);
+            take_slice(0, entry - FIRST_ENTRY, left, size, HAS_CARRIES && hits >= LONGEST_PLAIN_SUM);
         }
         ++hits;
         if (hits == LONGEST_PLAIN_SUM) {

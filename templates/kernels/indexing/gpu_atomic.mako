@@ -13,7 +13,7 @@ kernel apply()
 {
     const index_t first = first_element();
     index_t rows[WORK];
-    element_t values[WORK];
+    update_t values[WORK];
     read_updates(first, rows, values, 1);
     #pragma unroll
     for (int n = 0; n < WORK; ++n) {
@@ -45,7 +45,7 @@ kernel paired()
 {
     const index_t first = first_element();
     index_t rows[WORK];
-    element_t values[WORK];
+    update_t values[WORK];
     read_updates(first, rows, values, 2);
     #pragma unroll
     for (int n = 0; n < WORK; ++n) {
@@ -72,7 +72,7 @@ kernel privatized()
     for (index_t done = group_id * step; done < COUNT; done += ${k.groups} * step) {
         const index_t first = done + local_id;
         index_t rows[WORK];
-        element_t values[WORK];
+        update_t values[WORK];
         read_updates(first, rows, values, 1);
         #pragma unroll
         for (int n = 0; n < WORK; ++n) {

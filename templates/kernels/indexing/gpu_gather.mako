@@ -1,5 +1,6 @@
 #include "gpu.mako"
 #include "indexing/rows.mako"
+#include "quantised/reading.mako"
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 kernel elements()
@@ -9,16 +10,22 @@ kernel elements()
     bool bad = false;
     <%gpu:each_clamped>
         rows[n] = row_at(ELEMENT(i).indices);
-        bad |= rows[n] < 0;
+        bad |= is_bad_row(rows[n]);
     </%gpu:each_clamped>
     pack_t values[WORK];
     <%gpu:each_clamped>
-        values[n] = rows[n] >= 0 ? load(pack_t, &data[ELEMENT(i).data + rows[n] * DATA_STRIDE]) : 0;
+        values[n] = rows[n] >= 0 ? read_pack(&data[ELEMENT(i).data + rows[n] * DATA_STRIDE]) : 0;
     </%gpu:each_clamped>
     <%gpu:each>
-        store(&out[ELEMENT(i).out], values[n]);
+        store(&out[ELEMENT(i).out], ${k.converts} ? converted_for(out, values[n]) : values[n]);
     </%gpu:each>
     if (bad) {
         *bad_index = 1;
     }
+}
+
+## Element `i`. Its offset in quantised data is that of its row.
+inline pack_t read_pack(const T *from)
+{
+    return IS_QUANTISED ? values_at(pack_t, from, ELEMENT(i).column * lanes(pack_t), ${k.width}) : load(pack_t, from);
 }

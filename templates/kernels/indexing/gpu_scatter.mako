@@ -1,6 +1,7 @@
 ## The scatters that store their updates, with no atomic on the output.
 #include "gpu.mako"
 #include "indexing/updates.mako"
+#include "quantised/writing.mako"
 
 // Starts the output as ${"a copy of the data" if k.scatter.has_data else "zeros"}.
 kernel copy()
@@ -13,7 +14,7 @@ kernel copy()
         </%gpu:each_clamped>
     }
     <%gpu:each>
-        store(&out[i * lanes(pack_t)], HAS_DATA ? values[n] : (pack_t)0);
+        store(&out[${k.p.copied}(i).out], HAS_DATA ? values[n] : (pack_t)0);
     </%gpu:each>
 }
 
@@ -23,7 +24,7 @@ kernel reset()
     <%gpu:elements>
         const index_t row = row_at(ENTRY(i).indices);
         if (row < 0) {
-            *bad_index = 1;
+            report(row);
         } else {
             winners[key_of(ENTRY(i), row)] = 0;
         }
@@ -36,7 +37,7 @@ kernel claim()
     <%gpu:elements>
         const index_t row = row_at(ENTRY(i).indices);
         if (row < 0) {
-            *bad_index = 1;
+            report(row);
         } else {
             atomic_max(&winners[key_of(ENTRY(i), row)], ENTRY(i).position);
         }
@@ -48,7 +49,7 @@ kernel store_updates()
 {
     const index_t first = first_element();
     index_t rows[WORK];
-    pack_t values[WORK];
+    updates_t values[WORK];
     read_updates(first, rows, values, 1);
     if (${k.is_claimed}) {
         <%gpu:each_clamped>
@@ -59,9 +60,46 @@ kernel store_updates()
     }
     <%gpu:each>
         if (rows[n] >= 0) {
-            store(&out[ELEMENT(i).out + rows[n] * OUT_STRIDE], values[n]);
+            store(&out[ELEMENT(i).out + rows[n] * OUT_STRIDE], CONVERTS ? converted_for(out, values[n]) : values[n]);
         }
     </%gpu:each>
+}
+
+// Packs one block of ${"an update that won" if k.is_claimed else "each update"}.
+kernel quantise_updates()
+{
+    <%gpu:elements>
+        const auto at = ${k.row};
+        const index_t left = ${k.at["blocks"]} * BLOCK_VALUES, row = row_at(at.indices);
+        if (row < 0) {
+            report(row);
+            return;
+        }
+        if (${k.is_claimed} && winners[key_of(at, row)] != at.position) {
+            return;
+        }
+        float values[BLOCK_VALUES];
+        #pragma unroll
+        for (int n = 0; n < BLOCK_VALUES; n += lanes(pack_t)) {
+            const pack_t part = load(pack_t, &UPDATES[at.updates + (left + n) * ${k.p.inner.stride("updates")}]);
+            #pragma unroll
+            for (int m = 0; m < lanes(pack_t); ++m) {
+                values[n + m] = part.at[m];
+            }
+        }
+        uint8_t bytes[BLOCK_BYTES];
+        quantise(bytes, values);
+        uint8_t *block = &out[at.out + row * OUT_STRIDE + ${k.at["blocks"]} * BLOCK_BYTES];
+        #pragma unroll
+        for (int n = 0; n < BLOCK_BYTES; n += ${k.stored.size}) {
+            ${k.stored} part;
+            #pragma unroll
+            for (int m = 0; m < ${k.stored.size}; ++m) {
+                part.at[m] = bytes[n + m];
+            }
+            store(block + n, part);
+        }
+    </%gpu:elements>
 }
 
 // Combines each update with the output. No other lands there, so it needs no atomic.
@@ -69,7 +107,8 @@ kernel unique()
 {
     const index_t first = first_element();
     index_t rows[WORK];
-    pack_t values[WORK], old[WORK];
+    updates_t values[WORK];
+    pack_t old[WORK];
     read_updates(first, rows, values, 1);
     #pragma unroll
     for (int n = 0; n < WORK; ++n) {
@@ -80,10 +119,10 @@ kernel unique()
         #pragma unroll
         for (int m = 0; m < lanes(pack_t); ++m) {
             const total_t value = values[n].at[m];
-            values[n].at[m] = result_of(old[n].at[m], value, 1);
+            old[n].at[m] = result_of(old[n].at[m], value, 1);
         }
         if (rows[n] >= 0) {
-            store(&out[ELEMENT(i).out + rows[n] * OUT_STRIDE], values[n]);
+            store(&out[ELEMENT(i).out + rows[n] * OUT_STRIDE], old[n]);
         }
     </%gpu:each>
 }
@@ -95,7 +134,7 @@ kernel few()
         const auto at = ELEMENT(i), top = PLACE(at.outer, 0, at.column);
         const index_t row = row_at(at.indices);
         if (row < 0) {
-            *bad_index = 1;
+            report(row);
             return;
         }
         const index_t first_index = top.indices, first_update = top.updates;
@@ -117,14 +156,14 @@ kernel few()
 
 ## Reads the `rows` and the `values` of all of a thread's updates, and reports a bad index. So many
 ## neighbouring `threads` share each update.
-inline void read_updates(const index_t first, index_t *rows, pack_t *values, constexpr int threads)
+inline void read_updates(const index_t first, index_t *rows, updates_t *values, constexpr int threads)
 {
     bool bad = false;
     <%gpu:each_clamped>
         const index_t update = i / threads;
         rows[n] = row_at(ELEMENT(update).indices);
-        values[n] = load(pack_t, &UPDATES[ELEMENT(update).updates]);
-        bad |= rows[n] < 0;
+        values[n] = load(updates_t, &UPDATES[ELEMENT(update).updates]);
+        bad |= is_bad_row(rows[n]);
     </%gpu:each_clamped>
     if (bad) {
         *bad_index = 1;

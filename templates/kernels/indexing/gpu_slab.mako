@@ -36,7 +36,7 @@ kernel gather()
         </%self:each>
         <%self:each count="PICKS" along="position" extent="POSITIONS">
             const index_t row = row_of(picked[n]);
-            bad |= row < 0;
+            bad |= is_bad_row(row);
             if (exists) {
                 out[at.out] = row < 0 ? 0 : slab[top_cell + row * COLUMNS];
             }
@@ -63,14 +63,14 @@ kernel scatter()
     for (index_t done = 0; done < PICKS; done += GROUP_SIZE * WORK) {
         const index_t first = done + local_id;
         typeof(read_index(0)) picked[WORK];
-        element_t values[WORK];
+        update_t values[WORK];
         <%self:each count="PICKS" along="position" extent="POSITIONS">
             picked[n] = exists ? read_index(at.indices) : 0;
             values[n] = exists ? UPDATES[at.updates] : 0;
         </%self:each>
         <%self:each count="PICKS" along="position" extent="POSITIONS">
             const index_t row = row_of(picked[n]);
-            bad |= row < 0;
+            bad |= is_bad_row(row);
             const index_t cell = row >= 0 && exists ? top_cell + row * COLUMNS : -1;
             total_t value = values[n];
             const int merged = merged_count(cell, &value);

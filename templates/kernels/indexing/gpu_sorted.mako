@@ -21,7 +21,7 @@ kernel label()
     <%gpu:elements>
         const index_t row = row_at(ENTRY(i).indices);
         if (row < 0) {
-            *bad_index = 1;
+            report(row);
         }
         keys[i] = row < 0 ? BAD_KEY : key_of(ENTRY(i), row);
         order[i] = ENTRY(i).updates;
@@ -44,11 +44,12 @@ kernel runs()
             for (int n = 0; n <= DEPTH; ++n) {
                 own_keys[n] = first + n < ENTRIES ? keys[first + n] : BAD_KEY;
             }
-            pack_t values[DEPTH], old[DEPTH];
+            updates_t values[DEPTH];
+            pack_t old[DEPTH];
             #pragma unroll
             for (int n = 0; n < DEPTH; ++n) {
                 const index_t update = order[min(first + n, ENTRIES - 1)];
-                values[n] = load(pack_t, &UPDATES[${k.at.offset("updates")} + update]);
+                values[n] = load(updates_t, &UPDATES[${k.at.offset("updates")} + update]);
                 const index_t key = own_keys[n];
                 const bool finishes = key != own_keys[n + 1] && key != earlier_key;
                 old[n] = READS_DATA && finishes ? load(pack_t, &out[target_of(key)]) : 0;
@@ -112,7 +113,7 @@ kernel join()
 ## The offset in `out` of the thread's columns of a destination.
 inline index_t target_of(const index_t key)
 {
-    return BY_ELEMENT ? CELL(key).out : ${k.at.offset("out")} + key * OUT_STRIDE;
+    return BY_ELEMENT ? CELL(key).out : ${k.at.offset("out")} + (IS_BATCHED ? ${k.p.destination}(key).out : key * OUT_STRIDE);
 }
 
 inline index_t keys_below(const index_t key)

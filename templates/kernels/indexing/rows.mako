@@ -8,13 +8,16 @@
 #define LENGTH ${k.p.length}
 ## Whether each element has an index of its own. If not, one picks a whole slice.
 #define BY_ELEMENT ${k.p.by_element}
+## Whether slices have other indices at each place in OUTER.
+#define IS_BATCHED ${k.p.is_batched}
 ## From one row to the next.
 #define DATA_STRIDE ${k.p.axis_stride["data"]}
 #define OUT_STRIDE ${k.p.axis_stride["out"]}
 
 ## These each give a place, from its number. Its fields are its offsets in `data`, `out`, `indices`
 ## and `updates`, and its coordinates `outer`, `position` and `column`. In a tensor that has rows, the
-## offset is in row 0. An entry is one index: an element if BY_ELEMENT, and else a position.
+## offset is in row 0. An entry is one index: an element if BY_ELEMENT, and else a position,
+## of each place in OUTER if IS_BATCHED.
 #define ELEMENT ${k.p.element}
 #define POSITION ${k.p.position}
 #define ENTRY ${k.p.entry}
@@ -31,10 +34,10 @@ inline index_t cell_of(auto at, const index_t row)
 ## The number of an entry's destination.
 inline index_t key_of(auto at, const index_t row)
 {
-    return BY_ELEMENT ? cell_of(at, row) : row;
+    return BY_ELEMENT ? cell_of(at, row) : IS_BATCHED ? at.outer * LENGTH + row : row;
 }
 
-## The row that the index at `offset` names, or -1.
+## The row that the index at `offset` names, or one below 0.
 inline index_t row_at(const index_t offset)
 {
     return row_of(read_index(offset));
@@ -56,7 +59,7 @@ inline auto read_index(const index_t offset)
 
 inline index_t row_of(auto index)
 {
-    return ${k.p.tuples} ? index : resolve(index, LENGTH);
+    return ${k.p.tuples} ? index : row_named(index, LENGTH);
 }
 
 // The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
@@ -67,13 +70,16 @@ index_t locate(const T *tuple, const index_t first,
     )
 {
     index_t row = 0;
-    bool bad = false;
+    bool bad = false, is_ignored = false;
 % for n in range(len(k.p.tuples.lengths)):
     if (${n == 0 or "size" not in k.p.tuples.sizes} || size > ${n}) {
         const index_t at${n} = resolve(tuple[apart * ${n}], length${n});
         bad |= at${n} < 0;
+        if (IGNORES) {
+            is_ignored |= tuple[apart * ${n}] == IGNORED_INDEX;
+        }
         row = ${k.p.tuples.steps} ? row + at${n} * step${n} : row * length${n} + at${n};
     }
 % endfor
-    return bad ? -1 : first + row;
+    return IGNORES && is_ignored ? IGNORED_ROW : bad ? -1 : first + row;
 }

@@ -2,11 +2,14 @@
 #include "indexing/rows.mako"
 
 typedef ${k.scatter.dtype} element_t;
+typedef ${k.scatter.update_dtype} update_t;
 typedef ${k.scatter.accumulator} total_t;
 #define FOLD ${k.scatter.fold}
 ## A gradient calls its updates `grad`. It has no data, and starts from zeros.
 #define UPDATES ${k.scatter.updates}
 #define HAS_DATA ${k.scatter.has_data}
+## Whether the updates have another type than the data.
+#define CONVERTS ${bool(k.scatter.converted)}
 ## Whether the last update wins.
 #define REPLACES ${k.scatter.replaces}
 ## Whether a result depends on how many updates landed: their `hits`.
@@ -36,6 +39,8 @@ element_t counted(const element_t old, total_t total, index_t hits)
     }
     return total / hits;
 }
+
+typedef like(pack_t, update_t) updates_t;
 
 ## On a GPU: how many updates the thread's `value` stands for, once its warp has merged any that it
 ## should. Every thread of a warp must come here.

@@ -8,7 +8,7 @@ from typing import Literal
 
 from opsmith.errors import BadKeyError
 from opsmith.ops.indexing.keys import AxisKeys, GatherKeys, GradientKeys, IndexingKeys
-from opsmith.ops.indexing.problem import Problem
+from opsmith.ops.indexing.problem import Problem, batches_agree
 from opsmith.plan.any_rank import (
     Merged,
     count_of,
@@ -103,7 +103,14 @@ class AnyRank(RunTimeRanks):
         if self.keys.by_element:
             return self.indices
         before, after = self._around(self.data)
-        return Named("picked", Apply("joined", (apply("joined", before, self._indices), after)))
+        return Named("picked", Apply("joined", (apply("joined", before, self._positions), after)))
+
+    def _past_batch(self, shape: Value) -> Value:
+        return drop_dims(shape, dims_before(self.keys.batch)) if self.keys.batch else shape
+
+    @property
+    def _positions(self) -> Value:
+        return self._past_batch(self._indices)
 
     @property
     def parameters(self) -> Iterator[Parameter]:
@@ -130,7 +137,11 @@ class AnyRank(RunTimeRanks):
             message = "off the axis, indices {} must not be larger than the data {}"
             yield Requirement(fits, "max_rank", message, (indices, self.data))
         else:
-            picked_rank = rank + rank_of(indices) - 1
+            if batch := self.keys.batch:
+                message = f"axis {{}} is among the {batch} batch dims, for rank {{}}"
+                yield Requirement(self._axis >= batch, "axis", message, (axis, rank), status)
+                yield batches_agree(batch, self.data, indices)
+            picked_rank = rank + rank_of(indices) - (1 + batch)
             message = f"the slices would have rank {{}}, over the limit of rank {MAX_RANK}"
             yield Requirement(picked_rank <= MAX_RANK, "max_rank", message, (picked_rank,), "rank")
 
@@ -152,7 +163,9 @@ class AnyRank(RunTimeRanks):
         before, after = self._around(self._indices if by_element else self.data)
         row = named("row_size", count_of(self._around(self.data)[1]))
         inner = 1 if axis_is_last else count_of(after)
-        positions = extent_at(self._indices, self._axis) if by_element else count_of(self._indices)
+        positions = (
+            extent_at(self._indices, self._axis) if by_element else count_of(self._positions)
+        )
         guard, step = (self.keys.axis == -1 or equal(row, 1), 1) if axis_is_last else (True, row)
         outer_step = extent_at(self.data, self._axis) * step
         if by_element:
@@ -165,14 +178,15 @@ class AnyRank(RunTimeRanks):
         else:
             step = inner
             outer_step = extent_at(self.data, self._axis) * inner
+        blocks, moved = count_of(self._past_batch(before)), positions * inner
+        outer_dims = [self._dim(blocks, outer_step, moved, moved * by_element)]
+        if self.keys.batch:
+            batch = count_of(keep_dims(self.data, dims_before(self.keys.batch)))
+            outer_dims.insert(0, self._dim(batch, blocks * outer_step, blocks * moved, positions))
         return self._problem(
             "last" if axis_is_last else "",
             guard,
-            [
-                self._dim(
-                    count_of(before), outer_step, positions * inner, positions * inner * by_element
-                )
-            ],
+            outer_dims,
             self._dim(positions, 0, inner, inner if by_element else 1),
             [] if axis_is_last else [self._dim(inner, 1, 1, int(by_element))],
             step,

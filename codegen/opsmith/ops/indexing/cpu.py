@@ -8,11 +8,12 @@ from dataclasses import replace
 from opsmith.ops.family import Knob, Scheduler, Settings
 from opsmith.ops.indexing.cpu_bins import Bins, List
 from opsmith.ops.indexing.cpu_chains import Link, Slices
+from opsmith.ops.indexing.cpu_direct import Claim, Store
 from opsmith.ops.indexing.cpu_gather import gathers
 from opsmith.ops.indexing.cpu_scatter import Copy, Ranges, Tiles
 from opsmith.ops.indexing.cpu_sparse import Apply, Hash
 from opsmith.ops.indexing.cpu_split import Merge, Partial
-from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
+from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys, UpdatingKeys
 from opsmith.ops.indexing.problem import Problem, picked_count, without_updates
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.indexing.signature import problems
@@ -24,12 +25,13 @@ TILE_KIB = Knob("tile_kib", 256, (16, 32, 64, 128, 256, 512), "size of a work-it
 
 
 def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
-    is_large = signature.outputs[0].count * keys.dtype.size >= settings["stream_kib"] * 1024
+    out = signature.outputs[0]
+    is_large = out.count * out.dtype.size >= settings["stream_kib"] * 1024
 
     def streaming(p: Problem) -> Value:
         """A short run is mostly partial cache lines, which cannot be streamed."""
         row = p.positions.size if isinstance(keys, GatherKeys) else p.length
-        run = (row if p.inner.size == 1 else p.inner.size) * keys.dtype.size
+        run = (row if p.inner.size == 1 else p.inner.size) * out.dtype.size
         # In place, the output's lines have just been read.
         is_apart = not signature.replaces_input or negate(IN_PLACE)
         return named("streaming", all_of(named("is_large", is_large), run >= 8 * LINE, is_apart))
@@ -38,20 +40,58 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
     if isinstance(keys, GatherKeys):
         yield empty_variant(equal(picked_count(signature, keys), 0))
         for p in forms:
-            yield from gathers(settings, p, streaming(p), keys.dtype.size_class)
+            yield from gathers(settings, p, streaming(p), keys.read_dtype)
         return
     scatter = Scatter.of(keys)
-    yield without_updates(signature, keys, _copy(settings, forms[0], scatter, covered=False))
+    yield without_updates(signature, keys, _copy(settings, forms[-1], scatter, covered=False))
     for p in forms:
-        yield from _scatters(settings, p, streaming(p), scatter)
+        if scatter.replaces and scatter.converted and not p.by_element:
+            usual = [_last_wins(settings, p, scatter)]
+        else:
+            usual = list(_scatters(settings, p, streaming(p), scatter))
+        is_unique = isinstance(keys, UpdatingKeys) and keys.unique_indices
+        yield from _unique(settings, p, scatter, usual) if is_unique else usual
 
 
 def _copy(settings: Settings, p: Problem, scatter: Scatter, covered: Value) -> Launch:
-    name, skip = (
-        "copy" if scatter.has_data else "clear",
-        any_of(covered, scatter.has_data and IN_PLACE),
+    skip = any_of(covered, scatter.has_data and IN_PLACE)
+    return Copy(settings, p, False, scatter).launch(p.copy_name(scatter.has_data), skip)
+
+
+def _unique(
+    settings: Settings, p: Problem, scatter: Scatter, usual: list[Variant]
+) -> Iterator[Variant]:
+    """The usual variants serve too, for the tuner to try. Only tiles can repay their copies."""
+    for variant in usual:
+        is_tiled = variant.name == p.label("tiles") and p.inner.size != 1
+        yield variant if is_tiled else replace(variant, preferred=False)
+    store = Store(settings, p, False, scatter).launch(p.label("unique"))
+    whole = _copy(settings, p, scatter, covered=False)
+    yield p.variant("unique", True, "no two updates land in one place", whole, store)
+
+
+def _last_wins(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
+    store = Store(settings, p, False, scatter, is_claimed=True)
+    return p.variant(
+        "last_wins",
+        True,
+        "of duplicate updates only the last is converted",
+        _copy(settings, p, scatter, covered=False),
+        Claim(settings, p, False, scatter).launch(p.label("claim")),
+        store.launch(p.label("store")),
+        scratch=(store.winners,),
     )
-    return Copy(settings, p, False, scatter).launch(name, skip)
+
+
+def _tiles(settings: Settings, p: Problem, streaming: Value, scatter: Scatter) -> Variant:
+    tiles, positions = Tiles(settings, p, streaming, scatter), p.positions.size
+    # Sparse updates are cheaper applied where they land, above all in place.
+    pays = not (scatter.stepwise and scatter.has_data) or p.length <= positions * 16
+    # So are those of a short row, whose copy to a tile would cost as much as they do.
+    is_short_row = all_of(scatter.stepwise, p.inner.size == 1, p.length <= 16, positions <= 16)
+    steps = _copy(settings, p, scatter, p.covered), tiles.launch(p.label("tiles"))
+    why, pays = "the axis fits a private tile", all_of(pays, negate(is_short_row))
+    return p.variant("tiles", tiles.fits, why, *steps, preferred=pays)
 
 
 def _scatters(
@@ -74,7 +114,7 @@ def _scatters(
         yield p.variant("hashed", True, why, whole, *steps, scratch=chains.lists, preferred=pays)
     if not p.general:
         yield _split(settings, p, scatter, copy)
-    if not p.general and not p.by_element and inner != 1:
+    if not p.by_element and inner != 1 and (not p.general or ranges.is_dense("updates")):
         link = Link(*given, scatter)
         is_dense = not scatter.has_data or negate(p.is_sparse)
         yield p.variant(
@@ -87,15 +127,7 @@ def _scatters(
             preferred=all_of(has_long_slices, is_dense),
         )
     elif not p.general:
-        tiles, why = Tiles(*given, scatter), "the axis fits a private tile"
-        # Sparse updates are cheaper applied where they land, above all in place.
-        pays = not (scatter.stepwise and scatter.has_data) or p.length <= positions * 16
-        # So are those of a short row, whose copy to a tile would cost as much as they do.
-        is_short_row = all_of(scatter.stepwise, inner == 1, p.length <= 16, positions <= 16)
-        pays = all_of(pays, negate(is_short_row))
-        yield p.variant(
-            "tiles", tiles.fits, why, copy, tiles.launch(p.label("tiles")), preferred=pays
-        )
+        yield _tiles(*given, scatter)
     if not p.general:
         are_few = all_of(ranges.tasks < CORES // 2, p.count >= settings.profile.item_elements * 4)
         yield p.variant(

@@ -47,7 +47,7 @@ class _Binned(Totalling):
     @property
     def _shares_lists(self) -> bool:
         """Whether all of `outer` has the same indices, and the entries hold nothing else."""
-        return self.by_slice and not self.p.by_element
+        return self.by_slice and not (self.p.by_element or self.p.is_batched)
 
     @cached_property
     def row_bits(self) -> Value:
@@ -104,7 +104,7 @@ class _Binned(Totalling):
         if self.by_slice:
             return starts, places, Scratch("listed_positions", INDEX, entries)
         # Updates are copied, since a bin would read only a few from each cache line.
-        return starts, places, Scratch("listed_updates", self.scatter.dtype, entries)
+        return starts, places, Scratch("listed_updates", self.scatter.update_dtype, entries)
 
     @property
     def longest_loop(self) -> Value:

@@ -18,8 +18,8 @@ class _Chains(Totalling):
     @property
     def lists(self) -> tuple[Scratch, ...]:
         heads, links = (
-            Scratch("heads", INDEX, self.p.length),
-            Scratch("links", INDEX, self.p.positions.size),
+            Scratch("heads", INDEX, self.p.destinations),
+            Scratch("links", INDEX, self.p.entries),
         )
         return (heads,) if self.scatter.replaces else (heads, links)
 

@@ -135,6 +135,11 @@ class ShortSlices(Slices):
 
 
 @dataclass(frozen=True)
+class QuantisedRows(Columns):
+    template: ClassVar[str] = "indexing/cpu_gather.mako:quantised_rows"
+
+
+@dataclass(frozen=True)
 class Tiles(_Gather, TiledTasks):
     template: ClassVar[str] = "indexing/cpu_gather.mako:tiles"
 
@@ -168,6 +173,9 @@ def gathers(settings: Settings, p: Problem, streaming: Value, bits: DType) -> It
         return p.variant(name, serves, why, k.launch(p.label(name)), preferred=pays)
 
     given = settings, p, streaming, bits
+    if p.quantised:
+        yield variant("rows", QuantisedRows(*given), "each index picks a row to unpack")
+        return
     # A baked size makes the usual kernels as simple as those for short runs.
     if p.inner.size == 1:
         if not (is_baked(p.positions.size) or p.general):

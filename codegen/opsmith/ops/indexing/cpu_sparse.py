@@ -54,8 +54,9 @@ class Apply(_Hashed):
 
     @property
     def spans(self) -> Spans:
-        entries = "entries", self.p.entries
-        return (entries,) if self.p.by_element else (self.p.outer, entries, ("tiles", self.tiles))
+        if self.p.by_element:
+            return (("entries", self.p.entries),)
+        return self.p.outer, ("entries", self.p.positions.size), ("tiles", self.tiles)
 
     @property
     def task_elements(self) -> Value:

@@ -16,6 +16,7 @@ from opsmith.ops.indexing.gpu_scatter import (
     Finish,
     Paired,
     Privatized,
+    Quantise,
     Reset,
     Seed,
     Store,
@@ -41,12 +42,16 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
     if isinstance(keys, GatherKeys):
         yield empty_variant(equal(picked_count(signature, keys), 0))
         for p in forms:
-            yield from gathers(settings, p, keys.dtype.size_class)
+            yield from gathers(settings, p, keys.read_dtype)
         return
     scatter = Scatter.of(keys)
-    yield without_updates(signature, keys, _copy(settings, forms[0], scatter))
+    yield without_updates(signature, keys, _copy(settings, forms[-1], scatter))
     for p in forms:
-        if isinstance(keys, UpdatingKeys) and keys.unique_indices:
+        is_unique = isinstance(keys, UpdatingKeys) and keys.unique_indices
+        if p.quantised:
+            yield from _quantising(settings, p, scatter, is_unique)
+            continue
+        if is_unique:
             yield from _in_packs_first(_unique, settings, p, scatter)
             continue
         is_ordered = keys.deterministic and keys.dtype.is_float  # integers commute exactly
@@ -55,7 +60,8 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
         elif scatter.replaces:
             yield _few(settings, p, scatter)
             # The last of some slices is found with only a word for each row.
-            words = p.length if p.by_element else p.length // maximum(p.columns, 1)
+            shared_by = p.inner.size if p.is_batched else p.columns
+            words = p.length if p.by_element else p.length // maximum(shared_by, 1)
             yield replace(_sorted(settings, p, scatter), preferred=words // 16 > p.positions.size)
             yield from _in_packs_first(_last_wins, settings, p, scatter)
         elif is_ordered:
@@ -75,7 +81,7 @@ def _in_packs_first(
     scatter: Scatter,
 ) -> Iterator[Variant]:
     most = PACK_BYTES if scatter.replaces else MOST_LANES
-    packed, fits = p.in_packs(scatter.dtype, ["updates", *p.axis_stride], most)
+    packed, fits = p.in_packs(scatter.widest, ["updates", *p.axis_stride], most)
     if not never(fits):
         variant = make(settings, replace(packed, guard=all_of(p.guard, fits)), scatter)
         yield replace(variant, why=f"{variant.why}; slices move {packed.pack_size} at a time")
@@ -99,8 +105,7 @@ def _without_tables(settings: Settings, p: Problem, scatter: Scatter) -> Iterato
 
 def _copy(settings: Settings, p: Problem, scatter: Scatter, covered: Value = False) -> Launch:
     skip = any_of(covered, scatter.has_data and IN_PLACE)
-    name = "copy" if scatter.has_data else "clear"
-    return Copy(settings, p, scatter).launch(p.label(name) if p.pack_size > 1 else name, skip)
+    return Copy(settings, p, scatter).launch(p.copy_name(scatter.has_data), skip)
 
 
 def _few(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
@@ -125,17 +130,37 @@ def _any_wins(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
 
 
 def _last_wins(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
-    store = Store(settings, p, scatter, is_claimed=True)
+    return _claimed(Store(settings, p, scatter, is_claimed=True))
+
+
+def _claimed(store: Store) -> Variant:
+    given = _, p, _ = store.settings, store.p, store.scatter
     return p.variant(
         "last_wins",
         True,
         "of duplicate updates the last wins, whole",
-        _copy(settings, p, scatter),
-        Reset(settings, p, scatter).launch(p.label("reset")),
-        Claim(settings, p, scatter).launch(p.label("claim")),
+        _copy(*given),
+        Reset(*given).launch(p.label("reset")),
+        Claim(*given).launch(p.label("claim")),
         store.launch(p.label("store")),
         scratch=(store.winners,),
     )
+
+
+def _quantising(
+    settings: Settings, p: Problem, scatter: Scatter, is_unique: bool
+) -> Iterator[Variant]:
+    packed, fits = p.in_packs(scatter.update_dtype, ["updates"])
+    assert p.quantised
+    rows, is_aligned = p.quantised.aligned(packed.pack_size, p.row_steps("out"))
+    aligned = replace(p, form=packed.form, guard=all_of(p.guard, fits, is_aligned), quantised=rows)
+    for own, size in ((aligned, packed.pack_size), (p, 1)):
+        store = Quantise(settings, own, scatter, not is_unique, size)
+        if is_unique:
+            launches = _copy(settings, own, scatter), store.launch(own.label("unique"))
+            yield own.variant("unique", True, "a thread packs one block of a row", *launches)
+        else:
+            yield _claimed(store)
 
 
 def _atomics(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Variant]:

@@ -8,10 +8,12 @@ from typing import ClassVar
 
 from opsmith.dtypes import INDEX
 from opsmith.ops.indexing.gpu_kernel import IndexingElements
+from opsmith.ops.indexing.problem import Place
 from opsmith.ops.indexing.scatter import Scatter
-from opsmith.plan.code import Pack
+from opsmith.plan.code import ELEMENT, Pack
 from opsmith.plan.expr import Value, capped, clamp, maximum, named
 from opsmith.plan.model import Buffer, Scratch
+from opsmith.plan.walk import Walk, walk
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class Scattering(IndexingElements):
 
     @property
     def pack(self) -> Pack:
-        return Pack(self.scatter.dtype, self.p.pack_size, is_opaque=self.scatter.replaces)
+        s = self.scatter
+        return Pack(s.dtype, self.p.pack_size, is_opaque=s.replaces and not s.converted)
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,42 @@ class Store(Scattering):
 @dataclass(frozen=True)
 class Unique(Store):
     template: ClassVar[str] = "indexing/gpu_scatter.mako:unique"
+
+
+@dataclass(frozen=True)
+class Quantise(Store):
+    """An element is a block."""
+
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:quantise_updates"
+    work = 1
+    needs_registers = True
+    loaded: int = 1  # updates in a pack
+
+    @property
+    def pack(self) -> Pack:
+        return Pack(self.scatter.update_dtype, self.loaded)
+
+    @property
+    def stored(self) -> Pack:
+        assert self.p.quantised
+        return Pack(self.scatter.dtype, self.p.quantised.alignment)
+
+    @property
+    def _blocks(self) -> Value:
+        assert self.p.quantised
+        return named("blocks", self.p.inner.size // self.p.quantised.format.values)
+
+    @property
+    def count(self) -> Value:
+        return named("count", self.p.outer.size * self.p.positions.size * self._blocks)
+
+    @property
+    def at(self) -> Walk:
+        return walk(ELEMENT, self.p.outer, self.p.positions, ("blocks", self._blocks))
+
+    @property
+    def row(self) -> Place:
+        return self.p.place_of(self.at)
 
 
 @dataclass(frozen=True)

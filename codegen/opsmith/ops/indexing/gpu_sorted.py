@@ -61,7 +61,8 @@ class Runs(Label):
 
     @property
     def _columns(self) -> Value:
-        return 1 if self.p.by_element else self.p.columns
+        p = self.p
+        return 1 if p.by_element else p.inner.size if p.is_batched else p.columns
 
     @property
     def run(self) -> Value:
@@ -97,7 +98,9 @@ class Runs(Label):
     @property
     def at(self) -> Walk:
         p, along = self.p, ("runs", self.runs)
-        return walk(ELEMENT, along) if p.by_element else walk(ELEMENT, p.outer, along, p.inner)
+        if p.by_element:
+            return walk(ELEMENT, along)
+        return walk(ELEMENT, *[p.outer] * (not p.is_batched), along, p.inner)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from opsmith.ops.indexing.keys import (
     AxisKeys,
     GatherKeys,
     IndexingKeys,
+    RowKeys,
     ScatterKeys,
     TupleKeys,
     UpdatingKeys,
@@ -24,15 +25,21 @@ from opsmith.ops.oracle import (
     Flavour,
     Reference,
     Sizes,
+    agrees,
     any_shape,
     factors,
     laid_out,
     leaves_range,
+    moved,
+    nearest,
     random_indices,
     random_values,
     resolved,
     rounded,
+    with_ignored,
 )
+from opsmith.ops.quantised.formats import Format
+from opsmith.ops.quantised.oracle import dequantised, propose_rows, quantised, random_rows
 from opsmith.plan.model import Tensor
 
 _SUM_ROUNDINGS = 320  # allowed to a sum of any length that keeps its accuracy
@@ -49,12 +56,15 @@ def propose(
     keys: IndexingKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
 ) -> None:
     """Adjusts the `sizes` that are not `fixed` to make a valid call: a usual one, or by chance."""
+    if isinstance(keys, RowKeys):
+        propose_rows(keys, sizes, fixed)
     if isinstance(keys, TupleKeys):
         _propose_tuples(keys, sizes, fixed, chance)
     elif isinstance(keys, AxisKeys) and keys.max_rank is not None:
         _propose_any_rank(keys, keys.max_rank, sizes, fixed, chance)
     elif isinstance(keys, AxisKeys) and keys.by_element:
         _propose_extents(keys, sizes, fixed, chance)
+    _propose_batch(keys, sizes, fixed)
 
 
 def _propose_tuples(
@@ -70,7 +80,11 @@ def _propose_tuples(
         size = chance.pick(*range(1, len(shape) - batch + 1)) if chance else 1
         positions = any_shape(0, 2, sizes["indices_shape"], chance)[: 2 if chance else 1]
         sizes["indices_shape"] = (*shape[:batch], *positions, size)
-    for dim, name in enumerate((given or ())[:batch]):
+
+
+def _propose_batch(keys: IndexingKeys, sizes: dict[str, Any], fixed: Collection[str]) -> None:
+    data, shape = "data_shape" if "data_shape" in sizes else "out_shape", _data_shape(keys, sizes)
+    for dim, name in enumerate((keys.indices_shape or ())[: min(keys.batch, len(shape))]):
         if isinstance(name, str) and name not in fixed:
             sizes[name] = shape[dim]
         elif keys.max_rank is not None:
@@ -87,12 +101,14 @@ def _propose_any_rank(
     chance: Chance | None,
 ) -> None:
     data = "data_shape" if "data_shape" in sizes else "out_shape"
-    least = 1 if isinstance(keys.axis, str) else max(keys.axis + 1, -keys.axis)
+    batch = keys.batch
+    least = batch + 1 if isinstance(keys.axis, str) else max(keys.axis + 1, batch - keys.axis)
     shape = sizes[data] if data in fixed else any_shape(least, max_rank, sizes[data], chance)
     if isinstance(keys.axis, str) and keys.axis not in fixed:
-        sizes[keys.axis] = chance.pick(*range(-len(shape), len(shape))) if chance else 0
+        axes = *range(batch - len(shape), 0), *range(batch, len(shape))
+        sizes[keys.axis] = chance.pick(*axes) if chance else batch
     if "indices_shape" in sizes.keys() - fixed:
-        indices = list(any_shape(0, 2, sizes["indices_shape"], chance))
+        indices = [*shape[:batch], *any_shape(0, 2, sizes["indices_shape"], chance)]
         if keys.by_element:
             narrow = chance and chance.pick(False, True)
             indices = [max(n - chance.pick(0, 0, 1), 1) if chance and narrow else n for n in shape]
@@ -131,7 +147,10 @@ def values(
     rng: np.random.Generator,
     flavour: Flavour,
 ) -> Array:
-    dtype = tensor.dtype
+    dtype, may_clash = tensor.dtype, flavour == "clashing" or not has_promise(keys)
+    flavour = "peaked" if flavour == "clashing" else flavour
+    if tensor.name == "data" and keys.rows:
+        return random_rows(keys.rows.format, tensor, count, sizes, rng, flavour)
     if tensor.name != "indices":
         make = factors if getattr(keys, "reduction", "") == "mul" else random_values
         # Beside a peak, an update that went missing would be within the rounding error.
@@ -142,12 +161,12 @@ def values(
     else:
         columns = [random_indices(dtype, count // len(lengths), n, rng, flavour) for n in lengths]
         flat = np.stack(columns, axis=-1).reshape(-1)
-    if _promises_unique(keys) and count and all(lengths):
+    if not may_clash and count and all(lengths):
         _spread(keys, laid_out(flat, tensor, sizes), lengths, sizes, rng)
-    return flat
+    return with_ignored(flat, keys.ignore_index, rng)
 
 
-def _promises_unique(keys: IndexingKeys) -> bool:
+def has_promise(keys: IndexingKeys) -> bool:
     return isinstance(keys, UpdatingKeys) and keys.unique_indices
 
 
@@ -174,7 +193,7 @@ def _spread(
         last = np.moveaxis(indices, keys.axis_in(indices.ndim, sizes), -1)
         tuples, apart = last[..., None], indices.ndim - 1
     else:
-        tuples, apart = indices[..., None], 0
+        tuples, apart = indices[..., None], keys.batch
     rivals, places = tuples.shape[apart:-1], math.prod(lengths)
     chosen = rng.choice(max(places, math.prod(rivals)), rivals, replace=False)
     turns = rng.integers(0, places, (*tuples.shape[:apart], *[1] * len(rivals)))
@@ -185,59 +204,74 @@ def _spread(
 
 
 def reference(keys: IndexingKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
+    shape, indices = _data_shape(keys, sizes), inputs[1]
+    if keys.rows:  # then a place is a whole row's
+        shape = shape[:-1]
+    places, valid, ignored = _places(keys, shape, indices, sizes)
+    is_bad = bool((~valid & ~ignored).any()) and (not keys.rows or _data_shape(keys, sizes)[-1] > 0)
+    valid = valid & ~ignored
     if isinstance(keys, GatherKeys):
-        data, indices = inputs
-        places, valid = _places(keys, data.shape, indices, sizes)
-        out = np.zeros(places.shape, data.dtype)
-        out[valid] = data.reshape(-1)[places[valid]]
-        return Reference((Expected(out, bitwise=True),), not valid.all())
+        return Reference((_gathered(keys, inputs[0], places, valid),), is_bad)
     if isinstance(keys, ScatterKeys):
-        data, indices, updates = inputs
-        how, include_self = keys.reduction, keys.include_self
+        (data, _, updates), how, include_self = inputs, keys.reduction, keys.include_self
     else:
-        updates, indices = inputs
-        data, how, include_self = (
-            np.zeros(_data_shape(keys, sizes), updates.dtype),
-            "add",
-            True,
-        )
-    places, valid = _places(keys, data.shape, indices, sizes)
+        data, updates = np.zeros(shape, keys.indexed_dtype.numpy), inputs[0]
+        how, include_self = "add", True
     places, updates = places[valid], updates[valid]
-    if how == "none":
-        expected = _assign(data, places, updates, keys.by_element and not keys.deterministic)
+    if keys.rows:
+        expected = _assign_rows(keys.rows.format, data, places, updates)
+    elif how == "none":
+        any_may_win = keys.by_element and not keys.deterministic
+        expected = _assign(data, places, moved(updates, keys.dtype), any_may_win)
     else:
         with np.errstate(all="ignore"):
             expected = _reduce(keys, data, places, updates, how, include_self)
-    if _promises_unique(keys):  # where that is broken, any value will do
-        shared = (np.bincount(places, minlength=data.size) > 1).reshape(data.shape)
+    if has_promise(keys):  # where that is broken, any value will do
+        shared = np.bincount(places, minlength=math.prod(shape)) > 1
+        shared = shared.reshape(*shape, *[1] * bool(keys.rows))
         usual = expected.also_right or (lambda got: shared)
         expected = replace(expected, also_right=lambda got: shared | usual(got))
-    return Reference((expected,), not valid.all())
+    return Reference((expected,), is_bad)
+
+
+def _gathered(keys: GatherKeys, data: Array, places: Array, valid: Array) -> Expected:
+    if not keys.rows:
+        out = np.zeros(places.shape, data.dtype)
+        out[valid] = data.reshape(-1)[places[valid]]
+        return moved(out, keys.picked_dtype)
+    rows = np.zeros((*places.shape, data.shape[-1]), np.uint8)  # which are zeros in every format
+    rows[valid] = data[np.unravel_index(places[valid], data.shape[:-1])]
+    fused, apart = dequantised(keys.rows.format, rows)
+    expected, other = moved(fused, keys.picked_dtype), nearest(apart, keys.picked_dtype)
+    return replace(expected, bitwise=False, also_right=lambda got: np.asarray(got == other))
 
 
 def _places(
     keys: IndexingKeys, shape: tuple[int, ...], indices: Array, sizes: Sizes
-) -> tuple[Array, Array]:
-    """The flat place in the data of each picked element, and whether it has one."""
+) -> tuple[Array, Array, Array]:
+    """The flat place in the data of each picked element, if it has one, and if it is ignored."""
+    ignored = np.asarray(indices == keys.ignore_index)
     if isinstance(keys, TupleKeys):
-        return _tuples_places(keys.batch_dims, shape, indices)
+        places, valid = _tuples_places(keys.batch_dims, shape, indices)
+        ignored = np.asarray(ignored.any(axis=-1))
+        return places, valid, ignored.reshape((*ignored.shape, *[1] * (valid.ndim - ignored.ndim)))
     assert isinstance(keys, AxisKeys)
-    length = shape[axis := keys.axis_in(len(shape), sizes)]
+    length = shape[axis := keys.axis_in(len(_data_shape(keys, sizes)), sizes)]
     valid = (indices >= -length) & (indices < length)
     rows = np.where(valid, indices, 0).astype(np.int64) % max(length, 1)
     if keys.by_element:
         coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
         coordinates[axis] = rows
     else:
-        before, after = shape[:axis], shape[axis + 1 :]
-        grid = np.indices((*before, *indices.shape, *after), sparse=True)
-        spread = (*indices.shape, *[1] * len(after))
-        rows, valid = rows.reshape(spread), np.reshape(valid, spread)
-        coordinates = [*grid[:axis], rows, *grid[axis + indices.ndim :]]
-    places: Any = 0
+        before, own, after = shape[:axis], indices.shape[keys.batch :], shape[axis + 1 :]
+        grid = np.indices((*before, *own, *after), sparse=True)
+        spread = (*shape[: keys.batch], *[1] * (axis - keys.batch), *own, *[1] * len(after))
+        rows, valid, ignored = (np.reshape(x, spread) for x in (rows, valid, ignored))
+        coordinates = [*grid[:axis], rows, *grid[axis + len(own) :]]
+    flat: Any = 0
     for coordinate, extent in zip(coordinates, shape, strict=True):
-        places = places * extent + coordinate
-    return np.asarray(places), np.broadcast_to(valid, np.shape(places))
+        flat = flat * extent + coordinate
+    return np.asarray(flat), np.broadcast_to(valid, np.shape(flat)), ignored
 
 
 def _tuples_places(batch: int, shape: tuple[int, ...], indices: Array) -> tuple[Array, Array]:
@@ -257,25 +291,44 @@ def _tuples_places(batch: int, shape: tuple[int, ...], indices: Array) -> tuple[
     return places, np.broadcast_to(valid.reshape(spread), places.shape)
 
 
-def _assign(data: Array, places: Array, updates: Array, any_may_win: bool) -> Expected:
-    winner = np.full(data.size, -1)
+def _winners(count: int, places: Array) -> Array:
+    """The last update of each place, or -1."""
+    winner = np.full(count, -1)
     np.maximum.at(winner, places, np.arange(places.size))
-    out = data.flatten()
-    out[winner >= 0] = updates[winner[winner >= 0]]
+    return winner
+
+
+def _assign(data: Array, places: Array, updates: Expected, any_may_win: bool) -> Expected:
+    winner, out = _winners(data.size, places), data.flatten()
+    out[winner >= 0] = updates.values[winner[winner >= 0]]
 
     def is_some_update(got: Array) -> Array:
-        bits = f"u{got.itemsize}"
         found = np.zeros(got.size, bool)
-        found[places[got.reshape(-1).view(bits)[places] == updates.view(bits)]] = True
+        rivals = any_may_win | (winner[places] == np.arange(places.size))
+        found[places[rivals & agrees(got.reshape(-1)[places], updates)]] = True
         return found.reshape(got.shape)
 
-    return Expected(out.reshape(data.shape), None, is_some_update if any_may_win else None, True)
+    has_choice = any_may_win or not updates.bitwise
+    return Expected(out.reshape(data.shape), None, is_some_update if has_choice else None, True)
+
+
+def _assign_rows(own: Format, data: Array, places: Array, updates: Array) -> Expected:
+    winner = _winners(math.prod(data.shape[:-1]), places).reshape(data.shape[:-1])
+    out, written = data.copy(), winner >= 0
+    out[written], is_right = quantised(own, updates[winner[written]])
+
+    def is_near(got: Array) -> Array:
+        near = np.zeros(written.shape, bool)
+        near[written] = is_right(got[written])
+        return near[..., None]
+
+    return Expected(out, also_right=is_near)
 
 
 def _reduce(
     keys: IndexingKeys, data: Array, places: Array, updates: Array, how: str, include_self: bool
 ) -> Expected:
-    dtype = keys.dtype
+    dtype = keys.indexed_dtype
     wide: Any = np.float64 if dtype.is_float else np.int64 if dtype.kind == "int" else np.uint64
     hits = np.bincount(places, minlength=data.size)
     start, updates = data.astype(wide).reshape(-1), updates.astype(wide)
@@ -286,7 +339,8 @@ def _reduce(
     count = np.maximum(hits + include_self, 1).astype(wide) if how == "mean" else wide(1)
     if not dtype.is_float or how in ("min", "max"):
         exact = total // count if how == "mean" else total
-        return Expected(exact.astype(data.dtype).reshape(data.shape))
+        stored = nearest(exact, dtype) if dtype.is_float else exact.astype(data.dtype)
+        return Expected(stored.reshape(data.shape))
     magnitude = np.abs(start)
     _UFUNCS[how].at(magnitude, places, np.abs(updates))
     is_ordered_sum = keys.deterministic and how != "mul"

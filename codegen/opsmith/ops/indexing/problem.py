@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from opsmith.dtypes import DType
-from opsmith.ops.indexing.keys import AxisKeys, GatherKeys, IndexingKeys
+from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
 from opsmith.ops.launching import PACK_BYTES, widest_pack
+from opsmith.ops.quantised.keys import Quantised
+from opsmith.plan.any_rank import dims_before, keep_dims
 from opsmith.plan.code import divide
-from opsmith.plan.dims import Dim, Span, check_groups, coalesce
-from opsmith.plan.expr import Value, all_of, always, divides, equal, factors, named, product, total
+from opsmith.plan.dims import Dim, Span
+from opsmith.plan.expr import (
+    Value,
+    all_of,
+    apply,
+    divides,
+    equal,
+    factors,
+    named,
+    product,
+    shape_of,
+    total,
+)
 from opsmith.plan.model import (
     BAD_INDEX,
     Buffer,
     Launch,
     Repeat,
+    Requirement,
     Scratch,
     Signature,
-    Tensor,
     Variant,
     empty_variant,
 )
@@ -87,6 +100,10 @@ class Problem:
     tuples: Tuples | None = None
     pack_size: int = 1  # of the neighbours that `inner` and `whole` count as one element
     in_order: Span | None = None  # the same elements as the indices hold them, if fewer sizes do
+    may_be_strided: bool = False  # its slices, which an earlier form took to be dense
+    ignored: int | None = None  # the index that picks nothing
+    quantised: Quantised | None = None  # then `inner` is a row, and moves no offset in the data
+    out_dtype: DType | None = None  # of a gather that does not simply move bits
 
     def in_packs(
         self, dtype: DType, tensors: Sequence[str], most: int = PACK_BYTES
@@ -96,8 +113,8 @@ class Problem:
             return self, False
         others = (*self.outer.dims, *self.positions.dims)
         steps = [dim.strides[name] for dim in others for name in tensors]
-        steps += self.axis_stride.values()
-        if copies := "out" in self.axis_stride:
+        steps += (step for name, step in self.axis_stride.items() if name in tensors)
+        if copies := "out" in self.axis_stride and "out" in tensors:
             *lines, last = self.whole.dims or self.inner.dims
             steps += [last.extent, *(step for dim in lines for step in dim.strides.values())]
         size = self.inner.size
@@ -108,6 +125,10 @@ class Problem:
         whole = _in_packs("whole_packs", self.whole, pack.size) if copies else self.whole
         form = self.label("packs")
         return replace(self, form=form, inner=inner, whole=whole, pack_size=pack.size), fits
+
+    def row_steps(self, tensor: str) -> list[Value]:
+        """Between the slices of a tensor that is indexed."""
+        return [self.axis_stride[tensor], *(dim.strides[tensor] for dim in self.outer.dims)]
 
     @property
     def count(self) -> Value:
@@ -124,13 +145,22 @@ class Problem:
         return named("cells", self.outer.size * self.length * self.inner.size)
 
     @property
+    def is_batched(self) -> bool:
+        """Whether slices have other indices at each place in `outer`."""
+        return not self.by_element and any(dim.strides["indices"] != 0 for dim in self.outer.dims)
+
+    @property
     def entries(self) -> Value:
         """How many indices are read, where each is read once."""
+        if self.is_batched:
+            return named("entries", self.outer.size * self.positions.size)
         return self.count if self.by_element else self.positions.size
 
     @property
     def destinations(self) -> Value:
         """How many different things they could name."""
+        if self.is_batched:
+            return named("destinations", self.outer.size * self.length)
         return self.cells if self.by_element else self.length
 
     @property
@@ -148,7 +178,8 @@ class Problem:
         return Buffer("indices", self.index_dtype), BAD_INDEX
 
     def gather_buffers(self, bits: DType) -> tuple[Buffer, ...]:
-        return Buffer("data", bits), Buffer("out", bits, written=True), *self.index_buffers
+        out = Buffer("out", self.out_dtype or bits, written=True)
+        return Buffer("data", bits), out, *self.index_buffers
 
     def place_of(self, at: Walk) -> Place:
         offsets = map(at.offset, ("data", "out", "indices", "updates"))
@@ -162,6 +193,8 @@ class Problem:
         return self.place_of(walk(flat, self.positions))
 
     def entry(self, flat: Value) -> Place:
+        if self.is_batched:
+            return self.place_of(walk(flat, self.outer, self.positions))
         return self.element(flat) if self.by_element else self.position(flat)
 
     def place(self, outer: Value, position: Value, column: Value) -> Place:
@@ -170,10 +203,16 @@ class Problem:
 
     def cell(self, flat: Value) -> Place:
         """One of those that they could pick, in its own row."""
-        rows = Span(
-            "length", (Dim(self.length, self.axis_stride),) * (self.length != 1), self.length
-        )
-        return self.place_of(walk(flat, self.outer, rows, self.inner))
+        return self.place_of(walk(flat, self.outer, self._rows, self.inner))
+
+    def destination(self, flat: Value) -> Place:
+        """The start of a batch's slice, from its number among the `destinations`."""
+        return self.place_of(walk(flat, self.outer, self._rows))
+
+    @property
+    def _rows(self) -> Span:
+        dims = (Dim(self.length, self.axis_stride),) * (self.length != 1)
+        return Span("length", dims, self.length)
 
     def copied(self, flat: Value) -> Place:
         """One of all that a scatter's output has."""
@@ -181,6 +220,11 @@ class Problem:
 
     def label(self, name: str) -> str:
         return f"{name}_{self.form}" if self.form else name
+
+    def copy_name(self, has_data: bool) -> str:
+        """Forms share that kernel where they can."""
+        name = "copy" if has_data else "clear"
+        return self.label(name) if self.pack_size > 1 or self.may_be_strided else name
 
     def describe(self) -> str:
         return " x ".join(span.describe() for span in (self.outer, self.positions, self.inner))
@@ -207,75 +251,17 @@ def _in_packs(name: str, span: Span, size: int) -> Span:
     return Span(name, dims, product(dim.extent for dim in dims), span.fused)
 
 
-def fixed_rank_problems(keys: AxisKeys, signature: Signature) -> Iterator[Problem]:
-    """The merged form, then the general one if merging depends on run-time extents."""
-    merged = _problem(keys, signature, hopeful=True)
-    yield merged
-    if not always(merged.guard):
-        yield _problem(keys, signature, hopeful=False)
-
-
-def _problem(keys: AxisKeys, signature: Signature, hopeful: bool) -> Problem:
-    tensors = {"updates" if t.name == "grad" else t.name: t for t in signature.tensors}
-    indexed = {
-        name: tensor
-        for name, tensor in tensors.items()
-        if name == "data" or (name == "out" and not isinstance(keys, GatherKeys))
-    }
-    shape = next(iter(indexed.values())).dims
-    axis = keys.axis_in(len(shape))
-    roles = ["the axis" if dim == axis else "its neighbour" for dim in range(len(shape))]
-    check_groups(keys.coalesce, roles)
-
-    dims = list(_picked_dims(keys, tensors, indexed, axis))
-    merged = [
-        coalesce([dim for dim in dims if dim.source in sources], keys.coalesce, hopeful)
-        for sources in (range(axis), [axis], range(axis + 1, len(shape)))
-    ]
-    before, positions, after = (group for group, _ in merged)
-    whole = [
-        Dim(extent, {name: tensor.strides[dim] for name, tensor in indexed.items()}, dim)
-        for dim, extent in enumerate(shape)
-    ]
-    picked = tensors["indices"].dims if keys.by_element else shape
-    fused = keys.coalesce is True
-    return Problem(
-        form="" if hopeful else "general",
-        general=not hopeful,
-        guard=all_of(*(guard for _, guard in merged)),
-        outer=Span.of("outer", before + after[:-1], fused),
-        positions=Span.of("positions", positions, fused),
-        inner=Span.of("inner", after[-1:], fused),
-        length=named("length", shape[axis]),
-        axis_stride={
-            name: named(f"{name}_axis_stride", tensor.strides[axis])
-            for name, tensor in indexed.items()
-        },
-        by_element=keys.by_element,
-        index_dtype=keys.index_dtype,
-        covered=all_of(*(equal(picked[n], shape[n]) for n in range(len(shape)) if n != axis)),
-        whole=Span.of("whole", coalesce(whole, True, hopeful=False)[0]),
-    )
-
-
-def _picked_dims(
-    keys: IndexingKeys, tensors: Mapping[str, Tensor], indexed: Mapping[str, Tensor], axis: int
-) -> Iterator[Dim]:
-    """The dims of what the indices pick, each with its stride in every tensor."""
-    picked = tensors.get("updates", tensors["out"])
-    axis_dims = 1 if keys.by_element else len(tensors["indices"].dims)
-    for dim, extent in enumerate(picked.dims):
-        on_axis = axis <= dim < axis + axis_dims
-        source = axis if on_axis else dim if dim < axis else dim - axis_dims + 1
-        strides: dict[str, Value] = {}
-        for name, tensor in tensors.items():
-            if name in indexed:
-                strides[name] = 0 if on_axis else tensor.strides[source]
-            elif name == "indices" and not keys.by_element:
-                strides[name] = tensor.strides[dim - axis] if on_axis else 0
-            else:
-                strides[name] = tensor.strides[dim]
-        yield Dim(extent, strides, source)
+def batches_agree(
+    batch: int, data: Value | tuple[Value, ...], indices: Value | tuple[Value, ...]
+) -> Requirement:
+    message = "data has shape {} and indices has shape {}, but the first %d extents must agree"
+    if isinstance(data, tuple) and isinstance(indices, tuple):
+        agree = all_of(*map(equal, data[:batch], indices[:batch]))
+        shown = shape_of(data), shape_of(indices)
+        return Requirement(agree, "indices_shape", message % batch, shown)
+    assert not (isinstance(data, tuple) or isinstance(indices, tuple))
+    agree = apply("same_shape", *(keep_dims(x, dims_before(batch)) for x in (data, indices)))
+    return Requirement(agree, "max_rank", message % batch, (data, indices))
 
 
 def picked_count(signature: Signature, keys: IndexingKeys) -> Value:

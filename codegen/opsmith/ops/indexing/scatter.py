@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from opsmith.dtypes import INDEX
+from opsmith.dtypes import INDEX, DType, arithmetic_type
 from opsmith.ops.combining import Combiner
 from opsmith.ops.indexing.keys import IndexingKeys, ScatterKeys
+from opsmith.ops.quantised.keys import BYTE
 from opsmith.plan.code import How
 from opsmith.plan.expr import Value
 from opsmith.plan.model import Buffer, Scratch
@@ -25,15 +26,32 @@ _HOW: dict[str, How] = {
 class Scatter(Combiner):
     include_self: bool = True
     has_data: bool = True  # a gradient starts from zeros
+    converted: DType | None = None  # the updates' type, if it is not the data's
 
     @classmethod
     def of(cls, keys: IndexingKeys) -> Scatter:
+        dtype = BYTE if keys.rows else keys.indexed_dtype
+        converted = None if keys.picked_dtype == dtype else keys.picked_dtype
         if not isinstance(keys, ScatterKeys):
-            return cls(keys.dtype, "add", has_data=False)
+            return cls(dtype, "add", has_data=False, converted=converted)
         if (how := _HOW[keys.reduction]) == "last":
-            return cls(keys.dtype.size_class, how)
-        averages = keys.reduction == "mean"
-        return cls(keys.dtype, how, averages=averages, include_self=keys.include_self)
+            return cls(dtype if converted else dtype.size_class, how, converted=converted)
+        averages, includes = keys.reduction == "mean", keys.include_self
+        return cls(dtype, how, averages=averages, include_self=includes, converted=converted)
+
+    @property
+    def update_dtype(self) -> DType:
+        return self.converted or self.dtype
+
+    @property
+    def widest(self) -> DType:
+        """Of the data and the updates."""
+        return max(self.dtype, self.update_dtype, key=lambda dtype: dtype.size)
+
+    @property
+    def accumulator(self) -> DType:
+        is_wider = self.converted and not self.replaces
+        return arithmetic_type(self.widest) if is_wider else super().accumulator
 
     @property
     def replaces(self) -> bool:
@@ -58,11 +76,12 @@ class Scatter(Combiner):
     @property
     def stepwise(self) -> bool:
         """Whether applying updates one by one to the stored type gives the right result."""
-        return not self.counts and not (self.dtype.is_half and self.how in ("add", "mul"))
+        is_narrower = self.dtype.is_float and self.dtype.size < self.accumulator.size
+        return not self.counts and not (is_narrower and self.how in ("add", "mul"))
 
     @property
     def updates(self) -> Buffer:
-        return Buffer("updates" if self.has_data else "grad", self.dtype)
+        return Buffer("updates" if self.has_data else "grad", self.update_dtype)
 
     @property
     def out(self) -> Buffer:

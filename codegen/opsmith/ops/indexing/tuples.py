@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opsmith.errors import BadKeyError
 from opsmith.ops.indexing.any_rank import RunTimeRanks, data_rank_limit
 from opsmith.ops.indexing.keys import GatherKeys, GradientKeys, TupleKeys
-from opsmith.ops.indexing.problem import Problem, Tuples
+from opsmith.ops.indexing.problem import Problem, Tuples, batches_agree
 from opsmith.plan.any_rank import count_of, dims_before, drop_dims, extent_at, keep_dims, rank_of
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
 from opsmith.plan.expr import (
@@ -17,7 +17,6 @@ from opsmith.plan.expr import (
     Named,
     Value,
     all_of,
-    apply,
     equal,
     named,
     product,
@@ -25,8 +24,6 @@ from opsmith.plan.expr import (
 )
 from opsmith.plan.model import Requirement, Shape, Signature, Tensor, size_of
 from opsmith.spec.fields import MAX_RANK
-
-_BATCHES_DIFFER = "data has shape {} and indices has shape {}, but the first %d extents must agree"
 
 
 @dataclass(frozen=True)
@@ -61,9 +58,7 @@ class FixedTuples:
 
     @property
     def requirements(self) -> Iterator[Requirement]:
-        batch, shown = self.keys.batch_dims, (shape_of(self.data), shape_of(self.indices))
-        agree = all_of(*map(equal, self.data[:batch], self.indices[:batch]))
-        yield Requirement(agree, "indices_shape", _BATCHES_DIFFER % batch, shown)
+        yield batches_agree(self.keys.batch_dims, self.data, self.indices)
 
     def problems(self, signature: Signature) -> Iterator[Problem]:
         keys, end = self.keys, self._end
@@ -120,7 +115,9 @@ class FixedTuples:
         merged, _ = coalesce(dims, True, hopeful=False)
         if len(merged) > 1:
             fix = "each stride must be the next one times its extent"
-            raise BadKeyError("views", f"in a scatter's data the indexed dims must merge: {fix}")
+            raise BadKeyError(
+                "views", f"in a scatter's {tensor.name} the indexed dims must merge: {fix}"
+            )
         return merged[0].strides["data"] if merged else 0
 
     def _tuples(self, indices: Tensor, view: tuple[Value, ...] | None) -> Tuples:
@@ -181,10 +178,7 @@ class AnyRankTuples(RunTimeRanks):
         )
         yield Requirement(fits, "max_rank", message, (data, indices))
         if batch:
-            agree = apply(
-                "same_shape", *(keep_dims(x, dims_before(batch)) for x in (data, indices))
-            )
-            yield Requirement(agree, "max_rank", _BATCHES_DIFFER % batch, (data, indices))
+            yield batches_agree(batch, data, indices)
         rank = rank_of(indices) - 1 + rank_of(data) - batch - self._size
         message = f"the slices would have rank {{}}, over the limit of rank {MAX_RANK}"
         yield Requirement(rank <= MAX_RANK, "max_rank", message, (rank,), "rank")
