@@ -68,9 +68,10 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def is_ready(operand: Operand, strides: Shape) -> bool:
-    """Whether a kernel can use a NumPy array's memory as it is."""
+    """Whether a kernel can use an array's memory as it is."""
     array = operand.array
-    return bool(operand.has_strides(strides) and array.flags.aligned and array.dtype.isnative)
+    is_plain = operand.memory is not None or (array.flags.aligned and array.dtype.isnative)
+    return bool(operand.has_strides(strides) and is_plain)
 
 
 def from_bytes(operand: Operand, raw: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
@@ -79,8 +80,18 @@ def from_bytes(operand: Operand, raw: np.ndarray[Any, Any]) -> np.ndarray[Any, A
 
 
 def is_dense(operand: Operand) -> bool:
-    strides = dense_strides(operand.shape)
-    return is_ready(operand, strides) if operand.memory is None else operand.has_strides(strides)
+    return is_ready(operand, dense_strides(operand.shape))
+
+
+def span_of(shape: Shape, strides: Shape) -> int:
+    """In elements."""
+    steps = zip(shape, strides, strict=True)
+    return 0 if 0 in shape else sum((n - 1) * step for n, step in steps) + 1
+
+
+def laid_out(flat: np.ndarray[Any, Any], shape: Shape, strides: Shape) -> np.ndarray[Any, Any]:
+    steps = [step * flat.itemsize for step in strides]
+    return np.ndarray(shape, flat.dtype, flat.view(np.uint8), 0, steps)
 
 
 def overlaps_itself(operand: Operand) -> bool:
@@ -105,7 +116,8 @@ def is_same(a: Operand, b: Operand) -> bool:
         return bool(same_start and a.shape == b.shape and a.strides == b.strides)
     if a.memory is None or b.memory is None:
         return False
-    return bool(a.offset == b.offset and a.memory == b.memory and is_dense(a))
+    lie_alike = a.shape == b.shape and b.has_strides(a.element_strides or dense_strides(a.shape))
+    return bool(a.offset == b.offset and a.memory == b.memory and lie_alike)
 
 
 def flat_memory(operand: Operand, name: str, view: Shape | None) -> np.ndarray[Any, Any]:
@@ -115,7 +127,7 @@ def flat_memory(operand: Operand, name: str, view: Shape | None) -> np.ndarray[A
     if 0 in shape:
         return np.empty(0, dtype)
     bits = np.dtype(f"u{dtype.itemsize}")  # as_strided loses extension types such as bfloat16
-    span = sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) + 1
+    span = span_of(shape, strides)
     if is_ready(operand, strides):
         if view is None:
             return np.asarray(array.reshape(-1))
@@ -124,9 +136,9 @@ def flat_memory(operand: Operand, name: str, view: Shape | None) -> np.ndarray[A
     if view is None:
         return values.reshape(math.prod(shape))
     flat = np.zeros(span, bits)
-    laid_out = as_strided(flat, shape, tuple(step * bits.itemsize for step in strides))
-    laid_out[...] = values
-    if not np.array_equal(laid_out, values):
+    elements = laid_out(flat, shape, strides)
+    elements[...] = values
+    if not np.array_equal(elements, values):
         raise ValueError(
             f"{name} is declared with strides {list(strides)}, under which some elements share "
             "memory, but this array has different values there"

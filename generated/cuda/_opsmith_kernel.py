@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._opsmith_arrays import Operand, flat_memory, is_dense, is_same
+from ._opsmith_arrays import Operand, flat_memory, is_ready, is_same, laid_out, span_of
 from ._opsmith_checks import (
     bad_index_message,
     check_layouts,
@@ -244,10 +244,11 @@ class Kernel(ABC):
         dtypes = checked_dtypes(signature, operands)
         inputs = operands[:count]
         strides = [item.element_strides or dense_strides(item.shape) for item in inputs]
-        in_place = in_place and is_dense(operands[0])
-        shapes = [item.shape for item in inputs]
-        call = self.plan(shapes, completed(signature, values, operands), strides, in_place, aligned)
+        given = [item.shape for item in inputs], completed(signature, values, operands), strides
+        call = self.plan(*given, in_place, aligned)
         check_layouts(call, operands)
+        if in_place and not all(is_ready(operands[n], call.strides_of(n)) for n in (0, count)):
+            call = self.plan(*given, False, aligned)  # one of them goes by way of a copy
         spans = [operand.bytes_spanned for operand in operands]
         on_device = [slot for slot, operand in enumerate(operands) if operand.memory is not None]
         return Prepared(call, dtypes[count:], spans, on_device, self._bind(call))
@@ -271,11 +272,9 @@ class Kernel(ABC):
         else:
             scratch = self._own_workspace(call.workspace_bytes, stream)
         if len(operands) == len(self.signature.inputs):
-            for shape, dtype in zip(call.output_shapes, prepared.output_dtypes, strict=True):
-                if on_device:
-                    operands.append(self._empty(shape, dtype, operands[on_device[0]], stream))
-                else:
-                    operands.append(Operand.of_host(np.empty(shape, dtype)))
+            like = operands[on_device[0]] if on_device else None
+            for dtype in prepared.output_dtypes:
+                operands.append(self._new_output(call, len(operands), dtype, like, stream))
         regions = [(operand.memory, operand.offset) for operand in operands]
         regions.append(scratch)
         if not through_host:
@@ -286,9 +285,29 @@ class Kernel(ABC):
         for slot, flat in staged.items():
             if slot >= len(self.signature.inputs) and flat.size:
                 self._give_back(regions[slot], flat.view(np.uint8))
-                if not is_dense(operands[slot]):
-                    operands[slot].array[...] = flat.reshape(operands[slot].shape)
+                if not self._writes_directly(call, slot, out := operands[slot]):
+                    out.array[...] = laid_out(flat, out.shape, call.strides_of(slot))
         return bad_index
+
+    def _new_output(
+        self, call: Call, slot: int, dtype: np.dtype[Any], like: Operand | None, stream: Any
+    ) -> Operand:
+        """On the host, unless it is `like` a device array."""
+        shape, strides = call.output_shapes[slot - len(call.shapes)], call.strides_of(slot)
+        if like is None:
+            if slot not in call.views:
+                return Operand.of_host(np.empty(shape, dtype))
+            flat = np.zeros(span_of(shape, strides), dtype)
+            return Operand.of_host(laid_out(flat, shape, strides))
+        made = self._empty(shape, dtype, like, stream)
+        if not made.has_strides(strides):
+            raise TypeError(f"{self.signature.name}: pass out=, with strides {list(strides)}")
+        return made
+
+    def _writes_directly(self, call: Call, slot: int, out: Operand) -> bool:
+        """To a NumPy array. A device would write back what lies between a view's elements too."""
+        may_borrow = slot not in call.views or call.in_place or not self._stages_apart
+        return may_borrow and is_ready(out, call.strides_of(slot))
 
     def _stage(
         self, call: Call, operands: list[Operand], regions: list[Region], stream: Any
@@ -304,10 +323,11 @@ class Kernel(ABC):
                 earlier = (staged[n] for n in staged if n < slot and self._stages_apart)
                 if any(np.may_share_memory(staged[slot], other) for other in earlier):
                     staged[slot] = staged[slot].copy()
-            elif is_dense(operand):
-                staged[slot] = operand.array.reshape(-1)
+            elif self._writes_directly(call, slot, operand):
+                staged[slot] = flat_memory(operand, "out", call.views.get(slot))
             else:
-                staged[slot] = np.empty(operand.array.size, operand.dtype)
+                span = span_of(operand.shape, call.strides_of(slot))
+                staged[slot] = np.empty(span, operand.dtype)
             if call.in_place and slot == count:
                 regions[slot] = regions[0]
             else:

@@ -198,7 +198,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0xfca99d294bfdebb
+#if SOURCE_DIGEST != 0x2851849bac69628
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -612,7 +612,8 @@ void index_add_runs_packs(
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        pack_f16x8 values[4], old[4];
+        pack_f16x8 values[4];
+        pack_f16x8 old[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const index_t update = order[min(first + n, positions - 1)];
@@ -794,7 +795,8 @@ void index_add_runs(
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        unsigned short values[4], old[4];
+        unsigned short values[4];
+        unsigned short old[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const index_t update = order[min(first + n, positions - 1)];

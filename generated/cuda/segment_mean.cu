@@ -529,7 +529,8 @@ void segment_mean_runs(
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < count ? keys[first + n] : cells;
         }
-        float values[4], old[4];
+        float values[4];
+        float old[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const index_t update = order[min(first + n, count - 1)];

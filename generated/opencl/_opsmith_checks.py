@@ -54,9 +54,14 @@ def completed(
             raise ValueError(
                 f"{signature.name}: {name} is {value}, but an array shows {shown[name]}"
             )
+    for name, (slot, dim) in signature.strides.items():
+        if slot < len(operands) and dim < len(operands[slot].shape):
+            out = operands[slot]
+            shown.setdefault(name, (out.element_strides or dense_strides(out.shape))[dim])
     values = {**shown, **values}
     if missing := [f"{name}=" for name in signature.values if name not in values]:
-        raise TypeError(f"{signature.name}: no input shows these, so pass {', '.join(missing)}")
+        fix = ", ".join(missing) + ", or out=" * bool(signature.strides)
+        raise TypeError(f"{signature.name}: no input shows these, so pass {fix}")
     return values
 
 
@@ -110,7 +115,7 @@ def check_layouts(call: Call, operands: list[Operand]) -> None:
             raise ValueError(f"{name} must have shape {shape}, not {list(operand.shape)}")
         if slot >= count and overlaps_itself(operand):
             raise ValueError(f"{name} overlaps itself: give each element memory of its own")
-        wanted = call.views.get(slot) or dense_strides(operand.shape)
+        wanted = call.strides_of(slot)
         if operand.memory is not None and not operand.has_strides(wanted):
             found = [step // operand.dtype.itemsize for step in operand.strides]
             raise ValueError(
@@ -122,7 +127,7 @@ def check_layouts(call: Call, operands: list[Operand]) -> None:
 def bad_index_message(call: Call, read: Callable[[int], np.ndarray[Any, Any]]) -> str:
     """A kernel only says that there was one, so the inputs are searched. `read` takes a slot."""
     name = call.signature.name
-    for slot, lengths, are_offsets in call.index_limits:
+    for slot, lengths, are_offsets, ignored in call.index_limits:
         values, tensor = read(slot), call.signature.inputs[slot].name
         bounds = np.array(lengths, np.int64)
         if are_offsets:
@@ -132,6 +137,9 @@ def bad_index_message(call: Call, read: Callable[[int], np.ndarray[Any, Any]]) -
             bad = (values < -lengths[0]) | (values >= lengths[0])
         else:
             bad = (values < -bounds) | (values >= bounds)
+        if ignored is not None:  # one such coordinate hides its whole tuple
+            skipped = values == ignored
+            bad &= ~(skipped if len(lengths) == 1 else skipped.any(axis=-1, keepdims=True))
         if not bad.any():
             continue
         place = [int(n) for n in np.unravel_index(bad.argmax(), bad.shape)]

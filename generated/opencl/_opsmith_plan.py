@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ._opsmith_sizes import Shape, ceil_div
+from ._opsmith_sizes import Shape, ceil_div, dense_strides
 
 # A launch names each buffer by its slot: the inputs, the outputs, and then these two.
 WORKSPACE, BAD_INDEX = -2, -1
@@ -37,6 +37,8 @@ class Signature:
     checks_indices: bool = False
     extension: str | None = None
     group_size: int = 1  # the largest of the gpu schedule, on OpenCL
+    # The slot and dim at which an output shows each value that is its stride.
+    strides: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -74,6 +76,15 @@ class Launch(NamedTuple):
     sizes: tuple[int, ...]
 
 
+class Limit(NamedTuple):
+    """For an error's message: what an input's values must be below."""
+
+    slot: int
+    lengths: Shape
+    are_offsets: bool
+    ignored: int | None
+
+
 @dataclass
 class Call:
     signature: Signature
@@ -93,8 +104,11 @@ class Call:
     output_shapes: list[Shape] = field(default_factory=list)
     workspace_bytes: int = 0
     launches: list[Launch] = field(default_factory=list)
-    # For an error's message: an input's slot, the lengths that it indexes, and if it has offsets.
-    index_limits: list[tuple[int, Shape, bool]] = field(default_factory=list)
+    index_limits: list[Limit] = field(default_factory=list)
+
+    def strides_of(self, slot: int) -> Shape:
+        """At which the kernels read or write a tensor."""
+        return self.views.get(slot) or dense_strides([*self.shapes, *self.output_shapes][slot])
 
     def extents(self, slot: int, rank: int) -> Shape:
         shape = self.shapes[slot]
@@ -136,8 +150,10 @@ class Call:
             raise ValueError(f"an output of shape {list(shape)} is over the limit of 2^63 elements")
         self.output_shapes.append(shape)
 
-    def limit(self, slot: int, lengths: Shape, are_offsets: bool = False) -> None:
-        self.index_limits.append((slot, lengths, are_offsets))
+    def limit(
+        self, slot: int, lengths: Shape, are_offsets: bool = False, ignored: int | None = None
+    ) -> None:
+        self.index_limits.append(Limit(slot, lengths, are_offsets, ignored))
 
     def choose(self, variant: str, reach: int) -> None:
         """At 32 bits if `reach`, the variant's largest offset or counter, fits them."""

@@ -84,6 +84,16 @@ def same_shape(a: Shape, b: Shape) -> bool:
     return a == b
 
 
+def is_nested(extents: Shape, strides: Shape) -> bool:
+    """Whether each stride steps past all that the smaller ones span, so that no elements meet."""
+    span = 1
+    for step, extent in sorted(zip(strides, extents, strict=True)):
+        if extent > 1 and step < span:
+            return 0 in extents
+        span += (extent - 1) * step
+    return True
+
+
 def run_ends(extents: Shape, strides: Shape) -> int:
     """The dims at which a contiguous run ends. Extents of 1 neither end a run nor break one."""
     ends, continuing = 0, -1

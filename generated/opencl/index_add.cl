@@ -1627,7 +1627,8 @@ void AT_WIDTH(index_add_gpu_runs_packs)(
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        pack_f16x8 values[4], old[4];
+        pack_f16x8 values[4];
+        pack_f16x8 old[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const index_t update = order[min(first + n, positions - 1)];
@@ -1771,7 +1772,8 @@ void AT_WIDTH(index_add_gpu_runs)(
         for (int n = 0; n <= 4; ++n) {
             own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        ushort values[4], old[4];
+        ushort values[4];
+        ushort old[4];
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const index_t update = order[min(first + n, positions - 1)];

@@ -147,6 +147,22 @@ static inline const char *opsmith_region_name(const opsmith_stub *stub, int slot
     return slot < count ? stub->tensors[slot].name : slot == count ? "the workspace" : "the flag";
 }
 
+/* Whether two tensors of one shape have each element at the same offset. */
+static inline int opsmith_lie_alike(opsmith_call *call, int a, int b)
+{
+    if (!call->has_view[a] && !call->has_view[b]) {
+        return 1;
+    }
+    const opsmith_shape dense = opsmith_dense_strides(&call->overflowed, call->shapes[a]);
+    const int64_t *first = call->has_view[a] ? call->views[a].extents : dense.extents;
+    const int64_t *second = call->has_view[b] ? call->views[b].extents : dense.extents;
+    int alike = 1;
+    for (int dim = 0; dim < dense.rank; ++dim) {
+        alike &= call->shapes[a].extents[dim] <= 1 || first[dim] == second[dim];
+    }
+    return alike;
+}
+
 static inline int opsmith_check_regions(
         opsmith_call *call, const opsmith_region *regions, int64_t *spans)
 {
@@ -169,12 +185,7 @@ static inline int opsmith_check_regions(
         return OPSMITH_ERROR_WORKSPACE;
     }
 
-    /* Data that is a view is not "exactly" the dense output, unless the view is dense too. */
-    int replaced = (int)call->in_place;
-    if (replaced && call->has_view[0]) {
-        const opsmith_shape dense = opsmith_dense_strides(&call->overflowed, call->shapes[0]);
-        replaced = (int)opsmith_same_shape(call->views[0], dense);
-    }
+    const int replaced = call->in_place && opsmith_lie_alike(call, 0, stub->input_count);
     spans[count + 1] = sizeof(int32_t);
     for (int slot = stub->input_count; slot <= count + call->shares_flag; ++slot) {
         for (int other = replaced && slot == stub->input_count; other < slot; ++other) {

@@ -37,6 +37,7 @@
 #define ONES_AT(shape, dims) opsmith_ones_at(shape, dims)
 #define JOINED(a, b) opsmith_joined(a, b)
 #define FITS_WITHIN(a, b) opsmith_fits_within(a, b)
+#define IS_NESTED(extents, strides) opsmith_is_nested(&call->overflowed, extents, strides)
 #define SAME_SHAPE(a, b) opsmith_same_shape(a, b)
 
 static inline int64_t opsmith_fold(
@@ -242,6 +243,24 @@ static inline int64_t opsmith_fits_within(opsmith_shape a, opsmith_shape b)
 static inline int64_t opsmith_same_shape(opsmith_shape a, opsmith_shape b)
 {
     return opsmith_fits_within(a, b) && opsmith_fits_within(b, a);
+}
+
+/* Whether each stride steps past all that the smaller ones span, so that no elements meet. */
+static inline int64_t opsmith_is_nested(int *overflowed, opsmith_shape extents, opsmith_shape strides)
+{
+    for (int dim = 0; dim < extents.rank; ++dim) {
+        int64_t span = 1;
+        for (int other = 0; extents.extents[dim] > 1 && other < extents.rank; ++other) {
+            if (other != dim && strides.extents[other] <= strides.extents[dim]) {
+                span = opsmith_add(overflowed, span,
+                        opsmith_mul(overflowed, extents.extents[other] - 1, strides.extents[other]));
+            }
+        }
+        if (extents.extents[dim] > 1 && strides.extents[dim] < span) {
+            return opsmith_least_extent(extents) == 0;
+        }
+    }
+    return 1;
 }
 
 /* The dims at which a contiguous run ends. Extents of 1 neither end a run nor break one. */

@@ -5,6 +5,7 @@
 ## each entry that read that row now reads its segment's row of `grad`.
 #include "combining/state.mako"
 #include "indexing/common.mako"
+#include "quantised/reading.mako"
 #include "segments/bounds.mako"
 
 #define ENTRIES ${k.p.entries}
@@ -62,6 +63,18 @@ inline index_t last_run_by(const index_t place)
     return runs_below(place + 1, 0) - 1;
 }
 
+## The last segment to start at or before an entry, or -1.
+inline index_t last_started(const index_t entry)
+{
+    return bounds_below(offsets, OFFSETS_STEP, SEGMENTS, ENTRIES, 0, entry + 1) - 1;
+}
+
+## How many entries count in a segment that has `all` of them.
+inline index_t length_of(const index_t segment, auto all)
+{
+    return ${k.p.counts_entries} ? lengths[segment] : all;
+}
+
 ## Entries
 
 inline index_t entry_at(const index_t place)
@@ -69,10 +82,10 @@ inline index_t entry_at(const index_t place)
     return IS_SORTED ? order[${k.order_start} + place] : place;
 }
 
-## The row of the data that an entry names, or -1 if its index is out of range.
+## The row of the data that an entry names, or one below 0 if it names none.
 inline index_t data_row_of(const index_t entry)
 {
-    return IS_INDEXED ? resolve(indices[entry * INDICES_STEP], ROWS) : entry;
+    return IS_INDEXED ? row_named(indices[entry * INDICES_STEP], ROWS) : entry;
 }
 
 ## The row that an entry reads, of `data` or of `grad`, or -1.
@@ -84,6 +97,20 @@ inline index_t source_row_of(const index_t entry)
 inline auto source_at(const index_t row, const index_t column)
 {
     return IS_FORWARD ? &data[AT(row, column).data] : &grad[AT(row, column).grad];
+}
+
+## A value, vector or pack of what an entry reads.
+inline auto source_values(typename T, const index_t row, const index_t column)
+{
+    return IS_QUANTISED ? values_at(like(T, float), source_at(row, column), ${k.p.in_row}(column), ROW_WIDTH)
+        : load(T, source_at(row, column));
+}
+
+#define ROW_WIDTH ${k.p.columns.dims[-1].extent}
+
+inline bool is_ignored(const index_t row)
+{
+    return IS_FORWARD && IGNORES && row == IGNORED_ROW;
 }
 
 inline weight_t weight_of(const index_t entry)
@@ -128,6 +155,8 @@ inline T share_of(const T value, const weight_t weight, const index_t entry, con
     } else if (IS_SOFT) {
         return value * exp(weighted(load(T, &data[AT(row, column).data]), weight)
                            - load(T, &result[AT(segment, column).result]));
+    } else if (IS_MEAN && IGNORES) {
+        return value / (wide_t)lengths[segment];
     } else if (IS_MEAN) {
         return value / (wide_t)(offsets[(segment + 1) * OFFSETS_STEP]
                                 - offsets[segment * OFFSETS_STEP]);

@@ -74,7 +74,7 @@ kernel runs()
                 like(vector_t, state_t) states[VECTORS];
                 start_states(states);
                 take_run(states, run, strip, begin, end);
-                write_strip(states, run, strip, end - begin);
+                write_strip(states, run, strip, length_of(run, end - begin));
             }
             if (STAGES) {
                 write_out(&out[run * WIDTH + left], &staged[LANES], right - left);
@@ -144,16 +144,23 @@ inline void take_block(S *states, const index_t run, const index_t strip, const 
         if (${loop.first} && IS_FORWARD && IS_INDEXED && ROWS_AHEAD > 0) {
             const index_t soon = data_row_of(min(place + ROWS_AHEAD, ENTRIES - 1));
             const index_t column = column_of(strip, 0);
-            fetch_row(source_at(max(soon, 0), column), ${k.p.has_dense_rows} ? min(WIDTH, STRIP) : 1);
+            if (!IS_QUANTISED) {
+                fetch_row(source_at(max(soon, 0), column), ${k.p.has_dense_rows} ? min(WIDTH, STRIP) : 1);
+            } else if (${k.p.in_row}(column) == 0) {
+                fetch_row(source_at(max(soon, 0), column), FORMAT.row_bytes(ROW_WIDTH));
+            }
         }
         const index_t entry = entry_at(place), row = source_row_of(entry);
         const weight_t weight = weight_of(entry);
+        if (is_ignored(row)) {
+            continue;
+        }
         if (IS_FORWARD && IS_INDEXED && row < 0) {
             *bad_index = 1;
             <%self:take_entry fold="${fold}">0</%self:take_entry>
             continue;
         }
-        <%self:take_entry fold="${fold}">load(vector_t, source_at(row, column))</%self:take_entry>
+        <%self:take_entry fold="${fold}">(vector_t)source_values(vector_t, row, column)</%self:take_entry>
     }
 % endfor
     #pragma unroll

@@ -32,7 +32,7 @@ kernel sort()
         if (row >= 0) {
             ++starts[row];
         } else if (owners[entry] >= 0) {
-            *bad_index = 1;
+            report(row);
         }
     }
     for (index_t row = 0; row < ROWS; ++row) {
@@ -74,7 +74,7 @@ kernel dots()
                 }
             }
         } else if (segment >= 0) {
-            *bad_index = 1;
+            report(row);
         }
         out[entry] = total;
     </%cpu:each_task>

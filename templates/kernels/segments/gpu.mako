@@ -110,14 +110,14 @@ kernel runs()
 
         ## `answer_of` finishes a state: a mean is divided by the length, for example.
         const index_t output = run * WIDTH + column;
-        pack_t answers;
+        like(pack_t, typeof(out[0])) answers;
         #pragma unroll
         for (int m = 0; m < PACK; ++m) {
-            answers.at[m] = answer_of(states[m], length);
+            answers.at[m] = answer_of(states[m], length_of(run, length));
             ## A min or a max may also return the entry that won. Its state is then the `best` term and
             ## that entry, `best_at`. A tie goes to the lower entry, in whatever order states merge.
             if (HAS_ARG) {
-                arg[output + m] = length > 0 ? states[m].best_at : -1;
+                arg[output + m] = length_of(run, length) > 0 ? states[m].best_at : -1;
             }
         }
         store(&out[output], answers);
@@ -136,6 +136,7 @@ inline void reduce_entries(state_t *states, const index_t run, const index_t col
     }
     ## An entry's row is -1 if its index is out of range, which is reported here, or in a gradient if
     ## it lies in no segment. It is not skipped: it reads zeros, which add nothing to a gradient.
+    ## Only an entry that `is_ignored` is skipped.
     const bool checks_rows = IS_FORWARD && IS_INDEXED, has_all_rows = IS_FORWARD && !IS_INDEXED;
     ## True only if that is known before the call, as it is for a piece.
     const bool fills_steps = is_multiple(count, DEPTH);
@@ -156,7 +157,7 @@ inline void reduce_entries(state_t *states, const index_t run, const index_t col
             row[n] = source_row_of(j);
             weight[n] = weight_of(j);
             if (checks_rows) {
-                has_bad_row |= row[n] < 0;
+                has_bad_row |= is_bad_row(row[n]);
             }
         }
 
@@ -164,7 +165,7 @@ inline void reduce_entries(state_t *states, const index_t run, const index_t col
         pack_t values[DEPTH];
         #pragma unroll
         for (int n = 0; n < DEPTH; ++n) {
-            values[n] = has_all_rows || row[n] >= 0 ? load(pack_t, source_at(row[n], column)) : 0;
+            values[n] = has_all_rows || row[n] >= 0 ? source_values(pack_t, row[n], column) : 0;
         }
 
         if (${len(k.combiner.folds)} == 1) {
@@ -188,7 +189,7 @@ inline void fold_once(state_t *states)
 {
     #pragma unroll
     for (int n = 0; n < DEPTH; ++n) {
-        if (fills_steps || first + n < count) {
+        if ((fills_steps || first + n < count) && !is_ignored(row[n])) {
             #pragma unroll
             for (int m = 0; m < PACK; ++m) {
                 wide_t term;
@@ -213,7 +214,7 @@ inline void fold_twice(state_t *states)
         ${fold.dtype} ${fold.name} = identity(${fold});
         #pragma unroll
         for (int n = 0; n < DEPTH; ++n) {
-            if (fills_steps || first + n < count) {
+            if ((fills_steps || first + n < count) && !is_ignored(row[n])) {
                 wide_t term;
                 find_term(&term, values[n].at[m], weight[n], entry[n], row[n], run, column + m);
                 ${fold.name} = ${fold}(${fold.name}, ${fold.term}(term, entry[n]));

@@ -19,7 +19,7 @@ kernel label()
             if (IS_SORTED) {
                 const index_t row = segment < 0 ? -1 : data_row_of(i);
                 if (segment >= 0 && row < 0) {
-                    *bad_index = 1;
+                    report(row);
                 }
                 keys[i] = row < 0 ? ROWS : row;  // which sorts last
                 order[i] = i;
@@ -54,7 +54,7 @@ kernel dots()
                 add_with_carry(&total, &carry, term);
             }
         } else if (segment >= 0) {
-            *bad_index = 1;
+            report(row);
         }
     }
     totals[thread] = total;

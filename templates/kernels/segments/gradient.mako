@@ -9,12 +9,6 @@ inline void check_offsets(const index_t segment)
     }
 }
 
-## The last segment to start at or before an entry, or -1.
-inline index_t last_started(const index_t entry)
-{
-    return bounds_below(offsets, OFFSETS_STEP, SEGMENTS, ENTRIES, 0, entry + 1) - 1;
-}
-
 inline bool holds(const index_t segment, const index_t entry)
 {
     return segment >= 0 && offset_of(segment) >= 0 && offset_of(segment) <= entry

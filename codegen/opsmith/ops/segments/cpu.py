@@ -10,7 +10,7 @@ from typing import ClassVar
 from opsmith.dtypes import INDEX
 from opsmith.ops.family import Knob, Scheduler, Settings
 from opsmith.ops.launching import CORES, ITEMS_PER_CORE, LINE, STREAM_KIB, TaskKernel
-from opsmith.ops.segments.kernels import Dotting, Reducing, SegmentKernel
+from opsmith.ops.segments.kernels import Counting, Dotting, Reducing, SegmentKernel
 from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.ops.segments.problem import Segments
 from opsmith.plan.code import Type
@@ -120,12 +120,12 @@ class Runs(_Strips):
 
     @property
     def streaming(self) -> Value:
-        return self.streams(self.p.runs * self.p.width * self.p.keys.dtype.size)
+        return self.streams(self.p.runs * self.p.width * self.p.keys.result_dtype.size)
 
     @property
     def stages(self) -> bool:
         """Whether rows are long, so that they could bypass the cache."""
-        is_long = always(self.p.width * self.p.keys.dtype.size > 8 * LINE)
+        is_long = always(self.p.width * self.p.keys.result_dtype.size > 8 * LINE)
         return is_long and not never(self.streaming)
 
     @property
@@ -134,6 +134,20 @@ class Runs(_Strips):
         if not self.p.is_forward or self.stages:
             return False
         return all_of(named("has_empty_runs", self.p.runs > self.p.entries), equal(self.tiles, 1))
+
+
+@dataclass(frozen=True)
+class Lengths(Counting, _Tasks):
+    template: ClassVar[str] = "segments/cpu_lengths.mako:count"
+    task_elements: ClassVar[int] = 64
+
+    @property
+    def task_count(self) -> Value:
+        return self.items
+
+    @property
+    def longest_loop(self) -> Value:
+        return self.p.entries
 
 
 @dataclass(frozen=True)
@@ -193,8 +207,12 @@ class Dots(Dotting, _Tasks):
 
 
 def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
-    p = Segments(keys)
+    p = Segments.of(keys)
     yield empty_variant(equal(signature.outputs[0].count, 0))
+    yield from map(Lengths(settings, p).ahead_of, _reductions(p, settings))
+
+
+def _reductions(p: Segments, settings: Settings) -> Iterator[Variant]:
     steps: list[Launch] = [] if p.is_forward else [Label(settings, p).launch("label")]
     scratch: list[Scratch] = [] if p.is_forward else [p.owners]
     if not (p.is_forward or p.is_by_data):

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
+from opsmith.dtypes import FLOAT32
 from opsmith.ops.family import Scheduler, Settings
 from opsmith.ops.indexing.gpu_sorting import Sort, Tally
 from opsmith.ops.launching import GROUP_SIZE, MOST_LANES, WARP, FlatKernel, widest_pack
-from opsmith.ops.segments.kernels import Dotting, Reducing, SegmentKernel
+from opsmith.ops.quantised.keys import BYTE
+from opsmith.ops.segments.kernels import Counting, Dotting, Reducing, SegmentKernel
 from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.ops.segments.problem import Segments
 from opsmith.plan.code import Pack
@@ -112,6 +114,19 @@ class Runs(_Packs):
 
 
 @dataclass(frozen=True)
+class Lengths(Counting, _Threads):
+    template: ClassVar[str] = "segments/gpu_lengths.mako:count"
+
+    @property
+    def count(self) -> Value:
+        return self.items
+
+    @property
+    def reach(self) -> Value:
+        return maximum(super().reach, self.p.entries + self.piece)
+
+
+@dataclass(frozen=True)
 class Label(_Threads):
     template: ClassVar[str] = "segments/gpu_gradient.mako:label"
 
@@ -159,8 +174,12 @@ class Dots(Dotting, _Threads):
 
 
 def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
-    p = Segments(keys)
+    p = Segments.of(keys)
     yield empty_variant(equal(signature.outputs[0].count, 0))
+    yield from map(Lengths(settings, p).ahead_of, _reductions(p, settings))
+
+
+def _reductions(p: Segments, settings: Settings) -> Iterator[Variant]:
     label = Label(settings, p)
     steps: list[Launch | Repeat] = [] if p.is_forward else [label.launch("label")]
     scratch: list[Scratch] = [] if p.is_forward else [p.owners]
@@ -172,22 +191,38 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
         steps += [*label.sort.steps, Starts(settings, p).launch("starts")]
         scratch += [*label.sort.scratch, p.starts]
 
-    def variant(name: str, pack: Pack, why: str, serves: Value = True) -> Variant:
-        runs, parts = Runs(settings, p, pack), []
+    def variant(name: str, own: Segments, pack: Pack, why: str, serves: Value = True) -> Variant:
+        runs, parts = Runs(settings, own, pack), []
         if runs.summaries:
-            parts.append(Pieces(settings, p, pack).launch(f"{name}_pieces"))
-            parts.append(Bundles(settings, p, Pack(keys.dtype, 1)).launch("bundles"))
+            parts.append(Pieces(settings, own, pack).launch(f"{name}_pieces"))
+            parts.append(Bundles(settings, p, single).launch("bundles"))
         launches = (*steps, *parts, runs.launch(name))
         return Variant(name, serves, why, launches, (*scratch, *runs.summaries), p.describe())
 
-    step = p.step("data" if p.is_forward else "grad")
+    single = Pack(FLOAT32 if p.quantised else p.keys.dtype, 1)
+    for name, own, pack, fits in _quantised_packs(p) if p.quantised else _plain_packs(p):
+        unit = f"packs of {pack.size}" if p.quantised else f"{pack.bytes}-byte packs"
+        yield variant(name, own, pack, f"a row is a whole number of {unit}", fits)
+    yield variant("columns", p, single, "a thread takes one column")
+
+
+def _plain_packs(p: Segments) -> Iterator[tuple[str, Segments, Pack, Value]]:
+    step, dtype = p.step("data" if p.is_forward else "grad"), p.keys.dtype
     extents = p.width, *[step] * (not divides(p.width, step))
     for name, most in (("packs", MOST_LANES), ("half_packs", MOST_LANES // 2)):
-        pack, fits = widest_pack(keys.dtype, *extents, most=most)
-        why = f"a row is a whole number of {pack.bytes}-byte packs"
-        if name == "packs" or (keys.dtype.size < 4 and not is_baked(*extents)):
-            yield variant(name, pack, why, all_of(p.has_dense_rows, fits))
-    yield variant("columns", Pack(keys.dtype, 1), "a thread takes one column")
+        pack, fits = widest_pack(dtype, *extents, most=most)
+        if name == "packs" or (dtype.size < 4 and not is_baked(*extents)):
+            yield name, p, pack, all_of(p.has_dense_rows, fits)
+
+
+def _quantised_packs(p: Segments) -> Iterator[tuple[str, Segments, Pack, Value]]:
+    """As wide as registers allow, since each pack loads its row's scale again."""
+    assert p.quantised
+    *lines, row = p.columns.dims
+    codes, fits = widest_pack(BYTE, row.extent, most=MOST_LANES)
+    steps = p.step("data"), *(dim.strides["data"] for dim in lines)
+    rows, is_aligned = p.quantised.aligned(codes.size, steps)
+    yield "packs", replace(p, quantised=rows), Pack(FLOAT32, codes.size), all_of(fits, is_aligned)
 
 
 # A group stays until its longest run has ended, so small ones waste less.

@@ -7,7 +7,7 @@ its pieces with the entries at its two ends. No cut depends on the device, and s
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from opsmith.dtypes import INDEX, DType
@@ -15,7 +15,7 @@ from opsmith.ops.combining import Combiner
 from opsmith.ops.launching import Launchable
 from opsmith.ops.segments.problem import Segments
 from opsmith.plan.expr import Value, named
-from opsmith.plan.model import BAD_INDEX, Buffer, Scratch, buffers_of
+from opsmith.plan.model import BAD_INDEX, Buffer, Scratch, Variant, buffers_of
 
 # The entries, sorted by row. Each schedule's sort has scratch of its own size under this name.
 _ORDER = Buffer("order", INDEX)
@@ -33,6 +33,40 @@ class SegmentKernel(Launchable):
     def wide(self) -> DType:
         return self.combiner.accumulator
 
+    @property
+    def inputs(self) -> tuple[Buffer, ...]:
+        return *buffers_of(self.p.inputs, ()), *[self.p.lengths.read] * self.p.counts_entries
+
+
+@dataclass(frozen=True)
+class Counting(SegmentKernel):
+    """Finds how many entries each segment does not ignore: first in each piece, and then in all."""
+
+    is_by_piece: bool = False
+    piece: ClassVar[int] = 128
+
+    @property
+    def tallies(self) -> Scratch:
+        return Scratch("tallies", INDEX, named("tally_count", self.p.entries // self.piece + 1))
+
+    @property
+    def items(self) -> Value:
+        return self.tallies.count if self.is_by_piece else self.p.segments
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        p = self.p
+        if self.is_by_piece:
+            return p.array("indices"), self.tallies.write
+        return p.array("offsets"), p.array("indices"), self.tallies.read, p.lengths.write
+
+    def ahead_of(self, variant: Variant) -> Variant:
+        if not self.p.counts_entries:
+            return variant
+        steps = replace(self, is_by_piece=True).launch("tally"), self.launch("count")
+        scratch = *variant.scratch, self.tallies, self.p.lengths
+        return replace(variant, steps=(*steps, *variant.steps), scratch=scratch)
+
 
 @dataclass(frozen=True)
 class Dotting(SegmentKernel):
@@ -41,7 +75,7 @@ class Dotting(SegmentKernel):
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         p = self.p
-        return *buffers_of(p.inputs, ()), p.owners.read, *buffers_of((), p.outputs), BAD_INDEX
+        return *self.inputs, p.owners.read, *buffers_of((), p.outputs), BAD_INDEX
 
 
 @dataclass(frozen=True)
@@ -75,7 +109,7 @@ class Reducing(SegmentKernel):
     def buffers(self) -> tuple[Buffer, ...]:
         p = self.p
         labels = (p.owners.read,) * p.is_by_data + (_ORDER, p.starts.read) * p.is_sorted
-        sources = *buffers_of(p.inputs, ()), *labels, BAD_INDEX
+        sources = *self.inputs, *labels, BAD_INDEX
         if self.summarises:
             return *sources, *(array.write for array in self.summaries)
         return *sources, *(array.read for array in self.summaries), *buffers_of((), p.outputs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,13 +21,16 @@ from opsmith.ops.oracle import (
     Sizes,
     any_shape,
     bounded,
+    nearest,
     random_indices,
     random_values,
     resolved,
     rounded,
+    with_ignored,
     within,
 )
-from opsmith.ops.segments.keys import SegmentKeys
+from opsmith.ops.quantised.oracle import dequantised, propose_rows, random_rows
+from opsmith.ops.segments.keys import ReduceKeys, SegmentKeys
 from opsmith.plan.model import Tensor
 
 # Up to 64 entries are added plainly, each losing half a rounding, and then blocks merge exactly.
@@ -49,6 +52,8 @@ def _entries(keys: SegmentKeys, sizes: Sizes) -> int:
 def propose(
     keys: SegmentKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
 ) -> None:
+    if isinstance(keys, ReduceKeys):
+        propose_rows(keys, sizes, fixed)
     for name in {"data_shape", "out_shape"} & (sizes.keys() - fixed):
         sizes[name] = any_shape(1, keys.max_rank or 1, sizes[name], chance)
 
@@ -83,7 +88,10 @@ def values(
     if tensor.name == "offsets":
         return _offsets(count, int(min(entries, dtype.greatest)), rng, flavour).astype(dtype.numpy)
     if tensor.name == "indices":
-        return random_indices(dtype, count, _shape(keys, sizes)[0], rng, flavour)
+        indices = random_indices(dtype, count, _shape(keys, sizes)[0], rng, flavour)
+        return with_ignored(indices, keys.ignore_index, rng)
+    if tensor.name == "data" and keys.rows:
+        return random_rows(keys.rows.format, tensor, count, sizes, rng, flavour)
     if tensor.name == "arg":
         return rng.integers(-1, max(min(entries, 2 ** int(rng.integers(1, 9))), 1), count)
     # A gradient's inputs are no real results, so only small ones keep their exponentials finite.
@@ -127,6 +135,14 @@ class _Call:
         self.starts = np.cumsum(self.lengths) - self.lengths
         self.entry = np.arange(self.segment.size) + (offsets[:-1] - self.starts)[self.segment]
         rows = self.given["indices"][self.entry] if self.keys.indexed else self.entry
+        if self.keys.ignore_index is not None:
+            kept = rows != self.keys.ignore_index
+            self.segment, self.entry, rows = self.segment[kept], self.entry[kept], rows[kept]
+            self.lengths = np.bincount(self.segment, minlength=len(self.lengths))
+            self.starts = np.cumsum(self.lengths) - self.lengths
+        if self.keys.rows:
+            fused, apart = dequantised(self.keys.rows.format, self.given["data"])
+            self.given |= {"data": fused, "unfused": apart}
         self.has_row = (rows >= -self.shape[0]) & (rows < self.shape[0])
         self.row = np.where(self.has_row, rows, 0).astype(np.int64) % max(self.shape[0], 1)
 
@@ -139,11 +155,18 @@ class _Call:
         array = self.given[name]
         return array.reshape(len(array), math.prod(self.shape[1:]))[:, columns]
 
-    def data(self, columns: slice) -> Array:
-        table = self.table("data", columns)
+    def data(self, columns: slice, name: str = "data") -> Array:
+        table = self.table(name, columns)
         picked = np.zeros((self.row.size, table.shape[1]), self.wide)
         picked[self.has_row] = table[self.row[self.has_row]]
         return picked
+
+    def bounded_data(self, columns: slice) -> Bounded:
+        """A quantised value's product and sum may each round."""
+        data = self.data(columns)
+        if not self.keys.rows:
+            return Bounded.exactly(data)
+        return Bounded(data, np.nan_to_num(np.abs(data - self.data(columns, "unfused")), posinf=0))
 
     def weighted(self, values: Array) -> Array:
         weights = self.given.get("weights")
@@ -166,16 +189,24 @@ def reference(keys: SegmentKeys, inputs: Sequence[Array], sizes: Sizes) -> Refer
             outputs: tuple[Expected, ...] = (_by_weights(call, blocks),)
         else:
             part = _forward if keys.op == "segment_reduce" else _by_data
-            part = _with_formulas if keys.formulas else part
-            found = zip(*(part(call, columns) for columns in blocks), strict=True)
-            joined = [np.concatenate(parts, axis=1) for parts in found]
-            outputs = _expected(call, *(x.reshape(len(x), *call.shape[1:]) for x in joined))
+            outputs = () if keys.formulas else _expected(call, *_joined(part, call, blocks))
+            if keys.formulas or keys.rows:
+                result = Bounded(*_joined(_with_bounds, call, blocks))
+                outputs = within(result, keys.result_dtype), *outputs[1:]
     if call.has_bad_offset:  # then it is unspecified which segment an entry counts in
         outputs = tuple(
             replace(x, also_right=lambda got: np.ones(got.shape, bool)) for x in outputs
         )
     is_bad = call.has_bad_offset or not call.has_row.all()
     return Reference(outputs, is_bad and outputs[0].values.size > 0)
+
+
+def _joined(
+    part: Callable[[_Call, slice], tuple[Array, Array]], call: _Call, blocks: Sequence[slice]
+) -> list[Array]:
+    found = zip(*(part(call, columns) for columns in blocks), strict=True)
+    joined = (np.concatenate(parts, axis=1) for parts in found)
+    return [x.reshape(len(x), *call.shape[1:]) for x in joined]
 
 
 def _input_names(keys: SegmentKeys) -> list[str]:
@@ -194,22 +225,19 @@ def _input_names(keys: SegmentKeys) -> list[str]:
 
 def _expected(call: _Call, exact: Array, extra: Array) -> tuple[Expected, ...]:
     """`extra` is the winners of a minimum or a maximum, and else the error allowed."""
-    keys = call.keys
-    if keys.formulas:
-        return (within(Bounded(exact, extra), keys.dtype),)
+    keys, dtype = call.keys, call.keys.result_dtype
     if keys.selects and keys.op == "segment_reduce":
-        return (Expected(exact.astype(keys.dtype.numpy)), Expected(extra))[
-            : 1 + getattr(keys, "arg", 0)
-        ]
-    if not keys.dtype.is_float:
-        return (Expected(exact.astype(keys.dtype.numpy)),)
-    return (rounded(exact, keys.dtype, extra, 1),)
+        best = nearest(exact, dtype) if dtype.is_float else exact.astype(dtype.numpy)
+        return (Expected(best), Expected(extra))[: 1 + getattr(keys, "arg", 0)]
+    if not dtype.is_float:
+        return (Expected(exact.astype(dtype.numpy)),)
+    return (rounded(exact, dtype, extra, 1),)
 
 
-def _with_formulas(call: _Call, columns: slice) -> tuple[Array, Array]:
+def _with_bounds(call: _Call, columns: slice) -> tuple[Array, Array]:
     """Each result, and how far from it a kernel may be."""
     keys, formulas, lengths = call.keys, call.keys.formulas, call.lengths[:, None]
-    mapped = Bounded.exactly(call.data(columns))
+    mapped = call.bounded_data(columns)
     mapped = evaluate(formulas["map"], mapped) if "map" in formulas else mapped
     terms = call.weighted(mapped.value.astype(np.float64))
     moved = np.abs(call.weighted(np.broadcast_to(mapped.error, terms.shape)))
@@ -223,8 +251,10 @@ def _with_formulas(call: _Call, columns: slice) -> tuple[Array, Array]:
     else:
         moved = call.by_segment(np.maximum, moved)
     sizes = call.by_segment(np.add, np.nan_to_num(np.abs(terms), nan=0, posinf=0))
-    moved[sizes > np.finfo(arithmetic_type(keys.dtype).numpy).max / 4] = np.inf  # may overflow
-    own = bounded(exact, keys.dtype, np.abs(exact) if keys.selects else roundings)
+    moved[sizes > np.finfo(arithmetic_type(keys.widest_dtype).numpy).max / 4] = (
+        np.inf
+    )  # may overflow
+    own = bounded(exact, keys.widest_dtype, np.abs(exact) if keys.selects else roundings)
     result = Bounded(exact, own.error + np.nan_to_num(moved, nan=0, posinf=np.inf))
     if "finish" not in formulas:
         return result
@@ -242,7 +272,7 @@ def _reduced(call: _Call, terms: Array) -> tuple[Array, Array]:
     count = np.maximum(call.lengths, 1)[:, None].astype(call.wide)
     roundings = np.minimum(count + 2, _MOST_ROUNDINGS)
     if keys.selects:
-        held = arithmetic_type(keys.dtype) if keys.dtype.is_float else keys.dtype
+        held = arithmetic_type(keys.widest_dtype) if keys.dtype.is_float else keys.dtype
         terms = terms.astype(held.numpy)
         best = call.by_segment(np.minimum if keys.reduction == "min" else np.maximum, terms)
         wins = (terms == best[call.segment]) | (terms != terms)
@@ -281,11 +311,15 @@ def _shares(call: _Call, columns: slice) -> tuple[Array, Array, Array]:
 def _by_data(call: _Call, columns: slice) -> tuple[Array, Array]:
     shares, roundings, _ = _shares(call, columns)
     terms, rows = call.weighted(shares)[call.has_row], call.row[call.has_row]
-    total, error = np.zeros((2, call.shape[0], terms.shape[1]))
+    # One at a time, doubles would drift further than the kernels may.
+    total = np.zeros(
+        (call.shape[0], terms.shape[1]), np.longdouble if call.keys.dtype.size == 8 else float
+    )
+    error = np.zeros(total.shape)
     plain = np.minimum(np.bincount(rows, minlength=call.shape[0]), _MOST_ROUNDINGS)[rows, None]
     np.add.at(total, rows, terms)
     np.add.at(error, rows, np.abs(terms) * (roundings[call.has_row] + plain))
-    return total, error
+    return total.astype(float), error
 
 
 def _by_weights(call: _Call, blocks: Sequence[slice]) -> Expected:

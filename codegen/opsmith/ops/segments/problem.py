@@ -9,6 +9,7 @@ from functools import cached_property
 from opsmith.dtypes import INDEX, INT64, DType, arithmetic_type
 from opsmith.ops.combining import Combiner, Position
 from opsmith.ops.family import with_views
+from opsmith.ops.quantised.keys import Quantised
 from opsmith.ops.reduce.reductions import REDUCTIONS
 from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.plan import any_rank
@@ -38,6 +39,15 @@ class Segments:
     """In the data's gradient, the runs are its rows, and each sums the entries that read it."""
 
     keys: SegmentKeys
+    quantised: Quantised | None = None
+
+    @classmethod
+    def of(cls, keys: SegmentKeys) -> Segments:
+        return cls(keys, keys.rows)
+
+    @property
+    def ignored(self) -> int | None:
+        return self.keys.ignore_index
 
     @property
     def is_forward(self) -> bool:
@@ -49,7 +59,7 @@ class Segments:
 
     @property
     def combiner(self) -> Combiner:
-        dtype, reduction = self.keys.dtype, REDUCTIONS[self.keys.reduction]
+        dtype, reduction = self.keys.widest_dtype, REDUCTIONS[self.keys.reduction]
         if not self.is_forward:
             return Combiner(dtype, "add")
         has_arg = getattr(self.keys, "arg", False)
@@ -112,7 +122,9 @@ class Segments:
             Dim(extent, {tensor.name: tensor.strides[dim] for tensor in wide}, dim)
             for dim, extent in list(enumerate(self.shape))[1:]
         ]
-        return Span.of("columns", coalesce(dims, groups, hopeful=False)[0], groups is True)
+        # A kernel finds the bytes of a quantised row's columns itself.
+        row = [replace(dims.pop(), strides={"data": 0})] if self.quantised else []
+        return Span.of("columns", coalesce(dims, groups, hopeful=False)[0] + row, groups is True)
 
     @property
     def width(self) -> Value:
@@ -131,6 +143,7 @@ class Segments:
     def inputs(self) -> tuple[Tensor, ...]:
         keys, segments = self.keys, size_of(self.keys.segments)
         data, pooled = Tensor("data", keys.dtype, self.shape), self._with_rows(segments)
+        data = self.quantised.stored(data) if self.quantised else data
         offsets = Tensor("offsets", keys.index_dtype, (segments + 1,))
         indices = [Tensor("indices", keys.index_dtype, (self._entries,))] * keys.indexed
         weights = [Tensor("weights", keys.dtype, (self._entries,))] * keys.weighted
@@ -150,7 +163,7 @@ class Segments:
             return (Tensor("out", self.keys.dtype, shape),)
         pooled = self._with_rows(size_of(self.keys.segments))
         arg = [Tensor("arg", INT64, pooled)] * self.combiner.tracks_position
-        return Tensor("out", self.keys.dtype, pooled), *arg
+        return Tensor("out", self.keys.result_dtype, pooled), *arg
 
     def has(self, name: str) -> bool:
         return any(tensor.name == name for tensor in self.inputs)
@@ -164,8 +177,8 @@ class Segments:
     def step(self, name: str) -> Value:
         """From one of an input's rows, or elements, to the next."""
         view = self._input(name).view
-        if view is not None:
-            return named(f"{name}_stride", view[0])
+        if view is not None or (self.quantised and name == "data"):
+            return named(f"{name}_stride", self._input(name).strides[0])
         return self.width if name in _WITH_ROWS else 1
 
     def offsets(self, row: Value, column: Value) -> Offsets:
@@ -175,8 +188,27 @@ class Segments:
 
     @property
     def has_dense_rows(self) -> bool:
+        """Whether a vector may start at any multiple of its lanes, or end where a row does."""
         dims = self.columns.dims
+        if self.quantised:
+            return len(dims) == 1 or self.quantised.format.values > 0
         return len(dims) == 1 and all(stride == 1 for stride in dims[0].strides.values())
+
+    def in_row(self, column: Value) -> Value:
+        """A column's place along the last dim."""
+        *lines, last = self.columns.dims
+        return column % last.extent if lines else column
+
+    @property
+    def counts_entries(self) -> bool:
+        """Whether results depend on how many entries a segment has that are not ignored."""
+        keys = self.keys
+        minds = keys.reduction == "mean" or (self.is_forward and (keys.selects or keys.formulas))
+        return self.ignored is not None and bool(minds)
+
+    @property
+    def lengths(self) -> Scratch:
+        return Scratch("lengths", INDEX, self.segments)
 
     # What a gradient first works out
 
@@ -221,15 +253,15 @@ def _requirements(p: Segments) -> Iterator[Requirement]:
 
 
 def signature(keys: SegmentKeys) -> Signature:
-    p, segments = Segments(keys), size_of(keys.segments)
+    p, segments = Segments.of(keys), size_of(keys.segments)
     shown = Signature(p.inputs, ()).shown
     is_hidden = isinstance(segments, Symbol) and segments not in shown
     limits = [IndexLimit("offsets", shape_of([p.entries]), are_offsets=True)]
-    limits += [IndexLimit("indices", shape_of([p.rows]))] * keys.indexed
+    limits += [IndexLimit("indices", shape_of([p.rows]), ignored=p.ignored)] * keys.indexed
     parameters = []
     if isinstance(p.shape, Symbol) and p.shape not in shown:
         parameters.append(Parameter(p.shape, "the shape of out", None, "shape", keys.max_rank or 0))
-    return Signature(
+    plain = Signature(
         p.inputs,
         p.outputs,
         tuple(parameters),
@@ -237,3 +269,4 @@ def signature(keys: SegmentKeys) -> Signature:
         index_limits=tuple(limits),
         derivations=(Derivation(run_time(str(keys.segments)), 1, 0, less=1),) * is_hidden,
     )
+    return p.quantised.checked(plain) if p.quantised else plain
