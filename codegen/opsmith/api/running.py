@@ -9,12 +9,20 @@ from typing import Any
 import numpy as np
 
 from opsmith.api.compiling import compile
+from opsmith.api.layouts import (
+    ChannelsLast,
+    given_strides,
+    in_memory_order,
+    is_channels_last,
+    with_views,
+)
 from opsmith.api.plain_data import by_value, plain
 from opsmith.errors import SpecError, UsageError
 from opsmith.support import support
 
 _MOST_KEPT = 1024
-# By the op, the keys and each array's shape and type: a kernel, and its run-time values.
+_PROTOCOLS = ("__dlpack_device__", "queue", "__cuda_array_interface__")
+# By the op, the keys and each array's layout: a kernel, and its run-time values.
 _kept: dict[tuple[Any, ...], tuple[Any, dict[str, int]]] = {}
 
 
@@ -32,23 +40,23 @@ def run(
     """Runs an op where its arrays are: natively for host memory, and else on CUDA or OpenCL.
 
     `keys` are those of a spec, but the arrays show their own ranks and dtypes, and a new extent
-    compiles nothing. A gradient or `col2im` takes the `shape` of its result.
+    compiles nothing. A gradient or `col2im` takes the `shape` of its result. A reduction also
+    takes NumPy's `axis`, and then drops the reduced dims unless `keepdims` is given.
     """
     if not arrays:
         raise UsageError(f'run takes the op and then its arrays, as in run("{op}", x, ...)')
+    layouts: list[Any] = [(x.shape, x.dtype, x.strides) for x in arrays if type(x) is np.ndarray]
+    if len(layouts) < len(arrays):
+        arrays = tuple(map(_as_array, arrays))
+        layouts = [(type(x), x.shape, x.dtype, given_strides(x), _place(x)) for x in arrays]
     try:
-        layouts = [(type(item), item.shape, item.dtype, _place(item)) for item in arrays]
-    except AttributeError:
-        arrays = tuple(map(_with_layout, arrays))
-        layouts = [(type(item), item.shape, item.dtype, _place(item)) for item in arrays]
-    try:
-        key = (op, by_value(keys), *layouts)
+        key = (op, by_value(keys), out is None or given_strides(out), *layouts)
     except RecursionError:
         raise SpecError("run: a key holds itself, or is nested too deeply") from None
     if (found := _kept.get(key)) is None:
         if len(_kept) >= _MOST_KEPT:
             _kept.clear()
-        found = _kept[key] = _kernel_for(op, arrays, keys)
+        found = _kept[key] = _kernel_for(op, arrays, out, keys)
     kernel, values = found
     limit = {} if threads is None else {"threads": threads}
     return kernel(
@@ -56,11 +64,19 @@ def run(
     )
 
 
-def _with_layout(array: Any) -> Any:
-    """Any other array must reach the kernel as it is, since NumPy's view of it may say less."""
-    if hasattr(array, "shape") and hasattr(array, "dtype"):
-        return array
-    return support("dlpack").as_numpy(array, "run")
+def _as_array(given: Any) -> Any:
+    """An array that a kernel takes must reach it as it is, since NumPy's view may say less."""
+    if isinstance(given, np.ndarray | np.generic) or any(hasattr(given, x) for x in _PROTOCOLS):
+        has_layout = hasattr(given, "shape") and hasattr(given, "dtype")
+        return given if has_layout else support("dlpack").as_numpy(given, "run")
+    is_list = isinstance(given, list | tuple)
+    has_masks = is_list and any(
+        issubclass(kind, np.ndarray) and kind is not np.ndarray for kind in {*map(type, given)}
+    )
+    array = np.ma.asarray(given) if has_masks else np.asarray(given)
+    if array.dtype.hasobject:
+        raise TypeError(f"run takes arrays, and what NumPy makes numbers of, not {type(given)}")
+    return array
 
 
 def _place(array: Any) -> Any:
@@ -70,31 +86,39 @@ def _place(array: Any) -> Any:
 
 
 def _kernel_for(
-    op: str, arrays: Sequence[Any], given: dict[str, Any]
+    op: str, arrays: Sequence[Any], out: Any, given: dict[str, Any]
 ) -> tuple[Any, dict[str, int]]:
     from opsmith.ops import MODELS
     from opsmith.spec import words
     from opsmith.spec.keys import Seen
 
-    seen = [Seen(tuple(map(int, item.shape)), _dtype_name(item.dtype)) for item in arrays]
-    keys = {name.lower(): plain(value) for name, value in given.items()}
     try:
         op = words.choose(op, MODELS)
+        keys = MODELS[op].from_numpy({name.lower(): plain(x) for name, x in given.items()})
+        has_layouts = "layout" in MODELS[op].model_fields and "layout" not in keys
+        if is_turned := has_layouts and is_channels_last(arrays[0]):
+            arrays, keys["layout"] = in_memory_order(op, arrays), "nhwc"
+        seen = [Seen(tuple(map(int, item.shape)), _dtype_name(item.dtype)) for item in arrays]
         shown = MODELS[op].shown_by(op, seen, keys)
     except ValueError as error:
         raise SpecError(f"run: {error}") from None
     values = {}
     if "shape" in keys:
         try:
-            values = {f"d{n}": operator.index(size) for n, size in enumerate(keys.pop("shape"))}
+            shape = [operator.index(size) for size in keys.pop("shape")]
         except TypeError:
             raise SpecError(f"run: shape must list whole numbers, not {given!r}") from None
-        shown["rank"] = len(values)
+        shape = [*shape[:1], *shape[2:], *shape[1:2]] if is_turned else shape
+        values, shown["rank"] = {f"d{n}": size for n, size in enumerate(shape)}, len(shape)
     elif op == "col2im" or (op.endswith("_grad") and op != "segment_weights_grad"):
         raise SpecError(f"run: no array shows the shape of {op}'s result: pass shape=[...]")
     if "max_rank" in keys:
         del shown["rank"]
-    return compile({"op": op, **shown, **keys}, **_where(arrays)), values
+    keys = {"op": op, **shown, **keys}
+    if "views" in MODELS[op].model_fields:
+        keys = with_views(keys, arrays, out)
+    kernel = compile(keys, **_where(arrays))
+    return ChannelsLast(op, kernel) if is_turned else kernel, values
 
 
 def _dtype_name(dtype: Any) -> str:

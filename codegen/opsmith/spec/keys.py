@@ -152,6 +152,15 @@ class KernelKeys(BaseModel):
         """The keys that a call's arrays show, for `opsmith.run`. Extents stay run-time values."""
         return {"rank": len(arrays[0].shape), "dtype": arrays[0].dtype}
 
+    @classmethod
+    def from_numpy(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The keywords of `opsmith.run`, with any of NumPy's as keys."""
+        return given
+
+    def view_names(self, inputs: Sequence[str]) -> list[str]:
+        """What `views` calls these inputs, and then the output."""
+        return [*inputs, "out"]
+
     def for_view(
         self, shapes: Sequence[Sequence[int]], values: Mapping[str, Any]
     ) -> dict[str, Any] | None:

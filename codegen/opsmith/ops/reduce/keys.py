@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import PlainValidator, model_validator
 
@@ -113,6 +113,18 @@ class ReduceKeys(StridedKeys):
             if len(set(wrapped if self.max_rank is None else self.axes)) < len(self.axes):
                 raise BadKeyError("axes", f"{list(self.axes)} has a repeated axis: give each once")
         return self
+
+    @classmethod
+    def from_numpy(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if "axis" not in given:
+            return given
+        if "axes" in given:
+            raise ValueError("axis conflicts with axes: keep only one of them")
+        others = {key: value for key, value in given.items() if key != "axis"}
+        return {"keepdims": False, "axes": given["axis"], **others}
+
+    def view_names(self, inputs: Sequence[str]) -> list[str]:
+        return ["x", *(name.lower() for name in self.operands), "out"]
 
     @property
     def _working(self) -> DType:

@@ -206,7 +206,7 @@ def signature(keys: ReduceKeys) -> Signature:
 
 def _views(keys: ReduceKeys) -> dict[str, tuple[int | str, ...]]:
     """Under our names. An operand that is called `out` keeps that entry."""
-    theirs = [name.lower() for name in ("x", *keys.operands, "out")]
+    theirs = keys.view_names(())
     for name in (name for name in keys.views if name not in theirs):
         raise BadKeyError("views", f"{name!r} takes no view: {words.suggest(name, theirs)}")
     ours = [*(item.name for item in keys.recipe.inputs), "out"]
@@ -236,9 +236,13 @@ def _mask(keys: ReduceKeys) -> tuple[Value, list[Requirement]]:
 
 
 def split_dims(
-    inputs: Sequence[Tensor], reduced: Sequence[int], groups: Coalesce, out: Tensor | None = None
+    inputs: Sequence[Tensor],
+    reduced: Sequence[int],
+    groups: Coalesce,
+    out: Tensor | None = None,
+    keeps_order: bool = True,
 ) -> tuple[list[Dim], list[Dim]]:
-    """The kept dims and the reduced ones, each merged. `out` matters only if it is a view."""
+    """The kept dims and the reduced ones, each merged. `keeps_order` is of the reduced ones."""
     dims = [
         Dim(extent, {x.name: x.strides[dim] for x in inputs}, dim)
         for dim, extent in enumerate(inputs[0].dims)
@@ -246,13 +250,21 @@ def split_dims(
     kept, rest = (
         [dim for dim in dims if (dim.source in reduced) == side] for side in (False, True)
     )
-    if out and out.view:
-        places = [dim.source for dim in kept] if len(out.view) == len(dims) else range(len(kept))
+    may_reorder = groups is True and inputs[0].view is not None
+    if out and (out.view or (may_reorder and _dense_last(kept) != kept)):
+        places = [dim.source for dim in kept] if len(out.dims) == len(dims) else range(len(kept))
         kept = [
-            replace(dim, strides={**dim.strides, "out": out.view[place]})
+            replace(dim, strides={**dim.strides, "out": out.strides[place]})
             for dim, place in zip(kept, places, strict=True)
         ]
+        kept = _dense_last(kept) if may_reorder else kept
+    rest = _dense_last(rest) if may_reorder and not keeps_order else rest
     return coalesce(kept, groups, hopeful=False)[0], coalesce(rest, groups, hopeful=False)[0]
+
+
+def _dense_last(dims: list[Dim]) -> list[Dim]:
+    """Vectors run along the last dim, so it should be the one whose inputs are neighbours."""
+    return sorted(dims, key=lambda dim: dim.strides["x"] == 1 and dim.extent != 1)
 
 
 def problems(keys: ReduceKeys, signature: Signature) -> Iterator[Problem]:
@@ -268,7 +280,9 @@ def problems(keys: ReduceKeys, signature: Signature) -> Iterator[Problem]:
             keys.coalesce,
             ["a reduced dim" if dim in dims else "a kept one" for dim in range(len(keys.extents))],
         )
-        sides = split_dims(leaders, dims, keys.coalesce, signature.outputs[0])
+        sides = split_dims(
+            leaders, dims, keys.coalesce, signature.outputs[0], recipe.combiner.tracks_position
+        )
         yield Problem.of(recipe, *sides, fused, **more)
         return
 
