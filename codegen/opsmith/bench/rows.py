@@ -142,7 +142,7 @@ def _checked_and_timed(
     inputs, in_place = timed_inputs(item, sizes), "in_place" in item.keys.workload
     expected = item.family.oracle.reference(item.keys, inputs, sizes).outputs
     sources = [stage.place(array) for array in inputs]
-    blanks = [np.empty(want.values.shape, want.values.dtype) for want in expected]
+    blanks = cases.blanks(item.plan, sizes, expected)
     targets = sources[:1] if in_place else [stage.place(blank, False) for blank in blanks]
     arguments, out = [source.array for source in sources], [target.array for target in targets]
     call_with = partial(kernel, check=False, **cases.keywords(item.plan, sizes))

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from opsmith import planner
 from opsmith.api.compiling import identity, load_plan
 from opsmith.api.targets import Target
@@ -53,12 +51,10 @@ class _Bench:
             self.calls.append((arrays, expected, cases.keywords(item.plan, sizes)))
 
     def poisoned_outputs(self) -> list[list[Any]]:
+        plan = self.job.item.plan
         return [
-            [
-                self.stage.place(np.empty(want.values.shape, want.values.dtype), False)
-                for want in expected
-            ]
-            for _, expected, _ in self.calls
+            [self.stage.place(blank, False) for blank in cases.blanks(plan, sizes, expected)]
+            for sizes, (_, expected, _) in zip(self.job.calls, self.calls, strict=True)
         ]
 
     def run(self, kernel: Any, outputs: list[list[Any]]) -> None:

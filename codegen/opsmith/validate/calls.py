@@ -12,7 +12,7 @@ import numpy as np
 from opsmith.devices.emulator.driver import EmulatorDriver
 from opsmith.ops.oracle import Array, Reference
 from opsmith.planner import Planned
-from opsmith.validate.cases import Case, blank, keywords, select, view_of
+from opsmith.validate.cases import Case, blanks, keywords, select, view_of
 from opsmith.validate.compare import mismatch
 from opsmith.validate.guarded import Guarded
 from opsmith.validate.options import Options
@@ -72,8 +72,8 @@ def _run(
         raise WrongResultError(f"the stub gives the shapes {call.output_shapes}, not {shapes}")
     sources = [Guarded(kernel, array, True, case.misaligned, band) for array in inputs]
     targets = [
-        Guarded(kernel, blank(tensor, case.sizes, want.values.dtype), False, case.misaligned, band)
-        for tensor, want in zip(signature.outputs, reference.outputs, strict=True)
+        Guarded(kernel, blank, False, case.misaligned, band)
+        for blank in blanks(item.plan, case.sizes, reference.outputs)
     ]
     targets = sources[:1] if case.in_place else targets
     scratch = np.empty(call.workspace_bytes and call.workspace_bytes + 128, np.uint8)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from opsmith.errors import SpecError
 from opsmith.ops.examples import broken_rule, by_symbol
-from opsmith.ops.oracle import Array, Chance, Flavour, Sizes, laid_out
+from opsmith.ops.oracle import Array, Chance, Expected, Flavour, Sizes, laid_out
 from opsmith.plan.expr import Symbol, evaluate, is_shape
 from opsmith.plan.model import Plan, Tensor, run_time, spec_name
 from opsmith.planner import Planned
@@ -71,9 +71,12 @@ def span_of(tensor: Tensor, sizes: Sizes) -> int:
     return evaluate(tensor.span, by_symbol(sizes)) if all(shape_of(tensor, sizes)) else 0
 
 
-def blank(tensor: Tensor, sizes: Sizes, dtype: np.dtype[Any]) -> Array:
-    """An output, with the strides that the spec declares."""
-    return laid_out(np.empty(span_of(tensor, sizes), dtype), tensor, sizes)
+def blanks(plan: Plan, sizes: Sizes, expected: Sequence[Expected]) -> list[Array]:
+    """The outputs, with the strides that the spec declares."""
+    return [
+        laid_out(np.empty(span_of(tensor, sizes), want.values.dtype), tensor, sizes)
+        for tensor, want in zip(plan.signature.outputs, expected, strict=True)
+    ]
 
 
 def may_replace(plan: Plan, sizes: Sizes) -> bool:

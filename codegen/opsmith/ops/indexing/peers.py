@@ -29,10 +29,19 @@ def bytes_moved(keys: IndexingKeys, inputs: Sequence[Array], out: Array) -> int:
     """A gather may skip most of the data, though memory moves no less than a sector at a time."""
     sizes = [array.nbytes for array in inputs]
     if isinstance(keys, GatherKeys):
-        sizes[0] = min(sizes[0], out.size * SECTOR if keys.by_element else out.nbytes)
+        picked = out.size * SECTOR if keys.by_element else _as_stored(keys, inputs[0], out)
+        sizes[0] = min(sizes[0], picked)
     if isinstance(keys, ScatterKeys) and "in_place" in keys.workload:  # only where updates land
-        return sum(sizes[1:]) + min(sizes[0], sizes[2]) * (1 if keys.reduction == "none" else 2)
+        landed = min(sizes[0], _as_stored(keys, inputs[0], inputs[2]))
+        return sum(sizes[1:]) + landed * (1 if keys.reduction == "none" else 2)
     return sum(sizes) + out.nbytes
+
+
+def _as_stored(keys: IndexingKeys, data: Array, picked: Array) -> int:
+    """The bytes that the picked elements take in the data."""
+    if keys.rows:
+        return math.prod(picked.shape[:-1]) * int(data.shape[-1])
+    return picked.size * data.itemsize
 
 
 def pytorch(
@@ -40,8 +49,31 @@ def pytorch(
 ) -> TorchOp | None:
     import torch
 
+    if keys.rows or keys.batch or keys.ignore_index is not None:
+        return None
+    plain, dtype = _of_one_type(keys, inputs, out, sizes), getattr(torch, out.dtype.name)
+    if plain is None or keys.picked_dtype == keys.indexed_dtype:
+        return plain
+    if not isinstance(keys, ScatterKeys):
+        return TorchOp(
+            lambda *given: plain.function(*given).to(dtype),
+            lambda to, *given: to.copy_(plain.function(*given)),
+        )
+    into = plain.into
+    assert into
+    return TorchOp(
+        lambda data, indices, updates: plain.function(data, indices, updates.to(dtype)),
+        lambda to, data, indices, updates: into(to, data, indices, updates.to(dtype)),
+    )
+
+
+def _of_one_type(
+    keys: IndexingKeys, inputs: Sequence[Array], out: Array, sizes: Sizes
+) -> TorchOp | None:
+    import torch
+
     if isinstance(keys, TupleKeys):
-        return None if keys.batch_dims else _by_tuples(keys, inputs, out)
+        return _by_tuples(keys, inputs, out)
     assert isinstance(keys, AxisKeys)
     shape = inputs[0].shape if isinstance(keys, GatherKeys) else out.shape
     axis, out_shape = keys.axis_in(len(shape), sizes), out.shape
@@ -140,7 +172,9 @@ def _whole(
 
 def onnx(keys: IndexingKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> OnnxNode | None:
     how = getattr(keys, "reduction", "add")
-    if how == "mean" or not getattr(keys, "include_self", True):
+    if how == "mean" or not getattr(keys, "include_self", True) or keys.ignore_index is not None:
+        return None
+    if keys.rows or keys.picked_dtype != keys.indexed_dtype:
         return None
     constants = {"zeros": np.zeros_like(out)} if isinstance(keys, GradientKeys) else {}
     data, updates = ("zeros", 0) if constants else (0, 2)
@@ -150,6 +184,8 @@ def onnx(keys: IndexingKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) 
         node = OnnxNode("ScatterND", (data, 1, updates), {"reduction": how}, constants)
         return None if keys.batch_dims else node
     assert isinstance(keys, AxisKeys)
+    if keys.batch:
+        return None
     axis = {"axis": sizes[keys.axis] if isinstance(keys.axis, str) else keys.axis}
     if isinstance(keys, GatherKeys):
         return OnnxNode("GatherElements" if keys.by_element else "Gather", (0, 1), axis)

@@ -28,6 +28,10 @@ def pytorch(keys: SegmentKeys, inputs: Sequence[Array], out: Array, sizes: Sizes
     how = keys.reduction
     if keys.op == "segment_weights_grad" or out.ndim != 2 or keys.formulas:
         return None
+    if keys.ignore_index is not None or keys.result_dtype != keys.dtype:
+        return None
+    if keys.rows:
+        return _quantised_bag(keys, keys.rows.format.name)
     lengths = torch.tensor(np.diff(inputs[1].astype(np.int64)))
     owners, is_empty = torch.repeat_interleave(lengths), (lengths == 0)[:, None]
     if keys.op == "segment_reduce_grad":
@@ -78,6 +82,21 @@ def pytorch(keys: SegmentKeys, inputs: Sequence[Array], out: Array, sizes: Sizes
     if how == "sum" or (how != "min" and not keys.weighted):
         ways["embedding_bag"] = bag
     return replace(TorchOp(by_segments), others={name: TorchOp(way) for name, way in ways.items()})
+
+
+def _quantised_bag(keys: SegmentKeys, format_name: str) -> TorchOp | None:
+    """FBGEMM's."""
+    import torch
+
+    size = {"rowwise8": "byte", "rowwise4": "4bit"}.get(format_name)
+    if not (size and keys.indexed and keys.reduction == "sum"):
+        return None
+    bag = getattr(torch.ops.quantized, f"embedding_bag_{size}_rowwise_offsets")
+
+    def pooled(data: Any, offsets: Any, indices: Any, weights: Any = None) -> Any:
+        return bag(data, indices, offsets, per_sample_weights=weights, include_last_offset=True)
+
+    return TorchOp(pooled)
 
 
 def _gradient(keys: SegmentKeys, lengths: Any, owners: Any, out: Array) -> TorchOp | None:
