@@ -13,9 +13,13 @@ kernel elements()
         bad |= is_bad_row(rows[n]);
     </%gpu:each_clamped>
     pack_t values[WORK];
-    <%gpu:each_clamped>
-        values[n] = rows[n] >= 0 ? read_pack(&data[ELEMENT(i).data + rows[n] * DATA_STRIDE]) : 0;
-    </%gpu:each_clamped>
+    if (!IS_QUANTISED) {
+        <%gpu:each_clamped>
+            values[n] = rows[n] >= 0 ? load(pack_t, &data[ELEMENT(i).data + rows[n] * DATA_STRIDE]) : 0;
+        </%gpu:each_clamped>
+    } else {
+        unpack_rows(values);
+    }
     <%gpu:each>
         store(&out[ELEMENT(i).out], ${k.converts} ? converted_for(out, values[n]) : values[n]);
     </%gpu:each>
@@ -24,8 +28,14 @@ kernel elements()
     }
 }
 
-## Element `i`. Its offset in quantised data is that of its row.
-inline pack_t read_pack(const T *from)
+## Where there is no row it reads row 0, since a branch around each would make the loads take turns.
+inline void unpack_rows(pack_t *values)
 {
-    return IS_QUANTISED ? values_at(pack_t, from, ELEMENT(i).column * lanes(pack_t), ${k.width}) : load(pack_t, from);
+    if (LENGTH > 0) {
+        <%gpu:each_clamped>
+            const uint8_t *row = &data[ELEMENT(i).data + max(rows[n], 0) * DATA_STRIDE];
+            values[n] = values_at(pack_t, row, ELEMENT(i).column * lanes(pack_t), ${k.width});
+        </%gpu:each_clamped>
+    }
+    zero_where_missing(values, rows, WORK);
 }

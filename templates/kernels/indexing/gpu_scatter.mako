@@ -1,7 +1,6 @@
 ## The scatters that store their updates, with no atomic on the output.
 #include "gpu.mako"
 #include "indexing/updates.mako"
-#include "quantised/writing.mako"
 
 // Starts the output as ${"a copy of the data" if k.scatter.has_data else "zeros"}.
 kernel copy()
@@ -63,43 +62,6 @@ kernel store_updates()
             store(&out[ELEMENT(i).out + rows[n] * OUT_STRIDE], CONVERTS ? converted_for(out, values[n]) : values[n]);
         }
     </%gpu:each>
-}
-
-// Packs one block of ${"an update that won" if k.is_claimed else "each update"}.
-kernel quantise_updates()
-{
-    <%gpu:elements>
-        const auto at = ${k.row};
-        const index_t left = ${k.at["blocks"]} * BLOCK_VALUES, row = row_at(at.indices);
-        if (row < 0) {
-            report(row);
-            return;
-        }
-        if (${k.is_claimed} && winners[key_of(at, row)] != at.position) {
-            return;
-        }
-        float values[BLOCK_VALUES];
-        #pragma unroll
-        for (int n = 0; n < BLOCK_VALUES; n += lanes(pack_t)) {
-            const pack_t part = load(pack_t, &UPDATES[at.updates + (left + n) * ${k.p.inner.stride("updates")}]);
-            #pragma unroll
-            for (int m = 0; m < lanes(pack_t); ++m) {
-                values[n + m] = part.at[m];
-            }
-        }
-        uint8_t bytes[BLOCK_BYTES];
-        quantise(bytes, values);
-        uint8_t *block = &out[at.out + row * OUT_STRIDE + ${k.at["blocks"]} * BLOCK_BYTES];
-        #pragma unroll
-        for (int n = 0; n < BLOCK_BYTES; n += ${k.stored.size}) {
-            ${k.stored} part;
-            #pragma unroll
-            for (int m = 0; m < ${k.stored.size}; ++m) {
-                part.at[m] = bytes[n + m];
-            }
-            store(block + n, part);
-        }
-    </%gpu:elements>
 }
 
 // Combines each update with the output. No other lands there, so it needs no atomic.

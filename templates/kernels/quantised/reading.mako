@@ -7,6 +7,17 @@ inline auto values_at(typename V, const uint8_t *row, const index_t column, cons
     return dequantise(V, block_of(row, column), place_in_block(column), width);
 }
 
+## Clears the `count` packs of `values` whose `rows` are below 0.
+inline void zero_where_missing(P *values, const index_t *rows, constexpr int count)
+{
+    #pragma unroll
+    for (int n = 0; n < count; ++n) {
+        if (rows[n] < 0) {
+            values[n] = 0;
+        }
+    }
+}
+
 // Values from place `at` of a ${k.p.quantised.format.name} ${"block" if k.p.quantised.format.values else "row"}.
 V dequantise(typename V, const uint8_t *block, const uint32_t at, const index_t width)
 {

@@ -163,9 +163,20 @@ inline void reduce_entries(state_t *states, const index_t run, const index_t col
 
         ## Load a pack from each entry's row. `source_at` points into `data`, or a gradient's `grad`.
         pack_t values[DEPTH];
-        #pragma unroll
-        for (int n = 0; n < DEPTH; ++n) {
-            values[n] = has_all_rows || row[n] >= 0 ? source_values(pack_t, row[n], column) : 0;
+        if (!IS_QUANTISED || has_all_rows) {
+            #pragma unroll
+            for (int n = 0; n < DEPTH; ++n) {
+                values[n] = has_all_rows || row[n] >= 0 ? source_values(pack_t, row[n], column) : 0;
+            }
+        } else {
+            ## A branch around each unpacking would make the loads take turns.
+            if (ROWS > 0) {
+                #pragma unroll
+                for (int n = 0; n < DEPTH; ++n) {
+                    values[n] = source_values(pack_t, max(row[n], 0), column);
+                }
+            }
+            zero_where_missing(values, row, DEPTH);
         }
 
         if (${len(k.combiner.folds)} == 1) {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.dtypes import INDEX
+from opsmith.dtypes import DTYPES, INDEX, DType
 from opsmith.ops.indexing.gpu_kernel import IndexingElements
 from opsmith.ops.indexing.problem import Place
 from opsmith.ops.indexing.scatter import Scatter
@@ -79,7 +79,7 @@ class Unique(Store):
 class Quantise(Store):
     """An element is a block."""
 
-    template: ClassVar[str] = "indexing/gpu_scatter.mako:quantise_updates"
+    template: ClassVar[str] = "indexing/gpu_quantising.mako:quantise_updates"
     work = 1
     needs_registers = True
     loaded: int = 1  # updates in a pack
@@ -89,9 +89,14 @@ class Quantise(Store):
         return Pack(self.scatter.update_dtype, self.loaded)
 
     @property
-    def stored(self) -> Pack:
+    def word(self) -> DType:
         assert self.p.quantised
-        return Pack(self.scatter.dtype, self.p.quantised.alignment)
+        return DTYPES[f"uint{8 * self.p.quantised.alignment}"]
+
+    @property
+    def group(self) -> int:
+        """Its blocks must fit its memory."""
+        return min(super().group, 256)
 
     @property
     def _blocks(self) -> Value:
