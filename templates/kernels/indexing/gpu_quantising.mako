@@ -11,13 +11,13 @@ kernel quantise_updates()
 {
     shared word_t words[GROUP_SIZE * WORDS];
     shared index_t targets[GROUP_SIZE];  // of each thread's block, or -1
-    const index_t i = min(first_element(), COUNT - 1);
+    const index_t first = first_element(), i = min(first, COUNT - 1);
     const auto at = ${k.row};
     const index_t row = row_at(at.indices);
     if (row < 0) {
         report(row);
     }
-    const bool is_stored = first_element() < COUNT && row >= 0
+    const bool is_stored = first < COUNT && row >= 0
         && (!${k.is_claimed} || winners[key_of(at, row)] == at.position);
     targets[local_id] = is_stored ? at.out + row * OUT_STRIDE + ${k.at["blocks"]} * BLOCK_BYTES : -1;
 

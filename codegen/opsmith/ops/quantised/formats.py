@@ -55,6 +55,9 @@ class Format:
     scale: Factor
     bias: Factor | None = None
     zero: int = 0
+    # Its codes span the block's range if it has a bias. Otherwise the value of greatest size takes
+    # the greatest signed code, or else code 0.
+    is_writable: bool = False
 
     @property
     def factors(self) -> tuple[Factor, ...]:
@@ -89,11 +92,6 @@ class Format:
         return width // self.unit * self.unit_bytes + self.tail_bytes
 
     @property
-    def is_writable(self) -> bool:
-        """Whether a block's factors follow from its extremes. Others take a search."""
-        return bool(self.values) and not any(factor.times for factor in self.factors)
-
-    @property
     def is_signed(self) -> bool:
         return self.codes[0].is_signed
 
@@ -105,11 +103,13 @@ class Format:
 FORMATS = {
     each.name: each
     for each in (
-        Format("q8_0", 32, (Bits(2, 8, is_signed=True),), Factor(0)),
-        Format("q4_0", 32, (Bits(2, 4, run=16),), Factor(0), zero=8),
-        Format("q4_1", 32, (Bits(4, 4, run=16),), Factor(0), Factor(2)),
-        Format("q5_0", 32, (Bits(6, 4, run=16), Bits(2, 1)), Factor(0), zero=16),
-        Format("q5_1", 32, (Bits(8, 4, run=16), Bits(4, 1)), Factor(0), Factor(2)),
+        Format("q8_0", 32, (Bits(2, 8, is_signed=True),), Factor(0), is_writable=True),
+        Format("q4_0", 32, (Bits(2, 4, run=16),), Factor(0), zero=8, is_writable=True),
+        Format("q4_1", 32, (Bits(4, 4, run=16),), Factor(0), Factor(2), is_writable=True),
+        Format("q5_0", 32, (Bits(6, 4, run=16), Bits(2, 1)), Factor(0), zero=16, is_writable=True),
+        Format(
+            "q5_1", 32, (Bits(8, 4, run=16), Bits(4, 1)), Factor(0), Factor(2), is_writable=True
+        ),
         Format(
             "q4_k",
             256,

@@ -235,7 +235,7 @@ def _reductions(p: Segments, settings: Settings) -> Iterator[Variant]:
             p.describe(),
             preferred=name != "narrow" or lanes < full,
         )
-        if lanes == 1 and p.is_forward and not is_baked(p.width):
+        if lanes == 1 and p.is_forward and not (is_baked(p.width) or p.quantised):
             own = (*steps, *pieces, replace(runs, is_one_column=True).launch("column"))
             why = "a row has one column, which a strip would repeat"
             yield replace(variant, name="column", serves=equal(p.width, 1), why=why, steps=own)
