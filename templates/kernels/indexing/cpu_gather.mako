@@ -148,10 +148,10 @@ kernel quantised_rows()
         const index_t in_vectors = !DENSE_OUT ? 0 : BLOCK_VALUES > 0 ? INNER : INNER / LANES * LANES;
         const bool is_streamed = ${k.streaming} && can_stream(&out[in_out(0, 0)]);
         for (index_t left = 0; left < in_vectors; left += max(BLOCK_VALUES, LANES)) {
-            const uint8_t *block = block_of(from, left);
+            const uint8_t *block = BLOCK_VALUES > 0 ? block_of(from, left) : from;
             #pragma unroll
             for (int n = 0; n < max(BLOCK_VALUES, LANES); n += LANES) {
-                const values_t values = dequantise(values_t, block, BLOCK_VALUES > 0 ? n : left, INNER);
+                const values_t values = BLOCK_VALUES > 0 ? dequantise(values_t, block, n) : values_at(values_t, from, left, INNER);
                 put(&out[in_out(0, left + n)], values, is_streamed);
             }
         }

@@ -1,10 +1,124 @@
-## Unpacking quantised values.
+## Unpacking quantised values. V is a value, a vector or a pack, and starts at a multiple of its lanes.
 #include "quantised/blocks.mako"
 
-## A value, vector or pack, from a `column` of a row of `width`.
+## From a `column` of a row of `width`.
 inline auto values_at(typename V, const uint8_t *row, const index_t column, const index_t width)
 {
-    return dequantise(V, block_of(row, column), place_in_block(column), width);
+    return BLOCK_VALUES > 0 ? dequantise(V, block_of(row, column), column % BLOCK_VALUES)
+        : dequantise(V, row, column, row + width / FORMAT.unit);
+}
+
+// Unpacks from place `at` of a ${k.p.quantised.format.name} ${"block" if k.p.quantised.format.values else "row"}.
+V dequantise(typename V, const uint8_t *block,
+% if k.p.quantised.format.values:
+             const int at)
+% else:
+             const index_t at, const uint8_t *factors)
+% endif
+{
+<% own = k.p.quantised.format %>
+% for name, factor in zip(("scale", "bias"), own.factors):
+    % if factor.times:
+<% count = own.values // factor.every // len(factor.layouts) %>
+        % if loop.first:
+    const int group = at / ${factor.every};
+        % endif
+    const int ${name}_times = ${bool(factor.later)} && group >= ${count}
+        ? ${self.number(factor.layouts[-1], f"group - {count}", count)}
+        : ${self.number(factor.layouts[0], "group", count)};
+    % endif
+    const float ${name} = ${"-" * factor.is_negated}float_at(${factor.dtype}, ${"block" if own.values else "factors"} + ${factor.offset})${f" * {name}_times" * bool(factor.times)};
+% endfor
+% for name, bits, _ in own.code_parts:
+    const uint8_t *${name}_bytes = &block[${bits.offset} + ${bits.byte}(at, BLOCK_VALUES)];
+    const int ${name}_shift = ${bits.skip} + (${bits.run == 1} && lanes(V) >= ${bits.per_byte} ? 0 : ${bits.shift}(at, BLOCK_VALUES));
+% endfor
+    if (ON_CPU) {
+        <%self:unpacked kind="like(V, int)" m="0">return</%self:unpacked>
+    } else {
+        V values;
+        #pragma unroll
+        for (int m = 0; m < lanes(V); ++m) {
+            <%self:unpacked kind="int" m="m">values.at[m] =</%self:unpacked>
+        }
+        return values;
+    }
+}
+
+## One of a block's small whole numbers.
+<%def name="number(parts, n, count)">(
+% for bits, position in parts:
+    ${"|" * (not loop.first)} field(${bits}, (${"int8_t" if bits.is_signed else "uint8_t"})block[${bits.offset} + ${bits.byte}(${n}, ${count})], ${bits.skip} + ${bits.shift}(${n}, ${count})) << ${position}
+% endfor
+)</%def>
+
+## Hands its body the value that is `m` places past `at`, or a vector of them.
+<%def name="unpacked(kind, m)">
+<% parts = k.p.quantised.format.code_parts %>
+% for name, bits, _ in parts:
+    const ${kind} ${name} = part_at(${kind}, ${bits}, ${name}_bytes, ${name}_shift, ${m}, lanes(V));
+% endfor
+    const like(${kind}, float) steps = (${" | ".join(f"{name} << {position}" for name, _, position in parts)}) - FORMAT.zero;
+    ${caller.body()} FORMAT.bias ? scale * steps + bias : scale * steps;
+</%def>
+
+## Some `bits` of a code or a vector of codes: number `m` of the `together` that start at `bytes`.
+inline W part_at(typename W, constexpr auto bits, const uint8_t *bytes, const int shift, const int m, constexpr int together)
+{
+    return lanes(W) > 1 && bits.run == 1 && bits.per_byte > 1
+        ? (spread(W, bits.width, bytes) >> shift) & ((1 << bits.width) - 1)
+        : field(bits, bytes_at(W, bits, bytes, bits.byte(m, together), together), shift + bits.shift(m, together));
+}
+
+## The `bits` of a byte, from `shift` on.
+inline auto field(constexpr auto bits, auto byte, const int shift)
+{
+    return is_baked(shift) && shift + bits.width == 8 ? byte >> shift : (byte >> shift) & ((1 << bits.width) - 1);
+}
+
+inline W bytes_at(typename W, constexpr auto bits, const uint8_t *bytes, const int n, constexpr int together)
+{
+    return GRAIN(bits, together) == 1 ? (bits.is_signed ? load(W, (const int8_t *)bytes + n) : load(W, bytes + n))
+        : bits.is_signed ? (int8_t)byte_at(bytes, n, GRAIN(bits, together)) : byte_at(bytes, n, GRAIN(bits, together));
+}
+
+#define GRAIN ${k.p.quantised.grain}
+
+// Byte `n`, out of a whole word. Its neighbours then share one load.
+uint8_t byte_at(const uint8_t *bytes, const int n, constexpr int size)
+{
+    return word_at(bytes + n / size * size, size) >> n % size * 8;
+}
+
+// Each lane starts with the next few bits.
+W spread(typename W, constexpr int width, const uint8_t *bytes)
+{
+    const int count = lanes(W) * width / 8;
+    const W first = (int)word_at(bytes, max(min(count, 4), 1));
+    return (count <= 4 ? first : (W){LANE * width} < 32 ? first : (W)(int)word_at(bytes + 4, 4)) >> (W){LANE * width % 32};
+}
+
+## Of 1, 2 or 4 bytes.
+inline auto word_at(const uint8_t *bytes, constexpr int count)
+{
+    return count == 1 ? bytes[0]
+        : ALIGNMENT < count ? (count == 2 ? two_bytes(bytes) : four_bytes(bytes))
+        : count == 2 ? *(const uint16_t *)bytes : *(const uint32_t *)bytes;
+}
+
+uint16_t two_bytes(const uint8_t *bytes)
+{
+    return bytes[0] | bytes[1] << 8;
+}
+
+uint32_t four_bytes(const uint8_t *bytes)
+{
+    return bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24;
+}
+
+inline float float_at(typename F, const uint8_t *bytes)
+{
+    return is_half(F) ? from_float16((bits16_t)word_at(bytes, 2)) : bit_cast(float, word_at(bytes, 4));
 }
 
 ## Clears the `count` packs of `values` whose `rows` are below 0.
@@ -16,110 +130,4 @@ inline void zero_where_missing(P *values, const index_t *rows, constexpr int cou
             values[n] = 0;
         }
     }
-}
-
-// Values from place `at` of a ${k.p.quantised.format.name} ${"block" if k.p.quantised.format.values else "row"}.
-V dequantise(typename V, const uint8_t *block, const uint32_t at, const index_t width)
-{
-<% own = k.p.quantised.format %>
-    const uint8_t *floats = BLOCK_VALUES > 0 ? block : block + width / FORMAT.unit;
-% for name, factor in zip(("scale", "bias"), own.factors):
-    % if factor.times:
-<% count = own.values // factor.every // (2 if factor.later else 1) %>
-    const uint32_t ${name}_number = at / ${factor.every}${f" % {count}" if factor.later else ""};
-    const int ${name}_times = ${bool(factor.later)} && at >= ${count * factor.every}
-        ? ${self.number(factor.later or factor.times, "int", f"{name}_number", count)}
-        : ${self.number(factor.times, "int", f"{name}_number", count)};
-    const float ${name} = float_at(${factor.dtype}, floats + ${factor.offset}) * ${"-" * factor.is_negated}${name}_times;
-    % else:
-    const float ${name} = float_at(${factor.dtype}, floats + ${factor.offset});
-    % endif
-% endfor
-    if (ON_CPU) {
-        return value_of((V)code_at(like(V, int), 0));
-    } else {
-        V values;
-        #pragma unroll
-        for (int m = 0; m < lanes(V); ++m) {
-            values.at[m] = value_of((float)code_at(int, m));
-        }
-        return values;
-    }
-}
-
-inline auto value_of(auto code)
-{
-    return FORMAT.bias ? scale * code + bias : scale * code;
-}
-
-## The code that is `m` places past `at`, or a vector of them, less the format's zero.
-inline W code_at(typename W, const int m)
-{
-    return ${self.number(k.p.quantised.format.codes, "W", "at", k.p.quantised.format.values, "m", "lanes(V)")} - FORMAT.zero;
-}
-
-<%def name="number(parts, kind, n, count, m=0, together=1)">(
-% for bits in parts:
-    ${"|" * (not loop.first)} bits_at(${kind}, ${bits}, ${n}, ${count}, ${m}, ${together}) << ${sum(lower.width for lower in parts[: loop.index])}
-% endfor
-)</%def>
-
-## Some `bits` of the number that is `m` past `n`, or of a vector of numbers. `n` is a multiple of
-## the `together` that are taken, so `m` moves its byte and its shift on its own.
-inline W bits_at(typename W, constexpr auto bits, auto n, constexpr int count, const int m, constexpr int together)
-{
-    return bits.width == 8 ? bytes_at(W, bits, first_byte(bits, n, count), m, together)
-        : (lanes(W) > 1 && bits.run == 1
-            ? spread(W, bits.width, first_byte(bits, n, count))
-            : bytes_at(W, bits, first_byte(bits, n, count), byte_of(bits, m, count), together))
-            >> (int)(bits.skip + (together >= bits.per_byte && bits.run == 1 ? 0 : shift_of(bits, n))
-                     + (bits.run >= together ? 0 : shift_of(bits, m)))
-            & ((1 << bits.width) - 1);
-}
-
-## The byte that is `m` past `first`, or a vector of them. Neighbours come from one load.
-inline W bytes_at(typename W, constexpr auto bits, const uint8_t *first, const int m, constexpr int together)
-{
-    return GRAIN(bits, together) == 1 ? (bits.is_signed ? load(W, (const int8_t *)first + m) : load(W, first + m))
-        : bits.is_signed ? (int8_t)shifted_word(first, m, GRAIN(bits, together))
-        : (uint8_t)shifted_word(first, m, GRAIN(bits, together));
-}
-
-#define GRAIN ${k.p.quantised.grain}
-
-inline auto shifted_word(const uint8_t *first, const int m, constexpr int size)
-{
-    return word_at(first + m / size * size, size) >> m % size * 8;
-}
-
-inline auto first_byte(constexpr auto bits, auto n, constexpr int count)
-{
-    return block + bits.offset + byte_of(bits, n, count);
-}
-
-// Each lane starts with the next few bits.
-W spread(typename W, constexpr int width, const uint8_t *bytes)
-{
-    const int count = lanes(W) * width / 8;
-    const W first = (W)(int)word_at(bytes, max(min(count, 4), 1));
-    const W words = count <= 4 ? first : (W){LANE * width} < 32 ? first : (W)(int)word_at(bytes + 4, 4);
-    return words >> (W){LANE * width % 32};
-}
-
-## Of 1, 2 or 4 bytes.
-inline auto word_at(const uint8_t *bytes, constexpr int count)
-{
-    return count == 1 ? (uint32_t)bytes[0]
-        : ALIGNMENT < count ? unaligned_word(bytes, count)
-        : count == 2 ? (uint32_t)*(const uint16_t *)bytes : *(const uint32_t *)bytes;
-}
-
-uint32_t unaligned_word(const uint8_t *bytes, constexpr int count)
-{
-    return count == 2 ? bytes[0] | bytes[1] << 8 : bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24;
-}
-
-inline float float_at(typename F, const uint8_t *bytes)
-{
-    return is_half(F) ? from_float16((bits16_t)word_at(bytes, 2)) : bit_cast(float, word_at(bytes, 4));
 }

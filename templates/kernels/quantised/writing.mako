@@ -28,8 +28,8 @@ void quantise(uint8_t *block, const V *values)
     for (int n = 0; n < parts; ++n) {
         codes[n] = code_of((FORMAT.bias ? values[n] - bias : values[n]) * inverse);
     }
-% for bits in own.codes:
-    put_bits(V, ${bits}, ${sum(lower.width for lower in own.codes[: loop.index])});
+% for _, bits, position in own.code_parts:
+    put_bits(V, ${bits}, ${position});
 % endfor
 }
 

@@ -59,6 +59,8 @@ def binary(scope: Scope, sign: str, a: Term, b: Term) -> Term:
         if sign in folding.COMPARISONS or isinstance(b.type, Pointer | Array):
             return Term(sign, TEST if sign in folding.COMPARISONS else scope.index, (a, b))
         return a if folding.baked(b) == 0 else Term(sign, a.type, (a, b))
+    if sign in ("<<", ">>") and folding.baked(b) == 0:
+        return a
     if is_offset(a.type) and is_offset(b.type):
         return _of_offsets(scope, sign, a, b)
     a, b = widened(scope, a), widened(scope, b)

@@ -29,8 +29,29 @@ class Bits:
     def per_byte(self) -> int:
         return 8 // self.width
 
+    def byte(self, n: Value, count: int) -> Value:
+        """Of number `n` of a block's `count`, or of any many if that is 0. It is past `offset`."""
+        if self.per_byte == 1 or 0 < count <= self.run:
+            return n
+        group = self.run * self.per_byte
+        return (0 if 0 < count <= group else n // group * self.run) + n % self.run
+
+    def shift(self, n: Value, count: int) -> Value:
+        """Where its bits start in that byte, past `skip`."""
+        if self.per_byte == 1 or 0 < count <= self.run:
+            return 0
+        turn = n // self.run
+        return (
+            turn if 0 < count <= self.run * self.per_byte else turn % self.per_byte
+        ) * self.width
+
 
 Number = tuple[Bits, ...]  # its lowest bits first
+
+
+def placed(number: Number) -> list[tuple[Bits, int]]:
+    """Each part, and the bit of the number at which it starts."""
+    return [(bits, sum(lower.width for lower in number[:n])) for n, bits in enumerate(number)]
 
 
 @dataclass(frozen=True)
@@ -43,6 +64,10 @@ class Factor:
     every: int = 0
     later: Number = ()  # the second half of those numbers, if they are laid out otherwise
     is_negated: bool = False
+
+    @property
+    def layouts(self) -> list[list[tuple[Bits, int]]]:
+        return [placed(number) for number in (self.times, self.later) if number]
 
 
 @dataclass(frozen=True)
@@ -62,6 +87,12 @@ class Format:
     @property
     def factors(self) -> tuple[Factor, ...]:
         return (self.scale, self.bias) if self.bias else (self.scale,)
+
+    @property
+    def code_parts(self) -> list[tuple[str, Bits, int]]:
+        """Each one's name, and where it lies in a code."""
+        names = ("low", "high", "top") if self.codes[1:] else ("code",)
+        return [(name, *part) for name, part in zip(names, placed(self.codes), strict=False)]
 
     @property
     def code_bits(self) -> int:

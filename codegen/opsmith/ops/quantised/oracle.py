@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
 from opsmith.ops.oracle import Array, Flavour, Sizes, laid_out, random_values
-from opsmith.ops.quantised.formats import Bits, Factor, Format, Number
+from opsmith.ops.quantised.formats import Bits, Factor, Format, Number, placed
 from opsmith.ops.quantised.keys import QuantisedKeys
 from opsmith.plan.model import Tensor
 
@@ -30,14 +30,9 @@ def _places(bits: Bits, count: int) -> tuple[Array, Array]:
     return bits.offset + group * bits.run + along, bits.skip + turn * bits.width
 
 
-def _parts(number: Number) -> Iterator[tuple[Bits, int]]:
-    for n, bits in enumerate(number):
-        yield bits, sum(lower.width for lower in number[:n])
-
-
 def _numbers(blocks: Array, number: Number, count: int) -> Array:
     found = np.zeros((*blocks.shape[:-1], count), np.int16)
-    for bits, position in _parts(number):
+    for bits, position in placed(number):
         byte, shift = _places(bits, count)
         part = blocks[..., byte] >> shift.astype(np.uint8) & (1 << bits.width) - 1
         found |= (part.view(np.int8) if bits.is_signed else part).astype(np.int16) << position
@@ -84,7 +79,7 @@ def packed(own: Format, codes: Array, scales: Array, biases: Array | None = None
     rows = np.zeros((*codes.shape[:-1], row_bytes), np.uint8)
     blocks, count = _blocks(own, rows)
     codes = codes.reshape(*blocks.shape[:-1], count).astype(np.int16)
-    for bits, position in _parts(own.codes):
+    for bits, position in placed(own.codes):
         byte, shift = _places(bits, count)
         part = ((codes >> position & (1 << bits.width) - 1) << shift).astype(np.uint8)
         for own_shift in np.unique(shift):
