@@ -100,6 +100,14 @@ template <class To, class From> INLINE To convert(const From from)
     if constexpr (are_alike && sizeof(To) > sizeof(From) && sizeof(To) <= __BIGGEST_ALIGNMENT__) {
         return convert_by_lanes<To>(from, counting<lanes_in<To>>{});
     }
+    // It would narrow words to bytes a lane at a time too.
+    if constexpr (are_alike && sizeof(From) == 32 && sizeof(lane_of<From>) == 4 && sizeof(To) == 8) {
+        typedef vector<uchar, 32> Bytes;
+        const Bytes firsts = {0, 4, 8, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+                              16, 20, 24, 28, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16};
+        const auto words = (vector<uint, 8>)__builtin_shuffle((Bytes)from, firsts);
+        return (To)__builtin_shufflevector(words, words, 0, 4);
+    }
 #endif
     return __builtin_convertvector(from, To);
 }

@@ -22,7 +22,12 @@ void quantise(uint8_t *block, const V *values)
 % endif
     put_half(block + FORMAT.scale.offset, scale);
 
+% if own.is_signed:
+    // A little too large, so that halves round away from zero.
+    const float inverse = scale == 0 ? 0 : 1 / scale * 1.00000012;
+% else:
     const float inverse = scale == 0 ? 0 : 1 / scale;
+% endif
     like(V, int) codes[parts];
     #pragma unroll
     for (int n = 0; n < parts; ++n) {
@@ -36,11 +41,13 @@ void quantise(uint8_t *block, const V *values)
 // The code that is nearest to so many times the scale. Any value has one, NaN too.
 like(V, int) code_of(const V steps)
 {
-    const float low = FORMAT.is_signed ? -FORMAT.greatest_code : 0, high = FORMAT.greatest_code;
-    const V under_half = 0.49999997;
-    const V nudged = steps + (FORMAT.is_signed ? (steps < 0 ? -under_half : under_half) : ${k.p.quantised.format.zero + 0.5});
-    const V raised = nudged > low ? nudged : low;
-    return raised < high ? raised : high;
+    if (FORMAT.is_signed) {
+        return bits_of(steps + 12582912.0);  // the sum rounds, and its last bits are the code
+    } else {
+        const V nudged = steps + ${k.p.quantised.format.zero + 0.5};
+        const V raised = nudged > 0 ? nudged : 0;
+        return raised < FORMAT.greatest_code ? raised : FORMAT.greatest_code;
+    }
 }
 
 ## Stores the `bits` of all `codes`, which have them at `position`.
