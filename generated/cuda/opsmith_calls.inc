@@ -3,29 +3,82 @@
  * defining API(name), the types `tensor_t`, `buffer_t` and `kernel_t`, `region_of` and `prepare`. */
 
 static int plan(kernel_t *kernel, const tensor_t *inputs, const tensor_t *outputs,
-        const int64_t *values, int64_t *spans)
+        const int64_t *values)
 {
     opsmith_call *call = &kernel->call;
     const opsmith_stub *stub = call->stub;
+    call->last.is_valid = 0;
     for (int slot = 0; slot < stub->input_count; ++slot) {
         call->shapes[slot] = inputs[slot].shape;
         call->strides[slot] = inputs[slot].strides;
     }
-    for (int n = 0; n < stub->output_count; ++n) {
-        call->strides[stub->input_count + n] = NULL;
-    }
-    int status = opsmith_plan_call(call, values, spans);
+    int status = opsmith_plan_call(call, values);
     for (int n = 0; !status && outputs && n < stub->output_count; ++n) {
         const int slot = stub->input_count + n;
         status = opsmith_check_shape(call, slot, &outputs[n].shape);
         status = status ? status : opsmith_expect(call, slot, outputs[n].shape, call->shapes[slot]);
         call->strides[slot] = outputs[n].strides;
-        status = status ? status : opsmith_check_strides(call, slot, &spans[slot]);
+        status = status ? status : opsmith_check_strides(call, slot);
     }
     for (int n = 0; !status && n < call->launch_count; ++n) {
         status = prepare(kernel, &call->launches[n]);
     }
     return status;
+}
+
+static int mode_of(const opsmith_call *call)
+{
+    return (int)(call->aligned | call->in_place << 1) | call->falls_back << 2;
+}
+
+static void keep_as_last(opsmith_call *call)
+{
+    const opsmith_stub *stub = call->stub;
+    opsmith_last_run *last = &call->last;
+    for (int slot = 0; slot < stub->input_count + stub->output_count; ++slot) {
+        last->has_strides[slot] = call->strides[slot] != NULL;
+        for (int dim = 0; call->strides[slot] && dim < call->shapes[slot].rank; ++dim) {
+            last->strides[slot][dim] = call->strides[slot][dim];
+        }
+    }
+    last->is_valid = stub->value_count <= OPSMITH_KEPT_VALUES;
+    for (int n = 0; last->is_valid && n < stub->value_count; ++n) {
+        last->values[n] = call->values[n];
+    }
+    last->mode = mode_of(call);
+}
+
+static inline int is_as_before(const opsmith_call *call, int slot, const tensor_t *tensor)
+{
+    const opsmith_shape *shape = &call->shapes[slot];
+    if (tensor->shape.rank != shape->rank || (tensor->strides != NULL) != call->last.has_strides[slot]) {
+        return 0;
+    }
+    for (int dim = 0; dim < shape->rank; ++dim) {
+        if (tensor->shape.extents[dim] != shape->extents[dim]
+                || (tensor->strides && tensor->strides[dim] != call->last.strides[slot][dim])) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+/* Planning takes longer than a small kernel does. */
+static int is_as_last(const opsmith_call *call, const tensor_t *inputs, const tensor_t *outputs,
+        const int64_t *values)
+{
+    const opsmith_stub *stub = call->stub;
+    int same = call->last.is_valid && call->last.mode == mode_of(call);
+    for (int n = 0; same && n < stub->value_count; ++n) {
+        same = values && values[n] == call->last.values[n];
+    }
+    for (int n = 0; same && n < stub->input_count; ++n) {
+        same = is_as_before(call, n, &inputs[n]);
+    }
+    for (int n = 0; same && n < stub->output_count; ++n) {
+        same = is_as_before(call, stub->input_count + n, &outputs[n]);
+    }
+    return same;
 }
 
 static inline int out_of_memory(kernel_t *kernel)
@@ -48,7 +101,6 @@ static int admit(kernel_t *kernel, const tensor_t *inputs, const tensor_t *outpu
     opsmith_call *call = &kernel->call;
     const opsmith_stub *stub = call->stub;
     const int count = stub->input_count + stub->output_count;
-    int64_t spans[OPSMITH_MAX_REGIONS];
     begin(kernel);
     if (!inputs || !outputs) {
         return opsmith_refuse(call, OPSMITH_ERROR_ARGUMENT, "inputs or outputs is NULL");
@@ -63,8 +115,13 @@ static int admit(kernel_t *kernel, const tensor_t *inputs, const tensor_t *outpu
     regions[count + 1] = region_of(flag);
     call->shares_flag = flag.memory != 0;
     int status = call->shares_flag ? opsmith_check_flag(call, regions[count + 1]) : OPSMITH_OK;
-    status = status ? status : plan(kernel, inputs, outputs, values, spans);
-    return status ? status : opsmith_check_regions(call, regions, spans);
+    if (!status && !is_as_last(call, inputs, outputs, values)) {
+        status = plan(kernel, inputs, outputs, values);
+        if (!status) {
+            keep_as_last(call);
+        }
+    }
+    return status ? status : opsmith_check_regions(call, regions);
 }
 
 static int start_check(kernel_t *kernel, buffer_t workspace)
@@ -125,7 +182,6 @@ static int finish_create(int status, kernel_t *made, const opsmith_options *opti
 int API(query)(kernel_t *kernel, const tensor_t *inputs, const int64_t *values,
         opsmith_shape *output_shapes, size_t *workspace_bytes)
 {
-    int64_t spans[OPSMITH_MAX_TENSORS];
     if (!kernel) {
         return OPSMITH_ERROR_ARGUMENT;
     }
@@ -138,7 +194,7 @@ int API(query)(kernel_t *kernel, const tensor_t *inputs, const int64_t *values,
     uint64_t bytes = 0;
     for (int aligned = 0; aligned <= 1; ++aligned) {
         call->aligned = aligned;
-        const int status = plan(kernel, inputs, NULL, values, spans);
+        const int status = plan(kernel, inputs, NULL, values);
         if (status) {
             return status;
         }

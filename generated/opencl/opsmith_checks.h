@@ -47,8 +47,8 @@ static inline int opsmith_check_shape(opsmith_call *call, int slot, const opsmit
     return OPSMITH_OK;
 }
 
-/* Sets `bytes` to how much memory the tensor spans, if its strides are the kernel's. */
-static inline int opsmith_check_strides(opsmith_call *call, int slot, int64_t *bytes)
+/* Notes how much memory the tensor spans, if its strides are the kernel's. */
+static inline int opsmith_check_strides(opsmith_call *call, int slot)
 {
     int *overflowed = &call->overflowed;
     const opsmith_shape *shape = &call->shapes[slot];
@@ -70,32 +70,8 @@ static inline int opsmith_check_strides(opsmith_call *call, int slot, int64_t *b
                     opsmith_mul(overflowed, shape->extents[dim] - 1, wanted.extents[dim]));
         }
     }
-    *bytes = opsmith_mul(overflowed, span, call->stub->tensors[slot].size);
+    call->spans[slot] = opsmith_mul(overflowed, span, call->stub->tensors[slot].size);
     return *overflowed ? opsmith_refuse(call, OPSMITH_ERROR_OVERFLOW, "overflow") : OPSMITH_OK;
-}
-
-/* Plans a call whose inputs' shapes and strides are set, and gives each tensor's span. */
-static inline int opsmith_plan_call(opsmith_call *call, const int64_t *values, int64_t *spans)
-{
-    const opsmith_stub *stub = call->stub;
-    int status = OPSMITH_OK;
-    call->values = values;
-    call->scratch_count = call->launch_count = 0;
-    call->scratch_bytes = 0;
-    memset(call->has_view, 0, sizeof call->has_view);
-    if (stub->value_count && !values) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "values is NULL, but the kernel takes %d",
-                stub->value_count);
-    }
-    for (int slot = 0; !status && slot < stub->input_count; ++slot) {
-        status = opsmith_check_shape(call, slot, &call->shapes[slot]);
-    }
-    status = status ? status : stub->plan(call);
-    opsmith_add(&call->overflowed, call->scratch_bytes, 2 * OPSMITH_SCRATCH_ALIGNMENT);
-    for (int slot = 0; !status && slot < stub->input_count + stub->output_count; ++slot) {
-        status = opsmith_check_strides(call, slot, &spans[slot]);
-    }
-    return status;
 }
 
 /* From an aligned start the workspace holds the bad-index flag, if any, and then the scratch. */
@@ -113,6 +89,54 @@ static inline uint64_t opsmith_workspace_bytes(const opsmith_call *call)
 {
     const uint64_t used = opsmith_flag_bytes(call->stub) + (uint64_t)call->scratch_bytes;
     return used ? used + OPSMITH_SCRATCH_ALIGNMENT : 0;
+}
+
+/* Whether two tensors of one shape have each element at the same offset. */
+static inline int opsmith_lie_alike(opsmith_call *call, int a, int b)
+{
+    if (!call->has_view[a] && !call->has_view[b]) {
+        return 1;
+    }
+    const opsmith_shape dense = opsmith_dense_strides(&call->overflowed, call->shapes[a]);
+    const int64_t *first = call->has_view[a] ? call->views[a].extents : dense.extents;
+    const int64_t *second = call->has_view[b] ? call->views[b].extents : dense.extents;
+    int alike = 1;
+    for (int dim = 0; dim < dense.rank; ++dim) {
+        alike &= call->shapes[a].extents[dim] <= 1 || first[dim] == second[dim];
+    }
+    return alike;
+}
+
+/* Plans a call whose inputs' shapes and strides are set. */
+static inline int opsmith_plan_call(opsmith_call *call, const int64_t *values)
+{
+    const opsmith_stub *stub = call->stub;
+    int status = OPSMITH_OK;
+    call->values = values;
+    call->scratch_count = call->launch_count = 0;
+    call->scratch_bytes = 0;
+    memset(call->has_view, 0, sizeof call->has_view);
+    if (stub->value_count && !values) {
+        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "values is NULL, but the kernel takes %d",
+                stub->value_count);
+    }
+    for (int slot = 0; !status && slot < stub->input_count; ++slot) {
+        status = opsmith_check_shape(call, slot, &call->shapes[slot]);
+    }
+    status = status ? status : stub->plan(call);
+    opsmith_add(&call->overflowed, call->scratch_bytes, 2 * OPSMITH_SCRATCH_ALIGNMENT);
+    for (int slot = 0; !status && slot < stub->input_count + stub->output_count; ++slot) {
+        if (slot >= stub->input_count) {
+            call->strides[slot] = call->has_view[slot] ? call->views[slot].extents : NULL;
+        }
+        status = opsmith_check_strides(call, slot);
+    }
+    if (!status) {
+        call->spans[stub->input_count + stub->output_count] = (int64_t)opsmith_workspace_bytes(call);
+        call->spans[stub->input_count + stub->output_count + 1] = sizeof(int32_t);
+        call->replaces = call->in_place && opsmith_lie_alike(call, 0, stub->input_count);
+    }
+    return status;
 }
 
 static inline int opsmith_check_workspace(opsmith_call *call, uint64_t bytes, uint64_t needed)
@@ -147,25 +171,9 @@ static inline const char *opsmith_region_name(const opsmith_stub *stub, int slot
     return slot < count ? stub->tensors[slot].name : slot == count ? "the workspace" : "the flag";
 }
 
-/* Whether two tensors of one shape have each element at the same offset. */
-static inline int opsmith_lie_alike(opsmith_call *call, int a, int b)
+static inline int opsmith_check_regions(opsmith_call *call, const opsmith_region *regions)
 {
-    if (!call->has_view[a] && !call->has_view[b]) {
-        return 1;
-    }
-    const opsmith_shape dense = opsmith_dense_strides(&call->overflowed, call->shapes[a]);
-    const int64_t *first = call->has_view[a] ? call->views[a].extents : dense.extents;
-    const int64_t *second = call->has_view[b] ? call->views[b].extents : dense.extents;
-    int alike = 1;
-    for (int dim = 0; dim < dense.rank; ++dim) {
-        alike &= call->shapes[a].extents[dim] <= 1 || first[dim] == second[dim];
-    }
-    return alike;
-}
-
-static inline int opsmith_check_regions(
-        opsmith_call *call, const opsmith_region *regions, int64_t *spans)
-{
+    const int64_t *spans = call->spans;
     const opsmith_stub *stub = call->stub;
     const int count = stub->input_count + stub->output_count;
     for (int slot = 0; slot < count; ++slot) {
@@ -180,15 +188,11 @@ static inline int opsmith_check_regions(
                     "%s must start at a multiple of %d bytes", tensor->name, tensor->size);
         }
     }
-    spans[count] = (int64_t)opsmith_workspace_bytes(call);
     if (opsmith_check_workspace(call, regions[count].bytes, (uint64_t)spans[count])) {
         return OPSMITH_ERROR_WORKSPACE;
     }
-
-    const int replaced = call->in_place && opsmith_lie_alike(call, 0, stub->input_count);
-    spans[count + 1] = sizeof(int32_t);
     for (int slot = stub->input_count; slot <= count + call->shares_flag; ++slot) {
-        for (int other = replaced && slot == stub->input_count; other < slot; ++other) {
+        for (int other = call->replaces && slot == stub->input_count; other < slot; ++other) {
             if (opsmith_overlap(&regions[slot], spans[slot], &regions[other], spans[other])) {
                 return opsmith_refuse(call, OPSMITH_ERROR_OVERLAP, "%s overlaps %s",
                         opsmith_region_name(stub, slot), opsmith_region_name(stub, other));

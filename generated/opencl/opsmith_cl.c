@@ -481,15 +481,13 @@ int opsmith_cl_warm(opsmith_cl_kernel *kernel, cl_command_queue queue, const ops
     opsmith_call *call = &kernel->call;
     const int input_count = call->stub->input_count, count = input_count + call->stub->output_count;
     for (int slot = 0; !status && slot < count; ++slot) {
-        int64_t bytes;
         own[slot].shape = call->shapes[slot];
         own[slot].strides = call->strides[slot];
-        status = opsmith_check_strides(call, slot, &bytes);
-        status = status ? status : make_zeros(kernel, queue, (size_t)bytes, &own[slot].buffer);
+        status = make_zeros(kernel, queue, (size_t)call->spans[slot], &own[slot].buffer);
     }
     status = status ? status : make_zeros(kernel, queue, workspace_bytes, &own[count].buffer);
     status = status ? status : opsmith_cl_run(kernel, queue, own, own + input_count, values, own[count].buffer);
-    if (!status && call->stub->replaces_input && !call->has_view[0]) {
+    if (!status && call->stub->replaces_input && opsmith_lie_alike(call, 0, input_count)) {
         status = opsmith_cl_run(kernel, queue, own, own, values, own[count].buffer); /* in place */
     }
     const cl_int error = clFinish(queue);

@@ -14,6 +14,7 @@
 #define OPSMITH_MAX_BUFFERS 16
 #define OPSMITH_MAX_SIZES 160
 #define OPSMITH_MAX_LAUNCHES 32
+#define OPSMITH_KEPT_VALUES 64
 #define OPSMITH_SCRATCH_ALIGNMENT 128
 #define OPSMITH_PACK_BYTES 16
 
@@ -66,6 +67,14 @@ typedef struct opsmith_stub {
     int (*plan)(opsmith_call *call);
 } opsmith_stub;
 
+/* What the last run was given, beyond its shapes. The next keeps its plan if only addresses differ. */
+typedef struct {
+    int is_valid, mode;
+    int has_strides[OPSMITH_MAX_TENSORS];
+    int64_t strides[OPSMITH_MAX_TENSORS][OPSMITH_MAX_RANK];
+    int64_t values[OPSMITH_KEPT_VALUES];
+} opsmith_last_run;
+
 struct opsmith_call {
     const opsmith_stub *stub;
     int on_cpu, falls_back;
@@ -86,6 +95,9 @@ struct opsmith_call {
     int64_t scratch_offsets[OPSMITH_MAX_BUFFERS], scratch_bytes;
     int launch_count;
     opsmith_launch launches[OPSMITH_MAX_LAUNCHES];
+    int64_t spans[OPSMITH_MAX_TENSORS + 2]; /* the bytes of each tensor, the workspace and the flag */
+    int replaces; /* the output is exactly the first input */
+    opsmith_last_run last;
     char message[512];
 };
 

@@ -1,12 +1,13 @@
 /* Every refusal of the C interface, on the backend that API names. Built with the sanitizers. */
 #include "device.h"
 
-/* Runs a good call with one thing changed. */
+/* Runs a good call with one thing changed, which a plan that is kept must not hide. */
 #define REFUSED(change, status, words) \
     { \
         API(tensor) in[2] = {inputs[0], inputs[1]}, out = output; \
         API(buffer) scratch = workspace; \
         int64_t rows = 3, *values = &rows; \
+        EXPECT(!after_a_run || API(run)(kernel, queue, in, &out, values, scratch) == ACME_OK); \
         change; \
         EXPECT(API(run)(kernel, queue, in, &out, values, scratch) == ACME_ERROR_##status); \
         EXPECT(strstr(API(last_error)(kernel), words)); \
@@ -33,23 +34,25 @@ int main(void)
     EXPECT(API(query)(kernel, inputs, &rows, &output.shape, &workspace.bytes) == ACME_OK);
     EXPECT(output.shape.rank == 2 && output.shape.extents[0] == 3 && output.shape.extents[1] == 2);
 
-    REFUSED(in[0].shape.rank = 1, RANK, "grad must have rank 2")
-    REFUSED(in[0].shape.rank = 99, RANK, "limit")
-    REFUSED(in[1].shape.extents[0] = 1, SHAPE, "indices must have shape [2], not [1]")
-    REFUSED(in[0].shape.extents[1] = -2, SHAPE, "negative")
-    REFUSED(out.shape.extents[0] = 2, SHAPE, "out must have shape [3, 2]")
-    REFUSED(in[0].strides = transposed, STRIDE, "strides [2, 1]")
-    REFUSED(out.strides = transposed, STRIDE, "out")
-    REFUSED(rows = -1, VALUE, "rows")
-    REFUSED(values = NULL, VALUE, "NULL")
-    REFUSED(rows = INT64_MAX, OVERFLOW, "2^63")
-    REFUSED(--out.buffer.bytes, BUFFER, "24 bytes")
-    REFUSED(in[1].buffer.memory = 0, BUFFER, "indices")
-    REFUSED(in[0].buffer.offset = 2, ALIGNMENT, "4 bytes")
-    REFUSED(--scratch.bytes, WORKSPACE, "workspace")
-    REFUSED(in[0].buffer = out.buffer, OVERLAP, "out overlaps grad")
-    download(result, output.buffer.memory);
-    EXPECT(memcmp(result, spare, sizeof result) == 0);
+    for (int after_a_run = 0; after_a_run <= 1; ++after_a_run) {
+        REFUSED(in[0].shape.rank = 1, RANK, "grad must have rank 2")
+        REFUSED(in[0].shape.rank = 99, RANK, "limit")
+        REFUSED(in[1].shape.extents[0] = 1, SHAPE, "indices must have shape [2], not [1]")
+        REFUSED(in[0].shape.extents[1] = -2, SHAPE, "negative")
+        REFUSED(out.shape.extents[0] = 2, SHAPE, "out must have shape [3, 2]")
+        REFUSED(in[0].strides = transposed, STRIDE, "strides [2, 1]")
+        REFUSED(out.strides = transposed, STRIDE, "out")
+        REFUSED(rows = -1, VALUE, "rows")
+        REFUSED(values = NULL, VALUE, "NULL")
+        REFUSED(rows = INT64_MAX, OVERFLOW, "2^63")
+        REFUSED(--out.buffer.bytes, BUFFER, "24 bytes")
+        REFUSED(in[1].buffer.memory = 0, BUFFER, "indices")
+        REFUSED(in[0].buffer.offset = 2, ALIGNMENT, "4 bytes")
+        REFUSED(--scratch.bytes, WORKSPACE, "workspace")
+        REFUSED(in[0].buffer = out.buffer, OVERLAP, "out overlaps grad")
+        download(result, output.buffer.memory);
+        EXPECT(after_a_run || memcmp(result, spare, sizeof result) == 0);
+    }
 
     const float wanted[6] = {0, 0, 0, 0, 4, 6};
     inputs[1].buffer.offset = 8;

@@ -125,8 +125,8 @@ static void run_task(void *job, size_t work_item)
 
 static void run_job(kernel_t *kernel, native_job *job, helpers_t helpers)
 {
-    if (job->count <= 1) {
-        job_work(job);
+    if (job->count == 1) {
+        run_task(job, 0);
     } else if (helpers.team_size) {
         offer_open(&kernel->team.offer, job, helpers.team_size - 1);
         offer_finish(&kernel->team.offer);
@@ -189,6 +189,9 @@ int opsmith_native_run_in_team(opsmith_native_kernel *kernel, int member, int te
     }
     if (member < 0 || member >= team_size || team_size > TEAM_MOST_MEMBERS) {
         return OPSMITH_ERROR_TEAM; /* with no message, since the real members may be using the handle */
+    }
+    if (team_size == 1) {
+        return run(kernel, (helpers_t){NULL, 1}, inputs, outputs, values, workspace, options);
     }
     native_team *team = &kernel->team;
     if (team_enter(team, member)) {
