@@ -96,6 +96,7 @@ TIDIED = {
         "const pack_t p = load(pack_t, x); *out = p.at[0];",
         "const float p = x[0]; *out = p;",
     ),
+    "the lane of a scalar": ("*out = lane_at(*x, 0);", "*out = *x;"),
     "a test inside itself": (
         "if (${k.width} > 2) { *out = ${k.width} > 2 ? 1 : 0; }",
         "if (width > 2) { *out = 1.0f; }",

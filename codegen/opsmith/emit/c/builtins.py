@@ -166,6 +166,13 @@ def _half(which: str, scope: Scope, vector: Term) -> Term:
     return builtin(which, Type(kind.dtype, kind.lanes // 2), vector)
 
 
+def _lane_at(scope: Scope, vector: Term, lane: Term) -> Term:
+    kind = number(vector.type)
+    if baked(lane) not in range(kind.lanes):
+        raise MisuseError(f"a lane's number must be baked, and below {kind.lanes}")
+    return vector if kind.lanes == 1 else builtin("lane_at", kind.scalar, vector, lane)
+
+
 def _any(scope: Scope, test: Term) -> Term:
     return test if lanes_of(test.type) == 1 else builtin("any", TEST, test)
 
@@ -216,6 +223,7 @@ BUILTINS: dict[str, Callable[..., Term]] = {
     "identity": identity,
     "divide": divide,
     "ceil_div": ceil_div,
+    "lane_at": _lane_at,
     "any": _any,
     "bit_cast": _bit_cast,
     "sizeof": _sizeof,

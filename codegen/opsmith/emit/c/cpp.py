@@ -137,6 +137,7 @@ class NativePrinter(_CppPrinter):
         "splat": "splat<{type}>({0})",
         "load": "vload{lanes}(0, {0})",
         "store": "vstore{lanes}({1}, 0, {0})",
+        "lane_at": "{0}[{1}]",
         "evens": "even_lanes({0}, {1})",
         "odds": "odd_lanes({0}, {1})",
         "likely": "LIKELY({0})",

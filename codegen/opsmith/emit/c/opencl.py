@@ -81,6 +81,8 @@ class OpenCLPrinter(Printer):
         return "\n".join(["typedef struct {", *(f"    {x}" for x in aligned), f"}} {name};"])
 
     def spelling(self, term: Term) -> str:
+        if term.value == "lane_at":
+            return f"{{0}}.s{term.operands[1].value:x}"
         form = super().spelling(term)
         if term.value in ("likely", "prefetch", "prefetch_far", "stream"):
             self.preamble["hints"] = None

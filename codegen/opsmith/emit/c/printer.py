@@ -328,7 +328,7 @@ class Printer(ABC):
 
     def _builtin(self, term: Term) -> tuple[str, int]:
         form = self.spelling(term)
-        is_swizzled = "}." in form
+        is_swizzled = "}." in form or "}[" in form
         parts = [self(x, ATOM if is_swizzled else ASSIGNMENT) for x in term.operands]
         kind = self.type(term.type) if "{type}" in form else ""
         lanes = max(types.lanes_of(x.type) for x in (term, *term.operands))
