@@ -14,7 +14,7 @@ from opsmith.dtypes import DType, arithmetic_type
 from opsmith.ops.conv.keys import ConvKeys, both_shapes
 from opsmith.ops.launching import LONGEST_PLAIN_SUM
 from opsmith.ops.post_ops import PostOps
-from opsmith.ops.windows.geometry import Axis, Geometry, sliding
+from opsmith.ops.windows.geometry import Axis, Geometry, merged, sliding
 from opsmith.ops.windows.ranges import Steps
 from opsmith.plan.dims import check_groups
 from opsmith.plan.expr import Value, all_of, always, equal, is_baked, maximum, named, product, same
@@ -32,19 +32,9 @@ from opsmith.plan.model import (
 _FAR_DILATION = 8
 
 
-def _is_plain(axis: Axis) -> Value:
-    """Whether each window is the one point at its own place."""
-    return all_of(equal(axis.taps, 1), equal(axis.stride, 1), equal(axis.before + axis.after, 0))
-
-
-def _merged(axes: Sequence[Axis], name: str) -> Axis:
-    size = named(name, product(axis.size for axis in axes))
-    return Axis(axes[-1].name, size, size)
-
-
 def _coalesced(keys: ConvKeys, axes: Sequence[Axis]) -> list[Axis]:
     """Without axes of one point, and with neighbours that no window spans merged."""
-    plain = [always(_is_plain(axis)) for axis in axes]
+    plain = [always(axis.is_plain) for axis in axes]
     roles = ["pointwise dims" if plain[n] else f"spatial dim {n + 2}" for n in range(len(axes))]
     check_groups(keys.coalesce, ["the batch", "the channels", *roles])
     if keys.coalesce is False:
@@ -56,8 +46,8 @@ def _coalesced(keys: ConvKeys, axes: Sequence[Axis]) -> list[Axis]:
             runs[-1].append(axis)
         else:
             runs.append([axis])
-    merged = [_merged(run, "merged_points") if len(run) > 1 else run[0] for run in runs]
-    return [axis for axis in merged if not (axis.size == 1 and always(_is_plain(axis)))]
+    joined = [merged(run, "merged_points") if len(run) > 1 else run[0] for run in runs]
+    return [axis for axis in joined if not (axis.size == 1 and always(axis.is_plain))]
 
 
 def as_zyx(axes: Sequence[Axis]) -> tuple[Axis, ...]:
@@ -97,8 +87,9 @@ class Conv:
         """With one spatial axis, and the condition under which that is the same convolution."""
         if self.keys.coalesce is not True or len(self._used.axes) == 1:
             return self, False
-        axes = as_zyx([_merged(self.g.axes, "all_points")])
-        return replace(self, g=replace(self.g, axes=axes)), all_of(*map(_is_plain, self.g.axes))
+        axes = as_zyx([merged(self.g.axes, "all_points")])
+        is_same = all_of(*(axis.is_plain for axis in self.g.axes))
+        return replace(self, g=replace(self.g, axes=axes)), is_same
 
     @property
     def dtype(self) -> DType:

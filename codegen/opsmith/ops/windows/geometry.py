@@ -8,7 +8,18 @@ from dataclasses import dataclass, replace
 from opsmith.errors import BadKeyError
 from opsmith.ops.windows.keys import MAX_STEP, Entries, WindowKeys
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
-from opsmith.plan.expr import Value, always, apply, ceil_div, maximum, minimum, named, product
+from opsmith.plan.expr import (
+    Value,
+    all_of,
+    always,
+    apply,
+    ceil_div,
+    equal,
+    maximum,
+    minimum,
+    named,
+    product,
+)
 from opsmith.plan.model import Launch, Parameter, Requirement, Variant, run_time, size_of
 
 SIZE_NAMES = {"z": "depth", "y": "height", "x": "width"}
@@ -60,6 +71,12 @@ class Axis:
     def most_hits(self) -> Value:
         """The most taps that land on one point."""
         return named(f"most_hits_{self.name}", ceil_div(self.taps, self.steps[0]))
+
+    @property
+    def is_plain(self) -> Value:
+        """Whether each window is the one point at its own place."""
+        pads = self.before + self.after
+        return all_of(equal(self.taps, 1), equal(self.stride, 1), equal(pads, 0))
 
     @property
     def pads_start(self) -> bool:
@@ -115,6 +132,12 @@ class Geometry:
         """Of one launch, whose counters must reach every padded coordinate."""
         launch = replace(launch, reach=maximum(launch.reach, self.reach))
         return Variant(launch.kernel.name, serves, why, (launch,), dims=dims, preferred=preferred)
+
+
+def merged(axes: Sequence[Axis], name: str) -> Axis:
+    """Plain axes as one, whose size has that name."""
+    size = named(name, product(axis.size for axis in axes))
+    return Axis(axes[-1].name, size, size)
 
 
 def named_sizes(keys: WindowKeys) -> list[tuple[str, Value]]:
