@@ -2,6 +2,7 @@
 #include "cpu.mako"
 #include "phases.mako"
 #include "columns/common.mako"
+#include "columns/cpu_lines.mako"
 
 // Sums the taps that hit each point.
 kernel fold_points()
@@ -31,7 +32,15 @@ inline void add_term(vector_t *sum, constexpr bool may_lack, const index_t tap, 
     if (!is_baked(AHEAD) || AHEAD != 0) {
         prefetch(&columns[LINE + tap * WINDOWS + window] + AHEAD);
     }
-    if (may_lack) {
+    if (${k.p.has_patches}) {
+        const index_t offset = LINE + window * PATCH_SIZE + tap;
+        if (may_lack) {
+            const auto windows = ramp(vector_t, window);
+            *sum += windows >= 0 && windows < ACROSS.windows ? load_clamped(vector_t, columns, offset, COUNT, PATCH_SIZE) : 0;
+        } else {
+            *sum += load(vector_t, &columns[offset], PATCH_SIZE);
+        }
+    } else if (may_lack) {
         *sum += load_within(vector_t, columns, LINE + tap * WINDOWS + window, COUNT, window, ACROSS.windows);
     } else {
         *sum += load(vector_t, &columns[LINE + tap * WINDOWS + window]);
@@ -81,22 +90,5 @@ void zero(T *to, const size_t count)
 {
     for (size_t n = 0; n < count; n += LANES) {
         store(&to[n], (vector_of(T, LANES))0);
-    }
-}
-
-void copy_strided(T *to, const T *from, const size_t count, const size_t stride)
-{
-    typedef vector_of(T, LANES) values_t;
-    if (count < LANES) {
-        for (size_t n = 0; n < count; ++n) {
-            to[n] = from[n * stride];
-        }
-        return;
-    }
-    #pragma unroll ${k.unroll if k.unroll > 1 else 0}
-    for (size_t done = 0; done < count; done += LANES) {
-        const size_t n = min(done, count - LANES);  // the last vector overlaps the one before
-        const values_t values = stride == 1 ? load(values_t, &from[n]) : load(values_t, &from[n * stride], stride);
-        store(&to[n], values);
     }
 }

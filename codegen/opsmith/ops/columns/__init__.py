@@ -5,7 +5,7 @@ from opsmith.ops.family import Family
 
 FAMILY = Family(
     package=__name__,
-    keys={"col2im": problem.ColumnKeys, "im2col": problem.ColumnKeys},
+    keys={"col2im": problem.ColumnKeys, "im2col": problem.UnfoldKeys},
     signature=problem.signature,
     summary=problem.summary,
     schedulers={"cpu": cpu.SCHEDULER, "gpu": gpu.SCHEDULER},

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
+from opsmith.ops.columns.cpu_patches import Runs, Squares
 from opsmith.ops.columns.kernels import ColumnKernel, Columns
 from opsmith.ops.columns.problem import ColumnKeys
 from opsmith.ops.family import Scheduler, Settings
@@ -22,6 +23,7 @@ from opsmith.plan.expr import (
     equal,
     minimum,
     named,
+    negate,
 )
 from opsmith.plan.model import Signature, Variant, empty_variant
 
@@ -41,7 +43,7 @@ class _Tasks(ColumnKernel, TaskKernel):
     @property
     def streaming(self) -> Value:
         outputs = self.p.planes.size * self.p.g.points if self.p.folds else self.column_count
-        return self.streams(outputs * self.p.dtype.size)
+        return self.streams(outputs * self.p.out_dtype.size)
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ class FoldRows(_Tasks, ByPhase):
 
     @property
     def longest_loop(self) -> Value:
+        if self.p.has_patches:  # a vector's windows may lie off either end of the row
+            return self.column_count + (self.axis.extent + self.lanes * 2) * self.p.patch_size
         return self.column_count + self.axis.reach
 
     @property
@@ -91,6 +95,8 @@ class FoldRows(_Tasks, ByPhase):
     @property
     def ahead(self) -> Value:
         """How far it prefetches, where it reads too many streams for the hardware to."""
+        if self.p.has_patches:
+            return 0
         if always(self.axis.stride > 2):
             return self.p.g.windows * 2  # the phases to come
         return 64 if always(self.p.g.taps > 16) else 0
@@ -123,6 +129,12 @@ class Unfold(_Tasks):
 def _variants(keys: ColumnKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
     p = Columns.of(keys)
     yield empty_variant(equal(p.planes.size, 0))
+    if not p.folds and p.has_patches:
+        squares, runs = Squares(settings, p), Runs(settings, p)
+        why = "a window's lines are short, so vectors run along the windows and are transposed"
+        yield squares.variant("squares", why, squares.fits, negate(runs.pays))
+        yield runs.variant("runs", "a window's lines are long enough to copy as they lie")
+        return
     if not p.folds:
         yield Unfold(settings, p).variant(
             "rows", "a row of the columns is a strided run of the image"

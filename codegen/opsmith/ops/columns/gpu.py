@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from opsmith.ops.columns.gpu_patches import Runs, Tiles
 from opsmith.ops.columns.kernels import ColumnKernel, Columns
 from opsmith.ops.columns.problem import ColumnKeys
 from opsmith.ops.family import Scheduler, Settings
-from opsmith.ops.launching import GROUP_SIZE, WARP, FlatKernel, GroupKernel
+from opsmith.ops.launching import GROUP_SIZE, PACK_BYTES, WARP, FlatKernel, GroupKernel
 from opsmith.ops.windows.geometry import Geometry
 from opsmith.ops.windows.masked import Columnar, hit, is_small, most_hits, suits_columns
 from opsmith.ops.windows.ranges import Nest, loops_over, windows_of
@@ -23,6 +24,7 @@ from opsmith.plan.expr import (
     equal,
     is_multiple,
     named,
+    never,
 )
 from opsmith.plan.model import Signature, Variant, empty_variant
 from opsmith.plan.walk import walk
@@ -143,15 +145,28 @@ class Unfold(_Elements):
         return Tap(self.at["tap_z"], self.at["tap_y"], x, exists)
 
 
+def _into_patches(p: Columns, settings: Settings) -> Iterator[Variant]:
+    runs, why = Runs(settings, p), "a window's lines are long enough to copy as they lie"
+    if not never(runs.pays):
+        yield runs.variant("runs", why, runs.fits, runs.pays)
+    packed, why = Tiles(settings, p, PACK_BYTES), "a group reads along the windows"
+    yield packed.variant("packs", f"{why}, and writes packs of the patches", packed.has_packs)
+    yield Tiles(settings, p, 1).variant("tiles", f"{why}, and writes along the patches")
+
+
 def _variants(keys: ColumnKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
     p = Columns.of(keys)
     yield empty_variant(equal(p.planes.size, 0))
+    if not p.folds and p.has_patches:
+        yield from _into_patches(p, settings)
+        return
     if not p.folds:
         yield Unfold(settings, p).variant("taps", "neighbouring threads write neighbouring windows")
         return
     last, why = p.g.axes[-1], "points a long stride apart read adjacent windows"
     is_far = all_of(last.stride >= 8, last.windows >= WARP)
-    yield FoldPhases(settings, p).variant("phases", why, preferred=is_far)
+    if not p.has_patches:
+        yield FoldPhases(settings, p).variant("phases", why, preferred=is_far)
     if suits_columns(p.g.axes, backward=True):
         yield FoldColumns(settings, p).variant("columns", "the taps are few enough to write out")
     yield FoldPoints(settings, p).variant("points", "each thread gathers whole sums")

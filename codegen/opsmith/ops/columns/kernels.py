@@ -10,7 +10,7 @@ from typing import ClassVar
 from opsmith.dtypes import DType, arithmetic_type
 from opsmith.ops.columns.problem import ColumnKeys, geometry
 from opsmith.ops.launching import LONGEST_PLAIN_SUM, Launchable
-from opsmith.ops.windows.geometry import Geometry, planes_of
+from opsmith.ops.windows.geometry import Geometry, merged, planes_of
 from opsmith.ops.windows.ranges import Nest, windows_of
 from opsmith.ops.windows.sums import Summation
 from opsmith.plan.code import ELEMENT, Loop, let, row_major
@@ -24,13 +24,29 @@ from opsmith.plan.walk import Walk, walk
 class Columns:
     g: Geometry
     planes: Span
+    samples: Value
+    channels: Value
     dtype: DType
+    out_dtype: DType
     folds: bool  # it is col2im
+    has_patches: bool
 
     @classmethod
     def of(cls, keys: ColumnKeys) -> Columns:
-        planes, folds = planes_of(keys, [*map(size_of, keys.extents[:2])]), keys.op == "col2im"
-        return cls(geometry(keys), planes, keys.dtype if folds else keys.dtype.size_class, folds)
+        g, (samples, channels) = geometry(keys), map(size_of, keys.extents[:2])
+        folds, dtypes = keys.op == "col2im", (keys.dtype, keys.result_dtype)
+        if not folds and keys.dtype == keys.result_dtype:
+            dtypes = keys.dtype.size_class, keys.dtype.size_class
+        if keys.has_patches and keys.coalesce is True and all(always(x.is_plain) for x in g.axes):
+            g = replace(g, axes=(merged(g.axes, "all_points"),))
+        counts = named("samples", samples), named("channels", channels)
+        return cls(
+            g, planes_of(keys, [samples, channels]), *counts, *dtypes, folds, keys.has_patches
+        )
+
+    @property
+    def patch_size(self) -> Value:
+        return named("patch_size", self.channels * self.g.taps)
 
     @property
     def overlaps(self) -> list[Value]:
@@ -55,25 +71,30 @@ class ColumnKernel(Launchable):
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         source, target = ("columns", "image") if self.p.folds else ("image", "columns")
-        return Buffer(source, self.p.dtype), Buffer(target, self.p.dtype, written=True)
+        return Buffer(source, self.p.dtype), Buffer(target, self.p.out_dtype, written=True)
 
     @property
     def wide(self) -> DType:
         return arithmetic_type(self.p.dtype)
 
     @property
+    def outer(self) -> Span | tuple[str, Value]:
+        """What `counter` counts around `dims`."""
+        return self.p.planes
+
+    @property
     def dims(self) -> list[tuple[str, Value]]:
-        """What `counter` counts within a plane."""
         return [(axis.name, axis.size) for axis in self.p.g.zyx]
 
     @cached_property
     def at(self) -> Walk:
-        return walk(self.counter, self.p.planes, *self.dims)
+        return walk(self.counter, self.outer, *self.dims)
 
     @property
     def size(self) -> Value:
         """Where `counter` ends."""
-        return self.p.planes.size * product(extent for _, extent in self.dims)
+        outer = self.outer.size if isinstance(self.outer, Span) else self.outer[1]
+        return outer * product(extent for _, extent in self.dims)
 
     @property
     def plane(self) -> Value:
@@ -90,6 +111,10 @@ class ColumnKernel(Launchable):
         g = self.p.g
         tap = row_major(tap_and_window[:3], [axis.taps for axis in g.zyx])
         window = row_major(tap_and_window[3:], [axis.windows for axis in g.zyx])
+        if self.p.has_patches:
+            at = walk(self.plane, ("samples", self.p.samples), ("channels", self.p.channels))
+            patch = at["samples"] * g.windows + window
+            return patch * self.p.patch_size + at["channels"] * g.taps + tap
         return (self.plane * g.taps + tap) * g.windows + window
 
     def variant(

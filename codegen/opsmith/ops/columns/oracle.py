@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from opsmith.ops.columns.problem import ColumnKeys
-from opsmith.ops.oracle import Array, Expected, Reference, Sizes, plain_values, resolved, rounded
+from opsmith.ops.oracle import (
+    Array,
+    Expected,
+    Reference,
+    Sizes,
+    moved,
+    plain_values,
+    resolved,
+    rounded,
+)
 from opsmith.ops.windows.oracle import (
     MOST_ROUNDINGS,
     Taps,
@@ -42,9 +51,11 @@ def reference(keys: ColumnKeys, inputs: Sequence[Array], sizes: Sizes) -> Refere
         for windows, some, points in taps.blocks(planes):
             columns[:, some, windows] = padded[:, points.T]
         columns = columns.reshape(shape[0], shape[1] * taps.count, taps.windows)
-        return Reference((Expected(columns, bitwise=True),))
+        columns = np.ascontiguousarray(columns.swapaxes(1, 2)) if keys.has_patches else columns
+        return Reference((moved(columns, keys.result_dtype),))
 
-    columns = inputs[0].reshape(planes, taps.count, taps.windows)
+    columns = inputs[0].swapaxes(1, 2) if keys.has_patches else inputs[0]
+    columns = columns.reshape(planes, taps.count, taps.windows)
     wide: Any = np.float64 if keys.dtype.is_float else np.uint64
     total, magnitude = np.zeros((2, planes, plane + 1), wide)
     overlaps = np.zeros(plane + 1, np.int32)

@@ -29,19 +29,34 @@ def pytorch(keys: ColumnKeys, inputs: Sequence[Array], out: Array, sizes: Sizes)
     aten = torch.ops.aten
     if keys.op == "im2col":
         shape = (*inputs[0].shape[:2], *[1] * flat, *inputs[0].shape[2:])
+        if keys.has_patches or keys.result_dtype != keys.dtype:
+
+            def ordered(image: Any) -> Any:
+                columns = aten.im2col(image.view(shape), *settings)
+                return columns.mT if keys.has_patches else columns
+
+            like = {"dtype": getattr(torch, out.dtype.name)}
+            return TorchOp(
+                lambda image: ordered(image).to(**like).contiguous(),
+                lambda to, image: to.copy_(ordered(image)),
+            )
         return TorchOp(
             lambda image: aten.im2col(image.view(shape), *settings),
             lambda to, image: aten.im2col.out(image.view(shape), *settings, out=to),
         )
     size = [1] * flat + list(out.shape[2:])
+
+    def theirs(columns: Any) -> Any:
+        return columns.mT if keys.has_patches else columns
+
     return TorchOp(
-        lambda columns: aten.col2im(columns, size, *settings),
-        lambda to, columns: aten.col2im.out(columns, size, *settings, out=to),
+        lambda columns: aten.col2im(theirs(columns), size, *settings),
+        lambda to, columns: aten.col2im.out(theirs(columns), size, *settings, out=to),
     )
 
 
 def onnx(keys: ColumnKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> OnnxNode | None:
-    if keys.op == "im2col":
+    if keys.op == "im2col" or keys.has_patches:
         return None
     window = window_attributes(keys, keys.kernel_shape, sizes)
     constants = {"image": np.array(out.shape[2:]), "block": np.array(window.pop("kernel_shape"))}
