@@ -8,6 +8,7 @@
 ## These split a number into its `plane`, which is a sample or a channel, and its `z`, `y` and `x`.
 #define WINDOW_AT ${k.window_at}
 #define ENTRY_AT ${k.entry_at}
+#define TAP_AT ${k.tap_at}  // of the first channel
 
 ## The image under one tap of a window, or 0 in the padding.
 inline auto under(auto window, const index_t channel, const index_t tap_z, const index_t tap_y, const index_t tap_x)
@@ -32,7 +33,7 @@ inline auto point_or_zero(const index_t plane, const index_t z, const index_t y,
 // Reads ${k.held} entries of neighbouring windows, and turns them in shared memory to write along the patches.
 kernel unfold_tiles()
 {
-    shared pack_t tile[SIDE][${k.pitch}];
+    shared pack_t turned[SIDE][${k.pitch}];
     const index_t task = group_id;
     const int thread = local_id;
     const int along = thread % SIDE, share = SHARES == 1 ? 0 : thread / SIDE;
@@ -46,8 +47,8 @@ kernel unfold_tiles()
         if (WHOLE_TAPS) {
             const index_t wanted = (first_share + share) * (HELD / TAPS) + n / TAPS;
             const index_t channel = is_whole ? wanted : min(wanted, CHANNELS - 1);
-            const int line = n % TAPS / ACROSS.taps;
-            values[n] = under(window, channel, line / DOWN.taps, line % DOWN.taps, n % ACROSS.taps);
+            const auto tap = TAP_AT(n % TAPS);
+            values[n] = under(window, channel, tap.z, tap.y, tap.x);
         } else {
             const index_t wanted = (first_share + share) * HELD + n;
             const index_t number = is_whole ? wanted : min(wanted, PATCH_SIZE - 1);
@@ -62,7 +63,7 @@ kernel unfold_tiles()
         for (int m = 0; m < PACK; ++m) {
             pack.at[m] = values[n * PACK + m];
         }
-        tile[along][share * (HELD / PACK) + n] = pack;
+        turned[along][share * (HELD / PACK) + n] = pack;
     }
     barrier();
     #pragma unroll
@@ -70,7 +71,7 @@ kernel unfold_tiles()
         const int row = (thread + n * GROUP_SIZE) / ROW, column = (thread + n * GROUP_SIZE) % ROW;
         const index_t entry = first_share * HELD + column * PACK;
         if ((is_multiple(ALL_WINDOWS, SIDE) || first_window + row < ALL_WINDOWS) && (is_whole || entry < PATCH_SIZE)) {
-            store(&columns[(first_window + row) * PATCH_SIZE + entry], tile[row][column]);
+            store(&columns[(first_window + row) * PATCH_SIZE + entry], turned[row][column]);
         }
     }
 }

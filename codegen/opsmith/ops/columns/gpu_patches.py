@@ -51,8 +51,14 @@ class _Patches(ColumnKernel):
         return Place(at["samples"], *(at[name] for name, _ in dims))
 
     def entry_at(self, number: Value) -> Place:
+        return self._among(self.p.channels, number)
+
+    def tap_at(self, number: Value) -> Place:
+        return self._among(1, number)
+
+    def _among(self, channels: Value, number: Value) -> Place:
         dims = [(f"tap_{axis.name}", axis.taps) for axis in self.p.g.zyx]
-        at = walk(number, ("channels", self.p.channels), *dims)
+        at = walk(number, ("channels", channels), *dims)
         return Place(at["channels"], *(at[name] for name, _ in dims))
 
 
