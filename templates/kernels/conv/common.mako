@@ -18,6 +18,11 @@
 #define POINTS ${k.p.g.points}  // in a plane, which is one channel of one sample
 #define WINDOWS ${k.p.g.windows}
 
+## With CHANNELS_LAST, a plane's points and outputs lie these steps apart. Otherwise they are 1.
+#define CHANNELS_LAST ${k.p.is_channels_last}
+#define INPUT_STEP ${k.p.input_step}
+#define OUTPUT_STEP ${k.p.output_step}
+
 ## An axis has a `size` in the input, `windows`, `taps`, a `stride`, a `dilation` and padding
 ## `before`. In a transposed convolution, these three axes are those of one phase.
 #define Z_AXIS ${k.p.g.axes[0]}
@@ -36,19 +41,20 @@
 #define ALONG_Z ${k.along("z")}
 #define ALONG_Y ${k.along("y")}
 #define ALONG_X ${k.along("x")}
+#define TAPS_ON ${k.p.taps_on}  // the same, given an axis and an output
 
 ## Sums one window for a block of filters, straight from global memory. It is window number
 ## `element`, counted over all blocks.
 inline void sum_window(const index_t element)
 {
-    const index_t image = ${k.at.before("blocks")};
+    const index_t image = ${k.image_before("blocks")};
     const index_t first_filter = ${k.at["blocks"]} * BLOCK;
     wide_t sums[BLOCK] = {0};
     ## For each `channel`, `nz`, `ny` and `nx`.
     <%sums:over summation="${k.summation}" running="${['sums']}" shape="${[k.block]}">
         const index_t point_z = ALONG_Z.at(nz), point_y = ALONG_Y.at(ny), point_x = ALONG_X.at(nx);
         const index_t tz = ALONG_Z.tap_at(nz), ty = ALONG_Y.tap_at(ny), tx = ALONG_X.tap_at(nx);
-        const wide_t value = input_at(image * INPUTS + channel, point_z, point_y, point_x);
+        const wide_t value = input_at(plane_in(image, channel), point_z, point_y, point_x);
         #pragma unroll
         for (index_t m = 0; m < BLOCK; ++m) {
             const index_t filter = existing(first_filter + m, BLOCK);
@@ -60,7 +66,7 @@ inline void sum_window(const index_t element)
         const index_t filter = first_filter + m;
         if (is_multiple(FILTERS, BLOCK) || filter < FILTERS) {
             const index_t output = BLOCK == 1
-                ? element : output_offset(image * FILTERS + filter, WINDOW_Z, WINDOW_Y, WINDOW_X);
+                ? element : output_offset(plane_out(image, filter), WINDOW_Z, WINDOW_Y, WINDOW_X);
             finish(&out[output], sums[m], output, channel_of(filter));
         }
     }
@@ -70,6 +76,17 @@ inline void sum_window(const index_t element)
 inline void finish(auto to, const wide_t sum, const index_t output, const index_t channel)
 {
     store_result(to, HAS_BIAS ? sum + bias[channel] : sum, output, channel, 1);
+}
+
+## The same for a pack of neighbouring channels, whose sums start at `sums[first]`.
+inline void finish_pack(typename P, auto sums, const index_t first, const index_t output, const index_t channel)
+{
+    P results;
+    #pragma unroll
+    for (int m = 0; m < lanes(P); ++m) {
+        finish(&results.at[m], sums[first + m], output + m, channel + m);
+    }
+    store(&out[output], results);
 }
 
 ## Whether a test is known to hold before the call.
@@ -82,6 +99,12 @@ inline bool surely(const bool test)
 inline index_t run_of(const index_t n, const index_t size, const index_t count)
 {
     return surely(count == 1) ? 0 : divide(n, size);
+}
+
+## Where the block of `size` at `n` starts, if one that would pass the `end` is moved back.
+inline index_t last_overlaps(const index_t n, const index_t size, const index_t end)
+{
+    return is_multiple(end, size) ? n : min(n, end - size);
 }
 
 ## Filters
@@ -142,12 +165,39 @@ inline wide_t input_at(index_t plane, index_t point_z, index_t point_y, index_t 
     return has_input(point_z, point_y, point_x) ? x[input_offset(plane, point_z, point_y, point_x)] : 0;
 }
 
+## An image is a sample and a group, counted together, and a plane is known by its number. With
+## CHANNELS_LAST, an image is only the sample, and a plane is known by its first offset.
+inline index_t image_of(const index_t sample)
+{
+    return CHANNELS_LAST ? sample : sample * GROUPS + OWN_GROUP;
+}
+
+inline index_t plane_in(const index_t image, const index_t channel)
+{
+    return CHANNELS_LAST ? image * POINTS * INPUT_STEP + OWN_GROUP * INPUTS + channel : image * INPUTS + channel;
+}
+
+inline index_t plane_out(const index_t image, const index_t filter)
+{
+    return CHANNELS_LAST ? image * ${k.p.plane_outputs} * OUTPUT_STEP + channel_of(filter) : image * FILTERS + filter;
+}
+
 inline index_t input_offset(index_t plane, index_t depth, index_t row, index_t column)
+{
+    return CHANNELS_LAST ? plane + point_number(0, depth, row, column) * INPUT_STEP : point_number(plane, depth, row, column);
+}
+
+inline index_t output_offset(index_t plane, index_t depth, index_t row, index_t column)
+{
+    return CHANNELS_LAST ? plane + output_number(0, depth, row, column) * OUTPUT_STEP : output_number(plane, depth, row, column);
+}
+
+inline index_t point_number(index_t plane, index_t depth, index_t row, index_t column)
 {
     return ((plane * Z_AXIS.size + depth) * Y_AXIS.size + row) * X_AXIS.size + column;
 }
 
-inline index_t output_offset(index_t plane, index_t depth, index_t row, index_t column)
+inline index_t output_number(index_t plane, index_t depth, index_t row, index_t column)
 {
     return TRANSPOSED
         ? ((plane * SPEC_Z.size + depth) * SPEC_Y.size + row) * SPEC_X.size + column
@@ -160,7 +210,7 @@ inline index_t output_offset(index_t plane, index_t depth, index_t row, index_t 
 ## Tiles, which hold a STEP of slices at a time
 
 #define TILE ${k.tile}
-#define IMAGE ${k.at.before("window_z")}  // the tile's sample and group, counted together
+#define IMAGE ${k.image_before("window_z")}
 #define DOWN ${k.p.lines}  // the y axis, as it is within a slice
 #define SLICES ${k.slices}
 #define SLICE_TAPS ${k.p.slice_taps}

@@ -9,6 +9,7 @@
 #define VECTORS ${k.vectors}
 #define CHUNK ${k.filters}  // the `start` and the `size` of the task's filters
 #define ALL_SUMS ${k.all_sums}
+#define FILTER_SUMS ${k.filter_sums}
 #define SHIFT_ROOM ${k.shift_room}
 #define REGISTERS ${k.settings.profile.registers}
 #define SPARE_REGISTERS (REGISTERS - BLOCK * VECTORS - 2)  // for inputs, beside two weights
@@ -49,7 +50,7 @@ kernel blocks()
                 for (index_t j = 0; j < used; j += VECTORS) {
                     multiply();
                 }
-                if (first + count == SLICES) {
+                if (!CHANNELS_LAST && first + count == SLICES) {
                     const index_t taken = min(CHUNK.size - done, BLOCK);
                     for (index_t m = 0; m < taken; ++m) {
                         wide_t *totals = &sums[sum_at(m, 0, 0)];
@@ -57,6 +58,9 @@ kernel blocks()
                     }
                 }
             }
+        }
+        if (CHANNELS_LAST) {
+            write_squares();
         }
     </%cpu:each_task>
 }
@@ -103,7 +107,7 @@ inline index_t channel_at(const index_t m)
 ## Where `sums` has a vector of the block's filter `m`. A transposed one has a row for each phase.
 inline index_t sum_at(const index_t m, const index_t phase, const index_t vector)
 {
-    return ((${k.is_one_step} ? 0 : done) + m) * ${k.filter_sums} + phase * SUM_ROOM + vector * LANES;
+    return ((${k.keeps_all_sums} ? done : 0) + m) * FILTER_SUMS + phase * SUM_ROOM + vector * LANES;
 }
 
 ## Finds the block's windows, and starts its sums. A long sum starts each block of terms from zero.

@@ -19,8 +19,8 @@ kernel dots()
         for (index_t n = 0; n < RUN.size; ++n) {
             const index_t window = RUN.start + n;
             const auto at = WINDOW_AT(window);
-            const index_t image = at.sample * GROUPS + OWN_GROUP;
-            outputs[n] = output_offset(image * FILTERS, at.z, at.y, at.x);
+            const index_t image = image_of(at.sample);
+            outputs[n] = output_offset(plane_out(image, 0), at.z, at.y, at.x);
             copy_patch(n, image, at);
         }
         for (index_t done = 0; done < CHUNK.size; done += BLOCK) {
@@ -40,7 +40,7 @@ kernel dots()
                                     * patches[(j + n) * PITCH + i];
                             }
                         }
-                        const index_t output = outputs[j + n] + filter * WINDOWS;
+                        const index_t output = outputs[j + n] + filter * (CHANNELS_LAST ? 1 : WINDOWS);
                         finish(&out[output], sums[m][n], output, channel);
                     }
                 }
@@ -63,9 +63,9 @@ inline void copy_patch(const index_t n, const index_t image, auto at)
                 const index_t point_x = point_of(X_AXIS, at.x, tx);
                 const index_t target = n * PITCH + tap_offset(0, tz, ty, tx);
                 if (has_input(point_z, point_y, point_x)) {
-                    const index_t source = input_offset(image * INPUTS, point_z, point_y, point_x);
+                    const index_t source = input_offset(plane_in(image, 0), point_z, point_y, point_x);
                     for (index_t m = 0; m < INPUTS; ++m) {
-                        patches[target + m * ${k.p.g.taps}] = x[source + m * POINTS];
+                        patches[target + m * ${k.p.g.taps}] = x[source + m * (CHANNELS_LAST ? 1 : POINTS)];
                     }
                 } else {
                     for (index_t m = 0; m < INPUTS; ++m) {

@@ -14,7 +14,7 @@ kernel stamps()
     aligned wide_t totals[${k.capacity}];
     wide_t settled[${k.capacity}];  // the earlier part of very long sums
     <%cpu:each_task>
-        const index_t image = ${k.at.before("filters")}, filter = ${k.at["filters"]};
+        const index_t image = ${k.image_before("filters")}, filter = ${k.at["filters"]};
         for (index_t n = 0; n < RUN.size; ++n) {
             totals[n] = 0;
             settled[n] = 0;
@@ -26,7 +26,7 @@ kernel stamps()
                 for (index_t channel = 0; channel < INPUTS; ++channel) {
                     const index_t row = weight_offset(filter, channel, ALONG_Z.tap_at(nz), ALONG_Y.tap_at(ny), 0);
                     if (has_line) {
-                        const index_t line = input_offset(image * INPUTS + channel, ALONG_Z.at(nz), ALONG_Y.at(ny), 0);
+                        const index_t line = input_offset(plane_in(image, channel), ALONG_Z.at(nz), ALONG_Y.at(ny), 0);
                         stamp_line();
                     }
                     if (!are_finite(vector_t, &weights[row], SPEC_X.taps)) {
@@ -35,10 +35,10 @@ kernel stamps()
                 }
             }
         }
-        const index_t output = output_offset(image * FILTERS + filter, WINDOW_Z, WINDOW_Y, RUN.start);
+        const index_t output = output_offset(plane_out(image, filter), WINDOW_Z, WINDOW_Y, RUN.start);
         for (index_t n = 0; n < RUN.size; ++n) {
             const wide_t sum = HAS_LONG_SUMS ? settled[n] + totals[n] : totals[n];
-            finish(&out[output + n], sum, output + n, channel_of(filter));
+            finish(&out[output + n * OUTPUT_STEP], sum, output + n * OUTPUT_STEP, channel_of(filter));
         }
     </%cpu:each_task>
 }
@@ -48,7 +48,7 @@ kernel stamps()
 inline void stamp_line()
 {
     for (index_t point = FIRST_INPUT; point < END_INPUT; ++point) {
-        const wide_t value = x[line + point];
+        const wide_t value = x[line + point * INPUT_STEP];
         const index_t start = point * SPEC_X.stride - SPEC_X.before - RUN.start;
         const index_t end = min(RUN.size - start, SPEC_X.taps);
         index_t tap = max(-start, 0);

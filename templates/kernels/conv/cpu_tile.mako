@@ -2,6 +2,7 @@
 ## the copy has TILE.phases parts, TILE.pitch apart: one for each phase of the stride.
 #include "cpu.mako"
 #include "conv/common.mako"
+#include "conv/cpu_squares.mako"
 
 ## The task's windows: each has a `start` and a `size`.
 #define ROWS ${k.rows}
@@ -17,6 +18,15 @@ inline void copy_slices(const index_t first, const index_t count)
     const index_t lines = (ceil_div(ROWS.size, HEIGHT) * HEIGHT - 1) * DOWN.stride + DOWN.extent;
     const index_t start = COLUMNS.start * X_AXIS.stride - X_AXIS.before;
     const index_t length = ROW_VECTORS * LANES + TILE.halo;
+    if (CHANNELS_LAST && ${k.p.slices_are_channels} && count >= LANES) {
+        copy_squares(first, count, lines, start, length);
+    } else {
+        copy_each_slice();
+    }
+}
+
+inline void copy_each_slice()
+{
     for (index_t slice = 0; slice < count; ++slice) {
         const auto at = SLICE_AT(first + slice);
         const index_t point_z = ALONG_Z.at(at.nz);
@@ -25,8 +35,12 @@ inline void copy_slices(const index_t first, const index_t count)
             const index_t target = slice * TILE.slice_size + line * TILE.line_size;
             if (has_point(Z_AXIS, point_z)
                     && is_inside(Y_AXIS, point_y, is_multiple(Y_AXIS.windows, HEIGHT))) {
-                const index_t source = input_offset(IMAGE * INPUTS + at.channel, point_z, point_y, 0);
-                copy_line(target, source, start, length);
+                const index_t source = input_offset(plane_in(IMAGE, at.channel), point_z, point_y, 0);
+                if (CHANNELS_LAST) {
+                    gather_line(target, source, start, length);
+                } else {
+                    copy_line(target, source, start, length);
+                }
             } else {
                 for (index_t n = 0; n < TILE.line_size; n += LANES) {
                     store(&tile[target + n], (vector_t)0);
@@ -66,6 +80,24 @@ inline void copy_line(index_t target, index_t source, index_t start, index_t len
                 const index_t point = start + n * X_AXIS.stride + phase;
                 tile[target + phase * TILE.pitch + n] =
                     is_inside(X_AXIS, point, false) ? x[source + point] : 0;
+            }
+        }
+    }
+}
+
+## The same, where the points of a line lie apart.
+inline void gather_line(index_t target, index_t source, index_t start, index_t length)
+{
+    for (index_t phase = 0; phase < TILE.phases; ++phase) {
+        for (index_t n = 0; n < length; n += LANES) {
+            const index_t point = start + n * X_AXIS.stride + phase, to = target + phase * TILE.pitch + n;
+            if (is_inside(X_AXIS, point, false) && point + (LANES - 1) * X_AXIS.stride < X_AXIS.size) {
+                store(&tile[to], load(vector_t, &x[source + point * INPUT_STEP], (size_t)X_AXIS.stride * INPUT_STEP));
+            } else {
+                for (index_t m = 0; m < LANES; ++m) {
+                    const index_t own = point + m * X_AXIS.stride;
+                    tile[to + m] = is_inside(X_AXIS, own, false) ? x[source + own * INPUT_STEP] : 0;
+                }
             }
         }
     }

@@ -35,7 +35,7 @@ kernel phases()
                     }
                 }
                 ## After the last step. If this is tested with `<=`, GCC may not vectorise what follows.
-                if (first + min(SLICES - first, STEP) == SLICES) {
+                if (!CHANNELS_LAST && first + min(SLICES - first, STEP) == SLICES) {
                     const index_t taken = min(CHUNK.size - done, BLOCK);
                     for (index_t m = 0; m < taken; ++m) {
                         for (index_t row = 0; row < ROWS.size; ++row) {
@@ -44,6 +44,9 @@ kernel phases()
                     }
                 }
             }
+        }
+        if (CHANNELS_LAST) {
+            write_squares();
         }
     </%cpu:each_task>
 }

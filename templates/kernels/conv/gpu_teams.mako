@@ -3,6 +3,7 @@
 ## block. The inline functions use the kernels' arrays, and their `thread`, `team` and `first_filter`.
 #include "sums.mako"
 #include "conv/common.mako"
+#include "conv/gpu_filters.mako"
 
 #define TEAMS ${k.teams}
 #define COUNT ${k.count}  // of windows, across the batch
@@ -11,6 +12,8 @@
 #define ENDS_BLOCK ${k.ends_block}  // whether a long sum is settled in the step from a slice
 #define TILE_WINDOWS (TILE.rows * TILE.columns)
 #define COLUMN_PHASE ${k.at["column_phases"]}
+
+typedef ${k.input_pack} input_pack_t;
 
 // A matrix product: weights go through shared memory, and inputs straight to registers.
 kernel pointwise()
@@ -27,7 +30,7 @@ kernel pointwise()
     for (index_t n = 0; n < WORK; ++n) {
         const index_t window = min(first_window + n * TEAMS.size, COUNT - 1);
         const auto at = WINDOW_AT(window);
-        origins[n] = input_offset((at.sample * GROUPS + OWN_GROUP) * INPUTS,
+        origins[n] = input_offset(plane_in(image_of(at.sample), 0),
             at.z * Z_AXIS.stride, at.y * Y_AXIS.stride, at.x * X_AXIS.stride);
     }
 
@@ -36,8 +39,12 @@ kernel pointwise()
         stage_weights(first, count);
         barrier();
         #pragma unroll ${k.unroll}
-        for (index_t channel = 0; channel < count; ++channel) {
-            multiply(channel, x, (first + channel) * POINTS);
+        for (index_t channel = 0; channel < count; channel += lanes(input_pack_t)) {
+            if (lanes(input_pack_t) > 1) {
+                multiply_packs(channel, first + channel);
+            } else {
+                multiply(channel, x, (first + channel) * (CHANNELS_LAST ? 1 : POINTS));
+            }
         }
         if (ENDS_BLOCK(first)) {
             settle_sums();
@@ -81,7 +88,11 @@ kernel tiles()
     const index_t first_filter = ${k.at["chunks"]} * TEAMS.count * BLOCK;
     for (index_t first = 0; first < SLICES; first += STEP) {
         const index_t count = slices_from(first);
-        stage_inputs(first, count * TILE.size, top, left);
+        if (CHANNELS_LAST) {
+            stage_channels(first, count, top, left);
+        } else {
+            stage_inputs(first, count * TILE.size, top, left);
+        }
         stage_weights(first, count);
         barrier();
         <%sums:nest loops="${k.summation.outer}">
@@ -114,13 +125,13 @@ kernel tiles()
                 const index_t output_y = (top + row) * SPEC_Y.stride + LINE_PHASE;
                 const index_t output_x = (left + column) * SPEC_X.stride + COLUMN_PHASE;
                 if (has_output(SPEC_Y, output_y) && has_output(SPEC_X, output_x)) {
-                    const index_t place = output_offset(0, WINDOW_Z, output_y, output_x);
+                    const index_t place = output_number(0, WINDOW_Z, output_y, output_x);
                     write_window(n, ${k.at["samples"]}, place);
                 }
             } else {
                 const index_t place = surely(TILE.columns == X_AXIS.windows)
-                    ? output_offset(0, WINDOW_Z, top, window)
-                    : output_offset(0, WINDOW_Z, top + row, left + column);
+                    ? output_number(0, WINDOW_Z, top, window)
+                    : output_number(0, WINDOW_Z, top + row, left + column);
                 write_window(n, ${k.at["samples"]}, place);
             }
         }
@@ -152,14 +163,7 @@ inline void stage_inputs(index_t first, index_t total, index_t top, index_t left
             const index_t line = run_of(i, TILE.line_size, STEP * TILE.lines);
             const index_t slice = run_of(line, TILE.lines, STEP);
             const index_t row = line - slice * TILE.lines, cell = i - line * TILE.line_size;
-            const auto at = SLICE_AT(first + slice);
-            const index_t point_z = ALONG_Z.at(at.nz);
-            const index_t point_y = point_of_line(top, row, at.ty);
-            const index_t point_x = left * X_AXIS.stride + cell - X_AXIS.before;
-            values[n] = has_point(Z_AXIS, point_z)
-                    && is_inside(Y_AXIS, point_y, is_multiple(Y_AXIS.windows, TILE.rows))
-                    && is_inside(X_AXIS, point_x, false)
-                ? x[input_offset(IMAGE * INPUTS + at.channel, point_z, point_y, point_x)] : 0;
+            read_cell(&values[n], first + slice, row, cell);
         }
         #pragma unroll
         for (int n = 0; n < BATCH_OF(total); ++n) {
@@ -171,6 +175,47 @@ inline void stage_inputs(index_t first, index_t total, index_t top, index_t left
             }
         }
     }
+}
+
+## The same for `count` slices, where the channels are last: neighbouring threads read one point.
+inline void stage_channels(index_t first, index_t count, index_t top, index_t left)
+{
+    const index_t total = STEP * TILE.lines * TILE.line_size;
+    const int batch_size = BATCH_OF(STEP * TILE.lines * TILE.line_size);
+    #pragma unroll 1
+    for (index_t batch = thread; batch < total && (!TRANSPOSED || count > 0); batch += GROUP_SIZE * batch_size) {
+        wide_t values[batch_size];
+        #pragma unroll
+        for (int n = 0; n < batch_size; ++n) {
+            const index_t i = min(batch + n * GROUP_SIZE, total - 1), point = divide(i, STEP);
+            const index_t row = run_of(point, TILE.line_size, TILE.lines), cell = point - row * TILE.line_size;
+            ## A last step with fewer slices stages its last one again, and never reads it.
+            const index_t slice = surely(count == STEP) ? i - point * STEP : min(i - point * STEP, count - 1);
+            read_cell(&values[n], first + slice, row, cell);
+        }
+        #pragma unroll
+        for (int n = 0; n < batch_size; ++n) {
+            const index_t i = batch + n * GROUP_SIZE;
+            if (i < total) {
+                const index_t point = divide(i, STEP), row = run_of(point, TILE.line_size, TILE.lines);
+                const index_t cell = point - row * TILE.line_size;
+                tile[(i - point * STEP) * TILE.size + (TILE.phases == 1 ? point : row * TILE.line_size + by_phase(cell))] = values[n];
+            }
+        }
+    }
+}
+
+## Reads one point of a slice of the tile at `top` and `left`, or 0 in the padding.
+inline void read_cell(wide_t *value, const index_t slice, const index_t row, const index_t cell)
+{
+    const auto at = SLICE_AT(slice);
+    const index_t point_z = ALONG_Z.at(at.nz);
+    const index_t point_y = point_of_line(top, row, at.ty);
+    const index_t point_x = left * X_AXIS.stride + cell - X_AXIS.before;
+    *value = has_point(Z_AXIS, point_z)
+            && is_inside(Y_AXIS, point_y, is_multiple(Y_AXIS.windows, TILE.rows))
+            && is_inside(X_AXIS, point_x, false)
+        ? x[input_offset(plane_in(IMAGE, at.channel), point_z, point_y, point_x)] : 0;
 }
 
 ## Stages every team's weights for `count` slices from `first`, in batches too.
@@ -233,6 +278,27 @@ inline void multiply(const index_t tap, const T *inputs, const index_t offset)
     }
 }
 
+## The same for a pack of neighbouring channels of `x`, from `tap` on.
+inline void multiply_packs(const index_t tap, const index_t offset)
+{
+    input_pack_t inputs[WORK];
+    #pragma unroll
+    for (int n = 0; n < WORK; ++n) {
+        inputs[n] = load(input_pack_t, &x[origins[n] + offset]);
+    }
+    #pragma unroll
+    for (int j = 0; j < lanes(input_pack_t); ++j) {
+        const pack_t pack = staged_weights[team * STEP_TAPS + tap + j];
+        #pragma unroll
+        for (int n = 0; n < WORK; ++n) {
+            #pragma unroll
+            for (int m = 0; m < BLOCK; ++m) {
+                sums[n][m] += inputs[n].at[j] * pack.at[m];
+            }
+        }
+    }
+}
+
 inline void settle_sums()
 {
     #pragma unroll
@@ -261,13 +327,18 @@ inline void add_settled()
 ## Writes the sums of the thread's window `n`, which is at `place` in its plane.
 inline void write_window(const index_t n, const index_t sample, const index_t place)
 {
-    #pragma unroll
-    for (index_t m = 0; m < BLOCK; ++m) {
-        const index_t filter = first_filter + team * BLOCK + m;
-        if (surely(TEAMS.chunks * TEAMS.count * BLOCK == FILTERS) || filter < FILTERS) {
-            const index_t channel = channel_of(filter);
-            const index_t output = (sample * GROUPS * FILTERS + channel) * ${k.p.plane_outputs} + place;
-            finish(&out[output], sums[n][m], output, channel);
+    const bool is_whole = surely(TEAMS.chunks * TEAMS.count * BLOCK == FILTERS);
+    if (CHANNELS_LAST) {
+        write_filters(sums[n], first_filter + team * BLOCK, sample, place, is_whole);
+    } else {
+        #pragma unroll
+        for (index_t m = 0; m < BLOCK; ++m) {
+            const index_t filter = first_filter + team * BLOCK + m;
+            if (is_whole || filter < FILTERS) {
+                const index_t channel = channel_of(filter);
+                const index_t output = (sample * GROUPS * FILTERS + channel) * ${k.p.plane_outputs} + place;
+                finish(&out[output], sums[n][m], output, channel);
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 ## Filters with few weights, as in a stem. A pack has one tap's weights, for a block of filters.
 #include "conv/common.mako"
+#include "conv/gpu_filters.mako"
 
 #define COUNT ${k.count}  // of windows, across the batch
 #define BLOCKS ${k.blocks}  // of filters, for one group of threads
@@ -23,7 +24,7 @@ kernel thin()
             const index_t point_z = point_of(Z_AXIS, at.z, slice % Z_AXIS.taps);
             const index_t point_y = point_of(Y_AXIS, at.y, line % Y_AXIS.taps);
             const index_t point_x = point_of(X_AXIS, at.x, tap % X_AXIS.taps);
-            const index_t plane = (at.sample * GROUPS + OWN_GROUP) * INPUTS + slice / Z_AXIS.taps;
+            const index_t plane = plane_in(image_of(at.sample), slice / Z_AXIS.taps);
             values[n][tap] = input_at(plane, point_z, point_y, point_x);
         }
     }
@@ -54,14 +55,18 @@ kernel thin()
             const index_t window = first_window + n * GROUP_SIZE;
             const index_t sample = run_of(window, WINDOWS, SAMPLES);
             const index_t place = window - sample * WINDOWS;
-            #pragma unroll
-            for (int m = 0; m < BLOCK; ++m) {
-                const index_t filter = first_filter + block * BLOCK + m;
-                if (window < COUNT && (is_multiple(FILTERS, COVERED) || filter < FILTERS)) {
-                    const index_t channel = channel_of(filter);
-                    const index_t output = (sample * GROUPS * FILTERS + channel) * WINDOWS + place;
-                    finish(&out[output], sums[n][m], output, channel);
+            if (!CHANNELS_LAST) {
+                #pragma unroll
+                for (int m = 0; m < BLOCK; ++m) {
+                    const index_t filter = first_filter + block * BLOCK + m;
+                    if (window < COUNT && (is_multiple(FILTERS, COVERED) || filter < FILTERS)) {
+                        const index_t channel = channel_of(filter);
+                        const index_t output = (sample * GROUPS * FILTERS + channel) * WINDOWS + place;
+                        finish(&out[output], sums[n][m], output, channel);
+                    }
                 }
+            } else if (window < COUNT) {
+                write_filters(sums[n], first_filter + block * BLOCK, sample, place, is_multiple(FILTERS, COVERED));
             }
         }
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from opsmith.ops.conv.cpu_blocks import Blocks
+from opsmith.ops.conv.cpu_channels import Channels
 from opsmith.ops.conv.cpu_dots import Dots
 from opsmith.ops.conv.cpu_kernels import MOST_VECTORS, Columns, Points
 from opsmith.ops.conv.cpu_stamps import Stamps
@@ -29,9 +30,22 @@ def _variants(keys: ConvKeys, signature: Signature, settings: Settings) -> Itera
     return (_transposed if isinstance(keys, TransposedKeys) else _forward)(keys, settings)
 
 
+def _along_channels(p: Conv, settings: Settings) -> Iterator[Variant]:
+    if not (p.is_channels_last and p.may_be_depthwise):
+        return
+    why = "a filter reads one channel, so vectors run along the channels"
+    if (shared := Channels(settings, p, shares=True)).can_share:
+        yield shared.variant(
+            "channel_runs", f"{why}, and neighbours share their loads", shared.fits
+        )
+    single = Channels(settings, p, shares=False)
+    yield single.variant("channels", why, single.fits)
+
+
 def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     p, block = Transposed.of(keys), settings["filter_block"]
     yield empty_variant(p.is_empty)
+    yield from _along_channels(p, settings)
     phases, stamps, x = Phases(settings, p, block), Stamps(settings, p), p.axes[2]
     # A phase multiplies the padding around a row too, and fills at least a vector.
     is_short = any_of(x.windows * 6 <= x.most_hits, x.windows * 4 <= stamps.lanes)
@@ -50,7 +64,9 @@ def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
 def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     p, block = Conv.of(keys), settings["filter_block"]
     yield empty_variant(p.is_empty)
-    if p.may_be_depthwise and p.shares_lines and p.lines.taps <= _COLUMN_TAPS:
+    yield from _along_channels(p, settings)
+    has_columns = not p.is_channels_last and p.shares_lines and p.lines.taps <= _COLUMN_TAPS
+    if p.may_be_depthwise and has_columns:
         columns, why = (
             Columns(settings, p),
             "a filter reads one channel, so only rows can share a load",

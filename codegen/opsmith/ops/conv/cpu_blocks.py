@@ -34,7 +34,7 @@ PHASE = Local("phase")  # of x, in a transposed convolution
 MOST_SUMS = 65536
 MOST_WEIGHTS = 2048  # of one filter in a step, where they are converted or placed by a table
 # Copying one vector of a tile takes as long as this many vectors of products.
-_COPY_COST, _SCALAR_COPY_COST = 5, 24
+_COPY_COST, _SQUARE_COPY_COST, _SCALAR_COPY_COST = 5, 8, 24
 _WORK_PER_COPY = 12  # at which copying hardly counts
 _UNROLLED_TAPS = 16
 
@@ -65,10 +65,18 @@ class Blocks(Tiled):
         return ceil_div(in_all, self.p.phases_along(self.p.axes[1]))
 
     @property
+    def _copy_cost(self) -> Value:
+        p = self.p
+        if not p.is_channels_last:
+            return select(p.g.axes[2].stride <= 2, _COPY_COST, _SCALAR_COPY_COST)
+        has_squares = all_of(p.slices_are_channels, p.inputs >= self.lanes)
+        return select(has_squares, _SQUARE_COPY_COST, _SCALAR_COPY_COST)
+
+    @property
     def _cheap_blocks(self) -> Value:
         """The fewest blocks of filters whose work dwarfs copying the tile for them."""
-        tile, is_vectorised = self._largest_tile, self.p.g.axes[2].stride <= 2
-        cost = tile.slice_size // self.lanes * select(is_vectorised, _COPY_COST, _SCALAR_COPY_COST)
+        tile = self._largest_tile
+        cost = tile.slice_size // self.lanes * self._copy_cost
         products_per_slice = self.copied_taps if self.p.is_transposed else self.p.slice_taps
         work = maximum(tile.vectors * products_per_slice * self.block, 1)
         return named("cheap_blocks", maximum(ceil_div(cost * _WORK_PER_COPY, work), 1))
@@ -107,6 +115,8 @@ class Blocks(Tiled):
         """The filters in a task: as many as still make enough tasks."""
         chunks = named("wanted_chunks", ceil_div(self._wanted_tasks, self.tile.count))
         least = ceil_div(self._cheap_blocks, 3)  # below which more cores do not repay the copies
+        if self.p.is_channels_last:  # and below which its outputs fill no vector
+            least = maximum(least, ceil_div(self.lanes * 2, self.block))
         enough = maximum(largest_piece("fair_blocks", self._blocks, chunks), least)
         most = named("most_blocks", minimum(enough, self._most_blocks))
         if self._blocks == 1 or always(self._blocks <= most):
@@ -147,14 +157,18 @@ class Blocks(Tiled):
         return same(self.step, self.p.slices)
 
     @property
+    def keeps_all_sums(self) -> bool:
+        """Of a task's filters: between steps, or so that a window's are written together."""
+        return not self.is_one_step or self.p.is_channels_last
+
+    @property
     def tile_room(self) -> int:
         return capped(self.step * self.tile.slice_size, max(self._stage, LARGEST))
 
     @property
     def all_sums(self) -> int:
-        """Between steps, the sums of all of a task's filters are kept."""
         blocks = capped(ceil_div(self.p.filters, self.block), baked(self._most_blocks))
-        return self.block * (1 if self.is_one_step else blocks) * self.sum_room
+        return self.block * (blocks if self.keeps_all_sums else 1) * self.sum_room
 
     @property
     def weight_room(self) -> int:

@@ -13,6 +13,7 @@ from opsmith.ops.windows.sums import Summation
 from opsmith.plan.code import Loop, Piece, Type
 from opsmith.plan.expr import (
     Value,
+    always,
     baked,
     capped,
     ceil_div,
@@ -86,6 +87,8 @@ class Tiled(Sliced, Vectorised):
         """Vectors in a block and in a tile. With fewer filters, there is room for more of both."""
         spare = max(self.settings["filter_block"] // block, 1)
         in_tile = self.settings["tile"] * spare // self.settings.profile.lanes
+        if self.p.is_channels_last and always(self.p.reads_points):
+            in_tile = max(in_tile // 4, 1)  # so that a step takes more of each point's channels
         return min(self.unroll * spare, MOST_VECTORS), in_tile
 
     @property

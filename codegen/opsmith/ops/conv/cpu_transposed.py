@@ -44,7 +44,7 @@ class Phases(Blocks):
 
     @property
     def all_sums(self) -> int:
-        blocks = 1 if self.is_one_step else ceil_div(self.chunk, self.block)
+        blocks = ceil_div(self.chunk, self.block) if self.keeps_all_sums else 1
         return capped(blocks * self.block * self.filter_sums, MOST_SUMS)
 
     @property

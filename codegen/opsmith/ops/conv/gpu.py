@@ -3,8 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from opsmith.ops.conv.gpu_kernels import LONGEST_COLUMN, Depthwise, Points, Pointwise, Tiles
+from opsmith.ops.conv.gpu_channels import Channels
+from opsmith.ops.conv.gpu_kernels import (
+    LONGEST_COLUMN,
+    Depthwise,
+    FilterBlocks,
+    Points,
+    Pointwise,
+    Tiles,
+)
 from opsmith.ops.conv.gpu_rows import Rows
 from opsmith.ops.conv.gpu_thin import Thin
 from opsmith.ops.conv.gpu_tile import MOST_SUMS, block_size, copies_of_a_sum
@@ -13,8 +22,8 @@ from opsmith.ops.conv.keys import ConvKeys, TransposedKeys
 from opsmith.ops.conv.problem import Conv
 from opsmith.ops.conv.transposed import Transposed
 from opsmith.ops.family import Knob, Profile, Scheduler, Settings
-from opsmith.ops.launching import GROUP_SIZE
-from opsmith.plan.expr import all_of, always, minimum, never
+from opsmith.ops.launching import GROUP_SIZE, PACK_BYTES
+from opsmith.plan.expr import Value, all_of, always, minimum, never
 from opsmith.plan.model import Signature, Variant, empty_variant
 
 TEAM_SIZE = Knob("team_size", 64, (16, 32, 64, 128, 256), "threads that share their filters")
@@ -39,43 +48,68 @@ def _in_rows(k: Rows, pays: bool) -> Iterator[Variant]:
         yield k.variant("rows", why, all_of(k.p.is_depthwise, k.fits), pays)
 
 
+def _along_channels(p: Conv, settings: Settings) -> Iterator[Variant]:
+    packed, single = Channels(settings, p, PACK_BYTES), Channels(settings, p, 1)
+    why = "a filter reads one channel, so threads run along the channels"
+    yield packed.variant("channel_packs", f"{why}, in {packed.pack.bytes}-byte packs", packed.fits)
+    yield single.variant("channels", why, single.fits, p.is_depthwise)
+
+
+def _in_blocks(
+    k: FilterBlocks, name: str, why: str, serves: Value = True, preferred: Value = True
+) -> Iterator[Variant]:
+    """With the channels last, a thread's filters are neighbours, and can be written as packs."""
+    if k.p.is_channels_last:
+        packed = replace(k, moves_packs=True)
+        can_pack = all_of(serves, packed.has_packs)
+        yield packed.variant(
+            f"packed_{name}", f"{why}; it moves packs of channels", can_pack, preferred
+        )
+    yield k.variant(name, why, serves, preferred)
+
+
 def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     p = Transposed.of(keys)
     yield empty_variant(p.is_empty)
-    if p.may_be_depthwise:
+    if p.may_be_depthwise and p.is_channels_last:
+        yield from _along_channels(p, settings)
+    elif p.may_be_depthwise:
         yield from _in_rows(Rows(settings, p), True)
         single = Points(settings, p, 1)
         yield single.variant("depthwise", _UNSTAGED, preferred=p.is_depthwise)
-    phases = Phases(settings, p)
-    yield phases.variant("phases", "each phase of the stride is a plain convolution", phases.fits)
+    phases, why = Phases(settings, p), "each phase of the stride is a plain convolution"
+    yield from _in_blocks(phases, "phases", why, phases.fits)
     yield Points(settings, p, block_size(p, 1, settings)).variant("points", _UNSTAGED)
+
+
+def _along_planes(p: Conv, settings: Settings) -> Iterator[Variant]:
+    has_columns = p.shares_lines and p.lines.extent <= LONGEST_COLUMN
+    # A column shares a window's lines, and a row its taps and the cost of narrow loads.
+    rows = Rows(settings, p)
+    is_low = p.dtype.is_half and always(p.lines.taps <= min(rows.pack.size, _TALLEST_ROWS))
+    yield from _in_rows(rows, is_low or not has_columns)
+    if has_columns:
+        why = "a filter reads one channel, so there is little to stage"
+        yield Depthwise(settings, p).variant("depthwise", why, p.is_depthwise)
+    else:
+        yield Points(settings, p, 1).variant("depthwise", _UNSTAGED, preferred=p.is_depthwise)
 
 
 def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     p = Conv.of(keys)
     yield empty_variant(p.is_empty)
-    has_columns = p.shares_lines and p.lines.extent <= LONGEST_COLUMN
     if p.may_be_depthwise:
-        # A column shares a window's lines, and a row its taps and the cost of narrow loads.
-        rows = Rows(settings, p)
-        is_low = p.dtype.is_half and always(p.lines.taps <= min(rows.pack.size, _TALLEST_ROWS))
-        yield from _in_rows(rows, is_low or not has_columns)
-    if p.may_be_depthwise and has_columns:
-        why = "a filter reads one channel, so there is little to stage"
-        yield Depthwise(settings, p).variant("depthwise", why, p.is_depthwise)
-    elif p.may_be_depthwise:
-        yield Points(settings, p, 1).variant("depthwise", _UNSTAGED, preferred=p.is_depthwise)
+        yield from (_along_channels if p.is_channels_last else _along_planes)(p, settings)
     why = "a window is one point, so no two share an input"
-    yield Pointwise(settings, p).variant("pointwise", why, all_of(p.inputs > 0, p.reads_points))
+    is_pointwise = all_of(p.inputs > 0, p.reads_points)
+    yield from _in_blocks(Pointwise(settings, p), "pointwise", why, is_pointwise)
     is_thin = always(p.inputs > 0) and always(p.filter_size * p.wide.size <= _THIN_BYTES)
     if is_thin and not always(p.reads_points):
         why = "a window fits in registers, and serves many filters from there"
-        yield Thin(settings, p).variant("thin", why, preferred=p.filters >= 8)
+        yield from _in_blocks(Thin(settings, p), "thin", why, preferred=p.filters >= 8)
     if not always(p.reads_points):
-        tiles = Tiles(settings, p)
-        yield tiles.variant(
-            "tiles", "neighbouring windows and filters share their inputs", tiles.fits
-        )
+        tiles, why = Tiles(settings, p), "neighbouring windows and filters share their inputs"
+        yield from _in_blocks(tiles, "tiles", why, tiles.fits)
     yield Points(settings, p, block_size(p, 1, settings)).variant("points", _UNSTAGED)
 
 

@@ -8,7 +8,13 @@ from typing import ClassVar
 
 from opsmith.ops.conv.gpu_tile import Teams, Tile, copies_of_a_sum
 from opsmith.ops.conv.kernels import Convolving, OneWindow, Sliced
-from opsmith.ops.launching import LONGEST_PLAIN_SUM, FlatKernel, GroupKernel
+from opsmith.ops.launching import (
+    LONGEST_PLAIN_SUM,
+    MOST_LANES,
+    FlatKernel,
+    GroupKernel,
+    widest_pack,
+)
 from opsmith.ops.windows.sums import Summation
 from opsmith.plan.code import ELEMENT, TASK, Loop, Pack
 from opsmith.plan.expr import (
@@ -102,7 +108,30 @@ class Depthwise(PerChannel):
 
 
 @dataclass(frozen=True)
-class _Teamed(Convolving, GroupKernel):
+class FilterBlocks(Convolving):
+    """A thread sums a block of neighbouring filters."""
+
+    moves_packs: bool = False
+
+    @property
+    def block(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def _output_packs(self) -> tuple[Pack, Value]:
+        return widest_pack(self.p.dtype, self.p.filters, most=self.block if self.moves_packs else 1)
+
+    @property
+    def output_pack(self) -> Pack:
+        return self._output_packs[0]
+
+    @property
+    def has_packs(self) -> Value:
+        return self._output_packs[1]
+
+
+@dataclass(frozen=True)
+class _Teamed(FilterBlocks, GroupKernel):
     """A group stages its weights, `step` slices at a time: a pack for each team and tap."""
 
     knobs: ClassVar[tuple[str, ...]] = (
@@ -197,9 +226,23 @@ class Pointwise(_Teamed):
     def step(self) -> Value:
         wanted = min(self.settings["channel_step"] * _POINTWISE_STEPS, LONGEST_PLAIN_SUM)
         most = minimum(wanted, self.room // (self.teams.count * self.block))
-        return named(
-            "slice_step", even_share(self.p.inputs, named("most_slices", maximum(most, 1)))
-        )
+        unit = self.input_pack.size
+        units = named("most_slices", maximum(most // unit, 1))
+        return named("slice_step", even_share(self.p.inputs // unit, units) * unit)
+
+    @property
+    def _input_packs(self) -> tuple[Pack, Value]:
+        return widest_pack(self.p.dtype, self.p.inputs, most=MOST_LANES if self.moves_packs else 1)
+
+    @property
+    def input_pack(self) -> Pack:
+        return self._input_packs[0]
+
+    @property
+    def has_packs(self) -> Value:
+        """Of the inputs, the outputs, or both: whichever their baked extents allow."""
+        guards = [test for pack, test in (self._input_packs, self._output_packs) if pack.size > 1]
+        return bool(guards) and all_of(*guards)
 
     @property
     def weight_room(self) -> int:
@@ -222,7 +265,7 @@ class Pointwise(_Teamed):
     def unroll(self) -> int:
         """Of the loop over a step's channels."""
         words = self.work * self.p.wide.size // 4 * copies_of_a_sum(self.p) ** 2
-        return max(_POINTWISE_WORDS // words, 1)
+        return max(_POINTWISE_WORDS // words // self.input_pack.size, 1)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.conv.kernels import Convolving
+from opsmith.ops.conv.gpu_kernels import FilterBlocks
 from opsmith.ops.launching import PACK_BYTES, FlatKernel
 from opsmith.plan.code import TASK, Pack
 from opsmith.plan.expr import (
@@ -23,7 +23,7 @@ _MOST_BLOCKS = 16  # of filters, in one group
 
 
 @dataclass(frozen=True)
-class Thin(Convolving, FlatKernel):
+class Thin(FilterBlocks, FlatKernel):
     """A thread holds the whole of its windows in registers, and every filter passes over them."""
 
     template: ClassVar[str] = "conv/gpu_thin.mako:thin"

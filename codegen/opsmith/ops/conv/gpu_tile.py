@@ -80,6 +80,7 @@ class Tile:
     @classmethod
     def of(cls, p: Conv, most_windows: Value, room: Value, widest: int) -> Tile:
         y, x = p.lines, p.g.axes[2]
+        room -= p.is_channels_last  # for the padding of a slice
         phases = x.stride if isinstance(x.stride, int) else 1
         fitting = named(
             "fitting_columns", (room // y.extent - x.extent - (phases - 1)) // x.stride + 1
@@ -93,7 +94,9 @@ class Tile:
         most = named("most_rows", maximum(minimum(most_windows // columns, fitting_rows), 1))
         rows = named("tile_rows", even_share(y.windows, most))
         lines = named("tile_lines", y.span_of(rows))
-        size = named("slice_size", lines * line_size)
+        size = lines * line_size
+        # With the channels last, a warp stages one point of many slices, which must differ in bank.
+        size = named("slice_size", size // 2 * 2 + 1 if p.is_channels_last else size)
         return cls(
             fitting > 0, rows, columns, phases, named("pitch", pitch), lines, line_size, size
         )

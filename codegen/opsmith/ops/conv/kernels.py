@@ -55,6 +55,10 @@ class Convolving(Launchable):
         """The taps that the output sums along an axis."""
         return self.p.taps_on(self.p.axes["zyx".index(name)], self.at[f"window_{name}"])
 
+    def image_before(self, name: str) -> Value:
+        """What templates call an image, in a walk whose samples and groups come before `name`."""
+        return self.at["samples"] if self.p.is_channels_last else self.at.before(name)
+
     def _places(self) -> list[tuple[str, Value]]:
         return [(f"window_{axis.name}", self.p.outputs_along(axis)) for axis in self.p.axes]
 
@@ -81,8 +85,12 @@ class OneWindow(Convolving):
         return filters if self.block == 1 else named("blocks", ceil_div(filters, self.block))
 
     def _walk(self, number: Value) -> Walk:
-        planes = ("samples", self.p.batch), ("groups", self.p.groups), ("blocks", self.blocks)
-        return walk(number, *planes, *self._places())
+        """In the order of the output."""
+        samples = "samples", self.p.batch
+        channels = ("groups", self.p.groups), ("blocks", self.blocks)
+        if self.p.is_channels_last:
+            return walk(number, samples, *self._places(), *channels)
+        return walk(number, samples, *channels, *self._places())
 
     @cached_property
     def summation(self) -> Summation:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import PlainValidator, model_validator
 
@@ -15,6 +15,8 @@ from opsmith.spec import fields, forms
 from opsmith.spec.fields import Flag, Sizes
 from opsmith.spec.keys import Seen, check_arithmetic
 
+_T = TypeVar("_T")
+
 
 class ConvKeys(WindowKeys):
     EXTENT_KEYS: ClassVar[tuple[str, ...]] = ("shape", "weights_shape", "group")
@@ -23,6 +25,9 @@ class ConvKeys(WindowKeys):
     weights_shape: Sizes = forms.key(..., "[outputs, channels per group, taps...]", forms.SIZES)
     group: Annotated[int | str, PlainValidator(lambda value: fields.parse_size(value, 1))] = (
         forms.key(1, "how many groups the channels form; may be a name", forms.SIZE)
+    )
+    layout: Annotated[str, fields.one_of("nchw", "nhwc")] = forms.key(
+        "nchw", "the order of the dims of x and the output", forms.word("nchw", "nhwc")
     )
     bias: Flag = forms.key(False, "take a bias as the third input", forms.FLAG)
     post_ops: PostOpList = forms.key(
@@ -54,6 +59,23 @@ class ConvKeys(WindowKeys):
         return both_shapes(self).format(*self.extents, *self.weights_shape)
 
     @property
+    def is_channels_last(self) -> bool:
+        return self.layout == "nhwc"
+
+    @property
+    def spatial_dims(self) -> range:
+        rank = len(self.extents)
+        return range(1, rank - 1) if self.is_channels_last else range(2, rank)
+
+    @property
+    def channels(self) -> int | str:
+        """Of x."""
+        return self.extents[-1 if self.is_channels_last else 1]
+
+    def in_memory_order(self, batch: _T, channels: _T, spatial: Iterable[_T]) -> tuple[_T, ...]:
+        return (batch, *spatial, channels) if self.is_channels_last else (batch, channels, *spatial)
+
+    @property
     def taps(self) -> Entries:
         return self.weights_shape[2:]
 
@@ -78,10 +100,12 @@ class TransposedKeys(ConvKeys):
 def both_shapes(keys: ConvKeys) -> str:
     """The start of a message, with a {} for each extent of x and then of the weights."""
     x, weights = (", ".join(["{}"] * len(shape)) for shape in (keys.extents, keys.weights_shape))
-    return f"x has shape [{x}] and weights has shape [{weights}]"
+    order = ", channels last," * keys.is_channels_last
+    return f"x has shape [{x}]{order} and weights has shape [{weights}]"
 
 
 def summary(keys: ConvKeys) -> str:
     groups = f" in {keys.group} groups" * (keys.group != 1)
     then = ", with a bias" * keys.bias + post_op_summary(keys.post_ops)
-    return f"{keys.op}{groups}, {window_summary(keys, keys.taps)}{then}"
+    layout = ", channels last" * keys.is_channels_last
+    return f"{keys.op}{groups}{layout}, {window_summary(keys, keys.taps)}{then}"

@@ -64,18 +64,18 @@ def propose(
         return resolved([entry], sizes)[0]
 
     if isinstance(keys, TransposedKeys):
-        (channels, filters), given = keys.weights_shape[:2], known(keys.extents[1])
+        (channels, filters), given = keys.weights_shape[:2], known(keys.channels)
         given = known(channels) if given is None else given
         groups = settle(
             keys.group, *(n for n in (1, 1, 2, 3, given) if n and (given or 0) % n == 0)
         )
         counts = [n * groups for n in (16, 0, 1, 1, 2, 3, 9, 70)] if given is None else [given]
-        settle(keys.extents[1], settle(channels, *counts))
+        settle(keys.channels, settle(channels, *counts))
         settle(filters, 16, 1, 1, 2, 5, 8, 37)
         for extra in keys.output_padding:
             settle(extra, 0, 0, 1)
         return
-    (outputs, inputs), channels = keys.weights_shape[:2], keys.extents[1]
+    (outputs, inputs), channels = keys.weights_shape[:2], keys.channels
     given, each = known(channels), known(inputs)
     common = math.gcd(given or 0, known(outputs) or 0)
     divisors = [n for n in (1, 1, 2, 3, 16, common) if n and common % n == 0]
@@ -107,14 +107,15 @@ def long_sums(keys: ConvKeys, inputs: int) -> Iterator[dict[str, Any]]:
     channels, filters = (first, second) if is_transposed else (second, first)
     few: dict[int | str, int] = dict.fromkeys([keys.extents[0], *keys.taps, keys.group], 1)
     taps = [n if isinstance(n, int) else 1 for n in keys.taps]
-    few |= dict(zip(keys.extents[2:], [*taps[:-1], taps[-1] + _ROW], strict=True))
+    spatial = [keys.extents[dim] for dim in keys.spatial_dims]
+    few |= dict(zip(spatial, [*taps[:-1], taps[-1] + _ROW], strict=True))
     calls: list[dict[int | str, int]] = []
     if isinstance(channels, str):
         # By default 49,152: over 64 blocks, yet within the 65,535 iterations that llvmpipe allows.
         terms = inputs * 3 // 256
         calls.append({channels: max(terms // math.prod(taps), 1)})
     if isinstance(keys.taps[-1], str) and not is_transposed:  # whose work would be its square
-        calls.append({channels: 1, keys.taps[-1]: inputs // 512, keys.extents[-1]: inputs // 500})
+        calls.append({channels: 1, keys.taps[-1]: inputs // 512, spatial[-1]: inputs // 500})
     for long in calls:
         sizes = few | {filters: keys.group if isinstance(keys.group, int) else 1} | long
         yield {name: size for name, size in sizes.items() if isinstance(name, str)}
@@ -189,14 +190,17 @@ def _spread(keys: TransposedKeys, x: Array, weights: Array, sizes: Sizes) -> tup
 
 def reference(keys: ConvKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
     x, weights, *rest = inputs
+    if keys.is_channels_last:
+        x = np.moveaxis(x, -1, 1)
     with np.errstate(all="ignore"):
         if isinstance(keys, TransposedKeys):
             total, magnitude = _spread(keys, x, weights, sizes)
         else:
             total, magnitude = _gathered(keys, x, weights, sizes)
-        operands = [
-            item.reshape(-1, *[1] * len(keys.taps)) if item.ndim == 1 else item for item in rest
-        ]
+        if keys.is_channels_last:
+            total, magnitude = (np.moveaxis(item, 1, -1).copy() for item in (total, magnitude))
+        by_channel = keys.in_memory_order(1, -1, [1] * len(keys.taps))
+        operands = [item.reshape(by_channel) if item.ndim == 1 else item for item in rest]
         if keys.bias:
             bias = operands.pop(0).astype(np.float64)
             total, magnitude = total + bias, magnitude + np.abs(bias)

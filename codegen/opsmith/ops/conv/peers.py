@@ -47,23 +47,26 @@ def pytorch(keys: ConvKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -
         "groups": window["group"],
     }
     is_transposed, post_ops = isinstance(keys, TransposedKeys), post_ops_in_torch(keys.post_ops)
+    by_channel = keys.in_memory_order(1, -1, [1] * count)
     if is_transposed:
         settings["output_padding"] = window["output_padding"]
 
     def forward(x: Any, weights: Any, *rest: Any) -> Any:
+        x = x.movedim(-1, 1) if keys.is_channels_last else x
         if before != after and not is_transposed:
             x = torch.nn.functional.pad(x, uneven)
         y = convolve(x, weights, rest[0] if keys.bias else None, **settings)
         if before != after and is_transposed:
             y = torch.nn.functional.pad(y, [-pad for pad in uneven])
-        operands = [item.view(-1, *[1] * count) if item.ndim == 1 else item for item in rest]
+        y = y.movedim(1, -1) if keys.is_channels_last else y
+        operands = [item.view(by_channel) if item.ndim == 1 else item for item in rest]
         return post_ops(y, operands[keys.bias :])
 
     return TorchOp(forward)
 
 
 def onnx(keys: ConvKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> OnnxNode | None:
-    if keys.post_ops:
+    if keys.post_ops or keys.is_channels_last:
         return None
     # As in a model, the weights are constants, which the runtime may repack ahead of the calls.
     constants = dict(zip(("weights", "bias"), inputs[1:], strict=False))

@@ -35,11 +35,12 @@ _FAR_DILATION = 8
 def _coalesced(keys: ConvKeys, axes: Sequence[Axis]) -> list[Axis]:
     """Without axes of one point, and with neighbours that no window spans merged."""
     plain = [always(axis.is_plain) for axis in axes]
-    roles = ["pointwise dims" if plain[n] else f"spatial dim {n + 2}" for n in range(len(axes))]
-    check_groups(keys.coalesce, ["the batch", "the channels", *roles])
+    first = keys.spatial_dims.start
+    roles = ["pointwise dims" if plain[n] else f"spatial dim {n + first}" for n in range(len(axes))]
+    check_groups(keys.coalesce, keys.in_memory_order("the batch", "the channels", roles))
     if keys.coalesce is False:
         return list(axes)
-    starts = [] if keys.coalesce is True else [group[0] - 2 for group in keys.coalesce]
+    starts = [] if keys.coalesce is True else [group[0] - first for group in keys.coalesce]
     runs: list[list[Axis]] = []
     for n, axis in enumerate(axes):
         if n and plain[n] and plain[n - 1] and n not in starts:
@@ -48,6 +49,13 @@ def _coalesced(keys: ConvKeys, axes: Sequence[Axis]) -> list[Axis]:
             runs.append([axis])
     joined = [merged(run, "merged_points") if len(run) > 1 else run[0] for run in runs]
     return [axis for axis in joined if not (axis.size == 1 and always(axis.is_plain))]
+
+
+def _is_one_matrix(keys: ConvKeys, batch: Value, g: Geometry) -> bool:
+    """Whether the samples merge with the points. That is not worth losing a baked plane for."""
+    can_merge = keys.is_channels_last and keys.coalesce is True and batch not in (0, 1)
+    is_pointwise = all(always(axis.is_plain) for axis in g.axes)
+    return can_merge and is_pointwise and (is_baked(batch) or not is_baked(g.points))
 
 
 def as_zyx(axes: Sequence[Axis]) -> tuple[Axis, ...]:
@@ -72,10 +80,13 @@ class Conv:
         batch, groups, outputs, inputs = map(
             size_of, (keys.extents[0], keys.group, *keys.weights_shape[:2])
         )
-        shape = (batch, outputs, *(axis.windows for axis in g.axes))
+        shape = keys.in_memory_order(batch, outputs, (axis.windows for axis in g.axes))
+        axes = _coalesced(keys, g.axes)
+        if _is_one_matrix(keys, batch, g):
+            axes, batch = [merged([Axis("", batch, batch), *g.axes], "batch_points")], 1
         return cls(
             keys,
-            replace(g, axes=as_zyx(_coalesced(keys, g.axes))),
+            replace(g, axes=as_zyx(axes)),
             named("samples", batch),
             named("channel_groups", groups),
             named("input_channels", inputs),
@@ -98,6 +109,19 @@ class Conv:
     @property
     def wide(self) -> DType:
         return arithmetic_type(self.dtype)
+
+    @property
+    def is_channels_last(self) -> bool:
+        return self.keys.is_channels_last
+
+    @property
+    def input_step(self) -> Value:
+        """From one point of x to the next."""
+        return named("x_channels", size_of(self.keys.channels)) if self.is_channels_last else 1
+
+    @property
+    def output_step(self) -> Value:
+        return self.post_ops.channel_count if self.is_channels_last else 1
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -144,6 +168,10 @@ class Conv:
         return named("slices", self.inputs * product(axis.taps for axis in self.sliced_axes))
 
     @property
+    def slices_are_channels(self) -> bool:
+        return all(axis.taps == 1 for axis in self.sliced_axes)
+
+    @property
     def slice_taps(self) -> Value:
         return named("slice_taps", self.lines.taps * self.g.axes[2].taps)
 
@@ -180,8 +208,13 @@ class Conv:
         return self.x, weights, *bias, *self.post_ops.tensors
 
     @property
+    def _samples(self) -> Value:
+        """Even if they are merged with the points."""
+        return named("samples", self.post_ops.shape[0])
+
+    @property
     def is_empty(self) -> Value:
-        return equal(self.batch * self.post_ops.channels, 0)
+        return equal(self._samples * self.post_ops.channels, 0)
 
     @property
     def is_depthwise(self) -> Value:
@@ -225,12 +258,13 @@ class Conv:
         return Signature(self.operands, (self.out,), parameters, requirements)
 
     def _channel_rules(self) -> Iterator[Requirement]:
-        (x, weights), group = (item.dims for item in self.operands[:2]), size_of(self.keys.group)
-        yield self._shared_by_groups(x[1], "channels of x")
+        weights = self.operands[1].dims
+        channels, group = size_of(self.keys.channels), size_of(self.keys.group)
+        yield self._shared_by_groups(channels, "channels of x")
         yield self._shared_by_groups(weights[0], "output channels")
         message = "with group = {} the second extent of weights must be {}"
-        shown = group, x[1] // group
-        yield self._rule(equal(weights[1] * group, x[1]), "weights_shape", message, shown)
+        shown = group, channels // group
+        yield self._rule(equal(weights[1] * group, channels), "weights_shape", message, shown)
 
     def _shared_by_groups(self, count: Value, what: str) -> Requirement:
         group = size_of(self.keys.group)

@@ -113,12 +113,12 @@ class Transposed(Conv):
     def of(cls, keys: ConvKeys) -> Transposed:
         assert isinstance(keys, TransposedKeys)
         spatial = (f"spatial dim {dim}" for dim in keys.spatial_dims)
-        check_groups(keys.coalesce, ["the batch", "the channels", *spatial])
+        check_groups(keys.coalesce, keys.in_memory_order("the batch", "the channels", spatial))
         forward = _forward(keys)
         batch, groups, channels, filters = map(
             size_of, (keys.extents[0], keys.group, *keys.weights_shape[:2])
         )
-        shape = (batch, filters * groups, *(axis.size for axis in forward.axes))
+        shape = keys.in_memory_order(batch, filters * groups, (axis.size for axis in forward.axes))
         z, *plane = axes = as_zyx(forward.axes)
         inner = [x if x == Axis(x.name, 1, 1) else _of_a_phase(x) for x in plane]
         return cls(
@@ -128,7 +128,7 @@ class Transposed(Conv):
             named("channel_groups", groups),
             1 if same(channels, groups) else named("input_channels", channels // groups),
             named("filters", filters),
-            PostOps(keys.post_ops, keys.dtype, shape[1], shape),
+            PostOps(keys.post_ops, keys.dtype, filters * groups, shape),
             replace(forward, axes=axes),
         )
 
@@ -167,7 +167,7 @@ class Transposed(Conv):
         return named("padded_reach", maximum(super().reach, *each))
 
     def _channel_rules(self) -> Iterator[Requirement]:
-        x, weights = (item.dims for item in self.operands[:2])
-        yield self._shared_by_groups(x[1], "channels of x")
+        weights, channels = self.operands[1].dims, size_of(self.keys.channels)
+        yield self._shared_by_groups(channels, "channels of x")
         message = "the first extent of weights must be {}, the channels of x"
-        yield self._rule(equal(weights[0], x[1]), "weights_shape", message, (x[1],))
+        yield self._rule(equal(weights[0], channels), "weights_shape", message, (channels,))
