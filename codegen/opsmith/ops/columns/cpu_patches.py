@@ -121,6 +121,7 @@ class Runs(_Patches):
     """Each line of a window is copied as it lies."""
 
     template: ClassVar[str] = "columns/cpu_patches.mako:unfold_runs"
+    knobs: ClassVar[tuple[str, ...]] = (*_Patches.knobs, "thread_work")
 
     @property
     def lanes(self) -> int:
