@@ -27,6 +27,21 @@ class AlongChannels(Convolving):
         return all_of(equal(self.p.inputs, 1), self.taps <= LONGEST_PLAIN_SUM)
 
     @property
+    def channel_counts(self) -> list[Value]:
+        """These are equal if each channel has one filter, but only some of them may be baked."""
+        return [self.p.input_step, self.p.groups, self.p.output_step]
+
+    @property
+    def channel_count(self) -> Value:
+        return next((n for n in self.channel_counts if is_baked(n)), self.p.input_step)
+
+    @property
+    def has_one_filter(self) -> Value:
+        """For each channel."""
+        could_have = len({n for n in self.channel_counts if is_baked(n)}) <= 1
+        return all_of(could_have, equal(self.p.filters, 1))
+
+    @property
     def can_share(self) -> bool:
         """Whether it is baked which outputs of a run take each input, so that it is loaded once."""
         x = self.p.axes[2]

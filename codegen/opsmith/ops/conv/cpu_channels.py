@@ -77,7 +77,7 @@ class Channels(AlongChannels, TaskKernel):
     @cached_property
     def lanes(self) -> int:
         """Fewer where a whole vector would be wider than the channels."""
-        most = capped(self.p.groups, self.settings.profile.vector_bytes // self.p.wide.size)
+        most = capped(self.channel_count, self.settings.profile.vector_bytes // self.p.wide.size)
         return max(1 << max(most, 1).bit_length() - 1, 2)
 
     @property
@@ -96,8 +96,8 @@ class Channels(AlongChannels, TaskKernel):
 
     @property
     def fits(self) -> Value:
-        is_wide = self.p.groups >= self.lanes, self.row_outputs >= self.width
-        return all_of(self.is_depthwise, equal(self.p.filters, 1), *is_wide)
+        is_wide = self.channel_count >= self.lanes, self.row_outputs >= self.width
+        return all_of(self.is_depthwise, self.has_one_filter, *is_wide)
 
     @property
     def safe_inputs(self) -> range:
@@ -112,7 +112,7 @@ class Channels(AlongChannels, TaskKernel):
     @property
     def _chunks(self) -> _Cut:
         most = clamp(_WEIGHTS // self.taps // self.lanes, 1, _MOST_CHANNELS // self.lanes)
-        return _Cut("chunk", self.p.groups, self.lanes, named("most_vectors", most))
+        return _Cut("chunk", self.channel_count, self.lanes, named("most_vectors", most))
 
     @property
     def is_one_chunk(self) -> bool:
@@ -125,7 +125,7 @@ class Channels(AlongChannels, TaskKernel):
     @property
     def room(self) -> int:
         """For a chunk's weights, and a last vector that overlaps the one before."""
-        held = self._chunks.step + self.lanes * (not is_multiple(self.p.groups, self.lanes))
+        held = self._chunks.step + self.lanes * (not is_multiple(self.channel_count, self.lanes))
         last = capped(self.taps, LONGEST_PLAIN_SUM) * self.lanes
         return capped(held * self.taps, max(_WEIGHTS, last) + last)
 

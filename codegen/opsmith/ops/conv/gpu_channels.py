@@ -19,7 +19,6 @@ from opsmith.plan.expr import (
     capped,
     ceil_div,
     clamp,
-    equal,
     even_share,
     maximum,
     named,
@@ -48,7 +47,7 @@ class Channels(AlongChannels, GroupKernel):
 
     @cached_property
     def _packs(self) -> tuple[Pack, Value]:
-        return widest_pack(self.p.dtype, self.p.groups, most=self.most_in_pack)
+        return widest_pack(self.p.dtype, *self.channel_counts, most=self.most_in_pack)
 
     @property
     def pack(self) -> Pack:
@@ -72,7 +71,7 @@ class Channels(AlongChannels, GroupKernel):
     @property
     def fits(self) -> Value:
         """A pack's channels must each have an input of their own."""
-        has_packs = self.most_in_pack == 1 or all_of(self._packs[1], equal(self.p.filters, 1))
+        has_packs = self.most_in_pack == 1 or all_of(self._packs[1], self.has_one_filter)
         has_room = self._room >= LONGEST_PLAIN_SUM or self.taps <= self._room
         return all_of(self.is_depthwise, has_packs, has_room)
 

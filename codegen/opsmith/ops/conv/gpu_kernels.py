@@ -117,9 +117,13 @@ class FilterBlocks(Convolving):
     def block(self) -> int:
         raise NotImplementedError
 
+    def _packs_of(self, in_group: Value, in_all: Value, most: int) -> tuple[Pack, Value]:
+        """Of channels. Either count may be the one that is baked."""
+        return widest_pack(self.p.dtype, in_group, in_all, most=most if self.moves_packs else 1)
+
     @property
     def _output_packs(self) -> tuple[Pack, Value]:
-        return widest_pack(self.p.dtype, self.p.filters, most=self.block if self.moves_packs else 1)
+        return self._packs_of(self.p.filters, self.p.output_step, self.block)
 
     @property
     def output_pack(self) -> Pack:
@@ -232,7 +236,7 @@ class Pointwise(_Teamed):
 
     @property
     def _input_packs(self) -> tuple[Pack, Value]:
-        return widest_pack(self.p.dtype, self.p.inputs, most=MOST_LANES if self.moves_packs else 1)
+        return self._packs_of(self.p.inputs, self.p.input_step, MOST_LANES)
 
     @property
     def input_pack(self) -> Pack:
