@@ -7,7 +7,11 @@ import opsmith
 import test_conv
 import test_transposed
 from harness import NATIVE, TARGETS, assert_conforms, compiled, drawn, planned
+from opsmith import planner
 from opsmith.bench.workload import timed_inputs
+from opsmith.ops.family import Profile
+from opsmith.validate.checking import check_kernel
+from opsmith.validate.options import Options
 from strategies import FLOATS
 
 LAST = {"op": "conv", "layout": "nhwc", "dtype": "float32", "index_width": 32}
@@ -148,3 +152,21 @@ def test_run_takes_the_layout():
 def test_bad_specs(keys, message):
     with pytest.raises(opsmith.SpecError, match=message):
         planned(LAST | {"shape": [1, 8, 8, 3], "weights_shape": [4, 3, 3, 3]} | keys)
+
+
+@pytest.mark.opencl_cpu
+@pytest.mark.parametrize("vector_bytes", [16, 64])
+@pytest.mark.parametrize("form", ["depthwise halves", "pointwise"])
+def test_other_vector_widths(form, vector_bytes):
+    (item,) = planner.load(LAST | FORMS[form][0], Profile(vector_bytes=vector_bytes)).kernels
+    (result,) = check_kernel(item, TARGETS[:1], Options(cases_per_variant=1), lambda *step: None)
+    assert result.passed, result.failure
+
+
+def test_padding_is_zeros_that_are_multiplied(target):
+    keys = {"shape": [1, 2, 2, 8], "pads": [1, 1, 0, 0]} | depthwise(8, 2, 2)
+    weights = np.ones((8, 1, 2, 2), "f4")
+    weights[0, 0, 0, 0] = np.inf
+    out = compiled(LAST | keys, target)(np.ones((1, 2, 2, 8), "f4"), weights)
+    np.testing.assert_array_equal(out[0, ..., 0], [[np.nan, np.nan], [np.nan, np.inf]])
+    np.testing.assert_array_equal(out[0, ..., 1], [[1, 2], [2, 4]])

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import opsmith
-from harness import TARGETS, assert_conforms, drawn, planned
+from harness import NATIVE, TARGETS, assert_conforms, compiled, drawn, planned
+from opsmith.bench.workload import timed_inputs
 from strategies import FLOATS
 from test_columns import WINDOW, random_spec
 
@@ -84,3 +85,18 @@ def test_a_patch_is_a_window_by_channel_then_tap():
 def test_bad_specs(keys, message):
     with pytest.raises(opsmith.SpecError, match=message):
         planned(PATCHES | {"shape": [1, 1, 4, 4], "kernel_shape": 2} | keys)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"out_dtype": "float16"}, {"op": "col2im"}], ids=["im2col", "col2im"]
+)
+def test_it_agrees_with_pytorch(keys):
+    torch = pytest.importorskip("torch")
+    spec = PATCHES | {"shape": [2, 3, 5, 6], "kernel_shape": [2, 3], "pads": 1} | keys
+    item = planned(spec)
+    inputs = timed_inputs(item, {})
+    out = compiled(spec, NATIVE)(*inputs)
+    peer, want = item.family.peers.pytorch(item.keys, inputs, out, {}), torch.from_numpy(out)
+    given, target = torch.tensor(inputs[0]), torch.empty_like(want)
+    peer.into(target, given)
+    torch.testing.assert_close([peer.function(given), target], [want, want])
