@@ -11,12 +11,15 @@ QUICK := $(patsubst %,tests/test_%.py,spec plans expr generate released emulator
 SAMPLE := $(patsubst %,--kernel %,embedding logits_argmax col2im_3x3 max_pool_3x3 conv_depthwise_3x3 embedding_bag)
 STAGES := lint build test validate validate-ptx check-install check-minimums check-pythons test-slow test-intel sanitize portability test-random
 VALIDATE := $(BIN)/opsmith validate specs/stock.toml
+RATTLER := py-rattler==0.30.0
 ARCH ?= 90
+GGML_PREFIX ?= $(VENV)/ggml
+GGML_RUN ?= examples/ggml/models.tsv --time 0.5
 KIT_PYTHON ?= 3.12
 KIT_MACHINE ?= x86_64
 ON_MESA := LP_CL=1 RUSTICL_ENABLE=llvmpipe RUSTICL_DEVICE_TYPE=gpu OCL_ICD_VENDORS=$(abspath $(VENV))/mesa/vendors
 
-.PHONY: $(STAGES) generate embedded test-quick test-all bench gpu-kit gpu-check opencl pocl oclgrind clang lock clean
+.PHONY: $(STAGES) generate embedded test-quick test-all bench ggml gpu-kit gpu-check opencl pocl oclgrind clang lock clean
 
 build: opencl generate  ## Generate and compile the stock library, and validate a kernel of each family
 	@echo "Compiling the stock library for OpenCL and sm_$(ARCH), with its C stubs"
@@ -39,7 +42,7 @@ generate: embedded  ## Bring generated/ up to date
 embedded: $(VENV)/.base  ## The .cl.inc and .cu.inc files of generated/, which git ignores
 	@$(BIN)/python scripts/embed_sources.py generated
 
-test: $(VENV)/.test opencl oclgrind clang embedded  ## Every op, kernel body, ONNX node test, fixed case and planted fault
+test: $(VENV)/.test $(VENV)/.ggml opencl oclgrind clang embedded  ## Every op, kernel body, ONNX node test, fixed case and planted fault
 	$(PYTEST) -m "not slow"
 
 test-quick: $(VENV)/.test opencl embedded  ## For use between commits
@@ -82,7 +85,7 @@ check-minimums: opencl embedded  ## With the oldest versions that pyproject.toml
 	$(BIN)/python scripts/check_minimums.py
 
 check-pythons: embedded  ## On the newest Python, and on its free-threaded build
-	$(PIP) py-rattler==0.30.0
+	$(PIP) $(RATTLER)
 	$(BIN)/python scripts/check_pythons.py $(VENV)/pythons
 
 portability: $(VENV)/.base $(VENV)/.mesa $(VENV)/.cross clang embedded  ## The stock library on Mesa posing as a GPU, by Clang, for AMD, and on other systems
@@ -97,6 +100,14 @@ bench: $(VENV)/.test opencl
 	$(BIN)/opsmith bench specs/workloads-conv.toml
 	$(BIN)/opsmith bench specs/workloads-transposed.toml
 	$(BIN)/opsmith bench specs/workloads-sparse.toml
+
+ggml: $(VENV)/.ggml  ## Build examples/ggml, and compare and time its kernels beside ggml's
+	$(PIP) cmake
+	$(BIN)/opsmith generate examples/ggml/kernels.toml --backend native --stubs c --out build/ggml/kernels
+	$(BIN)/cmake -S examples/ggml -B build/ggml/example -U 'GGML_*' -DCMAKE_BUILD_TYPE=Release \
+		-DCMAKE_PREFIX_PATH=$(abspath $(GGML_PREFIX)) -DOPSMITH_NATIVE_FLAGS=-march=native
+	$(BIN)/cmake --build build/ggml/example --parallel $$(getconf _NPROCESSORS_ONLN)
+	build/ggml/example/example $(GGML_RUN)
 
 gpu-kit: $(VENV)/.base  ## What a GPU host with no network needs, in build/gpu-kit.tar.gz
 	bash scripts/make_gpu_kit.sh $(BIN)/python $(KIT_PYTHON) $(KIT_MACHINE)
@@ -133,6 +144,11 @@ $(VENV)/.base: pyproject.toml constraints.txt
 $(VENV)/.test: $(VENV)/.base scripts/install_pycuda.py
 	$(PIP) --editable ".[cuda,onnx,torch,dev]"
 	$(BIN)/python scripts/install_pycuda.py
+	@touch $@
+
+$(VENV)/.ggml: $(VENV)/.base scripts/ensure_ggml.py
+	$(PIP) $(RATTLER)
+	$(BIN)/python scripts/ensure_ggml.py $(VENV)/ggml
 	@touch $@
 
 $(VENV)/.mesa: $(VENV)/.base scripts/ensure_mesa.sh
