@@ -321,10 +321,22 @@ def merge_tuning(
     print(f"{out}: {merge(files, out)} entries")
 
 
-def _create(path: Path, text: str, force: bool) -> None:
+def _refuse_to_replace(path: Path, force: bool) -> None:
     if path.exists() and not force:
         raise UsageError(f"{path} exists: choose another name, or replace it with --force")
+
+
+def _create(path: Path, text: str, force: bool) -> None:
+    _refuse_to_replace(path, force)
     path.write_text(text, encoding="utf-8")
+
+
+def _create_all(files: dict[Path, bytes], force: bool) -> None:
+    """None is written if any is in the way. One that would not change is not in the way."""
+    for path, content in files.items():
+        _refuse_to_replace(path, force or (path.is_file() and path.read_bytes() == content))
+    for path, content in files.items():
+        path.write_bytes(content)
 
 
 @app.command()
@@ -337,7 +349,12 @@ def from_onnx(
     ] = None,
     conv: Annotated[bool, typer.Option("--conv", help="Include the convolutions.")] = False,
     fuse: Annotated[
-        bool, typer.Option("--fuse", help="Apply a following activation in the same kernel.")
+        bool,
+        typer.Option(
+            "--fuse",
+            help="Apply a following activation in the same kernel, and fold a Cast or a"
+            " DequantizeLinear into its gather. Packed tables are written beside the spec.",
+        ),
     ] = False,
     prefix: Prefix = None,
     check: Annotated[
@@ -368,9 +385,13 @@ def from_onnx(
         onnx_reports.served(imported)
         names = " and ".join(map(str, models))
         raise UsageError(f"{names} has no node that Opsmith can serve, so no spec was written")
-    text, has_faults = imported.to_toml(), False
-    _create(out, text, force or (out.is_file() and out.read_bytes() == text.encode()))
+    files, has_faults = {out: imported.to_toml().encode()}, False
+    tables_path = out.parent / f"{out.stem}.tables.npz"
+    if imported.tables:
+        files[tables_path] = imported.to_npz()
+    _create_all(files, force)
     print(f"{out}: {len(imported.kernels)} kernels")
+    onnx_reports.tables(imported, tables_path)
     if check:
         from opsmith.onnx import checking
 

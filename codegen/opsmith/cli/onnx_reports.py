@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opsmith.onnx.from_onnx import NO_SUCH_OP, Imported
@@ -30,6 +31,15 @@ def skipped(imported: Imported) -> None:
         print(
             f"Not baked: runtimes disagree on the shapes after {len(names)} nodes ({_some(names)})"
         )
+    for reason, names in imported.unfolded.items():
+        print(f"Not folded: {len(names)} 'DequantizeLinear': {reason} ({_some(names)})")
+
+
+def tables(imported: Imported, path: Path) -> None:
+    for item in imported.served:
+        if table := item.fold and item.fold.table:
+            what = f"{table.format} as uint8{list(table.rows.shape)}"
+            print(f"{path}: {item.keys['name']} is the data of {_some([item.name])}, in {what}")
 
 
 def checked(found: Checked) -> None:

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from opsmith.api.compiling import compile as compile_kernel
 from opsmith.api.progress import Progress, silently
 from opsmith.errors import UsageError
 from opsmith.onnx.from_onnx import Imported, Served
+from opsmith.onnx.graph import Site
 from opsmith.onnx.running import LoadError, RunError, Values, Watcher, invented_inputs
 
 # Of the result that the same kernel gives for the inputs' magnitudes, by the size of an element.
@@ -50,7 +52,7 @@ def check(
     checked = Checked()
     for graph in dict.fromkeys(item.graph for item in imported.served):
         served = [item for item in imported.served if item.graph is graph]
-        watcher = Watcher(graph, {site for item in served for site in (item.site, item.last)})
+        watcher = Watcher(graph, {site for item in served for site in _watched(item)})
         try:
             seen = watcher.watch(invented_inputs(graph) if inputs is None else [inputs])
         except RunError as error:
@@ -72,6 +74,29 @@ def check(
     return checked
 
 
+def _watched(item: Served) -> list[Site]:
+    first = item.fold.first if item.fold and not item.fold.table else item.site
+    return [first, item.site, item.last]
+
+
+def _inputs(item: Served, seen: Values) -> list[Any]:
+    inputs = [seen[name] for name in item.site.proto.input if name]
+    if fold := item.fold:
+        inputs[0] = fold.table.rows if fold.table else seen[fold.first.proto.input[0]]
+    return inputs
+
+
+def _conversion_slack(item: Served, inputs: list[Any], wanted: Any) -> Any:
+    """How far a folded conversion may be from ONNX Runtime's, or None if it must be the same."""
+    table = item.fold and item.fold.table
+    last_place = abs(wanted.astype(float)) * float(ml_dtypes.finfo(wanted.dtype).eps)
+    last_place += float(ml_dtypes.finfo(wanted.dtype).smallest_subnormal)
+    if table and table.slack.any():
+        return last_place + np.take(table.slack, inputs[1], item.keys.get("axis", 0))
+    # ONNX Runtime rounds a double to a half by way of a float.
+    return last_place if inputs[0].itemsize == 8 and wanted.itemsize == 2 else None
+
+
 def _run_time_values(op: str, attributes: Mapping[str, Any], inputs: list[Any]) -> dict[str, Any]:
     """All that a node's kernel might take."""
     if op == "Col2Im":
@@ -87,7 +112,7 @@ def _run_time_values(op: str, attributes: Mapping[str, Any], inputs: list[Any]) 
 
 
 def _fault(item: Served, keys: dict[str, Any], seen: Values, backend: str) -> str | None:
-    inputs, node = [seen[name] for name in item.site.proto.input if name], item.site.node
+    inputs, node = _inputs(item, seen), item.site.node
     offered = _run_time_values(node.op, node.attributes, inputs)
 
     def run(keys: dict[str, Any], inputs: list[Any]) -> list[Any]:
@@ -110,6 +135,10 @@ def _fault(item: Served, keys: dict[str, Any], seen: Values, backend: str) -> st
             )
             return f"gives {ours}, not {theirs}{why}"
         differs = ~((got == wanted) | ((got != got) & (wanted != wanted)))
+        if item.fold and (slack := _conversion_slack(item, inputs, wanted)) is not None:
+            with np.errstate(invalid="ignore"):
+                is_near = abs(got.astype(float) - wanted.astype(float)) <= slack
+            differs &= ~(np.isfinite(wanted) & is_near)
         if (
             differs.any()
             and got.dtype.kind == "f"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -39,6 +40,15 @@ def read(tensor: Any, folder: Path) -> Any:
     tensor.ClearField("data_location")
     tensor.ClearField("external_data")
     return onnx.numpy_helper.to_array(tensor)
+
+
+def read_table(tensor: Any, folder: Path) -> Any:
+    """Of any size. None if it is damaged, or its file is missing or outside the model's folder."""
+    try:
+        # From a copy, or the model would keep the file's bytes, and might outgrow protobuf's limit.
+        return onnx.numpy_helper.to_array(copy.copy(tensor), str(folder))
+    except (OSError, ValueError, TypeError, onnx.checker.ValidationError):
+        return None
 
 
 def of_shape(extents: Sequence[int | str], attributes: Mapping[str, Any]) -> Any:

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from opsmith import planner
 from opsmith.errors import SpecError, UsageError
+from opsmith.onnx.folding import GATHERS, Conversions, Fold
 from opsmith.onnx.fusing import Activations, Fusion
 from opsmith.onnx.graph import Graph, Site, check_dims
+from opsmith.onnx.readers import Readers
 from opsmith.onnx.translating import TRANSLATORS, translate
 from opsmith.ops import MODELS
 from opsmith.ops.onnx_node import SkipError
+from opsmith.ops.oracle import Array
 from opsmith.spec import words
 from opsmith.spec.writer import to_toml
 
@@ -36,7 +43,8 @@ class Served(NamedTuple):
     graph: Graph
     site: Site
     keys: dict[str, Any]
-    last: Site  # whose results the kernel gives: the node, or its activation
+    last: Site  # whose results the kernel gives: the node, or one that is fused with it
+    fold: Fold | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,12 @@ class Imported:
     served: list[Served] = field(default_factory=list, compare=False, repr=False)
     prefix: str | None = None
     disputed: list[str] = field(default_factory=list)  # nodes on whose shape runtimes disagree
+    unfolded: dict[str, list[str]] = field(default_factory=dict)  # DequantizeLinears, by reason
+
+    @property
+    def tables(self) -> dict[str, Array]:
+        """The data that each quantised kernel takes, by its name: the model's table, repacked."""
+        return {x.keys["name"]: x.fold.table.rows for x in self.served if x.fold and x.fold.table}
 
     @property
     def wanted_count(self) -> int:
@@ -56,6 +70,12 @@ class Imported:
     def to_toml(self) -> str:
         comment = "Made by `opsmith from-onnx`. A name in a shape arrives at run time."
         return to_toml(comment, self.kernels, self.prefix)
+
+    def to_npz(self) -> bytes:
+        """The `tables`, as a file for `numpy.load`."""
+        file, arrays = io.BytesIO(), dict[str, Any](self.tables)
+        np.savez(file, **arrays)
+        return file.getvalue()
 
 
 def from_onnx(
@@ -70,7 +90,8 @@ def from_onnx(
     """`dims` bakes symbolic dims. `ops` keeps only those ops, by ONNX's names or by ours.
 
     A vendor's library often serves convolutions better, so they need `conv`, or a place in `ops`.
-    With `fuse`, a convolution or a pool also applies the activation that follows it.
+    With `fuse`, a convolution or a pool also applies the activation that follows it, and a
+    gather does the Cast or DequantizeLinear beside it.
     """
     try:
         wanted = {words.fold(words.choose(op, [*TRANSLATORS, *MODELS])) for op in ops}
@@ -118,17 +139,21 @@ class _Importer:
         self._others: Counter[str] = Counter()
         self._served: list[Served] = []
         self._disputed: list[str] = []
+        self._unfolded: dict[str, list[str]] = defaultdict(list)
 
     def finish(self, prefix: str | None) -> Imported:
         kernels, skipped = list(self._kernels.values()), dict(self._skipped)
-        missed = dict(self._missed)
+        missed, unfolded = dict(self._missed), dict(self._unfolded)
         return Imported(
-            kernels, skipped, missed, self._others, self._served, prefix, self._disputed
+            kernels, skipped, missed, self._others, self._served, prefix, self._disputed, unfolded
         )
 
     def add(self, graph: Graph, label: str) -> None:
         self._disputed += (label + site.name for site in graph.sites if site.is_disputed)
-        activations, fused = Activations(graph.sites), set[Site]()
+        readers = Readers(graph.sites)
+        activations = Activations(readers)
+        folds = self._folds(graph, readers, label) if self._fuse else {}
+        fused = {site for fold in folds.values() for site in fold.sites}
         for site in (site for site in graph.sites if site not in fused):
             name, op = label + site.name, site.node.op
             try:
@@ -140,6 +165,9 @@ class _Importer:
                     self._missed[reason].append(name)
                 self._others.update([op] * (str(error) == NO_SUCH_OP))
                 continue
+            if fold := folds.get(site):
+                self._add_folded(graph, label, site, fold)
+                continue
             fusion = self._fusion(activations, site, keys)
             kernel = self._kernel(keys | ({"post_ops": fusion.post_ops} if fusion else {}))
             kernel["nodes"].append(name)
@@ -150,6 +178,30 @@ class _Importer:
                 Served(name, graph, site, kernel, fusion.sites[-1] if fusion else site)
             )
 
+    def _folds(self, graph: Graph, readers: Readers, label: str) -> dict[Site, Fold]:
+        """By their gathers. They are found first, since they may hold nodes before those."""
+        conversions, folds = Conversions(graph, readers), {}
+        for site in graph.sites:
+            if site.node.op in GATHERS and site not in conversions.taken:
+                with suppress(SkipError):
+                    self._keys(site)
+                    if fold := conversions.around(site):
+                        self._check(translate(site.node) | fold.keys)
+                        conversions.taken.update((site, *fold.sites))
+                        folds[site] = fold
+        for site, reason in conversions.unfit.items():
+            if site not in conversions.taken:
+                self._unfolded[reason].append(label + site.name)
+        return folds
+
+    def _add_folded(self, graph: Graph, label: str, site: Site, fold: Fold) -> None:
+        name, keys = label + site.name, self._check(translate(site.node) | fold.keys)
+        # A table goes by the name of its kernel, which is therefore not shared.
+        kernel = self._kernel(keys, owner=name if fold.table else "")
+        kernel["nodes"].append(name)
+        kernel.setdefault("fused_nodes", []).extend(label + x.name for x in fold.sites)
+        self._served.append(Served(name, graph, site, kernel, fold.last, fold))
+
     def _fusion(self, activations: Activations, site: Site, keys: dict[str, Any]) -> Fusion | None:
         fusion = activations.after(site) if self._fuse else None
         try:
@@ -157,7 +209,7 @@ class _Importer:
         except SkipError:
             return None
 
-    def _kernel(self, keys: dict[str, Any]) -> dict[str, Any]:
+    def _kernel(self, keys: dict[str, Any], owner: str = "") -> dict[str, Any]:
         """One serves all whose keys differ only in the names of their extents."""
         unnamed = {
             key: [n if isinstance(n, int) else "" for n in value]
@@ -165,7 +217,7 @@ class _Importer:
             else value
             for key, value in keys.items()
         }
-        if (identity := repr(sorted(unnamed.items()))) not in self._kernels:
+        if (identity := repr(sorted(unnamed.items())) + owner) not in self._kernels:
             stem = f"reduce_{keys['reduction']}" if keys["op"] == "reduce" else keys["op"]
             self._stems[stem] += 1
             self._kernels[identity] = {"name": f"{stem}_{self._stems[stem]}", **keys, "nodes": []}

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from opsmith.onnx.graph import Site
+from opsmith.onnx.readers import Readers
 from opsmith.ops.onnx_node import Node
 
 _PLAIN = {"Relu": "relu", "Sigmoid": "sigmoid", "Tanh": "tanh", "HardSwish": "hard_swish"}
@@ -18,25 +17,13 @@ class Fusion(NamedTuple):
 
 
 class Activations:
-    def __init__(self, sites: Sequence[Site]) -> None:
-        self._readers: defaultdict[str, list[Site]] = defaultdict(list)
-        for site in sites:
-            for name in site.proto.input:
-                self._readers[name].append(site)
-        graphs = {id(site.scope): site.scope.graph for site in sites}
-        self._kept = {item.name for graph in graphs.values() for item in graph.output}
-
-    def _only_readers(self, site: Site) -> list[Site]:
-        """Of its one result, unless that is needed outside its graph too."""
-        name, *others = filter(None, site.proto.output)
-        readers = self._readers[name]
-        is_inner = all(x.scope is site.scope and x.node.output_count == 1 for x in readers)
-        return readers if is_inner and not others and name not in self._kept else []
+    def __init__(self, readers: Readers) -> None:
+        self._readers = readers
 
     def after(self, site: Site) -> Fusion | None:
-        readers = self._only_readers(site) if site.node.output_count else []
+        readers = self._readers.of(site)
         if [x.node.op for x in readers] == ["Sigmoid", "Mul"]:
-            is_silu = self._only_readers(readers[0]) == readers[1:]
+            is_silu = self._readers.of(readers[0]) == readers[1:]
             return Fusion([{"kind": "silu"}], readers) if is_silu else None
         steps = _post_ops(readers[0].node) if len(readers) == 1 else None
         return Fusion(steps, readers) if steps else None

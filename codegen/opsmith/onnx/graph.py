@@ -57,6 +57,16 @@ class Graph:
         """Each with its name. The op of another domain is prefixed with that."""
         return ((site.name, site.node) for site in self.sites)
 
+    def constant(self, site: Site, position: int) -> Any:
+        """A node's input, however large, or None unless the model fixes it."""
+        from opsmith.onnx.constants import read_table
+
+        found = site.node.inputs[position] if site.node.has(position) else None
+        if found is None or found.constant is not None:
+            return found and found.constant
+        tensor = site.scope.tensors.get(site.proto.input[position])
+        return None if tensor is None else read_table(tensor, self.path.parent)
+
     def _sites(self, placed: list[tuple[Any, Any]], disputed: set[str]) -> Iterator[Site]:
         from opsmith.onnx.loading import op_of
         from opsmith.onnx.nodes import node_of

@@ -35,6 +35,7 @@ class Scope:
     types: ChainMap[str, Any]
     values: ChainMap[str, Any]
     makers: ChainMap[str, str]  # the op that gives each
+    tensors: ChainMap[str, Any]  # the constants of any size, unread
 
 
 class Inference:
@@ -65,7 +66,7 @@ class Inference:
     def _infer_all(self) -> list[tuple[Any, Scope]]:
         """Each node with its scope, in order."""
         graph = self._model.graph
-        scope = Scope(graph, ChainMap(), ChainMap(), ChainMap())
+        scope = Scope(graph, ChainMap(), ChainMap(), ChainMap(), ChainMap())
         scope.types.update({item.name: self._promised(item.type) for item in graph.input})
         return list(self._infer(scope))
 
@@ -100,17 +101,18 @@ class Inference:
     def _fix(self, scope: Scope, name: str, tensor: Any) -> None:
         scope.types[name] = tensor_type(tensor.data_type, list(tensor.dims))
         scope.values[name] = constants.read(tensor, self._folder)
+        scope.tensors[name] = tensor
 
     def _inner(self, outer: Scope, graph: Any) -> Scope:
         """A body's inputs may change their shapes on every turn."""
-        scope = Scope(
-            graph, outer.types.new_child(), outer.values.new_child(), outer.makers.new_child()
-        )
+        known = outer.types, outer.values, outer.makers, outer.tensors
+        scope = Scope(graph, *(each.new_child() for each in known))
         for item in graph.input:
             is_tensor = item.type.WhichOneof("value") in (None, "tensor_type")
             dtype = item.type.tensor_type.elem_type or self._dtypes.get(item.name, 0)
             scope.types[item.name] = tensor_type(dtype, None) if is_tensor else item.type
             scope.values[item.name], scope.makers[item.name] = None, ""
+            scope.tensors[item.name] = None
         return scope
 
     def _results(self, node: Any, scope: Scope) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Opening a model, with its local functions inlined. Its large external tensors are never read."""
+"""Opening a model, with its local functions inlined. Its large external tensors stay unread."""
 
 from __future__ import annotations
 
