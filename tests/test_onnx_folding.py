@@ -88,6 +88,12 @@ def test_two_casts_fold_only_if_the_first_is_exact(dtype, between, wanted, tmp_p
     assert conversion(keys) == wanted
 
 
+def test_a_table_of_bfloat16(tmp_path):
+    body = "rows = Gather(table, tokens)\n y = Cast<to=1>(rows)"
+    _, (keys,) = checked(saved(tmp_path, body, table=floats("bfloat16")))
+    assert conversion(keys) == ("bfloat16", "float32", ["y"])
+
+
 def test_a_cast_between_two_gathers_is_folded_once(tmp_path):
     body = "a = Gather(table, tokens)\n b = Cast<to=1>(a)\n y = Gather(b, tokens)"
     _, kernels = checked(saved(tmp_path, body, table=floats("float16")))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from ml_dtypes import bfloat16
 from onnx import helper
 
 from opsmith.errors import DeviceError, UsageError
@@ -74,6 +75,14 @@ class Watcher:
         self._graph, self._sites = graph, list(sites)
         self._opset = opsets_of(graph.model).get("", 1)
         self._watched = {name for site in self._sites for name in site.proto.output}
+        # ONNX Runtime gives no arrays of this type, so these come by way of float32.
+        self._bfloat16 = {
+            name: f"{name} as float32"
+            for site in self._sites
+            for name in (*site.proto.input, *site.proto.output)
+            if name in site.scope.types
+            and site.scope.types[name].tensor_type.elem_type == onnx.TensorProto.BFLOAT16
+        }
 
     def watch(self, trials: Iterable[Values]) -> dict[Site, Values]:
         return dict(self._run(self._graph.model.graph, self._graph.model.graph.input, trials))
@@ -108,8 +117,14 @@ class Watcher:
 
         model, inputs = self._graph.model, list(map(_unshaped, inputs))
         wanted = sorted(names | {item.name for item in graph.output[:1]})
-        outputs = [onnx.ValueInfoProto(name=name) for name in wanted]
+        fetched = [self._bfloat16.get(name, name) for name in wanted]
+        outputs = [onnx.ValueInfoProto(name=name) for name in fetched]
         bare = helper.make_graph(graph.node, "watched", inputs, outputs, graph.initializer)
+        bare.node.extend(
+            helper.make_node("Cast", [name], [wide], to=onnx.TensorProto.FLOAT)
+            for name, wide in zip(wanted, fetched, strict=True)
+            if name != wide
+        )
         bare.sparse_initializer.extend(graph.sparse_initializer)
         # ONNX Runtime refuses the newest version, which only adds types, and needs 4 or more here.
         version = min(max(model.ir_version, 4), 10)
@@ -131,7 +146,8 @@ class Watcher:
         for feeds in trials:
             try:
                 given = {item.name: feeds[item.name] for item in inputs if item.name in feeds}
-                return dict(zip(wanted, session.run(wanted, given), strict=True))
+                found = zip(wanted, session.run(fetched, given), strict=True)
+                return {k: x.astype(bfloat16) if k in self._bfloat16 else x for k, x in found}
             except Exception as error:
                 failures.append(error)
         raise RunError(failures[0])
