@@ -24,6 +24,18 @@ inline Dim dim(const ggml_tensor *tensor, int n) {
 
 struct Operand { ggml_tensor *tensor; std::vector<Dim> dims; };  // the outermost dim is first
 
+// A dense tensor gets no strides, which spares each call the check of them.
+inline opsmith_native_tensor describe(const Operand &operand, int64_t *strides) {
+    const int rank = operand.dims.size();
+    opsmith_native_tensor tensor = {{nullptr, 0, ggml_nbytes(operand.tensor)}, {rank, {}}, nullptr};
+    for (int64_t n = rank - 1, dense = 1; n >= 0; dense *= operand.dims[n--].extent) {
+        tensor.shape.extents[n] = operand.dims[n].extent;
+        strides[n] = operand.dims[n].stride;
+        if (strides[n] != dense) tensor.strides = strides;
+    }
+    return tensor;
+}
+
 struct Request {
     const opsmith_native_op *op;
     std::vector<Operand> operands;  // the inputs, and then the node to replace
@@ -42,16 +54,13 @@ public:
     ggml_tensor *node(ggml_context *context, const Request &request) {
         const opsmith_native_op *op = request.op;
         opsmith_native_kernel *&kernel = kernels[op];
-        if (!kernel && opsmith_native_create(op, &kernel)) throw std::runtime_error(op->name);
+        if (const int status = kernel ? OPSMITH_OK : opsmith_native_create(op, &kernel)) {
+            throw std::runtime_error(opsmith_status_message(status));
+        }
         Call &call = calls.emplace_back(Call{this, kernel, op->input_count, request.work < 65536});
         ggml_tensor *inputs[3];
         for (int n = 0; n <= op->input_count; ++n) {
-            opsmith_native_tensor &tensor = call.tensors.at(n);
-            tensor = {{nullptr, 0, ggml_nbytes(request.operands[n].tensor)}, {}, call.strides[n]};
-            for (const auto [extent, stride] : request.operands[n].dims) {
-                call.strides[n][tensor.shape.rank] = stride;
-                tensor.shape.extents[tensor.shape.rank++] = extent;
-            }
+            call.tensors.at(n) = describe(request.operands[n], call.strides[n]);
             if (n < op->input_count) inputs[n] = request.operands[n].tensor;
         }
         for (int n = 0; n < op->value_count; ++n) {
