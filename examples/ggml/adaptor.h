@@ -57,14 +57,14 @@ public:
         if (const int status = kernel ? OPSMITH_OK : opsmith_native_create(op, &kernel)) {
             throw std::runtime_error(opsmith_status_message(status));
         }
-        Call &call = calls.emplace_back(Call{this, kernel, op->input_count, request.work < 65536});
+        Call &call = calls.emplace_back(Call{this, kernel, op->input_count});
         ggml_tensor *inputs[3];
         for (int n = 0; n <= op->input_count; ++n) {
             call.tensors.at(n) = describe(request.operands[n], call.strides[n]);
             if (n < op->input_count) inputs[n] = request.operands[n].tensor;
         }
         for (int n = 0; n < op->value_count; ++n) {
-            call.values.push_back(request.values.at(opsmith_native_info(op).value_names[n]));
+            call.values.at(n) = request.values.at(opsmith_native_info(op).value_names[n]);
         }
         size_t bytes;
         if (opsmith_native_query(kernel, &call.tensors[0], call.values.data(), nullptr, &bytes)) {
@@ -73,7 +73,9 @@ public:
         workspace.resize(std::max(workspace.size(), bytes));
 
         const ggml_tensor *old = request.operands.back().tensor;
-        const int count = op->input_count, tasks = call.is_small ? 1 : GGML_N_TASKS_MAX;
+        const bool is_small = request.work < 65536;
+        const ggml_custom_op_t run = is_small ? run_alone : run_together;
+        const int count = op->input_count, tasks = is_small ? 1 : GGML_N_TASKS_MAX;
         ggml_tensor *made = old->view_src
             ? ggml_custom_inplace(context, inputs[0], inputs + 1, count - 1, run, tasks, &call)
             : ggml_custom_4d(context, old->type, old->ne[0], old->ne[1], old->ne[2], old->ne[3],
@@ -92,24 +94,29 @@ private:
         Adaptor *owner;
         opsmith_native_kernel *kernel;
         int input_count;
-        bool is_small;
-        std::vector<int64_t> values = {};
         std::array<opsmith_native_tensor, 4> tensors = {};
+        std::array<int64_t, 8> values = {};
         int64_t strides[4][6] = {};
+
+        void run(ggml_tensor *node, int ith, int nth) {
+            for (int n = 0; n < input_count; ++n) tensors[n].buffer.memory = node->src[n]->data;
+            tensors[input_count].buffer.memory = node->data;
+            const opsmith_native_buffer room = {owner->workspace.data(), 0, owner->workspace.size()};
+            if (opsmith_native_run_in_team(kernel, ith, nth, &tensors[0], &tensors[input_count],
+                                           values.data(), room, &owner->options)) {
+                GGML_ABORT("%s", opsmith_native_last_error(kernel));
+            }
+        }
     };
 
-    // All of the graph's threads enter, whatever `tasks` was. A small call is left to the first.
-    static void run(ggml_tensor *node, int ith, int nth, void *prepared) {
-        const Call &call = *static_cast<const Call *>(prepared);
-        if (call.is_small && ith > 0) return;
-        auto tensors = call.tensors;
-        for (int n = 0; n < call.input_count; ++n) tensors[n].buffer.memory = node->src[n]->data;
-        tensors[call.input_count].buffer.memory = node->data;
-        Adaptor &owner = *call.owner;
-        const int status = opsmith_native_run_in_team(
-            call.kernel, ith, call.is_small ? 1 : nth, &tensors[0], &tensors[call.input_count],
-            call.values.data(), {owner.workspace.data(), 0, owner.workspace.size()}, &owner.options);
-        if (status) GGML_ABORT("%s", opsmith_native_last_error(call.kernel));
+    // All of a graph's threads enter every node, whatever its `tasks`.
+    static void run_alone(ggml_tensor *node, int ith, int, void *call) {
+        if (ith == 0) static_cast<Call *>(call)->run(node, 0, 1);
+    }
+
+    static void run_together(ggml_tensor *node, int ith, int nth, void *call) {
+        Call own = *static_cast<const Call *>(call);
+        own.run(node, ith, nth);
     }
 
     // ggml has a barrier after each node, so the nodes can share handles and a workspace.
