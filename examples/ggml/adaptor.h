@@ -101,9 +101,10 @@ private:
         void run(ggml_tensor *node, int ith, int nth) {
             for (int n = 0; n < input_count; ++n) tensors[n].buffer.memory = node->src[n]->data;
             tensors[input_count].buffer.memory = node->data;
-            const opsmith_native_buffer room = {owner->workspace.data(), 0, owner->workspace.size()};
+            std::vector<char> &room = owner->workspace;
             if (opsmith_native_run_in_team(kernel, ith, nth, &tensors[0], &tensors[input_count],
-                                           values.data(), room, &owner->options)) {
+                                           values.data(), {room.data(), 0, room.size()},
+                                           &owner->options)) {
                 GGML_ABORT("%s", opsmith_native_last_error(kernel));
             }
         }

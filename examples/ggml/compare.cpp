@@ -35,8 +35,8 @@ bool allow_floats(const ggml_tensor *theirs, ggml_tensor *ours, IsAllowed is_all
     return found;
 }
 
-// The scales are the same, and any code that differs is a neighbour, with the value halfway between.
-bool differs_by_rounding(ggml_type type, const char *theirs, const char *ours, const float *values) {
+// The scales are the same, and codes that differ are neighbours, with the value halfway between.
+bool is_rounding(ggml_type type, const char *theirs, const char *ours, const float *values) {
     ggml_fp16_t header[2];  // the scale, and in two formats the least value
     const size_t header_bytes = type == GGML_TYPE_Q4_1 || type == GGML_TYPE_Q5_1 ? 4 : 2;
     if (std::memcmp(theirs, ours, header_bytes)) return false;
@@ -56,11 +56,12 @@ bool differs_by_rounding(ggml_type type, const char *theirs, const char *ours, c
     return true;
 }
 
-bool allow_codes_of_row(ggml_type type, const char *theirs, char *ours, const std::vector<float> &values) {
+bool allow_codes_of_row(ggml_type type, const char *theirs, char *ours,
+                        const std::vector<float> &values) {
     const size_t bytes = ggml_type_size(type);
     bool found = false;
     for (size_t n = 0; n < values.size(); n += BLOCK, theirs += bytes, ours += bytes) {
-        if (std::memcmp(theirs, ours, bytes) && differs_by_rounding(type, theirs, ours, &values[n])) {
+        if (std::memcmp(theirs, ours, bytes) && is_rounding(type, theirs, ours, &values[n])) {
             std::memcpy(ours, theirs, bytes);
             found = true;
         }
@@ -97,7 +98,8 @@ void require_same_bytes(const ggml_tensor *theirs, const ggml_tensor *ours) {
     const char *wanted = static_cast<const char *>(theirs->data);
     const char *got = static_cast<const char *>(ours->data);
     if (!std::memcmp(wanted - margin, got - margin, bytes + 2 * margin)) return;
-    const int64_t at = std::mismatch(wanted - margin, wanted + bytes + margin, got - margin).first - wanted;
+    const char *end = wanted + bytes + margin;
+    const int64_t at = std::mismatch(wanted - margin, end, got - margin).first - wanted;
     std::ostringstream text;
     text.precision(9);
     if (at < 0 || at >= bytes) {

@@ -40,5 +40,6 @@ void Graph::compute() {
 }
 
 bool Graph::is_supported() const {
-    return ggml_backend_dev_supports_op(ggml_backend_reg_dev_get(ggml_backend_cpu_reg(), 0), output);
+    const ggml_backend_dev_t cpu = ggml_backend_reg_dev_get(ggml_backend_cpu_reg(), 0);
+    return ggml_backend_dev_supports_op(cpu, output);
 }

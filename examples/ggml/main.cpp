@@ -38,7 +38,8 @@ Options parse(const std::vector<std::string> &words) {
 }
 
 const char *name_of(Verdict verdict) {
-    return verdict == Verdict::AGREES ? "agree" : verdict == Verdict::NOT_RUN ? "not run" : "FAILED";
+    if (verdict == Verdict::AGREES) return "agree";
+    return verdict == Verdict::NOT_RUN ? "not run" : "FAILED";
 }
 
 void print_summary(const std::vector<double> &ratios) {
@@ -56,7 +57,7 @@ bool run(const Options &options) {
     std::map<Verdict, int> totals;
     std::vector<double> ratios;
     std::printf("ggml %s, %d threads\n", ggml_version(), options.settings.threads);
-    if (is_timed) std::printf("%-52s %10s %10s %6s  %s\n", "", "ggml us", "Opsmith us", "ratio", "kernel");
+    if (is_timed) std::printf("%63s %10s %6s  kernel\n", "ggml us", "Opsmith us", "ratio");
     for (const Case &given : cases) {
         if (given.label.find(options.only) == std::string::npos) continue;
         const Outcome found = try_case(given, options.settings);
@@ -67,8 +68,8 @@ bool run(const Options &options) {
             std::printf("%-52s %10.2f %10.2f %6.2f  %s\n", given.label.c_str(), found.times.ggml,
                         found.times.opsmith, ratios.back(), found.detail);
         } else if (is_timed || options.is_verbose || found.verdict == Verdict::FAILED) {
-            std::printf("%s\t%s\t%s\t%s\n", name_of(found.verdict), given.label.c_str(), found.cause,
-                        found.detail);
+            std::printf("%s\t%s\t%s\t%s\n", name_of(found.verdict), given.label.c_str(),
+                        found.cause, found.detail);
         }
     }
     for (const auto &[key, count] : counts) {

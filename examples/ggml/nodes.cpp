@@ -88,9 +88,9 @@ NodeMaker im2col(Tensors &t, const Case &c) {
     ggml_tensor *image = t.values(c.type("type_input"), c.extents("ne_input"));
     ggml_tensor *weights = t.shape_only(c.type("type_kernel"), c.extents("ne_kernel"));
     return [=, &t, &c] {
-        return ggml_im2col(t.context, weights, image, c.number("s0"), c.number("s1"), c.number("p0"),
-                           c.number("p1"), c.number("d0"), c.number("d1"), c.flag("is_2D"),
-                           c.type("dst_type"));
+        return ggml_im2col(t.context, weights, image, c.number("s0"), c.number("s1"),
+                           c.number("p0"), c.number("p1"), c.number("d0"), c.number("d1"),
+                           c.flag("is_2D"), c.type("dst_type"));
     };
 }
 
@@ -110,7 +110,8 @@ ggml_tensor *with_channels_last(Tensors &t, const ggml_tensor *weights) {
 NodeMaker conv_2d_dw(Tensors &t, const Case &c, bool for_opsmith) {
     const Extents ne = c.extents("ne_input");
     const bool channels_last = c.flag("cwhn");
-    ggml_tensor *x = t.values(GGML_TYPE_F32, channels_last ? Extents{ne[2], ne[0], ne[1], ne[3]} : ne);
+    const Extents stored = channels_last ? Extents{ne[2], ne[0], ne[1], ne[3]} : ne;
+    ggml_tensor *x = t.values(GGML_TYPE_F32, stored);
     ggml_tensor *weights = t.values(c.type("type_kernel"), c.extents("ne_kernel"));
     if (channels_last) x = ggml_permute(t.context, x, 2, 0, 1, 3);
     if (channels_last && !for_opsmith) weights = with_channels_last(t, weights);

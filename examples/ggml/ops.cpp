@@ -112,8 +112,8 @@ Request set_rows(ggml_tensor *node) {
         throw Unserved("a quantised format that Opsmith only reads");
     }
     const string from = name_of(updates->type), to = name_of(table->type);
-    const string types = (ggml_is_quantized(table->type) ? to + "_from_" + from : from + "_to_" + to)
-                         + "_" + name_of(rows->type);
+    const string way = ggml_is_quantized(table->type) ? to + "_from_" + from : from + "_to_" + to;
+    const string types = way + "_" + name_of(rows->type);
     const int64_t work = ggml_nelements(updates);
     const opsmith_native_op *plain = opsmith_native_find(("set_rows_matrix_" + types).c_str());
     if (plain && is_dense_matrix(table) && is_dense_matrix(updates) && ggml_is_contiguous(rows)) {

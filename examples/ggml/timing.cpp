@@ -29,7 +29,8 @@ double median(std::vector<double> times) {
 }  // namespace
 
 Times time_both(Graph &theirs, Graph &ours, double seconds) {
-    const int nodes = std::clamp(WORK_IN_A_GRAPH / (ours.request.work + 1), LEAST_NODES, MOST_NODES);
+    const int64_t wanted = WORK_IN_A_GRAPH / (ours.request.work + 1);
+    const int nodes = std::clamp(wanted, LEAST_NODES, MOST_NODES);
     for (Graph *graph : {&theirs, &ours}) {
         graph->grow_to(nodes);
         graph->compute();

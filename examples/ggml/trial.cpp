@@ -56,7 +56,8 @@ void run_both(const Case &given, Settings settings) {
         magnitudes = std::make_unique<Graph>(given, Side::MAGNITUDES, threads);
         magnitudes->compute();
     }
-    const Agreement agreement = compare(theirs.output, ours.output, magnitudes ? magnitudes->output : nullptr);
+    const ggml_tensor *scale = magnitudes ? magnitudes->output : nullptr;
+    const Agreement agreement = compare(theirs.output, ours.output, scale);
     if (settings.seconds >= 0) outcome->times = time_both(theirs, ours, settings.seconds);
     note(Verdict::AGREES, describe(agreement), ours.request.op->name);
 }
@@ -79,7 +80,8 @@ void run_child(const Case &given, Settings settings) {
 }
 
 Outcome run_in_child(const Case &given, Settings settings) {
-    void *shared = mmap(nullptr, sizeof(Outcome), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    const int access = PROT_READ | PROT_WRITE;
+    void *shared = mmap(nullptr, sizeof(Outcome), access, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED) throw std::bad_alloc();
     outcome = new (shared) Outcome{Verdict::FAILED, "no process could be started", "", {}};
     std::fflush(nullptr);
