@@ -100,6 +100,8 @@ bench: $(VENV)/.test opencl
 	$(BIN)/opsmith bench specs/workloads-conv.toml
 	$(BIN)/opsmith bench specs/workloads-transposed.toml
 	$(BIN)/opsmith bench specs/workloads-sparse.toml
+	$(BIN)/opsmith bench specs/workloads-held.toml
+	$(BIN)/opsmith bench specs/workloads-layouts.toml
 
 ggml: $(VENV)/.ggml  ## Build examples/ggml, and compare and time its kernels beside ggml's
 	$(PIP) cmake

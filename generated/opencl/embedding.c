@@ -49,11 +49,13 @@ static int plan(opsmith_call *call)
         if (features_ < 16) {
             CHOOSE("short_slices",
                     MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096)));
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(features_, 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tokens_, 256), worthwhile_tasks);
-            LAUNCH(CPU_SHORT_SLICES, CEIL_DIV(tokens_, tasks_per_item),
+            const int64_t chunks = CEIL_DIV(tokens_, 512);
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(PRODUCT(LEAST(tokens_, 512), SUM(features_, 8)), 1));
+            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
+            LAUNCH(CPU_SHORT_SLICES, CEIL_DIV(chunks, tasks_per_item),
                     (DATA, OUT, INDICES, BAD_INDEX),
-                    (features_, vocabulary_, tokens_, tasks_per_item));
+                    (features_, vocabulary_, tokens_, chunks, tasks_per_item));
             return OPSMITH_OK;
         }
 

@@ -89,14 +89,15 @@ static inline index_t resolve_i64(const long index, const index_t length)
     return (ulong)row < (ulong)length ? (index_t)row : -1;
 }
 
-// Copies one slice for each index, fetching the slices that come next.
+// Copies a few elements for each index.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void AT_WIDTH(embedding_cpu_short_slices)(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const index_t inner, const index_t length, const index_t tasks, const index_t tasks_per_item)
+    const index_t inner, const index_t length, const index_t positions, const index_t tasks,
+    const index_t tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -106,17 +107,20 @@ void AT_WIDTH(embedding_cpu_short_slices)(
     const index_t first_task = get_group_id(0) * tasks_per_item;
     const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (index_t task = first_task; task < end_task; ++task) {
-        const index_t row = resolve_i64(indices[task], length);
-        const index_t out_base = task * inner;
-        if (row < 0) {
-            *bad_index = 1;
-            for (index_t n = 0; n < inner; ++n) {
-                out[out_base + n] = 0;
+        const index_t begin = task * 512;
+        const index_t size = min(positions - begin, (index_t)512);
+        for (index_t position = begin; position < begin + size; ++position) {
+            if (position + 8 < positions) {
+                const index_t soon = resolve_i64(indices[position + 8], length);
+                PREFETCH(&data[max(soon, (index_t)0) * inner]);
             }
-        } else {
+            const index_t row = resolve_i64(indices[position], length);
+            if (row < 0) {
+                *bad_index = 1;
+            }
             #pragma unroll 1
             for (index_t n = 0; n < inner; ++n) {
-                out[out_base + n] = data[row * inner + n];
+                out[position * inner + n] = row < 0 ? 0 : data[row * inner + n];
             }
         }
     }
@@ -153,7 +157,7 @@ void AT_WIDTH(embedding_cpu_slices)(
         } else if (streaming != 0) {
             stream_and_fetch_b2(&out[out_base], &data[row * inner], inner, soon);
         } else {
-            fetch(soon, min(inner, (index_t)1024) * 2);
+            fetch(soon, (inner > 1024 ? 128 : inner) * 2);
             copy_b2(&out[out_base], &data[row * inner], inner);
         }
     }

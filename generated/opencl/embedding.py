@@ -54,11 +54,12 @@ def plan(call):
         if features_ < 16:
             call.choose("short_slices",
                     reach=max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096))
-            worthwhile_tasks = ceil_div(16384, max(features_, 1))
-            tasks_per_item = max(ceil_div(tokens_, 256), worthwhile_tasks)
-            call.launch(CPU_SHORT_SLICES, ceil_div(tokens_, tasks_per_item),
+            chunks = ceil_div(tokens_, 512)
+            worthwhile_tasks = ceil_div(16384, max(min(tokens_, 512) * (features_ + 8), 1))
+            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
+            call.launch(CPU_SHORT_SLICES, ceil_div(chunks, tasks_per_item),
                     (DATA, OUT, INDICES, BAD_INDEX),
-                    (features_, vocabulary_, tokens_, tasks_per_item))
+                    (features_, vocabulary_, tokens_, chunks, tasks_per_item))
             return
 
         # Each index picks a run of elements.

@@ -65,7 +65,6 @@ static int plan(opsmith_call *call)
     const int64_t is_large = PRODUCT(COUNT_OF(picked), 4) >= 8388608;
     const int64_t data_outer_stride =
             PRODUCT(EXTENT_AT(data_shape, axis), COUNT_OF(DROP_DIMS(data_shape, through_axis)));
-    const int64_t tasks = PRODUCT(outer, positions);
     const int64_t count = PRODUCT(outer, positions, row_size);
 
     /* There is nothing to write. */
@@ -89,20 +88,19 @@ static int plan(opsmith_call *call)
         if (row_size == 1) {
             CHOOSE("rows_last", MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096)));
             const int64_t chunks = CEIL_DIV(positions, 4096);
-            const int64_t tasks2 = PRODUCT(outer, chunks);
+            const int64_t tasks = PRODUCT(outer, chunks);
             const int64_t row_bytes = PRODUCT(length, 4);
             const int64_t read_cost = row_bytes <= PRODUCT(positions, 64) && positions <= 4096
                     ? 1 : 8;
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(positions, 4096), read_cost), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t fetch_elements = outer > 2 && positions <= 256
                     && row_bytes > PRODUCT(positions, 256);
             const int64_t fetch_rows = row_bytes <= PRODUCT(positions, 64) && positions <= 4096;
             const int64_t streaming = is_large && PRODUCT(positions, 4) >= 512;
-            LAUNCH(CPU_ROWS_LAST, CEIL_DIV(tasks2, tasks_per_item),
-                    (DATA, OUT, INDICES, BAD_INDEX),
-                    (chunks, fetch_elements, fetch_rows, length, positions, streaming, tasks2,
+            LAUNCH(CPU_ROWS_LAST, CEIL_DIV(tasks, tasks_per_item), (DATA, OUT, INDICES, BAD_INDEX),
+                    (chunks, fetch_elements, fetch_rows, length, positions, streaming, tasks,
                     tasks_per_item));
             return OPSMITH_OK;
         }
@@ -111,16 +109,23 @@ static int plan(opsmith_call *call)
         if (row_size < 16) {
             CHOOSE("short_slices",
                     MOST(largest_tensor, SUM(MOST(positions, row_size, length), 4096)));
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(row_size, 1));
+            const int64_t chunks = CEIL_DIV(positions, 512);
+            const int64_t tasks = PRODUCT(outer, chunks);
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(PRODUCT(LEAST(positions, 512), SUM(row_size, 8)), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            const int64_t out_outer_stride =
+                    PRODUCT(COUNT_OF(indices_shape), COUNT_OF(DROP_DIMS(data_shape, through_axis)));
             LAUNCH(CPU_SHORT_SLICES, CEIL_DIV(tasks, tasks_per_item),
                     (DATA, OUT, INDICES, BAD_INDEX),
-                    (data_outer_stride, row_size, length, positions, tasks, tasks_per_item));
+                    (chunks, data_outer_stride, row_size, length, out_outer_stride, positions,
+                    tasks, tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* Each index picks a run of elements. */
         CHOOSE("slices", MOST(largest_tensor, SUM(MOST(positions, row_size, length), 4096)));
+        const int64_t tasks = PRODUCT(outer, positions);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(row_size, 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         const int64_t streaming = is_large && PRODUCT(row_size, 4) >= 512;
@@ -139,9 +144,10 @@ static int plan(opsmith_call *call)
 
     /* One output for each index read. */
     if (row_size == 1) {
-        CHOOSE("elements_last", MOST(largest_tensor, SUM(tasks, 2048)));
-        LAUNCH(GPU_ELEMENTS_LAST, CEIL_DIV(tasks, 2048), (DATA, OUT, INDICES, BAD_INDEX),
-                (tasks, length, DIVISOR(positions)));
+        const int64_t count2 = PRODUCT(outer, positions);
+        CHOOSE("elements_last", MOST(largest_tensor, SUM(count2, 2048)));
+        LAUNCH(GPU_ELEMENTS_LAST, CEIL_DIV(count2, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (count2, length, DIVISOR(positions)));
         return OPSMITH_OK;
     }
 

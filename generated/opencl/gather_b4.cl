@@ -207,15 +207,16 @@ void AT_WIDTH(gather_b4_cpu_rows_last)(
     }
 }
 
-// Copies one slice for each index, fetching the slices that come next.
+// Copies a few elements for each index.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void AT_WIDTH(gather_b4_cpu_short_slices)(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const index_t data_outer_stride, const index_t inner, const index_t length,
-    const index_t positions, const index_t tasks, const index_t tasks_per_item)
+    const index_t chunks, const index_t data_outer_stride, const index_t inner,
+    const index_t length, const index_t out_outer_stride, const index_t positions,
+    const index_t tasks, const index_t tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -225,20 +226,25 @@ void AT_WIDTH(gather_b4_cpu_short_slices)(
     const index_t first_task = get_group_id(0) * tasks_per_item;
     const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (index_t task = first_task; task < end_task; ++task) {
-        const index_t outer_at = task / positions;
-        const index_t position = task - outer_at * positions;
-        const index_t row = resolve_i64(indices[position], length);
-        const index_t out_base = task * inner;
-        if (row < 0) {
-            *bad_index = 1;
-            for (index_t n = 0; n < inner; ++n) {
-                out[out_base + n] = 0;
+        const index_t outer_at = task / chunks;
+        const index_t chunk = task - outer_at * chunks;
+        const index_t begin = chunk * 512;
+        const index_t size = min(positions - begin, (index_t)512);
+        const index_t data_base = outer_at * data_outer_stride;
+        const index_t out_base = outer_at * out_outer_stride;
+        for (index_t position = begin; position < begin + size; ++position) {
+            if (position + 8 < positions) {
+                const index_t soon = resolve_i64(indices[position + 8], length);
+                PREFETCH(&data[data_base + max(soon, (index_t)0) * inner]);
             }
-        } else {
-            const index_t data_base = outer_at * data_outer_stride;
+            const index_t row = resolve_i64(indices[position], length);
+            if (row < 0) {
+                *bad_index = 1;
+            }
             #pragma unroll 1
             for (index_t n = 0; n < inner; ++n) {
-                out[out_base + n] = data[data_base + row * inner + n];
+                out[out_base + position * inner + n] = row < 0
+                        ? 0 : data[data_base + row * inner + n];
             }
         }
     }
@@ -283,7 +289,7 @@ void AT_WIDTH(gather_b4_cpu_slices)(
             if (streaming != 0) {
                 stream_and_fetch_b4(&out[out_base], &data[data_base + row * inner], inner, soon);
             } else {
-                fetch(soon, min(inner, (index_t)512) * 4);
+                fetch(soon, (inner > 512 ? 64 : inner) * 4);
                 copy_b4(&out[out_base], &data[data_base + row * inner], inner);
             }
         }

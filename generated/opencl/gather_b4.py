@@ -68,7 +68,6 @@ def plan(call):
     row_size = count_of(drop_dims(data_shape, through_axis))
     is_large = count_of(picked) * 4 >= 8388608
     data_outer_stride = extent_at(data_shape, axis) * count_of(drop_dims(data_shape, through_axis))
-    tasks = outer * positions
     count = outer * positions * row_size
 
     # There is nothing to write.
@@ -91,17 +90,17 @@ def plan(call):
         if row_size == 1:
             call.choose("rows_last", reach=max(largest_tensor, max(positions, length, 1) + 4096))
             chunks = ceil_div(positions, 4096)
-            tasks2 = outer * chunks
+            tasks = outer * chunks
             row_bytes = length * 4
             read_cost = 1 if row_bytes <= positions * 64 and positions <= 4096 else 8
             worthwhile_tasks = ceil_div(16384, max(min(positions, 4096) * read_cost, 1))
-            tasks_per_item = max(ceil_div(tasks2, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             fetch_elements = outer > 2 and positions <= 256 and row_bytes > positions * 256
             fetch_rows = row_bytes <= positions * 64 and positions <= 4096
             streaming = is_large and positions * 4 >= 512
-            call.launch(CPU_ROWS_LAST, ceil_div(tasks2, tasks_per_item),
+            call.launch(CPU_ROWS_LAST, ceil_div(tasks, tasks_per_item),
                     (DATA, OUT, INDICES, BAD_INDEX),
-                    (chunks, fetch_elements, fetch_rows, length, positions, streaming, tasks2,
+                    (chunks, fetch_elements, fetch_rows, length, positions, streaming, tasks,
                     tasks_per_item))
             return
 
@@ -109,15 +108,21 @@ def plan(call):
         if row_size < 16:
             call.choose("short_slices",
                     reach=max(largest_tensor, max(positions, row_size, length) + 4096))
-            worthwhile_tasks = ceil_div(16384, max(row_size, 1))
+            chunks = ceil_div(positions, 512)
+            tasks = outer * chunks
+            worthwhile_tasks = ceil_div(16384, max(min(positions, 512) * (row_size + 8), 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            out_outer_stride = (count_of(indices_shape)
+                    * count_of(drop_dims(data_shape, through_axis)))
             call.launch(CPU_SHORT_SLICES, ceil_div(tasks, tasks_per_item),
                     (DATA, OUT, INDICES, BAD_INDEX),
-                    (data_outer_stride, row_size, length, positions, tasks, tasks_per_item))
+                    (chunks, data_outer_stride, row_size, length, out_outer_stride, positions,
+                    tasks, tasks_per_item))
             return
 
         # Each index picks a run of elements.
         call.choose("slices", reach=max(largest_tensor, max(positions, row_size, length) + 4096))
+        tasks = outer * positions
         worthwhile_tasks = ceil_div(16384, max(row_size, 1))
         tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         streaming = is_large and row_size * 4 >= 512
@@ -134,9 +139,10 @@ def plan(call):
 
     # One output for each index read.
     if row_size == 1:
-        call.choose("elements_last", reach=max(largest_tensor, tasks + 2048))
-        call.launch(GPU_ELEMENTS_LAST, ceil_div(tasks, 2048), (DATA, OUT, INDICES, BAD_INDEX),
-                (tasks, length, *as_divisor(positions)))
+        count2 = outer * positions
+        call.choose("elements_last", reach=max(largest_tensor, count2 + 2048))
+        call.launch(GPU_ELEMENTS_LAST, ceil_div(count2, 2048), (DATA, OUT, INDICES, BAD_INDEX),
+                (count2, length, *as_divisor(positions)))
         return
 
     # A slice is a whole number of 16-byte packs.

@@ -105,12 +105,14 @@ static int plan(opsmith_call *call)
         if (axis_stride < 16) {
             CHOOSE("short_slices",
                     MOST(largest_tensor, SUM(MOST(positions, axis_stride, length), 4096)));
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(axis_stride, 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(positions, 256), worthwhile_tasks);
-            LAUNCH(CPU_SHORT_SLICES, CEIL_DIV(positions, tasks_per_item),
+            const int64_t chunks = CEIL_DIV(positions, 512);
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(PRODUCT(LEAST(positions, 512), SUM(axis_stride, 8)), 1));
+            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
+            LAUNCH(CPU_SHORT_SLICES, CEIL_DIV(chunks, tasks_per_item),
                     (DATA, OUT, INDICES, BAD_INDEX),
                     (axis_stride, length0, length1, length2, length3, length4, length5, positions,
-                    tasks_per_item, tuple_size));
+                    chunks, tasks_per_item, tuple_size));
             return OPSMITH_OK;
         }
 

@@ -224,7 +224,7 @@ void AT_WIDTH(gather_nd_b4_cpu_rows_last)(
     }
 }
 
-// Copies one slice for each index, fetching the slices that come next.
+// Copies a few elements for each index.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void AT_WIDTH(gather_nd_b4_cpu_short_slices)(
     __global const uint *restrict data, const ulong data_start,
@@ -232,8 +232,8 @@ void AT_WIDTH(gather_nd_b4_cpu_short_slices)(
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const index_t inner, const index_t length0, const index_t length1, const index_t length2,
-    const index_t length3, const index_t length4, const index_t length5, const index_t tasks,
-    const index_t tasks_per_item, const index_t tuple_size)
+    const index_t length3, const index_t length4, const index_t length5, const index_t positions,
+    const index_t tasks, const index_t tasks_per_item, const index_t tuple_size)
 {
     data += data_start;
     out += out_start;
@@ -243,19 +243,23 @@ void AT_WIDTH(gather_nd_b4_cpu_short_slices)(
     const index_t first_task = get_group_id(0) * tasks_per_item;
     const index_t end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (index_t task = first_task; task < end_task; ++task) {
-        const index_t indices_base = task * tuple_size;
-        const index_t row = locate_i64(&indices[indices_base], 0, 1, tuple_size, length0, length1,
-                length2, length3, length4, length5);
-        const index_t out_base = task * inner;
-        if (row < 0) {
-            *bad_index = 1;
-            for (index_t n = 0; n < inner; ++n) {
-                out[out_base + n] = 0;
+        const index_t begin = task * 512;
+        const index_t size = min(positions - begin, (index_t)512);
+        for (index_t position = begin; position < begin + size; ++position) {
+            if (position + 8 < positions) {
+                const index_t soon =
+                        locate_i64(&indices[(position + 8) * tuple_size], 0, 1, tuple_size,
+                        length0, length1, length2, length3, length4, length5);
+                PREFETCH(&data[max(soon, (index_t)0) * inner]);
             }
-        } else {
+            const index_t row = locate_i64(&indices[position * tuple_size], 0, 1, tuple_size,
+                    length0, length1, length2, length3, length4, length5);
+            if (row < 0) {
+                *bad_index = 1;
+            }
             #pragma unroll 1
             for (index_t n = 0; n < inner; ++n) {
-                out[out_base + n] = data[row * inner + n];
+                out[position * inner + n] = row < 0 ? 0 : data[row * inner + n];
             }
         }
     }
@@ -297,7 +301,7 @@ void AT_WIDTH(gather_nd_b4_cpu_slices)(
         } else if (streaming != 0) {
             stream_and_fetch_b4(&out[out_base], &data[row * inner], inner, soon);
         } else {
-            fetch(soon, min(inner, (index_t)512) * 4);
+            fetch(soon, (inner > 512 ? 64 : inner) * 4);
             copy_b4(&out[out_base], &data[row * inner], inner);
         }
     }

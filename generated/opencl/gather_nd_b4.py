@@ -106,12 +106,13 @@ def plan(call):
         if axis_stride < 16:
             call.choose("short_slices",
                     reach=max(largest_tensor, max(positions, axis_stride, length) + 4096))
-            worthwhile_tasks = ceil_div(16384, max(axis_stride, 1))
-            tasks_per_item = max(ceil_div(positions, 256), worthwhile_tasks)
-            call.launch(CPU_SHORT_SLICES, ceil_div(positions, tasks_per_item),
+            chunks = ceil_div(positions, 512)
+            worthwhile_tasks = ceil_div(16384, max(min(positions, 512) * (axis_stride + 8), 1))
+            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
+            call.launch(CPU_SHORT_SLICES, ceil_div(chunks, tasks_per_item),
                     (DATA, OUT, INDICES, BAD_INDEX),
                     (axis_stride, length0, length1, length2, length3, length4, length5, positions,
-                    tasks_per_item, tuple_size))
+                    chunks, tasks_per_item, tuple_size))
             return
 
         # Each index picks a run of elements.

@@ -1,16 +1,42 @@
 ## Moving runs of floats to another float type, on a CPU.
+#include "cpu.mako"
 
-// Converts a vector at a time. If it `streams`, the results bypass the cache.
+// Converts a few vectors at a time. If it `streams`, the results bypass the cache.
 void convert_run(T *restrict to, const S *restrict from, const size_t count, const bool streams)
 {
+    convert_spans(to, from, false);
+}
+
+// Converts, and meanwhile prefetches as much from `soon`. If it `streams`, the results bypass the cache.
+void convert_and_fetch(T *restrict to, const S *restrict from, const size_t count, const bool streams, const S *soon)
+{
+    convert_spans(to, from, true);
+}
+
+inline void convert_spans(T *to, const S *from, constexpr bool fetches)
+{
+    typedef vector_of(typeof(from[0] + to[0]), LANES) values_t;
     const bool is_streamed = streams && can_stream(to);
-    size_t n = 0;
-    #pragma unroll 4
-    for (; n + LANES <= count; n += LANES) {
-        put(&to[n], load(vector_of(typeof(from[0] + to[0]), LANES), &from[n]), is_streamed);
+    size_t done = 0;
+    for (; done + 4 * LANES <= count; done += 4 * LANES) {
+        if (fetches) {
+            #pragma unroll
+            for (int line = 0; line < 4 * LANES; line += 64 / sizeof(from[0])) {
+                prefetch_far(soon + done + line);
+            }
+        }
+        values_t values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            values[n] = load(values_t, &from[done + n * LANES]);
+        }
+        put(&to[done], values, 4, is_streamed);
     }
-    for (; n < count; ++n) {
-        to[n] = from[n];
+    for (; done + LANES <= count; done += LANES) {
+        store(&to[done], load(values_t, &from[done]));
+    }
+    for (; done < count; ++done) {
+        to[done] = from[done];
     }
 }
 
@@ -19,12 +45,19 @@ inline bool can_stream(const T *to)
     return (size_t)to % 16 == 0;
 }
 
-inline void put(T *to, const V values, const bool is_streamed)
+## Stores so many vectors.
+inline void put(T *to, const V *values, constexpr int vectors, const bool is_streamed)
 {
     if (lanes(V) * sizeof(T) >= 16 && is_streamed) {
-        stream_vector(to, values);
+        #pragma unroll
+        for (int n = 0; n < vectors; ++n) {
+            stream_vector(to + n * lanes(V), values[n]);
+        }
     } else {
-        store(to, values);
+        #pragma unroll
+        for (int n = 0; n < vectors; ++n) {
+            store(to + n * lanes(V), values[n]);
+        }
     }
 }
 

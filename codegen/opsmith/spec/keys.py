@@ -127,7 +127,7 @@ class KernelKeys(BaseModel):
         (), "model nodes that the kernel serves", forms.one_or_list({"type": "string"})
     )
     fused_nodes: Annotated[tuple[str, ...], PlainValidator(_parse_nodes)] = forms.key(
-        (), "model nodes that its post-ops replace", forms.one_or_list({"type": "string"})
+        (), "model nodes that were fused into it", forms.one_or_list({"type": "string"})
     )
 
     @model_validator(mode="after")

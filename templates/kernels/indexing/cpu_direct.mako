@@ -25,7 +25,7 @@ kernel store_updates()
 {
     <%cpu:each_task>
         for (index_t position = BEGIN; position < BEGIN + SIZE; ++position) {
-            if (BY_SLICE && DENSE_OUT && position + ROWS_AHEAD < POSITIONS) {
+            if (BY_SLICE && DENSE_OUT && ${k.fetches} && position + ROWS_AHEAD < POSITIONS) {
                 const index_t soon = row_at(in_indices(position + ROWS_AHEAD, 0));
                 fetch_run(&out[in_out(max(soon, 0), 0)], min(WIDTH, 512 / sizeof(element_t)));
             }

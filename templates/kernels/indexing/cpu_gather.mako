@@ -1,7 +1,6 @@
 #include "cpu.mako"
 #include "converting.mako"
 #include "indexing/cpu_tasks.mako"
-#include "quantised/reading.mako"
 
 typedef ${k.bits} element_t;
 ## Whether the output has another type than the data.
@@ -82,13 +81,33 @@ inline void pick(T *to, const index_t position, const index_t column)
     }
 }
 
+// Copies a few elements for each index.
+kernel short_slices()
+{
+    <%cpu:each_task>
+        for (index_t position = BEGIN; position < BEGIN + SIZE; ++position) {
+            if (position + 8 < POSITIONS) {
+                const index_t soon = row_at(in_indices(position + 8, 0));
+                prefetch(&data[in_data(max(soon, 0), 0)]);
+            }
+            const index_t row = row_at(in_indices(position, 0));
+            if (row < 0) {
+                report(row);
+            }
+            #pragma unroll 1
+            for (index_t n = 0; n < INNER; ++n) {
+                out[in_out(position, n)] = row < 0 ? 0 : data[in_data(row, n)];
+            }
+        }
+    </%cpu:each_task>
+}
+
 // Copies one slice for each index, fetching the slices that come next.
 kernel slices()
 {
-    const bool is_run = ${k.copies_runs} && DENSE_DATA && DENSE_OUT, fetches = is_run && ${k.tasks != 1};
-    const int lead = ${8 if always(k.p.inner.size * k.bits.size <= 256) else 4};
+    const bool is_run = DENSE_DATA && DENSE_OUT, fetches = is_run && ${k.tasks != 1};
     <%cpu:each_task>
-        const index_t next = min(task + lead, end_task - 1);
+        const index_t next = min(task + ${k.rows_ahead}, end_task - 1);
         const index_t next_row = row_at(LATER(next).indices);
         const element_t *soon = &data[LATER(next).data + max(next_row, 0) * DATA_STRIDE];
         const index_t row = row_at(in_indices(0, 0));
@@ -98,14 +117,12 @@ kernel slices()
                 out[in_out(0, n)] = 0;
             }
         } else if (is_run && CONVERTS) {
-            if (fetches) {
-                fetch_run(soon, min(INNER, 2048 / sizeof(element_t)));
-            }
-            write_run(&out[in_out(0, 0)], &data[in_data(row, 0)], INNER);
+            convert_and_fetch(&out[in_out(0, 0)], &data[in_data(row, 0)], INNER, ${k.streaming}, soon);
         } else if (fetches && ${k.streaming}) {
             stream_and_fetch(&out[in_out(0, 0)], &data[in_data(row, 0)], INNER, soon);
         } else if (fetches) {
-            fetch_run(soon, min(INNER, 2048 / sizeof(element_t)));
+            ## Once it has a long row's start, the hardware follows the rest.
+            fetch_run(soon, INNER > 2048 / sizeof(element_t) ? 256 / sizeof(element_t) : INNER);
             copy(&out[in_out(0, 0)], &data[in_data(row, 0)], INNER);
         } else if (is_run) {
             write_out(&out[in_out(0, 0)], &data[in_data(row, 0)], INNER);
@@ -125,42 +142,6 @@ inline void write_run(T *to, const element_t *from, const index_t count)
     } else {
         write_out(to, from, count);
     }
-}
-
-// Unpacks one row for each index, fetching the rows that come next.
-kernel quantised_rows()
-{
-    typedef vector_of(float, LANES) values_t;
-    const int lead = 4;
-    <%cpu:each_task>
-        const index_t next = min(task + lead, end_task - 1);
-        const index_t next_row = row_at(LATER(next).indices);
-        fetch_row(&data[LATER(next).data + max(next_row, 0) * DATA_STRIDE], min(FORMAT.row_bytes(INNER), 2048));
-        const index_t row = row_at(in_indices(0, 0));
-        if (row < 0) {
-            report(row);
-            for (index_t n = 0; n < INNER; ++n) {
-                out[in_out(0, n)] = 0;
-            }
-            continue;
-        }
-        const uint8_t *from = &data[in_data(row, 0)];
-        const index_t in_vectors = !DENSE_OUT ? 0 : BLOCK_VALUES > 0 ? INNER : INNER / LANES * LANES;
-        const bool is_streamed = ${k.streaming} && can_stream(&out[in_out(0, 0)]);
-        for (index_t left = 0; left < in_vectors; left += max(BLOCK_VALUES, LANES)) {
-            const uint8_t *block = BLOCK_VALUES > 0 ? block_of(from, left) : from;
-            #pragma unroll
-            for (int n = 0; n < max(BLOCK_VALUES, LANES); n += LANES) {
-                const values_t values = BLOCK_VALUES > 0 ? dequantise(values_t, block, n) : values_at(values_t, from, left, INNER);
-                put(&out[in_out(0, left + n)], values, is_streamed);
-            }
-        }
-        if (!DENSE_OUT || BLOCK_VALUES == 0) {
-            for (index_t n = in_vectors; n < INNER; ++n) {
-                out[in_out(0, n)] = values_at(float, from, n, INNER);
-            }
-        }
-    </%cpu:each_task>
 }
 
 // Packs some columns of every row into a tile that stays in cache, and gathers from that.

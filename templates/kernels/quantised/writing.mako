@@ -16,7 +16,7 @@ void quantise(uint8_t *block, const V *values)
     const float bias = least_lane(low), scale = (greatest_lane(high) - bias) / FORMAT.greatest_code;
     put_half(block + FORMAT.bias.offset, bias);
 % elif own.is_signed:
-    const float scale = greatest_size(values) / FORMAT.greatest_code;
+    const float size = greatest_size(values), scale = size / FORMAT.greatest_code;
 % else:
     const float scale = first_of_size(values, greatest_size(values)) / -FORMAT.zero;
 % endif
@@ -24,7 +24,7 @@ void quantise(uint8_t *block, const V *values)
 
 % if own.is_signed:
     // A little too large, so that halves round away from zero.
-    const float inverse = scale == 0 ? 0 : 1 / scale * 1.00000012;
+    const float inverse = size == 0 ? 0 : ${own.greatest_code * (1 + 2**-22)} / size;
 % else:
     const float inverse = scale == 0 ? 0 : 1 / scale;
 % endif
@@ -131,7 +131,13 @@ inline auto greatest_lane(auto all)
 
 lane_of(V) max_of_lanes(const V all)
 {
-    return greatest_lane(max(lo(all), hi(all)));
+    if (lanes(V) == 4) {
+        // Two lanes would be compared as scalars, far from where they are needed.
+        const V pairs = max(evens(all, all), odds(all, all));
+        return lane_at(max(evens(pairs, pairs), odds(pairs, pairs)), 0);
+    } else {
+        return greatest_lane(max(lo(all), hi(all)));
+    }
 }
 
 inline auto merged_lanes(auto all)

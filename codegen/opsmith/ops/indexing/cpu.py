@@ -26,7 +26,9 @@ TILE_KIB = Knob("tile_kib", 256, (16, 32, 64, 128, 256, 512), "size of a work-it
 
 def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
     out = signature.outputs[0]
-    is_large = out.count * out.dtype.size >= settings["stream_kib"] * 1024
+    # Where little is read for each byte written, the cache has room for a larger output.
+    widens = isinstance(keys, GatherKeys) and keys.read_dtype.size < out.dtype.size
+    is_large = out.count * out.dtype.size >= settings["stream_kib"] * (4096 if widens else 1024)
 
     def streaming(p: Problem) -> Value:
         """A short run is mostly partial cache lines, which cannot be streamed."""
@@ -34,7 +36,10 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
         run = (row if p.inner.size == 1 else p.inner.size) * out.dtype.size
         # In place, the output's lines have just been read.
         is_apart = not signature.replaces_input or negate(IN_PLACE)
-        return named("streaming", all_of(named("is_large", is_large), run >= 8 * LINE, is_apart))
+        is_long = run >= 8 * LINE
+        if p.out_dtype and out.view is None:  # converted runs leave in parts, which join up
+            is_long = any_of(is_long, equal(run % (2 * LINE), 0))
+        return named("streaming", all_of(named("is_large", is_large), is_long, is_apart))
 
     forms = list(problems(keys, signature))
     if isinstance(keys, GatherKeys):

@@ -9,6 +9,7 @@ from typing import ClassVar
 from opsmith.dtypes import INDEX
 from opsmith.ops.indexing.cpu_kernel import Spans
 from opsmith.ops.indexing.cpu_totals import Totalling
+from opsmith.ops.launching import LINE
 from opsmith.plan.code import Piece
 from opsmith.plan.expr import Value, ceil_div, minimum, named
 from opsmith.plan.model import Buffer, Scratch
@@ -46,6 +47,12 @@ class Store(_Direct):
     def buffers(self) -> tuple[Buffer, ...]:
         out, claims = Buffer("out", self.scatter.dtype, written=True), [self.winners.read]
         return self.scatter.updates, *claims * self.is_claimed, out, *self.p.index_buffers
+
+    @property
+    def fetches(self) -> Value:
+        """Later slices of the output. Where long ones are only written, that delays the loads."""
+        is_short = self.p.inner.size * self.scatter.dtype.size <= 2 * LINE
+        return not self.p.quantised and (self.scatter.reads_data or is_short)
 
     @cached_property
     def chunk(self) -> Value:

@@ -17,6 +17,7 @@ from opsmith.plan.expr import (
     all_of,
     always,
     ceil_div,
+    clamp,
     is_baked,
     maximum,
     minimum,
@@ -125,18 +126,44 @@ class Columns(_Gather):
 @dataclass(frozen=True)
 class Slices(Columns):
     template: ClassVar[str] = "indexing/cpu_gather.mako:slices"
-    copies_runs: ClassVar[bool] = True  # whole, where a slice is dense
+
+    @property
+    def rows_ahead(self) -> Value:
+        """By which a fetch leads."""
+        p = self.p
+        size = (
+            p.quantised.format.row_bytes(p.inner.size)
+            if p.quantised
+            else p.inner.size * self.bits.size
+        )
+        if p.out_dtype:
+            return named("rows_ahead", clamp(4096 // maximum(size, 1), 1, 16))
+        return 8 if always(size <= 256) else 4
 
 
 @dataclass(frozen=True)
-class ShortSlices(Slices):
-    copies_runs = False
-    unroll = 1
+class ShortSlices(_Gather):
+    template: ClassVar[str] = "indexing/cpu_gather.mako:short_slices"
+    chunk: ClassVar[int] = 512  # positions in a task
+
+    @property
+    def spans(self) -> Spans:
+        chunks = named("chunks", ceil_div(self.p.positions.size, self.chunk))
+        return self.p.outer, ("chunks", chunks)
+
+    @property
+    def task_elements(self) -> Value:
+        """Finding a slice costs about as much as moving 8 elements."""
+        return minimum(self.p.positions.size, self.chunk) * (self.p.inner.size + 8)
+
+    @property
+    def run(self) -> Piece:
+        return self.positions_of("chunks", self.chunk)
 
 
 @dataclass(frozen=True)
-class QuantisedRows(Columns):
-    template: ClassVar[str] = "indexing/cpu_gather.mako:quantised_rows"
+class QuantisedRows(Slices):
+    template: ClassVar[str] = "indexing/cpu_unpacking.mako:rows"
 
 
 @dataclass(frozen=True)
@@ -183,7 +210,7 @@ def gathers(settings: Settings, p: Problem, streaming: Value, bits: DType) -> It
             yield variant("short_rows", ShortRows(*given), "rows are short", pays=is_short)
         yield variant("rows", Rows(*given), "the axis is innermost")
     elif not p.by_element:
-        if not (is_baked(p.inner.size) or p.general):
+        if not is_baked(p.inner.size) and (not p.general or p.inner.stride("data") == 1):
             is_short = p.inner.size < _SHORT
             yield variant("short_slices", ShortSlices(*given), "slices are short", pays=is_short)
         yield variant("slices", Slices(*given), "each index picks a run of elements")
