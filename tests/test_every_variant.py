@@ -67,7 +67,12 @@ FORMS = [
         for op in ("segment_reduce", "segment_reduce_grad", "segment_weights_grad")
         for how in ("sum", "min", "log_sum_exp")
     ),
+    ("gather", {"rank": 2, "quantised": "q5_1", "ignore_index": -1}),
+    ("scatter", {"rank": 3, "batch_dims": 1, "quantised": "q8_0"}),
+    ("scatter", {"rank": 3, "batch_dims": 1, "reduction": "add", "updates_dtype": "float64"}),
+    ("segment_reduce", BAGS | {"reduction": "mean", "quantised": "rowwise4", "ignore_index": 0}),
     ("col2im", IMAGES | WINDOW),
+    ("im2col", IMAGES | WINDOW | {"columns": "patches"}),
     ("im2col", IMAGES | WINDOW),
     *((op, IMAGES | WINDOW) for op in POOLS),
     ("avg_pool", IMAGES | {"output_shape": ["oh", "ow"]}),
@@ -96,6 +101,10 @@ FORMS = [
     ("max_pool", {"shape": [1, 2, 47, 170], "kernel_shape": [9, 5], "pads": 3}),
     ("conv", {"shape": [2, 3, 21, 30], "weights_shape": [10, 3, 3, 3], "strides": 2, "pads": 1}),
     ("conv", DEPTHWISE),
+    (
+        "conv",
+        IMAGES | {"layout": "nhwc", "weights_shape": ["d3", 1, 3, 3], "group": "d3", "pads": 1},
+    ),
     ("conv", {"shape": [2, 3, 72], "weights_shape": [3, 1, 4], "group": 3, "pads": [3, 0]}),
 ]
 USUAL = [form for form in FORMS if not hasattr(form, "marks")]

@@ -15,6 +15,8 @@ from planting import plant
 F32 = {"name": "k", "dtype": "float32", "index_width": 32}
 GATHER = F32 | {"op": "gather_elements", "rank": 3, "axis": 2}
 SLICES = F32 | {"op": "gather", "rank": 2}
+SPACED = F32 | {"op": "gather", "shape": [9, 5], "indices_shape": [40], "views": {"out": [10, 2]}}
+NIBBLES = SLICES | {"quantised": "q4_0"}
 SCATTER = F32 | {"op": "gather_elements_grad", "shape": [3000], "indices_shape": [9000]}
 HALF_SCATTER = SCATTER | {"dtype": "float16"}
 SUM = F32 | {"op": "reduce", "reduction": "sum", "rank": 2, "axes": [1]}
@@ -45,6 +47,9 @@ MUTANTS = {
     "a wrong shuffle mask": (SUM, CUDA, "0xffffffffu", "0xffffu"),
     "an off-by-one bound": (FOLD, CUDA, r"(\w+ \+ \w+) < (\w+)\) \{", r"\1 <= \2) {"),
     "a copy one past the end": (COPY, CUDA, r"< 99\b", "<= 99"),
+    "a store between an output's elements": (SPACED, ON_CPU, r"n \* 2\] = 0", "n] = 0"),
+    "a wrong nibble": (NIBBLES, CUDA, r"/ 16 \* 4", "/ 16 * 3"),
+    "a code rounded down": (NIBBLES | {"op": "scatter"}, ON_CPU, r"8\.5f", "8.45f"),
     "a dropped tail": (SUM, ON_CPU, *NO_TAIL),
     "a half-precision accumulator": (
         AVERAGE,

@@ -22,6 +22,7 @@ SLOW = [
     "columns",
     "pool",
     "conv",
+    "held_conformance",
 ]
 CONFORMANCE = ["cases", "families", *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
 SELECTED = [
