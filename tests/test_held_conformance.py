@@ -2,12 +2,13 @@
 
 import pytest
 
+import opsmith
 import strategies
 import test_indexing
 import test_reduce
 import test_segments
 import test_tuples
-from harness import assert_conforms, drawn, planned
+from harness import NATIVE, assert_conforms, compiled, drawn, planned, run_cli, write_spec
 from opsmith.ops.quantised.formats import FORMATS
 from strategies import FLOATS
 
@@ -124,3 +125,24 @@ SEGMENTS = ["segment_reduce", "segment_reduce_grad", "segment_weights_grad"]
 )
 def test_random_specs_conform(spec):
     assert_conforms(spec)
+
+
+def test_a_native_tree_is_right_at_every_width(tmp_path):
+    rows = {"rank": 2, "dtype": "float32", "index_width": 32}
+    kernels = [
+        rows | {"op": "gather", "quantised": "q5_1", "dtype": "float16"},
+        rows | {"op": "gather", "quantised": "rowwise4"},
+        rows | {"op": "gather", "out_dtype": "bfloat16"},
+        rows | {"op": "scatter", "quantised": "q5_0", "unique_indices": True},
+        rows | {"op": "scatter", "quantised": "q8_0", "unique_indices": True},
+    ]
+    spec = write_spec(tmp_path, *(keys | {"name": f"k{n}"} for n, keys in enumerate(kernels)))
+    opsmith.generate(spec, tmp_path / "tree", "native", stubs="python")
+    done = run_cli("validate", spec, "--tree", tmp_path / "tree", "--backend", "native", "--strict")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_buffer_that_a_native_kernel_does_not_need_raises_no_warning():
+    keys = {"op": "segment_reduce", "reduction": "sum", "rank": 2, "dtype": "float32"}
+    source = compiled(keys | {"quantised": "rowwise4", "index_width": 32}, NATIVE).source
+    assert "[[maybe_unused]] int *__restrict bad_index" in source

@@ -59,7 +59,7 @@ const opsmith_cl_op *opsmith_cl_find(const char *name);
 /* The kernel that serves a node of the model that the spec was made from, or NULL. */
 const opsmith_cl_op *opsmith_cl_find_node(const char *name);
 
-/* Whether the kernel of the node before this activation applies it, so that it must be skipped. */
+/* Whether another node's kernel does this one's work too, so that it must be skipped. */
 int opsmith_cl_is_fused(const char *name);
 
 /* The kernel from `opsmith init --all-onnx` that serves such a node, or NULL. */

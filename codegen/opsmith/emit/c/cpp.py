@@ -10,7 +10,7 @@ from opsmith.dtypes import INDEX, at_width
 from opsmith.emit.c import types
 from opsmith.emit.c.builtins import MATH
 from opsmith.emit.c.printer import ASSIGNMENT, Printer
-from opsmith.emit.c.tree import Function, Term, Variable
+from opsmith.emit.c.tree import Function, Term, Variable, statements_in, variables_in
 from opsmith.emit.c.types import Array, CType, Pointer
 from opsmith.emit.layout import wrap
 from opsmith.plan.code import Type
@@ -21,6 +21,7 @@ _TEMPLATE = "template <typename index_t>"
 
 class _CppPrinter(Printer):
     first_parameters: ClassVar[tuple[str, ...]] = ()  # of every kernel
+    unused: ClassVar[str] = ""  # marks a buffer that a kernel is given and has no need of
 
     def generic_type(self, kind: Type) -> str:
         name = "index_t" if kind.dtype == INDEX else "unsigned_of<index_t>"
@@ -49,7 +50,9 @@ class _CppPrinter(Printer):
         others = [x for x in function.parameters if x not in arrays]
         first = [f"    {text}," for text in self.first_parameters]
         first += [f"    {self.declaration(x)},  {x.aside}".rstrip() for x in arrays]
-        buffers = [self.declaration(x) for x in others if x.size is None]
+        used = variables_in(x for item in statements_in(function.body) for x in item.terms)
+        pointers = (x for x in others if x.size is None)
+        buffers = [self.unused * (x not in used) + self.declaration(x) for x in pointers]
         sizes = [self.declaration(x) for x in others if x.size is not None]
         rest, body = self.parameter_lines(buffers, sizes), self.block(function.body)
         return "\n".join([*start, f"void {name}(", *first, f"{rest})", "{", *body, "}"])
@@ -128,6 +131,7 @@ class NativePrinter(_CppPrinter):
     long_suffix = "LL"
     restrict = "__restrict"
     first_parameters = ("[[maybe_unused]] const size_t work_item",)
+    unused = "[[maybe_unused]] "
     unroll_forms = "#pragma GCC unroll 64", "#pragma GCC unroll {}"
     builtins: ClassVar[Mapping[str, str]] = {
         "group_id": "work_item",

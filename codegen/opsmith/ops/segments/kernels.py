@@ -25,6 +25,8 @@ _ORDER = Buffer("order", INDEX)
 class SegmentKernel(Launchable):
     p: Segments
 
+    summarises: ClassVar[bool] = False  # it writes the pieces' summaries, and not the outputs
+
     @property
     def combiner(self) -> Combiner:
         return self.p.combiner
@@ -35,7 +37,9 @@ class SegmentKernel(Launchable):
 
     @property
     def inputs(self) -> tuple[Buffer, ...]:
-        return *buffers_of(self.p.inputs, ()), *[self.p.lengths.read] * self.p.counts_entries
+        p = self.p
+        reads_lengths = p.counts_entries and not (self.summarises and p.is_forward)
+        return *buffers_of(p.inputs, ()), *[p.lengths.read] * reads_lengths
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,6 @@ class Reducing(SegmentKernel):
     piece: ClassVar[int]  # entries
     bundle: ClassVar[int] = 0  # pieces that are summarised again together, if any are
     keeps_carry: ClassVar[bool] = True  # in a summary
-    summarises: ClassVar[bool] = False  # it writes the pieces' summaries, and not the outputs
 
     @property
     def pieces(self) -> Value:
