@@ -8,6 +8,15 @@ inline auto values_at(typename V, const uint8_t *row, const index_t column, cons
         : dequantise(V, row, column, row + width / FORMAT.unit);
 }
 
+## On a CPU: prefetches what about `count` values need, from a `column` of a row of `width`.
+inline void fetch_values(const uint8_t *row, const index_t column, constexpr int count, const index_t width)
+{
+    fetch_row(row + column / FORMAT.unit * BLOCK_BYTES, ceil_div(min(count, width), FORMAT.unit) * BLOCK_BYTES);
+    if (BLOCK_VALUES == 0) {
+        prefetch_far(row + FORMAT.row_bytes(width) - 1);
+    }
+}
+
 // Unpacks from place `at` of a ${k.p.quantised.format.name} ${"block" if k.p.quantised.format.values else "row"}.
 V dequantise(typename V, const uint8_t *block,
 % if k.p.quantised.format.values:

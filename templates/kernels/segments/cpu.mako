@@ -12,7 +12,7 @@
 #define STRIP (VECTORS * LANES)
 #define TILE ${k.tile}
 #define TILES ${k.tiles}
-#define ROWS_AHEAD ${k.settings["rows_ahead"]}
+#define ROWS_AHEAD ${k.rows_ahead}
 ## Whether a task first writes all of its runs as empty, and whether it collects each in `staged`.
 #define STARTS_EMPTY ${k.starts_empty}
 #define STAGES ${k.stages}
@@ -95,7 +95,7 @@ inline index_t first_run_of(const index_t part)
 ## Of vector `m` in a strip. Vectors past the end of a row overlap those before them.
 inline index_t column_of(const index_t strip, const index_t m)
 {
-    return is_multiple(WIDTH, STRIP) ? strip + m * LANES : min(strip + m * LANES, WIDTH - LANES);
+    return ${k.whole_strips > 0} || is_multiple(WIDTH, STRIP) ? strip + m * LANES : min(strip + m * LANES, WIDTH - LANES);
 }
 
 inline void start_states(S *states)
@@ -146,8 +146,8 @@ inline void take_block(S *states, const index_t run, const index_t strip, const 
             const index_t column = column_of(strip, 0);
             if (!IS_QUANTISED) {
                 fetch_row(source_at(max(soon, 0), column), ${k.p.has_dense_rows} ? min(WIDTH, STRIP) : 1);
-            } else if (${k.p.in_row}(column) == 0) {
-                fetch_row(source_at(max(soon, 0), column), FORMAT.row_bytes(ROW_WIDTH));
+            } else {
+                fetch_values(source_at(max(soon, 0), column), ${k.p.in_row}(column), STRIP, ROW_WIDTH);
             }
         }
         const index_t entry = entry_at(place), row = source_row_of(entry);

@@ -50,15 +50,23 @@ class _Strips(Reducing, _Tasks):
     block: ClassVar[int] = 64  # entries that are added with no carry
     lanes: int = 1  # of a vector; narrow rows take fewer than the device has
     is_one_column: bool = False
+    whole_strips: int = 0  # of so many vectors, if a guard says that they make up a row
 
     @cached_property
     def vectors(self) -> int:
         """In a strip. A narrow variant's rows are shorter than one vector of the next."""
+        if self.whole_strips:
+            return self.whole_strips
         needed, full = ceil_div(self.p.width, self.lanes), self.settings.profile.lanes_of(self.wide)
         most = self.unroll * (2 if is_baked(needed) and len(self.combiner.folds) == 1 else 1)
         if self.p.has_dense_rows and self.lanes < full:
             most = min(most, 3 if self.lanes == 1 else full // self.lanes)
         return 1 if self.is_one_column else capped(even_share(needed, most), most)
+
+    @property
+    def rows_ahead(self) -> int:
+        """Quantised rows are short, so more are in flight."""
+        return self.settings["rows_ahead"] * (2 if self.p.quantised else 1)
 
     @property
     def tile(self) -> int:
@@ -223,12 +231,13 @@ def _reductions(p: Segments, settings: Settings) -> Iterator[Variant]:
         steps.append((sort := Sort(settings, p)).launch("sort"))
         scratch += [sort.order, p.starts]
     full = settings.profile.lanes_of(Runs(settings, p).wide)
+    unit = p.quantised.format.values or 1 if p.quantised else 1  # that divides the width
     for name, lanes in {"vectors": full, "narrow": min(full, 4), "scalars": 1}.items():
         runs = Runs(settings, p, lanes)
         pieces = [Pieces(settings, p, lanes).launch(f"{name}_pieces")] if runs.summaries else []
         variant = Variant(
             name,
-            lanes == 1 or all_of(p.has_dense_rows, p.width >= lanes),
+            unit % lanes == 0 or all_of(p.has_dense_rows, p.width >= lanes),
             f"a row fills vectors of {lanes}" if lanes > 1 else "any rows: a few columns at a time",
             (*steps, *pieces, runs.launch(name)),
             (*scratch, *runs.summaries),
@@ -239,6 +248,13 @@ def _reductions(p: Segments, settings: Settings) -> Iterator[Variant]:
             own = (*steps, *pieces, replace(runs, is_one_column=True).launch("column"))
             why = "a row has one column, which a strip would repeat"
             yield replace(variant, name="column", serves=equal(p.width, 1), why=why, steps=own)
+        if name == "vectors" and p.quantised and not is_baked(p.width):
+            for label, vectors in (("long_strips", 8), ("strips", 4)):
+                own = (*steps, *pieces, replace(runs, whole_strips=vectors).launch(label))
+                why = f"a row is whole strips of {vectors} vectors, whose places are then baked"
+                strip = vectors * lanes
+                serves = all_of(variant.serves, unit % strip == 0 or equal(p.width % strip, 0))
+                yield replace(variant, name=label, serves=serves, why=why, steps=own)
         yield variant
 
 
