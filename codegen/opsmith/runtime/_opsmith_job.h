@@ -100,35 +100,67 @@ static void job_work(void *shared)
     room_leave(room);
 }
 
+/* Some neighbouring work-items, in a cache line of their own. */
+typedef union {
+    struct {
+        size_t next, end;
+    } items;
+    char line[64];
+} native_share;
+
 /* Where a thread offers its job to others. It takes work-items too, and waits only for those that
  * another has begun. So a helper that is slow to come costs nothing. */
 typedef struct {
     native_job *job;
     int seats;   /* for helpers */
     int working; /* helpers that may be looking at `job` */
+    /* If threads have numbers, each starts with its own share. A part of a tensor then stays with
+     * one core from call to call, as it does in a host's own kernels. */
+    native_share *shares;
+    size_t share_count;
 } native_offer;
 
 static inline void offer_open(native_offer *offer, native_job *job, int helpers)
 {
     job->helpers = (size_t)helpers;
     offer->job = job;
+    for (size_t n = 0; n < offer->share_count; ++n) {
+        offer->shares[n].items.next = (size_t)((uint64_t)job->count * n / offer->share_count);
+        offer->shares[n].items.end = (size_t)((uint64_t)job->count * (n + 1) / offer->share_count);
+    }
     ATOMIC_STORE(offer->seats, helpers);
 }
 
+static inline void offer_work(native_offer *offer, int member)
+{
+    if (!offer->share_count) {
+        job_work(offer->job);
+        return;
+    }
+    native_room *room = NULL;
+    for (size_t turn = 0; turn < offer->share_count; ++turn) {
+        native_share *share = &offer->shares[((size_t)member + turn) % offer->share_count];
+        for (size_t item; (item = __atomic_fetch_add(&share->items.next, 1, __ATOMIC_RELAXED)) < share->items.end;) {
+            job_run_range(offer->job, item, item + 1, &room);
+        }
+    }
+    room_leave(room);
+}
+
 /* Works at the job if it has a seat left. */
-static inline void offer_accept(native_offer *offer)
+static inline void offer_accept(native_offer *offer, int member)
 {
     ATOMIC_ADD(offer->working, 1);
     int seats = ATOMIC_LOAD(offer->seats);
     if (seats > 0 && ATOMIC_REPLACE(offer->seats, seats, seats - 1)) {
-        job_work(offer->job);
+        offer_work(offer, member);
     }
     ATOMIC_ADD(offer->working, -1);
 }
 
-static inline void offer_finish(native_offer *offer)
+static inline void offer_finish(native_offer *offer, int member)
 {
-    job_work(offer->job);
+    offer_work(offer, member);
     ATOMIC_STORE(offer->seats, 0);
     while (ATOMIC_LOAD(offer->working)) {
         thread_yield();

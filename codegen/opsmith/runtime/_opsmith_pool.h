@@ -62,7 +62,7 @@ static thread_result THREAD_CALL pool_help(void *unused)
     (void)unused;
     cores_unpin();
     while (!ATOMIC_LOAD(pool.is_stopping)) {
-        offer_accept(&pool.offer);
+        offer_accept(&pool.offer, 0);
         pool_wait();
     }
     return 0;
@@ -111,7 +111,7 @@ static void pool_run(native_job *job, int threads)
     }
     offer_open(&pool.offer, job, helpers);
     pool_wake(helpers);
-    offer_finish(&pool.offer);
+    offer_finish(&pool.offer, 0);
     ATOMIC_STORE(pool.taker, 0);
 }
 

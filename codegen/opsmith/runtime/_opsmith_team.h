@@ -8,9 +8,11 @@
 #include "_opsmith_job.h"
 
 #define TEAM_MOST_MEMBERS 1024
+#define TEAM_MOST_SHARES 64
 
 typedef struct {
     native_offer offer;
+    native_share shares[TEAM_MOST_SHARES];
     int entered, left;
     int has_ended, status;
     char has_entered[TEAM_MOST_MEMBERS];
@@ -26,11 +28,21 @@ static int team_enter(native_team *team, int member)
     return ATOMIC_ADD(team->entered, 1) == 0;
 }
 
-static void team_help(native_team *team)
+/* The leader's part. */
+static void team_run(native_team *team, native_job *job, int member, int size)
+{
+    const size_t shares = size < TEAM_MOST_SHARES ? (size_t)size : TEAM_MOST_SHARES;
+    team->offer.shares = team->shares;
+    team->offer.share_count = shares < job->count ? shares : job->count;
+    offer_open(&team->offer, job, size - 1);
+    offer_finish(&team->offer, member);
+}
+
+static void team_help(native_team *team, int member)
 {
     while (!ATOMIC_LOAD(team->has_ended)) {
         if (ATOMIC_LOAD(team->offer.seats) > 0) {
-            offer_accept(&team->offer);
+            offer_accept(&team->offer, member);
         } else {
             thread_yield();
         }

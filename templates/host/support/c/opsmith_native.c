@@ -113,7 +113,7 @@ static int32_t *flag_in(buffer_t workspace)
 /* Who helps the calling thread: a host's loop, a host's team, or else the pool. */
 typedef struct {
     const opsmith_native_parallel_for *loop;
-    int team_size;
+    int member, team_size;
 } helpers_t;
 
 static void run_task(void *job, size_t work_item)
@@ -128,8 +128,7 @@ static void run_job(kernel_t *kernel, native_job *job, helpers_t helpers)
     if (job->count == 1) {
         run_task(job, 0);
     } else if (helpers.team_size) {
-        offer_open(&kernel->team.offer, job, helpers.team_size - 1);
-        offer_finish(&kernel->team.offer);
+        team_run(&kernel->team, job, helpers.member, helpers.team_size);
     } else if (helpers.loop && helpers.loop->run) {
         helpers.loop->run(helpers.loop->host, job->count, run_task, job);
     } else {
@@ -176,7 +175,7 @@ int opsmith_native_run_with(opsmith_native_kernel *kernel, const opsmith_native_
         const opsmith_native_tensor *inputs, const opsmith_native_tensor *outputs,
         const int64_t *values, opsmith_native_buffer workspace, const opsmith_native_run_options *options)
 {
-    return kernel ? run(kernel, (helpers_t){threads, 0}, inputs, outputs, values, workspace, options)
+    return kernel ? run(kernel, (helpers_t){threads, 0, 0}, inputs, outputs, values, workspace, options)
             : OPSMITH_ERROR_ARGUMENT;
 }
 
@@ -190,14 +189,15 @@ int opsmith_native_run_in_team(opsmith_native_kernel *kernel, int member, int te
     if (member < 0 || member >= team_size || team_size > TEAM_MOST_MEMBERS) {
         return OPSMITH_ERROR_TEAM; /* with no message, since the real members may be using the handle */
     }
+    const helpers_t helpers = {NULL, member, team_size};
     if (team_size == 1) {
-        return run(kernel, (helpers_t){NULL, 1}, inputs, outputs, values, workspace, options);
+        return run(kernel, helpers, inputs, outputs, values, workspace, options);
     }
     native_team *team = &kernel->team;
     if (team_enter(team, member)) {
-        team_end(team, run(kernel, (helpers_t){NULL, team_size}, inputs, outputs, values, workspace, options));
+        team_end(team, run(kernel, helpers, inputs, outputs, values, workspace, options));
     } else {
-        team_help(team);
+        team_help(team, member);
     }
     return team_leave(team, team_size);
 }
