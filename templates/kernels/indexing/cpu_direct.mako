@@ -61,9 +61,9 @@ inline void store_slice(const index_t row, const index_t position)
         }
     } else if (REPLACES && DENSE_OUT && DENSE_UPDATES) {
         if (CONVERTS) {
-            convert_run(to, from, WIDTH, false);
+            convert_run(to, from, WIDTH, ${k.streaming});
         } else {
-            copy(to, from, WIDTH);
+            write_out(to, from, WIDTH);
         }
     } else {
         const bool has_vectors = DENSE_OUT && DENSE_UPDATES && is_float(total_t) && !COUNTS;

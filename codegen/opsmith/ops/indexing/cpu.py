@@ -22,6 +22,7 @@ from opsmith.plan.expr import Value, all_of, any_of, equal, named, negate, never
 from opsmith.plan.model import IN_PLACE, Launch, Signature, Variant, empty_variant
 
 TILE_KIB = Knob("tile_kib", 256, (16, 32, 64, 128, 256, 512), "size of a work-item's private tile")
+_WORTH_LINKING = 4 << 20  # bytes of output, which a core's cache could not hold between two passes
 
 
 def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
@@ -63,20 +64,32 @@ def _copy(settings: Settings, p: Problem, scatter: Scatter, covered: Value) -> L
     return Copy(settings, p, False, scatter).launch(p.copy_name(scatter.has_data), skip)
 
 
+def _replaces_much(settings: Settings, p: Problem, scatter: Scatter) -> Value:
+    """Whether slices that are only written should bypass the cache, in place too."""
+    size = scatter.dtype.size
+    is_large = p.count * size >= settings["stream_kib"] * 1024
+    return named("streaming", all_of(is_large, p.inner.size * size >= 8 * LINE))
+
+
 def _unique(
     settings: Settings, p: Problem, scatter: Scatter, usual: list[Variant]
 ) -> Iterator[Variant]:
-    """The usual variants serve too, for the tuner to try. Only tiles can repay their copies."""
+    """The usual variants serve too. Those that write each output once can beat a copy and this."""
+    is_apart = not scatter.has_data or negate(IN_PLACE)
+    may_pay = {
+        p.label("tiles"): p.inner.size != 1,
+        p.label("linked"): all_of(is_apart, p.cells * scatter.dtype.size >= _WORTH_LINKING),
+    }
     for variant in usual:
-        is_tiled = variant.name == p.label("tiles") and p.inner.size != 1
-        yield variant if is_tiled else replace(variant, preferred=False)
-    store = Store(settings, p, False, scatter).launch(p.label("unique"))
+        pays = all_of(may_pay.get(variant.name, False), variant.preferred)
+        yield replace(variant, preferred=pays)
+    store = Store(settings, p, _replaces_much(settings, p, scatter), scatter).launch(p.label("unique"))
     whole = _copy(settings, p, scatter, covered=False)
     yield p.variant("unique", True, "no two updates land in one place", whole, store)
 
 
 def _last_wins(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
-    store = Store(settings, p, False, scatter, is_claimed=True)
+    store = Store(settings, p, _replaces_much(settings, p, scatter), scatter, is_claimed=True)
     return p.variant(
         "last_wins",
         True,
