@@ -20,10 +20,7 @@ inline void convert_spans(T *to, const S *from, constexpr bool fetches)
     size_t done = 0;
     for (; done + 4 * LANES <= count; done += 4 * LANES) {
         if (fetches) {
-            #pragma unroll
-            for (int line = 0; line < 4 * LANES; line += 64 / sizeof(from[0])) {
-                prefetch_far(soon + done + line);
-            }
+            fetch_run(soon + done, 4 * LANES);
         }
         values_t values[4];
         #pragma unroll

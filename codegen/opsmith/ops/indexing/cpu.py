@@ -83,7 +83,9 @@ def _unique(
     for variant in usual:
         pays = all_of(may_pay.get(variant.name, False), variant.preferred)
         yield replace(variant, preferred=pays)
-    store = Store(settings, p, _replaces_much(settings, p, scatter), scatter).launch(p.label("unique"))
+    store = Store(settings, p, _replaces_much(settings, p, scatter), scatter).launch(
+        p.label("unique")
+    )
     whole = _copy(settings, p, scatter, covered=False)
     yield p.variant("unique", True, "no two updates land in one place", whole, store)
 

@@ -137,7 +137,7 @@ class Slices(Columns):
             else p.inner.size * self.bits.size
         )
         if p.out_dtype:
-            return named("rows_ahead", clamp(4096 // maximum(size, 1), 1, 16))
+            return named("rows_ahead", clamp(8192 // maximum(size, 1), 1, 16))
         return 8 if always(size <= 256) else 4
 
 
