@@ -5,6 +5,7 @@ C++ and OpenMP libraries; its dependencies, such as MKL, serve the others.
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -28,10 +29,12 @@ async def install(prefix: Path) -> None:
     reason = f"conda-forge has no {PACKAGE} that the example can use on {platform}"
     if str(platform) == "linux-64":  # where it is known to be, so no test may be skipped
         sys.exit(reason)
-    print(reason)
+    print(reason, flush=True)
     prefix.mkdir(parents=True, exist_ok=True)
     (prefix / "unavailable.txt").write_text(reason)
 
 
 if __name__ == "__main__":
     asyncio.run(install(Path(sys.argv[1]).resolve()))
+    # Rattler's threads may still be calling Python, which aborts if it is shutting down by then.
+    os._exit(0)
