@@ -73,11 +73,11 @@ def check_planted_faults(program, folder):
     generate(folder, avg_pool={"count_include_pad": False}, argmax={"reduction": "argmin"})
     replace(
         folder / "tree/native/opsmith_native.c",
-        "    native_team *team = &kernel->team;\n",
-        "    native_team *team = &kernel->team;\n"
+        "    if (team_size == 1) {\n",
         "    if (outputs->shape.rank == 3 && outputs->buffer.bytes < 100) {\n"
         "        ((char *)outputs->buffer.memory)[outputs->buffer.bytes] = 0;\n"
-        "    }\n",
+        "    }\n"
+        "    if (team_size == 1) {\n",
     )
     output_of(CMAKE, "--build", folder)
     done = run(program, EXAMPLE / "cases.tsv")

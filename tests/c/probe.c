@@ -7,7 +7,6 @@ const char *probe(const opsmith_cl_op *op, const opsmith_options *options, int i
 {
     static opsmith_call call;
     static char text[1 << 16];
-    int64_t spans[OPSMITH_MAX_TENSORS];
     memset(&call, 0, sizeof call);
     opsmith_init_call(&call, op->stub, options, 1);
     call.on_cpu = options->schedule == OPSMITH_SCHEDULE_CPU;
@@ -16,7 +15,7 @@ const char *probe(const opsmith_cl_op *op, const opsmith_options *options, int i
         call.shapes[slot] = inputs[slot].shape;
         call.strides[slot] = inputs[slot].strides;
     }
-    const int status = opsmith_plan_call(&call, values, spans);
+    const int status = opsmith_plan_call(&call, values);
     char *end = text + sprintf(text, "%d", status);
     if (status) {
         return text;
