@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,14 +20,14 @@ def given_strides(array: Any) -> Any:
     if hasattr(array, "strides"):
         return array.strides
     if hasattr(array, "stride"):
-        return array.stride() if str(array.layout) == "torch.strided" else None
+        is_strided = str(array.layout) == "torch.strided" and not array.is_nested
+        return array.stride() if is_strided else None
     return getattr(array, "__cuda_array_interface__", {}).get("strides")
 
 
 def _unusual_strides(array: Any) -> Strides | None:
     """In elements, if it is not dense and a kernel can follow them."""
-    strides, shape = given_strides(array), tuple(getattr(array, "shape", ()))
-    if not strides or 0 in shape:
+    if not (strides := given_strides(array)) or 0 in (shape := tuple(array.shape)):
         return None
     if isinstance(array, np.ndarray) and not (array.flags.aligned and array.dtype.isnative):
         return None
@@ -44,7 +44,9 @@ def with_views(keys: dict[str, Any], arrays: Sequence[Any], out: Any) -> dict[st
     found = [_unusual_strides(array) for array in (*arrays, out)]
     if found[-1] and not support("sizes").is_nested(tuple(out.shape), found[-1]):
         found[-1] = None
-    if not any(found) or keys.keys() & {"views", "max_rank"}:
+    if found[0] and keys.get("quantised") and found[0][-1] != 1:
+        found[0] = None
+    if not any(found) or keys.keys() & {"views", "max_rank", "coalesce", "index_width"}:
         return keys
     from opsmith.api.compiling import only_kernel
 
@@ -64,9 +66,17 @@ def with_views(keys: dict[str, Any], arrays: Sequence[Any], out: Any) -> dict[st
 
 def is_channels_last(array: Any) -> bool:
     strides, shape = _unusual_strides(array), tuple(array.shape)
-    if not strides or len(shape) < 3 or not hasattr(array, "transpose"):
+    if not strides or len(shape) < 3 or not _can_turn(array):
         return False
     return _unusual_strides(_channels_last(array)) is None and strides[1] == 1
+
+
+def _can_turn(array: Any) -> bool:
+    return hasattr(array, "transpose") and given_strides(array) is not None
+
+
+def _dense(array: Any) -> Any:
+    return array.contiguous() if hasattr(array, "contiguous") else np.ascontiguousarray(array)
 
 
 def _permuted(array: Any, order: Sequence[int]) -> Any:
@@ -96,12 +106,29 @@ class ChannelsLast:
 
     op: str
     kernel: Any
+    values: dict[str, int]
+    unturned: Callable[[Sequence[Any], Any], tuple[Any, dict[str, int]]]  # the same for `nchw`
+
+    @property
+    def signature(self) -> Any:
+        return self.kernel.signature
 
     def __call__(self, *arrays: Any, out: Any, **options: Any) -> Any:
         outs = [] if out is None else out if isinstance(out, tuple | list) else [out]
+        is_on_host = all(map(support("dlpack").is_on_host, arrays))
+        # The other kernel copies what this one cannot take, and its errors have the caller's dims.
+        with suppress(TypeError, ValueError, *[IndexError] * is_on_host):
+            if all(_can_turn(array) and array.ndim == arrays[0].ndim for array in outs):
+                return self._turned(arrays, outs, is_on_host, options)
+        kernel, values = self.unturned(arrays, out)
+        return kernel(*arrays, out=out, **values, **options)
+
+    def _turned(
+        self, arrays: Sequence[Any], outs: Sequence[Any], densely: bool, options: dict[str, Any]
+    ) -> Any:
         targets = [_channels_last(array) for array in outs] or None
-        results = self.kernel(*in_memory_order(self.op, arrays), out=targets, **options)
-        if outs:
-            return tuple(outs) if outs[1:] else outs[0]
-        is_one = not isinstance(results, tuple)
-        return _channels_second(results) if is_one else tuple(map(_channels_second, results))
+        made = self.kernel(*in_memory_order(self.op, arrays), out=targets, **self.values, **options)
+        if not outs:
+            turned = map(_channels_second, made if isinstance(made, tuple) else [made])
+            outs = [_dense(array) if densely else array for array in turned]
+        return tuple(outs) if outs[1:] else outs[0]

@@ -23,6 +23,8 @@ def plain(value: Any) -> Any:
         return list(map(plain, value))
     if isinstance(value, np.dtype):
         return value.name
+    if type(value).__name__ == "dtype":  # PyTorch's
+        return str(value).removeprefix("torch.")
     if isinstance(value, type):  # such as np.float32
         return value.__name__
     if hasattr(value, "tolist"):

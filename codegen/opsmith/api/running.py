@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from opsmith.api.array_likes import as_array, with_types
 from opsmith.api.compiling import compile
 from opsmith.api.layouts import (
     ChannelsLast,
@@ -21,7 +23,6 @@ from opsmith.errors import SpecError, UsageError
 from opsmith.support import support
 
 _MOST_KEPT = 1024
-_PROTOCOLS = ("__dlpack_device__", "queue", "__cuda_array_interface__")
 # By the op, the keys and each array's layout: a kernel, and its run-time values.
 _kept: dict[tuple[Any, ...], tuple[Any, dict[str, int]]] = {}
 
@@ -45,9 +46,10 @@ def run(
     """
     if not arrays:
         raise UsageError(f'run takes the op and then its arrays, as in run("{op}", x, ...)')
+    given = arrays
     layouts: list[Any] = [(x.shape, x.dtype, x.strides) for x in arrays if type(x) is np.ndarray]
     if len(layouts) < len(arrays):
-        arrays = tuple(map(_as_array, arrays))
+        arrays = tuple(as_array(array, slot) for slot, array in enumerate(given))
         layouts = [(type(x), x.shape, x.dtype, given_strides(x), _place(x)) for x in arrays]
     try:
         key = (op, by_value(keys), out is None or given_strides(out), *layouts)
@@ -58,25 +60,12 @@ def run(
             _kept.clear()
         found = _kept[key] = _kernel_for(op, arrays, out, keys)
     kernel, values = found
+    if arrays is not given:
+        arrays = with_types(given, arrays, kernel.signature)
     limit = {} if threads is None else {"threads": threads}
     return kernel(
         *arrays, out=out, check=check, stream=stream, workspace=workspace, **values, **limit
     )
-
-
-def _as_array(given: Any) -> Any:
-    """An array that a kernel takes must reach it as it is, since NumPy's view may say less."""
-    if isinstance(given, np.ndarray | np.generic) or any(hasattr(given, x) for x in _PROTOCOLS):
-        has_layout = hasattr(given, "shape") and hasattr(given, "dtype")
-        return given if has_layout else support("dlpack").as_numpy(given, "run")
-    is_list = isinstance(given, list | tuple)
-    has_masks = is_list and any(
-        issubclass(kind, np.ndarray) and kind is not np.ndarray for kind in {*map(type, given)}
-    )
-    array = np.ma.asarray(given) if has_masks else np.asarray(given)
-    if array.dtype.hasobject:
-        raise TypeError(f"run takes arrays, and what NumPy makes numbers of, not {type(given)}")
-    return array
 
 
 def _place(array: Any) -> Any:
@@ -86,7 +75,7 @@ def _place(array: Any) -> Any:
 
 
 def _kernel_for(
-    op: str, arrays: Sequence[Any], out: Any, given: dict[str, Any]
+    op: str, arrays: Sequence[Any], out: Any, given: dict[str, Any], may_turn: bool = True
 ) -> tuple[Any, dict[str, int]]:
     from opsmith.ops import MODELS
     from opsmith.spec import words
@@ -95,8 +84,8 @@ def _kernel_for(
     try:
         op = words.choose(op, MODELS)
         keys = MODELS[op].from_numpy({name.lower(): plain(x) for name, x in given.items()})
-        has_layouts = "layout" in MODELS[op].model_fields and "layout" not in keys
-        if is_turned := has_layouts and is_channels_last(arrays[0]):
+        may_turn &= "layout" in MODELS[op].model_fields and not keys.keys() & {"layout", "coalesce"}
+        if is_turned := may_turn and is_channels_last(arrays[0]):
             arrays, keys["layout"] = in_memory_order(op, arrays), "nhwc"
         seen = [Seen(tuple(map(int, item.shape)), _dtype_name(item.dtype)) for item in arrays]
         shown = MODELS[op].shown_by(op, seen, keys)
@@ -118,7 +107,10 @@ def _kernel_for(
     if "views" in MODELS[op].model_fields:
         keys = with_views(keys, arrays, out)
     kernel = compile(keys, **_where(arrays))
-    return ChannelsLast(op, kernel) if is_turned else kernel, values
+    if not is_turned:
+        return kernel, values
+    unturned = partial(_kernel_for, op, given=plain(given), may_turn=False)
+    return ChannelsLast(op, kernel, values, unturned), {}
 
 
 def _dtype_name(dtype: Any) -> str:

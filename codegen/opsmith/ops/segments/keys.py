@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import PlainValidator, model_validator
 
-from opsmith.dtypes import FLOAT_NAMES, DType
+from opsmith.dtypes import DTYPES, FLOAT_NAMES, DType
 from opsmith.errors import BadKeyError
 from opsmith.ops.formulas.reader import Text, read_formula, variables, working_type
 from opsmith.ops.index_keys import IndexKeys
@@ -112,9 +112,11 @@ class ReduceKeys(QuantisedKeys, SegmentKeys):
 
     @classmethod
     def shown_by(cls, op: str, arrays: Sequence[Seen], given: Mapping[str, Any]) -> dict[str, Any]:
-        """A third array is the indices if it has the offsets' type, and else the weights."""
+        """A third array is the indices if it has whole numbers, and else the weights."""
         offsets, rest = arrays[min(1, len(arrays) - 1)], arrays[2:]
-        may_index = len(rest) == 1 and rest[0].dtype == offsets.dtype and not given.get("weighted")
+        # Whole numbers of the data's own type can only be told from weights by the offsets'.
+        kinds = {name for name in DTYPES if "int" in name} - {arrays[0].dtype} | {offsets.dtype}
+        may_index = len(rest) == 1 and rest[0].dtype in kinds and not given.get("weighted")
         indexed = bool(given.get("indexed", len(rest) > 1 or may_index))
         own: dict[str, Any] = {
             "indexed": indexed,
