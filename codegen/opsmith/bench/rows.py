@@ -102,12 +102,16 @@ def timed_sizes(item: planner.Planned) -> list[dict[str, Any]]:
     """The spec's examples, or else a call of a few million elements."""
     if item.keys.examples:
         return list(cases.examples(item))
-    extent = 2
-    while extent < _TYPICAL_ELEMENTS:
-        if cases.elements(item, cases.completed(item, {}, extent * 2)) > _TYPICAL_ELEMENTS:
+    calls = [cases.completed(item, {}, 2)]
+    for power in range(2, (_TYPICAL_ELEMENTS - 1).bit_length() + 1):
+        sizes = cases.completed(item, {}, 2**power)
+        if cases.elements(item, sizes) > _TYPICAL_ELEMENTS:
             break
-        extent *= 2
-    return [cases.completed(item, {}, extent)]
+        calls.append(sizes)
+    if valid := [sizes for sizes in calls if not cases.refusal(item, sizes)]:
+        return valid[-1:]
+    why = cases.refusal(item, calls[-1])
+    raise UsageError(f"{item.plan.name} refuses {calls[-1]}, as {why}: give a call in `examples`")
 
 
 def _row(

@@ -102,7 +102,8 @@ def _nest_strides(
 ) -> None:
     """Random strides would nearly always overlap. Those that it sets are no longer `free`."""
     span, extents = 1, shape_of(tensor, sizes)
-    for dim, stride in reversed(list(enumerate(tensor.view or ()))):
+    last_first = reversed(list(enumerate(tensor.view or ())))
+    for dim, stride in sorted(last_first, key=lambda pair: pair[1] != 1):
         if isinstance(stride, Symbol) and (name := spec_name(stride)) in free:
             sizes[name] = span + (chance.pick(0, 0, 1, 8) if chance else 0)
             free.remove(name)
