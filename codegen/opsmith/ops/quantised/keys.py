@@ -76,9 +76,17 @@ class Quantised:
         return replace(signature, derivations=(*signature.derivations, from_bytes))
 
 
+def _format_named(word: object) -> str:
+    """A near name is another format, so an error lists them all and suggests none."""
+    try:
+        return words.choose(word, FORMATS)
+    except ValueError:
+        raise ValueError(f"{words.quote(word)} is not known: use {', '.join(FORMATS)}") from None
+
+
 class QuantisedKeys(StridedKeys):
-    quantised: Annotated[str, PlainValidator(lambda word: words.choose(word, FORMATS))] | None = (
-        forms.key(None, "the format of the data's rows, which are bytes", forms.word(*FORMATS))
+    quantised: Annotated[str, PlainValidator(_format_named)] | None = forms.key(
+        None, "the format of the data's rows, which are bytes", forms.word(*FORMATS)
     )
 
     @model_validator(mode="after")
