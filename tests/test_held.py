@@ -6,6 +6,8 @@ import pytest
 
 import opsmith
 from harness import compiled, planned
+from opsmith.bench.rows import timed_sizes
+from opsmith.validate import cases
 
 NARROW = {"index_width": 32}
 CACHE = NARROW | {
@@ -71,6 +73,29 @@ def test_an_outputs_strides_come_from_out_or_from_keywords(target):
         kernel(x)
     with pytest.raises(ValueError, match=r"overlap itself, with shape .*3.* and strides .*0"):
         kernel(x, apart=0)
+
+
+@pytest.mark.parametrize("view", [["p", 1], [1, "p"]], ids=str)
+@pytest.mark.parametrize("order", "CF")
+def test_an_array_that_does_not_suit_its_view_is_copied(view, order):
+    keys = {
+        "op": "gather",
+        "rank": 2,
+        "dtype": "b4",
+        "views": {"data": view, "out": [x if x == 1 else "q" for x in view]},
+    }
+    data = np.arange(48, dtype=np.float32).reshape(6, 8).copy(order)
+    out, rows = np.zeros((3, 8), np.float32, order), np.array([1, 3, 5])
+    opsmith.compile(keys, "native")(data, rows, out=out)
+    assert np.array_equal(out, data[rows])
+
+
+@pytest.mark.parametrize("views", [{"out": [128, 1]}, {"out": [1, "p"]}], ids=str)
+def test_a_timed_call_suits_the_outputs_view(views):
+    item = planned({"op": "gather", "rank": 2, "dtype": "b4", "views": views})
+    (sizes,) = timed_sizes(item)
+    assert cases.refusal(item, sizes) is None
+    assert sizes["d1"] >= 128
 
 
 def test_an_operand_named_out_keeps_its_view():

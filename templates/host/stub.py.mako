@@ -1,7 +1,7 @@
 <%namespace name="backend" file="/${context['source'].dialect.template}"/>\
 <%!
     from opsmith.emit.describe import LICENCE, banner, tensor_lines
-    from opsmith.emit.host import python_call, python_function, python_import, python_line, python_tuple
+    from opsmith.emit.host import python_call, python_function, python_import, python_line, python_tensor, python_tuple
 %>\
 <%
     plan, signature = source.plan, source.plan.signature
@@ -30,7 +30,7 @@ SIGNATURE = Signature(
     summary="${plan.summary}",
     schedules=${python_tuple(f'"{schedule.name}"' for schedule in source.schedules)},
 % for side in ("inputs", "outputs"):
-<% tensors = (f'Tensor("{x.name}", "{x.dtype}", {x.dtype.size})' for x in getattr(signature, side)) %>\
+<% tensors = map(python_tensor, getattr(signature, side)) %>\
 ${python_line("    ", f"{side}={python_tuple(tensors)},")}
 % endfor
 % if signature.parameters:

@@ -38,6 +38,7 @@ from opsmith.plan.model import (
     Requirement,
     Schedule,
     Scratch,
+    Tensor,
     Variant,
     spec_name,
 )
@@ -395,6 +396,13 @@ def limit_options(limit: IndexLimit) -> Iterator[str]:
 def python_tuple(items: Iterable[str]) -> str:
     items = list(items)
     return f"({', '.join(items)}{',' * (len(items) == 1)})"
+
+
+def python_tensor(tensor: Tensor) -> str:
+    baked = [step if isinstance(step, int) else None for step in tensor.view or ()]
+    is_mixed = 0 < baked.count(None) < len(baked)
+    view = f", view={python_tuple(map(str, baked))}" * is_mixed
+    return f'Tensor("{tensor.name}", "{tensor.dtype}", {tensor.dtype.size}{view})'
 
 
 def python_line(margin: str, line: str) -> str:

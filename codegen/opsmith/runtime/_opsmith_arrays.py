@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +53,17 @@ class Operand:
     @property
     def _dims(self) -> zip[tuple[int, int]]:
         return zip(self.shape, self.strides, strict=True)
+
+    def strides_under(self, view: Sequence[int | None]) -> Shape:
+        """Its own, if they suit a view's baked strides. Else those for a copy that does."""
+        own = self.element_strides or dense_strides(self.shape)
+        dims = list(zip(self.shape, own, view, strict=False))
+        if len(view) != len(own) or all(n == 1 or baked in (None, x) for n, x, baked in dims):
+            return own
+        strides = [baked or 0 for baked in view]
+        for dim in reversed([dim for dim, baked in enumerate(view) if baked is None]):
+            strides[dim] = span_of(self.shape, tuple(strides))
+        return tuple(strides)
 
     def has_strides(self, wanted: Shape) -> bool:
         size = self.dtype.itemsize

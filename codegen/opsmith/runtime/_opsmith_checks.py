@@ -11,7 +11,6 @@ import numpy as np
 
 from ._opsmith_arrays import Operand, is_dense, numpy_dtype, overlaps_itself
 from ._opsmith_plan import Call, Signature, Tensor
-from ._opsmith_sizes import dense_strides
 
 
 class UnsupportedError(RuntimeError):
@@ -56,8 +55,7 @@ def completed(
             )
     for name, (slot, dim) in signature.strides.items():
         if slot < len(operands) and dim < len(operands[slot].shape):
-            out = operands[slot]
-            shown.setdefault(name, (out.element_strides or dense_strides(out.shape))[dim])
+            shown.setdefault(name, operands[slot].strides_under(signature.tensors[slot].view)[dim])
     values = {**shown, **values}
     if missing := [f"{name}=" for name in signature.values if name not in values]:
         fix = ", ".join(missing) + ", or out=" * bool(signature.strides)

@@ -243,7 +243,7 @@ class Kernel(ABC):
         count = len(signature.inputs)
         dtypes = checked_dtypes(signature, operands)
         inputs = operands[:count]
-        strides = [item.element_strides or dense_strides(item.shape) for item in inputs]
+        strides = [x.strides_under(y.view) for x, y in zip(inputs, signature.inputs, strict=True)]
         given = [item.shape for item in inputs], completed(signature, values, operands), strides
         call = self.plan(*given, in_place, aligned)
         check_layouts(call, operands)

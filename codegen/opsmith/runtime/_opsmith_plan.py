@@ -21,6 +21,7 @@ class Tensor(NamedTuple):
     name: str
     dtype: str  # a NumPy name, or a size class such as "b4"
     size: int
+    view: tuple[int | None, ...] = ()  # if only some of its strides are baked: those
 
 
 @dataclass(frozen=True)
