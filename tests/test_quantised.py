@@ -105,7 +105,7 @@ def test_the_manuals_new_format_works(monkeypatch, target):
         ({"shape": [64]}, "rank of 2 or more"),
         ({"axis": -1}, "use an axis below 1"),
         ({"dtype": "uint8"}, "use float16, bfloat16"),
-        ({"quantised": "q4_2"}, "did you mean"),
+        ({"quantised": "q4_2"}, "use q8_0, q4_0"),
         ({"views": {"data": [72, 2]}}, "last stride must be 1"),
         ({"shape": None, "max_rank": 3}, "use rank or shape"),
         ({"op": "scatter", "quantised": "Q6_K"}, "can only be read: use q8_0, q4_0, q4_1"),
