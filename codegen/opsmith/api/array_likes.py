@@ -12,7 +12,7 @@ from opsmith.dtypes import DTYPES, FLOAT_NAMES
 from opsmith.support import support
 
 _PROTOCOLS = ("__dlpack_device__", "queue", "__cuda_array_interface__")
-_UNTYPED = (list, tuple, range, int, float)
+UNTYPED = (list, tuple, range, int, float)
 _NUMBERS = {*FLOAT_NAMES, *(name for name in DTYPES if "int" in name)}
 
 
@@ -25,7 +25,7 @@ def as_array(given: Any, slot: int) -> Any:
     array = np.asarray(given)
     if array.dtype.hasobject:
         raise TypeError(f"run takes arrays, and what NumPy makes numbers of, not {type(given)}")
-    may_be_indices = slot > 0 and array.size == 0 and type(given) in _UNTYPED
+    may_be_indices = slot > 0 and array.size == 0 and type(given) in UNTYPED
     return array.astype(np.int64) if may_be_indices else array
 
 
@@ -43,7 +43,7 @@ def with_types(given: Sequence[Any], arrays: Sequence[Any], signature: Any) -> t
     """Python's numbers have no type of their own, so they take the one that the kernel needs."""
     typed = list(arrays)
     for slot, tensor in enumerate(signature.inputs[: len(given)]):
-        if type(given[slot]) in _UNTYPED and tensor.dtype in _NUMBERS:
+        if type(given[slot]) in UNTYPED and tensor.dtype in _NUMBERS:
             wanted = support("arrays").numpy_dtype(tensor.dtype)
             if tensor.dtype in FLOAT_NAMES or arrays[slot].dtype.kind in "biu":
                 typed[slot] = np.array(given[slot], wanted)  # which refuses to overflow

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.api.array_likes import as_array, with_types
+from opsmith.api.array_likes import UNTYPED, as_array, with_types
 from opsmith.api.compiling import compile
 from opsmith.api.layouts import (
     ChannelsLast,
@@ -60,7 +60,7 @@ def run(
             _kept.clear()
         found = _kept[key] = _kernel_for(op, arrays, out, keys)
     kernel, values = found
-    if arrays is not given:
+    if arrays is not given and any(type(x) in UNTYPED for x in given):
         arrays = with_types(given, arrays, kernel.signature)
     limit = {} if threads is None else {"threads": threads}
     return kernel(
