@@ -80,6 +80,13 @@ def propose(
     common = math.gcd(given or 0, known(outputs) or 0)
     divisors = [n for n in (1, 1, 2, 3, 16, common) if n and common % n == 0]
     groups = settle(keys.group, *([given // each] if given and each else divisors)) or 1
+    taps = [name for name in keys.taps if known(name) is None]
+    if chance and taps and keys.layout == "nhwc" and chance.rng.random() < 0.1:
+        # Chance alone would almost never give a pointwise filter over whole packs of channels.
+        wanted = dict.fromkeys(keys.pads, 0) | dict.fromkeys(taps, 1)
+        wanted |= {} if given else {inputs: 16, outputs: 16 * groups}
+        for entry, value in wanted.items():
+            settle(entry, value)
     each = settle(inputs, *((16, 0, 1, 1, 1, 2, 3, 9, 70) if given is None else [given // groups]))
     settle(channels, each * groups)
     settle(outputs, *(n * groups for n in (16, 1, 1, 1, 2, 5, 8, 37, 140)))
