@@ -13,7 +13,7 @@ from opsmith.support import support
 
 _PROTOCOLS = ("__dlpack_device__", "queue", "__cuda_array_interface__")
 UNTYPED = (list, tuple, range, int, float)
-_NUMBERS = {*FLOAT_NAMES, *(name for name in DTYPES if "int" in name)}
+_NUMBERS = {name for name, dtype in DTYPES.items() if dtype.is_float or dtype.is_integer}
 
 
 def as_array(given: Any, slot: int) -> Any:

@@ -115,7 +115,8 @@ class ReduceKeys(QuantisedKeys, SegmentKeys):
         """A third array is the indices if it has whole numbers, and else the weights."""
         offsets, rest = arrays[min(1, len(arrays) - 1)], arrays[2:]
         # Whole numbers of the data's own type can only be told from weights by the offsets'.
-        kinds = {name for name in DTYPES if "int" in name} - {arrays[0].dtype} | {offsets.dtype}
+        integers = {name for name, dtype in DTYPES.items() if dtype.is_integer}
+        kinds = integers - {arrays[0].dtype} | {offsets.dtype}
         may_index = len(rest) == 1 and rest[0].dtype in kinds and not given.get("weighted")
         indexed = bool(given.get("indexed", len(rest) > 1 or may_index))
         own: dict[str, Any] = {
