@@ -98,6 +98,17 @@ def test_a_timed_call_suits_the_outputs_view(views):
     assert sizes["d1"] >= 128
 
 
+def test_a_batch_is_sorted_whole_where_its_slices_are_padded(target):
+    steps = ["batch", "row", "line", 1]
+    keys = NARROW | {"op": "scatter", "rank": 4, "batch_dims": 1, "dtype": "float32"}
+    kernel = compiled(keys | {"views": {"data": steps, "out": steps}}, target)
+    data = np.zeros((2, 40_000, 2, 3), np.float32)[..., :1]
+    rows = np.random.default_rng(0).permutation(40_000)[:1600].reshape(2, 800)
+    updates, wanted = np.arange(3200, dtype=np.float32).reshape(2, 800, 2, 1), data.copy()
+    wanted[np.arange(2)[:, None], rows] = updates
+    assert np.array_equal(kernel(data, rows, updates), wanted)
+
+
 def test_an_operand_named_out_keeps_its_view():
     keys = {"op": "reduce", "reduction": "sum", "shape": [2, 3], "dtype": "float32"}
     keys |= {"operands": ["out"], "map": "x * out", "views": {"out": [0, 1]}}

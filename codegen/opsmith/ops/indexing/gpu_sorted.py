@@ -38,7 +38,10 @@ class Label(Scattering):
 
     @property
     def sort(self) -> Sort:
-        return Sort(Tally(self.settings, self.p.entries), self.p.destinations)
+        p = self.p
+        # A batch's entries are counted through the outer dims, which differ from form to form.
+        prefix = p.label("sort") if p.is_batched else "sort"
+        return Sort(Tally(self.settings, p.entries), p.destinations, prefix)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

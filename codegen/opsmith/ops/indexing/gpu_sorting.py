@@ -125,6 +125,7 @@ class Rank(Tally):
 class Sort:
     tally: Tally
     largest_key: Value
+    prefix: str = "sort"  # kernels of one name are shared, so they must have the same entries
 
     @property
     def _is_short(self) -> Value:
@@ -138,10 +139,10 @@ class Sort:
     @property
     def steps(self) -> Iterator[Launch | Repeat]:
         given = self.tally.settings, self.tally.entries
-        rank = Rank(*given).launch("sort_rank")
+        rank = Rank(*given).launch(f"{self.prefix}_rank")
         yield replace(rank, groups=select(self._is_short, rank.groups, 0))
         kernels = {"tally": self.tally, "scan": Scan(*given), "place": Place(*given)}
-        launches = (kernel.launch(f"sort_{name}") for name, kernel in kernels.items())
+        launches = (kernel.launch(f"{self.prefix}_{name}") for name, kernel in kernels.items())
         if self._count != 0:
             yield Repeat(_PASS, self._count, tuple(x for x in launches if x.groups != 0), most=8)
 
