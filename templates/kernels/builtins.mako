@@ -109,15 +109,17 @@ P zero_pack(typename P)
     return zeros;
 }
 
-// Bytes that are loaded as such take several instructions each, and a branch if the load is masked.
+// Narrow values that are loaded as such each take a register at once, and more instructions.
 P split_words(typename P, const W words)
 {
-    P bytes;
+    const int each = lanes(P) / lanes(W);
+    P values;
     #pragma unroll
     for (int m = 0; m < lanes(P); ++m) {
-        bytes.at[m] = words.at[m / 4] >> m % 4 * 8;
+        const uint32_t bits = words.at[m / each] >> m % each * (32 / each);
+        values.at[m] = is_half(P) ? (bits16_t)bits : bits;
     }
-    return bytes;
+    return values;
 }
 
 ## Vectors

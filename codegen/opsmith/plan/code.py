@@ -143,9 +143,9 @@ class Pack:
 
     @property
     def in_words(self) -> Pack | None:
-        """As it is loaded, if it is of bytes that are then taken apart."""
-        is_split = self.dtype.size == 1 and self.size >= 4 and not self.is_opaque
-        return Pack(UINT32, self.size // 4) if is_split else None
+        """As it is loaded, if it is of bytes or halves that are then taken apart."""
+        is_split = self.dtype.size < 4 <= self.bytes and not self.is_opaque
+        return Pack(UINT32, self.bytes // 4) if is_split else None
 
     @property
     def held(self) -> Pack:

@@ -29,7 +29,8 @@ class ForwardColumns(InPacks, Columnar):
     def needs_registers(self) -> bool:
         """A gradient does, for its indices to be in flight together."""
         reads_indices = self.backward and self.p.tracks
-        return super().needs_registers or bool(self.pack.in_words) or reads_indices
+        splits_bytes = self.pack.dtype.size == 1 and bool(self.pack.in_words)
+        return super().needs_registers or splits_bytes or reads_indices
 
     @property
     def dims(self) -> list[tuple[str, Value]]:
