@@ -7,34 +7,28 @@ from dataclasses import replace
 
 from opsmith.dtypes import FLOAT32
 from opsmith.ops.family import Scheduler, Settings
+from opsmith.ops.indexing.gpu_atomic import COUNTABLE, Atomic, with_atomics
 from opsmith.ops.indexing.gpu_gather import gathers
 from opsmith.ops.indexing.gpu_scatter import (
-    Atomic,
     Claim,
     Copy,
     Few,
-    Finish,
-    Paired,
-    Privatized,
     Quantise,
     Reset,
-    Seed,
     Store,
     Unique,
 )
-from opsmith.ops.indexing.gpu_slab import SlabScatter
 from opsmith.ops.indexing.gpu_sorted import in_sorted_order
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys, UpdatingKeys
 from opsmith.ops.indexing.problem import Problem, picked_count, without_updates
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.indexing.signature import problems
 from opsmith.ops.launching import GROUP_SIZE, MOST_LANES, PACK_BYTES
-from opsmith.plan.expr import Value, all_of, any_of, equal, maximum, never
-from opsmith.plan.model import IN_PLACE, Launch, Signature, Variant, empty_variant
+from opsmith.plan.expr import all_of, any_of, equal, maximum, never
+from opsmith.plan.model import Signature, Variant, empty_variant
 
 _FEW = 64  # positions
 _SORT_SETUP = 2**18  # positions that could be sorted in the time that its launches take
-_COUNTABLE = 2**24  # by adding ones to a float32
 
 
 def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
@@ -45,7 +39,7 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
             yield from gathers(settings, p, keys.read_dtype)
         return
     scatter = Scatter.of(keys)
-    yield without_updates(signature, keys, _copy(settings, forms[-1], scatter))
+    yield without_updates(signature, keys, Copy(settings, forms[-1], scatter).start())
     for p in forms:
         is_unique = isinstance(keys, UpdatingKeys) and keys.unique_indices
         if p.quantised:
@@ -71,7 +65,7 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
         else:
             if Atomic(settings, p, scatter).tables:
                 yield from _without_tables(settings, p, scatter)
-            yield from _atomics(settings, p, scatter)
+            yield from with_atomics(settings, p, scatter)
 
 
 def _in_packs_first(
@@ -95,7 +89,7 @@ def _without_tables(settings: Settings, p: Problem, scatter: Scatter) -> Iterato
     pays = any_of(
         scatter.has_data and p.is_sparse,
         not p.by_element and p.cells // 16 > p.positions.size + _SORT_SETUP,
-        all_of(stalls, p.positions.size >= _COUNTABLE),
+        all_of(stalls, p.positions.size >= COUNTABLE),
     )
     if scatter.has_data:
         yield _few(settings, p, scatter)
@@ -103,29 +97,24 @@ def _without_tables(settings: Settings, p: Problem, scatter: Scatter) -> Iterato
         yield replace(variant, preferred=pays)
 
 
-def _copy(settings: Settings, p: Problem, scatter: Scatter, covered: Value = False) -> Launch:
-    skip = any_of(covered, scatter.has_data and IN_PLACE)
-    return Copy(settings, p, scatter).launch(p.copy_name(scatter.has_data), skip)
-
-
 def _few(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
-    steps = _copy(settings, p, scatter), Few(settings, p, scatter).launch(p.label("few"))
+    steps = Copy(settings, p, scatter).start(), Few(settings, p, scatter).launch(p.label("few"))
     why, pays = "there are few updates, so each looks at all others", p.positions.size <= _FEW
     return p.variant("few", True, why, *steps, preferred=all_of(pays, p.is_sparse))
 
 
 def _sorted(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
-    return in_sorted_order(settings, p, scatter, _copy(settings, p, scatter))
+    return in_sorted_order(settings, p, scatter, Copy(settings, p, scatter).start())
 
 
 def _unique(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
     kind = Unique if scatter.reads_data else Store
-    steps = _copy(settings, p, scatter), kind(settings, p, scatter).launch(p.label("unique"))
+    steps = Copy(settings, p, scatter).start(), kind(settings, p, scatter).launch(p.label("unique"))
     return p.variant("unique", True, "no two updates land in one place", *steps)
 
 
 def _any_wins(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
-    steps = _copy(settings, p, scatter), Store(settings, p, scatter).launch(p.label("store"))
+    steps = Copy(settings, p, scatter).start(), Store(settings, p, scatter).launch(p.label("store"))
     return p.variant("store", True, "any one of duplicate updates may win", *steps)
 
 
@@ -139,7 +128,7 @@ def _claimed(store: Store) -> Variant:
         "last_wins",
         True,
         "of duplicate updates the last wins, whole",
-        _copy(*given),
+        Copy(*given).start(),
         Reset(*given).launch(p.label("reset")),
         Claim(*given).launch(p.label("claim")),
         store.launch(p.label("store")),
@@ -157,41 +146,10 @@ def _quantising(
     for own, size in ((aligned, packed.pack_size), (p, 1)):
         store = Quantise(settings, own, scatter, not is_unique, size)
         if is_unique:
-            launches = _copy(settings, own, scatter), store.launch(own.label("unique"))
+            launches = Copy(settings, own, scatter).start(), store.launch(own.label("unique"))
             yield own.variant("unique", True, "a thread packs one block of a row", *launches)
         else:
             yield _claimed(store)
-
-
-def _atomics(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Variant]:
-    given = settings, p, scatter
-
-    def variant(
-        name: str, k: Atomic, why: str, serves: Value = True, pays: Value = True
-    ) -> Variant:
-        steps, prefix = [k.launch(p.label(name))], "paired_" * k.is_paired
-        if k.tables:
-            steps.insert(0, Seed(*given, k.is_paired).launch(p.label(f"{prefix}seed")))
-            steps.append(Finish(*given, k.is_paired).launch(p.label(f"{prefix}finish")))
-        copy = _copy(*given, p.covered if k.tables else False)
-        return p.variant(name, serves, why, copy, *steps, scratch=k.tables, preferred=pays)
-
-    if not p.general:
-        slab, why = (
-            SlabScatter(settings, p, scatter.dtype, scatter),
-            "a group can hold the whole axis, so no global atomic is needed",
-        )
-        # Sparse updates are cheaper applied where they land, above all in place.
-        is_dense = not scatter.has_data or p.length <= p.positions.size * 8
-        steps = _copy(*given, p.covered), slab.launch(p.label("slab"))
-        yield p.variant("slab", slab.fits, why, *steps, preferred=all_of(slab.pays, is_dense))
-        own, why = Privatized(*given), "many updates contend for a table that a group can hold"
-        fits = all_of(p.length > 0, p.cells <= own.most_cells)
-        yield variant("privatized", own, why, fits, p.positions.size >= p.length * 32)
-    if scatter.averages and scatter.accumulator == FLOAT32 and p.by_element and not p.general:
-        why = "a float counts exactly this far, so a total and its count can share a sector"
-        yield variant("paired", Paired(*given), why, p.positions.size <= _COUNTABLE)
-    yield variant("atomic", Atomic(*given), "updates may land in any order")
 
 
 SCHEDULER = Scheduler(_variants, (GROUP_SIZE,), thread_work=4)

@@ -1,9 +1,8 @@
-"""The contexts of templates/kernels/indexing/gpu_scatter.mako and gpu_atomic.mako."""
+"""The contexts of templates/kernels/indexing/gpu_scatter.mako."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 from opsmith.dtypes import DTYPES, INDEX, DType
@@ -11,8 +10,8 @@ from opsmith.ops.indexing.gpu_kernel import IndexingElements
 from opsmith.ops.indexing.problem import Place
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.plan.code import ELEMENT, Pack
-from opsmith.plan.expr import Value, capped, clamp, maximum, named
-from opsmith.plan.model import Buffer, Scratch
+from opsmith.plan.expr import Value, any_of, named
+from opsmith.plan.model import IN_PLACE, Buffer, Launch, Scratch
 from opsmith.plan.walk import Walk, walk
 
 
@@ -41,6 +40,11 @@ class Copy(Scattering):
     @property
     def count(self) -> Value:
         return self.p.whole.size
+
+    def start(self, covered: Value = False) -> Launch:
+        """Its launch, but not where a later kernel writes every output, or they are in place."""
+        has_data = self.scatter.has_data
+        return self.launch(self.p.copy_name(has_data), any_of(covered, has_data and IN_PLACE))
 
 
 @dataclass(frozen=True)
@@ -138,97 +142,3 @@ class Reset(Store):
 @dataclass(frozen=True)
 class Claim(Reset):
     template: ClassVar[str] = "indexing/gpu_scatter.mako:claim"
-
-
-@dataclass(frozen=True)
-class Atomic(Scattering):
-    template: ClassVar[str] = "indexing/gpu_atomic.mako:apply"
-    holds_offsets: ClassVar[bool] = True
-    # A total and its count, as a float, lie side by side, so that one request reaches both.
-    is_paired: bool = False
-
-    @property
-    def tables(self) -> tuple[Scratch, ...]:
-        """Narrow types get 32-bit ones: an atomic on them could touch bytes past the end."""
-        s = self.scatter
-        if self.is_paired:
-            return (Scratch("totals", s.accumulator, self.p.cells * 2),)
-        return () if not s.counts and s.accumulator.size == s.dtype.size else s.tables(self.p.cells)
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        targets = [x.write for x in self.tables] or [Buffer("out", self.scatter.accumulator, True)]
-        return self.scatter.updates, *targets, *self.p.index_buffers
-
-    @property
-    def merges_neighbours(self) -> bool:
-        """Whether neighbouring threads can hit one cell, and it costs much if they do."""
-        return self.p.inner.size == 1
-
-
-@dataclass(frozen=True)
-class Paired(Atomic):
-    template: ClassVar[str] = "indexing/gpu_atomic.mako:paired"
-    is_paired: bool = True
-
-    @property
-    def count(self) -> Value:
-        return named("thread_count", self.p.count * 2)
-
-
-@dataclass(frozen=True)
-class Seed(Atomic):
-    template: ClassVar[str] = "indexing/gpu_atomic.mako:seed"
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return tuple(table.write for table in self.tables)
-
-    @property
-    def work(self) -> int:
-        return min(super().work * 2, 64)
-
-    @property
-    def count(self) -> Value:
-        return named("table_size", self.tables[0].count)
-
-
-@dataclass(frozen=True)
-class Finish(Seed):
-    template: ClassVar[str] = "indexing/gpu_atomic.mako:finish"
-
-    @property
-    def count(self) -> Value:
-        return self.p.cells
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return *(table.read for table in self.tables), *self.scatter.ends
-
-
-@dataclass(frozen=True)
-class Privatized(Atomic):
-    template: ClassVar[str] = "indexing/gpu_atomic.mako:privatized"
-
-    @property
-    def merges_neighbours(self) -> bool:
-        return super().merges_neighbours and self.scatter.retries
-
-    @cached_property
-    def most_cells(self) -> int:
-        cell_bytes = self.scatter.accumulator.size + 8 * self.scatter.counts
-        return self.settings.profile.local_bytes // 2 // cell_bytes
-
-    @property
-    def capacity(self) -> int:
-        return capped(self.p.cells, self.most_cells)
-
-    @property
-    def groups(self) -> Value:
-        """Each must apply many more updates than the cells that it flushes."""
-        least = named("group_updates", maximum(self.p.cells * 16, self.group * self.work))
-        return named("groups", clamp(self.count // least, 1, self.units * 8))
-
-    @property
-    def reach(self) -> Value:
-        return self.count + self.groups * self.group * self.work
