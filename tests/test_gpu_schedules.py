@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness import TARGETS, compiled, planned
+from opsmith.support import support
 from opsmith.validate.checking import check_kernel
 from opsmith.validate.guarded import Guarded
 from opsmith.validate.options import Options
@@ -129,3 +130,24 @@ def test_the_first_tap_under_long_run_time_steps(stride, dilation, target):
         columns, d2=size, k=taps, s=stride, d=dilation
     )
     np.testing.assert_array_equal(got.ravel(), want)
+
+
+@pytest.mark.parametrize("where", [x for x in ON_GPU if x.backend == "opencl"], ids=str)
+def test_opencl_takes_the_subgroups_and_float_atomics_that_a_device_offers(where):
+    """`make test-intel` runs this on a device that has both."""
+    spec = {"op": "scatter_elements", "rank": 1, "reduction": "add", "dtype": "float32"}
+    kernel = compiled(spec | {"index_width": 32}, where)
+    offered = kernel.queue.device.extensions.split()
+    source = kernel.source.replace("atomic_fetch_add_explicit(", "ADD_TWICE(")
+    twice = "#define ADD_TWICE(cell, x, ...) atomic_fetch_add_explicit(cell, 2 * x, __VA_ARGS__)\n"
+    probe = """
+        __kernel void probe(__global float *found) {
+            found[0] = WARP;
+            atomic_loop_add_f32(&found[1], 1.0f);
+        }"""
+    program = support("opencl").build_program(kernel.queue, twice + source + probe, "gpu")
+    found = pytest.importorskip("pyopencl.array").zeros(kernel.queue, 2, np.float32)
+    program.probe(kernel.queue, (64,), (64,), found.data)
+    warp, total = found.get()
+    assert (warp > 1) == ("cl_khr_subgroup_shuffle_relative" in offered)
+    assert total == (128 if "cl_ext_float_atomics" in offered else 64)

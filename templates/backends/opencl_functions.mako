@@ -32,6 +32,21 @@
     return a * b;
 </%def>
 
+<%def name="atomic_loop()">
+% if fold.how == "add" and T.dtype.name == "float32":
+<% space = spaces["cell"].strip("_ ") %>\
+    // Build with -cl-std=CL3.0 -D FLOAT_ATOMICS where the device has cl_ext_float_atomics.
+#if defined(FLOAT_ATOMICS) && defined(__opencl_c_ext_fp32_${space}_atomic_add) && defined(__opencl_c_atomic_scope_device)
+    atomic_fetch_add_explicit((volatile __${space} atomic_float *)cell, value, memory_order_relaxed,
+            memory_scope_${"device" if space == "global" else "work_group"});
+#else
+${portable()}
+#endif
+% else:
+${portable()}
+% endif
+</%def>
+
 <%def name="store_unaligned()">
     typedef struct __attribute__((packed)) {
         ${spell(V)} values;

@@ -74,6 +74,20 @@ ${contents(section, True)}\
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #endif
 % endif
+% if "warps" in section.printer.preamble:
+
+// Build with -cl-std=CL3.0 -D SUBGROUPS where the device has cl_khr_subgroup_shuffle_relative and
+// cl_khr_subgroup_ballot. A warp is then up to 32 neighbouring work-items of a sub-group.
+#ifdef SUBGROUPS
+#define WARP min((int)get_max_sub_group_size(), 32)
+#define SHUFFLE_DOWN(value, gap) sub_group_shuffle_down(value, gap)
+#define BALLOT(test) shuffle(sub_group_ballot(test), (uint2)(get_sub_group_local_id() / 32)).x
+#else
+#define WARP 1
+#define SHUFFLE_DOWN(value, gap) (value)
+#define BALLOT(test) ((test) ? 1u : 0u)
+#endif
+% endif
 % if "hints" in section.printer.preamble:
 
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.

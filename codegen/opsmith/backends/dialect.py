@@ -22,7 +22,7 @@ class Dialect:
     has_spaces: bool = False  # a pointer's type says which memory it points into
     pins_vectors: bool = False  # `in_register` does something
     stack_array_bytes: int | None = None  # a kernel's larger arrays are its launcher's to provide
-    warp: int = 1  # lanes that can shuffle; 1 where none can
+    warp: int | None = 1  # lanes that can shuffle: 1 where none can, and None if the device says
     # By operation and type; the rest loop on "swap".
     atomics: Mapping[tuple[str, str], str] = field(default_factory=dict)
 

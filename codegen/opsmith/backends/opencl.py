@@ -19,6 +19,7 @@ DIALECT = Dialect(
     schedules=("cpu", "gpu"),
     has_fallback=True,
     has_spaces=True,
+    warp=None,
     atomics=atomics_of(
         ("add", "atomic_add", "int32 uint32"),
         ("add", "atom_add", "int64 uint64"),

@@ -53,14 +53,14 @@ inline int merged_count(const index_t cell, total_t *value)
 // of equal cells takes in the others' values. Returns how many a lane then stands for.
 int merge_neighbours(const index_t cell, total_t *value)
 {
-    const int lane = local_id % 32;
-    const uint32_t ends = ballot(shuffle_down(cell, 1) != cell || lane == 31);
-    if (ends == 0xffffffffu) {
+    const int lane = local_id % WARP;
+    const uint32_t ends = ballot(shuffle_down(cell, 1) != cell || lane == WARP - 1);
+    if (popcount(ends) == WARP) {
         return 1;
     }
     const int length = popcount((ends >> lane) ^ ((ends >> lane) - 1));  // from this lane on
     #pragma unroll
-    for (int gap = 1; gap < 32; gap *= 2) {
+    for (int gap = 1; gap < WARP; gap *= 2) {
         const total_t other = shuffle_down(*value, gap);
         *value = gap < length ? FOLD(*value, other) : *value;
     }

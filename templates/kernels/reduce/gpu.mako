@@ -129,7 +129,7 @@ inline void merge_team(state_t *state, const index_t member)
     ## A team's members lie `nearest` apart, within a `span` of threads.
     const index_t nearest = IS_ACROSS ? TEAMS : 1, span = IS_ACROSS ? GROUP_SIZE : TEAM_SIZE;
     const auto place = IS_ACROSS ? thread : member;
-    const bool spans_warps = ${k.spans_warps}(WARP);
+    const bool spans_warps = ${k.spans_warps}(is_baked(WARP) ? WARP : 1);
     if (spans_warps) {
         for (int gap = span / 2; gap >= (WARP > 1 ? max(nearest, WARP) : nearest); gap /= 2) {
             states[thread] = *state;

@@ -37,7 +37,8 @@ def constant(scope: Scope, name: str) -> Term | None:
         case "INFINITY":
             return Term("literal", FLOAT, (), math.inf)
         case "WARP":
-            return whole(scope.library.fact("warp"))
+            warp = scope.library.fact("warp")
+            return whole(warp) if warp else builtin(name, INT)
         case "ON_CPU":
             return truth(setting.on_cpu)
         case "INDEX_BITS":

@@ -31,6 +31,9 @@ class OpenCLPrinter(Printer):
         "local_id": "get_local_id(0)",
         "INDEX_BITS": "INDEX_BITS",
         "barrier": "barrier(CLK_LOCAL_MEM_FENCE)",
+        "WARP": "WARP",
+        "shuffle_down": "SHUFFLE_DOWN({0}, {1})",
+        "ballot": "BALLOT({0})",
         "bit_cast": "as_{type}({0})",
         "convert": "convert_{type}({0})",
         "vector": "({type})({operands})",
@@ -86,6 +89,8 @@ class OpenCLPrinter(Printer):
         form = super().spelling(term)
         if term.value in ("likely", "prefetch", "prefetch_far", "stream"):
             self.preamble["hints"] = None
+        if term.value in ("WARP", "shuffle_down", "ballot"):
+            self.preamble["warps"] = None
         if term.value in ("convert", "bit_cast") and not types.number(term.type).dtype.size:
             self.preamble[f"type {form.partition('{')[0]}{self.type(term.type)}"] = None
         self.needs.is_generic |= term.value == "INDEX_BITS"
