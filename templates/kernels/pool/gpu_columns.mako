@@ -76,9 +76,13 @@ inline void pool_line(auto pooled, int line, index_t point_z, index_t point_y, i
     #pragma unroll
     for (index_t tap_x = 0; tap_x < ACROSS.taps; ++tap_x) {
         const index_t point_x = tap_point(ACROSS, window_x, tap_x);
-        const bool exists = has_point(point_z, point_y, point_x);
         wide_t value[PACK];
-        read_point(value, exists, in_points(point_z, point_y, point_x));
+        if (${k.clamps}) {
+            read_point(value, true, in_points(nearest(DEEP, point_z, true),
+                nearest(DOWN, point_y, FILLS_COLUMNS), nearest(ACROSS, point_x, true)));
+        } else {
+            read_point(value, has_point(point_z, point_y, point_x), in_points(point_z, point_y, point_x));
+        }
         #pragma unroll
         for (int m = 0; m < PACK; ++m) {
             in_line[m] = FOLD(in_line[m], term_of(value[m]));
@@ -124,6 +128,13 @@ inline void search_line(auto best, auto best_at, int line, index_t point_z, inde
 inline bool has_point(index_t z, index_t y, index_t x)
 {
     return is_inside(DEEP, z, true) && is_inside(DOWN, y, FILLS_COLUMNS) && is_inside(ACROSS, x, true);
+}
+
+## The point of the input that is nearest to a tap's. A maximum may take it twice, and needs no mask.
+inline index_t nearest(auto axis, const index_t point, constexpr bool window_exists)
+{
+    return axis.pads_start ? min(max(point, 0), axis.size - 1)
+        : window_exists && !axis.is_padded ? point : min(point, axis.size - 1);
 }
 
 ## Reads the channels of a point. If it does not exist, they are what the fold ignores.

@@ -13,6 +13,11 @@ from opsmith.plan.code import row_major
 from opsmith.plan.expr import Value, all_of, always, maximum, select
 
 
+def _has_its_nearest_points(axis: Axis) -> bool:
+    """Whether every window that runs into the padding has the point at that edge."""
+    return axis.dilation == 1 and always(maximum(axis.before, axis.after) < axis.taps)
+
+
 @dataclass(frozen=True)
 class ForwardColumns(InPacks, Columnar):
     template: ClassVar[str] = "pool/gpu_columns.mako:forward"
@@ -40,11 +45,17 @@ class ForwardColumns(InPacks, Columnar):
         """A window that does not exist may count nothing."""
         return maximum(self.p.count_along(axis, window), 1)
 
+    @property
+    def clamps(self) -> bool:
+        """Whether a tap in the padding may read the nearest point, which its window also has."""
+        is_plain_maximum = self.combiner.fold.is_maximum and not self.p.tracks
+        return is_plain_maximum and all(map(_has_its_nearest_points, self.p.g.axes))
+
     def first_point(self, *window: Value) -> Value:
         """Of those inside the input, or -1 if there is none."""
         firsts, tests = [], []
         for axis, number in zip(self.p.g.zyx, window, strict=True):
-            if axis.dilation == 1 and always(maximum(axis.before, axis.after) < axis.taps):
+            if _has_its_nearest_points(axis):
                 start = number * axis.stride - axis.before
                 firsts.append(maximum(start, 0) if axis.pads_start else start)
             else:  # it may lie wholly in the padding
