@@ -1,8 +1,9 @@
 ## Windows of any size, on a GPU. The pool's input is planes x POINTS x CHANNELS, and its output is
 ## planes x WINDOWS x CHANNELS. In `nchw` a plane has one channel, and in `nhwc` it is a whole sample.
 ##
-## A thread's element `i` is a pack: the PACK neighbouring channels at `out[i * PACK]`. Its PLANE, its
-## first CHANNEL and its other coordinates, such as `k.at["x"]`, are all worked out from `i`.
+## A thread's element `i` is a pack: the PACK neighbouring channels at `out[OUTPUT]`, in each of a
+## stack of LAYERS planes. Its PLANE, its first CHANNEL and its other coordinates, such as `k.at["x"]`,
+## are all worked out from `i` and the `layer`.
 ## `k.nest.loops` are loops along z, y and x, whose limits leave out the padding. THIS_POINT,
 ## THIS_WINDOW and THIS_LINE are worked out from their counters, and count from the plane's start.
 ##
@@ -10,87 +11,103 @@
 ## pool with `indices` of its maxima. DIVISOR is what an average divides the window in hand by, and
 ## DIVISOR_AT(x) the same for another window of its row. Other pools ignore it.
 #include "gpu.mako"
+#include "stacks.mako"
 #include "sums.mako"
 #include "pool/forward.mako"
 #include "pool/gpu_common.mako"
 
-// Pools one window.
+#define OUTPUT ${k.output}
+
+// Pools one window${f" of {k.stacks.layers} planes" if k.stacks.layers > 1 else ""}.
 kernel forward()
 {
     <%gpu:elements>
-        ## For each channel: the result so far, a long sum's carry, and where a maximum is.
-        wide_t pooled[PACK], carry[PACK] = {0};
-        index_t best_at[PACK];
-        #pragma unroll
-        for (int m = 0; m < PACK; ++m) {
-            pooled[m] = identity(FOLD);
-            best_at[m] = -1;
-        }
-        ## For each point of the window:
-        <%sums:nest loops="${k.nest.loops}">
-            const index_t point = THIS_POINT;
-            const pack_t value = load(pack_t, &x[(PLANE * POINTS + point) * CHANNELS + CHANNEL]);
+        ## For each plane and channel: the result so far, a long sum's carry, and where a maximum is.
+        wide_t pooled[LAYERS][PACK], carry[LAYERS][PACK] = {{0}};
+        index_t best_at[LAYERS][PACK];
+        <%stacks:each>
             #pragma unroll
             for (int m = 0; m < PACK; ++m) {
-                ## Takes in `term_of` the value, such as an Lp pool's power. With TRACKS it also notes
-                ## where the maximum is: the first, of equal ones. An empty window leaves -1.
-                take_point(&pooled[m], &carry[m], &best_at[m], value.at[m], point);
+                pooled[layer][m] = identity(FOLD);
+                best_at[layer][m] = -1;
             }
+        </%stacks:each>
+        ## For each point of the window:
+        <%sums:nest loops="${k.stacks.loops(k.nest.loops)}">
+            const index_t point = THIS_POINT;
+            <%stacks:each>
+                const pack_t value = load(pack_t, &x[(PLANE * POINTS + point) * CHANNELS + CHANNEL]);
+                #pragma unroll
+                for (int m = 0; m < PACK; ++m) {
+                    ## Takes in `term_of` the value, such as an Lp pool's power. With TRACKS it also notes
+                    ## where the maximum is: the first, of equal ones. An empty window leaves -1.
+                    take_point(&pooled[layer][m], &carry[layer][m], &best_at[layer][m], value.at[m], point);
+                }
+            </%stacks:each>
         </%sums:nest>
-        ## Results are gathered in a pack and stored together. A single one goes straight to `out`.
-        pack_t results;
-        #pragma unroll
-        for (int m = 0; m < PACK; ++m) {
-            ## Divides an average or takes an Lp pool's root, applies any fused post-ops, and stores.
-            ## Post-ops, such as a bias, find their operands by the output's offset and channel.
-            store_window(PACK == 1 ? &out[i * PACK] : &results.at[m],
-                         pooled[m], DIVISOR, i * PACK + m, CHANNEL + m);
-            if (TRACKS) {
-                ## Writes `indices[i * PACK + m]`. An index into the whole tensor counts the channel too.
-                store_index(i * PACK + m, CHANNEL + m, best_at[m]);
+        <%stacks:each_own>
+            ## Results are gathered in a pack and stored together. A single one goes straight to `out`.
+            pack_t results;
+            #pragma unroll
+            for (int m = 0; m < PACK; ++m) {
+                ## Divides an average or takes an Lp pool's root, applies any fused post-ops, and stores.
+                ## Post-ops, such as a bias, find their operands by the output's offset and channel.
+                store_pooled(PACK == 1 ? &out[OUTPUT] : &results.at[m],
+                             pooled[layer][m], DIVISOR, OUTPUT + m, CHANNEL + m);
+                if (TRACKS) {
+                    ## Writes `indices[OUTPUT + m]`. An index into the whole tensor counts the channel too.
+                    store_index(OUTPUT + m, CHANNEL + m, best_at[layer][m]);
+                }
             }
-        }
-        if (PACK > 1) {
-            store(&out[i * PACK], results);
-        }
+            if (PACK > 1) {
+                store(&out[OUTPUT], results);
+            }
+        </%stacks:each_own>
     </%gpu:elements>
 }
 
 ## The gradient. `grad` has the shape of the pool's output and `out` that of its input, so an element
 ## is a pack of one point's channels. FOLD is a sum, whatever the pool.
-// Sums the windows that hold one point.
+// Sums the windows that hold one point${f" of {k.stacks.layers} planes" if k.stacks.layers > 1 else ""}.
 kernel backward()
 {
     <%gpu:elements>
         ## Its number in the plane, which is what a gradient's `indices` hold.
         const index_t point = point_at(${k.at["z"]}, ${k.at["y"]}, ${k.at["x"]});
         ## Only an Lp pool is given the tensors `input` and `pooled`: the forward pass's `x` and `out`.
-        const pack_t own = AVERAGES || TRACKS ? 0 : load(pack_t, &input[i * PACK]);
-        wide_t total[PACK] = {0}, carry[PACK] = {0};
+        pack_t own[LAYERS];
+        <%stacks:each>
+            own[layer] = AVERAGES || TRACKS ? 0 : load(pack_t, &input[OUTPUT]);
+        </%stacks:each>
+        wide_t total[LAYERS][PACK] = {{0}}, carry[LAYERS][PACK] = {{0}};
         ## For each window that holds the point:
-        <%sums:nest loops="${k.nest.loops}">
-            const index_t offset = (PLANE * WINDOWS + THIS_WINDOW) * CHANNELS + CHANNEL;
-            const pack_t value = load(pack_t, &grad[offset]);
-            const pack_t norm = AVERAGES || TRACKS ? 0 : load(pack_t, &pooled[offset]);
-            ## PACK values of type int64.
-            const int64_pack_t winner = TRACKS ? load(int64_pack_t, &indices[offset]) : 0;
-            #pragma unroll
-            for (int m = 0; m < PACK; ++m) {
-                if (AVERAGES) {
-                    take(&total[m], &carry[m], value.at[m] / (wide_t)DIVISOR);
-                } else if (TRACKS) {
-                    ## The window's whole gradient goes to its maximum. It is read outside the `?:`,
-                    ## or NVRTC unrolls the loop less.
-                    const wide_t whole = value.at[m];
-                    take(&total[m], &carry[m], winner.at[m] == point ? whole : 0);
-                } else {
-                    ## The gradient times the norm's slope, sign(own) * |own / norm| ^ (p - 1).
-                    take(&total[m], &carry[m], lp_share(value.at[m], own.at[m], norm.at[m]));
+        <%sums:nest loops="${k.stacks.loops(k.nest.loops)}">
+            <%stacks:each>
+                const index_t offset = (PLANE * WINDOWS + THIS_WINDOW) * CHANNELS + CHANNEL;
+                const pack_t value = load(pack_t, &grad[offset]);
+                const pack_t norm = AVERAGES || TRACKS ? 0 : load(pack_t, &pooled[offset]);
+                ## PACK values of type int64.
+                const int64_pack_t winner = TRACKS ? load(int64_pack_t, &indices[offset]) : 0;
+                #pragma unroll
+                for (int m = 0; m < PACK; ++m) {
+                    if (AVERAGES) {
+                        take(&total[layer][m], &carry[layer][m], value.at[m] * (1 / (wide_t)DIVISOR));
+                    } else if (TRACKS) {
+                        ## The window's whole gradient goes to its maximum. It is read outside the `?:`,
+                        ## or NVRTC unrolls the loop less.
+                        const wide_t whole = value.at[m];
+                        take(&total[layer][m], &carry[layer][m], winner.at[m] == point ? whole : 0);
+                    } else {
+                        ## The gradient times the norm's slope, sign(own) * |own / norm| ^ (p - 1).
+                        take(&total[layer][m], &carry[layer][m], lp_share(value.at[m], own[layer].at[m], norm.at[m]));
+                    }
                 }
-            }
+            </%stacks:each>
         </%sums:nest>
-        ## Converts the totals to the type of `out`, and stores them as one pack.
-        store_rounded(&out[i * PACK], total);
+        <%stacks:each_own>
+            ## Converts the totals to the type of `out`, and stores them as one pack.
+            store_rounded(&out[OUTPUT], total[layer]);
+        </%stacks:each_own>
     </%gpu:elements>
 }
 

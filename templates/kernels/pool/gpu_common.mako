@@ -5,6 +5,16 @@
 #define CHANNEL ${k.at["channels"]} * PACK
 typedef like(pack_t, int64_t) int64_pack_t;
 
+## As `store_window`, but an average multiplies by a reciprocal, which neighbouring outputs can share.
+inline void store_pooled(auto to, const wide_t pooled, auto divisor, const index_t output, const index_t channel)
+{
+    if (AVERAGES) {
+        store_output(to, pooled * (1 / (wide_t)divisor), output, channel);
+    } else {
+        store_window(to, pooled, 1, output, channel);
+    }
+}
+
 ## Rounds PACK sums to the output's type, and stores them at `to` as one pack.
 inline void store_rounded(auto to, const wide_t *totals)
 {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from opsmith.ops.family import Scheduler, Settings
@@ -14,8 +14,9 @@ from opsmith.ops.pool.kernels import Gathering, InPacks
 from opsmith.ops.pool.keys import PoolKeys
 from opsmith.ops.pool.problem import Pool
 from opsmith.ops.reduce import gpu as reduce
-from opsmith.ops.windows.masked import MOST_TAPS, suits_columns
-from opsmith.plan.code import Pack
+from opsmith.ops.windows.masked import suits_columns
+from opsmith.ops.windows.stacks import MOST_LAYERS, Stacks
+from opsmith.plan.code import ELEMENT, Pack, let
 from opsmith.plan.expr import (
     Value,
     all_of,
@@ -23,6 +24,8 @@ from opsmith.plan.expr import (
     ceil_div,
     equal,
     named,
+    never,
+    product,
 )
 from opsmith.plan.model import Signature, Variant, empty_variant
 
@@ -34,6 +37,15 @@ class Forward(Gathering, InPacks):
     template: ClassVar[str] = "pool/gpu.mako:forward"
 
     @property
+    def stacks(self) -> Stacks:
+        return Stacks(self.p.planes.size, 1)
+
+    @property
+    def output(self) -> Value:
+        """The offset of the element's first channel."""
+        return ELEMENT * self.pack.size
+
+    @property
     def dims(self) -> list[tuple[str, Value]]:
         return [*self.p.output_dims, self.packs]
 
@@ -41,6 +53,43 @@ class Forward(Gathering, InPacks):
 @dataclass(frozen=True)
 class Backward(Forward):
     template: ClassVar[str] = "pool/gpu.mako:backward"
+
+
+@dataclass(frozen=True)
+class StackedForward(Forward):
+    """For sums that need no carry."""
+
+    work: ClassVar[int] = 1
+    carries: ClassVar[bool] = False
+
+    @property
+    def stacks(self) -> Stacks:
+        """Indices and powers take more registers."""
+        p = self.p
+        is_heavy = p.tracks or p.power or self.wide.size == 8
+        return Stacks(p.planes.size, MOST_LAYERS // 2 if is_heavy else MOST_LAYERS)
+
+    @property
+    def needs_registers(self) -> bool:
+        return super().needs_registers or len(self.p.g.axes) == 3
+
+    @property
+    def outer(self) -> tuple[str, Value]:
+        return self.stacks.dim
+
+    @property
+    def plane(self) -> Value:
+        return self.stacks.plane(self.at["stacks"])
+
+    @property
+    def output(self) -> Value:
+        size = named("plane_outputs", product(extent for _, extent in self.dims))
+        return let("output", self.plane * size + let("place", ELEMENT - self.at["stacks"] * size))
+
+
+@dataclass(frozen=True)
+class StackedBackward(StackedForward):
+    template: ClassVar[str] = Backward.template
 
 
 @dataclass(frozen=True)
@@ -59,17 +108,34 @@ class Sliding(InPacks):
         return not always(self.p.is_short(self.p.g.axes[:-1], times=self.slide - 1))
 
 
+def _separable(p: Pool, settings: Settings) -> Iterator[Variant]:
+    if p.is_gradient or p.tracks or p.channels != 1 or any(x.adaptive for x in p.g.axes):
+        return
+    g, is_plain = p.g.assuming(axes="yx", stride=1, dilation=1)
+    g, is_undilated = g.undilated()
+    k = Separable(settings, replace(p, g=g))
+    if not never(serves := all_of(is_plain, is_undilated, k.fits)):
+        yield k.variant("separable", "a large window costs less an axis at a time", serves, k.pays)
+
+
+def _in_stacks(p: Pool, settings: Settings) -> Variant:
+    g, is_undilated = p.g.undilated() if p.is_gradient else (p.g, True)
+    stacked = StackedBackward if p.is_gradient else StackedForward
+    k = stacked(settings, replace(p, g=g), Pack(p.dtype, 1))
+    serves = all_of(is_undilated, k.stacks.fit, k.p.is_short(g.axes))
+    return k.variant(
+        "stacks", "planes have their windows in common", serves, k.stacks.pay(p.outputs)
+    )
+
+
 def _variants(keys: PoolKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
     p = Pool.of(keys)
     if problem := p.as_reduction():
         yield from reduce.reduce_variants([problem], settings)
         return
     yield empty_variant(equal(p.outputs, 0))
-    last, single, separable = p.g.axes[-1], Pack(keys.dtype, 1), Separable(settings, p)
-    if separable.can_serve:
-        why = "a large window costs less along and then down"
-        is_large = last.taps >= 12 or p.g.taps > MOST_TAPS // 2
-        yield separable.variant("separable", why, preferred=is_large)
+    last, single = p.g.axes[-1], Pack(keys.dtype, 1)
+    yield from _separable(p, settings)
     if not (p.is_gradient or p.tracks or last.adaptive):
         serves = all_of(
             equal(last.stride, 1), equal(last.dilation, 1), last.taps >= 2 * Sliding.slide
@@ -88,6 +154,7 @@ def _variants(keys: PoolKeys, signature: Signature, settings: Settings) -> Itera
     gathering = Backward if p.is_gradient else Forward
     why = "neighbouring threads write neighbouring outputs"
     yield gathering(settings, p, pack).variant("packs", in_packs, packs_fit)
+    yield _in_stacks(p, settings)
     yield gathering(settings, p, single).variant("points", why)
 
 

@@ -9,31 +9,36 @@ from typing import ClassVar
 from opsmith.ops.launching import WARP, GroupKernel
 from opsmith.ops.pool.kernels import Pooling
 from opsmith.ops.windows.geometry import Axis
-from opsmith.ops.windows.masked import is_small
-from opsmith.plan.code import TASK
+from opsmith.ops.windows.masked import MOST_TAPS
+from opsmith.plan.code import TASK, Loop
 from opsmith.plan.expr import (
     Value,
+    all_of,
     always,
-    baked,
+    any_of,
+    at_most,
     capped,
     ceil_div,
     even_share,
     maximum,
+    minimum,
     named,
     product,
     round_up,
 )
 from opsmith.plan.walk import Walk, walk
 
-_DEEPEST = 32  # taps of z, which a thread reads at once
+_LONG_LINE = 12  # taps
+_MOST_DEPTH = 4
+_BATCH_BYTES = 32  # that a thread reads of one plane at once
 
 
 @dataclass(frozen=True)
 class Separable(Pooling, GroupKernel):
     """A group stages a tile with its padding, pools along its lines, and then down.
 
-    With one spatial axis, the planes are the lines. With three, each point of the tile is already
-    pooled along z.
+    With one spatial axis, the planes are the lines. With three, a thread first pools its points of
+    the tile along z, for `depth` windows, and the group then takes those one after another.
     """
 
     template: ClassVar[str] = "pool/gpu_separable.mako:separable"
@@ -51,40 +56,67 @@ class Separable(Pooling, GroupKernel):
 
     @property
     def needs_registers(self) -> bool:
-        return super().needs_registers or self.p.g.zyx[0].taps != 1
+        return super().needs_registers or self.depth > 1
 
     @property
     def _room(self) -> int:
         """In each of the two arrays."""
         return self.settings.profile.local_bytes // 2 // self.wide.size
 
-    @property
-    def _most_columns(self) -> int:
-        """That leave room for a few slides down."""
-        lines = baked(self.down.taps) - 1 + self.slide * (2 if self.down.taps == 1 else 4)
-        return (self._room // lines - self._halo) // self.slide * self.slide
+    @cached_property
+    def depth(self) -> int:
+        """Windows along z, which share their planes."""
+        z = self.p.g.zyx[0]
+        if z.taps == 1 or always(z.stride >= z.extent):
+            return 1
+        return capped(even_share(z.windows, _MOST_DEPTH), _MOST_DEPTH)
 
     @property
-    def _halo(self) -> int:
+    def _most_batch(self) -> int:
+        return _BATCH_BYTES // self.wide.size
+
+    @property
+    def _most_points(self) -> int:
+        """A tile for several windows along z waits in registers."""
+        return self._room if self.depth == 1 else min(self.group * self._most_batch, self._room)
+
+    @property
+    def _most_columns(self) -> Value:
+        """That leave room for a few slides down."""
+        lines = self.down.taps - 1 + self.slide * (2 if self.down.taps == 1 else 4)
+        overlap = self.p.g.axes[-1].taps - 1
+        most = minimum(self._room // lines - self._halo, self._most_points // lines - overlap)
+        return named("most_columns", maximum(most, 0) // self.slide * self.slide)
+
+    @property
+    def _halo(self) -> Value:
         """A multiple of the banks, so that a warp that spans lines meets no conflict."""
-        return baked(round_up(self.p.g.axes[-1].taps - 1, WARP))
+        return named("halo", round_up(self.p.g.axes[-1].taps - 1, WARP))
 
     @property
     def batch(self) -> int:
         """Points that a thread has in flight."""
-        words = baked(self.p.g.zyx[0].taps) * self.wide.size // 4
-        return capped(ceil_div(self.points, self.group), min(max(_DEEPEST // words, 1), 8))
+        return capped(ceil_div(self.points, self.group), self._most_batch)
 
     @property
-    def can_serve(self) -> bool:
-        p, (deep, *axes) = self.p, self.p.g.zyx
-        if p.is_gradient or p.tracks or p.channels != 1:
-            return False
-        if not (is_small([deep], backward=False) and always(deep.taps <= _DEEPEST)):
-            return False
-        are_plain = all(is_small([x], backward=False) and x.stride == x.dilation == 1 for x in axes)
-        is_long = are_plain and all(x.taps == 1 or x.taps >= self.slide for x in axes)
-        return is_long and axes[-1].taps != 1 and self._most_columns >= self.slide
+    def planes(self) -> Loop:
+        """Over those under the tile's windows along z."""
+        return Loop("plane", named("tile_planes", self.p.g.zyx[0].span_of(self.depth)), unroll=2)
+
+    @property
+    def fits(self) -> Value:
+        """Given plain steps along y and x. No axis sums enough terms to need a carry."""
+        z, y, x = self.p.g.zyx
+        are_long = (axis.taps >= self.slide for axis in (y, x) if axis is x or axis.taps != 1)
+        are_short = (at_most(size, MOST_TAPS) for size in (z.span_of(self.depth), y.taps, x.taps))
+        return all_of(*are_long, *are_short, self._most_columns >= self.slide)
+
+    @property
+    def pays(self) -> Value:
+        """Planes between the windows along z would be read too."""
+        z, _, x = self.p.g.zyx
+        is_large = any_of(x.taps >= _LONG_LINE, self.p.g.taps > MOST_TAPS // 2)
+        return all_of(is_large, self.depth == 1 or z.stride <= z.extent)
 
     @cached_property
     def columns(self) -> Value:
@@ -101,9 +133,8 @@ class Separable(Pooling, GroupKernel):
 
     @cached_property
     def rows(self) -> Value:
-        most = named(
-            "most_rows", (self._room // self.pitch - self.down.taps + 1) // self.slide * self.slide
-        )
+        lines = minimum(self._room // self.pitch, self._most_points // self.span)
+        most = named("most_rows", (lines - self.down.taps + 1) // self.slide * self.slide)
         return named("tile_rows", round_up(even_share(self.down.windows, most), self.slide))
 
     @property
@@ -122,7 +153,7 @@ class Separable(Pooling, GroupKernel):
         """With the planes, too."""
         return [
             ("sheets", 1 if self.is_flat else self.p.planes.size),
-            ("window_z", self.p.g.zyx[0].windows),
+            ("slabs", named("slabs", ceil_div(self.p.g.zyx[0].windows, self.depth))),
             ("bands", named("bands", ceil_div(self.down.windows, self.rows))),
             ("spans", named("spans", ceil_div(self.p.g.axes[-1].windows, self.columns))),
         ]

@@ -15,6 +15,7 @@ from opsmith.ops.pool.problem import Pool
 from opsmith.ops.windows.geometry import Axis
 from opsmith.ops.windows.ranges import Nest, points_of, windows_of
 from opsmith.plan.code import ELEMENT, Pack, let, row_major
+from opsmith.plan.dims import Span
 from opsmith.plan.expr import Value, always, maximum, named, product
 from opsmith.plan.model import Buffer, Variant, buffers_of
 from opsmith.plan.walk import Walk, walk
@@ -40,18 +41,24 @@ class Pooling(Launchable):
         return self.combiner.accumulator
 
     @property
+    def outer(self) -> Span | tuple[str, Value]:
+        """What `counter` counts around `dims`."""
+        return self.p.planes
+
+    @property
     @abstractmethod
     def dims(self) -> list[tuple[str, Value]]:
         """What `counter` counts within a plane."""
 
     @cached_property
     def at(self) -> Walk:
-        return walk(self.counter, self.p.planes, *self.dims)
+        return walk(self.counter, self.outer, *self.dims)
 
     @property
     def size(self) -> Value:
         """Where `counter` ends."""
-        return self.p.planes.size * product(extent for _, extent in self.dims)
+        outer = self.outer.size if isinstance(self.outer, Span) else self.outer[1]
+        return outer * product(extent for _, extent in self.dims)
 
     @property
     def plane(self) -> Value:

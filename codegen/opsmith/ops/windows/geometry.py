@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from opsmith.errors import BadKeyError
 from opsmith.ops.windows.keys import MAX_STEP, Entries, WindowKeys
@@ -15,6 +16,7 @@ from opsmith.plan.expr import (
     apply,
     ceil_div,
     equal,
+    is_baked,
     maximum,
     minimum,
     named,
@@ -118,6 +120,19 @@ class Geometry:
     @property
     def reach(self) -> Value:
         return named("window_reach", maximum(*(axis.reach for axis in self.axes)))
+
+    def assuming(self, *, axes: str = "zyx", **sizes: int) -> tuple[Geometry, Value]:
+        """With these sizes baked into some axes, and the condition under which it is the same."""
+        chosen = [axis for axis in self.axes if axis.name in axes]
+        tests = (equal(getattr(axis, key), size) for axis in chosen for key, size in sizes.items())
+        changes: dict[str, Any] = sizes
+        baked = tuple(replace(axis, **changes) if axis in chosen else axis for axis in self.axes)
+        return replace(self, axes=baked), all_of(*tests)
+
+    def undilated(self) -> tuple[Geometry, Value]:
+        """Under a run-time dilation, finding the taps that land on a point takes long."""
+        unknown = "".join(axis.name for axis in self.axes if not is_baked(axis.dilation))
+        return self.assuming(axes=unknown, dilation=1)
 
     def describe(self) -> str:
         names = [

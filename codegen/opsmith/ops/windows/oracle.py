@@ -153,12 +153,25 @@ def propose_window(
         for name in getattr(keys, key, taps if key == "kernel_shape" else None) or ():
             if isinstance(name, str) and name not in (*fixed, *keys.extents):
                 sizes[name] = chance.pick(*values) if chance else values[0]
-    if chance and chance.rng.random() < 0.2:
-        _make_windows_abut(keys, sizes, fixed, getattr(keys, "kernel_shape", None) or taps)
+    taps, kind = getattr(keys, "kernel_shape", None) or taps, chance.rng.random() if chance else 1
+    if kind < 0.2:
+        _make_windows_abut(keys, sizes, fixed, taps)
+    elif chance and kind < 0.35:
+        _make_windows_square(keys, sizes, fixed, taps, chance.pick(3, 5, 7))
     elif chance:  # the spatial dims are where the sizes matter
         for dim, name in enumerate(keys.extents):
             if isinstance(name, str) and name not in fixed and dim in keys.spatial_dims:
                 sizes[name] += chance.pick(0, 0, 4, 8)
+
+
+def _make_windows_square(
+    keys: WindowKeys, sizes: dict[str, Any], fixed: Collection[str], taps: Entries, side: int
+) -> None:
+    """And a step apart, as the most common ones are."""
+    free, spatial = sizes.keys() - {*fixed}, {keys.extents[dim] for dim in keys.spatial_dims}
+    sizes |= dict.fromkeys(free & {*keys.strides, *keys.dilations} - {*keys.extents}, 1)
+    sizes |= dict.fromkeys(free & {*taps} - {*keys.extents}, side)
+    sizes |= {name: sizes[name] + side for name in free & spatial}
 
 
 def _make_windows_abut(
