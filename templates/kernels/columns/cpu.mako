@@ -1,6 +1,7 @@
 ## col2im and im2col on a CPU.
 #include "cpu.mako"
 #include "phases.mako"
+#include "sums.mako"
 #include "columns/common.mako"
 #include "columns/cpu_lines.mako"
 
@@ -91,4 +92,21 @@ void zero(T *to, const size_t count)
     for (size_t n = 0; n < count; n += LANES) {
         store(&to[n], (vector_of(T, LANES))0);
     }
+}
+
+## Sums the taps that hit one point. Away from the borders, the loops' counts are baked.
+inline void fold_point(const index_t point)
+{
+<% source = k.in_columns(*k.hits.taps, *k.hits.places) %>
+    wide_t sum = 0;
+    if (${k.hits.is_interior}) {
+        <%sums:over summation="${k.p.summation(k.hits.interior_loops)}" running="${['sum']}">
+            sum += columns[${source}];
+        </%sums:over>
+    } else {
+        <%sums:over summation="${k.p.summation(k.hits.loops)}" running="${['sum']}">
+            sum += columns[${source}];
+        </%sums:over>
+    }
+    image[point] = sum;
 }

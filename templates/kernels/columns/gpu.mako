@@ -1,14 +1,24 @@
 ## col2im and im2col on a GPU.
 #include "gpu.mako"
 #include "masked.mako"
+#include "stacks.mako"
 #include "sums.mako"
 #include "columns/common.mako"
 
-// Sums the taps that hit each point.
+// Sums the taps that hit one point${f" of {k.stacks.layers} planes" if k.stacks.layers > 1 else ""}.
 kernel fold_points()
 {
     <%gpu:elements>
-        fold_point(i);
+        wide_t sums[LAYERS] = {0};
+        <%sums:over summation="${k.summation}" running="${['sums']}" shape="${[k.stacks.layers]}">
+            <%stacks:each>
+                sums[layer] += columns[${k.in_columns(*k.hits.taps, *k.hits.places)}];
+            </%stacks:each>
+        </%sums:over>
+        const index_t point = i - ${k.at["stacks"]} * POINTS;
+        <%stacks:each_own>
+            image[LAYERS == 1 ? i : PLANE * POINTS + point] = sums[layer];
+        </%stacks:each_own>
     </%gpu:elements>
 }
 

@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 from opsmith.ops.columns.gpu_patches import Runs, Tiles
 from opsmith.ops.columns.kernels import ColumnKernel, Columns
 from opsmith.ops.columns.problem import ColumnKeys
 from opsmith.ops.family import Scheduler, Settings
-from opsmith.ops.launching import GROUP_SIZE, PACK_BYTES, WARP, FlatKernel, GroupKernel
+from opsmith.ops.launching import (
+    GROUP_SIZE,
+    LONGEST_PLAIN_SUM,
+    PACK_BYTES,
+    WARP,
+    FlatKernel,
+    GroupKernel,
+)
 from opsmith.ops.windows.geometry import Geometry
 from opsmith.ops.windows.masked import Columnar, hit, is_small, most_hits, suits_columns
 from opsmith.ops.windows.ranges import Nest, loops_over, windows_of
+from opsmith.ops.windows.stacks import MOST_LAYERS, Stacks
+from opsmith.ops.windows.sums import Summation
 from opsmith.plan.code import TASK, Loop
 from opsmith.plan.expr import (
     Local,
     Value,
     all_of,
     always,
+    at_most,
     ceil_div,
     equal,
     is_multiple,
     named,
     never,
+    product,
 )
 from opsmith.plan.model import Signature, Variant, empty_variant
 from opsmith.plan.walk import walk
@@ -40,6 +51,41 @@ class _Elements(ColumnKernel, FlatKernel):
 @dataclass(frozen=True)
 class FoldPoints(_Elements):
     template: ClassVar[str] = "columns/gpu.mako:fold_points"
+
+    @property
+    def stacks(self) -> Stacks:
+        return Stacks(self.p.planes.size, 1)
+
+    @property
+    def summation(self) -> Summation:
+        return self.p.summation(self.hits.loops)
+
+    @property
+    def outer(self) -> tuple[str, Value]:
+        return self.stacks.dim
+
+    @property
+    def plane(self) -> Value:
+        return self.stacks.plane(self.at["stacks"])
+
+
+@dataclass(frozen=True)
+class FoldStacks(FoldPoints):
+    """For sums that are short enough to add plainly."""
+
+    work: ClassVar[int] = 1
+
+    @property
+    def stacks(self) -> Stacks:
+        return Stacks(self.p.planes.size, MOST_LAYERS * 4 // max(self.wide.size, 4))
+
+    @property
+    def needs_registers(self) -> bool:
+        return super().needs_registers or self.p.has_patches or len(self.p.g.axes) == 3
+
+    @property
+    def summation(self) -> Summation:
+        return Summation.plain(self.stacks.loops(self.hits.loops))
 
 
 @dataclass(frozen=True)
@@ -154,6 +200,15 @@ def _into_patches(p: Columns, settings: Settings) -> Iterator[Variant]:
     yield Tiles(settings, p, 1).variant("tiles", f"{why}, and writes along the patches")
 
 
+def _in_stacks(p: Columns, settings: Settings) -> Variant:
+    g, is_undilated = p.g.undilated()
+    k = FoldStacks(settings, replace(p, g=g))
+    is_short = at_most(product(k.p.overlaps), LONGEST_PLAIN_SUM)
+    serves = all_of(is_undilated, is_short, k.stacks.fit)
+    pays = k.stacks.pay(p.planes.size * g.points)
+    return k.variant("stacks", "planes have their windows in common", serves, pays)
+
+
 def _variants(keys: ColumnKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
     p = Columns.of(keys)
     yield empty_variant(equal(p.planes.size, 0))
@@ -169,6 +224,7 @@ def _variants(keys: ColumnKeys, signature: Signature, settings: Settings) -> Ite
         yield FoldPhases(settings, p).variant("phases", why, preferred=is_far)
     if suits_columns(p.g.axes, backward=True):
         yield FoldColumns(settings, p).variant("columns", "the taps are few enough to write out")
+    yield _in_stacks(p, settings)
     yield FoldPoints(settings, p).variant("points", "each thread gathers whole sums")
 
 
