@@ -21,6 +21,8 @@ TUPLES = {"shape": [3, 50, 32], "indices_shape": [3, 45, 1], "batch_dims": 1}
 SIGNALS = {"shape": [2, 3, 72], "weights_shape": [6, 1, 5], "group": 3}
 UPSAMPLED = {"weights_shape": [3, 2, 5]}
 PLANES = {"shape": [2, 3, 5, 24], "weights_shape": [3, 1, 3, 3], "group": 3}
+LONG_SIGNALS = {"shape": [2, 11, 3001], "weights_shape": [22, 1, 5], "group": 11}
+ANY_WINDOW = {"kernel_shape": "k", "strides": "s", "dilations": "d", "pads": "p"}
 FORMS = [
     ("slab", "gather_elements", SLAB | {"dtype": "b2"}),
     ("slab", "gather_elements_grad", SLAB | {"dtype": "bfloat16"}),
@@ -51,6 +53,13 @@ FORMS = [
     ("separable", "lp_pool", {"shape": ["n", 1, "h", "w"], "kernel_shape": 7, "p": 3}),
     ("separable", "avg_pool", RELU | VOLUME | {"pads": [1, 2, 0, 2, 1, 3], "dtype": "float16"}),
     ("separable", "max_pool", VOLUME | {"strides": [2, 1, 1], "dilations": [2, 1, 1], "pads": 1}),
+    ("separable", "avg_pool", {"shape": [1, 1, 14, 50, 90], "kernel_shape": [6, 7, 5], "pads": 2}),
+    ("separable", "max_pool", {"rank": 5} | ANY_WINDOW),
+    ("stacks", "max_pool", {"rank": 3, "indices": "flat"} | ANY_WINDOW),
+    ("stacks", "avg_pool", {"shape": [3, 3, 130, 131], "output_shape": [127, 126]} | RELU),
+    ("stacks", "lp_pool_grad", {"rank": 3, "dtype": "float16"} | ANY_WINDOW),
+    ("stacks", "col2im", {"shape": [1, 11, 110, 120], "kernel_shape": [9, 4], "strides": [9, 1]}),
+    ("stacks", "col2im", {"rank": 3, "dtype": "bfloat16"} | ANY_WINDOW),
     ("last_wins_packs", "scatter", SLICES | {"dtype": "b1"}),
     ("sorted_packs", "gather_grad", SLICES | {"deterministic": True, "dtype": "bfloat16"}),
     ("unique_packs", "scatter", SLICES | {"unique_indices": True, "reduction": "max"}),
@@ -61,6 +70,10 @@ FORMS = [
     ("rows", "conv", PLANES | {"pads": 1, "dtype": "float16"}),
     ("rows", "conv_transpose", SIGNALS | UPSAMPLED | {"strides": 3, "pads": [2, 0]}),
     ("rows", "conv_transpose", PLANES | RELU | {"strides": 2, "pads": 1, "output_padding": 1}),
+    ("stacks", "conv", LONG_SIGNALS | RELU | {"pads": [4, 0], "bias": True, "dtype": "float16"}),
+    ("stacks", "conv_transpose", LONG_SIGNALS | {"weights_shape": [11, 2, 5], "strides": 2}),
+    ("depthwise_5x5", "conv", PLANES | {"weights_shape": [3, 1, "k", "k"], "pads": "p"}),
+    ("thin", "conv", {"rank": 4, "weights_shape": [10, "c", "k", 3], "strides": "s", "pads": 1}),
     ("thin", "conv", {"shape": [2, 1, 300], "weights_shape": [150, 1, 10], "strides": 5}),
 ]
 

@@ -6,6 +6,12 @@
 #define BLOCKS ${k.blocks}  // of filters, for one group of threads
 #define COVERED (${k.chunks} * BLOCKS * BLOCK)  // the filters, and those that fill up the last chunk
 
+## A window has room for HELD taps. It takes TAPS of them: its FILTER_SIZE, and zeros up to a whole RUN.
+#define HELD ${k.held}
+#define TAPS ${k.taps}
+#define RUN ${k.run}
+#define TAP_AT ${k.tap_at}  // splits a tap's number into its `channel`, `z`, `y` and `x`
+
 // Holds whole windows in registers, and passes every filter over them from shared memory.
 kernel thin()
 {
@@ -13,26 +19,27 @@ kernel thin()
     const index_t task = group_id, thread = local_id;
     const index_t first_window = ${k.at["tiles"]} * GROUP_SIZE * WORK + thread;
     const index_t first_filter = ${k.at["chunks"]} * BLOCKS * BLOCK;
-    wide_t values[WORK][FILTER_SIZE];
+    wide_t values[WORK][HELD];
     #pragma unroll
-    for (int n = 0; n < WORK; ++n) {
-        const index_t window = min(first_window + n * GROUP_SIZE, COUNT - 1);
-        const auto at = WINDOW_AT(window);
+    for (int tap = 0; tap < HELD; ++tap) {
+        if (is_past_the_end(tap)) {
+            break;
+        }
+        const auto own = TAP_AT(tap);
         #pragma unroll
-        for (int tap = 0; tap < FILTER_SIZE; ++tap) {
-            const int line = tap / X_AXIS.taps, slice = line / Y_AXIS.taps;
-            const index_t point_z = point_of(Z_AXIS, at.z, slice % Z_AXIS.taps);
-            const index_t point_y = point_of(Y_AXIS, at.y, line % Y_AXIS.taps);
-            const index_t point_x = point_of(X_AXIS, at.x, tap % X_AXIS.taps);
-            const index_t plane = plane_in(image_of(at.sample), slice / Z_AXIS.taps);
-            values[n][tap] = input_at(plane, point_z, point_y, point_x);
+        for (int n = 0; n < WORK; ++n) {
+            const index_t window = min(first_window + n * GROUP_SIZE, COUNT - 1);
+            const auto at = WINDOW_AT(window);
+            const index_t point_z = point_of(Z_AXIS, at.z, own.z), point_y = point_of(Y_AXIS, at.y, own.y);
+            const index_t point_x = point_of(X_AXIS, at.x, own.x);
+            values[n][tap] = has_tap(tap) && has_input(point_z, point_y, point_x)
+                ? x[input_offset(plane_in(image_of(at.sample), own.channel), point_z, point_y, point_x)] : 0;
         }
     }
-    for (index_t i = thread; i < BLOCKS * FILTER_SIZE * BLOCK; i += GROUP_SIZE) {
-        const index_t slot = i / BLOCK, block = run_of(slot, FILTER_SIZE, BLOCKS);
+    for (index_t i = thread; i < BLOCKS * TAPS * BLOCK; i += GROUP_SIZE) {
+        const index_t slot = i / BLOCK, block = run_of(slot, TAPS, BLOCKS), tap = slot - block * TAPS;
         const index_t filter = existing(first_filter + block * BLOCK + i % BLOCK, COVERED);
-        staged_weights[slot].at[i % BLOCK] =
-            weights[channel_of(filter) * FILTER_SIZE + slot % FILTER_SIZE];
+        staged_weights[slot].at[i % BLOCK] = has_tap(tap) ? weights[channel_of(filter) * FILTER_SIZE + tap] : 0;
     }
     barrier();
 
@@ -40,8 +47,11 @@ kernel thin()
     for (index_t block = 0; block < BLOCKS; ++block) {
         wide_t sums[WORK][BLOCK] = {{0}};
         #pragma unroll
-        for (int tap = 0; tap < FILTER_SIZE; ++tap) {
-            const pack_t pack = staged_weights[block * FILTER_SIZE + tap];
+        for (int tap = 0; tap < HELD; ++tap) {
+            if (is_past_the_end(tap)) {
+                break;
+            }
+            const pack_t pack = staged_weights[block * TAPS + tap];
             #pragma unroll
             for (int n = 0; n < WORK; ++n) {
                 #pragma unroll
@@ -70,4 +80,14 @@ kernel thin()
             }
         }
     }
+}
+
+inline bool has_tap(const index_t tap)
+{
+    return RUN == 1 || tap < FILTER_SIZE;
+}
+
+inline bool is_past_the_end(const int tap)
+{
+    return RUN > 1 && tap % RUN == 0 && tap >= TAPS;
 }

@@ -15,6 +15,7 @@ from opsmith.ops.conv.gpu_kernels import (
     Tiles,
 )
 from opsmith.ops.conv.gpu_rows import Rows
+from opsmith.ops.conv.gpu_stacks import Stacked
 from opsmith.ops.conv.gpu_thin import Thin
 from opsmith.ops.conv.gpu_tile import MOST_SUMS, block_size, copies_of_a_sum
 from opsmith.ops.conv.gpu_transposed import Phases
@@ -34,7 +35,7 @@ CHANNEL_STEP = Knob("channel_step", 8, (1, 2, 4, 8, 16, 32), "input channels sta
 _GROUP_REGISTERS = 65536  # which at least 512 threads share
 _ADDRESS_REGISTERS = 32
 _TALLEST_ROWS = 5  # taps
-_THIN_BYTES = 128  # of one window's inputs
+_COMMON_TAPS = (3, 5, 7)  # along each side of a square window
 _UNSTAGED = "inputs are read through the cache, with nothing staged"
 
 
@@ -46,6 +47,15 @@ def _in_rows(k: Rows, pays: bool) -> Iterator[Variant]:
     if not never(k.fits):
         why = f"a filter reads one channel, whose rows are whole {k.pack.bytes}-byte packs"
         yield k.variant("rows", why, all_of(k.p.is_depthwise, k.fits), pays)
+
+
+def _unstaged(p: Conv, settings: Settings) -> Iterator[Variant]:
+    """For depthwise filters under any window."""
+    plain, is_undilated = p.undilated() if isinstance(p, Transposed) else (p, True)
+    k, why = Stacked(settings, plain), "a filter reads one channel, and all have the same windows"
+    pays = all_of(p.is_depthwise, k.stacks.pay(p.out.count))
+    yield k.variant("stacks", why, all_of(k.fits, is_undilated), pays)
+    yield Points(settings, p, 1).variant("depthwise", _UNSTAGED, preferred=p.is_depthwise)
 
 
 def _along_channels(p: Conv, settings: Settings) -> Iterator[Variant]:
@@ -75,11 +85,19 @@ def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
         yield from _along_channels(p, settings)
     elif p.may_be_depthwise:
         yield from _in_rows(Rows(settings, p), True)
-        single = Points(settings, p, 1)
-        yield single.variant("depthwise", _UNSTAGED, preferred=p.is_depthwise)
+        yield from _unstaged(p, settings)
     phases, why = Phases(settings, p), "each phase of the stride is a plain convolution"
     yield from _in_blocks(phases, "phases", why, phases.fits)
     yield Points(settings, p, block_size(p, 1, settings)).variant("points", _UNSTAGED)
+
+
+def _under_common_windows(p: Conv, settings: Settings) -> Iterator[Variant]:
+    """An image's depthwise filters are nearly always one of a few, which are worth baking."""
+    for taps in _COMMON_TAPS if len(p.keys.taps) == 2 else ():
+        g, is_common = p.g.assuming(axes="yx", taps=taps, stride=1, dilation=1)
+        if not never(is_common):
+            k, name = Depthwise(settings, replace(p, g=g)), f"depthwise_{taps}x{taps}"
+            yield k.variant(name, "this common window is baked", all_of(p.is_depthwise, is_common))
 
 
 def _along_planes(p: Conv, settings: Settings) -> Iterator[Variant]:
@@ -92,7 +110,8 @@ def _along_planes(p: Conv, settings: Settings) -> Iterator[Variant]:
         why = "a filter reads one channel, so there is little to stage"
         yield Depthwise(settings, p).variant("depthwise", why, p.is_depthwise)
     else:
-        yield Points(settings, p, 1).variant("depthwise", _UNSTAGED, preferred=p.is_depthwise)
+        yield from _under_common_windows(p, settings)
+        yield from _unstaged(p, settings)
 
 
 def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
@@ -103,10 +122,10 @@ def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     why = "a window is one point, so no two share an input"
     is_pointwise = all_of(p.inputs > 0, p.reads_points)
     yield from _in_blocks(Pointwise(settings, p), "pointwise", why, is_pointwise)
-    is_thin = always(p.inputs > 0) and always(p.filter_size * p.wide.size <= _THIN_BYTES)
-    if is_thin and not always(p.reads_points):
+    thin = Thin(settings, p)
+    if not (never(thin.fits) or always(p.reads_points)):
         why = "a window fits in registers, and serves many filters from there"
-        yield from _in_blocks(Thin(settings, p), "thin", why, preferred=p.filters >= 8)
+        yield from _in_blocks(thin, "thin", why, thin.fits, p.filters >= 8)
     if not always(p.reads_points):
         tiles, why = Tiles(settings, p), "neighbouring windows and filters share their inputs"
         yield from _in_blocks(tiles, "tiles", why, tiles.fits)

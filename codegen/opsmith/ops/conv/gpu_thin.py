@@ -4,22 +4,34 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from opsmith.ops.conv.gpu_kernels import FilterBlocks
 from opsmith.ops.launching import PACK_BYTES, FlatKernel
 from opsmith.plan.code import TASK, Pack
 from opsmith.plan.expr import (
     Value,
-    baked,
+    all_of,
+    always,
     capped,
     ceil_div,
     even_share,
+    is_baked,
     named,
+    round_up,
 )
 from opsmith.plan.walk import Walk, walk
 
 _MOST_BLOCKS = 16  # of filters, in one group
+_MOST_BYTES = 128  # of one window's inputs
+_RUN = 4  # taps that are taken or left out together, if their number is not baked
+
+
+class Tap(NamedTuple):
+    channel: Value
+    z: Value
+    y: Value
+    x: Value
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,30 @@ class Thin(FilterBlocks, FlatKernel):
         return Pack(self.p.wide, self.block)
 
     @property
+    def held(self) -> int:
+        """The taps that a window has room for."""
+        return capped(self.p.filter_size, _MOST_BYTES // self.p.wide.size)
+
+    @property
+    def fits(self) -> Value:
+        p = self.p
+        return all_of(not always(p.g.taps > self.held), p.inputs > 0, p.filter_size <= self.held)
+
+    @property
+    def run(self) -> int:
+        return 1 if is_baked(self.p.filter_size) else _RUN
+
+    @property
+    def taps(self) -> Value:
+        """As a whole number of runs. Those that fill it up have zeros for inputs and weights."""
+        return named("padded_taps", round_up(self.p.filter_size, self.run))
+
+    def tap_at(self, number: Value) -> Tap:
+        taps = ((f"tap_{axis.name}", axis.taps) for axis in self.p.g.axes)
+        at = walk(number, ("channels", self.p.inputs), *taps)
+        return Tap(at["channels"], at["tap_z"], at["tap_y"], at["tap_x"])
+
+    @property
     def _all_blocks(self) -> Value:
         return named("all_blocks", ceil_div(self.p.filters, self.block))
 
@@ -55,7 +91,7 @@ class Thin(FilterBlocks, FlatKernel):
 
     @property
     def capacity(self) -> int:
-        return capped(self.blocks, _MOST_BLOCKS) * baked(self.p.filter_size)
+        return capped(self.blocks, _MOST_BLOCKS) * self.held
 
     @property
     def count(self) -> Value:

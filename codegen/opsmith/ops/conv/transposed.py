@@ -132,6 +132,11 @@ class Transposed(Conv):
             replace(forward, axes=axes),
         )
 
+    def undilated(self) -> tuple[Transposed, Value]:
+        """With any run-time dilation baked as 1, and the condition under which it is the same."""
+        forward, is_same = self.forward.undilated()
+        return replace(self, forward=forward), is_same
+
     @property
     def axes(self) -> tuple[Axis, ...]:
         return self.forward.axes
