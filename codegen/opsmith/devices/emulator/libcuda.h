@@ -33,6 +33,7 @@ struct CUstream_st {
     std::vector<Work> work;
     size_t done;  // how much of the work has run
     CUgraph capture;
+    bool is_destroyed;
 };
 
 namespace standin {
@@ -41,7 +42,16 @@ inline std::recursive_mutex lock;
 inline bool initialised;
 inline CUctx_st contexts[8];  // the primary one of each device
 inline thread_local std::vector<CUcontext> stack;
-inline long calls_until_failure = -1, host_waits, live_objects;
+inline long calls_until_failure = -1, calls, host_waits, live_objects;
+inline bool skips_kernels;
+
+// Holds the lock, and counts a call unless the stand-in made it itself.
+struct Visit {
+    static inline int depth;
+    const std::lock_guard<std::recursive_mutex> guard{lock};
+    Visit() { calls += depth++ == 0; }
+    ~Visit() { --depth; }
+};
 
 inline int setting(const char *name, int otherwise)
 {
@@ -72,7 +82,7 @@ bool is_reachable(CUdeviceptr start, size_t bytes, int device);
     }
 #define ENTER() \
     using namespace standin; \
-    const std::lock_guard<std::recursive_mutex> guard(lock); \
+    const Visit visit; \
     REQUIRE(initialised, NOT_INITIALIZED)
 #define ENTER_CONTEXT() \
     ENTER(); \

@@ -8,10 +8,14 @@ static bool exists(CUdevice device) { return device >= 0 && device < device_coun
 
 extern "C" {
 
-// For tests: makes one later call fail; counts what has not been released, and the host's waits.
+// For tests: makes one later call fail; counts what has not been released, calls and the host's waits.
 void standin_fail_after(long calls) { standin::calls_until_failure = calls; }
 long standin_live_objects() { return standin::live_objects; }
+long standin_calls() { return standin::calls; }
 long standin_host_waits() { return standin::host_waits; }
+
+// For timing the host: a launch in the right context does nothing.
+void standin_skip_kernels(int skips) { standin::skips_kernels = skips; }
 
 CUresult cuInit(unsigned flags)
 {

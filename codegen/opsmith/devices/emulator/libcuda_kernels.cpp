@@ -13,8 +13,15 @@
 #include "direct.h"
 #include "libcuda.h"
 
+struct CUfunc_st {
+    const emulator::Entry *kernel;
+    CUcontext context;
+};
+
 struct CUmod_st {
     std::string image, folder;
+    CUcontext context;
+    std::map<std::string, CUfunc_st> functions;
 };
 
 namespace standin {
@@ -93,7 +100,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     const int built_for = header->e_flags >> 8 & 0xff, device = setting("OPSMITH_STANDIN_ARCH", 80);
     REQUIRE(built_for / 10 == device / 10 && built_for <= device, NO_BINARY_FOR_GPU);
     const char *folder = std::getenv("OPSMITH_STANDIN_MODULES");
-    *module = new CUmod_st{std::string(static_cast<const char *>(image), header->e_shoff), folder ? folder : ""};
+    *module = new CUmod_st{std::string(static_cast<const char *>(image), header->e_shoff), folder ? folder : "", stack.back(), {}};
     modules.insert(*module);
     ++live_objects;
     return CUDA_SUCCESS;
@@ -127,23 +134,30 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     std::error_code ignored;
     for (const auto &file : std::filesystem::directory_iterator(module->folder, ignored)) {
         if (const emulator::Entry *entry = emulator_find(file.path().c_str(), name)) {
-            *function = reinterpret_cast<CUfunction>(const_cast<emulator::Entry *>(entry));
+            *function = &(module->functions[name] = {entry, module->context});
             return CUDA_SUCCESS;
         }
     }
     return CUDA_ERROR_NOT_FOUND;
 }
 
-CUresult cuFuncSetBlockShape(CUfunction, int, int, int) { return CUDA_SUCCESS; }
+CUresult cuFuncSetBlockShape(CUfunction, int, int, int)
+{
+    ENTER();
+    return CUDA_SUCCESS;
+}
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
     unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream,
     void **parameters, void **extra)
 {
     ENTER_CONTEXT();
-    REQUIRE(function, INVALID_HANDLE);
+    REQUIRE(function && function->context == stack.back(), INVALID_HANDLE);
     REQUIRE(shared_bytes <= kSharedBytes && !parameters != !extra, INVALID_VALUE);
-    const auto *kernel = reinterpret_cast<const emulator::Entry *>(function);
+    if (skips_kernels) {
+        return CUDA_SUCCESS;
+    }
+    const emulator::Entry *kernel = function->kernel;
     const Sizes sizes = {grid_x, grid_y, grid_z, block_x, block_y, block_z};
     const std::string packed = packed_arguments(kernel, parameters, extra);
     REQUIRE(!emulator_refusal(kernel, sizes.data()) && packed.size() == layout_of(kernel).back(), INVALID_VALUE);

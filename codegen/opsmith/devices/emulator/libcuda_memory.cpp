@@ -16,6 +16,7 @@ constexpr int kHost = -1;
 struct Allocation {
     size_t bytes;
     int device;  // or kHost, for page-locked memory
+    bool is_a_graphs = false;
 };
 static std::map<CUdeviceptr, Allocation> allocations;
 
@@ -126,19 +127,27 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *)
 
 CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void *) { return CUDA_SUCCESS; }
 
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool, CUstream)
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool, CUstream stream)
 {
     ENTER_CONTEXT();
-    return allocate(address, bytes, current_device());
+    REQUIRE(is_capturing(stream) || !spoils_a_capture(), STREAM_CAPTURE_UNSUPPORTED);
+    const CUresult result = allocate(address, bytes, current_device());
+    if (result == CUDA_SUCCESS) {
+        allocations[*address].is_a_graphs = is_capturing(stream);
+    }
+    return result;
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream)
 {
     ENTER_CONTEXT();
     REQUIRE(allocations.count(address), INVALID_VALUE);
-    if (!is_capturing(stream)) {  // a graph keeps its memory for every launch
-        enqueue(stream, [=] { release(address); });
+    if (is_capturing(stream)) {  // a graph keeps its memory for every launch
+        REQUIRE(allocations[address].is_a_graphs, INVALID_VALUE);
+        return CUDA_SUCCESS;
     }
+    REQUIRE(!spoils_a_capture(), STREAM_CAPTURE_UNSUPPORTED);
+    enqueue(stream, [=] { release(address); });
     return CUDA_SUCCESS;
 }
 

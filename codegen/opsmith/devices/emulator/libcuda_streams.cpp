@@ -1,5 +1,6 @@
 // The stand-in's streams, events and graphs.
 #include <chrono>
+#include <cstdio>
 #include <list>
 #include <utility>
 
@@ -25,6 +26,10 @@ static thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GL
 static CUstream resolved(CUstream stream)
 {
     const bool is_default = !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+    if (!is_default && stream->is_destroyed) {  // a real driver would read freed memory
+        std::fputs("the stand-in was given a stream that has been destroyed\n", stderr);
+        std::abort();
+    }
     return is_default ? &streams.front() : stream;
 }
 
@@ -89,7 +94,13 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamDestroy(CUstream) { return CUDA_SUCCESS; }
+CUresult cuStreamDestroy(CUstream stream)
+{
+    ENTER();
+    REQUIRE(resolved(stream) == stream, INVALID_HANDLE);
+    stream->is_destroyed = true;
+    return CUDA_SUCCESS;
+}
 
 CUresult cuStreamSynchronize(CUstream stream)
 {
@@ -111,6 +122,7 @@ CUresult cuEventCreate(CUevent *event, unsigned)
 
 CUresult cuEventDestroy(CUevent event)
 {
+    ENTER();
     delete event;
     return CUDA_SUCCESS;
 }
@@ -122,6 +134,20 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
     const auto time = std::make_shared<std::chrono::steady_clock::time_point>();
     enqueue(stream, [time] { *time = std::chrono::steady_clock::now(); });
     *event = {stream, stream->work.size(), stream->capture, 0, time};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxRecordEvent(CUcontext, CUevent event)
+{
+    ENTER_CONTEXT();
+    REQUIRE(!invalidate_captures(), STREAM_CAPTURE_UNSUPPORTED);
+    static CUstream_st after_all;
+    for (CUstream_st &stream : streams) {
+        if (stream.done < stream.work.size()) {
+            after_all.work.push_back([other = &stream, position = stream.work.size()] { run_up_to(other, position); });
+        }
+    }
+    *event = {&after_all, after_all.work.size(), nullptr, 0, {}};
     return CUDA_SUCCESS;
 }
 
@@ -160,7 +186,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned)
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 {
-    std::swap(*mode, standin::capture_mode);
+    ENTER();
+    std::swap(*mode, capture_mode);
     return CUDA_SUCCESS;
 }
 
