@@ -34,7 +34,8 @@ class Cuda(Backend):
     dialect = DIALECT
     runtime_modules = (
         *SHARED_MODULES,
-        *("cuda", "cuda_arrays", "cuda_calls", "dlpack", "drivers", "bindings", "pycuda", "flags"),
+        *("cuda", "cuda_arrays", "cuda_calls", "cuda_memory", "cuda_streams", "cuda_torch"),
+        *("dlpack", "drivers", "bindings", "pycuda", "flags"),
     )
     c_support = ("_saved.inc", "_driver.inc")
 

@@ -150,6 +150,14 @@ CUresult cuCtxGetCurrent(CUcontext *context)
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id)
+{
+    ENTER();
+    REQUIRE(context >= contexts && context < contexts + device_count(), INVALID_CONTEXT);
+    *id = context - contexts;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetDevice(CUdevice *device)
 {
     ENTER_CONTEXT();
