@@ -10,6 +10,7 @@ from opsmith.torch.accepting import FLOATS, INDICES, are_plain, axis_of, must_us
 from opsmith.torch.indexing import row_of
 from opsmith.torch.jobs.bags import NO_PADDING
 from opsmith.torch.ops.bags import along_rows, bag, closed_offsets, scattered_segments
+from opsmith.torch.shortcuts import remembered
 
 _EMPTY = {"sum": 0, "prod": 1, "mean": torch.nan, "min": torch.inf, "max": -torch.inf}
 
@@ -65,6 +66,7 @@ def embedding_bag(
     return bag(weight, offsets, input, weights, mode, padding)
 
 
+@remembered
 def segment_reduce(
     data: Tensor,
     reduce: str,

@@ -24,6 +24,7 @@ from opsmith.torch.accepting import (
     whole,
 )
 from opsmith.torch.ops.indexing import embed, put, take
+from opsmith.torch.shortcuts import remembered
 
 REDUCTIONS = {"sum": "add", "prod": "mul", "mean": "mean", "amin": "min", "amax": "max"}
 _ANY_MOVABLE, _ANY_NUMBERS = MOVABLE | UNSIGNED, NUMBERS | UNSIGNED
@@ -53,6 +54,7 @@ def _wrapping(
     return ask_pytorch(function, input, dim, index, *rest, **options)
 
 
+@remembered
 def gather(
     input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None
 ) -> Tensor:
@@ -65,6 +67,7 @@ def gather(
     return take(input, axis, index, True, True)
 
 
+@remembered
 def scatter_add(
     input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Tensor | None = None
 ) -> Tensor:
@@ -77,6 +80,7 @@ def scatter_add(
     return put(input, axis, index, _part_of(src, index), "add", True, True, True)
 
 
+@remembered
 def index_add(
     input: Tensor,
     dim: int,
@@ -101,6 +105,7 @@ def index_add(
     return put(input, axis, index, updates, "add", True, False, True)
 
 
+@remembered
 def scatter(
     input: Tensor,
     dim: int,
@@ -123,6 +128,7 @@ def scatter(
     return torch.scatter(input, dim, index, src, **options, out=out)
 
 
+@remembered
 def scatter_reduce(
     input: Tensor,
     dim: int,
@@ -143,6 +149,7 @@ def scatter_reduce(
     return put(input, axis, index, updates, REDUCTIONS[reduce], include_self, True, False)
 
 
+@remembered
 def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `torch.index_select`."""
     axis = _axis(MOVABLE, INDICES, input, dim, index)
@@ -151,6 +158,7 @@ def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None =
     return take(input, axis, index, False, False)
 
 
+@remembered
 def index_reduce(
     input: Tensor,
     dim: int,
@@ -175,6 +183,7 @@ def index_reduce(
     return put(input, axis, index, source, REDUCTIONS[reduce], include_self, False, False)
 
 
+@remembered
 def embedding(
     input: Tensor,
     weight: Tensor,

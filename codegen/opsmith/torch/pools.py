@@ -7,6 +7,7 @@ import torch.nn.functional as functional
 from torch import Tensor
 
 from opsmith.torch import pooling
+from opsmith.torch.shortcuts import remembered
 
 Sizes = int | Sequence[int]
 Pooled = Any  # a tensor, with its indices if they are asked for
@@ -31,6 +32,7 @@ def _max_pool(count: int) -> Any:
     return _named(ours, f"max_pool{count}d")
 
 
+@remembered
 def avg_pool1d(
     input: Tensor,
     kernel_size: Sizes,
@@ -119,7 +121,7 @@ def _named(function: Any, name: str) -> Any:
     """So that help shows it, and pickle finds it."""
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"As `torch.nn.functional.{name}`."
-    return function
+    return remembered(function)
 
 
 avg_pool2d, avg_pool3d = map(_avg_pool, (2, 3))

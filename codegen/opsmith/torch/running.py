@@ -26,6 +26,7 @@ _FRESH_BYTES = 32 << 20  # from which malloc always maps new pages
 
 Run = Callable[..., Any]
 _empty_strided_cpu: Run = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]  # it skips dispatch
+_address_of = Tensor.data_ptr
 
 
 class BadIndexError(IndexError, RuntimeError):
@@ -108,7 +109,7 @@ def job(
     kernel = kernel_for(json.dumps(keys), device)
     strides = [item.strides or dense_strides(item.shape) for item in readings]
     call = kernel.plan([item.shape for item in readings], values, strides, in_place=not results)
-    at_addresses = hasattr(kernel, "at_addresses") and kernel.at_addresses(call)
+    at_addresses: Any = hasattr(kernel, "at_addresses") and kernel.at_addresses(call)
     copies = [item.copy for item in readings] if any(item.copy for item in readings) else None
     makers = [_maker(result, device) for result in results]
 
@@ -119,7 +120,7 @@ def job(
             inputs = tuple([copy(tensor) if copy else tensor for copy, tensor in pairs])
         outputs = [make() for make in makers] or [given[0]]
         if at_addresses:
-            had_bad_index = at_addresses(*map(Tensor.data_ptr, (*inputs, *outputs)))
+            had_bad_index = at_addresses(*map(_address_of, (*inputs, *outputs)))
         else:
             written = [Reading(shape) for shape in call.output_shapes]
             arrays = list(map(_array, (*inputs, *outputs), (*readings, *written)))
@@ -128,7 +129,14 @@ def job(
             raise BadIndexError(explain(*given))
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    return run
+    def run_as_given(*given: Tensor) -> Tensor:
+        """The usual call, in a microsecond less."""
+        out = makers[0]()
+        if at_addresses(*map(_address_of, given), out.data_ptr()) and explain:
+            raise BadIndexError(explain(*given))
+        return out
+
+    return run_as_given if at_addresses and not copies and len(makers) == 1 else run
 
 
 def _maker(result: Result, device: torch.device) -> Callable[[], Tensor]:
@@ -202,17 +210,20 @@ class Jobs(OrderedDict[Any, Any]):
         return job
 
 
-def planned(plan: Callable[..., Run]) -> Run:
+class Planned:
     """Runs the job that `plan` makes of the same arguments, and keeps it for calls like them."""
-    jobs = Jobs()
 
-    def run(*arguments: Any) -> Any:
-        key, tensors = describe(arguments)
-        if (found := jobs.get(key)) is None:
-            found = jobs.keep(key, plan(*arguments))
+    def __init__(self, plan: Callable[..., Run]) -> None:
+        self._plan, self._jobs = plan, Jobs()
+
+    def __call__(self, *arguments: Any) -> Any:
+        found, tensors = self.job_for(arguments)
         return found(*tensors)
 
-    return run
+    def job_for(self, arguments: Sequence[Any]) -> tuple[Run, list[Tensor]]:
+        """With the tensors to give it."""
+        key, tensors = describe(arguments)
+        return self._jobs.get(key) or self._jobs.keep(key, self._plan(*arguments)), tensors
 
 
 def aten_op(name: str) -> Any:

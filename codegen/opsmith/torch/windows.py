@@ -25,6 +25,7 @@ from opsmith.torch.accepting import (
     window_of,
 )
 from opsmith.torch.ops import windows as ops
+from opsmith.torch.shortcuts import remembered
 
 Sizes = int | Sequence[int]
 
@@ -50,6 +51,7 @@ def _has_kernel(input: Tensor, dtypes: frozenset[Any]) -> bool:
     return is_readable(input) and input.dtype in dtypes and (input.is_cpu or input.is_cuda)
 
 
+@remembered
 def unfold(
     input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
@@ -66,6 +68,7 @@ def unfold(
     return ops.unfold(input, window)
 
 
+@remembered
 def fold(
     input: Tensor,
     output_size: Sizes,
@@ -98,6 +101,7 @@ def _or_pytorchs(out: Any, name: str, *arguments: Any) -> Any:
     return ask_pytorch(getattr(functional, name), *arguments) if out is None else out
 
 
+@remembered
 def max_pool(
     input: Tensor,
     kernel_size: Sizes,
@@ -114,6 +118,7 @@ def max_pool(
     return _or_pytorchs(out, f"max_pool{count}d", input, *placing, *flags)
 
 
+@remembered
 def avg_pool(
     input: Tensor,
     kernel_size: Sizes,
@@ -139,6 +144,7 @@ def _for_each_axis(output_size: Any, count: int) -> Any:
     return list(output_size) * count if _longest(output_size) == 1 else output_size
 
 
+@remembered
 def adaptive_avg_pool(input: Tensor, output_size: Any) -> Tensor:
     """`adaptive_avg_pool1d`, `2d` or `3d`. With one number, the input must have a batch."""
     count = _spatial_count(input, output_size)
@@ -147,6 +153,7 @@ def adaptive_avg_pool(input: Tensor, output_size: Any) -> Tensor:
     return _or_pytorchs(out, f"adaptive_avg_pool{count}d", input, size)
 
 
+@remembered
 def adaptive_max_pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
     """`adaptive_max_pool1d`, `2d` or `3d`. With one number, the input must have a batch."""
     count = _spatial_count(input, output_size)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from opsmith.torch.jobs.indexing import UNSIGNED, explain_index
-from opsmith.torch.running import Reading, Result, Run, dtype_name, job, planned, read_whole
+from opsmith.torch.running import Planned, Reading, Result, Run, dtype_name, job, read_whole
 
 NO_PADDING = -1
 
@@ -53,7 +53,7 @@ def _rows(tensor: Tensor) -> Reading:
     return read_whole(tensor, (len(tensor), math.prod(tensor.shape[1:]))[: tensor.ndim])
 
 
-@planned
+@Planned
 def _reduced(
     data: Tensor,
     offsets: Tensor,
@@ -69,7 +69,7 @@ def _reduced(
     return _job("segment_reduce", data, offsets, indices, others, len(data), results, **keys)
 
 
-@planned
+@Planned
 def _by_data(
     grad: Tensor,
     offsets: Tensor,
@@ -84,7 +84,7 @@ def _by_data(
     return _job("segment_reduce_grad", grad, offsets, indices, others, rows, results, **keys)
 
 
-@planned
+@Planned
 def _by_weights(grad: Tensor, offsets: Tensor, indices: Tensor, data: Tensor) -> Run:
     results = [Result.dense(indices.shape, grad.dtype)]
     keys = {"reduction": "sum", "weighted": True}

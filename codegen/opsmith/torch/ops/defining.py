@@ -7,6 +7,7 @@ op has an autograd kernel of its own.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -18,6 +19,7 @@ from torch.autograd.function import _SingleLevelFunction
 
 from opsmith.torch.exiting import lasting_library
 from opsmith.torch.running import Result, Run, hide_from_dynamo
+from opsmith.torch.shortcuts import direct
 
 LIBRARY = lasting_library("opsmith")
 _AFTER_AUTOGRAD = torch._C._after_autograd_keyset
@@ -74,7 +76,7 @@ def empty(like: Tensor, result: Result) -> Tensor:
     return like.new_empty_strided(result.shape, result.strides, dtype=result.dtype)
 
 
-def register(kind: type[Op]) -> Any:
+def register(kind: type[Op]) -> Run:
     rules, run = kind(), kind.run
     op, name, function = rules.op, rules.op._opname, _function_for(rules)
 
@@ -114,12 +116,18 @@ def register(kind: type[Op]) -> Any:
         with enable_single_level_autograd_function():
             return function.apply(forward, *arguments)
 
+    def differentiate(*arguments: Any) -> Any:
+        """As `with_autograd`, for plain tensors outside any transform."""
+        if (result := rules.stand_in(*arguments)) is not None:
+            return result
+        return function.apply(partial(run, *arguments), *arguments)
+
     for device in ("CPU", "CUDA"):
         LIBRARY.impl(name, on_tensors, device)
     LIBRARY.impl(name, with_autograd, "Autograd", with_keyset=True)
     torch.library.register_fake(op, rules.fake, lib=LIBRARY)
     torch.library.register_vmap(op, vmap, lib=LIBRARY)
-    return op
+    return direct(op, run, differentiate)
 
 
 def _is_differentiated(arguments: Sequence[Any]) -> bool:

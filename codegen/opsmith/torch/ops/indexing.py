@@ -10,7 +10,7 @@ from torch import Tensor
 
 from opsmith.torch.jobs import indexing as jobs
 from opsmith.torch.ops.defining import Call, Op, Tensors, batch_first, register
-from opsmith.torch.running import planned
+from opsmith.torch.running import Planned
 
 _HOW = "bool by_element, bool wraps"
 
@@ -41,7 +41,7 @@ def _unbatched(tensor: Tensor, dim: int | None) -> list[int]:
 class Take(Op):
     schema = f"take(Tensor data, int dim, Tensor index, {_HOW}) -> Tensor"
     saves = ("index",)
-    run = planned(jobs.take)
+    run = Planned(jobs.take)
 
     def fake(self, *arguments: Any) -> Any:
         data, dim, index, by_element, _ = arguments
@@ -62,7 +62,7 @@ class Take(Op):
 class TakeGrad(Op):
     schema = f"take_grad(Tensor grad, int dim, Tensor index, SymInt[] shape, {_HOW}) -> Tensor"
     saves = ("index",)
-    run = planned(jobs.take_grad)
+    run = Planned(jobs.take_grad)
 
     def fake(self, *arguments: Any) -> Any:
         return arguments[0].new_empty(arguments[3])
@@ -83,7 +83,7 @@ class Embed(Op):
 
     schema = "embed(Tensor table, Tensor index, int padding) -> Tensor"
     saves = ("index",)
-    run = planned(lambda table, index, padding: jobs.take(table, 0, index, False, False))
+    run = Planned(lambda table, index, padding: jobs.take(table, 0, index, False, False))
 
     def fake(self, *arguments: Any) -> Any:
         table, index, _ = arguments
@@ -132,7 +132,7 @@ class Put(Op):
         f"bool include_self, {_HOW}) -> Tensor"
     )
     saves: ClassVar[tuple[str, ...]] = ("index",)
-    run = planned(jobs.put)
+    run = Planned(jobs.put)
 
     def fake(self, *arguments: Any) -> Any:
         return arguments[0].new_empty(arguments[0].shape)

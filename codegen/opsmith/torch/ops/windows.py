@@ -11,7 +11,7 @@ from torch import Tensor
 from opsmith.torch.jobs import windows as jobs
 from opsmith.torch.ops.defining import Call, Op, Tensors, batch_first, empty, register
 from opsmith.torch.ops.indexing import take
-from opsmith.torch.running import planned
+from opsmith.torch.running import Planned
 
 _POOL = "SymInt[] window, str mode, bool channels_last"
 _AVERAGE = f"{_POOL}, bool counts_pads, SymInt divisor"
@@ -39,7 +39,7 @@ def _at_maxima(x: Tensor, indices: Tensor, call: Call) -> Tensor:
 
 class MaxPool(_WindowOp):
     schema = f"max_pool(Tensor x, {_POOL}) -> Tensor"
-    run = planned(jobs.max_pool)
+    run = Planned(jobs.max_pool)
 
     def fake(self, *arguments: Any) -> Any:
         return empty(arguments[0], jobs.pooled(*arguments))
@@ -51,7 +51,7 @@ class MaxPool(_WindowOp):
 class MaxPoolIndices(_WindowOp):
     schema = f"max_pool_indices(Tensor x, {_POOL}) -> (Tensor, Tensor)"
     saves = ("output",)
-    run = planned(jobs.max_pool_indices)
+    run = Planned(jobs.max_pool_indices)
 
     def fake(self, *arguments: Any) -> Any:
         x, out = arguments[0], jobs.pooled(*arguments)
@@ -67,7 +67,7 @@ class MaxPoolIndices(_WindowOp):
 class MaxPoolGrad(_WindowOp):
     schema = f"max_pool_grad(Tensor grad, Tensor indices, SymInt[] size, {_POOL}) -> Tensor"
     saves = ("indices",)
-    run = planned(jobs.max_pool_grad)
+    run = Planned(jobs.max_pool_grad)
 
     def fake(self, *arguments: Any) -> Any:
         grad, _, size, _, _, channels_last = arguments
@@ -79,7 +79,7 @@ class MaxPoolGrad(_WindowOp):
 
 class AvgPool(_WindowOp):
     schema = f"avg_pool(Tensor x, {_AVERAGE}) -> Tensor"
-    run = planned(jobs.avg_pool)
+    run = Planned(jobs.avg_pool)
 
     def fake(self, *arguments: Any) -> Any:
         return empty(arguments[0], jobs.pooled(*arguments[:4]))
@@ -91,7 +91,7 @@ class AvgPool(_WindowOp):
 
 class AvgPoolGrad(_WindowOp):
     schema = f"avg_pool_grad(Tensor grad, SymInt[] size, {_AVERAGE}) -> Tensor"
-    run = planned(jobs.avg_pool_grad)
+    run = Planned(jobs.avg_pool_grad)
 
     def fake(self, *arguments: Any) -> Any:
         grad, size, _, _, channels_last, _, _ = arguments
@@ -103,7 +103,7 @@ class AvgPoolGrad(_WindowOp):
 
 class Unfold(_WindowOp):
     schema = "unfold(Tensor image, SymInt[] window) -> Tensor"
-    run = planned(jobs.unfold)
+    run = Planned(jobs.unfold)
 
     def fake(self, *arguments: Any) -> Any:
         return empty(arguments[0], jobs.unfolded(*arguments))
@@ -114,7 +114,7 @@ class Unfold(_WindowOp):
 
 class Fold(_WindowOp):
     schema = "fold(Tensor columns, SymInt[] size, SymInt[] window) -> Tensor"
-    run = planned(jobs.fold)
+    run = Planned(jobs.fold)
 
     def fake(self, *arguments: Any) -> Any:
         return empty(arguments[0], jobs.folded(*arguments))

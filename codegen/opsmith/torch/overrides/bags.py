@@ -12,10 +12,10 @@ from torch import Tensor
 from opsmith.torch.accepting import FLOATS, INDICES, are_plain
 from opsmith.torch.jobs import bags as jobs
 from opsmith.torch.jobs import indexing
-from opsmith.torch.running import Run, planned
+from opsmith.torch.running import Planned, Run
 
 _MODES = ("sum", "mean", "max")
-_summed_by_row = planned(indexing.take_grad)
+_summed_by_row = Planned(indexing.take_grad)
 
 
 def _entries_fit(rows: Tensor, indices: Tensor, offsets: Tensor, weights: Tensor | None) -> bool:
