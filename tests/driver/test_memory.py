@@ -112,12 +112,14 @@ def test_an_input_is_not_overwritten_before_another_stream_has_read_it(how):
     assert out.get().tolist() == [7, 0, 3]
 
 
-def test_a_read_follows_a_new_write_on_another_stream():
-    data, _ = reading(reader := new_stream())
-    hundreds, places, rows = (gather().to_device(x) for x in (DATA + 100, np.arange(8), ROWS))
-    gather()(DATA, rows, stream=reader)
-    gather()(hundreds, places, out=data, stream=new_stream(), check=False)
-    assert gather()(data, rows, stream=reader).get().tolist() == [107, 100, 103]
+def test_a_read_follows_a_later_write_on_another_stream():
+    reader, writer = new_stream(), new_stream()
+    data, out = reading(reader)
+    rows, places, *sources = map(gather().to_device, (ROWS, np.arange(8), DATA + 100, DATA + 200))
+    for source in sources:  # the second is remembered
+        gather()(source, places, out=data, stream=writer, check=False)
+    gather()(data, rows, out=out, stream=reader, check=False)
+    assert out.get().tolist() == [207, 200, 203]
 
 
 @on_stand_in
