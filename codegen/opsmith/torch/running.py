@@ -130,7 +130,7 @@ def job(
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def run_as_given(*given: Tensor) -> Tensor:
-        """The usual call, in a microsecond less."""
+        """The usual call, with no lists to make."""
         out = makers[0]()
         if at_addresses(*map(_address_of, given), out.data_ptr()) and explain:
             raise BadIndexError(explain(*given))
