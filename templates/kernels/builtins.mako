@@ -188,6 +188,15 @@ void atomic_extreme(constexpr auto fold, float *cell, const float value)
     }
 }
 
+// Where there is no atomic of 64 bits. The cell is sound once every thread has finished.
+void atomic_add_by_words(uint64_t *cell, const uint64_t value)
+{
+    uint32_t *words = (uint32_t *)cell;
+    const uint32_t low = (uint32_t)value;
+    const uint32_t carry = atomic_add(&words[0], low) > ~low;
+    atomic_add(&words[1], (uint32_t)(value >> 32) + carry);
+}
+
 void atomic_offset(constexpr auto fold, index_t *cell, const index_t value)
 {
     if (INDEX_BITS == 32) {

@@ -2,41 +2,56 @@
 ## every cell's `totals` and `hits`, between `seed` and `finish`.
 #include "gpu.mako"
 #include "indexing/gpu_scatter.mako"
+#include "indexing/gpu_encodings.mako"
 
 #define HAS_TABLES ${bool(k.tables)}
 ## Whether each total is followed by its count, as a float, so that one request reaches both.
 #define IS_PAIRED ${k.is_paired}
 #define CELLS ${k.p.cells}
+## A slot is a cell's place in one of the tiers, which lie one after the other.
+#define SLOTS (CELLS * TIERS)
+## Of two passes, the first counts the hits.
+#define COUNTS_HITS (COUNTS && !IS_FIXED)
 
-// Applies each update atomically.
+// ${k.purpose}, atomically.
 kernel apply()
 {
     const index_t first = first_element();
+    index_t slots[WORK];
+    held_t terms[WORK];
+    read_terms(first, slots, terms, HAS_TABLES);
+    #pragma unroll
+    for (int n = 0; n < WORK; ++n) {
+        const int merged = merged_count(HELD_FOLD, slots[n], &terms[n]);
+        if (merged > 0 && slots[n] >= 0) {
+            apply_at(slots[n], terms[n], merged);
+        }
+    }
+}
+
+## What each of a thread's updates adds, and its slot in a table or else in `out`; or -1 for none.
+inline void read_terms(const index_t first, index_t *slots, held_t *terms, constexpr bool in_table)
+{
     index_t rows[WORK];
     update_t values[WORK];
     read_updates(first, rows, values, 1);
     #pragma unroll
     for (int n = 0; n < WORK; ++n) {
         const index_t i = first + n * GROUP_SIZE, row = rows[n];
-        const index_t cell = i < COUNT && row >= 0 ? target_of(ELEMENT(i), row) : -1;
-        total_t value = values[n];
-        const int merged = merged_count(cell, &value);
-        if (merged > 0 && cell >= 0) {
-            apply_at(cell, value, merged);
+        slots[n] = i < COUNT && row >= 0 ? (in_table ? cell_of(ELEMENT(i), row) : ELEMENT(i).out + row * OUT_STRIDE) : -1;
+        const uint32_t peak = IS_FIXED && slots[n] >= 0 ? peaks[slots[n]] : 0;
+        terms[n] = encoded(values[n], peak);
+        if (is_small(values[n], peak)) {
+            slots[n] += CELLS;
         }
     }
 }
 
-inline index_t target_of(auto at, const index_t row)
+inline void apply_at(const index_t slot, const held_t term, auto count)
 {
-    return HAS_TABLES ? cell_of(at, row) : at.out + row * OUT_STRIDE;
-}
-
-inline void apply_at(const index_t target, const total_t total, auto count)
-{
-    atomic(FOLD, HAS_TABLES ? &totals[target] : &out[target], total);
-    if (COUNTS) {
-        atomic_add(&hits[target], count);
+    combine_at(IS_PEAK ? &peaks[slot] : HAS_TABLES ? &totals[slot] : &out[slot], term);
+    if (COUNTS_HITS) {
+        atomic_add(&hits[slot], count);
     }
 }
 
@@ -57,13 +72,13 @@ kernel paired()
     }
 }
 
-// Accumulates in the group's own memory, so that few atomics reach global memory.
+// ${k.purpose}, in the group's own memory, so that few atomics reach global memory.
 kernel privatized()
 {
-    shared total_t group_totals[${k.capacity}];
+    shared held_t group_totals[${k.capacity}];
     shared index_t group_hits[${k.capacity}];
-    for (index_t i = local_id; i < CELLS; i += GROUP_SIZE) {
-        group_totals[i] = identity(FOLD);
+    for (index_t i = local_id; i < SLOTS; i += GROUP_SIZE) {
+        group_totals[i] = held_identity();
         group_hits[i] = 0;
     }
     barrier();
@@ -71,26 +86,23 @@ kernel privatized()
     const int step = GROUP_SIZE * WORK;
     for (index_t done = group_id * step; done < COUNT; done += ${k.groups} * step) {
         const index_t first = done + local_id;
-        index_t rows[WORK];
-        update_t values[WORK];
-        read_updates(first, rows, values, 1);
+        index_t slots[WORK];
+        held_t terms[WORK];
+        read_terms(first, slots, terms, true);
         #pragma unroll
         for (int n = 0; n < WORK; ++n) {
-            const index_t i = first + n * GROUP_SIZE, row = rows[n];
-            const index_t cell = i < COUNT && row >= 0 ? cell_of(ELEMENT(i), row) : -1;
-            total_t value = values[n];
-            const int merged = merged_count(cell, &value);
-            if (merged > 0 && cell >= 0) {
-                atomic(FOLD, &group_totals[cell], value);
-                if (COUNTS) {
-                    atomic_add(&group_hits[cell], merged);
+            const int merged = merged_count(HELD_FOLD, slots[n], &terms[n]);
+            if (merged > 0 && slots[n] >= 0) {
+                combine_at(&group_totals[slots[n]], terms[n]);
+                if (COUNTS_HITS) {
+                    atomic_add(&group_hits[slots[n]], merged);
                 }
             }
         }
     }
     barrier();
 
-    for (index_t i = local_id; i < CELLS; i += GROUP_SIZE) {
+    for (index_t i = local_id; i < SLOTS; i += GROUP_SIZE) {
         apply_at(HAS_TABLES ? i : CELL(i).out, group_totals[i], group_hits[i]);
     }
 }
@@ -99,9 +111,14 @@ kernel privatized()
 kernel seed()
 {
     <%gpu:elements>
-        totals[i] = identity(FOLD);
-        if (COUNTS && !IS_PAIRED) {
-            hits[i] = 0;
+        totals[i] = held_identity();
+        if (TIERS == 1 || i < CELLS) {
+            if (IS_FIXED) {
+                peaks[i] = 0;
+            }
+            if (COUNTS && !IS_PAIRED) {
+                hits[i] = 0;
+            }
         }
     </%gpu:elements>
 }
@@ -122,7 +139,7 @@ kernel finish()
         if (IS_PAIRED) {
             results[n] = result_of(data[CELL(i).data], totals[i * 2], totals[i * 2 + 1]);
         } else {
-            results[n] = result_of(HAS_DATA ? data[CELL(i).data] : 0, totals[i], COUNTS ? hits[i] : 0);
+            results[n] = result_of(HAS_DATA ? data[CELL(i).data] : 0, total_at(totals, i), COUNTS ? hits[i] : 0);
         }
     }
     <%gpu:each>

@@ -1,6 +1,6 @@
 ## Gather and scatter through a slab that a group holds: BLOCKS of the outer dims, all LENGTH rows,
 ## and COLUMNS of the columns. It has CELLS elements, and its indices make PICKS of them.
-#include "indexing/updates.mako"
+#include "indexing/gpu_encodings.mako"
 
 #define BLOCKS ${k.blocks}
 #define COLUMNS ${k.columns}
@@ -50,38 +50,40 @@ kernel gather()
 // Combines all of a slab's updates in the group's own memory, and writes each output once.
 kernel scatter()
 {
-    shared total_t totals[CAPACITY];
+    shared held_t totals[CAPACITY];
+    shared uint32_t peaks[CAPACITY];
     shared index_t hits[CAPACITY];
     const index_t task = group_id;
     for (index_t i = local_id; i < CELLS; i += GROUP_SIZE) {
-        totals[i] = identity(FOLD);
+        totals[i] = held_identity();
+        peaks[i] = 0;
         hits[i] = 0;
     }
     barrier();
 
-    bool bad = false;
-    for (index_t done = 0; done < PICKS; done += GROUP_SIZE * WORK) {
-        const index_t first = done + local_id;
-        typeof(read_index(0)) picked[WORK];
-        update_t values[WORK];
-        <%self:each count="PICKS" along="position" extent="POSITIONS">
-            picked[n] = exists ? read_index(at.indices) : 0;
-            values[n] = exists ? UPDATES[at.updates] : 0;
-        </%self:each>
-        <%self:each count="PICKS" along="position" extent="POSITIONS">
-            const index_t row = row_of(picked[n]);
-            bad |= is_bad_row(row);
-            const index_t cell = row >= 0 && exists ? top_cell + row * COLUMNS : -1;
-            total_t value = values[n];
-            const int merged = merged_count(cell, &value);
-            if (merged > 0 && cell >= 0) {
-                atomic(FOLD, &totals[cell], value);
-                if (COUNTS) {
-                    atomic_add(&hits[cell], merged);
-                }
+    if (IS_FIXED) {
+        // In fixed point the order of a sum cannot matter. Each cell's greatest update sets its scale.
+        <%self:each_update>
+            uint32_t magnitude = magnitude_of(value);
+            if (merged_count(${k.peak.fold}, cell, &magnitude) > 0 && cell >= 0) {
+                atomic_max(&peaks[cell], magnitude);
             }
-        </%self:each>
+        </%self:each_update>
+        barrier();
     }
+
+    bool bad = false;
+    <%self:each_update>
+        bad |= is_bad_row(row);
+        held_t term = encoded(value, cell >= 0 ? peaks[cell] : 0);
+        const int merged = merged_count(HELD_FOLD, cell, &term);
+        if (merged > 0 && cell >= 0) {
+            combine_at(&totals[cell], term);
+            if (COUNTS) {
+                atomic_add(&hits[cell], merged);
+            }
+        }
+    </%self:each_update>
     if (bad) {
         *bad_index = 1;
     }
@@ -95,11 +97,30 @@ kernel scatter()
         </%self:each>
         <%self:each count="CELLS" along="row" extent="LENGTH">
             if (exists) {
-                out[at.out + row * OUT_STRIDE] = result_of(old[n], totals[i], hits[i]);
+                out[at.out + row * OUT_STRIDE] = result_of(old[n], total_at(totals, i), hits[i]);
             }
         </%self:each>
     }
 }
+
+## Runs its body for each of the thread's updates, with its `value`, its `row` and its `cell`, or -1.
+<%def name="each_update()">
+    for (index_t done = 0; done < PICKS; done += GROUP_SIZE * WORK) {
+        const index_t first = done + local_id;
+        typeof(read_index(0)) picked[WORK];
+        update_t values[WORK];
+        <%self:each count="PICKS" along="position" extent="POSITIONS">
+            picked[n] = exists ? read_index(at.indices) : 0;
+            values[n] = exists ? UPDATES[at.updates] : 0;
+        </%self:each>
+        <%self:each count="PICKS" along="position" extent="POSITIONS">
+            const index_t row = row_of(picked[n]);
+            const index_t cell = row >= 0 && exists ? top_cell + row * COLUMNS : -1;
+            const total_t value = values[n];
+            ${caller.body()}
+        </%self:each>
+    }
+</%def>
 
 ## Runs its body for the thread's WORK cells or picks `i`, whose loads are all in flight together.
 ## Each is at a row or a position, which `along` names. The body sees its place `at`, whether it

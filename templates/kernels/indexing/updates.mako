@@ -41,28 +41,3 @@ element_t counted(const element_t old, total_t total, index_t hits)
 }
 
 typedef like(pack_t, update_t) updates_t;
-
-## On a GPU: how many updates the thread's `value` stands for, once its warp has merged any that it
-## should. Every thread of a warp must come here.
-inline int merged_count(const index_t cell, total_t *value)
-{
-    return WARP > 1 && ${k.merges_neighbours} ? merge_neighbours(cell, value) : 1;
-}
-
-// Sorted or skewed indices would have many lanes queue for one cell. So the first lane of each run
-// of equal cells takes in the others' values. Returns how many a lane then stands for.
-int merge_neighbours(const index_t cell, total_t *value)
-{
-    const int lane = local_id % WARP;
-    const uint32_t ends = ballot(shuffle_down(cell, 1) != cell || lane == WARP - 1);
-    if (popcount(ends) == WARP) {
-        return 1;
-    }
-    const int length = popcount((ends >> lane) ^ ((ends >> lane) - 1));  // from this lane on
-    #pragma unroll
-    for (int gap = 1; gap < WARP; gap *= 2) {
-        const total_t other = shuffle_down(*value, gap);
-        *value = gap < length ? FOLD(*value, other) : *value;
-    }
-    return lane == 0 || ends >> (lane - 1) & 1 ? length : 0;
-}

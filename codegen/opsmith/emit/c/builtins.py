@@ -95,6 +95,14 @@ def atomic(how: str, scope: Scope, at: Term, value: Term) -> Term:
     return scope.call("atomic_extreme" if is_ordered else "atomic_loop", fold, at, value)
 
 
+def _atomic_sum(scope: Scope, at: Term, value: Term) -> Term:
+    """Of 64 bits, with no extension. In a group's memory, a whole atomic would be a loop."""
+    is_optional = "int64_atomics" in scope.library.fact("features")
+    if is_optional or pointer_type(at).space == "local":
+        return scope.call("atomic_add_by_words", at, value)
+    return atomic("add", scope, at, value)
+
+
 def _atomic_fold(scope: Scope, fold: Term, at: Term, value: Term) -> Term:
     return atomic(fold.value.how, scope, at, value)
 
@@ -208,6 +216,7 @@ BUILTINS: dict[str, Callable[..., Term]] = {
     "load": load,
     "store": store,
     "atomic": _atomic_fold,
+    "atomic_sum": _atomic_sum,
     **{f"atomic_{how}": partial(atomic, how) for how in ("add", "min", "max", "or")},
     **{name: _on_cell(name) for name in ("atomic_swap", "atomic_read")},
     **{how: partial(extreme, how) for how in ("min", "max")},

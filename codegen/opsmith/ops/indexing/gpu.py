@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from opsmith.dtypes import FLOAT32
 from opsmith.ops.family import Scheduler, Settings
-from opsmith.ops.indexing.gpu_atomic import COUNTABLE, Atomic, with_atomics
+from opsmith.ops.indexing.gpu_atomic import COUNTABLE, in_fixed_point, with_atomics
 from opsmith.ops.indexing.gpu_gather import gathers
 from opsmith.ops.indexing.gpu_scatter import (
     Claim,
@@ -48,7 +47,7 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
         if is_unique:
             yield from _in_packs_first(_unique, settings, p, scatter)
             continue
-        is_ordered = keys.deterministic and keys.dtype.is_float  # integers commute exactly
+        commutes = not keys.dtype.is_float or scatter.takes_float_extremes
         if scatter.replaces and keys.by_element and not keys.deterministic:
             yield _any_wins(settings, p, scatter)
         elif scatter.replaces:
@@ -58,12 +57,14 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
             words = p.length if p.by_element else p.length // maximum(shared_by, 1)
             yield replace(_sorted(settings, p, scatter), preferred=words // 16 > p.positions.size)
             yield from _in_packs_first(_last_wins, settings, p, scatter)
-        elif is_ordered:
+        elif keys.deterministic and not commutes:
             if scatter.has_data:
                 yield _few(settings, p, scatter)
+            if scatter.sums_floats:
+                yield from in_fixed_point(settings, p, scatter)
             yield from _in_packs_first(_sorted, settings, p, scatter)
         else:
-            if Atomic(settings, p, scatter).tables:
+            if scatter.needs_tables:
                 yield from _without_tables(settings, p, scatter)
             yield from with_atomics(settings, p, scatter)
 
@@ -85,7 +86,7 @@ def _in_packs_first(
 def _without_tables(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Variant]:
     """In place of a table of every destination: time and scratch follow the updates."""
     # Atomics add one update at a time, so a mean of more would lose count.
-    stalls = scatter.averages and scatter.accumulator == FLOAT32
+    stalls = scatter.averages and scatter.sums_floats
     pays = any_of(
         scatter.has_data and p.is_sparse,
         not p.by_element and p.cells // 16 > p.positions.size + _SORT_SETUP,

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.dtypes import DType
+from opsmith.ops.indexing.gpu_encodings import PEAK, Encoding
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.launching import SECTOR, GroupKernel
@@ -118,11 +119,14 @@ class SlabGather(_Slab):
 @dataclass(frozen=True)
 class SlabScatter(_Slab):
     template: ClassVar[str] = "indexing/gpu_slab.mako:scatter"
+    peak: ClassVar[Encoding] = PEAK
     scatter: Scatter
+    encoding: Encoding
 
     @property
     def _room(self) -> int:
-        cell_bytes = self.scatter.accumulator.size + 8 * self.scatter.counts
+        peak_bytes = PEAK.fold.dtype.size * (self.encoding.kind == "fixed")
+        cell_bytes = self.encoding.fold.dtype.size + peak_bytes + 8 * self.scatter.counts
         return self.settings.profile.local_bytes // cell_bytes
 
     @property
@@ -132,7 +136,7 @@ class SlabScatter(_Slab):
 
     @property
     def merges_neighbours(self) -> bool:
-        return self.columns == 1 and self.scatter.retries
+        return self.columns == 1
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from opsmith.dtypes import INDEX, DType, arithmetic_type
+from opsmith.dtypes import FLOAT32, INDEX, DType, arithmetic_type
 from opsmith.ops.combining import Combiner
 from opsmith.ops.indexing.keys import IndexingKeys, ScatterKeys
 from opsmith.ops.quantised.keys import BYTE
@@ -68,10 +68,19 @@ class Scatter(Combiner):
         return self.averages or not self.include_self
 
     @property
-    def retries(self) -> bool:
-        """Whether an atomic in a GPU group's own memory is a loop of compare-and-swap."""
-        is_float_sum = self.accumulator.is_float and self.how == "add"
-        return is_float_sum or self.how == "mul" or self.accumulator.size == 8
+    def needs_tables(self) -> bool:
+        """For atomics. On a narrow type, one could touch bytes past the end of the output."""
+        return self.counts or self.accumulator.size != self.dtype.size
+
+    @property
+    def takes_float_extremes(self) -> bool:
+        """Of a kind that is ordered by its bits, zeros and NaNs too: so no order changes them."""
+        return self.how in ("min", "max") and self.accumulator == FLOAT32
+
+    @property
+    def sums_floats(self) -> bool:
+        """Of a kind that fixed point can hold."""
+        return self.how == "add" and self.accumulator == FLOAT32
 
     @property
     def stepwise(self) -> bool:
