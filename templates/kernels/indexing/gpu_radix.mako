@@ -22,7 +22,7 @@ kernel rank()
     int before = 0;
     #pragma unroll 16
     for (index_t other = thread % team; other < ENTRIES; other += team) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
+        before += keys[other] - (other < i) < key;  // of equal keys, the earlier
     }
     atomic_add(&ranks[own], before);
     barrier();

@@ -13,7 +13,7 @@ from opsmith.plan.model import Buffer, Counted, Launch, Repeat, Scratch
 
 _DIGITS = 256
 _MAX_GROUP = 256  # keeps the ranking masks to 8 KiB of local memory
-_FEW_ENTRIES = 2048  # which are compared with each other sooner than a pass is launched
+_FEW_ENTRIES = 4096  # which are compared with each other sooner than a pass is launched
 _FEW_TILES = 32
 _PASS = Counted("sort_pass")
 
