@@ -34,14 +34,18 @@ inline void read_terms(const index_t first, index_t *slots, held_t *terms, const
 {
     index_t rows[WORK];
     update_t values[WORK];
+    uint32_t own_peaks[WORK];
     read_updates(first, rows, values, 1);
     #pragma unroll
     for (int n = 0; n < WORK; ++n) {
         const index_t i = first + n * GROUP_SIZE, row = rows[n];
         slots[n] = i < COUNT && row >= 0 ? (in_table ? cell_of(ELEMENT(i), row) : ELEMENT(i).out + row * OUT_STRIDE) : -1;
-        const uint32_t peak = IS_FIXED && slots[n] >= 0 ? peaks[slots[n]] : 0;
-        terms[n] = encoded(values[n], peak);
-        if (is_small(values[n], peak)) {
+        own_peaks[n] = IS_FIXED && slots[n] >= 0 ? peaks[slots[n]] : 0;
+    }
+    #pragma unroll
+    for (int n = 0; n < WORK; ++n) {
+        terms[n] = encoded(values[n], own_peaks[n]);
+        if (is_small(values[n], own_peaks[n])) {
             slots[n] += CELLS;
         }
     }

@@ -10,6 +10,9 @@ typedef like(pack_t, total_t) totals_t;
 #define ENTRIES ${k.p.entries}
 #define BAD_KEY ${k.p.destinations}
 #define RUN ${k.run}
+#define BUNDLE ${k.bundle}
+## From a thread to the one that has the same columns of the next run.
+#define RUN_STEP (BY_ELEMENT ? 1 : INNER)
 ## Entries whose loads are in flight together.
 #define DEPTH 4
 ## Whether a result depends on what the output held.
@@ -80,6 +83,23 @@ kernel runs()
     </%gpu:elements>
 }
 
+// Where a whole bundle of runs lies within one destination, leaves their total as the first one's head.
+kernel bundle()
+{
+    keys += ${k.sort.start};
+    <%gpu:elements>
+        const index_t run = ${k.at["runs"]};
+        if (run % BUNDLE != 0 || run == 0 || run + BUNDLE >= ${k.runs}
+                || keys[run * RUN - 1] != keys[(run + BUNDLE) * RUN] || keys[run * RUN] == BAD_KEY) {
+            return;
+        }
+        totals_t totals = load(totals_t, &tails[i * lanes(pack_t)]);
+        total_t carry[lanes(pack_t)] = {0};
+        take_parts(&totals, carry, tails, i, 1, BUNDLE, 1);
+        store(&heads[i * lanes(pack_t)], totals);
+    </%gpu:elements>
+}
+
 // Finishes the destination whose updates start in this run, if they go on past its end.
 kernel join()
 {
@@ -94,15 +114,18 @@ kernel join()
             return;
         }
         const index_t stop = keys_below(key + 1);
-        const index_t later_runs = (stop - end - 1) / RUN + 1;
-        const index_t step = BY_ELEMENT ? 1 : INNER;  // between one column's threads
+        const index_t run = ${k.at["runs"]}, last_run = (stop - 1) / RUN;
         totals_t totals = load(totals_t, &tails[i * lanes(pack_t)]);
         total_t carry[lanes(pack_t)] = {0};
-        #pragma unroll min(256 / sizeof(totals_t), 8)
-        for (index_t n = 1; n < later_runs; ++n) {
-            take_part(&totals, carry, &tails[(i + n * step) * lanes(pack_t)]);
+        index_t taken = 1;  // runs, from this one on
+        if (${k.bundles} && last_run - run > 2 * BUNDLE) {
+            const index_t first_bundled = BUNDLE - run % BUNDLE;
+            taken = last_run - last_run % BUNDLE - run;
+            take_parts(&totals, carry, tails, i, 1, first_bundled, 1);
+            take_parts(&totals, carry, heads, i, first_bundled, taken, BUNDLE);
         }
-        take_part(&totals, carry, &heads[(i + later_runs * step) * lanes(pack_t)]);
+        take_parts(&totals, carry, tails, i, taken, last_run - run, 1);
+        take_part(&totals, carry, &heads[(i + (last_run - run) * RUN_STEP) * lanes(pack_t)]);
         const index_t target = target_of(key);
         const pack_t old = load(pack_t, &out[target]);
         const index_t hits = stop - keys_below(key);
@@ -119,6 +142,16 @@ inline index_t target_of(const index_t key)
 inline index_t keys_below(const index_t key)
 {
     return bounds_below(keys, 1, ENTRIES, BAD_KEY, 0, key);
+}
+
+## Of the runs from `begin` to `end` after that of thread `i`, every so many.
+inline void take_parts(totals_t *totals, total_t *carry, const total_t *parts, const index_t i,
+                       const index_t begin, const index_t end, const index_t every)
+{
+    #pragma unroll min(256 / sizeof(totals_t), 8)
+    for (index_t n = begin; n < end; n += every) {
+        take_part(totals, carry, &parts[(i + n * RUN_STEP) * lanes(pack_t)]);
+    }
 }
 
 inline void take_part(totals_t *totals, total_t *carry, const total_t *from)

@@ -150,12 +150,12 @@ def with_atomics(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[V
 
 def in_fixed_point(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Variant]:
     """Reproducible sums, where slices are too short or too few to repay a sort."""
-    positions = p.positions.size
+    hits = p.most_hits
     if p.by_element and not p.general:
         slab = SlabScatter(settings, p, scatter.dtype, scatter, Encoding.fixed(MOST_UPDATES[1]))
-        yield _in_slabs(slab, positions <= MOST_UPDATES[1])
-    given = settings, p, scatter, Encoding.fixed(positions)
-    serves = positions <= MOST_UPDATES[2]
+        yield _in_slabs(slab, hits <= MOST_UPDATES[1])
+    given = settings, p, scatter, Encoding.fixed(hits)
+    serves = hits <= MOST_UPDATES[2]
     is_cheap = p.by_element or any_of(
         p.count // _SHORT_SLICE <= p.entries, p.count + p.cells <= _LAUNCH_UPDATES * 4
     )

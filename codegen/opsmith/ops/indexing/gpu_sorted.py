@@ -14,6 +14,7 @@ from opsmith.ops.launching import PACK_BYTES
 from opsmith.plan.code import ELEMENT
 from opsmith.plan.expr import (
     Value,
+    all_of,
     always,
     ceil_div,
     clamp,
@@ -21,6 +22,7 @@ from opsmith.plan.expr import (
     maximum,
     named,
     power_of_two_above,
+    select,
 )
 from opsmith.plan.model import Buffer, Launch, Scratch, Variant
 from opsmith.plan.walk import Walk, walk
@@ -63,14 +65,9 @@ class Runs(Label):
     needs_registers = True
 
     @property
-    def _columns(self) -> Value:
-        p = self.p
-        return 1 if p.by_element else p.inner.size if p.is_batched else p.columns
-
-    @property
     def run(self) -> Value:
         """As long as leaves enough threads. It ignores `pack`, or alignment would change sums."""
-        elements = self.p.entries * self._columns * self.pack.size
+        elements = self.p.entries * self.p.slice_size * self.pack.size
         usual_pack = 1 if self.p.by_element else PACK_BYTES // self.scatter.dtype.size
         wanted = power_of_two_above(elements // (_ENOUGH_THREADS * usual_pack))
         is_short = always(self.p.entries <= _SHORTEST_RUN)
@@ -82,7 +79,7 @@ class Runs(Label):
 
     @property
     def count(self) -> Value:
-        return named("run_count", self.runs * self._columns)
+        return named("run_count", self.runs * self.p.slice_size)
 
     @property
     def reach(self) -> Value:
@@ -109,6 +106,13 @@ class Runs(Label):
 @dataclass(frozen=True)
 class Join(Runs):
     template: ClassVar[str] = "indexing/gpu_sorted.mako:join"
+    bundle: ClassVar[int] = 32  # runs
+
+    @property
+    def bundles(self) -> Value:
+        """Whether one destination could have too many runs for a thread to join alone."""
+        is_long = self.p.most_hits > self.run * (self.bundle * 16)
+        return not self.scatter.replaces and all_of(self.p.length > 0, is_long)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -118,6 +122,20 @@ class Join(Runs):
     def carries(self) -> bool:
         """Whether a sum of many runs could drift."""
         return self.scatter.fold.needs_carry and not always(self.runs <= _LONGEST_RUN)
+
+
+@dataclass(frozen=True)
+class Bundle(Join):
+    template: ClassVar[str] = "indexing/gpu_sorted.mako:bundle"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        heads, tails = self.ends
+        return self.sort.tally.keys.read, heads.write, tails.read
+
+    @property
+    def groups(self) -> Value:
+        return select(self.bundles, super().groups, 0)
 
 
 def in_sorted_order(settings: Settings, p: Problem, scatter: Scatter, copy: Launch) -> Variant:
@@ -130,6 +148,7 @@ def in_sorted_order(settings: Settings, p: Problem, scatter: Scatter, copy: Laun
         Label(settings, p, scatter).launch(p.label("label")),
         *runs.sort.steps,
         runs.launch(p.label("runs")),
+        Bundle(settings, p, scatter).launch(p.label("bundle")),
         Join(settings, p, scatter).launch(p.label("join"), skip=equal(runs.runs, 1)),
         scratch=(*runs.sort.scratch, *runs.ends),
     )

@@ -20,6 +20,7 @@ from opsmith.plan.expr import (
     divides,
     equal,
     factors,
+    maximum,
     named,
     product,
     shape_of,
@@ -60,6 +61,7 @@ class Tuples:
     apart: Value  # in the indices, from one coordinate to the next
     steps: tuple[Value, ...] | None = None  # of each, where the rows are not simply counted
     batch: tuple[tuple[Value, Value], ...] = ()  # for each batch dim: its indices, and its step
+    batches: Value = 1  # that those dims make
 
     @property
     def sizes(self) -> dict[str, Value]:
@@ -157,6 +159,16 @@ class Problem:
         return self.count if self.by_element else self.positions.size
 
     @property
+    def most_hits(self) -> Value:
+        """How many updates could land in one place."""
+        return self.positions.size // maximum(self.tuples.batches if self.tuples else 1, 1)
+
+    @property
+    def slice_size(self) -> Value:
+        """How many elements each of those picks."""
+        return 1 if self.by_element else self.inner.size if self.is_batched else self.columns
+
+    @property
     def destinations(self) -> Value:
         """How many different things they could name."""
         if self.is_batched:
@@ -196,6 +208,12 @@ class Problem:
         if self.is_batched:
             return self.place_of(walk(flat, self.outer, self.positions))
         return self.element(flat) if self.by_element else self.position(flat)
+
+    def in_slice(self, entry: Value, number: Value) -> Place:
+        """One of the elements of an entry's slice."""
+        spans = (self.inner,) if self.is_batched else (self.outer, self.inner)
+        places = self.entry(entry), self.place_of(walk(number, *spans))
+        return Place._make(map(total, zip(*places, strict=True)))
 
     def place(self, outer: Value, position: Value, column: Value) -> Place:
         walks = walk(outer, self.outer), walk(position, self.positions), walk(column, self.inner)

@@ -132,7 +132,8 @@ class FixedTuples:
             (named(f"batch{n}_indices", count), named(f"batch{n}_step", step))
             for n, (count, step) in enumerate(batches)
         )
-        return Tuples(lengths, end - batch, named("apart", indices.strides[-1]), steps, each)
+        apart = named("apart", indices.strides[-1])
+        return Tuples(lengths, end - batch, apart, steps, each, product(self.data[:batch]))
 
 
 @dataclass(frozen=True)
@@ -190,7 +191,8 @@ class AnyRankTuples(RunTimeRanks):
         lengths = tuple(named(f"length{n}", extent_at(self.data, batch + n)) for n in range(most))
         count = named("batch_indices", count_of(drop_dims(self._indices, dims_before(batch))))
         batches = ((count, named("batch_step", count_of(self.lengths))),)
-        tuples = Tuples(lengths, size, 1, None, batches[:batch])
+        how_many = count_of(keep_dims(self.data, dims_before(batch))) if batch else 1
+        tuples = Tuples(lengths, size, 1, None, batches[:batch], how_many)
         inner = count_of(drop_dims(self.data, self._indexed))
         yield self._problem("last", equal(inner, 1), 1, tuples)
         yield self._problem("", True, inner, tuples)
