@@ -2,6 +2,9 @@
 #include "gpu.mako"
 #include "indexing/updates.mako"
 
+## The elements that one index picks.
+#define SLICE ${k.p.slice_size}
+
 // Starts the output as ${"a copy of the data" if k.scatter.has_data else "zeros"}.
 kernel copy()
 {
@@ -87,6 +90,45 @@ kernel unique()
             store(&out[ELEMENT(i).out + rows[n] * OUT_STRIDE], old[n]);
         }
     </%gpu:each>
+}
+
+// A group stores part of one slice, unless a later position has the same index.
+kernel latest()
+{
+    shared int overwriters[1];
+    const index_t task = group_id, entry = ${k.at["entries"]};
+    const auto at = ENTRY(entry);
+    const index_t row = row_at(at.indices);
+    const index_t first = ${k.at["tiles"]} * (GROUP_SIZE * WORK) + local_id;
+    updates_t values[WORK];
+    #pragma unroll
+    for (int n = 0; n < WORK; ++n) {
+        const auto own = ${k.p.in_slice}(entry, min(first + n * GROUP_SIZE, SLICE - 1));
+        values[n] = load(updates_t, &UPDATES[own.updates]);
+    }
+    if (local_id == 0) {
+        overwriters[0] = 0;
+    }
+    barrier();
+    #pragma unroll 4
+    for (index_t ahead = local_id + 1; at.position + ahead < POSITIONS; ahead += GROUP_SIZE) {
+        if (row_at(ENTRY(entry + ahead).indices) == row) {
+            atomic_add(&overwriters[0], 1);
+        }
+    }
+    barrier();
+    if (row < 0) {
+        report(row);
+    } else if (overwriters[0] == 0) {
+        #pragma unroll
+        for (int n = 0; n < WORK; ++n) {
+            const index_t column = first + n * GROUP_SIZE;
+            if (column < SLICE) {
+                const auto own = ${k.p.in_slice}(entry, column);
+                store(&out[own.out + row * OUT_STRIDE], CONVERTS ? converted_for(out, values[n]) : values[n]);
+            }
+        }
+    }
 }
 
 // The first update of each destination combines them all, in order.

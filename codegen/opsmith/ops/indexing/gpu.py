@@ -12,6 +12,7 @@ from opsmith.ops.indexing.gpu_scatter import (
     Claim,
     Copy,
     Few,
+    Latest,
     Quantise,
     Reset,
     Store,
@@ -27,6 +28,7 @@ from opsmith.plan.expr import all_of, any_of, equal, maximum, never
 from opsmith.plan.model import Signature, Variant, empty_variant
 
 _FEW = 64  # positions
+_FEW_SLICES = 1024
 _SORT_SETUP = 2**18  # positions that could be sorted in the time that its launches take
 
 
@@ -51,10 +53,12 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
         if scatter.replaces and keys.by_element and not keys.deterministic:
             yield _any_wins(settings, p, scatter)
         elif scatter.replaces:
-            yield _few(settings, p, scatter)
+            if p.by_element:
+                yield _few(settings, p, scatter)
+            else:
+                yield from _in_packs_first(_latest, settings, p, scatter)
             # The last of some slices is found with only a word for each row.
-            shared_by = p.inner.size if p.is_batched else p.columns
-            words = p.length if p.by_element else p.length // maximum(shared_by, 1)
+            words = p.length // maximum(p.slice_size, 1)
             yield replace(_sorted(settings, p, scatter), preferred=words // 16 > p.positions.size)
             yield from _in_packs_first(_last_wins, settings, p, scatter)
         elif keys.deterministic and not commutes:
@@ -102,6 +106,15 @@ def _few(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
     steps = Copy(settings, p, scatter).start(), Few(settings, p, scatter).launch(p.label("few"))
     why, pays = "there are few updates, so each looks at all others", p.positions.size <= _FEW
     return p.variant("few", True, why, *steps, preferred=all_of(pays, p.is_sparse))
+
+
+def _latest(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
+    launch = Latest(settings, p, scatter).launch(p.label("few"))
+    steps, why = (
+        (Copy(settings, p, scatter).start(), launch),
+        "there are few slices, so each looks at the later ones",
+    )
+    return p.variant("few", True, why, *steps, preferred=p.entries <= _FEW_SLICES)
 
 
 def _sorted(settings: Settings, p: Problem, scatter: Scatter) -> Variant:

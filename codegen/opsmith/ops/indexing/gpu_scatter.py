@@ -9,8 +9,8 @@ from opsmith.dtypes import DTYPES, INDEX, DType
 from opsmith.ops.indexing.gpu_kernel import IndexingElements
 from opsmith.ops.indexing.problem import Place
 from opsmith.ops.indexing.scatter import Scatter
-from opsmith.plan.code import ELEMENT, Pack
-from opsmith.plan.expr import Value, any_of, named
+from opsmith.plan.code import ELEMENT, TASK, Pack
+from opsmith.plan.expr import Value, any_of, ceil_div, named
 from opsmith.plan.model import IN_PLACE, Buffer, Launch, Scratch
 from opsmith.plan.walk import Walk, walk
 
@@ -72,6 +72,23 @@ class Store(Scattering):
     def buffers(self) -> tuple[Buffer, ...]:
         out, claims = Buffer("out", self.scatter.dtype, written=True), [self.winners.read]
         return self.scatter.updates, *claims * self.is_claimed, out, *self.p.index_buffers
+
+
+@dataclass(frozen=True)
+class Latest(Store):
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:latest"
+
+    @property
+    def _tiles(self) -> Value:
+        return named("tiles", ceil_div(self.p.slice_size, self.group * self.work))
+
+    @property
+    def at(self) -> Walk:
+        return walk(TASK, ("entries", self.p.entries), ("tiles", self._tiles))
+
+    @property
+    def groups(self) -> Value:
+        return self.p.entries * self._tiles
 
 
 @dataclass(frozen=True)
