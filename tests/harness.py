@@ -98,3 +98,8 @@ def write_spec(folder, *kernels, **top):
     path = folder / "spec.json"
     path.write_text(json.dumps({"format": 1, **top, "kernel": list(kernels)}))
     return path
+
+
+def forced(spec, variant, target):
+    tuned = {target.schedule: planner.Tuned({planner.PREFER + variant: 1}, "a test")}
+    return load(planner.replan(target.fitted(planned(spec)), tuned).plan, target)

@@ -17,6 +17,7 @@ NHWC = {"shape": [2, 13, 9, 8], "layout": "nhwc", "kernel_shape": 3, "strides": 
 RELU = {"post_ops": [{"kind": "add", "operand": "channel"}, "relu"]}
 VOLUME = {"shape": [2, 2, 9, 23, 19], "kernel_shape": [3, 5, 6]}
 SLICES = {"shape": [3, 50, 32], "indices_shape": [45], "axis": 1}
+SPARSE = SLICES | {"shape": [3, 500, 32]}
 TUPLES = {"shape": [3, 50, 32], "indices_shape": [3, 45, 1], "batch_dims": 1}
 SIGNALS = {"shape": [2, 3, 72], "weights_shape": [6, 1, 5], "group": 3}
 UPSAMPLED = {"weights_shape": [3, 2, 5]}
@@ -60,8 +61,14 @@ FORMS = [
     ("stacks", "lp_pool_grad", {"rank": 3, "dtype": "float16"} | ANY_WINDOW),
     ("stacks", "col2im", {"shape": [1, 11, 110, 120], "kernel_shape": [9, 4], "strides": [9, 1]}),
     ("stacks", "col2im", {"rank": 3, "dtype": "bfloat16"} | ANY_WINDOW),
-    ("last_wins_packs", "scatter", SLICES | {"dtype": "b1"}),
-    ("sorted_packs", "gather_grad", SLICES | {"deterministic": True, "dtype": "bfloat16"}),
+    ("few_packs", "scatter", SLICES | {"dtype": "b1"}),
+    ("few_packs", "scatter", {"shape": [9, 4200], "indices_shape": [20]}),
+    ("few", "scatter_nd", {"shape": [30, 20, 3], "indices_shape": [1000, 2]}),
+    ("last_wins_packs", "scatter", SLICES | {"indices_shape": [1100], "dtype": "b1"}),
+    ("sorted_packs", "gather_grad", SPARSE | {"deterministic": True, "dtype": "bfloat16"}),
+    ("slab", "gather_elements_grad", SLAB | {"deterministic": True}),
+    ("slab", "scatter_elements", ROWS | {"reduction": "mean", "deterministic": True}),
+    ("fixed_point", "gather_grad", SLICES | {"deterministic": True, "dtype": "float16"}),
     ("unique_packs", "scatter", SLICES | {"unique_indices": True, "reduction": "max"}),
     ("unique", "scatter_elements", SLAB | {"unique_indices": True, "dtype": "b2"}),
     ("unique_packs", "gather_nd_grad", TUPLES | {"unique_indices": True}),
@@ -104,7 +111,7 @@ def test_packs_are_taken_only_where_every_tensor_is_aligned(where):
 
 def test_a_short_sort_has_no_scratch_for_the_passes_that_it_skips():
     """A C stub with an unused array fails under -Werror."""
-    item = planned({"op": "gather_grad", "dtype": "float32", "deterministic": True} | SLICES)
+    item = planned({"op": "gather_grad", "dtype": "float32", "deterministic": True} | SPARSE)
     (schedule,) = (x for x in item.plan.schedules if x.name == "gpu")
     assert [x.name for x in schedule.variants[-1].scratch] == ["keys", "order", "heads", "tails"]
 

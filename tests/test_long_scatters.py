@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import NATIVE, compiled, load, planned
-from opsmith import planner
+from harness import NATIVE, compiled, forced, planned
 from opsmith.validate import cases
 from opsmith.validate.calls import check_call
 
@@ -12,11 +11,6 @@ COUNT = 200_000  # a plain float32 sum of so many tenths is wrong in its third d
 SLICES = {"op": "scatter", "shape": ["rows", 19], "indices_shape": ["count"]}
 ELEMENTS = {"op": "scatter_elements", "shape": ["rows", 2], "indices_shape": ["count", 2]}
 ORDERED = {"deterministic": True, "index_width": 32}
-
-
-def forced(spec, variant, target):
-    tuned = {target.schedule: planner.Tuned({planner.PREFER + variant: 1}, "a test")}
-    return load(planner.replan(target.fitted(planned(spec)), tuned).plan, target)
 
 
 def tenths_in_two_rows(spec, dtype):
