@@ -20,12 +20,20 @@ kernel apply()
     index_t slots[WORK];
     held_t terms[WORK];
     read_terms(first, slots, terms, HAS_TABLES);
+    int passed_on = 0;
     #pragma unroll
     for (int n = 0; n < WORK; ++n) {
+        if (${k.merges_own} && n + 1 < WORK && slots[n] == slots[n + 1]) {
+            // Sorted or skewed indices often send a thread's next update to the same place.
+            terms[n + 1] = HELD_FOLD(terms[n], terms[n + 1]);
+            ++passed_on;
+            continue;
+        }
         const int merged = merged_count(HELD_FOLD, slots[n], &terms[n]);
         if (merged > 0 && slots[n] >= 0) {
-            apply_at(slots[n], terms[n], merged);
+            apply_at(slots[n], terms[n], merged + passed_on);
         }
+        passed_on = 0;
     }
 }
 
@@ -40,13 +48,19 @@ inline void read_terms(const index_t first, index_t *slots, held_t *terms, const
     for (int n = 0; n < WORK; ++n) {
         const index_t i = first + n * GROUP_SIZE, row = rows[n];
         slots[n] = i < COUNT && row >= 0 ? (in_table ? cell_of(ELEMENT(i), row) : ELEMENT(i).out + row * OUT_STRIDE) : -1;
-        own_peaks[n] = IS_FIXED && slots[n] >= 0 ? peaks[slots[n]] : 0;
+        if (IS_FIXED) {
+            own_peaks[n] = slots[n] >= 0 ? peaks[slots[n]] : 0;
+        } else {
+            terms[n] = encoded(values[n], 0);
+        }
     }
-    #pragma unroll
-    for (int n = 0; n < WORK; ++n) {
-        terms[n] = encoded(values[n], own_peaks[n]);
-        if (is_small(values[n], own_peaks[n])) {
-            slots[n] += CELLS;
+    if (IS_FIXED) {
+        #pragma unroll
+        for (int n = 0; n < WORK; ++n) {
+            terms[n] = encoded(values[n], own_peaks[n]);
+            if (TIERS > 1 && is_small(values[n], own_peaks[n])) {
+                slots[n] += CELLS;
+            }
         }
     }
 }

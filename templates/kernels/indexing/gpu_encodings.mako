@@ -73,10 +73,10 @@ int exponent_of(const uint32_t magnitude)
     return max((int)(magnitude >> 23), 1);
 }
 
-## Whether a value goes to the second tier, since the first would drop some of its digits.
-inline bool is_small(const float value, const uint32_t peak)
+// Whether a value goes to the finer total, since the usual one would drop some of its digits.
+bool is_small(const float value, const uint32_t peak)
 {
-    return TIERS > 1 && exponent_of(peak) - exponent_of(magnitude_of(value)) > SPARE;
+    return exponent_of(peak) - exponent_of(magnitude_of(value)) > SPARE;
 }
 
 // A value in fixed point, in which the greatest magnitude in its sum, `peak`, has ${k.encoding.bits} bits.
@@ -89,7 +89,7 @@ int64_t to_fixed(const float value, const uint32_t peak)
     }
     const int exponent = exponent_of(magnitude);
     const int64_t digits = magnitude - ((exponent - 1) << 23);
-    const uint32_t shift = exponent_of(peak) - exponent - (is_small(value, peak) ? SPARE : 0);
+    const uint32_t shift = exponent_of(peak) - exponent - (TIERS > 1 && is_small(value, peak) ? SPARE : 0);
     const int64_t fixed = (digits << SPARE) >> min(shift, 63u);
     return value < 0 ? -fixed : fixed;
 }

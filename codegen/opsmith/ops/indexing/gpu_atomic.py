@@ -66,6 +66,13 @@ class Atomic(Scattering):
         """Whether neighbouring threads can hit one cell, and it costs much if they do."""
         return self.p.inner.size == 1
 
+    @property
+    def merges_own(self) -> bool:
+        """Whether a thread's updates may all be of one column."""
+        width = self.p.inner.size
+        is_aligned = not isinstance(width, int) or self.group % max(width, 1) == 0
+        return self.work > 1 and is_aligned and not self.merges_neighbours
+
 
 @dataclass(frozen=True)
 class Paired(Atomic):
