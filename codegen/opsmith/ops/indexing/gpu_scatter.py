@@ -9,6 +9,7 @@ from opsmith.dtypes import DTYPES, INDEX, DType
 from opsmith.ops.indexing.gpu_kernel import IndexingElements
 from opsmith.ops.indexing.problem import Place
 from opsmith.ops.indexing.scatter import Scatter
+from opsmith.ops.launching import PACK_BYTES
 from opsmith.plan.code import ELEMENT, TASK, Pack
 from opsmith.plan.expr import Value, any_of, ceil_div, named
 from opsmith.plan.model import IN_PLACE, Buffer, Launch, Scratch
@@ -31,7 +32,7 @@ class Copy(Scattering):
 
     @property
     def work(self) -> int:
-        return min(super().work * (2 if self.pack.bytes <= 8 else 1), 64)
+        return min(super().work * {1: 4, PACK_BYTES: 1}.get(self.pack.bytes, 2), 64)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
