@@ -1,4 +1,4 @@
-## A scatter in sorted order. gpu_radix.mako sorts the ENTRIES between `label` and `runs`. A thread
+## A scatter in sorted order. The ENTRIES are sorted between `label` and `runs`. A thread
 ## then takes one pack of columns of a RUN of them. A destination that crosses the end of a run
 ## leaves a total in `tails` there, and one in `heads` where it ends, for `join`.
 #include "gpu.mako"
@@ -113,8 +113,9 @@ kernel join()
         if (key == BAD_KEY || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
             return;
         }
-        const index_t stop = keys_below(key + 1);
-        const index_t run = ${k.at["runs"]}, last_run = (stop - 1) / RUN;
+        const bool ends_in_next = end + RUN >= ENTRIES || keys[end + RUN] != key;
+        const index_t run = ${k.at["runs"]};
+        const index_t last_run = ends_in_next ? run + 1 : (keys_below(key + 1) - 1) / RUN;
         totals_t totals = load(totals_t, &tails[i * lanes(pack_t)]);
         total_t carry[lanes(pack_t)] = {0};
         index_t taken = 1;  // runs, from this one on
@@ -128,7 +129,7 @@ kernel join()
         take_part(&totals, carry, &heads[(i + (last_run - run) * RUN_STEP) * lanes(pack_t)]);
         const index_t target = target_of(key);
         const pack_t old = load(pack_t, &out[target]);
-        const index_t hits = stop - keys_below(key);
+        const index_t hits = keys_below(key + 1) - keys_below(key);
         write_results(target, old, totals, hits);
     </%gpu:elements>
 }
