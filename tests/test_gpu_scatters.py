@@ -62,6 +62,18 @@ def test_many_small_updates_are_not_lost_beside_a_large_one(variant, where):
     assert found[0] == np.float32(math.fsum(values)) > 1
 
 
+@pytest.mark.parametrize("count", [1, 2048, 2049, 5120, 9001, 32768, 32769])
+def test_each_kind_of_sort_keeps_equal_indices_in_order(count, where):
+    """So the last of them wins."""
+    spec = {"op": "scatter_elements", "rank": 1, "dtype": "int32", "deterministic": True}
+    kernel = forced(spec | {"index_width": 32}, "sorted", where)
+    indices, want = np.random.default_rng(0).integers(0, 3000, count), np.zeros(3000, np.int32)
+    updates = np.arange(count, dtype=np.int32)
+    found = kernel(want, indices, updates)
+    np.maximum.at(want, indices, updates)
+    np.testing.assert_array_equal(found, want)
+
+
 def test_a_row_that_takes_most_of_the_updates(where):
     """As a padding token does. Whole numbers are summed exactly, in any order."""
     kernel = compiled({"op": "gather_grad", "shape": [40_000, 4], **COMMON}, where)

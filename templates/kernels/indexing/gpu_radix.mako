@@ -1,36 +1,11 @@
-## A stable sort of `keys` and `order`, which each have two halves of ENTRIES. `rank` sorts a few at
-## once. More take a pass of `tally`, `scan` and `place` for each digit: the key's byte at SHIFT.
+## A stable sort of many `keys` and `order`, which each have two halves of ENTRIES. It takes a pass
+## of `tally`, `scan` and `place` for each digit: the key's byte at SHIFT.
 #define ENTRIES ${k.entries}
 #define SHIFT ${k.shift}
 ## Where the half that a pass reads starts.
 #define SOURCE ${k.source}
 ## A group takes a tile of entries, STEPS of them to each thread.
 #define STEPS ${k.steps}
-
-// Moves each entry to the other half, after all that belong before it. A team counts those.
-kernel rank()
-{
-    const int team = ${k.team}, teams = GROUP_SIZE / team;
-    shared int ranks[teams];
-    const int thread = local_id, own = thread / team;
-    const index_t i = group_id * teams + own;
-    const index_t key = i < ENTRIES ? keys[i] : 0;
-    if (thread < teams) {
-        ranks[thread] = 0;
-    }
-    barrier();
-    int before = 0;
-    #pragma unroll 16
-    for (index_t other = thread % team; other < ENTRIES; other += team) {
-        before += keys[other] - (other < i) < key;  // of equal keys, the earlier
-    }
-    atomic_add(&ranks[own], before);
-    barrier();
-    if (i < ENTRIES && thread % team == 0) {
-        keys[ENTRIES + ranks[own]] = key;
-        order[ENTRIES + ranks[own]] = order[i];
-    }
-}
 
 // Counts each digit in each tile.
 kernel tally()
@@ -107,21 +82,8 @@ kernel place()
         own_order[step] = i < ENTRIES ? order[SOURCE + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += GROUP_SIZE) {
-        index_t total = 0, earlier = 0;
-        ## `scan` is not launched for a few tiles.
-        if (${k.unscanned} > 0) {
-            #pragma unroll 16
-            for (index_t other = 0; other < ${k.unscanned}; ++other) {
-                const index_t found = counts[other * 256 + digit];
-                total += found;
-                earlier += other < tile ? found : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = ENTRIES - SOURCE + earlier;
+        totals[digit] = sums[digit];
+        slots[digit] = ENTRIES - SOURCE + earlier_counts[tile * 256 + digit];
         for (int word = 0; word < words; ++word) {
             holders[word][digit] = 0;
         }

@@ -1,4 +1,4 @@
-"""A stable radix sort of (key, order) pairs on a GPU, a byte of the key to each pass."""
+"""A stable sort of (key, order) pairs on a GPU: a few by ranking, and more a byte at a time."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ from typing import ClassVar
 
 from opsmith.dtypes import INDEX
 from opsmith.ops.launching import GroupKernel
-from opsmith.plan.expr import Value, apply, ceil_div, named, select
+from opsmith.plan.expr import Value, any_of, apply, capped, ceil_div, minimum, named, select
 from opsmith.plan.model import Buffer, Counted, Launch, Repeat, Scratch
 
 _DIGITS = 256
 _MAX_GROUP = 256  # keeps the ranking masks to 8 KiB of local memory
-_FEW_ENTRIES = 4096  # which are compared with each other sooner than a pass is launched
-_FEW_TILES = 32
+_MOST_MERGED = 64  # tiles, since the work grows as their square
 _PASS = Counted("sort_pass")
 
 
@@ -36,15 +35,6 @@ class Tally(GroupKernel):
     @property
     def tiles(self) -> Value:
         return named("tiles", ceil_div(self.entries, self.group * self.steps))
-
-    @property
-    def has_few_tiles(self) -> Value:
-        """So that adding up their counts costs less than a launch to scan them."""
-        return self.tiles <= _FEW_TILES
-
-    @property
-    def unscanned(self) -> Value:
-        return named("unscanned_tiles", select(self.has_few_tiles, self.tiles, 0))
 
     @property
     def groups(self) -> Value:
@@ -86,7 +76,7 @@ class Scan(Tally):
 
     @property
     def groups(self) -> Value:
-        return select(self.has_few_tiles, 0, _DIGITS // self.digits)
+        return _DIGITS // self.digits
 
     @property
     def stretch(self) -> Value:
@@ -103,14 +93,34 @@ class Place(Tally):
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        scanned = self.earlier_counts.read, self.sums.read
-        return self.counts.read, *scanned, self.keys.write, self.order.write
+        return self.earlier_counts.read, self.sums.read, self.keys.write, self.order.write
 
 
 @dataclass(frozen=True)
 class Rank(Tally):
-    template: ClassVar[str] = "indexing/gpu_radix.mako:rank"
+    template: ClassVar[str] = "indexing/gpu_ranking.mako:rank"
     team: ClassVar[int] = 16  # threads that share an entry
+
+    @property
+    def merged_tile(self) -> int:
+        return self.group * 2
+
+    @property
+    def is_one_tile(self) -> Value:
+        """Whether the entries are so few that comparing them all costs less than a launch."""
+        return self.entries <= self.group * 8
+
+    @property
+    def tile(self) -> Value:
+        return named("ranked_tile", select(self.is_one_tile, self.group * 8, self.merged_tile))
+
+    @property
+    def tiles(self) -> Value:
+        return named("ranked_tiles", ceil_div(self.entries, self.tile))
+
+    @property
+    def capacity(self) -> int:
+        return max(capped(minimum(self.tile, self.entries), self.group * 8), 1)
 
     @property
     def groups(self) -> Value:
@@ -122,29 +132,40 @@ class Rank(Tally):
 
 
 @dataclass(frozen=True)
+class Merge(Rank):
+    template: ClassVar[str] = "indexing/gpu_ranking.mako:merge"
+    team: ClassVar[int] = 8
+
+
+@dataclass(frozen=True)
 class Sort:
     tally: Tally
     largest_key: Value
     prefix: str = "sort"  # kernels of one name are shared, so they must have the same entries
 
     @property
-    def _is_short(self) -> Value:
-        return self.tally.entries <= _FEW_ENTRIES
+    def _rank(self) -> Rank:
+        return Rank(self.tally.settings, self.tally.entries)
+
+    @property
+    def _is_long(self) -> Value:
+        return self.tally.entries > self._rank.merged_tile * _MOST_MERGED
 
     @property
     def _count(self) -> Value:
         needed = ceil_div(apply("ceil_log2", self.largest_key + 1), 8)
-        return named("passes", select(self._is_short, 0, needed))
+        return named("passes", select(self._is_long, needed, 0))
 
     @property
     def steps(self) -> Iterator[Launch | Repeat]:
         given = self.tally.settings, self.tally.entries
-        rank = Rank(*given).launch(f"{self.prefix}_rank")
-        yield replace(rank, groups=select(self._is_short, rank.groups, 0))
+        yield self._rank.launch(f"{self.prefix}_rank", skip=self._is_long)
+        is_done = any_of(self._is_long, self._rank.is_one_tile)
+        yield Merge(*given).launch(f"{self.prefix}_merge", skip=is_done)
         kernels = {"tally": self.tally, "scan": Scan(*given), "place": Place(*given)}
         launches = (kernel.launch(f"{self.prefix}_{name}") for name, kernel in kernels.items())
         if self._count != 0:
-            yield Repeat(_PASS, self._count, tuple(x for x in launches if x.groups != 0), most=8)
+            yield Repeat(_PASS, self._count, tuple(launches), most=8)
 
     @property
     def scratch(self) -> tuple[Scratch, ...]:
@@ -155,5 +176,5 @@ class Sort:
     def start(self) -> Value:
         """Where the sorted half begins."""
         return named(
-            "sorted_start", select(self._is_short, 1, self._count % 2) * self.tally.entries
+            "sorted_start", select(self._rank.is_one_tile, 1, self._count % 2) * self.tally.entries
         )
