@@ -73,6 +73,7 @@ def test_a_product_is_fused_wherever_the_assembler_may(product, want):
             np.float32([1 + 2**-11 + 2**-13]),
             [1 + 5 * 2**-12 + 3 * 2**-23],
         ),
+        ('asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x))', np.float32([1, 8]), [0, 3]),
         ("atomicAdd(out + i, x); y = out[i]", np.float32([1e-40, 1]), [0, 1]),
         ("y = __shfl_down_sync(15, x, 1, 2)", np.int32([1, 2, 3, 4]), [2, 2, 4, 4]),
     ],

@@ -55,6 +55,34 @@ ${portable()}
 % endif
 </%def>
 
+<%def name="quick_exp()">
+% if T.dtype.size == 4:
+#ifdef __CUDA_ARCH__
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.44269504f));
+    return power;
+#else
+${portable()}
+#endif
+% else:
+${portable()}
+% endif
+</%def>
+
+<%def name="quick_log()">
+% if T.dtype.size == 4:
+#ifdef __CUDA_ARCH__
+    float bits;
+    asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(bits) : "f"(x));
+    return bits * 0.693147181f;
+#else
+${portable()}
+#endif
+% else:
+${portable()}
+% endif
+</%def>
+
 <%def name="rounded_product()">
     return ${"__fmul_rn" if T.dtype.size == 4 else "__dmul_rn"}(a, b);
 </%def>

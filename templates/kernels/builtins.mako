@@ -53,6 +53,18 @@ inline auto is_beyond(constexpr auto fold, auto a, auto b)
 // Never fused into a sum, so that it has one value wherever it is used.
 T rounded_product(const T a, const T b);
 
+// It may be off by |x| roundings, and may give 0 for a subnormal result.
+T quick_exp(const T x)
+{
+    return exp(x);
+}
+
+// For x >= 1. It may be off by three roundings of 1 or of the result, whichever is greater.
+T quick_log(const T x)
+{
+    return log(x);
+}
+
 // n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
 index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
 {

@@ -82,5 +82,5 @@ T decay(T x)
         const T mantissa = ((high * r + 0.49999992) * r + 1.0) * r + 1.0;
         return bit_cast(T, bit_cast(unsigned_of(T), mantissa) + (bit_cast(unsigned_of(T), shifted) << 23));
     }
-    return exp(x);
+    return ON_CPU ? exp(x) : quick_exp(x);
 }

@@ -99,6 +99,7 @@ _FLOATS = [
     _row(f"rcp.rn.{_FLOAT}", "1 / {0}"),
     _row(f"rcp.approx.ftz.{_FLOAT}", "flushed(1 / flushed({0}))"),
     _row("ex2.approx.ftz.(?P<t>f32)", "flushed(__builtin_exp2f(flushed({0})))"),
+    _row("lg2.approx.ftz.(?P<t>f32)", "__builtin_log2f(flushed({0}))"),
 ]
 _CHOICES = [
     _row("mov.(?P<t>pred)", "{0}"),
