@@ -62,6 +62,11 @@ def test_any_rank_loads_whole_packs_on_a_gpu(shape, axes):
     assert compiled(ANY_RANK, EMULATOR).plan([shape], {"axes": axes}).variant == "packs_last_i32"
 
 
+def test_rows_of_an_odd_length_load_packs_on_a_gpu():
+    call = compiled(ANY_RANK, EMULATOR).plan([(256, 50257)], {"axes": [1]})
+    assert call.variant == "packs_last_i32"
+
+
 def test_sizes_around_every_threshold(target):
     """With many ties, so that an input that is skipped or misplaced changes an index."""
     kernel, rng = compiled(ANY_RANK, target), np.random.default_rng(0)

@@ -14,11 +14,13 @@
 #define TILES ${k.tiles}
 #define ROW (IS_ACROSS ? TEAMS : TEAM_SIZE)
 #define IS_ONE_ROW (is_baked(ROW) && ROW == GROUP_SIZE)
-#define THREAD_X (IS_ONE_ROW ? thread : thread % ROW)
-#define THREAD_Y (IS_ONE_ROW ? 0 : thread / ROW)
+#define THREAD_X (IS_ONE_ROW ? thread : thread & (ROW - 1))
+#define THREAD_Y (IS_ONE_ROW ? 0 : divide(thread, ROW))
 ## Loads that cover one output's inputs, and the inputs of one output in each.
 #define LOADS ${k.loads}
 #define ALONG ${k.along}
+## Whether a run may start and end within a pack. Its inputs outside whole packs are then loose.
+#define IS_RAGGED ${k.is_ragged}
 
 // Each thread summarises a few loads at a time, and then its team merges.
 kernel accumulate()
@@ -64,7 +66,7 @@ inline bool exists(const index_t output)
 
 inline bool has_load(const index_t number)
 {
-    return is_multiple(LOADS, TEAM_SIZE * WORK) || number < LOADS;
+    return (!IS_RAGGED && is_multiple(LOADS, TEAM_SIZE * WORK)) || number < whole_loads;
 }
 
 ## Merges the thread's share of its outputs' inputs into its `own` states. A load holds inputs of
@@ -72,8 +74,13 @@ inline bool has_load(const index_t number)
 inline void take_inputs(state_t *own, const index_t output, const index_t part, const index_t member,
                         const wide_t origin)
 {
+    const index_t lead = IS_RAGGED ? -${k.source}(output, 0).x & (ALONG - 1) : 0;
+    const index_t whole_loads = IS_RAGGED ? (INPUTS - lead) / ALONG : LOADS;
+    if (IS_RAGGED && part == PARTS - 1) {
+        take_loose_inputs();
+    }
     const index_t start = part * TEAM_SIZE * WORK + member;
-    for (index_t first = start; first < LOADS; first += PARTS * TEAM_SIZE * WORK) {
+    for (index_t first = start; first < whole_loads; first += PARTS * TEAM_SIZE * WORK) {
         // All are read before any is widened, so that they are in flight together.
     % for array, layout in k.p.sources:
         like(pack_t, ${array.dtype}) from_${array}[WORK];
@@ -83,7 +90,7 @@ inline void take_inputs(state_t *own, const index_t output, const index_t part, 
             const index_t number = first + n * TEAM_SIZE;
             const auto source = ${k.source}(output, number);
         % for array, layout in k.p.sources:
-            from_${array}[n] = has_load(number) ? load(typeof(from_${array}[0]), &${array}[source.${layout}]) : 0;
+            from_${array}[n] = has_load(number) ? load(typeof(from_${array}[0]), &${array}[source.${layout} + lead]) : 0;
         % endfor
         }
         ## A missing load is filled in with what changes nothing. For a plain sum, its zeros will do.
@@ -111,7 +118,7 @@ inline void take_inputs(state_t *own, const index_t output, const index_t part, 
                 if (!(${loop.last} && ${k.combiner.counts_inputs or k.combiner.tracks_position}) || has_load(number)) {
                     #pragma unroll
                     for (int m = 0; m < ALONG; ++m) {
-                        ${state.step(fold, "values[n][lane + m]", "number * ALONG + m")}
+                        ${state.step(fold, "values[n][lane + m]", "lead + number * ALONG + m")}
                     }
                 }
             }
@@ -119,6 +126,22 @@ inline void take_inputs(state_t *own, const index_t output, const index_t part, 
         % endfor
             merge_into(&own[lane], summary);
         }
+    }
+}
+
+## Those before the first whole pack, of which there are `lead`, and those after the last.
+inline void take_loose_inputs()
+{
+    const index_t packed = whole_loads * ALONG;
+    for (index_t loose = member; loose < INPUTS - packed; loose += TEAM_SIZE) {
+        const index_t position = loose < lead ? loose : loose + packed;
+        const wide_t value = input_at(wide_t, ${k.single_source}(output, position), 1);
+    % for fold in k.combiner.folds:
+        ${fold.dtype} ${fold.name} = identity(${fold});
+        ${state.step(fold, "value", "position")}
+        ${state.after(fold, "1")}
+    % endfor
+        merge_into(&own[0], summary);
     }
 }
 
@@ -161,8 +184,21 @@ kernel merge_parts()
         const index_t output = output_in(task);
         state_t state = no_inputs(wide_t);
         if (exists(output)) {
-            for (index_t part = member; part < PARTS; part += TEAM_SIZE) {
-                merge_part(&state, output, part);
+            for (index_t first = member; first < PARTS; first += WORK * TEAM_SIZE) {
+                state_t parts[WORK];
+                #pragma unroll
+                for (int n = 0; n < WORK; ++n) {
+                    const index_t part = min(first + n * TEAM_SIZE, PARTS - 1);
+                % for field in k.combiner.fields:
+                    parts[n].${field} = part_${field}[part * OUTPUTS + output];
+                % endfor
+                }
+                #pragma unroll
+                for (int n = 0; n < WORK; ++n) {
+                    if (first + n * TEAM_SIZE < PARTS) {
+                        join_into(&state, parts[n]);
+                    }
+                }
             }
         }
         merge_team(&state, member);

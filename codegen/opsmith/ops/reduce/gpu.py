@@ -11,7 +11,7 @@ from opsmith.ops.reduce.keys import ReduceKeys
 from opsmith.ops.reduce.problem import Problem, problems
 from opsmith.plan.code import Pack
 from opsmith.plan.dims import Span
-from opsmith.plan.expr import Value, all_of, divides, equal, is_baked, never, select
+from opsmith.plan.expr import Value, all_of, always, any_of, divides, equal, is_baked, never, select
 from opsmith.plan.model import Signature, Variant, empty_variant
 
 GROUP_WIDTH = Knob("group_width", 32, (8, 16, 32, 64, 128), "neighbouring outputs in a 2-D group")
@@ -19,6 +19,7 @@ GRID_CAP = Knob("grid_cap", 32, (2, 4, 8, 16, 32, 64), "the most groups for each
 SPLIT = Knob("split", 1024, (1, 4, 16, 64, 256, 1024), "the most groups that share one output")
 KNOBS = (GROUP_SIZE, GROUP_WIDTH, GRID_CAP, SPLIT)
 
+_LONG_RUN = 32  # inputs, beside which a few that are in no pack cost little
 _STATE_BYTES = 40  # the most that a thread keeps in local memory
 
 
@@ -52,6 +53,22 @@ def _pack_along(
     return widest_pack(p.x.dtype, span.size, *steps, most=most)
 
 
+def _packs(p: Problem, settings: Settings) -> Variant:
+    # Under `max_rank` the input is dense, so every run starts at a multiple of its length.
+    pack, fits = _pack_along(p, p.run, () if p.form == "last" else (p.outer, p.width, p.rows))
+    widest, is_aligned = widest_pack(p.x.dtype)
+    is_long = all_of(p.has_one_layout, equal(p.rows.size, 1), p.run.size >= _LONG_RUN)
+    if pack == widest:  # if the call may have either kind of run, one kernel serves both
+        is_ragged = fits != is_aligned and not never(is_long)
+    else:
+        is_ragged = always(is_long) or (pack.size == 1 and not never(is_long))
+    if is_ragged:
+        fits = any_of(all_of(pack == widest, fits), all_of(is_aligned, is_long))
+    k = Accumulate(settings, p, widest if is_ragged else pack, is_ragged)
+    why = f"a team runs along each output's inputs, {k.pack.size} to a load"
+    return _variant("packs", k, why, fits)
+
+
 def _variants_of(p: Problem, settings: Settings) -> Iterator[Variant]:
     single = Accumulate(settings, p, Pack(p.x.dtype, 1))
     if p.across:
@@ -60,10 +77,7 @@ def _variants_of(p: Problem, settings: Settings) -> Iterator[Variant]:
         yield _variant("across", single, why)
         return
     if all(p.run.stride(name) == 1 for name in p.layouts):
-        # Under `max_rank` the input is dense, so every run starts at a multiple of its length.
-        pack, fits = _pack_along(p, p.run, () if p.form == "last" else (p.outer, p.width, p.rows))
-        why = f"a team runs along each output's inputs, {pack.size} to a load"
-        yield _variant("packs", Accumulate(settings, p, pack), why, fits)
+        yield _packs(p, settings)
     why = "a thread, a warp or a group runs along each output's inputs, by their number"
     yield _variant("along", single, why)
 

@@ -15,7 +15,6 @@ from opsmith.plan.expr import (
     always,
     capped,
     ceil_div,
-    clamp,
     even_share,
     maximum,
     minimum,
@@ -57,7 +56,7 @@ class _Teams(Reducing, GroupKernel):
     @property
     def is_across(self) -> bool:
         """Whether neighbouring threads have neighbouring outputs, and not the same one."""
-        return True
+        return self.p.across
 
     @property
     def lanes(self) -> int:
@@ -112,8 +111,17 @@ class Merge(Merging, _Teams):
     template: ClassVar[str] = "reduce/gpu.mako:merge_parts"
 
     @property
+    def work(self) -> int:
+        """Parts whose loads are in flight together."""
+        return capped(ceil_div(self.parts, self.team_size), _STEPS)
+
+    @property
     def team_size(self) -> Value:
-        return self.team_across(ceil_div(self.parts, _STEPS), self.settings["group_width"])
+        wanted = ceil_div(self.parts, 2)
+        if not self.is_across:
+            return named("team_size", minimum(power_of_two_above(wanted), self.group))
+        # There are few outputs, so tiles are narrow, to have more of them.
+        return self.team_across(wanted, min(SECTOR // self.wide.size, self.settings["group_width"]))
 
     @property
     def tasks(self) -> Value:
@@ -126,6 +134,7 @@ class Accumulate(_Teams):
 
     template: ClassVar[str] = "reduce/gpu.mako:accumulate"
     pack: Pack
+    is_ragged: bool = False  # a run may start and end within a pack, and those inputs come singly
 
     @property
     def needs_registers(self) -> bool:
@@ -137,10 +146,6 @@ class Accumulate(_Teams):
         else:
             is_crowded = is_wide and self.combiner.rescales
         return super().needs_registers or len(self.p.rows.dims) > 1 or is_crowded
-
-    @property
-    def is_across(self) -> bool:
-        return self.p.across
 
     @property
     def lanes(self) -> int:
@@ -191,7 +196,9 @@ class Accumulate(_Teams):
             narrow = minimum(SECTOR // self.pack.bytes, width)
             return self.team_across(wanted, select(is_small, narrow, width))
         # It is at least a sector wide, even if each thread then loads only once.
-        sector = minimum(self.loads, max(SECTOR // self.pack.bytes, 1))
+        # But single values would then cost a merge each, so a thread takes a whole step of them.
+        members = steps if self.pack.size == 1 else self.loads
+        sector = minimum(members, max(SECTOR // self.pack.bytes, 1))
         return named("team_size", minimum(power_of_two_above(maximum(wanted, sector)), self.group))
 
     @cached_property
@@ -208,7 +215,9 @@ class Accumulate(_Teams):
         ):
             return 1
         groups = self.units * (4 if self.pack.bytes == PACK_BYTES else 8)
-        return named("parts", clamp(groups // self.tiles, 1, named("most_parts", most)))
+        # With a group for each unit and half as many again, memory is busy enough.
+        filling = select(self.tiles * 3 > groups, 1, groups // self.tiles)
+        return named("parts", minimum(filling, named("most_parts", most)))
 
     @property
     def ignores_zeros(self) -> bool:
@@ -226,3 +235,7 @@ class Accumulate(_Teams):
             p.run.fused,
         )
         return p.first_input(output).let("base") + p.offsets(walk(load, p.rows, packs))
+
+    def single_source(self, output: Value, position: Value) -> Offsets:
+        """Where one input of a ragged run lies."""
+        return self.p.first_input(output).let("base") + position
