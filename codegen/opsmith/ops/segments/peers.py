@@ -26,7 +26,7 @@ def pytorch(keys: SegmentKeys, inputs: Sequence[Array], out: Array, sizes: Sizes
     import torch
 
     how = keys.reduction
-    if keys.op == "segment_weights_grad" or out.ndim != 2 or keys.formulas:
+    if inputs[0].ndim != 2 or keys.formulas:
         return None
     if keys.ignore_index is not None or keys.result_dtype != keys.dtype:
         return None
@@ -36,6 +36,8 @@ def pytorch(keys: SegmentKeys, inputs: Sequence[Array], out: Array, sizes: Sizes
     owners, is_empty = torch.repeat_interleave(lengths), (lengths == 0)[:, None]
     if keys.op == "segment_reduce_grad":
         return _gradient(keys, lengths, owners, out)
+    if keys.op == "segment_weights_grad":
+        return _weights_gradient(keys, owners)
     if how == "log_sum_exp":
         return None
     extreme = {"min": "amin", "max": "amax"}.get(how, how)
@@ -109,6 +111,17 @@ def _gradient(keys: SegmentKeys, lengths: Any, owners: Any, out: Array) -> Torch
         return grad.new_zeros(out.shape).index_add_(0, *indices, shares) if indices else shares
 
     return TorchOp(spread)
+
+
+def _weights_gradient(keys: SegmentKeys, owners: Any) -> TorchOp | None:
+    if keys.reduction != "sum":
+        return None
+
+    def dots(grad: Any, offsets: Any, *rest: Any) -> Any:
+        rows = rest[-1].index_select(0, rest[0]) if keys.indexed else rest[-1]
+        return (grad.index_select(0, owners) * rows).sum(1)
+
+    return TorchOp(dots)
 
 
 def onnx(keys: SegmentKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> None:
