@@ -24,6 +24,8 @@ UPSAMPLED = {"weights_shape": [3, 2, 5]}
 PLANES = {"shape": [2, 3, 5, 24], "weights_shape": [3, 1, 3, 3], "group": 3}
 LONG_SIGNALS = {"shape": [2, 11, 3001], "weights_shape": [22, 1, 5], "group": 11}
 ANY_WINDOW = {"kernel_shape": "k", "strides": "s", "dilations": "d", "pads": "p"}
+ODD_ROWS = {"shape": [19, 333], "axes": [1]}
+RUNS = {"shape": [1500, 20], "segments": 40}
 FORMS = [
     ("slab", "gather_elements", SLAB | {"dtype": "b2"}),
     ("slab", "gather_elements_grad", SLAB | {"dtype": "bfloat16"}),
@@ -81,6 +83,13 @@ FORMS = [
     ("stacks", "conv_transpose", LONG_SIGNALS | {"weights_shape": [11, 2, 5], "strides": 2}),
     ("depthwise_5x5", "conv", PLANES | {"weights_shape": [3, 1, "k", "k"], "pads": "p"}),
     ("thin", "conv", {"rank": 4, "weights_shape": [10, "c", "k", 3], "strides": "s", "pads": 1}),
+    ("packs", "reduce", ODD_ROWS | {"reduction": "argmin", "dtype": "int8"}),
+    ("packs", "reduce", ODD_ROWS | {"reduction": "var", "dtype": "float16"}),
+    ("packs", "reduce", {"reduction": "log_sum_exp", "shape": [2, 70001], "axes": [1]}),
+    ("packs", "segment_reduce", RUNS | {"reduction": "mean", "dtype": "float16"}),
+    ("packs", "segment_reduce", RUNS | {"reduction": "log_sum_exp"}),
+    ("packs", "segment_reduce_grad", RUNS | {"reduction": "mean", "weighted": True}),
+    ("dot_packs", "segment_weights_grad", RUNS | {"reduction": "mean", "weighted": True}),
     ("thin", "conv", {"shape": [2, 1, 300], "weights_shape": [150, 1, 10], "strides": 5}),
 ]
 

@@ -5,10 +5,12 @@ import pytest
 
 import opsmith
 import strategies
-from harness import assert_conforms, compiled, drawn
+from harness import TARGETS, assert_conforms, compiled, drawn
+from opsmith.validate.guarded import Guarded
 from strategies import FLOATS, INTEGERS
 
 REDUCTIONS = ["sum", "mean", "min", "max", "log_sum_exp"]
+ON_GPU = [target for target in TARGETS if target.schedule == "gpu"]
 BAG = {"op": "segment_reduce", "rank": 2, "indexed": True, "dtype": "float64", "index_width": 32}
 
 
@@ -160,3 +162,37 @@ def test_one_long_segment_is_shared_out_with_little_scratch(target):
     call = kernel.plan([(10, 64), (2,), (2**20,)])
     assert call.launches[0].groups >= kernel.units
     assert call.workspace_bytes <= 2**20 * 64 * 8 // 24
+
+
+@pytest.mark.parametrize("where", ON_GPU, ids=str)
+@pytest.mark.parametrize("width", [1, 6, 150])
+def test_runs_that_start_and_end_at_every_place_in_a_tile(width, where):
+    """Whole numbers sum exactly, so an entry that is lost or taken twice shows."""
+    kernel, rng = compiled(BAG | {"reduction": "sum"}, where), np.random.default_rng(0)
+    very_long = 70_000 // min(width, 20)
+    lengths = [*range(150), *[0] * 2500, very_long, *[2] * 700, *rng.integers(0, 300, 30), 0]
+    offsets = 45 + np.cumsum([0, *lengths])
+    data, indices = rng.integers(-99, 99, (50, width)), rng.integers(0, 50, offsets[-1] + 70)
+    indices[:45] = indices[offsets[-1] :] = 50  # which is out of range, but in no segment
+    running = np.cumsum(data[indices % 50], axis=0)
+    want = np.diff(running[offsets - 1], axis=0)
+    np.testing.assert_array_equal(kernel(data.astype(float), offsets, indices), want)
+
+
+@pytest.mark.parametrize("where", ON_GPU, ids=str)
+def test_a_small_batch_takes_one_launch(where):
+    call = compiled(BAG | {"reduction": "sum"}, where).plan([(256, 1024), (33,), (256,)])
+    assert [launch.groups for launch in call.launches] == [64]
+
+
+@pytest.mark.parametrize("op", ["segment_reduce", "segment_weights_grad"])
+def test_a_sum_has_the_same_bits_however_its_tensors_are_aligned(op):
+    spec = {"op": op, "reduction": "sum", "rank": 2, "dtype": "float32", "index_width": 32}
+    kernel = compiled(spec | {"weighted": op != "segment_reduce"}, ON_GPU[0])
+    data, offsets = np.random.default_rng(0).random((2000, 96), np.float32), np.array([0, 9, 2000])
+    inputs = (data, offsets) if op == "segment_reduce" else (data[:2], offsets, data)
+    given = [Guarded(kernel, x, True).array for x in inputs]
+    outs = [Guarded(kernel, kernel(*inputs), False, misaligned) for misaligned in (False, True)]
+    for out in outs:
+        kernel(*given, out=out.array)
+    np.testing.assert_array_equal(*(out.read() for out in outs))

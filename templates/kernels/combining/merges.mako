@@ -18,6 +18,16 @@ inline void merge_exponentials(S *a, const S *b)
     add_scaled(a, b);
 }
 
+## The same for one input, with one exponential.
+inline void take_exponential(S *a, const T x)
+{
+    const T rise = x - a->peak;
+    const bool stays = rise < 1;
+    const T share = decay(stays ? rise : -rise);
+    a->total = stays ? a->total + share : a->total * share + 1;
+    a->peak = stays ? a->peak : FOLD(a->peak, x);
+}
+
 inline void merge_powers(S *a, const S *b)
 {
     const auto peak = FOLD(a->peak, b->peak), least = a->peak < b->peak ? a->peak : b->peak;

@@ -27,3 +27,28 @@ index_t bounds_below(const T *offsets, const index_t step, index_t count, const 
     }
     return below;
 }
+
+## The same, for a whole warp that has one target.
+inline index_t bounds_below_by_warp(auto offsets, const index_t step, const index_t count,
+                                    const index_t entries, const index_t slope, const index_t target)
+{
+    return WARP > 1 ? search_by_warp(offsets, step, count, entries, slope, target, local_id % WARP)
+        : bounds_below(offsets, step, count, entries, slope, target);
+}
+
+// Counts the offsets below `target`, once `slope` times its number is added to each. Each lane of a
+// warp tries one in a turn. The answer never falls as `target` rises, even if they are out of order.
+index_t search_by_warp(const T *offsets, const index_t step, index_t count, const index_t entries,
+                       const index_t slope, const index_t target, const int lane)
+{
+    index_t below = 0;
+    while (count > 0) {
+        const index_t gap = count / WARP + 1, end = below + count;
+        const index_t last = below + min((lane + 1) * gap, count) - 1;
+        const bool is_below = max(bound_of(offsets[last * step], entries), 0) + last * slope < target;
+        const index_t passed = popcount(ballot(is_below && lane < WARP - 1));
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
+}

@@ -79,3 +79,15 @@ kernel dots()
         out[entry] = total;
     </%cpu:each_task>
 }
+
+## Sets `term` to what a column, or a vector of them, gives the gradient of an entry's weight.
+inline void find_weight_term(T *term, const weight_t weight, const index_t entry,
+                             const index_t segment, const index_t row, const index_t column)
+{
+    const T own = load(T, &data[AT(row, column).data]), value = load(T, source_at(segment, column));
+    if (SELECTS) {
+        *term = has_won(T, entry, segment, column) ? value * own : 0;  // a loser may be infinite
+    } else {
+        *term = share_of(value, weight, entry, segment, row, column) * own;
+    }
+}

@@ -1,272 +1,288 @@
 ## Reduces runs of entries. A run is the consecutive entries that make one row of `out`, and each
-## entry reads a row of WIDTH columns. If IS_FORWARD, a run is a segment, and an entry reads the row
-## of `data` with its own number or, if IS_INDEXED, the one that its index names. Otherwise this is
-## the gradient by the data: a run is the entries that read one row of `data`, and each now reads its
-## segment's row of `grad`.
+## entry reads a row of WIDTH columns: see segments/common.mako.
 ##
-## One thread would be slow over a long run, so all the entries are cut into pieces, and three
-## kernels are launched in turn:
+## A group takes one strip of columns in one tile of items: see segments/gpu_tiles.mako. It stages
+## where the tile's runs start and which rows its entries read, and deals the items out evenly to its
+## teams. A team has a member for each pack of the strip. It walks along its entries, and writes each
+## run as it ends. Only a run that several teams share is merged, through shared memory.
 ##
-##     pieces    summarises each piece that lies inside one run
-##     bundles   merges those summaries again, for each bundle of pieces inside one run
-##     runs      merges a run's summaries with the loose entries at its two ends
-##
-## `holders[piece]` is the run that a piece lies inside, or -1. The summaries are rows of WIDTH
-## states in scratch: first one for each piece, and then one for each bundle. `store_summary` writes
-## a state at an offset in them, and `merge_summary` reads one and merges it into another.
-##
-## `start_of(run)` is the place of a run's first entry, or -1 if its offset is out of range. One past
-## the last run, it is where that run ends. Setting `*bad_index` reports bad input to the host.
-## WORK is 1, so `return` ends a thread's only element. segments/common.mako has the other functions.
-#include "gpu.mako"
-#include "combining/state.mako"
-#include "segments/common.mako"
+## Runs and places that are `int`s count from the tile's first.
+#include "segments/gpu_tiles.mako"
+#include "segments/gpu_terms.mako"
 
-## Entries in a piece, and pieces in a bundle.
-#define PIECE ${k.piece}
-#define BUNDLE ${k.bundle}
-## Whole pieces in all. HAS_PIECES is baked, and false only where that is baked as 0: then only `runs`
-## is launched, with no `holders`.
-#define PIECES ${k.pieces}
-#define HAS_PIECES ${k.pieces != 0}
-## Columns in a pack, and packs in a row: WIDTH is PACKS * PACK. Each thread has one pack.
+## Columns in a pack, and packs in a row: WIDTH is PACKS * PACK.
 #define PACK lanes(pack_t)
 #define PACKS ${k.packs}
-## Entries in a step, whose loads are in flight together.
+#define STRIPS ${k.strips}
+#define TEAM_SIZE ${k.team_size}
+#define TEAMS ${k.teams}
+## The most items in a tile.
+#define CAPACITY ${k.capacity}
+## Entries whose loads are in flight together.
 #define DEPTH ${k.depth}
-## A state of single values, not vectors, that has taken nothing yet.
-#define EMPTY_STATE no_inputs(wide_t)
+## Entries that a thread stages together.
+#define BATCH min(ceil_div(CAPACITY, GROUP_SIZE), 4)
+#define MAY_CUT ${k.tiles != 1}
+#define STAGES_ROWS (IS_INDEXED || !IS_FORWARD)
 
-// Summarises each piece of ${k.piece} entries that lies inside one run.
-kernel pieces()
+// Reduces a strip of columns in one tile of entries and runs.
+kernel reduce_tile()
 {
-    <%gpu:elements>
-        const index_t piece = divide(i, PACKS), pack = i - piece * PACKS, column = pack * PACK;
-        const index_t begin = piece * PIECE;
-        ## The last run to start at or before the piece, or -1. It must reach the piece's end.
-        const index_t run = last_run_by(begin);
-        const bool is_inside = run >= 0 && start_of(run + 1) >= begin + PIECE;
-        if (pack == 0) {
-            holders[piece] = is_inside ? run : -1;
-        }
-        if (!is_inside) {
-            return;
-        }
+    shared index_t cut_runs[2], cut_places[2];
+    shared index_t staged[CAPACITY + 1];  // where each run starts, and then each entry's row
+    shared weight_t factors[CAPACITY];
+    shared int team_runs[${k.most_teams} + 1];  // each team's first
+    shared uint32_t has_bad_offsets[1];
+% for field, dtype in k.kept_fields.items():
+    shared ${dtype} tail_${field}[PACK][GROUP_SIZE];
+% endfor
+    const int thread = local_id, team = divide(thread, TEAM_SIZE);
+    const index_t tile = divide(group_id, STRIPS), strip = group_id - tile * STRIPS;
+    const index_t pack = strip * TEAM_SIZE + thread - team * TEAM_SIZE, column = pack * PACK;
+    const bool has_column = (is_multiple(GROUP_SIZE, TEAM_SIZE) || team < TEAMS)
+                            && (is_multiple(PACKS, TEAM_SIZE) || pack < PACKS);
 
-        state_t states[PACK];
-        reduce_entries(states, run, column, begin, PIECE, 0, 0);
-        #pragma unroll
-        for (index_t m = 0; m < PACK; ++m) {
-            store_summary(summary_offset(piece, pack, m), states[m]);
+    // Two warps find where the tile starts and where it ends.
+    for (int cut = thread / WARP; cut < 2; cut += GROUP_SIZE / WARP) {
+        find_cut(&cut_runs[cut], &cut_places[cut], tile + cut);
+    }
+    if (IS_FORWARD && thread == 0) {
+        has_bad_offsets[0] = 0;
+    }
+    barrier();
+
+    // Stage its runs and entries. Only bad offsets can give it more than there is room for.
+    const index_t first_run = cut_runs[0], first_place = cut_places[0];
+    const index_t given_runs = cut_runs[1] - first_run, given_entries = cut_places[1] - first_place;
+    const bool fits = !IS_FORWARD || (first_place >= 0 && cut_places[1] <= ENTRIES && given_entries >= 0
+                                      && given_runs + given_entries <= CAPACITY);
+    const int run_count = fits ? given_runs : 0, entry_count = fits ? given_entries : 0;
+    stage_runs();
+    if (STAGES_ROWS || HAS_FACTORS) {
+        stage_entries();
+    }
+    barrier();
+
+    // Deal the items, which are the entries and the runs' ends, out evenly to the teams.
+    const bool is_sound = !IS_FORWARD || (fits && !has_bad_offsets[0]);
+    const int items = is_sound ? run_count + entry_count : 0, share = divide(items + TEAMS - 1, TEAMS);
+    for (int each = thread; each <= TEAMS; each += GROUP_SIZE) {
+        count_ended_runs(&team_runs[each], min(each * share, items));
+    }
+    barrier();
+
+    // A team's first run may have begun with earlier teams, so its `head` waits for their tails.
+    const int own_run = team_runs[min(team, TEAMS)], last_run = team_runs[min(team + 1, TEAMS)];
+    state_t head[PACK], tail[PACK];
+    clear(head);
+    clear(tail);
+    if (has_column) {
+        const int begin = min(team * share, items) - own_run;
+        const int stop = min(team * share + share, items) - last_run;
+        walk(begin, stop);
+    }
+    merge_tails();
+
+    // Write each team's first run, and leave summaries of any that the tile's two ends have cut.
+    const bool is_cut = MAY_CUT && is_sound && staged[0] < first_place;
+    const bool goes_on = MAY_CUT && is_sound && staged[run_count] < first_place + entry_count;
+    if (has_column && own_run < last_run) {
+        if (team > 0) {
+            merge_tail(head, thread - TEAM_SIZE);
         }
-    </%gpu:elements>
+        // If the run was cut, the next kernel writes it again.
+        write_run(head, first_run + own_run, staged[own_run + 1] - staged[own_run], column);
+        if (is_cut && own_run == 0) {
+            store_summaries(head, head_of(tile));
+        }
+    }
+    const bool is_within_run = is_cut && run_count == 0;
+    if (goes_on && has_column && team == TEAMS - 1) {
+        store_summaries(tail, is_within_run ? head_of(tile) : tail_of(tile));
+    }
+    if (MAY_CUT && strip == 0 && thread == 0) {
+        holders[head_of(tile)] = is_cut ? first_run : -1;
+        holders[tail_of(tile)] = goes_on && !is_within_run ? first_run + run_count : -1;
+    }
+    if (!is_sound && has_column) {
+        reduce_unsound_runs();
+    }
 }
 
-## Only whole bundles have threads.
-// Merges each ${k.bundle} pieces that one run holds. A thread has one column.
-kernel bundles()
+## The functions below use the kernel's variables.
+
+## A tile is sound if its starts are in range and in order, and its entries lie between them.
+inline void stage_runs()
 {
-    <%gpu:elements>
-        const index_t bundle = divide(i, WIDTH), column = i - bundle * WIDTH;
-        const index_t first_piece = bundle * BUNDLE, run = holders[first_piece];
-        if (run < 0 || holders[first_piece + BUNDLE - 1] != run) {
-            return;
-        }
-        ## Every summary has its columns in the same order, so which one this is does not matter.
-        state_t state = EMPTY_STATE;
-        #pragma unroll 16
-        for (int n = 0; n < BUNDLE; ++n) {
-            merge_summary(&state, (first_piece + n) * WIDTH + column);
-        }
-        store_summary((PIECES + bundle) * WIDTH + column, state);
-    </%gpu:elements>
-}
-
-// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
-kernel runs()
-{
-    <%gpu:elements>
-        const index_t run = divide(i, PACKS), pack = i - run * PACKS, column = pack * PACK;
-        const index_t begin = start_of(run), given_end = start_of(run + 1);
-        ## Bad offsets are reported, and leave the run empty. A gradient has checked them already.
-        const bool is_bad = IS_FORWARD && (begin < 0 || given_end < begin);
-        const index_t end = is_bad ? begin : given_end, length = end - begin;
-        if (is_bad) {
-            *bad_index = 1;
-        }
-        ## The run holds `whole` pieces, from `first_piece` on. Its other entries are loose.
-        const index_t first_piece = ceil_div(begin, PIECE);
-        const index_t whole = HAS_PIECES ? max(end / PIECE - first_piece, 0) : 0;
-        const index_t loose = length - whole * PIECE;
-
-        state_t states[PACK];
-        reduce_entries(states, run, column, begin, loose, first_piece * PIECE, whole * PIECE);
-        // If the offsets are out of order, a piece may have been summarised for another run.
-        ## `last_run_by` never falls from piece to piece, so the two ends vouch for those between.
-        ## Where they differ, some run is bad and reports it, so this one need only be safe.
-        if (whole > 0 && holders[first_piece] == run && holders[first_piece + whole - 1] == run) {
-            merge_pieces(states, pack, first_piece, whole);
-        }
-
-        ## `answer_of` finishes a state: a mean is divided by the length, for example.
-        const index_t output = run * WIDTH + column;
-        like(pack_t, typeof(out[0])) answers;
-        #pragma unroll
-        for (int m = 0; m < PACK; ++m) {
-            answers.at[m] = answer_of(states[m], length_of(run, length));
-            ## A min or a max may also return the entry that won. Its state is then the `best` term and
-            ## that entry, `best_at`. A tie goes to the lower entry, in whatever order states merge.
-            if (HAS_ARG) {
-                arg[output + m] = length_of(run, length) > 0 ? states[m].best_at : -1;
+    for (int n = thread; n <= run_count; n += GROUP_SIZE) {
+        const index_t run = first_run + n, start = start_of(run);
+        staged[n] = start;
+        if (IS_FORWARD) {
+            const index_t end = run < RUNS ? start_of(run + 1) : start;
+            const bool is_inside = n == 0 || (start >= first_place && start <= first_place + entry_count);
+            if (start < 0 || end < start || !is_inside) {
+                atomic_or(&has_bad_offsets[0], 1);
             }
         }
-        store(&out[output], answers);
-    </%gpu:elements>
+    }
 }
 
-## Reduces `count` entries of `run` into `states`, one for each column of the pack at `column`. The
-## entries lie from `begin` on, except that `gap` of them, from `gap_start` on, are passed over.
-inline void reduce_entries(state_t *states, const index_t run, const index_t column,
-                           const index_t begin, const index_t count,
-                           const index_t gap_start, const index_t gap)
+inline void stage_entries()
 {
-    #pragma unroll
-    for (int m = 0; m < PACK; ++m) {
-        states[m] = EMPTY_STATE;
-    }
-    ## An entry's row is -1 if its index is out of range, which is reported here, or in a gradient if
-    ## it lies in no segment. It is not skipped: it reads zeros, which add nothing to a gradient.
-    ## Only an entry that `is_ignored` is skipped.
-    const bool checks_rows = IS_FORWARD && IS_INDEXED, has_all_rows = IS_FORWARD && !IS_INDEXED;
-    ## True only if that is known before the call, as it is for a piece.
-    const bool fills_steps = is_multiple(count, DEPTH);
     bool has_bad_row = false;
     #pragma unroll 1
-    for (index_t first = 0; first < count; first += DEPTH) {
-        ## Find the step's entries. Past the last, take that one again, so no load needs a branch.
-        ## An entry's number `j` is its place, unless a gradient has sorted the entries by row. Its
-        ## weight is 1 if the spec has none, and `weight_t` is the type that it is multiplied in.
-        index_t entry[DEPTH], row[DEPTH];
-        weight_t weight[DEPTH];
-        ## The functions lead from a place to its entry, and from that to its row and its weight.
+    for (int first = thread; first < entry_count; first += BATCH * GROUP_SIZE) {
+        // Past the last entry, that one is read again, so that no load needs a branch.
+        index_t picked[BATCH];
+        weight_t own_factors[BATCH];
         #pragma unroll
-        for (int n = 0; n < DEPTH; ++n) {
-            const index_t place = begin + (fills_steps ? first + n : min(first + n, count - 1));
-            const index_t j = entry_at(place + (place >= gap_start ? gap : 0));
-            entry[n] = j;
-            row[n] = source_row_of(j);
-            weight[n] = weight_of(j);
-            if (checks_rows) {
-                has_bad_row |= is_bad_row(row[n]);
-            }
+        for (int n = 0; n < BATCH; ++n) {
+            const index_t entry = entry_at(first_place + min(first + n * GROUP_SIZE, entry_count - 1));
+            picked[n] = source_row_of(entry);
+            own_factors[n] = factor_of(entry, picked[n]);
         }
-
-        ## Load a pack from each entry's row. `source_at` points into `data`, or a gradient's `grad`.
-        pack_t values[DEPTH];
-        if (!IS_QUANTISED || has_all_rows) {
-            #pragma unroll
-            for (int n = 0; n < DEPTH; ++n) {
-                values[n] = has_all_rows || row[n] >= 0 ? source_values(pack_t, row[n], column) : 0;
-            }
-        } else {
-            ## A branch around each unpacking would make the loads take turns.
-            if (ROWS > 0) {
-                #pragma unroll
-                for (int n = 0; n < DEPTH; ++n) {
-                    values[n] = source_values(pack_t, max(row[n], 0), column);
+        #pragma unroll
+        for (int n = 0; n < BATCH; ++n) {
+            const int place = first + n * GROUP_SIZE;
+            if (place < entry_count) {
+                if (STAGES_ROWS) {
+                    staged[run_count + 1 + place] = picked[n];
+                }
+                if (HAS_FACTORS) {
+                    factors[place] = own_factors[n];
                 }
             }
-            zero_where_missing(values, row, DEPTH);
-        }
-
-        if (${len(k.combiner.folds)} == 1) {
-            fold_once(states);
-        } else {
-            fold_twice(states);
+            has_bad_row |= is_bad_row(picked[n]);
         }
     }
-    if (checks_rows && has_bad_row) {
+    if (IS_FORWARD && IS_INDEXED && has_bad_row) {
         *bad_index = 1;
     }
 }
 
-## The next two end a step of `reduce_entries`, and use its variables. `find_term` sets `term` to what
-## a value adds to the run: it is widened, and then mapped and weighted if the spec says so. Only a
-## gradient uses the last four arguments, to find the entry's share: all or none of a maximum's, say.
-
-## For a sum, a min or a max: each term goes straight into the state's field that is named after the
-## fold, `total` or `best`. A thread takes under two pieces' worth, too few to need a carry.
-inline void fold_once(state_t *states)
+inline int end_of(const int run)
 {
-    #pragma unroll
-    for (int n = 0; n < DEPTH; ++n) {
-        if ((fills_steps || first + n < count) && !is_ignored(row[n])) {
-            #pragma unroll
-            for (int m = 0; m < PACK; ++m) {
-                wide_t term;
-                find_term(&term, values[n].at[m], weight[n], entry[n], row[n], run, column + m);
-                states[m].${k.combiner.fold.name} = FOLD(states[m].${k.combiner.fold.name}, term);
+    return staged[run + 1] - first_place;
+}
+
+## How many of the tile's runs end before an item.
+inline void count_ended_runs(int *count, const int item)
+{
+    int low = 0, high = is_sound ? run_count : 0;
+    while (low < high) {
+        const int middle = (low + high) >> 1;
+        if (end_of(middle) + middle < item) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    *count = low;
+}
+
+## Takes the entries from `begin` to `stop`, and ends the runs from `own_run` to before `last_run`.
+inline void walk(const int begin, const int stop)
+{
+    int run = own_run, end = run < last_run ? end_of(run) : -1;
+    #pragma unroll 1
+    for (int first = begin; first <= stop; first += DEPTH) {
+        const int left = stop - first;
+        index_t picked[DEPTH];
+        #pragma unroll
+        for (int n = 0; n < DEPTH; ++n) {
+            picked[n] = n >= left ? -1 : STAGES_ROWS ? staged[run_count + 1 + first + n] : first_place + first + n;
+        }
+        pack_t values[DEPTH];
+        load_rows(values, picked, DEPTH, column);
+        #pragma unroll
+        for (int n = 0; n < DEPTH; ++n) {
+            while (end - first == n) {
+                if (run == own_run) {
+                    copy(head, tail);
+                } else {
+                    write_run(tail, first_run + run, staged[run + 1] - staged[run], column);
+                }
+                clear(tail);
+                ++run;
+                end = run < last_run ? end_of(run) : -1;
+            }
+            if (n < left) {
+                take_entry(tail, values[n], HAS_FACTORS ? factors[first + n] : 1, entry_at(first_place + first + n),
+                           picked[n], first_run + run, column);
             }
         }
     }
 }
 
-## For a reduction that looks at the terms twice. Its first fold finds the best of them. Its second
-## finds which entry that was or, for log_sum_exp, adds up exp(term - the best). For an argmax, the
-## two turns of the `% for` give these, where `position_if_best` reads the variable `best` by name:
-##
-##     best = max(best, itself(term, entry[n]));
-##     best_at = min(best_at, position_if_best(term, entry[n]));
-inline void fold_twice(state_t *states)
+inline void merge_tails()
+{
+    // Each team's tail takes in those of the earlier teams that stopped in the same run.
+    share_tail();
+    barrier();
+    for (int gap = 1; gap < TEAMS; gap *= 2) {
+        const bool has_earlier = has_column && team >= gap && team_runs[team - gap + 1] == last_run;
+        if (has_earlier) {
+            merge_tail(tail, thread - gap * TEAM_SIZE);
+        }
+        barrier();
+        if (has_earlier) {
+            share_tail();
+        }
+        barrier();
+    }
+}
+
+inline void share_tail()
 {
     #pragma unroll
     for (int m = 0; m < PACK; ++m) {
-    % for fold in k.combiner.folds:
-        ${fold.dtype} ${fold.name} = identity(${fold});
-        #pragma unroll
-        for (int n = 0; n < DEPTH; ++n) {
-            if ((fills_steps || first + n < count) && !is_ignored(row[n])) {
-                wide_t term;
-                find_term(&term, values[n].at[m], weight[n], entry[n], row[n], run, column + m);
-                ${fold.name} = ${fold}(${fold.name}, ${fold.term}(term, entry[n]));
-            }
-        }
+    % for field in k.kept_fields:
+        tail_${field}[m][thread] = tail[m].${field};
     % endfor
-        ## A state of the two folds' variables. A field that no fold fills, such as a carry, is 0.
-        const state_t summary = {
+    }
+}
+
+inline void merge_tail(state_t *states, const int owner)
+{
+    #pragma unroll
+    for (int m = 0; m < PACK; ++m) {
+        const state_t other = {
         % for field in k.combiner.fields:
-            ${field if k.combiner.fold_of(field) else 0},
+            ${field in k.kept_fields} ? tail_${field}[m][owner] : 0,
         % endfor
         };
-        merge_into(&states[m], summary);
+        merge_plainly(&states[m], other);
     }
 }
 
-## Merges the summaries of `whole` pieces into `states`, in order: the pieces that lead up to the
-## first whole bundle, then the whole bundles, and then the pieces after them.
-inline void merge_pieces(state_t *states, const index_t pack, const index_t first_piece,
-                         const index_t whole)
+inline void store_summaries(const state_t *states, const index_t summary)
 {
-    const index_t first_bundle = ceil_div(first_piece, BUNDLE);
-    const index_t bundled = max((first_piece + whole) / BUNDLE - first_bundle, 0);
-    ## Each bundle is one summary in place of BUNDLE, so it saves all but one of their turns.
-    const index_t leading = first_bundle * BUNDLE - first_piece, saved = bundled * (BUNDLE - 1);
-    ## About 16 loads are in flight: one for each column of each field that scratch keeps.
-    #pragma unroll max(16 / (PACK * ${len(k.kept_fields)}), 1)
-    for (index_t n = 0; n < whole - saved; ++n) {
-        const bool is_bundle = n >= leading && n < leading + bundled;
-        const index_t piece = first_piece + n + (n < leading ? 0 : saved);
-        const index_t part = is_bundle ? PIECES + first_bundle + n - leading : piece;
-        #pragma unroll
-        for (index_t m = 0; m < PACK; ++m) {
-            merge_summary(&states[m], summary_offset(part, pack, m));
+    #pragma unroll
+    for (int m = 0; m < PACK; ++m) {
+        store_summary(summary * WIDTH + column + m, states[m]);
+    }
+}
+
+## Some offset is bad, so the tile's runs may overlap, and be any number. Each is written all the same.
+inline void reduce_unsound_runs()
+{
+    // Bad offsets could make every run cover every entry, so a team stops after its share.
+    int allowed = ${k.most_share};
+    for (index_t run = first_run + team; run < first_run + given_runs; run += TEAMS) {
+        const index_t begin = start_of(run), end = start_of(run + 1);
+        if (begin < 0 || end < begin) {
+            *bad_index = 1;
         }
+        const int length = begin < 0 ? 0 : min(max(end - begin, 0), allowed);
+        allowed -= length;
+        clear(tail);
+        #pragma unroll 1
+        for (index_t entry = begin; entry < begin + length; ++entry) {
+            const index_t row = source_row_of(entry);
+            pack_t values;
+            load_rows(&values, &row, 1, column);
+            take_entry(tail, values, weight_of(entry), entry, row, run, column);
+        }
+        write_run(tail, run, length, column);
     }
-}
-
-## Where column `m` of a pack lies in summary number `part`. Column 0 of every pack comes first, and
-## so on, so that neighbouring threads touch neighbouring elements.
-inline index_t summary_offset(const index_t part, const index_t pack, const index_t m)
-{
-    return part * WIDTH + m * PACKS + pack;
 }

@@ -10,7 +10,7 @@ from typing import ClassVar
 from opsmith.dtypes import INDEX
 from opsmith.ops.family import Knob, Scheduler, Settings
 from opsmith.ops.launching import CORES, ITEMS_PER_CORE, LINE, STREAM_KIB, TaskKernel
-from opsmith.ops.segments.kernels import Counting, Dotting, Reducing, SegmentKernel
+from opsmith.ops.segments.kernels import Counting, Reducing, SegmentKernel
 from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.ops.segments.problem import Segments
 from opsmith.plan.code import Type
@@ -28,7 +28,16 @@ from opsmith.plan.expr import (
     named,
     never,
 )
-from opsmith.plan.model import BAD_INDEX, Buffer, Launch, Scratch, Signature, Variant, empty_variant
+from opsmith.plan.model import (
+    BAD_INDEX,
+    Buffer,
+    Launch,
+    Scratch,
+    Signature,
+    Variant,
+    buffers_of,
+    empty_variant,
+)
 
 ROWS_AHEAD = Knob("rows_ahead", 16, (0, 4, 8, 16, 32), "entries by which a row's fetch leads")
 _TILE = 2048  # columns in a task
@@ -51,6 +60,14 @@ class _Strips(Reducing, _Tasks):
     lanes: int = 1  # of a vector; narrow rows take fewer than the device has
     is_one_column: bool = False
     whole_strips: int = 0  # of so many vectors, if a guard says that they make up a row
+
+    @property
+    def pieces(self) -> Value:
+        return named("pieces", self.p.entries // self.piece) if self.p.has_offsets else 0
+
+    @property
+    def summary_count(self) -> Value:
+        return self.pieces
 
     @cached_property
     def vectors(self) -> int:
@@ -197,7 +214,9 @@ class Sort(_Tasks):
 
 
 @dataclass(frozen=True)
-class Dots(Dotting, _Tasks):
+class Dots(_Tasks):
+    """The gradient by the weights."""
+
     template: ClassVar[str] = "segments/cpu_gradient.mako:dots"
     block: ClassVar[int] = 1024  # columns that are added with no carry
 
@@ -212,6 +231,11 @@ class Dots(Dotting, _Tasks):
     @property
     def longest_loop(self) -> Value:
         return self.p.width
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        p = self.p
+        return *self.inputs, p.owners.read, *buffers_of((), p.outputs), BAD_INDEX
 
 
 def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:

@@ -1,8 +1,7 @@
 """What the kernels of both schedules know of a segment op.
 
-A long run would leave one core or one warp with most of the work. So the entries are first cut into
-fixed pieces, and each piece that lies inside one run is summarised on its own. A run then merges
-its pieces with the entries at its two ends. No cut depends on the device, and so no result does.
+A long run would leave one core or one warp with most of the work. So it is cut into parts, which
+are summarised on their own and then merged. No cut depends on the device, and so no result does.
 """
 
 from __future__ import annotations
@@ -73,28 +72,8 @@ class Counting(SegmentKernel):
 
 
 @dataclass(frozen=True)
-class Dotting(SegmentKernel):
-    """The gradient by the weights."""
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        p = self.p
-        return *self.inputs, p.owners.read, *buffers_of((), p.outputs), BAD_INDEX
-
-
-@dataclass(frozen=True)
 class Reducing(SegmentKernel):
-    piece: ClassVar[int]  # entries
-    bundle: ClassVar[int] = 0  # pieces that are summarised again together, if any are
     keeps_carry: ClassVar[bool] = True  # in a summary
-
-    @property
-    def pieces(self) -> Value:
-        return named("pieces", self.p.entries // self.piece) if self.p.has_offsets else 0
-
-    @property
-    def bundles(self) -> Value:
-        return named("bundles", self.pieces // self.bundle) if self.bundle else 0
 
     @property
     def kept_fields(self) -> dict[str, DType]:
@@ -102,17 +81,27 @@ class Reducing(SegmentKernel):
         return {name: dtype for name, dtype in fields if self.keeps_carry or name != "carry"}
 
     @property
+    def summary_count(self) -> Value:
+        """Each is a row of states, for a part of one run."""
+        return 0
+
+    @property
     def summaries(self) -> tuple[Scratch, ...]:
-        """The run that each piece lies inside, or -1; and then each member of their states."""
-        count = named("partials", (self.pieces + self.bundles) * self.p.width)
+        """The run that each is a part of, or -1; and then each member of their states."""
+        count = named("partials", self.summary_count * self.p.width)
         members = (Scratch(f"part_{name}", kind, count) for name, kind in self.kept_fields.items())
-        return (Scratch("holders", INDEX, self.pieces), *members) if self.pieces != 0 else ()
+        holders = Scratch("holders", INDEX, self.summary_count)
+        return (holders, *members) if self.summary_count != 0 else ()
+
+    @property
+    def sources(self) -> tuple[Buffer, ...]:
+        p = self.p
+        labels = (p.owners.read,) * p.is_by_data + (_ORDER, p.starts.read) * p.is_sorted
+        return *self.inputs, *labels, BAD_INDEX
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        p = self.p
-        labels = (p.owners.read,) * p.is_by_data + (_ORDER, p.starts.read) * p.is_sorted
-        sources = *self.inputs, *labels, BAD_INDEX
         if self.summarises:
-            return *sources, *(array.write for array in self.summaries)
-        return *sources, *(array.read for array in self.summaries), *buffers_of((), p.outputs)
+            return *self.sources, *(array.write for array in self.summaries)
+        outputs = buffers_of((), self.p.outputs)
+        return *self.sources, *(array.read for array in self.summaries), *outputs
