@@ -34,8 +34,7 @@ AVERAGE = F32 | {"op": "avg_pool", "shape": [2, 3, 30, 30], "kernel_shape": 7, "
 BFLOAT_SUM = SUM | {"dtype": "bfloat16"}
 LOG_SUM = SUM | {"reduction": "log_sum_exp"}
 COLUMN_SUM = SUM | {"axes": [0]}
-SOFT_BAGS = F32 | {"op": "segment_reduce", "shape": [60, 33], "reduction": "log_sum_exp"}
-SOFT_BAGS |= {"weighted": True, "segments": 40}
+SCALED_LOG_SUM = LOG_SUM | {"map": "x * 3e10"}
 CONV = F32 | {"op": "conv", "shape": [1, "c", 3, 20], "weights_shape": [2, "c", 3, 3]}
 OVERLAPS = F32 | {"op": "col2im", "shape": [1, 1, "w"], "kernel_shape": ["k"]}
 NOT_SETTLED = r"settle_\w+\(&[^;]*;", ""
@@ -119,7 +118,7 @@ NEED_A_CHECKER = {
         r"(LAUNCH\([^;]*\),\s+\([^;]*?), d1\b",
         r"\1, d1 + 1",
     ),
-    "a fused product": ("ptx", SOFT_BAGS, CUDA, r"__fmul_rn\(a, b\)", "a * b"),
+    "a fused product": ("ptx", SCALED_LOG_SUM, CUDA, r"__fmul_rn\(a, b\)", "a * b"),
     "wrong inline PTX": ("ptx", POOL, CUDA, r"max\.NaN\.f32", "max.f32"),
     "a misaligned load in PTX": ("ptx", SLICES, ("cuda/k.py", "gpu"), r"call\.aligned", "True"),
 }
