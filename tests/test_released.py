@@ -12,11 +12,12 @@ from opsmith.validate.coverage import functions_in
 SAMPLES = ROOT / "tests/released"
 
 
-def test_a_released_tuning_file_applies_to_a_released_spec(tmp_path):
+@pytest.mark.parametrize("choice", ["", ', "prefer_retired": 1'])
+def test_a_released_tuning_file_applies_to_a_released_spec(tmp_path, choice):
     # The defaults won both searches, so the entries are given a setting that shows.
     text = (SAMPLES / "tuning.json").read_text()
     path = tmp_path / "tuning.json"
-    path.write_text(text.replace('"settings": {}', '"settings": {"thread_work": 2}'))
+    path.write_text(text.replace('"settings": {}', f'"settings": {{"thread_work": 2{choice}}}'))
     with pytest.warns(TuningWarning, match="older source"):
         explained = opsmith.explain(SAMPLES / "spec.toml", tuning=path)
     assert explained.count("thread_work = 2 (tuned on") == 2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -97,7 +97,10 @@ def _best_entry(item: planner.Planned, found: Sequence[tuple[Path, Entry]]) -> p
     backend, schedule = found[0][1].backend, found[0][1].schedule
     source = source_digest(item, backend, schedule)
     for path, entry in sorted(found, key=lambda pair: pair[1].source == source)[::-1]:
-        tuned = planner.Tuned(entry.settings or {}, f"tuned on {entry.device}, in {path.name}")
+        settings = entry.settings or {}
+        if entry.source != source:
+            settings = _without_retired(item, schedule, settings)
+        tuned = planner.Tuned(settings, f"tuned on {entry.device}, in {path.name}")
         try:
             planner.replan(item, {schedule: tuned})
         except BadKeyError as error:
@@ -112,6 +115,17 @@ def _best_entry(item: planner.Planned, found: Sequence[tuple[Path, Entry]]) -> p
             )
         return tuned
     return None
+
+
+def _without_retired(
+    item: planner.Planned, schedule: str, settings: Mapping[str, int]
+) -> Mapping[str, int]:
+    """A variant that an older source had may be gone, but the knobs beside it still hold."""
+    try:
+        planner.replan(item, {schedule: planner.Tuned(settings, "")})
+    except BadKeyError:
+        return {name: x for name, x in settings.items() if not name.startswith(planner.PREFER)}
+    return settings
 
 
 def _sound_entries(path: Path) -> Iterator[tuple[Path, Entry]]:
