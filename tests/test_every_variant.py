@@ -61,6 +61,7 @@ FORMS = [
     ("segment_reduce", BAGS | {"reduction": "max", "arg": True, "dtype": "int8"}),
     ("segment_reduce", {"max_rank": 3, "reduction": "log_sum_exp", "dtype": "bfloat16"}),
     ("segment_reduce_grad", BAGS | {"reduction": "mean"}),
+    ("segment_reduce_grad", {"rank": 2, "reduction": "max", "dtype": "float16"}),
     ("segment_weights_grad", BAGS | {"reduction": "log_sum_exp"}),
     *(
         slow(op, BAGS | {"reduction": how})
