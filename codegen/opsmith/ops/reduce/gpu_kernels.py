@@ -196,7 +196,7 @@ class Accumulate(_Teams):
             narrow = minimum(SECTOR // self.pack.bytes, width)
             return self.team_across(wanted, select(is_small, narrow, width))
         # It is at least a sector wide, even if each thread then loads only once.
-        # But single values would then cost a merge each, so a thread takes a whole step of them.
+        # Single values would then cost a merge each, so a thread takes a whole step of those.
         members = steps if self.pack.size == 1 else self.loads
         sector = minimum(members, max(SECTOR // self.pack.bytes, 1))
         return named("team_size", minimum(power_of_two_above(maximum(wanted, sector)), self.group))
@@ -215,7 +215,7 @@ class Accumulate(_Teams):
         ):
             return 1
         groups = self.units * (4 if self.pack.bytes == PACK_BYTES else 8)
-        # With a group for each unit and half as many again, memory is busy enough.
+        # From a third of that many tiles on, memory is too busy for a split to repay its launch.
         filling = select(self.tiles * 3 > groups, 1, groups // self.tiles)
         return named("parts", minimum(filling, named("most_parts", most)))
 

@@ -24,11 +24,11 @@ from opsmith.plan.expr import (
 )
 from opsmith.plan.model import BAD_INDEX, Buffer, buffers_of
 
-_ENOUGH_THREADS = 96 * 1024
+_ENOUGH_THREADS = 96 * 1024  # about what a large GPU holds at once, with so many registers each
 _FEW_ITEMS = 512  # which make one tile of narrow strips, and so need no second launch
 _CHECKS = 4  # of offsets, that a thread makes at the most
 _LEAST_TILE = 32  # items, which keeps the summaries to a sixteenth of them
-_OFFSET_BYTES = 8  # bytes in an offset, at the most
+_OFFSET_BYTES = 8  # at the most
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,7 @@ class Tiles(_Packs, GroupKernel):
 
     @property
     def team_size(self) -> Value:
+        """The packs in a strip."""
         packs = maximum(self.widest_packs, 1)
         narrow, usual = (even_share(packs, most) for most in (WARP // 4, WARP))
         return named("team_size", select(self.items <= _FEW_ITEMS, narrow, usual))
@@ -138,9 +139,9 @@ class Tiles(_Packs, GroupKernel):
         """As large as leaves enough groups, since each first has to search for its place."""
         strips = ceil_div(maximum(self.widest_packs, 1), WARP)
         wanted = ceil_div(_ENOUGH_THREADS // self.group, strips)
-        shared = maximum(ceil_div(self.items, wanted), self.teams * self.depth, _LEAST_TILE)
+        share = maximum(ceil_div(self.items, wanted), self.teams * self.depth, _LEAST_TILE)
         most = minimum(self.teams * self.most_share, self._most_items) - self.slack
-        size = select(self.items <= _FEW_ITEMS, self.items, shared)
+        size = select(self.items <= _FEW_ITEMS, self.items, share)
         return named("tile_items", clamp(size, 1, most))
 
     @property
