@@ -97,7 +97,7 @@ def _best_entry(item: planner.Planned, found: Sequence[tuple[Path, Entry]]) -> p
     backend, schedule = found[0][1].backend, found[0][1].schedule
     source = source_digest(item, backend, schedule)
     for path, entry in sorted(found, key=lambda pair: pair[1].source == source)[::-1]:
-        settings = entry.settings or {}
+        settings: Mapping[str, int] = entry.settings or {}
         if entry.source != source:
             settings = _without_retired(item, schedule, settings)
         tuned = planner.Tuned(settings, f"tuned on {entry.device}, in {path.name}")
