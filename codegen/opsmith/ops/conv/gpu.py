@@ -11,9 +11,9 @@ from opsmith.ops.conv.gpu_kernels import (
     Depthwise,
     FilterBlocks,
     Points,
-    Pointwise,
     Tiles,
 )
+from opsmith.ops.conv.gpu_pointwise import Pointwise
 from opsmith.ops.conv.gpu_rows import Rows
 from opsmith.ops.conv.gpu_stacks import Stacked
 from opsmith.ops.conv.gpu_thin import Thin

@@ -1,4 +1,4 @@
-"""The contexts of templates/kernels/conv/gpu.mako and gpu_teams.mako."""
+"""The contexts of templates/kernels/conv/gpu.mako, gpu_teams.mako and gpu_tiles.mako."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.conv.gpu_tile import Teams, Tile, copies_of_a_sum
+from opsmith.ops.conv.gpu_tile import Teams, Tile
 from opsmith.ops.conv.kernels import Convolving, OneWindow, Sliced
 from opsmith.ops.launching import (
     LONGEST_PLAIN_SUM,
-    MOST_LANES,
     FlatKernel,
     GroupKernel,
     widest_pack,
@@ -35,8 +34,6 @@ from opsmith.plan.expr import (
 from opsmith.plan.walk import Walk, walk
 
 LONGEST_COLUMN = 32
-_POINTWISE_WORDS = 32  # of inputs in flight, where no settled sums take their registers
-_POINTWISE_STEPS = 32  # a slice has one tap, so this many times more are staged
 
 
 def _across(taps: Value, most_unrolled: int) -> Loop:
@@ -135,7 +132,7 @@ class FilterBlocks(Convolving):
 
 
 @dataclass(frozen=True)
-class _Teamed(FilterBlocks, GroupKernel):
+class Teamed(FilterBlocks, GroupKernel):
     """A group stages its weights, `step` slices at a time: a pack for each team and tap."""
 
     knobs: ClassVar[tuple[str, ...]] = (
@@ -213,69 +210,9 @@ class _Teamed(FilterBlocks, GroupKernel):
 
 
 @dataclass(frozen=True)
-class Pointwise(_Teamed):
-    """Windows are counted across the batch."""
-
-    template: ClassVar[str] = "conv/gpu_teams.mako:pointwise"
-
-    @property
-    def count(self) -> Value:
-        return named("count", self.p.batch * self.p.g.windows)
-
-    @cached_property
-    def teams(self) -> Teams:
-        return Teams.of(self.p, self.count, self.settings)
-
-    @cached_property
-    def step(self) -> Value:
-        wanted = min(self.settings["channel_step"] * _POINTWISE_STEPS, LONGEST_PLAIN_SUM)
-        most = minimum(wanted, self.room // (self.teams.count * self.block))
-        unit = self.input_pack.size
-        units = named("most_slices", maximum(most // unit, 1))
-        return named("slice_step", even_share(self.p.inputs // unit, units) * unit)
-
-    @property
-    def _input_packs(self) -> tuple[Pack, Value]:
-        return self._packs_of(self.p.inputs, self.p.input_step, MOST_LANES)
-
-    @property
-    def input_pack(self) -> Pack:
-        return self._input_packs[0]
-
-    @property
-    def has_packs(self) -> Value:
-        """Of the inputs, the outputs, or both: whichever their baked extents allow."""
-        guards = [test for pack, test in (self._input_packs, self._output_packs) if pack.size > 1]
-        return bool(guards) and all_of(*guards)
-
-    @property
-    def weight_room(self) -> int:
-        return capped(self.step * self.teams.count * self.block, self.room)
-
-    @property
-    def tiles(self) -> Value:
-        return named("tiles", ceil_div(self.count, self.teams.size * self.work))
-
-    @property
-    def reach(self) -> Value:
-        return maximum(super().reach, self.count + self.group * self.work)
-
-    @cached_property
-    def at(self) -> Walk:
-        chunks = "chunks", self.teams.chunks
-        return self._walk(("tiles", self.tiles), ("groups", self.p.groups), chunks)
-
-    @property
-    def unroll(self) -> int:
-        """Of the loop over a step's channels."""
-        words = self.work * self.p.wide.size // 4 * copies_of_a_sum(self.p) ** 2
-        return max(_POINTWISE_WORDS // words // self.input_pack.size, 1)
-
-
-@dataclass(frozen=True)
-class Tiles(Sliced, _Teamed):
-    template: ClassVar[str] = "conv/gpu_teams.mako:tiles"
-    knobs: ClassVar[tuple[str, ...]] = (*_Teamed.knobs, "tile_width")
+class Tiles(Sliced, Teamed):
+    template: ClassVar[str] = "conv/gpu_tiles.mako:tiles"
+    knobs: ClassVar[tuple[str, ...]] = (*Teamed.knobs, "tile_width")
 
     @cached_property
     def teams(self) -> Teams:

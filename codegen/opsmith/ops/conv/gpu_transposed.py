@@ -1,4 +1,4 @@
-"""The context of a transposed convolution, for templates/kernels/conv/gpu_teams.mako."""
+"""The context of a transposed convolution, for templates/kernels/conv/gpu_tiles.mako."""
 
 from __future__ import annotations
 
