@@ -56,20 +56,6 @@ inline bool is_in_step(const index_t tap, const index_t count)
     return surely(count == STEP) || tap < count * SLICE_TAPS;
 }
 
-## Adds one tap of a step into the sums. Each window's input is `offset` past its origin.
-inline void multiply(const index_t tap, const T *inputs, const index_t offset)
-{
-    const pack_t pack = staged_weights[team * STEP_TAPS + tap];
-    #pragma unroll
-    for (index_t n = 0; n < WORK; ++n) {
-        const wide_t value = inputs[origins[n] + offset];
-        #pragma unroll
-        for (int m = 0; m < BLOCK; ++m) {
-            sums[n][m] += value * pack.at[m];
-        }
-    }
-}
-
 inline void settle_sums()
 {
     #pragma unroll

@@ -40,7 +40,7 @@ kernel tiles()
                 const index_t line = TRANSPOSED ? DOWN_HITS.at(ty) : ty * DOWN.dilation;
                 const index_t cell = TRANSPOSED ? ACROSS_HITS.at(tx) : tx * X_AXIS.dilation;
                 const index_t offset = slice * TILE.size + line * TILE.line_size + by_phase(cell);
-                multiply(slice * SLICE_TAPS + ty * ${k.p.most_taps[2]} + tx, tile, offset);
+                multiply(slice * SLICE_TAPS + ty * ${k.p.most_taps[2]} + tx, offset);
             </%sums:nest>
             if (ENDS_BLOCK(first)) {
                 settle_sums();
@@ -155,4 +155,18 @@ inline void read_cell(wide_t *value, const index_t slice, const index_t row, con
             && is_inside(Y_AXIS, point_y, is_multiple(Y_AXIS.windows, TILE.rows))
             && is_inside(X_AXIS, point_x, false)
         ? x[input_offset(plane_in(IMAGE, at.channel), point_z, point_y, point_x)] : 0;
+}
+
+## Adds one tap of a step into the sums. Each window's input is `offset` past its origin.
+inline void multiply(const index_t tap, const index_t offset)
+{
+    const pack_t pack = staged_weights[team * STEP_TAPS + tap];
+    #pragma unroll
+    for (index_t n = 0; n < WORK; ++n) {
+        const wide_t value = tile[origins[n] + offset];
+        #pragma unroll
+        for (int m = 0; m < BLOCK; ++m) {
+            sums[n][m] += value * pack.at[m];
+        }
+    }
 }
