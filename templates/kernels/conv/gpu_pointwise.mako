@@ -1,10 +1,13 @@
-## Filters of one tap.
+## Filters of one tap, or of the few that a phase of a transposed convolution has.
 #include "conv/gpu_teams.mako"
 
 #define COUNT ${k.count}  // of windows, across the batch
 #define PARTS ${k.parts}  // sets of teams, which take turns at the channels
 #define PART_SIZE ${k.part_size}
 #define BATCH ${k.batch}  // of packs, that a thread loads at once for each window
+#define SLICE_TAPS ${k.slice_taps}  // of a channel
+#define IS_PADDED ${k.is_padded}
+#define TAP_AT ${k.tap_at}  // splits a tap's number into its `channel`, `z`, `y` and `x`
 #define PACK lanes(input_pack_t)
 
 typedef ${k.input_pack} input_pack_t;
@@ -21,12 +24,19 @@ kernel pointwise()
     const index_t first_filter = ${k.at["chunks"]} * TEAMS.count * BLOCK;
     wide_t sums[WORK][BLOCK] = {{0}}, settled[WORK][BLOCK] = {{0}};
     index_t origins[WORK];
+    bool has_tap[WORK][SLICE_TAPS];
     #pragma unroll
     for (index_t n = 0; n < WORK; ++n) {
         const index_t window = min(first_window + n * TEAMS.size, COUNT - 1);
         const auto at = WINDOW_AT(window);
-        origins[n] = input_offset(plane_in(image_of(at.sample), 0),
-            at.z * Z_AXIS.stride, at.y * Y_AXIS.stride, at.x * X_AXIS.stride);
+        const index_t point_z = first_point(Z_AXIS, at.z), point_y = first_point(Y_AXIS, at.y);
+        const index_t point_x = first_point(X_AXIS, at.x);
+        origins[n] = input_offset(plane_in(image_of(at.sample), 0), point_z, point_y, point_x);
+        #pragma unroll
+        for (int tap = 0; tap < SLICE_TAPS && IS_PADDED; ++tap) {
+            const auto own = TAP_AT(tap);
+            has_tap[n][tap] = has_input(point_z + own.z, point_y + own.y, point_x + own.x);
+        }
     }
 
     for (index_t first = 0; first < INPUTS; first += STEP) {
@@ -35,7 +45,7 @@ kernel pointwise()
         barrier();
         #pragma unroll 1
         for (index_t channel = part * BATCH * PACK; channel < count; channel += PARTS * BATCH * PACK) {
-            multiply_batch(channel, first + channel);
+            multiply_batch(channel * SLICE_TAPS, first + channel);
         }
         if (ENDS_BLOCK(first)) {
             settle_sums();
@@ -60,21 +70,31 @@ kernel pointwise()
     }
 }
 
-## Adds a batch of the input's channels, from `channel` on, into the sums. The first has the step's `tap`.
-inline void multiply_batch(const index_t tap, const index_t channel)
+## Only a window of a transposed convolution has padding, or more than one tap.
+inline index_t first_point(auto axis, const index_t window)
 {
-    input_pack_t inputs[BATCH][WORK];
+    return window * axis.stride - (SUBPIXEL ? axis.before : 0);
+}
+
+## Adds a batch of the input's channels, from `channel` on, into the sums. Their weights start at
+## the step's `first_tap`.
+inline void multiply_batch(const index_t first_tap, const index_t channel)
+{
+    input_pack_t inputs[BATCH * SLICE_TAPS][WORK];
     #pragma unroll
-    for (int j = 0; j < BATCH; ++j) {
+    for (int j = 0; j < BATCH * SLICE_TAPS; ++j) {
+        const auto tap = TAP_AT(j);
+        const index_t own = channel + tap.channel * PACK;
+        const index_t offset = CHANNELS_LAST ? own : own * POINTS + point_number(0, tap.z, tap.y, tap.x);
         #pragma unroll
         for (int n = 0; n < WORK; ++n) {
-            inputs[j][n] = is_multiple(INPUTS, BATCH * PACK) || channel + j * PACK < INPUTS
-                ? load(input_pack_t, &x[origins[n] + (channel + j * PACK) * (CHANNELS_LAST ? 1 : POINTS)]) : 0;
+            inputs[j][n] = (is_multiple(INPUTS, BATCH * PACK) || own < INPUTS) && (!IS_PADDED || has_tap[n][j % SLICE_TAPS])
+                ? load(input_pack_t, &x[origins[n] + offset]) : 0;
         }
     }
     #pragma unroll
-    for (int j = 0; j < BATCH * PACK; ++j) {
-        const pack_t pack = staged_weights[team * STEP_TAPS + tap + j];
+    for (int j = 0; j < BATCH * SLICE_TAPS * PACK; ++j) {
+        const pack_t pack = staged_weights[team * STEP_TAPS + first_tap + j];
         #pragma unroll
         for (int n = 0; n < WORK; ++n) {
             const wide_t value = inputs[j / PACK][n].at[j % PACK];

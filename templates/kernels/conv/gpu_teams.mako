@@ -4,6 +4,7 @@
 #include "sums.mako"
 #include "conv/common.mako"
 #include "conv/gpu_filters.mako"
+#include "conv/gpu_subpixel.mako"
 
 #define TEAMS ${k.teams}
 #define STEP_TAPS ${k.step_taps}
@@ -35,6 +36,9 @@ inline void stage_weights(const index_t first, const index_t count)
                 const index_t tx = min(ACROSS_HITS.tap_at(nx), SPEC_X.taps - 1);
                 values[n] = is_in_step(tap, count)
                     ? weights[weight_offset(filter, at.channel, ALONG_Z.tap_at(at.nz), ty, tx)] : 0;
+            } else if (SUBPIXEL) {
+                const index_t entry = first * SLICE_TAPS + tap;
+                values[n] = is_in_step(tap, count) ? weights[WEIGHT_OF(OWN_GROUP, filter, entry)] : 0;
             } else {
                 values[n] = is_in_step(tap, count)
                     ? weights[channel_of(filter) * FILTER_SIZE + first * SLICE_TAPS + tap] : 0;
@@ -85,7 +89,9 @@ inline void add_settled()
 inline void write_window(const index_t n, const index_t sample, const index_t place)
 {
     const bool is_whole = surely(TEAMS.chunks * TEAMS.count * BLOCK == FILTERS);
-    if (CHANNELS_LAST) {
+    if (SUBPIXEL) {
+        write_phases(sums[n], first_filter + team * BLOCK, sample, place, is_whole);
+    } else if (CHANNELS_LAST) {
         write_filters(sums[n], first_filter + team * BLOCK, sample, place, is_whole);
     } else {
         #pragma unroll

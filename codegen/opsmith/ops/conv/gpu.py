@@ -13,7 +13,7 @@ from opsmith.ops.conv.gpu_kernels import (
     Points,
     Tiles,
 )
-from opsmith.ops.conv.gpu_pointwise import Pointwise
+from opsmith.ops.conv.gpu_pointwise import MOST_TAPS, Pointwise
 from opsmith.ops.conv.gpu_rows import Rows
 from opsmith.ops.conv.gpu_stacks import Stacked
 from opsmith.ops.conv.gpu_thin import Thin
@@ -21,10 +21,11 @@ from opsmith.ops.conv.gpu_tile import MOST_SUMS, block_size, copies_of_a_sum
 from opsmith.ops.conv.gpu_transposed import Phases
 from opsmith.ops.conv.keys import ConvKeys, TransposedKeys
 from opsmith.ops.conv.problem import Conv
+from opsmith.ops.conv.subpixel import Subpixel
 from opsmith.ops.conv.transposed import Transposed
 from opsmith.ops.family import Knob, Profile, Scheduler, Settings
 from opsmith.ops.launching import GROUP_SIZE, PACK_BYTES
-from opsmith.plan.expr import Value, all_of, always, minimum, never
+from opsmith.plan.expr import Value, all_of, always, any_of, is_baked, minimum, never
 from opsmith.plan.model import Signature, Variant, empty_variant
 
 TEAM_SIZE = Knob("team_size", 64, (16, 32, 64, 128, 256), "threads that share their filters")
@@ -36,6 +37,8 @@ _GROUP_REGISTERS = 65536  # which at least 512 threads share
 _ADDRESS_REGISTERS = 32
 _TALLEST_ROWS = 5  # taps
 _COMMON_TAPS = (3, 5, 7)  # along each side of a square window
+_DOUBLING_TAPS = (2, 4)
+_MANY_FILTERS = 32
 _UNSTAGED = "inputs are read through the cache, with nothing staged"
 
 
@@ -68,14 +71,38 @@ def _along_channels(p: Conv, settings: Settings) -> Iterator[Variant]:
 def _in_blocks(
     k: FilterBlocks, name: str, why: str, serves: Value = True, preferred: Value = True
 ) -> Iterator[Variant]:
-    """With the channels last, a thread's filters are neighbours, and can be written as packs."""
-    if k.p.is_channels_last:
+    """A thread's filters can be written as packs, if they are last or are phases of a row."""
+    if k.p.is_channels_last or k.p.is_subpixel:
         packed = replace(k, moves_packs=True)
         can_pack = all_of(serves, packed.has_packs)
-        yield packed.variant(
-            f"packed_{name}", f"{why}; it moves packs of channels", can_pack, preferred
-        )
+        yield packed.variant(f"packed_{name}", f"{why}; it moves packs", can_pack, preferred)
     yield k.variant(name, why, serves, preferred)
+
+
+def _in_subpixels(
+    transposed: Transposed, settings: Settings, name: str, is_same: Value = True
+) -> Iterator[Variant]:
+    p, has_phases_alike = Subpixel.in_place_of(transposed)
+    serves = all_of(is_same, has_phases_alike, p.inputs > 0)
+    if never(serves) or not always(p.g.taps <= MOST_TAPS):
+        return
+    # A small plane has many cells that are partly cut off. Many filters share inputs anyway.
+    are_whole = p.g.windows * p.filters * 7 <= transposed.plane_outputs * p.own_filters * 8
+    pays = any_of(are_whole, p.own_filters < _MANY_FILTERS)
+    why = "every phase of the stride reads the same inputs"
+    yield from _in_blocks(Pointwise(settings, p), name, why, serves, pays)
+
+
+def _upsampling(p: Transposed, settings: Settings) -> Iterator[Variant]:
+    """Where the window is not baked, the two that most often double an image are."""
+    if all(is_baked(axis.taps, axis.stride) for axis in p.axes):
+        if any(axis.stride != 1 for axis in p.axes):
+            plain, is_undilated = p.undilated()
+            yield from _in_subpixels(plain, settings, "subpixels", is_undilated)
+    elif len(p.keys.taps) == 2:
+        for taps in _DOUBLING_TAPS:
+            common, is_common = p.assuming(taps=taps, stride=2, dilation=1)
+            yield from _in_subpixels(common, settings, f"subpixels_{taps}x{taps}", is_common)
 
 
 def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
@@ -86,6 +113,8 @@ def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     elif p.may_be_depthwise:
         yield from _in_rows(Rows(settings, p), True)
         yield from _unstaged(p, settings)
+    if not (p.is_channels_last or always(p.is_depthwise)):
+        yield from _upsampling(p, settings)
     phases, why = Phases(settings, p), "each phase of the stride is a plain convolution"
     yield from _in_blocks(phases, "phases", why, phases.fits)
     yield Points(settings, p, block_size(p, 1, settings)).variant("points", _UNSTAGED)

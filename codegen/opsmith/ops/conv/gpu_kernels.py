@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from opsmith.ops.conv.gpu_tile import Teams, Tile
 from opsmith.ops.conv.kernels import Convolving, OneWindow, Sliced
+from opsmith.ops.conv.subpixel import Subpixel
 from opsmith.ops.launching import (
     LONGEST_PLAIN_SUM,
     FlatKernel,
@@ -34,6 +35,13 @@ from opsmith.plan.expr import (
 from opsmith.plan.walk import Walk, walk
 
 LONGEST_COLUMN = 32
+
+
+class Tap(NamedTuple):
+    channel: Value
+    z: Value
+    y: Value
+    x: Value
 
 
 def _across(taps: Value, most_unrolled: int) -> Loop:
@@ -114,13 +122,23 @@ class FilterBlocks(Convolving):
     def block(self) -> int:
         raise NotImplementedError
 
+    def tap_at(self, number: Value) -> Tap:
+        """Of a filter, counted over its channels."""
+        taps = ((f"tap_{axis.name}", axis.taps) for axis in self.p.g.axes)
+        at = walk(number, ("channels", self.p.inputs), *taps)
+        return Tap(at["channels"], at["tap_z"], at["tap_y"], at["tap_x"])
+
     def _packs_of(self, in_group: Value, in_all: Value, most: int) -> tuple[Pack, Value]:
         """Of channels. Either count may be the one that is baked."""
         return widest_pack(self.p.dtype, in_group, in_all, most=most if self.moves_packs else 1)
 
     @property
     def _output_packs(self) -> tuple[Pack, Value]:
-        return self._packs_of(self.p.filters, self.p.output_step, self.block)
+        p = self.p
+        if isinstance(p, Subpixel):
+            x, most = p.spread.axes[2], self.block if self.moves_packs else 1
+            return widest_pack(p.dtype, x.stride, x.size, p.cuts[2], most=most)
+        return self._packs_of(p.filters, p.output_step, self.block)
 
     @property
     def output_pack(self) -> Pack:
@@ -194,8 +212,12 @@ class Teamed(FilterBlocks, GroupKernel):
         return self.teams.count * self.block * self.p.slice_taps
 
     @property
+    def slice_taps(self) -> Value:
+        return self.p.slice_taps
+
+    @property
     def step_taps(self) -> Value:
-        return named("step_taps", self.step * self.p.slice_taps)
+        return named("step_taps", self.step * self.slice_taps)
 
     @property
     def groups(self) -> Value:
@@ -206,7 +228,7 @@ class Teamed(FilterBlocks, GroupKernel):
 
     @property
     def reach(self) -> Value:
-        return self.p.post_ops.channels + self.group * self.block
+        return self.p.groups * self.p.filters + self.group * self.block
 
 
 @dataclass(frozen=True)

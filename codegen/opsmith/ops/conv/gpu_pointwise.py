@@ -1,4 +1,4 @@
-"""The context of templates/kernels/conv/gpu_pointwise.mako: filters of one tap."""
+"""The context of templates/kernels/conv/gpu_pointwise.mako: a plain matrix product."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.conv.gpu_kernels import Teamed
+from opsmith.ops.conv.gpu_kernels import Tap, Teamed
 from opsmith.ops.conv.gpu_tile import MOST_SUMS, Teams, block_size, copies_of_a_sum
 from opsmith.ops.launching import (
     LONGEST_PLAIN_SUM,
@@ -31,18 +31,19 @@ from opsmith.plan.expr import (
 )
 from opsmith.plan.walk import Walk
 
+MOST_TAPS = 8
 _STEPS = 32  # a slice has one tap, so this many times more are staged
 _WIDER = 3  # and a thread takes up to this many times more filters
 _MOST_SUMS = 48  # of a thread, in words
 _MOST_WORDS = 80  # with their settled parts, and the inputs in flight
 _MOST_BATCH = 32  # words
 _ENOUGH_THREADS = 3 * 2**14  # to fill a device
-_LEAST_PART = 32  # channels that are worth a team of their own
+_LEAST_PART = 32  # terms that are worth a team of their own
 
 
 @dataclass(frozen=True)
 class Pointwise(Teamed):
-    """Windows are counted across the batch.
+    """Windows are counted across the batch. They are points, or the small ones of a `Subpixel`.
 
     Where they are too few to fill a device, a group has `parts` sets of teams, which take turns at
     the channels.
@@ -55,6 +56,22 @@ class Pointwise(Teamed):
         return named("count", self.p.batch * self.p.g.windows)
 
     @property
+    def slice_taps(self) -> int:
+        """A slice is a channel. It has several taps only in a transposed convolution."""
+        return baked(self.p.g.taps) if self.p.is_subpixel else 1
+
+    def tap_at(self, number: Value) -> Tap:
+        return super().tap_at(number) if self.slice_taps > 1 else Tap(number, 0, 0, 0)
+
+    @property
+    def is_padded(self) -> bool:
+        return self.p.is_subpixel and any(axis.is_padded for axis in self.p.g.axes)
+
+    @property
+    def _terms(self) -> Value:
+        return self.p.inputs * self.slice_taps
+
+    @property
     def _words(self) -> int:
         """Of one sum."""
         return self.p.wide.size // 4
@@ -65,7 +82,7 @@ class Pointwise(Teamed):
 
     @property
     def _most_parts(self) -> int:
-        return capped(maximum(self.p.inputs // _LEAST_PART, 1), max(self.group // WARP, 1))
+        return capped(maximum(self._terms // _LEAST_PART, 1), max(self.group // WARP, 1))
 
     def _teams_for(self, block: int) -> Value:
         return minimum(power_of_two_above(ceil_div(self.p.filters, block)), self._most_teams)
@@ -106,7 +123,7 @@ class Pointwise(Teamed):
         if self._most_parts == 1 or self.group * self.block > self.room:
             return 1
         wanted = _ENOUGH_THREADS * 2 // self._threads_for(self.work * self.block)
-        most = minimum(wanted, self.p.inputs // _LEAST_PART, self._most_parts)
+        most = minimum(wanted, self._terms // _LEAST_PART, self._most_parts)
         return named("parts", power_of_two_above(most // 2 + 1))
 
     @property
@@ -128,7 +145,7 @@ class Pointwise(Teamed):
         sums = self.work * self.block * self._words * copies_of_a_sum(self.p)
         words = min(_MOST_WORDS - sums, _MOST_BATCH)
         staged = self.room // (self._most_teams * self.block)
-        channels = min(words // (self.work * self._words), staged)
+        channels = min(words // (self.work * self._words), staged) // self.slice_taps
         most = max(channels // self.input_pack.size, 1)
         each = maximum(self.p.inputs // self.input_pack.size, 1)
         if isinstance(self.parts, int):
@@ -139,7 +156,7 @@ class Pointwise(Teamed):
     def step(self) -> Value:
         """A whole number of batches. Zeros fill up the last, for both inputs and weights."""
         wanted = min(self.settings["channel_step"] * _STEPS, LONGEST_PLAIN_SUM)
-        most = minimum(wanted, self.room // (self.teams.count * self.block))
+        most = minimum(wanted, self.room // (self.teams.count * self.block)) // self.slice_taps
         unit = self.batch * self.input_pack.size
         units = named("most_batches", maximum(most // unit, 1))
         return named("slice_step", even_share(ceil_div(self.p.inputs, unit), units) * unit)
@@ -161,7 +178,7 @@ class Pointwise(Teamed):
     @property
     def weight_room(self) -> int:
         for_sums = 0 if self.parts == 1 else self.group * self.block
-        return max(capped(self.step * self.teams.count * self.block, self.room), for_sums)
+        return max(capped(self.step_taps * self.teams.count * self.block, self.room), for_sums)
 
     @property
     def tiles(self) -> Value:
@@ -169,7 +186,8 @@ class Pointwise(Teamed):
 
     @property
     def reach(self) -> Value:
-        return maximum(super().reach, self.count + self.group * self.work)
+        padded = self.p.x.count + self.p.g.points * (self.slice_taps + 1) * self.p.is_subpixel
+        return maximum(super().reach, self.count + self.group * self.work, padded)
 
     @cached_property
     def at(self) -> Walk:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from opsmith.ops.conv.gpu_kernels import FilterBlocks
 from opsmith.ops.launching import PACK_BYTES, FlatKernel
@@ -25,13 +25,6 @@ from opsmith.plan.walk import Walk, walk
 _MOST_BLOCKS = 16  # of filters, in one group
 _MOST_BYTES = 128  # of one window's inputs
 _RUN = 4  # taps that are taken or left out together, if their number is not baked
-
-
-class Tap(NamedTuple):
-    channel: Value
-    z: Value
-    y: Value
-    x: Value
 
 
 @dataclass(frozen=True)
@@ -70,11 +63,6 @@ class Thin(FilterBlocks, FlatKernel):
     def taps(self) -> Value:
         """As a whole number of runs. Those that fill it up have zeros for inputs and weights."""
         return named("padded_taps", round_up(self.p.filter_size, self.run))
-
-    def tap_at(self, number: Value) -> Tap:
-        taps = ((f"tap_{axis.name}", axis.taps) for axis in self.p.g.axes)
-        at = walk(number, ("channels", self.p.inputs), *taps)
-        return Tap(at["channels"], at["tap_z"], at["tap_y"], at["tap_x"])
 
     @property
     def _all_blocks(self) -> Value:

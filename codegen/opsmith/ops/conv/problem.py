@@ -66,6 +66,7 @@ def as_zyx(axes: Sequence[Axis]) -> tuple[Axis, ...]:
 @dataclass(frozen=True)
 class Conv:
     is_transposed: ClassVar[bool] = False
+    is_subpixel: ClassVar[bool] = False
     keys: ConvKeys
     g: Geometry  # always of z, y and x
     batch: Value

@@ -137,6 +137,11 @@ class Transposed(Conv):
         forward, is_same = self.forward.undilated()
         return replace(self, forward=forward), is_same
 
+    def assuming(self, **sizes: int) -> tuple[Transposed, Value]:
+        """With these baked into y and x, and the condition under which it is the same."""
+        forward, is_same = self.forward.assuming(axes="yx", **sizes)
+        return replace(self, forward=forward), is_same
+
     @property
     def axes(self) -> tuple[Axis, ...]:
         return self.forward.axes
