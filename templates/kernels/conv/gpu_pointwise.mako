@@ -33,7 +33,7 @@ kernel pointwise()
         const index_t point_x = first_point(X_AXIS, at.x);
         origins[n] = input_offset(plane_in(image_of(at.sample), 0), point_z, point_y, point_x);
         #pragma unroll
-        for (int tap = 0; tap < SLICE_TAPS && IS_PADDED; ++tap) {
+        for (int tap = 0; tap < (IS_PADDED ? SLICE_TAPS : 0); ++tap) {
             const auto own = TAP_AT(tap);
             has_tap[n][tap] = has_input(point_z + own.z, point_y + own.y, point_x + own.x);
         }
@@ -55,7 +55,7 @@ kernel pointwise()
         }
     }
     add_settled();
-    if (PARTS > 1) {
+    if (!surely(PARTS == 1)) {
         add_parts();
     }
 
@@ -112,9 +112,11 @@ inline void add_parts()
     #pragma unroll
     for (int n = 0; n < WORK; ++n) {
         barrier();
-        #pragma unroll
-        for (int m = 0; m < BLOCK; ++m) {
-            staged_weights[thread].at[m] = sums[n][m];
+        if (part > 0) {
+            #pragma unroll
+            for (int m = 0; m < BLOCK; ++m) {
+                staged_weights[thread].at[m] = sums[n][m];
+            }
         }
         barrier();
         #pragma unroll 1

@@ -8,11 +8,7 @@ from typing import ClassVar
 
 from opsmith.ops.conv.gpu_kernels import Tap, Teamed
 from opsmith.ops.conv.gpu_tile import MOST_SUMS, Teams, block_size, copies_of_a_sum
-from opsmith.ops.launching import (
-    LONGEST_PLAIN_SUM,
-    MOST_LANES,
-    WARP,
-)
+from opsmith.ops.launching import LONGEST_PLAIN_SUM, MOST_LANES, WARP
 from opsmith.plan.code import Pack
 from opsmith.plan.expr import (
     Value,
@@ -21,6 +17,7 @@ from opsmith.plan.expr import (
     baked,
     capped,
     ceil_div,
+    clamp,
     even_share,
     is_baked,
     maximum,
@@ -31,14 +28,19 @@ from opsmith.plan.expr import (
 )
 from opsmith.plan.walk import Walk
 
-MOST_TAPS = 8
-_STEPS = 32  # a slice has one tap, so this many times more are staged
+MOST_TAPS = 8  # of a window
+_STEPS = 32  # no inputs are staged, so a step has this many times more channels
 _WIDER = 3  # and a thread takes up to this many times more filters
 _MOST_SUMS = 48  # of a thread, in words
 _MOST_WORDS = 80  # with their settled parts, and the inputs in flight
 _MOST_BATCH = 32  # words
 _ENOUGH_THREADS = 3 * 2**14  # to fill a device
 _LEAST_PART = 32  # terms that are worth a team of their own
+
+
+def _power_of_two_within(limit: Value) -> Value:
+    """The greatest, or 1."""
+    return power_of_two_above(limit // 2 + 1)
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ class Pointwise(Teamed):
             return 1
         wanted = _ENOUGH_THREADS * 2 // self._threads_for(self.work * self.block)
         most = minimum(wanted, self._terms // _LEAST_PART, self._most_parts)
-        return named("parts", power_of_two_above(most // 2 + 1))
+        return named("parts", _power_of_two_within(most))
 
     @property
     def part_size(self) -> Value:
@@ -133,7 +135,8 @@ class Pointwise(Teamed):
     @cached_property
     def teams(self) -> Teams:
         """Of one part."""
-        most = maximum(self._most_teams // self.parts, 1)
+        fitting = self.room // (self.block * self.slice_taps * self.input_pack.size)
+        most = clamp(self._most_teams // self.parts, 1, _power_of_two_within(fitting))
         count = named("teams", minimum(self._teams_for(self.block), most))
         chunks = named("chunks", ceil_div(self.p.filters, count * self.block))
         size = named("team_size", self.part_size // count)
