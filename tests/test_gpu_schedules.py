@@ -23,6 +23,9 @@ SIGNALS = {"shape": [2, 3, 72], "weights_shape": [6, 1, 5], "group": 3}
 UPSAMPLED = {"weights_shape": [3, 2, 5]}
 PLANES = {"shape": [2, 3, 5, 24], "weights_shape": [3, 1, 3, 3], "group": 3}
 LONG_SIGNALS = {"shape": [2, 11, 3001], "weights_shape": [22, 1, 5], "group": 11}
+ODD_SIGNALS = {"shape": [2, 3, 471], "weights_shape": [6, 1, 39], "group": 3}
+DOUBLED = {"shape": [2, 70, 5, 6], "weights_shape": [70, 3, 4, 4], "strides": 2}
+VOCODER = {"shape": [2, 9, 50], "weights_shape": [9, 5, 16], "strides": 8}
 ANY_WINDOW = {"kernel_shape": "k", "strides": "s", "dilations": "d", "pads": "p"}
 ODD_ROWS = {"shape": [19, 333], "axes": [1]}
 RUNS = {"shape": [1500, 20], "segments": 40}
@@ -79,6 +82,15 @@ FORMS = [
     ("rows", "conv", PLANES | {"pads": 1, "dtype": "float16"}),
     ("rows", "conv_transpose", SIGNALS | UPSAMPLED | {"strides": 3, "pads": [2, 0]}),
     ("rows", "conv_transpose", PLANES | RELU | {"strides": 2, "pads": 1, "output_padding": 1}),
+    ("slides", "conv", ODD_SIGNALS | RELU | {"pads": [20, 3], "dtype": "bfloat16"}),
+    ("slides", "conv", {"rank": 3, "weights_shape": ["d1", 1, "k"], "group": "d1", "pads": "p"}),
+    ("pointwise", "conv", RELU | {"shape": [2, 300, 5, 7], "weights_shape": [21, 300, 1, 1]}),
+    ("pointwise", "conv", {"shape": ["n", 74, "w"], "weights_shape": [48, 37, 1], "group": 2}),
+    ("packed_subpixels", "conv_transpose", DOUBLED | RELU | {"weights_shape": [70, 5, 2, 2]}),
+    ("packed_subpixels", "conv_transpose", VOCODER | {"pads": [12, 4], "dtype": "float16"}),
+    ("subpixels", "conv_transpose", VOCODER | {"pads": [3, 9], "output_padding": 5, "group": 3}),
+    ("subpixels", "conv_transpose", DOUBLED | {"shape": ["n", 70, "h", "w"], "pads": [1, 3, 0, 2]}),
+    ("subpixels_4x4", "conv_transpose", DOUBLED | {"strides": "s", "pads": "p", "bias": True}),
     ("stacks", "conv", LONG_SIGNALS | RELU | {"pads": [4, 0], "bias": True, "dtype": "float16"}),
     ("stacks", "conv_transpose", LONG_SIGNALS | {"weights_shape": [11, 2, 5], "strides": 2}),
     ("depthwise_5x5", "conv", PLANES | {"weights_shape": [3, 1, "k", "k"], "pads": "p"}),

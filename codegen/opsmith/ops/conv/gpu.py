@@ -15,6 +15,7 @@ from opsmith.ops.conv.gpu_kernels import (
 )
 from opsmith.ops.conv.gpu_pointwise import MOST_TAPS, Pointwise
 from opsmith.ops.conv.gpu_rows import Rows
+from opsmith.ops.conv.gpu_slides import Slides
 from opsmith.ops.conv.gpu_stacks import Stacked
 from opsmith.ops.conv.gpu_thin import Thin
 from opsmith.ops.conv.gpu_tile import MOST_SUMS, block_size, copies_of_a_sum
@@ -37,7 +38,7 @@ _GROUP_REGISTERS = 65536  # which at least 512 threads share
 _ADDRESS_REGISTERS = 32
 _TALLEST_ROWS = 5  # taps
 _COMMON_TAPS = (3, 5, 7)  # along each side of a square window
-_DOUBLING_TAPS = (2, 4)
+_DOUBLING_TAPS = (2, 4)  # the same, for a transposed convolution of stride 2
 _MANY_FILTERS = 32
 _UNSTAGED = "inputs are read through the cache, with nothing staged"
 
@@ -120,6 +121,13 @@ def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     yield Points(settings, p, block_size(p, 1, settings)).variant("points", _UNSTAGED)
 
 
+def _in_slides(p: Conv, settings: Settings) -> Iterator[Variant]:
+    g, is_plain = p.g.assuming(axes="x", stride=1, dilation=1)
+    k = Slides(settings, replace(p, g=g))
+    if not never(serves := all_of(is_plain, k.fits)):
+        yield k.variant("slides", "neighbouring outputs share most inputs", serves, k.pays)
+
+
 def _under_common_windows(p: Conv, settings: Settings) -> Iterator[Variant]:
     """An image's depthwise filters are nearly always one of a few, which are worth baking."""
     for taps in _COMMON_TAPS if len(p.keys.taps) == 2 else ():
@@ -139,6 +147,7 @@ def _along_planes(p: Conv, settings: Settings) -> Iterator[Variant]:
         why = "a filter reads one channel, so there is little to stage"
         yield Depthwise(settings, p).variant("depthwise", why, p.is_depthwise)
     else:
+        yield from _in_slides(p, settings)
         yield from _under_common_windows(p, settings)
         yield from _unstaged(p, settings)
 
