@@ -80,30 +80,29 @@ def _in_blocks(
     yield k.variant(name, why, serves, preferred)
 
 
-def _in_subpixels(
-    transposed: Transposed, settings: Settings, name: str, is_same: Value = True
-) -> Iterator[Variant]:
-    p, has_phases_alike = Subpixel.in_place_of(transposed)
-    serves = all_of(is_same, has_phases_alike, p.inputs > 0)
-    if never(serves) or not always(p.g.taps <= MOST_TAPS):
-        return
+def _as_subpixels(transposed: Transposed, settings: Settings) -> tuple[Pointwise, Value, Value]:
+    """The kernel, when it serves, and when it pays."""
+    p, is_same = Subpixel.in_place_of(transposed)
+    serves = all_of(is_same, p.inputs > 0, p.g.taps <= MOST_TAPS)
     # A small plane has many cells that are partly cut off. Many filters share inputs anyway.
     are_whole = p.g.windows * p.filters * 7 <= transposed.plane_outputs * p.own_filters * 8
-    pays = any_of(are_whole, p.own_filters < _MANY_FILTERS)
-    why = "every phase of the stride reads the same inputs"
-    yield from _in_blocks(Pointwise(settings, p), name, why, serves, pays)
+    return Pointwise(settings, p), serves, any_of(are_whole, p.own_filters < _MANY_FILTERS)
 
 
 def _upsampling(p: Transposed, settings: Settings) -> Iterator[Variant]:
     """Where the window is not baked, the two that most often double an image are."""
+    why = "every phase of the stride reads the same inputs"
     if all(is_baked(axis.taps, axis.stride) for axis in p.axes):
-        if any(axis.stride != 1 for axis in p.axes):
-            plain, is_undilated = p.undilated()
-            yield from _in_subpixels(plain, settings, "subpixels", is_undilated)
+        plain, is_undilated = p.undilated()
+        k, serves, pays = _as_subpixels(plain, settings)
+        if any(axis.stride != 1 for axis in p.axes) and not never(serves):
+            yield from _in_blocks(k, "subpixels", why, all_of(is_undilated, serves), pays)
     elif len(p.keys.taps) == 2:
         for taps in _DOUBLING_TAPS:
             common, is_common = p.assuming(taps=taps, stride=2, dilation=1)
-            yield from _in_subpixels(common, settings, f"subpixels_{taps}x{taps}", is_common)
+            k, serves, pays = _as_subpixels(common, settings)
+            if not never(serves := all_of(is_common, serves)):
+                yield k.variant(f"subpixels_{taps}x{taps}", why, serves, pays)
 
 
 def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:

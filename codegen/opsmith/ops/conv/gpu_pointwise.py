@@ -95,7 +95,8 @@ class Pointwise(Teamed):
 
     def _work_with(self, block: int) -> int:
         most = min(_MOST_SUMS, MOST_SUMS // copies_of_a_sum(self.p)) // self._words
-        work = max(min(self.settings["thread_work"], most // block), 1)
+        loadable = _MOST_BATCH // 2 // (self.slice_taps * self._words * copies_of_a_sum(self.p))
+        work = max(min(self.settings["thread_work"], most // block, loadable), 1)
         while work > 1 and always(self._threads_for(work * block) < _ENOUGH_THREADS):
             work -= 1
         return work
@@ -146,14 +147,15 @@ class Pointwise(Teamed):
     def batch(self) -> int:
         """Of packs, that a thread loads at once for each of its windows."""
         sums = self.work * self.block * self._words * copies_of_a_sum(self.p)
-        words = min(_MOST_WORDS - sums, _MOST_BATCH)
+        # Masked taps take registers for their addresses too.
+        words = min(_MOST_WORDS - sums, _MOST_BATCH // 2 if self.is_padded else _MOST_BATCH)
         staged = self.room // (self._most_teams * self.block)
         channels = min(words // (self.work * self._words), staged) // self.slice_taps
         most = max(channels // self.input_pack.size, 1)
         each = maximum(self.p.inputs // self.input_pack.size, 1)
-        if isinstance(self.parts, int):
-            each = ceil_div(each, self.parts)
-        return capped(even_share(each, most), most)
+        # With only one batch there is no loop, and ptxas loads all of its weights at once.
+        turns = max(self.parts, 2) if isinstance(self.parts, int) else 2
+        return capped(even_share(ceil_div(each, turns), most), most)
 
     @cached_property
     def step(self) -> Value:
