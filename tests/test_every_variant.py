@@ -107,6 +107,7 @@ FORMS = [
         IMAGES | {"layout": "nhwc", "weights_shape": ["d3", 1, 3, 3], "group": "d3", "pads": 1},
     ),
     ("conv", {"shape": [2, 3, 72], "weights_shape": [3, 1, 4], "group": 3, "pads": [3, 0]}),
+    ("conv", {"shape": [2, 3, 301], "weights_shape": [3, 1, 19], "group": 3, "pads": [9, 9]}),
 ]
 USUAL = [form for form in FORMS if not hasattr(form, "marks")]
 

@@ -156,8 +156,8 @@ def propose_window(
     taps, kind = getattr(keys, "kernel_shape", None) or taps, chance.rng.random() if chance else 1
     if kind < 0.2:
         _make_windows_abut(keys, sizes, fixed, taps)
-    elif chance and kind < 0.35:
-        _make_windows_square(keys, sizes, fixed, taps, chance.pick(3, 5, 7))
+    elif chance and kind < 0.4:
+        _make_windows_square(keys, sizes, fixed, taps, chance)
     elif chance:  # the spatial dims are where the sizes matter
         for dim, name in enumerate(keys.extents):
             if isinstance(name, str) and name not in fixed and dim in keys.spatial_dims:
@@ -165,12 +165,13 @@ def propose_window(
 
 
 def _make_windows_square(
-    keys: WindowKeys, sizes: dict[str, Any], fixed: Collection[str], taps: Entries, side: int
+    keys: WindowKeys, sizes: dict[str, Any], fixed: Collection[str], taps: Entries, chance: Chance
 ) -> None:
-    """And a step apart, as the most common ones are."""
+    """As the most common ones are: odd and a step apart, or even and two apart."""
+    side = chance.pick(2, 3, 4, 5, 7)
     free, spatial = sizes.keys() - {*fixed}, {keys.extents[dim] for dim in keys.spatial_dims}
-    sizes |= dict.fromkeys(free & {*keys.strides, *keys.dilations} - {*keys.extents}, 1)
-    sizes |= dict.fromkeys(free & {*taps} - {*keys.extents}, side)
+    for names, value in ((taps, side), (keys.strides, 2 - side % 2), (keys.dilations, 1)):
+        sizes |= dict.fromkeys(free & {*names} - {*keys.extents}, value)
     sizes |= {name: sizes[name] + side for name in free & spatial}
 
 
