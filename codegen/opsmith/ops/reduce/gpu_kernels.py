@@ -27,7 +27,7 @@ from opsmith.plan.expr import (
 from opsmith.plan.walk import Offsets, walk
 
 _STEPS = 4  # that a thread takes before another is worth adding to its team
-_MANY_TILES = 2048
+_MANY_TILES = 1024
 _ENOUGH_THREADS = 2**17
 _MOST_VALUES = 32  # that a thread holds at once
 _SMALL = 2**20  # inputs, for which a second launch would cost more than idle units do

@@ -25,7 +25,8 @@ from opsmith.plan.expr import (
 from opsmith.plan.model import BAD_INDEX, Buffer, buffers_of
 
 _ENOUGH_THREADS = 96 * 1024  # about what a large GPU holds at once, with so many registers each
-_FEW_ITEMS = 512  # which make one tile of narrow strips, and so need no second launch
+_FEW_ITEMS = 512
+_NARROW_TEAM = 8  # whose packs fill a cache line
 _CHECKS = 4  # of offsets, that a thread makes at the most
 _LEAST_TILE = 32  # items, which keeps the summaries to a sixteenth of them
 _OFFSET_BYTES = 8  # at the most
@@ -108,8 +109,8 @@ class Tiles(_Packs, GroupKernel):
     def team_size(self) -> Value:
         """The packs in a strip."""
         packs = maximum(self.widest_packs, 1)
-        narrow, usual = (even_share(packs, most) for most in (WARP // 4, WARP))
-        return named("team_size", select(self.items <= _FEW_ITEMS, narrow, usual))
+        narrow, usual = (even_share(packs, most) for most in (_NARROW_TEAM, WARP))
+        return named("team_size", select(self._is_small, narrow, usual))
 
     @property
     def teams(self) -> Value:
@@ -134,15 +135,22 @@ class Tiles(_Packs, GroupKernel):
         each = _OFFSET_BYTES + self.p.product_dtype.size * self.has_factors
         return room // each
 
+    def _largest_tile(self, teams: Value) -> Value:
+        return minimum(teams * self.most_share, self._most_items) - self.slack
+
+    @property
+    def _is_small(self) -> Value:
+        """Whether the call is one tile of narrow strips, and so needs no second launch."""
+        return self.items <= minimum(self._largest_tile(self.group // _NARROW_TEAM), _FEW_ITEMS)
+
     @cached_property
     def tile(self) -> Value:
         """As large as leaves enough groups, since each first has to search for its place."""
         strips = ceil_div(maximum(self.widest_packs, 1), WARP)
         wanted = ceil_div(_ENOUGH_THREADS // self.group, strips)
         share = maximum(ceil_div(self.items, wanted), self.teams * self.depth, _LEAST_TILE)
-        most = minimum(self.teams * self.most_share, self._most_items) - self.slack
-        size = select(self.items <= _FEW_ITEMS, self.items, share)
-        return named("tile_items", clamp(size, 1, most))
+        usual = minimum(share, self._largest_tile(self.teams))
+        return named("tile_items", select(self._is_small, maximum(self.items, 1), usual))
 
     @property
     def capacity(self) -> int:
@@ -150,7 +158,7 @@ class Tiles(_Packs, GroupKernel):
 
     @property
     def tiles(self) -> Value:
-        return named("tiles", ceil_div(self.items, self.tile))
+        return named("tiles", select(self._is_small, 1, ceil_div(self.items, self.tile)))
 
     @property
     def summary_count(self) -> Value:
