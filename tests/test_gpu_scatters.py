@@ -1,4 +1,4 @@
-"""The `gpu` scatters that promise the same bits on every run, on hard indices and values."""
+"""The `gpu` scatters on hard indices and values, above all those that promise the same bits."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from harness import TARGETS, compiled, forced
+from opsmith.validate.guarded import Guarded
 
 pytestmark = pytest.mark.parametrize(
     "where", [target for target in TARGETS if target.schedule == "gpu"], ids=str
@@ -96,3 +97,20 @@ def test_extremes_have_the_same_bits_in_any_order(how, variant, where):
     first, second = (kernel(data, indices, np.concatenate(x)) for x in (updates, updates[::-1]))
     assert first.tobytes() == second.tobytes()
     np.testing.assert_array_equal(first, getattr(np, how)([data, *updates], axis=0))
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_buckets_that_are_empty_full_and_overfull(in_place, where):
+    spec = {"op": "scatter", "rank": 3, "axis": 1, "reduction": "add", "dtype": "int32"}
+    kernel, rng = (
+        forced(spec | {"index_width": 32}, "buckets_packs", where),
+        np.random.default_rng(0),
+    )
+    indices = rng.permutation(np.repeat(np.arange(7), [0, 1, 3, 4, 5, 900, 0]))
+    data, updates = (rng.integers(-99, 99, (2, n, 12), np.int32) for n in (7, indices.size))
+    want = data.copy()
+    np.add.at(want, (slice(None), indices), updates)
+    given = [Guarded(kernel, x, True) for x in (data, indices, updates)]
+    out = given[0] if in_place else Guarded(kernel, data, False)
+    kernel(*(x.array for x in given), out=out.array)
+    np.testing.assert_array_equal(out.read(), want)

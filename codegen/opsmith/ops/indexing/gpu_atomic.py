@@ -9,12 +9,13 @@ from typing import ClassVar
 
 from opsmith.dtypes import INDEX
 from opsmith.ops.family import Settings
+from opsmith.ops.indexing.gpu_buckets import in_buckets
 from opsmith.ops.indexing.gpu_encodings import MOST_UPDATES, PEAK, Encoding
 from opsmith.ops.indexing.gpu_scatter import Copy, Scattering
 from opsmith.ops.indexing.gpu_slab import SlabScatter
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.indexing.scatter import Scatter
-from opsmith.plan.expr import Value, all_of, any_of, capped, clamp, maximum, named
+from opsmith.plan.expr import Value, all_of, any_of, capped, clamp, maximum, named, never
 from opsmith.plan.model import Buffer, Scratch, Variant
 
 COUNTABLE = 2**24  # by adding ones to a float32
@@ -152,7 +153,13 @@ def with_atomics(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[V
         why = "in a table of ordered integers, updates of either sign take the same atomic"
         pays = p.count // 4 >= p.cells + _LAUNCH_UPDATES
         yield _variant("ordered", why, Atomic(*given, in_table), pays=pays)
-    yield _variant("atomic", "updates may land in any order", Atomic(*given, usual))
+    anywhere = Atomic(*given, usual)
+    packed, fits = p.in_packs(scatter.widest, ["updates", *p.axis_stride])
+    # A bucket's order could change which zero or NaN is an extreme.
+    if not (never(fits) or anywhere.tables or p.is_batched or scatter.takes_float_extremes):
+        packed = replace(packed, guard=all_of(p.guard, fits))
+        yield in_buckets(settings, p, packed, scatter, anywhere.launch(p.label("atomic")))
+    yield _variant("atomic", "updates may land in any order", anywhere)
 
 
 def in_fixed_point(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Variant]:

@@ -221,7 +221,10 @@ class Problem:
 
     def cell(self, flat: Value) -> Place:
         """One of those that they could pick, in its own row."""
-        return self.place_of(walk(flat, self.outer, self._rows, self.inner))
+        return self.place_of(self.cell_at(flat))
+
+    def cell_at(self, flat: Value) -> Walk:
+        return walk(flat, self.outer, self._rows, self.inner)
 
     def destination(self, flat: Value) -> Place:
         """The start of a batch's slice, from its number among the `destinations`."""
