@@ -66,8 +66,10 @@ class Separable(Pooling, GroupKernel):
     @cached_property
     def depth(self) -> int:
         """Windows along z, which share their planes."""
-        z = self.p.g.zyx[0]
-        if z.taps == 1 or always(z.stride >= z.extent):
+        z, y, x = self.p.g.zyx
+        least_tile = y.span_of(self.slide * 4) * x.span_of(self.slide * 2)
+        is_too_wide = least_tile > self.group * self._most_batch
+        if z.taps == 1 or always(z.stride >= z.extent) or always(is_too_wide):
             return 1
         return capped(even_share(z.windows, _MOST_DEPTH), _MOST_DEPTH)
 
