@@ -127,3 +127,22 @@ kernel unfold()
         }
     </%gpu:elements>
 }
+
+// Copies one tap of a window in ${k.stacks.layers} planes, which are all read before any is written.
+kernel unfold_stacks()
+{
+    <%gpu:elements>
+        const index_t z = tap_point(DEEP, ${k.at["window_z"]}, ${k.at["tap_z"]});
+        const index_t y = tap_point(DOWN, ${k.at["window_y"]}, ${k.at["tap_y"]});
+        const index_t x = tap_point(ACROSS, ${k.at["window_x"]}, ${k.at["tap_x"]});
+        const bool exists = is_inside(DEEP, z, true) && is_inside(DOWN, y, true) && is_inside(ACROSS, x, true);
+        typeof(image[0]) values[LAYERS];
+        <%stacks:each>
+            values[layer] = exists ? image[PLANE * POINTS + point_at(z, y, x)] : 0;
+        </%stacks:each>
+        const index_t entry = i - ${k.at["stacks"]} * TAPS * WINDOWS;  // in its plane
+        <%stacks:each_own>
+            columns[PLANE * TAPS * WINDOWS + entry] = values[layer];
+        </%stacks:each_own>
+    </%gpu:elements>
+}

@@ -32,6 +32,7 @@ from opsmith.plan.expr import (
     at_most,
     ceil_div,
     equal,
+    is_baked,
     is_multiple,
     named,
     never,
@@ -39,6 +40,8 @@ from opsmith.plan.expr import (
 )
 from opsmith.plan.model import Signature, Variant, empty_variant
 from opsmith.plan.walk import walk
+
+_SAME_WINDOWS = "planes have their windows in common"
 
 
 @dataclass(frozen=True)
@@ -49,16 +52,16 @@ class _Elements(ColumnKernel, FlatKernel):
 
 
 @dataclass(frozen=True)
-class FoldPoints(_Elements):
-    template: ClassVar[str] = "columns/gpu.mako:fold_points"
+class _Stacked(_Elements):
+    """An element is one place in each plane of a stack."""
 
     @property
     def stacks(self) -> Stacks:
-        return Stacks(self.p.planes.size, 1)
+        return Stacks(self.p.planes.size, MOST_LAYERS * 4 // max(self.p.dtype.size, 4))
 
     @property
-    def summation(self) -> Summation:
-        return self.p.summation(self.hits.loops)
+    def work(self) -> int:
+        return 1 if self.stacks.layers > 1 else super().work
 
     @property
     def outer(self) -> tuple[str, Value]:
@@ -70,14 +73,10 @@ class FoldPoints(_Elements):
 
 
 @dataclass(frozen=True)
-class FoldStacks(FoldPoints):
+class FoldStacks(_Stacked):
     """For sums that are short enough to add plainly."""
 
-    work: ClassVar[int] = 1
-
-    @property
-    def stacks(self) -> Stacks:
-        return Stacks(self.p.planes.size, MOST_LAYERS * 4 // max(self.wide.size, 4))
+    template: ClassVar[str] = "columns/gpu.mako:fold_points"
 
     @property
     def needs_registers(self) -> bool:
@@ -86,6 +85,19 @@ class FoldStacks(FoldPoints):
     @property
     def summation(self) -> Summation:
         return Summation.plain(self.stacks.loops(self.hits.loops))
+
+
+@dataclass(frozen=True)
+class FoldPoints(_Stacked):
+    template: ClassVar[str] = FoldStacks.template
+
+    @property
+    def stacks(self) -> Stacks:
+        return Stacks(self.p.planes.size, 1)
+
+    @property
+    def summation(self) -> Summation:
+        return self.p.summation(self.hits.loops)
 
 
 @dataclass(frozen=True)
@@ -191,6 +203,27 @@ class Unfold(_Elements):
         return Tap(self.at["tap_z"], self.at["tap_y"], x, exists)
 
 
+@dataclass(frozen=True)
+class UnfoldStacks(_Stacked):
+    """The place is one tap of one window."""
+
+    template: ClassVar[str] = "columns/gpu.mako:unfold_stacks"
+
+    @property
+    def dims(self) -> list[tuple[str, Value]]:
+        taps = ((f"tap_{axis.name}", axis.taps) for axis in self.p.g.zyx)
+        return [*taps, *((f"window_{axis.name}", axis.windows) for axis in self.p.g.zyx)]
+
+
+def _into_taps(p: Columns, settings: Settings) -> Iterator[Variant]:
+    runs, stacked, x = Unfold(settings, p), UnfoldStacks(settings, p), p.g.axes[-1]
+    if not is_baked(x.taps):  # so a short line would leave most of a run idle
+        entries = p.planes.size * p.g.taps * p.g.windows
+        pays = all_of(x.taps <= runs.run // 2, stacked.stacks.pay(entries))
+        yield stacked.variant("stacks", _SAME_WINDOWS, stacked.stacks.fit, pays)
+    yield runs.variant("taps", "neighbouring threads write neighbouring windows")
+
+
 def _into_patches(p: Columns, settings: Settings) -> Iterator[Variant]:
     runs, why = Runs(settings, p), "a window's lines are long enough to copy as they lie"
     if not never(runs.pays):
@@ -206,17 +239,14 @@ def _in_stacks(p: Columns, settings: Settings) -> Variant:
     is_short = at_most(product(k.p.overlaps), LONGEST_PLAIN_SUM)
     serves = all_of(is_undilated, is_short, k.stacks.fit)
     pays = k.stacks.pay(p.planes.size * g.points)
-    return k.variant("stacks", "planes have their windows in common", serves, pays)
+    return k.variant("stacks", _SAME_WINDOWS, serves, pays)
 
 
 def _variants(keys: ColumnKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
     p = Columns.of(keys)
     yield empty_variant(equal(p.planes.size, 0))
-    if not p.folds and p.has_patches:
-        yield from _into_patches(p, settings)
-        return
     if not p.folds:
-        yield Unfold(settings, p).variant("taps", "neighbouring threads write neighbouring windows")
+        yield from (_into_patches if p.has_patches else _into_taps)(p, settings)
         return
     last, why = p.g.axes[-1], "points a long stride apart read adjacent windows"
     is_far = all_of(last.stride >= 8, last.windows >= WARP)

@@ -123,9 +123,8 @@ def _in_stacks(p: Pool, settings: Settings) -> Variant:
     stacked = StackedBackward if p.is_gradient else StackedForward
     k = stacked(settings, replace(p, g=g), Pack(p.dtype, 1))
     serves = all_of(is_undilated, k.stacks.fit, k.p.is_short(g.axes))
-    return k.variant(
-        "stacks", "planes have their windows in common", serves, k.stacks.pay(p.outputs)
-    )
+    pays = k.stacks.pay(p.outputs)
+    return k.variant("stacks", "planes have their windows in common", serves, pays)
 
 
 def _variants(keys: PoolKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
