@@ -80,7 +80,7 @@ class FoldStacks(_Stacked):
 
     @property
     def needs_registers(self) -> bool:
-        return super().needs_registers or self.p.has_patches or len(self.p.g.axes) == 3
+        return True
 
     @property
     def summation(self) -> Summation:

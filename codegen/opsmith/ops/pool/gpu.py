@@ -71,7 +71,7 @@ class StackedForward(Forward):
 
     @property
     def needs_registers(self) -> bool:
-        return super().needs_registers or len(self.p.g.axes) == 3
+        return True
 
     @property
     def outer(self) -> tuple[str, Value]:
