@@ -6,51 +6,28 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
+from math import gcd
 from typing import Any
 
 import numpy as np
 
 from ._opsmith_arrays import Operand, from_bytes
 from ._opsmith_checks import bad_index_message, whole_numbers
-from ._opsmith_cuda_arrays import DEVICE, LEGACY_STREAM, DeviceArray, operand_of
-from ._opsmith_cuda_calls import (
-    Known,
-    is_aligned,
-    own_layouts,
-    torch_dtype,
-    torch_layouts,
-    torch_streams,
-)
-from ._opsmith_drivers import Driver, open_driver
+from ._opsmith_cuda_arrays import DEVICE, DeviceArray, operand_of
+from ._opsmith_cuda_calls import Known, array_layouts, tensor_layouts
+from ._opsmith_cuda_memory import Lease, free_spares
+from ._opsmith_cuda_streams import Stream, follow_owners, handle_of, lead_owners, stream_for
+from ._opsmith_cuda_torch import pytorch, torch_dtype
+from ._opsmith_drivers import PER_THREAD_STREAM, Driver, Launcher, open_driver
 from ._opsmith_flags import Flags, any_deferred, check_deferred, report_deferred
-from ._opsmith_forks import claim
+from ._opsmith_forks import claim, inherited
 from ._opsmith_kernel import CACHED_PLANS, Check, Kernel, Prepared, Region
-from ._opsmith_owners import is_torch, note_written
-from ._opsmith_plan import SCRATCH_ALIGNMENT, Call, Launch, Signature
+from ._opsmith_owners import is_torch
+from ._opsmith_plan import PACK_BYTES, SCRATCH_ALIGNMENT, Call, Launch, Signature
 from ._opsmith_sizes import Shape
 
-_PER_THREAD_STREAM = 2
-
-
-@dataclass(slots=True)
-class _Stream:
-    """Where one call's work goes."""
-
-    driver: Driver
-    handle: int
-    owner: Any  # the caller's stream object
-    tensor: Any = None  # a PyTorch tensor of the call, if there is one
-    torch_handle: int | None = None  # and PyTorch's current stream
-    _is_capturing: bool | None = None
-
-    @property
-    def is_capturing(self) -> bool:
-        if self._is_capturing is None:
-            with self.driver:
-                self._is_capturing = self.driver.is_capturing(self.handle)
-        return self._is_capturing
+_LEASED_SCRATCH_BYTES = 16 << 20  # a call that needs more takes long enough to ask the pool
 
 
 class CudaKernel(Kernel):
@@ -65,7 +42,7 @@ class CudaKernel(Kernel):
         super().__init__(signature, plan, source, "gpu", driver.name, driver.units)
         self._claim(None if driver.emulated else "CUDA")
         self._functions: dict[str, Any] = {}
-        self._workspaces: dict[tuple[int, int], DeviceArray] = {}
+        self._workspaces: dict[tuple[int, int], Lease] = {}
         self._known: dict[Any, Known] = {}
         with driver:
             self._module = driver.load(source, signature.name)
@@ -79,47 +56,60 @@ class CudaKernel(Kernel):
     def check_indices(self) -> None:
         check_deferred()
 
+    def release_memory(self) -> None:
+        """Waits for the device, and frees what is kept of dropped arrays in this context."""
+        free_spares(self.driver)
+
     def pretend(self, units: int | None = None, wide: bool = False) -> None:
         super().pretend(units, wide)
         self._known.clear()
 
-    def _call(
+    def __call__(
         self,
-        inputs: tuple[Any, ...],
-        outs: tuple[Any, ...],
-        check: Check,
-        stream: Any,
-        workspace: Any,
-        values: dict[str, Any],
+        /,
+        *inputs: Any,
+        out: Any = None,
+        check: Check = True,
+        stream: Any = None,
+        workspace: Any = None,
+        **values: Any,
     ) -> Any:
-        """Repeats a known call, if its arrays are of one kind and on one stream."""
-        if self._runtime:
+        """Repeats a known call, if its arrays have no work on other streams."""
+        if inherited and self._runtime:
             claim(self._runtime)
-        arrays = (*inputs, *outs) if workspace is None else (*inputs, *outs, workspace)
-        count, where = len(inputs), self._stream(stream, inputs[:1])
-        if where.tensor is None:
-            found = own_layouts(arrays, where.handle)
-        else:
-            found = torch_layouts(arrays, count) if where.torch_handle == where.handle else None
-        if not (inputs and found):
-            return super()._call(inputs, outs, check, stream, workspace, values)
-        layouts, addresses = found
-        in_place = bool(outs) and addresses[count] == addresses[0]
-        key = count, len(outs), in_place, is_aligned(addresses[: count + len(outs)]), *layouts
+        outs = () if out is None else tuple(out) if isinstance(out, (tuple, list)) else (out,)
+        arrays = inputs + outs if workspace is None else (*inputs, *outs, workspace)
+        count, handle = len(inputs), 0 if stream is None else handle_of(stream)
+        tensor = found = None
+        if count and (type(first := inputs[0]) is DeviceArray or not is_torch(first)):
+            found = array_layouts(arrays, count, self.driver, handle)
+        elif count and first.is_cuda:
+            tensor, torch = first, pytorch()
+            current = torch.current_stream(self.driver.ordinal)
+            if stream is None or handle == current:
+                handle, found = current, tensor_layouts(arrays, count, torch)
+        if not found:
+            return self._call(inputs, outs, check, stream, workspace, values)
+
+        layouts, addresses, borrowed = found
+        in_place = addresses[count] == addresses[0] if outs else False
+        key = count, len(outs), in_place, *layouts
         if values:
             key += tuple((values := whole_numbers(values)).items())
-        known = self._known.get(key) or self._learn(key, inputs, outs, where, workspace, values)
-        if known.overlaps(addresses):
-            return super()._call(inputs, outs, check, stream, workspace, values)
+        known = self._known.get(key) or self._learn(key, inputs, outs, stream, workspace, values)
+        if not known or known.overlaps(addresses):
+            return self._call(inputs, outs, check, stream, workspace, values)
 
-        scratch = None if workspace is None else addresses.pop()
-        if where.tensor is not None:
-            note_written(arrays[count:])
+        if tensor is not None and len(arrays) > count:
+            torch.note_written(arrays[count:])
+        lent = None if workspace is None else addresses.pop()
         if not outs:
-            outs = tuple([self._new_array(*output, inputs[0], where) for output in known.outputs])
-            addresses += [x.address if where.tensor is None else x.data_ptr() for x in outs]
-        if self._repeat(known, addresses, scratch, check, where):
-            operands = self._operands(inputs, (), where)
+            for shape, dtype in known.outputs:
+                array = self._new_array(shape, dtype, tensor, handle, stream)
+                addresses.append(array.lease.address if tensor is None else array.data_ptr())
+                outs += (array,)
+        if self._repeat(known, addresses, lent, check, handle, tensor, borrowed):
+            operands = self._operands(inputs, (), self._stream(stream, inputs))
             raise IndexError(bad_index_message(known.call, lambda n: self._to_host(operands[n])))
         return outs[0] if len(outs) == 1 else outs
 
@@ -128,43 +118,60 @@ class CudaKernel(Kernel):
         key: Any,
         inputs: tuple[Any, ...],
         outs: tuple[Any, ...],
-        stream: _Stream,
+        stream: Any,
         workspace: Any,
         values: dict[str, Any],
-    ) -> Known:
-        operands = self._operands(inputs, outs, stream)
+    ) -> Known | None:
+        """None if there is more to check than a call's layouts show."""
+        where = self._stream(stream, inputs)
+        operands = self._operands(inputs, outs, where)
         with self._lock:
             prepared = self._checked(operands, values)
-        spans = prepared.bytes_spanned
+        call, spans = prepared.call, prepared.bytes_spanned
         if workspace is not None:
-            spans = [*spans, self._lent(workspace, prepared, operands, stream).bytes_spanned]
-        outputs = list(zip(prepared.call.output_shapes, prepared.output_dtypes, strict=True))
+            operands.append(self._lent(workspace, prepared, operands, where))
+            spans = [*spans, operands[-1].bytes_spanned]
+        may_be_conjugate = any(operand.dtype.kind == "c" for operand in operands)
+        if may_be_conjugate or (not outs and len(inputs) in call.views):  # new outputs are dense
+            return None
+        outputs = list(zip(call.output_shapes, prepared.output_dtypes, strict=True))
         if len(self._known) >= CACHED_PLANS:
             self._known.clear()
-        launch = self.driver.bound(prepared.launches)
-        self._known[key] = known = Known.of(prepared.call, launch, outputs, spans)
+        self._known[key] = known = Known.of(call, self._bound(prepared.launches), outputs, spans)
         return known
 
+    def _bound(self, launches: Any) -> Launcher:
+        slots = len(self.signature.tensors) + 2  # with the workspace and the flag
+        return self.driver.bound(launches, slots)
+
     def _repeat(
-        self, known: Known, addresses: list[int], lent: int | None, check: Check, stream: _Stream
+        self,
+        known: Known,
+        addresses: list[int],
+        lent: int | None,
+        check: Check,
+        stream: int,
+        tensor: Any,
+        borrowed: Sequence[Any] = (),
     ) -> bool:
         """As `_launch`. `lent` is the address of the caller's workspace, if there is one."""
-        flags = self._flags
+        driver, flags = self.driver, self._flags
         with self._lock:
-            check = _check_to_make(check, stream) if flags else False
-            if lent is None:
-                _memory, scratch = self._own_workspace(known.call.workspace_bytes, stream)
-            else:
-                scratch = lent + -lent % SCRATCH_ALIGNMENT
+            check = self._check_to_make(check, stream) if check and flags else False
+            scratch = 0 if lent is None else lent + -lent % SCRATCH_ALIGNMENT
+            if lent is None and (size := known.call.workspace_bytes):
+                _memory, scratch = self._scratch(size, stream, tensor)
             addresses += scratch, flags.address_for(check, self._module) if flags else 0
-            known.launch(addresses, stream.handle)
-            if self.driver.keeps_arrays and not stream.is_capturing:
-                with self.driver:
-                    self.driver.release_finished()
-            if not (flags and check) or check == "later":
+            known.launch(addresses, stream)
+            if (borrowed or driver.kept) and not driver.is_capturing(stream):
+                with driver:
+                    driver.release_finished()
+                    if borrowed:
+                        driver.keep(borrowed, stream)
+            if not (check and flags) or check == "later":
                 return False
-            with self.driver:
-                self.driver.synchronize(stream.handle)
+            with driver:
+                driver.synchronize(stream)
             return flags.take()
 
     def at_addresses(self, call: Call) -> Callable[..., bool]:
@@ -172,31 +179,24 @@ class CudaKernel(Kernel):
 
         It checks nothing: the tensors must be laid out as planned. A bad index is reported later.
         """
-        torch, driver = sys.modules["torch"], self.driver
-        current, tensor = torch_streams(torch), torch.empty(0, device=driver.ordinal)
+        current, ordinal = pytorch().current_stream, self.driver.ordinal
+        tensor = sys.modules["torch"].empty(0, device=ordinal)
 
         @cache
         def known(aligned: bool) -> Known:
             own = self.plan(call.shapes, call.values, call.strides, call.in_place, aligned)
-            return Known(own, driver.bound(self._bind(own)), [], [])
+            return Known(own, self._bound(self._bind(own)), [], [])
 
         def run(*addresses: int) -> bool:
-            handle = current(driver.ordinal)
-            stream = _Stream(driver, handle, None, tensor, handle)
-            return self._repeat(known(is_aligned(addresses)), [*addresses], None, "later", stream)
+            own = known(gcd(PACK_BYTES, *addresses) == PACK_BYTES)
+            return self._repeat(own, [*addresses], None, "later", current(ordinal), tensor)
 
         return run
 
-    def _stream(self, stream: Any, arrays: Sequence[Any]) -> _Stream:
-        driver, handle = self.driver, 0 if stream is None else _stream_handle(stream)
-        for array in arrays:
-            if is_torch(array) and array.is_cuda:
-                current = torch_streams(sys.modules["torch"])(driver.ordinal)
-                handle = current if stream is None else handle
-                return _Stream(driver, handle, stream, array, current)
-        return _Stream(driver, handle, stream)
+    def _stream(self, stream: Any, arrays: Sequence[Any]) -> Stream:
+        return stream_for(stream, arrays, self.driver.ordinal)
 
-    def _device_operand(self, array: Any, stream: _Stream) -> Operand:
+    def _device_operand(self, array: Any, stream: Stream) -> Operand:
         return operand_of(array, self.driver, stream.handle, self.signature.name)
 
     def _bind(self, call: Call) -> Any:
@@ -213,43 +213,50 @@ class CudaKernel(Kernel):
                 self._functions[symbol] = self.driver.function(self._module, symbol, types)
         return self._functions[symbol]
 
-    def _refuse_in_capture(self, stream: _Stream, fix: str) -> None:
-        if stream.is_capturing:
+    def _refuse_in_capture(self, stream: int, fix: str) -> None:
+        if self.driver.is_capturing(stream):
             raise ValueError(f"{self.signature.name}: the stream is being captured, so {fix}")
 
-    def _new_array(self, shape: Shape, dtype: np.dtype[Any], like: Any, stream: _Stream) -> Any:
-        if is_torch(like):
-            return like.new_empty(shape, dtype=torch_dtype(sys.modules["torch"], dtype))
-        self._refuse_in_capture(stream, "pass out=")
-        array = DeviceArray(self.driver, shape, dtype, stream.handle)
-        array.stream_owner = stream.owner
-        return array
+    def _new_array(
+        self, shape: Shape, dtype: np.dtype[Any], tensor: Any, stream: int, owner: Any
+    ) -> Any:
+        if tensor is not None:
+            return tensor.new_empty(shape, dtype=torch_dtype(dtype))
+        if stream:
+            self._refuse_in_capture(stream, "pass out=")
+        return DeviceArray(self.driver, shape, dtype, stream, owner)
 
-    def _empty(self, shape: Shape, dtype: np.dtype[Any], like: Operand, stream: _Stream) -> Operand:
-        return self._device_operand(self._new_array(shape, dtype, like.array, stream), stream)
+    def _empty(self, shape: Shape, dtype: np.dtype[Any], like: Operand, stream: Stream) -> Operand:
+        tensor = like.array if is_torch(like.array) else None
+        array = self._new_array(shape, dtype, tensor, stream.handle, stream.owner)
+        return self._device_operand(array, stream)
 
-    def _own_workspace(self, size: int, stream: _Stream) -> Region:
+    def _own_workspace(self, size: int, stream: Stream) -> Region:
+        return self._scratch(size, stream.handle, stream.tensor) if size else (None, 0)
+
+    def _scratch(self, size: int, stream: int, tensor: Any) -> Region:
         """Where it can, memory that is freed in the stream's order when the call lets go of it."""
-        if not size:
-            return None, 0
-        if stream.torch_handle == stream.handle:
-            tensor = stream.tensor.new_empty((size,), dtype=sys.modules["torch"].uint8)
-            return tensor, tensor.data_ptr()
-        if self.driver.has_pool:
-            with self.driver:
-                memory = self.driver.allocate_on(stream.handle, size)
+        driver = self.driver
+        if tensor is not None:
+            memory = tensor.new_empty((size,), dtype=pytorch().uint8)
+            return memory, memory.data_ptr()
+        if driver.has_pool:
+            is_small = size <= _LEASED_SCRATCH_BYTES and stream != PER_THREAD_STREAM
+            if is_small and not driver.is_capturing(stream):
+                return (lease := Lease(driver, size, stream)), lease.address
+            with driver:
+                memory = driver.allocate_on(stream, size)
             return memory, int(memory)
         self._refuse_in_capture(stream, "pass workspace=")
-        # Streams run at once, and one handle names a different stream in each thread.
-        key = (stream.handle, threading.get_ident() * (stream.handle == _PER_THREAD_STREAM))
-        if key not in self._workspaces or self._workspaces[key].nbytes < size:
-            self._workspaces[key] = DeviceArray(self.driver, (size,), np.uint8)
+        key = (stream, threading.get_ident() * (stream == PER_THREAD_STREAM))  # streams run at once
+        if key not in self._workspaces or self._workspaces[key].size < size:
+            self._workspaces[key] = Lease(driver, size, stream)
         return DEVICE, self._workspaces[key].address
 
     def _stage(
-        self, call: Call, operands: list[Operand], regions: list[Region], stream: _Stream
+        self, call: Call, operands: list[Operand], regions: list[Region], stream: Stream
     ) -> dict[int, np.ndarray[Any, Any]]:
-        self._refuse_in_capture(stream, "pass device arrays, and no NumPy array")
+        self._refuse_in_capture(stream.handle, "pass device arrays, and no NumPy array")
         return super()._stage(call, operands, regions, stream)
 
     def _borrow(self, host: np.ndarray[Any, Any], read: bool, written: bool) -> Region:
@@ -278,71 +285,35 @@ class CudaKernel(Kernel):
         operands: list[Operand],
         check: Check,
         wait: bool,
-        stream: _Stream,
+        stream: Stream,
     ) -> bool:
         driver, handle, flags = self.driver, stream.handle, self._flags
-        check = _check_to_make(check, stream)
+        inputs, check = len(self.signature.inputs), check and self._check_to_make(check, handle)
         checks_now = check and check != "later"
-        if flags:
-            regions.append((DEVICE, flags.address_for(check, self._module)))
-        else:
-            regions.append((None, 0))
+        addresses = [address for _, address in regions]
+        addresses.append(flags.address_for(check, self._module) if flags else 0)
         # A capture cannot wait for work outside it: its caller orders that, and keeps the arrays.
-        others = () if stream.is_capturing else _other_streams(operands, handle)
+        is_ordered = not driver.is_capturing(handle)
         with driver:
-            if stream.torch_handle not in (None, handle) and not stream.is_capturing:
-                driver.order(stream.torch_handle or 0, handle)
-            for other in others:
-                driver.order(other, handle)
-            for function, groups, group_size, buffers, sizes in prepared.launches:
-                pointers = [regions[slot][1] + offset for slot, offset, _ in buffers]
-                driver.launch(function, groups, group_size, (*pointers, *sizes), handle)
+            if is_ordered:
+                follow_owners(driver, stream, operands, inputs)
+            driver.launch_each(prepared.launches, addresses, handle)
             if checks_now or wait:
                 driver.synchronize(handle)
-            elif not stream.is_capturing:
-                for other in others:
-                    driver.order(handle, other)
-                if borrowed := [x.array for x in operands if _may_be_reused(x.array, stream)]:
-                    driver.keep(borrowed, handle)
-            if not stream.is_capturing:
+            elif is_ordered:
+                lead_owners(driver, stream, operands)
+            if is_ordered:
                 driver.release_finished()
-        for operand in operands[len(self.signature.inputs) :]:
+        for slot, operand in enumerate(operands):
             if isinstance(operand.array, DeviceArray):
-                operand.array.stream, operand.array.stream_owner = handle, stream.owner
-        if handle > LEGACY_STREAM:
-            for array in (x.array for x in operands if isinstance(x.array, DeviceArray)):
-                array.leave_default_stream()
+                operand.array.lease.note_use(handle, stream.owner, slot >= inputs, is_ordered)
         return bool(checks_now and flags and flags.take())
 
-
-def _check_to_make(check: Check, stream: _Stream) -> Check:
-    """A capture cannot wait. Outside one, a checked call first reports on earlier ones."""
-    if not check or (check == "later" and not any_deferred()):
+    def _check_to_make(self, check: Check, stream: int) -> Check:
+        """A capture cannot wait. Outside one, a checked call first reports on earlier ones."""
+        if check == "later" and not any_deferred():
+            return check
+        if self.driver.is_capturing(stream):
+            return "later"
+        report_deferred()
         return check
-    if stream.is_capturing:
-        return "later"
-    report_deferred()
-    return check
-
-
-def _other_streams(operands: list[Operand], handle: int) -> set[int]:
-    """Those on which the arrays' owners have work. Ours must follow it, and theirs follow ours."""
-    return {item.stream for item in operands if item.stream} - {handle or LEGACY_STREAM}
-
-
-def _may_be_reused(array: Any, stream: _Stream) -> bool:
-    """Whether dropping it could hand its memory to someone else before our work has ended."""
-    if is_torch(array):
-        return stream.torch_handle != stream.handle
-    return not isinstance(array, DeviceArray)
-
-
-def _stream_handle(stream: Any) -> int:
-    """Takes a handle, or a stream of PyTorch, CuPy, PyCUDA or cuda-bindings."""
-    for attribute in ("cuda_stream", "ptr", "handle"):
-        if hasattr(stream, attribute):
-            return int(getattr(stream, attribute))
-    try:
-        return int(stream)
-    except (TypeError, ValueError):
-        raise TypeError(f"stream= takes a CUDA stream or its handle, not {stream!r}") from None

@@ -9,42 +9,40 @@ from typing import Any
 import numpy as np
 
 from ._opsmith_arrays import Operand, numpy_dtype
+from ._opsmith_cuda_memory import Lease
 from ._opsmith_dlpack import Borrowed, device_of
-from ._opsmith_drivers import Driver
+from ._opsmith_drivers import LEGACY_STREAM, Driver
 from ._opsmith_owners import is_torch, refuse_masked, refuse_unreadable
 from ._opsmith_sizes import Shape, dense_strides
 
 DEVICE = "device"  # CUDA has one address space, so every array's `memory` is the same
-LEGACY_STREAM = 1  # how the array interface and DLPack name the default stream
 
 
 class DeviceArray:
     """A dense array on the device. Other libraries take it through `__cuda_array_interface__`."""
 
-    def __init__(self, driver: Driver, shape: Shape, dtype: Any, stream: int = 0) -> None:
-        self.shape, self.dtype, self.stream = tuple(shape), np.dtype(dtype), stream
+    def __init__(
+        self, driver: Driver, shape: Shape, dtype: Any, stream: int = 0, owner: Any = None
+    ) -> None:
+        self.driver, self.shape, self.dtype = driver, tuple(shape), np.dtype(dtype)
         self.nbytes = math.prod(shape) * self.dtype.itemsize
-        self.stream_owner: Any = None  # keeps the stream alive while its handle is exported
-        self.driver = driver
-        allocate = driver.allocate_array if stream <= LEGACY_STREAM else driver.allocate
-        with driver:
-            self._memory = allocate(self.nbytes) if self.nbytes else 0
-        self.address = int(self._memory)
+        self.lease = Lease(driver, self.nbytes, stream, owner)
 
-    def leave_default_stream(self) -> None:
-        """It may now have work that the default stream does not follow, so freeing it must wait.
+    @property
+    def address(self) -> int:
+        return self.lease.address
 
-        Any other stream may be gone by then, or be another thread's.
-        """
-        if self.nbytes:
-            self.driver.free_when_idle(self._memory)
+    @property
+    def stream(self) -> int:
+        """On which it was last written."""
+        return self.lease.stream
 
     def __repr__(self) -> str:
         return f"<DeviceArray {self.dtype}{list(self.shape)} on {self.driver.name}>"
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        self.leave_default_stream()
+        self.lease.share()
         return self._interface
 
     @property
@@ -63,7 +61,10 @@ class DeviceArray:
         values = np.ascontiguousarray(np.broadcast_to(host, self.shape), self.dtype)
         if self.nbytes:
             with self.driver:
-                self.driver.synchronize(self.stream)
+                if self.lease.is_read_beside(self.stream):
+                    self.driver.synchronize_all()
+                else:
+                    self.driver.synchronize(self.stream)
                 self.driver.upload(self.address, values.reshape(-1).view(np.uint8))
                 self.driver.synchronize(0)
 
@@ -92,7 +93,7 @@ def operand_of(array: Any, driver: Driver, stream: int, name: str) -> Operand:
     shape, (address, read_only) = tuple(interface["shape"]), interface["data"]
     if address % dtype.itemsize:
         raise ValueError(f"{name}: an array's address splits an element")
-    if (device := _device_of(array, address, driver)) not in (None, driver.ordinal):
+    if (device := device_holding(array, address, driver)) not in (None, driver.ordinal):
         raise ValueError(f"{name} runs on cuda:{driver.ordinal}, not cuda:{device}")
     dense = [step * dtype.itemsize for step in dense_strides(shape)]
     where = DEVICE, int(address), interface.get("stream"), read_only
@@ -121,10 +122,9 @@ def _with_interface(array: Any, driver: Driver, stream: int, name: str) -> tuple
     return array, interface
 
 
-def _device_of(array: Any, address: int, driver: Driver) -> int | None:
+def device_holding(array: Any, address: int, driver: Driver) -> int | None:
     if isinstance(array, DeviceArray):
         return array.driver.ordinal
     if hasattr(array, "__dlpack_device__"):
         return device_of(array)
-    with driver:
-        return driver.device_of(address) if address else None
+    return driver.device_of(address) if address else None

@@ -4,9 +4,13 @@
 from __future__ import annotations
 
 import importlib.util
+import threading
+import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +18,27 @@ import numpy as np
 from ._opsmith_forks import claim
 
 OLD_DRIVER = "the NVIDIA driver is too old for CUDA {}: update it (13 needs release 580)"
+LEGACY_STREAM = 1  # how the array interface and DLPack name the default stream
+PER_THREAD_STREAM = 2  # which names a different stream in each thread
+
+Launcher = Callable[[Sequence[int], int], None]
+
+
+@dataclass(eq=False)
+class Spares:
+    """What arrays have let go of."""
+
+    # By their stream and their size.
+    addresses: dict[tuple[int | None, int], list[int]] = field(default_factory=dict)
+    weight: int = 0  # about their bytes
+    # Of those and of live arrays, by address. An array that held its own could not hand it on:
+    # the collector finalises everything in a cycle.
+    memory: dict[int, Any] = field(default_factory=dict)
+    # The collector may drop an array while its thread holds this.
+    lock: AbstractContextManager[Any] = field(default_factory=threading.RLock)
+
+
+_spares: weakref.WeakValueDictionary[Any, Spares] = weakref.WeakValueDictionary()
 
 
 class Driver(ABC):
@@ -30,8 +55,15 @@ class Driver(ABC):
     emulated = False
     has_pool = False  # `allocate_on` works
 
-    def __init__(self) -> None:
-        self._kept: deque[tuple[Callable[[], bool], object]] = deque()
+    def __init__(self, context: int | None = None) -> None:
+        """Each stub may open a driver, so those that name one context share their spares.
+
+        A context's handle is no name for it, since a later context may have the same.
+        """
+        self.spares = Spares()
+        if context is not None:
+            self.spares = _spares.setdefault((type(self), context), self.spares)
+        self.kept: deque[tuple[Callable[[], bool], object]] = deque()
 
     def compile(self, source: str, name: str) -> bytes:
         return compile_cubin(source, name, self.architecture)[0]
@@ -83,27 +115,35 @@ class Driver(ABC):
     def mark(self, stream: int) -> Callable[[], bool]:
         """A test of whether the work that is now on the stream has ended."""
 
-    def bound(self, launches: Sequence[Any]) -> Callable[[Sequence[int], int], None]:
+    def launch_each(self, launches: Sequence[Any], addresses: Sequence[int], stream: int) -> None:
+        """Each launch is a function, a number of groups, their size, its buffers and its sizes."""
+        for function, groups, group_size, buffers, sizes in launches:
+            pointers = [addresses[slot] + offset for slot, offset, _ in buffers]
+            self.launch(function, groups, group_size, (*pointers, *sizes), stream)
+
+    def bound(self, launches: Sequence[Any], slots: int) -> Launcher:
         """A function of each slot's address and a stream, which launches these in this context.
 
-        Each launch is a function, a number of groups, their size, its buffers and its sizes.
         Only one thread may call it at a time.
         """
 
         def launch_all(addresses: Sequence[int], stream: int) -> None:
             with self:
-                for function, groups, group_size, buffers, sizes in launches:
-                    pointers = [addresses[slot] + offset for slot, offset, _ in buffers]
-                    self.launch(function, groups, group_size, (*pointers, *sizes), stream)
+                self.launch_each(launches, addresses, stream)
 
         return launch_all
 
-    def allocate_array(self, size: int) -> Any:
-        """As `allocate`, but where it can, it is made and freed in the default stream's order."""
+    def allocate_array(self, size: int, stream: int) -> Any:
+        """As `allocate`, but where it can, it is made in the stream's order."""
         return self.allocate(size)
 
-    def free_when_idle(self, memory: Any) -> None:  # noqa: B027 (most memory always is)
-        """Has memory from `allocate_array` wait for the whole device before it is freed."""
+    def free_on(self, stream: int, arrays: list[Any]) -> None:
+        """Frees memory from `allocate_array` after the stream's work. With no pool, that waits."""
+        arrays.clear()
+
+    def free_after_all(self, arrays: list[Any]) -> None:
+        """The same, after the work of every stream. It spoils any capture."""
+        arrays.clear()
 
     def allocate_on(self, stream: int, size: int) -> Any:
         """As `allocate`, but it is made and freed in the stream's order, with no wait."""
@@ -113,29 +153,34 @@ class Driver(ABC):
         """Makes later work on one stream wait for the work that is now on another."""
         self.synchronize(first)
 
+    def order_after_all(self, stream: int) -> None:
+        """The same for the work that is now on every stream. It spoils any capture."""
+        self.synchronize_all()
+
     def is_capturing(self, stream: int) -> bool:
+        """The context need not be current."""
         return False
 
+    def is_usable(self, stream: int) -> bool:
+        """For work that is no part of a capture."""
+        return True
+
     def device_of(self, address: int) -> int | None:
-        """None if it is not known, or if every device can reach the memory."""
+        """None if it is not known, or if every device can reach it. No context need be current."""
         return None
 
     def keep(self, arrays: object, stream: int) -> None:
         """Keeps arrays alive, or their owner could reuse memory that a kernel has yet to read."""
-        self._kept.append((self.mark(stream), arrays))
-
-    @property
-    def keeps_arrays(self) -> bool:
-        return bool(self._kept)
+        self.kept.append((self.mark(stream), arrays))
 
     def release_finished(self) -> None:
-        for _ in range(len(self._kept)):
+        for _ in range(len(self.kept)):
             try:
-                has_ended, arrays = self._kept.popleft()
+                has_ended, arrays = self.kept.popleft()
             except IndexError:  # another thread took it
                 return
             if not has_ended():
-                self._kept.appendleft((has_ended, arrays))
+                self.kept.appendleft((has_ended, arrays))
                 return
 
 

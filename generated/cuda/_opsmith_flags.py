@@ -14,7 +14,9 @@ _UNREAD, _NOW, _LATER = range(3)
 
 # Kept for good: a captured graph may set one of these at any time.
 _deferring: dict[Flags, object] = {}
+_later_words: list[memoryview] = []  # theirs
 after_fork(_deferring.clear)
+after_fork(_later_words.clear)
 
 
 class Flags:
@@ -29,7 +31,9 @@ class Flags:
         """Where a call is to report. A later report keeps the kernel's `module` loaded."""
         if check != "later":
             return self._address + 4 * (_NOW if check else _UNREAD)
-        _deferring[self] = module
+        if self not in _deferring:
+            _deferring[self] = module
+            _later_words.append(self._words[_LATER:])
         return self._address + 4 * _LATER
 
     def take(self, word: int = _NOW) -> bool:
@@ -41,7 +45,7 @@ class Flags:
 
 def any_deferred() -> bool:
     """Whether there is something to report. Every later-checked call asks, so it is quick."""
-    return any([flags._words[_LATER] for flags in list(_deferring)])  # noqa: C419 (a list is quicker)
+    return bool(b"".join(_later_words).strip(b"\0"))
 
 
 def report_deferred() -> None:

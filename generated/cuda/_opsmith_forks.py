@@ -6,7 +6,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-_first_users: dict[str, int] = {}  # a process id, by runtime
+_used: set[str] = set()
+inherited: set[str] = set()  # the runtimes that a parent had used
 
 
 def after_fork(function: Callable[[], object]) -> None:
@@ -15,10 +16,13 @@ def after_fork(function: Callable[[], object]) -> None:
         os.register_at_fork(after_in_child=function)
 
 
+after_fork(lambda: inherited.update(_used))
+
+
 def claim(runtime: str) -> None:
     """Call before any use of "OpenCL" or "CUDA"."""
-    process = os.getpid()
-    if _first_users.setdefault(runtime, process) != process:
+    _used.add(runtime)
+    if runtime in inherited:
         raise RuntimeError(
             f"{runtime} cannot run in a process that was forked after its parent used it: start "
             'workers with the spawn method, as in multiprocessing.get_context("spawn") or '

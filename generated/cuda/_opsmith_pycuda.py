@@ -3,13 +3,15 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from ._opsmith_drivers import Driver, has_nvrtc
+from ._opsmith_drivers import Driver, Launcher, has_nvrtc
 
 
 @cache
@@ -24,7 +26,6 @@ class PyCudaDriver(Driver):
     def __init__(self, device: int | None = None) -> None:
         import pycuda.driver as cuda
 
-        super().__init__()
         cuda.init()
         self._cuda = cuda
         current = cuda.Context.get_current() if device is None else None
@@ -34,6 +35,7 @@ class PyCudaDriver(Driver):
             found = cuda.Device(device or 0)
         self.ordinal = next(n for n in range(cuda.Device.count()) if cuda.Device(n) == found)
         self._context = current or _primary_context(self.ordinal)
+        super().__init__(None if current else self.ordinal)
         self.name, self.version = found.name(), cuda.get_driver_version()
         self.units = found.get_attribute(cuda.device_attribute.MULTIPROCESSOR_COUNT)
         major, minor = found.compute_capability()
@@ -54,7 +56,7 @@ class PyCudaDriver(Driver):
         return self._cuda.module_from_buffer(cubin)
 
     def function(self, module: Any, symbol: str, types: str) -> Any:
-        return module.get_function(symbol).prepare(types)
+        return module.get_function(symbol), struct.Struct(types).pack
 
     def launch(
         self, function: Any, groups: int, group_size: int, arguments: Sequence[int], stream: int
@@ -62,9 +64,24 @@ class PyCudaDriver(Driver):
         # PyCUDA cannot launch on a stream given by its handle, so the order is kept by waiting.
         if stream:
             self.synchronize(stream)
-        function.prepared_async_call((groups, 1, 1), (group_size, 1, 1), None, *arguments)
+        handle, pack = function
+        # Its public call also sets the block's shape, which takes a second driver call.
+        handle._launch_kernel((groups, 1, 1), (group_size, 1, 1), pack(*arguments), 0, None)
         if stream:
             self.synchronize(stream)
+
+    def bound(self, launches: Sequence[Any], slots: int) -> Launcher:
+        """A context cannot be left current, since PyCUDA would then abort at exit."""
+        with_push, current = super().bound(launches, slots), self._cuda.Context.get_current
+
+        def launch_all(addresses: Sequence[int], stream: int) -> None:
+            if not stream and current() == self._context:
+                # Another library may have changed the context unseen. The first launch then fails.
+                with suppress(self._cuda.LogicError):
+                    return self.launch_each(launches, addresses, stream)
+            return with_push(addresses, stream)
+
+        return launch_all
 
     def allocate(self, size: int) -> Any:
         return self._cuda.mem_alloc(size)

@@ -16,9 +16,10 @@ static const opsmith_tensor_info tensor_table[] = {
 
 static const char *const value_table[] = { "height", "width" };
 
-enum { GPU_POINTS };
+enum { GPU_STACKS, GPU_POINTS };
 
 static const opsmith_function function_table[] = {
+    TWINS(GPU_STACKS, "adaptive_avg_pool_grad_stacks", GPU, 256),
     TWINS(GPU_POINTS, "adaptive_avg_pool_grad_points", GPU, 256),
 };
 
@@ -41,6 +42,14 @@ static int plan(opsmith_call *call)
     call->shapes[OUT] = SHAPE(4, batch_, channels_, height_, width_);
 
     const int64_t planes = PRODUCT(batch_, channels_);
+    const int64_t windows = PRODUCT(out_height_, out_width_);
+    const int64_t grad_count = PRODUCT(batch_, channels_, out_height_, out_width_);
+    const int64_t out_count = PRODUCT(batch_, channels_, height_, width_);
+    const int64_t largest_tensor = MOST(grad_count, out_count);
+    const int64_t window_reach =
+            MOST(PRODUCT(SUM(height_, 1), SUM(out_height_, 1)),
+            PRODUCT(SUM(width_, 1), SUM(out_width_, 1)));
+
     const int64_t points = PRODUCT(height_, width_);
     const int64_t output_count = PRODUCT(planes, points);
     /* There is nothing to write. */
@@ -49,16 +58,21 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* Planes have their windows in common. */
+    if (planes >= 8 && PRODUCT(SUM(CEIL_DIV(out_height_, height_), 1),
+            SUM(CEIL_DIV(out_width_, width_), 1)) <= 64 && output_count >= 131072) {
+        const int64_t stacks = CEIL_DIV(planes, 8);
+        const int64_t count = PRODUCT(stacks, height_, width_);
+        CHOOSE("stacks", MOST(largest_tensor, SUM(count, 256), window_reach));
+        LAUNCH(GPU_STACKS, CEIL_DIV(count, 256), (GRAD, OUT),
+                (count, points, planes, windows, DIVISOR(height_), DIVISOR(width_),
+                DIVISOR(out_width_), DIVISOR(out_height_)));
+        return OPSMITH_OK;
+    }
+
     /* Neighbouring threads write neighbouring outputs. */
-    const int64_t grad_count = PRODUCT(batch_, channels_, out_height_, out_width_);
-    const int64_t out_count = PRODUCT(batch_, channels_, height_, width_);
-    const int64_t largest_tensor = MOST(grad_count, out_count);
     const int64_t count = PRODUCT(planes, height_, width_);
-    const int64_t window_reach =
-            MOST(PRODUCT(SUM(height_, 1), SUM(out_height_, 1)),
-            PRODUCT(SUM(width_, 1), SUM(out_width_, 1)));
     CHOOSE("points", MOST(largest_tensor, SUM(count, 512), window_reach));
-    const int64_t windows = PRODUCT(out_height_, out_width_);
     LAUNCH(GPU_POINTS, CEIL_DIV(count, 512), (GRAD, OUT),
             (count, windows, DIVISOR(height_), DIVISOR(width_), DIVISOR(out_width_),
             DIVISOR(out_height_)));
@@ -67,7 +81,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "adaptive_avg_pool_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xd44de6dea3cc160
+#if SOURCE_DIGEST != 0xf95c09d671987fc
 #error "adaptive_avg_pool_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

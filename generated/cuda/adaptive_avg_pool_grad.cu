@@ -32,6 +32,89 @@ static __device__ __forceinline__ void add_with_carry_f32(float *total, float *c
     *total = sum;
 }
 
+// Sums the windows that hold one point of 8 planes.
+template <typename index_t>
+static __device__ __forceinline__
+void adaptive_avg_pool_grad_stacks(
+    const float *__restrict__ grad,
+    float *__restrict__ out,
+    const index_t count, const index_t plane_outputs, const index_t planes, const index_t windows,
+    const index_t height, const index_t height_magic, const index_t width,
+    const index_t width_magic, const index_t windows_x, const index_t windows_x_magic,
+    const index_t windows_y, const index_t windows_y_magic)
+{
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
+    if (i >= count) {
+        return;
+    }
+    float total[8] = {0.0f};
+    const index_t y_flat = divide_by<index_t>(i, width, width_magic);
+    const index_t stack = divide_by<index_t>(y_flat, height, height_magic);
+    const index_t y = y_flat - stack * height;
+    const index_t first_y = divide_by<index_t>(y * windows_y, height, height_magic);
+    const index_t count_y =
+            divide_by<index_t>((y + 1) * windows_y + height - 1, height, height_magic) - first_y;
+    const index_t x = i - y_flat * width;
+    const index_t first_x = divide_by<index_t>(x * windows_x, width, width_magic);
+    const index_t count_x =
+            divide_by<index_t>((x + 1) * windows_x + width - 1, width, width_magic) - first_x;
+    const index_t bottom = min(stack * 8, planes - 8);
+    #pragma unroll 1
+    for (index_t ny = 0; ny < count_y; ++ny) {
+        const index_t first_y2 =
+                divide_by<index_t>((first_y + ny) * height, windows_y, windows_y_magic);
+        const index_t count_y2 =
+                divide_by<index_t>((first_y + ny + 1) * height + windows_y - 1, windows_y,
+                windows_y_magic) - first_y2;
+        #pragma unroll 2
+        for (index_t nx = 0; nx < count_x; ++nx) {
+            const index_t first_x2 =
+                    divide_by<index_t>((first_x + nx) * width, windows_x, windows_x_magic);
+            const index_t count_x2 =
+                    divide_by<index_t>((first_x + nx + 1) * width + windows_x - 1, windows_x,
+                    windows_x_magic) - first_x2;
+            #pragma unroll
+            for (int layer = 0; layer < 8; ++layer) {
+                const index_t offset =
+                        (bottom + layer) * windows + (first_y + ny) * windows_x + first_x + nx;
+                const float value = grad[offset];
+                total[layer] += value * (1 / (float)(count_y2 * count_x2));
+            }
+        }
+    }
+    const index_t place = i - stack * plane_outputs;
+    #pragma unroll
+    for (int layer = 0; layer < 8; ++layer) {
+        if (bottom + layer >= stack * 8) {
+            const index_t output = (bottom + layer) * plane_outputs + place;
+            out[output] = total[layer];
+        }
+    }
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void adaptive_avg_pool_grad_stacks_i32(const float *__restrict__ grad, float *__restrict__ out,
+        int count, int plane_outputs, int planes, int windows, int height, int height_magic,
+        int width, int width_magic, int windows_x, int windows_x_magic, int windows_y,
+        int windows_y_magic)
+{
+    adaptive_avg_pool_grad_stacks<int>(grad, out, count, plane_outputs, planes, windows, height,
+            height_magic, width, width_magic, windows_x, windows_x_magic, windows_y,
+            windows_y_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void adaptive_avg_pool_grad_stacks_i64(const float *__restrict__ grad, float *__restrict__ out,
+        long long count, long long plane_outputs, long long planes, long long windows,
+        long long height, long long height_magic, long long width, long long width_magic,
+        long long windows_x, long long windows_x_magic, long long windows_y,
+        long long windows_y_magic)
+{
+    adaptive_avg_pool_grad_stacks<long long>(grad, out, count, plane_outputs, planes, windows,
+            height, height_magic, width, width_magic, windows_x, windows_x_magic, windows_y,
+            windows_y_magic);
+}
+
 // Sums the windows that hold one point.
 template <typename index_t>
 static __device__ __forceinline__
@@ -75,7 +158,7 @@ void adaptive_avg_pool_grad_points(
                     const index_t count_x2 =
                             divide_by<index_t>((first_x + nx + 1) * width + windows_x - 1,
                             windows_x, windows_x_magic) - first_x2;
-                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
+                    add_with_carry_f32(&total, &carry, value * (1 / (float)(count_y2 * count_x2)));
                 }
             }
             out[i] = total;

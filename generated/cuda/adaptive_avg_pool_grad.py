@@ -27,6 +27,7 @@ SIGNATURE = Signature(
 )
 GRAD, OUT = range(2)
 
+GPU_STACKS = twins("adaptive_avg_pool_grad_stacks", group_size=256)
 GPU_POINTS = twins("adaptive_avg_pool_grad_points", group_size=256)
 
 
@@ -50,6 +51,12 @@ def plan(call):
     call.output((batch_, channels_, height_, width_))
 
     planes = batch_ * channels_
+    windows = out_height_ * out_width_
+    grad_count = batch_ * channels_ * out_height_ * out_width_
+    out_count = batch_ * channels_ * height_ * width_
+    largest_tensor = max(grad_count, out_count)
+    window_reach = max((height_ + 1) * (out_height_ + 1), (width_ + 1) * (out_width_ + 1))
+
     points = height_ * width_
     output_count = planes * points
     # There is nothing to write.
@@ -57,14 +64,20 @@ def plan(call):
         call.variant = "empty"
         return
 
+    # Planes have their windows in common.
+    if (planes >= 8 and (ceil_div(out_height_, height_) + 1)
+            * (ceil_div(out_width_, width_) + 1) <= 64 and output_count >= 131072):
+        stacks = ceil_div(planes, 8)
+        count = stacks * height_ * width_
+        call.choose("stacks", reach=max(largest_tensor, count + 256, window_reach))
+        call.launch(GPU_STACKS, ceil_div(count, 256), (GRAD, OUT),
+                (count, points, planes, windows, *as_divisor(height_), *as_divisor(width_),
+                *as_divisor(out_width_), *as_divisor(out_height_)))
+        return
+
     # Neighbouring threads write neighbouring outputs.
-    grad_count = batch_ * channels_ * out_height_ * out_width_
-    out_count = batch_ * channels_ * height_ * width_
-    largest_tensor = max(grad_count, out_count)
     count = planes * height_ * width_
-    window_reach = max((height_ + 1) * (out_height_ + 1), (width_ + 1) * (out_width_ + 1))
     call.choose("points", reach=max(largest_tensor, count + 512, window_reach))
-    windows = out_height_ * out_width_
     call.launch(GPU_POINTS, ceil_div(count, 512), (GRAD, OUT),
             (count, windows, *as_divisor(height_), *as_divisor(width_), *as_divisor(out_width_),
             *as_divisor(out_height_)))

@@ -25,14 +25,30 @@ struct __align__(16) pack_bf16x8 {
     unsigned short at[8];
 };
 
-static __device__ __forceinline__ pack_bf16x8 load_pack_bf16x8(const unsigned short *from)
+struct __align__(16) pack_u32x4 {
+    unsigned at[4];
+};
+
+// Narrow values that are loaded as such each take a register at once, and more instructions.
+static __device__ __forceinline__ pack_bf16x8 split_words_bf16x8_u32x4(const pack_u32x4 words)
 {
-    return *(const pack_bf16x8 *)from;
+    pack_bf16x8 values;
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        const unsigned bits = words.at[m / 2] >> (m % 2 * 16);
+        values.at[m] = (unsigned short)bits;
+    }
+    return values;
 }
 
-static __device__ __forceinline__ pack_bf16x8 zero_pack_bf16x8(void)
+static __device__ __forceinline__ pack_u32x4 load_pack_u32x4(const unsigned *from)
 {
-    const pack_bf16x8 zeros = {{0}};
+    return *(const pack_u32x4 *)from;
+}
+
+static __device__ __forceinline__ pack_u32x4 zero_pack_u32x4(void)
+{
+    const pack_u32x4 zeros = {{0}};
     return zeros;
 }
 
@@ -116,11 +132,11 @@ void avg_pool_nhwc_pack_columns(
         #pragma unroll
         for (index_t tap_x = 0; tap_x < 2; ++tap_x) {
             const index_t point_x = window_x * 2 + tap_x;
-            const bool exists = point_y < height;
             float value[8];
-            const pack_bf16x8 loaded = exists
-                    ? load_pack_bf16x8(&x[(plane * points + point_y * width + point_x) * channels
-                    + channel * 8]) : zero_pack_bf16x8();
+            const pack_bf16x8 loaded =
+                    split_words_bf16x8_u32x4(point_y < height
+                    ? load_pack_u32x4((const unsigned *)&x[(plane * points + point_y * width
+                    + point_x) * channels + channel * 8]) : zero_pack_u32x4());
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 value[m] = from_bfloat16_b2(loaded.at[m]);
@@ -216,8 +232,7 @@ void avg_pool_nhwc_columns(
         #pragma unroll
         for (index_t tap_x = 0; tap_x < 2; ++tap_x) {
             const index_t point_x = window_x * 2 + tap_x;
-            const bool exists = point_y < height;
-            float value = from_bfloat16_b2(exists
+            float value = from_bfloat16_b2(point_y < height
                     ? x[(plane * points + point_y * width + point_x) * channels + channel] : 0);
             in_line += value;
         }

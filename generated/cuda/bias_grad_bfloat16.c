@@ -32,7 +32,7 @@ static int plan(opsmith_call *call)
 
     const int64_t x_count = PRODUCT(rows_, features_);
     const int64_t largest_tensor = MOST(x_count, features_);
-    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(features_)), 32);
+    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(features_)), 8);
 
     /* There is nothing to write. */
     if (features_ == 0) {
@@ -62,11 +62,13 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(output_packs, tile_outputs);
         const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 8));
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+                ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), DIV(256, group_width));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(features_, tile_outputs2);
         const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -78,9 +80,10 @@ static int plan(opsmith_call *call)
         const int part_total = SCRATCH(partials, 4);
         const int part_carry = SCRATCH(partials, 4);
         LAUNCH(GPU_ACROSS_PACKS, groups, (X, part_total, part_carry, OUT),
-                (groups, rows_, features_, parts, tasks, team_size, tile_outputs, DIVISOR(tiles)));
+                (groups, rows_, features_, parts, tasks, team_size, DIVISOR(tile_outputs),
+                DIVISOR(tiles)));
         LAUNCH(GPU_ACROSS_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-                (groups2, features_, parts, tiles2, team_size2, tile_outputs2));
+                (groups2, features_, parts, tiles2, team_size2, DIVISOR(tile_outputs2)));
         return OPSMITH_OK;
     }
 
@@ -97,11 +100,13 @@ static int plan(opsmith_call *call)
     const int64_t tiles = CEIL_DIV(features_, tile_outputs);
     const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 16));
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+    const int64_t parts =
+            LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+            ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
     const int64_t team_size2 =
-            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), DIV(256, group_width));
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(features_, tile_outputs2);
     const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -112,15 +117,16 @@ static int plan(opsmith_call *call)
     const int part_total = SCRATCH(partials, 4);
     const int part_carry = SCRATCH(partials, 4);
     LAUNCH(GPU_ACROSS, groups, (X, part_total, part_carry, OUT),
-            (groups, rows_, features_, parts, tasks, team_size, tile_outputs, DIVISOR(tiles)));
+            (groups, rows_, features_, parts, tasks, team_size, DIVISOR(tile_outputs),
+            DIVISOR(tiles)));
     LAUNCH(GPU_ACROSS_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-            (groups2, features_, parts, tiles2, team_size2, tile_outputs2));
+            (groups2, features_, parts, tiles2, team_size2, DIVISOR(tile_outputs2)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "bias_grad_bfloat16.cubins.inc"
-#if SOURCE_DIGEST != 0x1c69340fbb67f78
+#if SOURCE_DIGEST != 0xe8d1168c1fa486c
 #error "bias_grad_bfloat16.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

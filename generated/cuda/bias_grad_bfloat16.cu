@@ -51,14 +51,30 @@ struct __align__(8) pack_bf16x4 {
     unsigned short at[4];
 };
 
-static __device__ __forceinline__ pack_bf16x4 load_pack_bf16x4(const unsigned short *from)
+struct __align__(8) pack_u32x2 {
+    unsigned at[2];
+};
+
+// Narrow values that are loaded as such each take a register at once, and more instructions.
+static __device__ __forceinline__ pack_bf16x4 split_words_bf16x4_u32x2(const pack_u32x2 words)
 {
-    return *(const pack_bf16x4 *)from;
+    pack_bf16x4 values;
+    #pragma unroll
+    for (int m = 0; m < 4; ++m) {
+        const unsigned bits = words.at[m / 2] >> (m % 2 * 16);
+        values.at[m] = (unsigned short)bits;
+    }
+    return values;
 }
 
-static __device__ __forceinline__ pack_bf16x4 zero_pack_bf16x4(void)
+static __device__ __forceinline__ pack_u32x2 load_pack_u32x2(const unsigned *from)
 {
-    const pack_bf16x4 zeros = {{0}};
+    return *(const pack_u32x2 *)from;
+}
+
+static __device__ __forceinline__ pack_u32x2 zero_pack_u32x2(void)
+{
+    const pack_u32x2 zeros = {{0}};
     return zeros;
 }
 
@@ -122,15 +138,16 @@ void bias_grad_bfloat16_across_packs(
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
     const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
-    const index_t tiles_magic)
+    const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tile_outputs_magic, const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread / tile_outputs;
+    const index_t member = divide_by<index_t>(thread, tile_outputs, tile_outputs_magic);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = ((task - part * tiles) * tile_outputs + thread % tile_outputs) * 4;
+        const index_t output =
+                ((task - part * tiles) * tile_outputs + (thread & (tile_outputs - 1))) * 4;
         partial_f32 own[4];
         #pragma unroll
         for (int lane = 0; lane < 4; ++lane) {
@@ -144,8 +161,9 @@ void bias_grad_bfloat16_across_packs(
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const index_t number = first + n * team_size;
-                    from_x[n] = number < loads
-                            ? load_pack_bf16x4(&x[output + number * outputs]) : zero_pack_bf16x4();
+                    from_x[n] = split_words_bf16x4_u32x2(number < loads
+                            ? load_pack_u32x2((const unsigned *)&x[output + number * outputs])
+                            : zero_pack_u32x2());
                 }
                 float values[8][4];
                 #pragma unroll
@@ -203,10 +221,10 @@ extern "C" __global__ __launch_bounds__(256, 4)
 void bias_grad_bfloat16_across_packs_i32(const unsigned short *__restrict__ x,
         float *__restrict__ part_total, float *__restrict__ part_carry,
         unsigned short *__restrict__ out, int groups, int loads, int outputs, int parts, int tasks,
-        int team_size, int tile_outputs, int tiles, int tiles_magic)
+        int team_size, int tile_outputs, int tile_outputs_magic, int tiles, int tiles_magic)
 {
     bias_grad_bfloat16_across_packs<int>(x, part_total, part_carry, out, groups, loads, outputs,
-            parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+            parts, tasks, team_size, tile_outputs, tile_outputs_magic, tiles, tiles_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
@@ -214,10 +232,10 @@ void bias_grad_bfloat16_across_packs_i64(const unsigned short *__restrict__ x,
         float *__restrict__ part_total, float *__restrict__ part_carry,
         unsigned short *__restrict__ out, long long groups, long long loads, long long outputs,
         long long parts, long long tasks, long long team_size, long long tile_outputs,
-        long long tiles, long long tiles_magic)
+        long long tile_outputs_magic, long long tiles, long long tiles_magic)
 {
     bias_grad_bfloat16_across_packs<long long>(x, part_total, part_carry, out, groups, loads,
-            outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+            outputs, parts, tasks, team_size, tile_outputs, tile_outputs_magic, tiles, tiles_magic);
 }
 
 // Merges each output's parts, always in the same order.
@@ -227,20 +245,30 @@ void bias_grad_bfloat16_across_packs_merge(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
-    const index_t team_size, const index_t tile_outputs)
+    const index_t groups, const index_t outputs, const index_t parts2, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs, const index_t tile_outputs_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread / tile_outputs;
+    const index_t member = divide_by<index_t>(thread, tile_outputs, tile_outputs_magic);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
-        const index_t output = task * tile_outputs + thread % tile_outputs;
+        const index_t output = task * tile_outputs + (thread & (tile_outputs - 1));
         partial_f32 state = no_inputs_f32();
         if (output < outputs) {
-            for (index_t part = member; part < parts; part += team_size) {
-                const partial_f32 summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge_f32(state, summary);
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].total = part_total[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = merge_f32(state, parts[n]);
+                    }
+                }
             }
         }
         for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
@@ -268,20 +296,20 @@ void bias_grad_bfloat16_across_packs_merge(
 extern "C" __global__ __launch_bounds__(256, 4)
 void bias_grad_bfloat16_across_packs_merge_i32(const float *__restrict__ part_total,
         const float *__restrict__ part_carry, unsigned short *__restrict__ out, int groups,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs)
+        int outputs, int parts2, int tasks, int team_size, int tile_outputs, int tile_outputs_magic)
 {
-    bias_grad_bfloat16_across_packs_merge<int>(part_total, part_carry, out, groups, outputs, parts,
-            tasks, team_size, tile_outputs);
+    bias_grad_bfloat16_across_packs_merge<int>(part_total, part_carry, out, groups, outputs,
+            parts2, tasks, team_size, tile_outputs, tile_outputs_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_across_packs_merge_i64(const float *__restrict__ part_total,
         const float *__restrict__ part_carry, unsigned short *__restrict__ out, long long groups,
-        long long outputs, long long parts, long long tasks, long long team_size,
-        long long tile_outputs)
+        long long outputs, long long parts2, long long tasks, long long team_size,
+        long long tile_outputs, long long tile_outputs_magic)
 {
     bias_grad_bfloat16_across_packs_merge<long long>(part_total, part_carry, out, groups, outputs,
-            parts, tasks, team_size, tile_outputs);
+            parts2, tasks, team_size, tile_outputs, tile_outputs_magic);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -293,15 +321,15 @@ void bias_grad_bfloat16_across(
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
     const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
-    const index_t tiles_magic)
+    const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tile_outputs_magic, const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread / tile_outputs;
+    const index_t member = divide_by<index_t>(thread, tile_outputs, tile_outputs_magic);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread % tile_outputs;
+        const index_t output = (task - part * tiles) * tile_outputs + (thread & (tile_outputs - 1));
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 16 + member;
@@ -360,10 +388,10 @@ extern "C" __global__ __launch_bounds__(256, 4)
 void bias_grad_bfloat16_across_i32(const unsigned short *__restrict__ x,
         float *__restrict__ part_total, float *__restrict__ part_carry,
         unsigned short *__restrict__ out, int groups, int loads, int outputs, int parts, int tasks,
-        int team_size, int tile_outputs, int tiles, int tiles_magic)
+        int team_size, int tile_outputs, int tile_outputs_magic, int tiles, int tiles_magic)
 {
     bias_grad_bfloat16_across<int>(x, part_total, part_carry, out, groups, loads, outputs, parts,
-            tasks, team_size, tile_outputs, tiles, tiles_magic);
+            tasks, team_size, tile_outputs, tile_outputs_magic, tiles, tiles_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
@@ -371,8 +399,8 @@ void bias_grad_bfloat16_across_i64(const unsigned short *__restrict__ x,
         float *__restrict__ part_total, float *__restrict__ part_carry,
         unsigned short *__restrict__ out, long long groups, long long loads, long long outputs,
         long long parts, long long tasks, long long team_size, long long tile_outputs,
-        long long tiles, long long tiles_magic)
+        long long tile_outputs_magic, long long tiles, long long tiles_magic)
 {
     bias_grad_bfloat16_across<long long>(x, part_total, part_carry, out, groups, loads, outputs,
-            parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+            parts, tasks, team_size, tile_outputs, tile_outputs_magic, tiles, tiles_magic);
 }

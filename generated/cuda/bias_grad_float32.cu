@@ -88,15 +88,15 @@ void bias_grad_float32_across(
     float *__restrict__ part_carry,
     float *__restrict__ out,
     const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
-    const index_t tiles_magic)
+    const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tile_outputs_magic, const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread / tile_outputs;
+    const index_t member = divide_by<index_t>(thread, tile_outputs, tile_outputs_magic);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread % tile_outputs;
+        const index_t output = (task - part * tiles) * tile_outputs + (thread & (tile_outputs - 1));
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 16 + member;
@@ -154,21 +154,22 @@ void bias_grad_float32_across(
 extern "C" __global__ __launch_bounds__(256, 4)
 void bias_grad_float32_across_i32(const float *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, float *__restrict__ out, int groups, int loads,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs, int tiles,
-        int tiles_magic)
+        int outputs, int parts, int tasks, int team_size, int tile_outputs, int tile_outputs_magic,
+        int tiles, int tiles_magic)
 {
     bias_grad_float32_across<int>(x, part_total, part_carry, out, groups, loads, outputs, parts,
-            tasks, team_size, tile_outputs, tiles, tiles_magic);
+            tasks, team_size, tile_outputs, tile_outputs_magic, tiles, tiles_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_float32_across_i64(const float *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, float *__restrict__ out, long long groups, long long loads,
         long long outputs, long long parts, long long tasks, long long team_size,
-        long long tile_outputs, long long tiles, long long tiles_magic)
+        long long tile_outputs, long long tile_outputs_magic, long long tiles,
+        long long tiles_magic)
 {
     bias_grad_float32_across<long long>(x, part_total, part_carry, out, groups, loads, outputs,
-            parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+            parts, tasks, team_size, tile_outputs, tile_outputs_magic, tiles, tiles_magic);
 }
 
 // Merges each output's parts, always in the same order.
@@ -178,20 +179,30 @@ void bias_grad_float32_across_merge(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     float *__restrict__ out,
-    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
-    const index_t team_size, const index_t tile_outputs)
+    const index_t groups, const index_t outputs, const index_t parts2, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs, const index_t tile_outputs_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread / tile_outputs;
+    const index_t member = divide_by<index_t>(thread, tile_outputs, tile_outputs_magic);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
-        const index_t output = task * tile_outputs + thread % tile_outputs;
+        const index_t output = task * tile_outputs + (thread & (tile_outputs - 1));
         partial_f32 state = no_inputs_f32();
         if (output < outputs) {
-            for (index_t part = member; part < parts; part += team_size) {
-                const partial_f32 summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge_f32(state, summary);
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].total = part_total[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = merge_f32(state, parts[n]);
+                    }
+                }
             }
         }
         for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
@@ -219,18 +230,18 @@ void bias_grad_float32_across_merge(
 extern "C" __global__ __launch_bounds__(256, 4)
 void bias_grad_float32_across_merge_i32(const float *__restrict__ part_total,
         const float *__restrict__ part_carry, float *__restrict__ out, int groups, int outputs,
-        int parts, int tasks, int team_size, int tile_outputs)
+        int parts2, int tasks, int team_size, int tile_outputs, int tile_outputs_magic)
 {
-    bias_grad_float32_across_merge<int>(part_total, part_carry, out, groups, outputs, parts, tasks,
-            team_size, tile_outputs);
+    bias_grad_float32_across_merge<int>(part_total, part_carry, out, groups, outputs, parts2,
+            tasks, team_size, tile_outputs, tile_outputs_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_float32_across_merge_i64(const float *__restrict__ part_total,
         const float *__restrict__ part_carry, float *__restrict__ out, long long groups,
-        long long outputs, long long parts, long long tasks, long long team_size,
-        long long tile_outputs)
+        long long outputs, long long parts2, long long tasks, long long team_size,
+        long long tile_outputs, long long tile_outputs_magic)
 {
-    bias_grad_float32_across_merge<long long>(part_total, part_carry, out, groups, outputs, parts,
-            tasks, team_size, tile_outputs);
+    bias_grad_float32_across_merge<long long>(part_total, part_carry, out, groups, outputs, parts2,
+            tasks, team_size, tile_outputs, tile_outputs_magic);
 }

@@ -35,7 +35,6 @@ static int plan(opsmith_call *call)
     const int64_t x_count = PRODUCT(d0, d1, d2, d3);
     const int64_t largest_tensor = MOST(x_count, d1);
     const int64_t x_rows_stride = PRODUCT(d1, d2, d3);
-    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(d1)), 32);
 
     /* There is nothing to write. */
     if (d1 == 0) {
@@ -51,7 +50,7 @@ static int plan(opsmith_call *call)
     }
 
     /* A team runs along each output's inputs, 4 to a load. */
-    if (call->aligned && MOD(run, 4) == 0) {
+    if ((call->aligned && MOD(run, 4) == 0) || (call->aligned && d0 == 1 && run >= 32)) {
         const int64_t packs = DIV(run, 4);
         const int64_t loads = PRODUCT(d0, packs);
         const int64_t steps = CEIL_DIV(loads, 4);
@@ -63,11 +62,12 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(d1, tile_outputs);
         const int64_t team_steps = DIV(loads, 1024);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 4), tiles), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 4)
+                ? 1 : DIV(PRODUCT(call->units, 4), tiles), most_parts);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
-        const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+        const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(d1, tile_outputs2);
         const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -83,11 +83,11 @@ static int plan(opsmith_call *call)
         const int part_unit = SCRATCH(partials, 4);
         LAUNCH(GPU_PACKS, groups,
                 (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
-                OUT), (groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs,
-                x_rows_stride, run, DIVISOR(packs), DIVISOR(tiles)));
+                OUT), (groups, inputs, d1, parts, tasks, tile_outputs, x_rows_stride, run,
+                DIVISOR(packs), DIVISOR(team_size), DIVISOR(tiles)));
         LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2,
                 (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
-                (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
+                (groups2, inputs, d1, parts, tiles2, tile_outputs2, DIVISOR(team_size2)));
         return OPSMITH_OK;
     }
 
@@ -96,16 +96,17 @@ static int plan(opsmith_call *call)
     const int64_t filling_team = LEAST(CEIL_DIV(131072, d1), steps);
     const int64_t team_size =
             LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
-            LEAST(inputs, 8)))), 256);
+            LEAST(steps, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(d1, tile_outputs);
     const int64_t team_steps = DIV(inputs, 4096);
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+    const int64_t parts =
+            LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+            ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
-    const int64_t team_size2 =
-            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+    const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(d1, tile_outputs2);
     const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -121,17 +122,17 @@ static int plan(opsmith_call *call)
     const int part_unit = SCRATCH(partials, 4);
     LAUNCH(GPU_ALONG, groups,
             (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
-            (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
-            DIVISOR(run), DIVISOR(tiles)));
+            (groups, inputs, inputs, d1, parts, tasks, tile_outputs, x_rows_stride, DIVISOR(run),
+            DIVISOR(team_size), DIVISOR(tiles)));
     LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2,
             (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
-            (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
+            (groups2, inputs, d1, parts, tiles2, tile_outputs2, DIVISOR(team_size2)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "channel_variance.cubins.inc"
-#if SOURCE_DIGEST != 0xa23153556b23610
+#if SOURCE_DIGEST != 0x229550ce9a7eb99
 #error "channel_variance.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

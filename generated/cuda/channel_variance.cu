@@ -48,21 +48,6 @@ static __device__ __forceinline__ index_t divide_by(const index_t n, const index
     }
 }
 
-struct __align__(16) pack_f32x4 {
-    float at[4];
-};
-
-static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
-{
-    return *(const pack_f32x4 *)from;
-}
-
-static __device__ __forceinline__ pack_f32x4 zero_pack_f32x4(void)
-{
-    const pack_f32x4 zeros = {{0}};
-    return zeros;
-}
-
 static __device__ __forceinline__ float squared_f32(const float x)
 {
     return x * x;
@@ -93,6 +78,21 @@ static __device__ __forceinline__ partial_f32<index_t> merge_f32(partial_f32<ind
     add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
+}
+
+struct __align__(16) pack_f32x4 {
+    float at[4];
+};
+
+static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
+{
+    return *(const pack_f32x4 *)from;
+}
+
+static __device__ __forceinline__ pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
 }
 
 // 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
@@ -169,17 +169,20 @@ void channel_variance_packs(
     index_t *__restrict__ part_count,
     float *__restrict__ part_unit,
     float *__restrict__ out,
-    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
-    const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
-    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t tile_outputs, const index_t x_rows_stride,
+    const index_t x_width_stride, const index_t packs, const index_t packs_magic,
+    const index_t team_size, const index_t team_size_magic, const index_t tiles,
+    const index_t tiles_magic)
 {
     __shared__ partial_f32<index_t> states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32<index_t> own = no_inputs_f32<index_t>();
         if (output < outputs) {
             const index_t base = output * x_width_stride;
@@ -189,8 +192,25 @@ void channel_variance_packs(
             for (int attempt = 0; attempt < 2; ++attempt) {
                 const float scale = 1 / unit;
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                const index_t lead = -base & 3;
+                const index_t whole_loads = (inputs - lead) / 4;
+                if (part == parts - 1) {
+                    const index_t packed = whole_loads * 4;
+                    for (index_t loose = member; loose < inputs - packed; loose += team_size) {
+                        const index_t position = loose < lead ? loose : loose + packed;
+                        const float value = x[base + position];
+                        float total = 0.0f;
+                        total += (value * shrink - origin * shrink) * grow;
+                        const float mean = total;
+                        float squares = 0.0f;
+                        squares += squared_f32((value * shrink - origin * shrink) * grow - mean);
+                        const partial_f32<index_t> summary = {mean, 0.0f, squares, 0.0f,
+                                (index_t)1, 0.0f};
+                        own = merge_f32<index_t>(own, summary);
+                    }
+                }
                 const index_t start = part * team_size * 4 + member;
-                for (index_t first = start; first < loads; first += parts * team_size * 4) {
+                for (index_t first = start; first < whole_loads; first += parts * team_size * 4) {
                     // All are read before any is widened, so that they are in flight together.
                     pack_f32x4 from_x[4];
                     #pragma unroll
@@ -198,15 +218,15 @@ void channel_variance_packs(
                         const index_t number = first + n * team_size;
                         const index_t line = divide_by<index_t>(number, packs, packs_magic);
                         const index_t pack = number - line * packs;
-                        from_x[n] = number < loads
-                                ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
-                                : zero_pack_f32x4();
+                        from_x[n] = number < whole_loads
+                                ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4
+                                + lead]) : zero_pack_f32x4();
                     }
                     float values[4][4];
                     int count = 0;
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
-                        const bool is_there = first + n * team_size < loads;
+                        const bool is_there = first + n * team_size < whole_loads;
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
                             const float value = from_x[n].at[m];
@@ -227,7 +247,7 @@ void channel_variance_packs(
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
                         const index_t number = first + n * team_size;
-                        if (number < loads) {
+                        if (number < whole_loads) {
                             #pragma unroll
                             for (int m = 0; m < 4; ++m) {
                                 squares += squared_f32((values[n][m] * shrink
@@ -287,13 +307,14 @@ extern "C" __global__ __launch_bounds__(256, 4)
 void channel_variance_packs_i32(const float *__restrict__ x, float *__restrict__ part_mean,
         float *__restrict__ part_mean_carry, float *__restrict__ part_squares,
         float *__restrict__ part_carry, int *__restrict__ part_count,
-        float *__restrict__ part_unit, float *__restrict__ out, int groups, int inputs, int loads,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_rows_stride,
-        int x_width_stride, int packs, int packs_magic, int tiles, int tiles_magic)
+        float *__restrict__ part_unit, float *__restrict__ out, int groups, int inputs,
+        int outputs, int parts, int tasks, int tile_outputs, int x_rows_stride, int x_width_stride,
+        int packs, int packs_magic, int team_size, int team_size_magic, int tiles, int tiles_magic)
 {
     channel_variance_packs<int>(x, part_mean, part_mean_carry, part_squares, part_carry,
-            part_count, part_unit, out, groups, inputs, loads, outputs, parts, tasks, team_size,
-            tile_outputs, x_rows_stride, x_width_stride, packs, packs_magic, tiles, tiles_magic);
+            part_count, part_unit, out, groups, inputs, outputs, parts, tasks, tile_outputs,
+            x_rows_stride, x_width_stride, packs, packs_magic, team_size, team_size_magic, tiles,
+            tiles_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
@@ -301,13 +322,14 @@ void channel_variance_packs_i64(const float *__restrict__ x, float *__restrict__
         float *__restrict__ part_mean_carry, float *__restrict__ part_squares,
         float *__restrict__ part_carry, long long *__restrict__ part_count,
         float *__restrict__ part_unit, float *__restrict__ out, long long groups, long long inputs,
-        long long loads, long long outputs, long long parts, long long tasks, long long team_size,
-        long long tile_outputs, long long x_rows_stride, long long x_width_stride, long long packs,
-        long long packs_magic, long long tiles, long long tiles_magic)
+        long long outputs, long long parts, long long tasks, long long tile_outputs,
+        long long x_rows_stride, long long x_width_stride, long long packs, long long packs_magic,
+        long long team_size, long long team_size_magic, long long tiles, long long tiles_magic)
 {
     channel_variance_packs<long long>(x, part_mean, part_mean_carry, part_squares, part_carry,
-            part_count, part_unit, out, groups, inputs, loads, outputs, parts, tasks, team_size,
-            tile_outputs, x_rows_stride, x_width_stride, packs, packs_magic, tiles, tiles_magic);
+            part_count, part_unit, out, groups, inputs, outputs, parts, tasks, tile_outputs,
+            x_rows_stride, x_width_stride, packs, packs_magic, team_size, team_size_magic, tiles,
+            tiles_magic);
 }
 
 // Merges each output's parts, always in the same order.
@@ -321,34 +343,48 @@ void channel_variance_packs_merge(
     const index_t *__restrict__ part_count,
     const float *__restrict__ part_unit,
     float *__restrict__ out,
-    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts2,
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic)
 {
     __shared__ partial_f32<index_t> states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread / tile_outputs;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
-        const index_t output = task * tile_outputs + thread % tile_outputs;
+        const index_t output =
+                task * tile_outputs + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32<index_t> state = no_inputs_f32<index_t>();
         if (output < outputs) {
-            for (index_t part = member; part < parts; part += team_size) {
-                const partial_f32<index_t> summary = {part_mean[part * outputs + output],
-                        part_mean_carry[part * outputs + output],
-                        part_squares[part * outputs + output], part_carry[part * outputs + output],
-                        part_count[part * outputs + output], part_unit[part * outputs + output]};
-                state = join_f32<index_t>(state, summary);
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32<index_t> parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].mean = part_mean[part * outputs + output];
+                    parts[n].mean_carry = part_mean_carry[part * outputs + output];
+                    parts[n].squares = part_squares[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                    parts[n].count = part_count[part * outputs + output];
+                    parts[n].unit = part_unit[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = join_f32<index_t>(state, parts[n]);
+                    }
+                }
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
-            if (thread < gap) {
+            if (member < gap) {
                 state = join_f32<index_t>(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+        if (member < 32) {
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
                 partial_f32<index_t> other;
                 other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
                 other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
@@ -370,11 +406,11 @@ void channel_variance_packs_merge_i32(const float *__restrict__ part_mean,
         const float *__restrict__ part_mean_carry, const float *__restrict__ part_squares,
         const float *__restrict__ part_carry, const int *__restrict__ part_count,
         const float *__restrict__ part_unit, float *__restrict__ out, int groups, int inputs,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs)
+        int outputs, int parts2, int tasks, int tile_outputs, int team_size, int team_size_magic)
 {
     channel_variance_packs_merge<int>(part_mean, part_mean_carry, part_squares, part_carry,
-            part_count, part_unit, out, groups, inputs, outputs, parts, tasks, team_size,
-            tile_outputs);
+            part_count, part_unit, out, groups, inputs, outputs, parts2, tasks, tile_outputs,
+            team_size, team_size_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
@@ -382,12 +418,12 @@ void channel_variance_packs_merge_i64(const float *__restrict__ part_mean,
         const float *__restrict__ part_mean_carry, const float *__restrict__ part_squares,
         const float *__restrict__ part_carry, const long long *__restrict__ part_count,
         const float *__restrict__ part_unit, float *__restrict__ out, long long groups,
-        long long inputs, long long outputs, long long parts, long long tasks, long long team_size,
-        long long tile_outputs)
+        long long inputs, long long outputs, long long parts2, long long tasks,
+        long long tile_outputs, long long team_size, long long team_size_magic)
 {
     channel_variance_packs_merge<long long>(part_mean, part_mean_carry, part_squares, part_carry,
-            part_count, part_unit, out, groups, inputs, outputs, parts, tasks, team_size,
-            tile_outputs);
+            part_count, part_unit, out, groups, inputs, outputs, parts2, tasks, tile_outputs,
+            team_size, team_size_magic);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -403,16 +439,19 @@ void channel_variance_along(
     float *__restrict__ part_unit,
     float *__restrict__ out,
     const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t parts, const index_t tasks, const index_t tile_outputs,
     const index_t x_rows_stride, const index_t packs, const index_t packs_magic,
-    const index_t tiles, const index_t tiles_magic)
+    const index_t team_size, const index_t team_size_magic, const index_t tiles,
+    const index_t tiles_magic)
 {
     __shared__ partial_f32<index_t> states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32<index_t> own = no_inputs_f32<index_t>();
         if (output < outputs) {
             const index_t base = output * packs;
@@ -510,12 +549,12 @@ void channel_variance_along_i32(const float *__restrict__ x, float *__restrict__
         float *__restrict__ part_mean_carry, float *__restrict__ part_squares,
         float *__restrict__ part_carry, int *__restrict__ part_count,
         float *__restrict__ part_unit, float *__restrict__ out, int groups, int inputs, int loads,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_rows_stride,
-        int packs, int packs_magic, int tiles, int tiles_magic)
+        int outputs, int parts, int tasks, int tile_outputs, int x_rows_stride, int packs,
+        int packs_magic, int team_size, int team_size_magic, int tiles, int tiles_magic)
 {
     channel_variance_along<int>(x, part_mean, part_mean_carry, part_squares, part_carry,
-            part_count, part_unit, out, groups, inputs, loads, outputs, parts, tasks, team_size,
-            tile_outputs, x_rows_stride, packs, packs_magic, tiles, tiles_magic);
+            part_count, part_unit, out, groups, inputs, loads, outputs, parts, tasks, tile_outputs,
+            x_rows_stride, packs, packs_magic, team_size, team_size_magic, tiles, tiles_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 1)
@@ -523,11 +562,11 @@ void channel_variance_along_i64(const float *__restrict__ x, float *__restrict__
         float *__restrict__ part_mean_carry, float *__restrict__ part_squares,
         float *__restrict__ part_carry, long long *__restrict__ part_count,
         float *__restrict__ part_unit, float *__restrict__ out, long long groups, long long inputs,
-        long long loads, long long outputs, long long parts, long long tasks, long long team_size,
+        long long loads, long long outputs, long long parts, long long tasks,
         long long tile_outputs, long long x_rows_stride, long long packs, long long packs_magic,
-        long long tiles, long long tiles_magic)
+        long long team_size, long long team_size_magic, long long tiles, long long tiles_magic)
 {
     channel_variance_along<long long>(x, part_mean, part_mean_carry, part_squares, part_carry,
-            part_count, part_unit, out, groups, inputs, loads, outputs, parts, tasks, team_size,
-            tile_outputs, x_rows_stride, packs, packs_magic, tiles, tiles_magic);
+            part_count, part_unit, out, groups, inputs, loads, outputs, parts, tasks, tile_outputs,
+            x_rows_stride, packs, packs_magic, team_size, team_size_magic, tiles, tiles_magic);
 }

@@ -39,7 +39,6 @@ def plan(call):
     x_count = d0 * d1 * d2 * d3
     largest_tensor = max(x_count, d1)
     x_rows_stride = d1 * d2 * d3
-    group_width = min(power_of_two(ceil_log2(d1)), 32)
 
     # There is nothing to write.
     if d1 == 0:
@@ -53,7 +52,7 @@ def plan(call):
         return
 
     # A team runs along each output's inputs, 4 to a load.
-    if call.aligned and run % 4 == 0:
+    if (call.aligned and run % 4 == 0) or (call.aligned and d0 == 1 and run >= 32):
         packs = run // 4
         loads = d0 * packs
         steps = ceil_div(loads, 4)
@@ -64,10 +63,10 @@ def plan(call):
         tiles = ceil_div(d1, tile_outputs)
         team_steps = loads // 1024
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 4 // tiles, most_parts), 1)
+        parts = min(1 if tiles * 3 > call.units * 4 else call.units * 4 // tiles, most_parts)
         tasks = tiles * parts
         groups = min(tasks, call.units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(d1, tile_outputs2)
         groups2 = min(tiles2, call.units * 32)
@@ -83,26 +82,26 @@ def plan(call):
         part_unit = call.scratch(partials, 4)
         call.launch(GPU_PACKS, groups,
                 (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit,
-                OUT), (groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs,
-                x_rows_stride, run, *as_divisor(packs), *as_divisor(tiles)))
+                OUT), (groups, inputs, d1, parts, tasks, tile_outputs, x_rows_stride, run,
+                *as_divisor(packs), *as_divisor(team_size), *as_divisor(tiles)))
         call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2,
                 (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
-                (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2))
+                (groups2, inputs, d1, parts, tiles2, tile_outputs2, *as_divisor(team_size2)))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     steps = ceil_div(inputs, 16)
     filling_team = min(ceil_div(131072, d1), steps)
-    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
-            min(inputs, 8)))), 256)
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(steps, 8)))),
+            256)
     tile_outputs = 256 // team_size
     tiles = ceil_div(d1, tile_outputs)
     team_steps = inputs // 4096
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(call.units * 8 // tiles, most_parts), 1)
+    parts = min(1 if tiles * 3 > call.units * 8 else call.units * 8 // tiles, most_parts)
     tasks = tiles * parts
     groups = min(tasks, call.units * 32)
-    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(d1, tile_outputs2)
     groups2 = min(tiles2, call.units * 32)
@@ -118,11 +117,11 @@ def plan(call):
     part_unit = call.scratch(partials, 4)
     call.launch(GPU_ALONG, groups,
             (X, part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
-            (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
-            *as_divisor(run), *as_divisor(tiles)))
+            (groups, inputs, inputs, d1, parts, tasks, tile_outputs, x_rows_stride,
+            *as_divisor(run), *as_divisor(team_size), *as_divisor(tiles)))
     call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2,
             (part_mean, part_mean_carry, part_squares, part_carry, part_count, part_unit, OUT),
-            (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2))
+            (groups2, inputs, d1, parts, tiles2, tile_outputs2, *as_divisor(team_size2)))
 
 
 def load(driver=None, source=None):

@@ -230,7 +230,94 @@ void col2im_any_phases_i64(const unsigned short *__restrict__ columns,
             window_step_y, window_step_y_magic);
 }
 
-// Sums the taps that hit each point.
+// Sums the taps that hit one point of 8 planes.
+template <typename index_t>
+static __device__ __forceinline__
+void col2im_any_stacks(
+    const unsigned short *__restrict__ columns,
+    unsigned short *__restrict__ image,
+    const index_t count, const index_t pad_x, const index_t pad_y, const index_t planes,
+    const index_t points, const index_t taps, const index_t taps_x, const index_t taps_y,
+    const index_t windows, const index_t windows_x, const index_t windows_y, const index_t height,
+    const index_t height_magic, const index_t stride_x, const index_t stride_x_magic,
+    const index_t stride_y, const index_t stride_y_magic, const index_t width,
+    const index_t width_magic)
+{
+    const index_t i = (index_t)blockIdx.x * 256 + threadIdx.x;
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const index_t y_flat = divide_by<index_t>(i, width, width_magic);
+    const index_t stack = divide_by<index_t>(y_flat, height, height_magic);
+    const index_t y = y_flat - stack * height;
+    const index_t padded_y = y + pad_y;
+    const index_t last_y = divide_by<index_t>(padded_y, stride_y, stride_y_magic);
+    const index_t phase_y = padded_y - last_y * stride_y;
+    const index_t hits_y =
+            divide_by<index_t>(taps_y - phase_y + stride_y - 1, stride_y, stride_y_magic);
+    const index_t skipped_y = max(last_y - (windows_y - 1), (index_t)0);
+    const index_t count_y = min(hits_y, last_y + 1) - skipped_y;
+    const index_t x = i - y_flat * width;
+    const index_t padded_x = x + pad_x;
+    const index_t last_x = divide_by<index_t>(padded_x, stride_x, stride_x_magic);
+    const index_t phase_x = padded_x - last_x * stride_x;
+    const index_t hits_x =
+            divide_by<index_t>(taps_x - phase_x + stride_x - 1, stride_x, stride_x_magic);
+    const index_t skipped_x = max(last_x - (windows_x - 1), (index_t)0);
+    const index_t count_x = min(hits_x, last_x + 1) - skipped_x;
+    const index_t bottom = min(stack * 8, planes - 8);
+    const index_t tap_y = phase_y + skipped_y * stride_y;
+    const index_t tap_x = phase_x + skipped_x * stride_x;
+    const index_t first_y = last_y - skipped_y;
+    const index_t first_x = last_x - skipped_x;
+    #pragma unroll 1
+    for (index_t ny = 0; ny < count_y; ++ny) {
+        #pragma unroll 2
+        for (index_t nx = 0; nx < count_x; ++nx) {
+            #pragma unroll
+            for (int layer = 0; layer < 8; ++layer) {
+                sums[layer] += from_float16_b2(columns[((bottom + layer) * taps
+                        + (tap_y + ny * stride_y) * taps_x + tap_x + nx * stride_x) * windows
+                        + (first_y - ny) * windows_x + first_x - nx]);
+            }
+        }
+    }
+    const index_t point = i - stack * points;
+    #pragma unroll
+    for (int layer = 0; layer < 8; ++layer) {
+        if (bottom + layer >= stack * 8) {
+            image[(bottom + layer) * points + point] = to_float16_f32(sums[layer]);
+        }
+    }
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void col2im_any_stacks_i32(const unsigned short *__restrict__ columns,
+        unsigned short *__restrict__ image, int count, int pad_x, int pad_y, int planes,
+        int points, int taps, int taps_x, int taps_y, int windows, int windows_x, int windows_y,
+        int height, int height_magic, int stride_x, int stride_x_magic, int stride_y,
+        int stride_y_magic, int width, int width_magic)
+{
+    col2im_any_stacks<int>(columns, image, count, pad_x, pad_y, planes, points, taps, taps_x,
+            taps_y, windows, windows_x, windows_y, height, height_magic, stride_x, stride_x_magic,
+            stride_y, stride_y_magic, width, width_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 1)
+void col2im_any_stacks_i64(const unsigned short *__restrict__ columns,
+        unsigned short *__restrict__ image, long long count, long long pad_x, long long pad_y,
+        long long planes, long long points, long long taps, long long taps_x, long long taps_y,
+        long long windows, long long windows_x, long long windows_y, long long height,
+        long long height_magic, long long stride_x, long long stride_x_magic, long long stride_y,
+        long long stride_y_magic, long long width, long long width_magic)
+{
+    col2im_any_stacks<long long>(columns, image, count, pad_x, pad_y, planes, points, taps, taps_x,
+            taps_y, windows, windows_x, windows_y, height, height_magic, stride_x, stride_x_magic,
+            stride_y, stride_y_magic, width, width_magic);
+}
+
+// Sums the taps that hit one point.
 template <typename index_t>
 static __device__ __forceinline__
 void col2im_any_points(
@@ -252,11 +339,11 @@ void col2im_any_points(
     for (int n = 0; n < 2; ++n) {
         const index_t i = first + n * 256;
         if (i < count) {
-            float sum = 0.0f;
-            float settled_sum = 0.0f;
+            float sums = 0.0f;
+            float settled_sums = 0.0f;
             const index_t y_flat = divide_by<index_t>(i, width, width_magic);
-            const index_t plane = divide_by<index_t>(y_flat, height, height_magic);
-            const index_t y = y_flat - plane * height;
+            const index_t stack = divide_by<index_t>(y_flat, height, height_magic);
+            const index_t y = y_flat - stack * height;
             const index_t padded_y = y + pad_y;
             const index_t phase_y =
                     first_tap<index_t>(padded_y, common_y, tap_step_y, inverse_y, taps_y);
@@ -296,18 +383,18 @@ void col2im_any_points(
                     const index_t end_nx = min(from_nx + 512, count_x);
                     for (index_t ny = from_ny; ny < end_ny; ++ny) {
                         for (index_t nx = from_nx; nx < end_nx; ++nx) {
-                            sum += from_float16_b2(columns[(plane * taps
+                            sums += from_float16_b2(columns[(stack * taps
                                     + (tap_y + ny * tap_step_y) * taps_x + tap_x
                                     + nx * tap_step_x) * windows
                                     + (first_y - ny * window_step_y) * windows_x
                                     + first_x - nx * window_step_x]);
                         }
                     }
-                    settle_f32(&settled_sum, &sum);
+                    settle_f32(&settled_sums, &sums);
                 }
             }
-            sum += settled_sum;
-            image[i] = to_float16_f32(sum);
+            sums += settled_sums;
+            image[i] = to_float16_f32(sums);
         }
     }
 }

@@ -38,6 +38,7 @@ SIGNATURE = Signature(
 COLUMNS, IMAGE = range(2)
 
 GPU_PHASES = twins("col2im_any_phases", group_size=256)
+GPU_STACKS = twins("col2im_any_stacks", group_size=256)
 GPU_POINTS = twins("col2im_any_points", group_size=256)
 
 
@@ -104,6 +105,7 @@ def plan(call):
 
     common_x = gcd(stride_w_, dilation_w_)
     common_y = gcd(stride_h_, dilation_h_)
+    points = height_ * width_
     window_reach = max(height_ + top_ + bottom_ + (stride_h_ + dilation_h_) * 16,
             width_ + left_ + right_ + (stride_w_ + dilation_w_) * 16)
     planes = batch_ * channels_
@@ -134,13 +136,32 @@ def plan(call):
         ny_block = 512 // block_terms
         most_hits_y = ceil_div(kernel_h_, tap_step_y)
         overlaps_y = min(most_hits_y, windows_y)
-        points = height_ * width_
         call.launch(GPU_PHASES, planes * height_ * spans * phase_runs, (COLUMNS, IMAGE),
                 (common_x, common_y, dilation_w_, dilation_h_, inverse_x, inverse_y, ny_block,
                 overlaps_x, overlaps_y, left_, top_, points, stride_w_, stride_h_, taps, kernel_w_,
                 kernel_h_, width_, windows, windows_x, windows_y, *as_divisor(height_),
                 *as_divisor(phase_runs), *as_divisor(spans), *as_divisor(tap_step_x),
                 *as_divisor(tap_step_y), *as_divisor(window_step_x), *as_divisor(window_step_y)))
+        return
+
+    most_hits_y = ceil_div(kernel_h_, stride_h_)
+    overlaps_y = min(most_hits_y, windows_y)
+    most_hits_x = ceil_div(kernel_w_, stride_w_)
+    overlaps_x = min(most_hits_x, windows_x)
+    # Planes have their windows in common.
+    if (dilation_h_ == 1 and dilation_w_ == 1 and overlaps_y * overlaps_x <= 512 and planes >= 8
+            and planes * points >= 131072):
+        columns_count = batch_ * channels_ * taps * windows
+        largest_tensor = max(columns_count, image_count)
+        stacks = ceil_div(planes, 8)
+        count = stacks * height_ * width_
+        window_reach2 = max(height_ + top_ + bottom_ + (stride_h_ + 1) * 16,
+                width_ + left_ + right_ + (stride_w_ + 1) * 16)
+        call.choose("stacks", reach=max(largest_tensor, count + 256, taps + 512, window_reach2))
+        call.launch(GPU_STACKS, ceil_div(count, 256), (COLUMNS, IMAGE),
+                (count, left_, top_, planes, points, taps, kernel_w_, kernel_h_, windows,
+                windows_x, windows_y, *as_divisor(height_), *as_divisor(stride_w_),
+                *as_divisor(stride_h_), *as_divisor(width_)))
         return
 
     # Each thread gathers whole sums.
@@ -154,18 +175,18 @@ def plan(call):
     window_step_y = dilation_h_ // gcd(stride_h_, dilation_h_)
     tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
     inverse_y = inverse(window_step_y, tap_step_y)
-    most_hits_x = ceil_div(kernel_w_, tap_step_x)
-    overlaps_x = min(most_hits_x, windows_x)
-    block_terms = max(min(overlaps_x, 512), 1)
+    most_hits_x2 = ceil_div(kernel_w_, tap_step_x)
+    overlaps_x2 = min(most_hits_x2, windows_x)
+    block_terms = max(min(overlaps_x2, 512), 1)
     ny_block = 512 // block_terms
-    most_hits_y = ceil_div(kernel_h_, tap_step_y)
-    overlaps_y = min(most_hits_y, windows_y)
+    most_hits_y2 = ceil_div(kernel_h_, tap_step_y)
+    overlaps_y2 = min(most_hits_y2, windows_y)
     call.launch(GPU_POINTS, ceil_div(count, 512), (COLUMNS, IMAGE),
             (common_x, common_y, count, dilation_w_, dilation_h_, inverse_x, inverse_y, ny_block,
-            overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_,
-            windows, windows_x, windows_y, *as_divisor(height_), *as_divisor(tap_step_x),
-            *as_divisor(tap_step_y), *as_divisor(width_), *as_divisor(window_step_x),
-            *as_divisor(window_step_y)))
+            overlaps_x2, overlaps_y2, left_, top_, stride_w_, stride_h_, taps, kernel_w_,
+            kernel_h_, windows, windows_x, windows_y, *as_divisor(height_),
+            *as_divisor(tap_step_x), *as_divisor(tap_step_y), *as_divisor(width_),
+            *as_divisor(window_step_x), *as_divisor(window_step_y)))
 
 
 def load(driver=None, source=None):

@@ -16,9 +16,10 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-enum { GPU_TILES, GPU_POINTS };
+enum { GPU_THIN, GPU_TILES, GPU_POINTS };
 
 static const opsmith_function function_table[] = {
+    TWINS(GPU_THIN, "conv_3x3_relu_thin", GPU, 256),
     TWINS(GPU_TILES, "conv_3x3_relu_tiles", GPU, 256),
     TWINS(GPU_POINTS, "conv_3x3_relu_points", GPU, 256),
 };
@@ -48,6 +49,21 @@ static int plan(opsmith_call *call)
     /* There is nothing to write. */
     if (PRODUCT(batch_, filters_) == 0) {
         call->variant = "empty";
+        return OPSMITH_OK;
+    }
+
+    /* A window fits in registers, and serves many filters from there. */
+    if (channels_ > 0 && filter_size <= 32 && filters_ >= 8) {
+        const int64_t count = PRODUCT(batch_, windows);
+        CHOOSE("thin", MOST(largest_tensor, SUM(count, 512), window_reach, SUM(filter_size, 512)));
+        const int64_t tiles = CEIL_DIV(count, 512);
+        const int64_t all_blocks = CEIL_DIV(filters_, 4);
+        const int64_t chunks = CEIL_DIV(all_blocks, 16);
+        const int64_t blocks = CEIL_DIV(all_blocks, CEIL_DIV(all_blocks, 16));
+        const int64_t padded_taps = PRODUCT(CEIL_DIV(filter_size, 4), 4);
+        LAUNCH(GPU_THIN, PRODUCT(tiles, chunks), (X, WEIGHTS, BIAS, OUT),
+                (blocks, count, filter_size, filters_, channels_, DIVISOR(chunks),
+                DIVISOR(padded_taps), DIVISOR(windows), DIVISOR(width_), DIVISOR(height_)));
         return OPSMITH_OK;
     }
 
@@ -99,7 +115,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_3x3_relu.cubins.inc"
-#if SOURCE_DIGEST != 0x0e2cb0cad03495d
+#if SOURCE_DIGEST != 0x68041911ac895f7
 #error "conv_3x3_relu.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

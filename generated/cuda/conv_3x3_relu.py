@@ -27,6 +27,7 @@ SIGNATURE = Signature(
 )
 X, WEIGHTS, BIAS, OUT = range(4)
 
+GPU_THIN = twins("conv_3x3_relu_thin", group_size=256)
 GPU_TILES = twins("conv_3x3_relu_tiles", group_size=256)
 GPU_POINTS = twins("conv_3x3_relu_points", group_size=256)
 
@@ -54,6 +55,21 @@ def plan(call):
     # There is nothing to write.
     if batch_ * filters_ == 0:
         call.variant = "empty"
+        return
+
+    # A window fits in registers, and serves many filters from there.
+    if channels_ > 0 and filter_size <= 32 and filters_ >= 8:
+        count = batch_ * windows
+        call.choose("thin", reach=max(largest_tensor, count + 512, window_reach, filter_size + 512))
+        tiles = ceil_div(count, 512)
+        all_blocks = ceil_div(filters_, 4)
+        chunks = ceil_div(all_blocks, 16)
+        blocks = ceil_div(all_blocks, ceil_div(all_blocks, 16))
+        padded_taps = ceil_div(filter_size, 4) * 4
+        call.launch(GPU_THIN, tiles * chunks, (X, WEIGHTS, BIAS, OUT),
+                (blocks, count, filter_size, filters_, channels_, *as_divisor(chunks),
+                *as_divisor(padded_taps), *as_divisor(windows), *as_divisor(width_),
+                *as_divisor(height_)))
         return
 
     # Neighbouring windows and filters share their inputs.

@@ -70,7 +70,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_depthwise_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0xdf2676a4a6f4540
+#if SOURCE_DIGEST != 0x4bc8a48dfaf8ad4
 #error "conv_depthwise_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -26,14 +26,30 @@ struct __align__(16) pack_f16x8 {
     unsigned short at[8];
 };
 
-static __device__ __forceinline__ pack_f16x8 load_pack_f16x8(const unsigned short *from)
+struct __align__(16) pack_u32x4 {
+    unsigned at[4];
+};
+
+// Narrow values that are loaded as such each take a register at once, and more instructions.
+static __device__ __forceinline__ pack_f16x8 split_words_f16x8_u32x4(const pack_u32x4 words)
 {
-    return *(const pack_f16x8 *)from;
+    pack_f16x8 values;
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        const unsigned bits = words.at[m / 2] >> (m % 2 * 16);
+        values.at[m] = (unsigned short)bits;
+    }
+    return values;
 }
 
-static __device__ __forceinline__ pack_f16x8 zero_pack_f16x8(void)
+static __device__ __forceinline__ pack_u32x4 load_pack_u32x4(const unsigned *from)
 {
-    const pack_f16x8 zeros = {{0}};
+    return *(const pack_u32x4 *)from;
+}
+
+static __device__ __forceinline__ pack_u32x4 zero_pack_u32x4(void)
+{
+    const pack_u32x4 zeros = {{0}};
     return zeros;
 }
 
@@ -104,9 +120,9 @@ void conv_depthwise_3x3_rows(
         #pragma unroll
         for (int n = 0; n < 3; ++n) {
             const index_t point_x = run * 16 + n * 8 - 8;
-            packs[n] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width
-                    ? load_pack_f16x8(&x[(group_flat * height + point_y) * width + point_x])
-                    : zero_pack_f16x8();
+            packs[n] = split_words_f16x8_u32x4(point_y >= 0 && point_y < height && point_x >= 0
+                    && point_x < width ? load_pack_u32x4((const unsigned *)&x[(group_flat * height
+                    + point_y) * width + point_x]) : zero_pack_u32x4());
         }
         #pragma unroll
         for (int tx = 0; tx < 3; ++tx) {

@@ -16,9 +16,11 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-enum { GPU_PHASES, GPU_POINTS };
+enum { GPU_PACKED_SUBPIXELS, GPU_SUBPIXELS, GPU_PHASES, GPU_POINTS };
 
 static const opsmith_function function_table[] = {
+    TWINS(GPU_PACKED_SUBPIXELS, "conv_transpose_2x2_packed_subpixels", GPU, 256),
+    TWINS(GPU_SUBPIXELS, "conv_transpose_2x2_subpixels", GPU, 256),
     TWINS(GPU_PHASES, "conv_transpose_2x2_phases", GPU, 256),
     TWINS(GPU_POINTS, "conv_transpose_2x2_points", GPU, 256),
 };
@@ -39,19 +41,81 @@ static int plan(opsmith_call *call)
     const int64_t full_x = SUM(PRODUCT(MINUS(width_, 1), 2), 2);
     call->shapes[OUT] = SHAPE(4, batch_, filters_, full_y, full_x);
 
-    const int64_t plane_outputs = PRODUCT(full_y, full_x);
-    const int64_t windows_x = CEIL_DIV(full_x, 2);
-    const int64_t windows_y = CEIL_DIV(full_y, 2);
+    const int64_t windows = PRODUCT(height_, width_);
+    const int64_t count = PRODUCT(batch_, windows);
+    const int64_t phase_filters = PRODUCT(filters_, 4);
     const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t weights_count = PRODUCT(channels_, filters_, 4);
     const int64_t out_count = PRODUCT(batch_, filters_, full_y, full_x);
     const int64_t largest_tensor = MOST(x_count, weights_count, filters_, out_count);
-    const int64_t window_reach = MOST(SUM(height_, windows_y, 32), SUM(width_, windows_x, 32));
-    const int64_t padded_reach = MOST(window_reach, SUM(full_y, 50), SUM(full_x, 50), 34);
+    const int64_t window_reach = MOST(SUM(height_, 32), SUM(width_, 32));
+    const int64_t plane_outputs = PRODUCT(full_y, full_x);
+    const int64_t windows_x = CEIL_DIV(full_x, 2);
+    const int64_t windows_y = CEIL_DIV(full_y, 2);
+    const int64_t window_reach2 = MOST(SUM(height_, windows_y, 32), SUM(width_, windows_x, 32));
+    const int64_t padded_reach = MOST(window_reach2, SUM(full_y, 50), SUM(full_x, 50), 34);
 
     /* There is nothing to write. */
     if (PRODUCT(batch_, filters_) == 0) {
         call->variant = "empty";
+        return OPSMITH_OK;
+    }
+
+    /* Every phase of the stride reads the same inputs; it moves packs. */
+    if (channels_ > 0 && call->aligned && MOD(full_x, 2) == 0
+            && (PRODUCT(windows, phase_filters, 7) <= PRODUCT(plane_outputs, filters_, 8)
+            || filters_ < 32)) {
+        CHOOSE("packed_subpixels",
+                MOST(largest_tensor, SUM(phase_filters, 2048), SUM(count, 1024),
+                SUM(PRODUCT(batch_, channels_, height_, width_), PRODUCT(windows, 2)),
+                window_reach, SUM(full_y, 48), SUM(full_x, 48), SUM(channels_, 512)));
+        const int64_t parts =
+                POWER_OF_TWO(CEIL_LOG2(SUM(DIV(LEAST(DIV(98304,
+                CEIL_DIV(PRODUCT(count, phase_filters), 32)), DIV(channels_, 32), 8), 2), 1)));
+        const int64_t part_size = DIV(256, parts);
+        const int64_t teams =
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(phase_filters, 8))),
+                MOST(LEAST(DIV(4, parts), 1024), 1), 4);
+        const int64_t team_size = DIV(part_size, teams);
+        const int64_t tiles = CEIL_DIV(count, PRODUCT(team_size, 4));
+        const int64_t chunks = CEIL_DIV(phase_filters, PRODUCT(teams, 8));
+        const int64_t most_batches = MOST(DIV(LEAST(DIV(8192, PRODUCT(teams, 8)), 256), 4), 1);
+        const int64_t slice_step =
+                PRODUCT(CEIL_DIV(CEIL_DIV(channels_, 4),
+                CEIL_DIV(CEIL_DIV(channels_, 4), most_batches)), 4);
+        const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
+        LAUNCH(GPU_PACKED_SUBPIXELS, PRODUCT(tiles, chunks), (X, WEIGHTS, BIAS, OUT),
+                (count, filters_, channels_, full_x, full_y, parts, phase_filters, plain_slices,
+                windows, teams, DIVISOR(width_), DIVISOR(height_), DIVISOR(chunks),
+                DIVISOR(part_size), DIVISOR(slice_step), DIVISOR(team_size), DIVISOR(windows)));
+        return OPSMITH_OK;
+    }
+
+    /* Every phase of the stride reads the same inputs. */
+    if (channels_ > 0 && (PRODUCT(windows, phase_filters, 7) <= PRODUCT(plane_outputs, filters_, 8)
+            || filters_ < 32)) {
+        CHOOSE("subpixels", MOST(largest_tensor, SUM(phase_filters, 2048), SUM(count, 1024),
+                SUM(PRODUCT(batch_, channels_, height_, width_), PRODUCT(windows, 2)),
+                window_reach, SUM(full_y, 48), SUM(full_x, 48), SUM(channels_, 512)));
+        const int64_t parts =
+                POWER_OF_TWO(CEIL_LOG2(SUM(DIV(LEAST(DIV(98304,
+                CEIL_DIV(PRODUCT(count, phase_filters), 32)), DIV(channels_, 32), 8), 2), 1)));
+        const int64_t part_size = DIV(256, parts);
+        const int64_t teams =
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(phase_filters, 8))),
+                MOST(LEAST(DIV(4, parts), 1024), 1), 4);
+        const int64_t team_size = DIV(part_size, teams);
+        const int64_t tiles = CEIL_DIV(count, PRODUCT(team_size, 4));
+        const int64_t chunks = CEIL_DIV(phase_filters, PRODUCT(teams, 8));
+        const int64_t most_batches = MOST(DIV(LEAST(DIV(8192, PRODUCT(teams, 8)), 256), 4), 1);
+        const int64_t slice_step =
+                PRODUCT(CEIL_DIV(CEIL_DIV(channels_, 4),
+                CEIL_DIV(CEIL_DIV(channels_, 4), most_batches)), 4);
+        const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
+        LAUNCH(GPU_SUBPIXELS, PRODUCT(tiles, chunks), (X, WEIGHTS, BIAS, OUT),
+                (count, filters_, channels_, full_x, full_y, parts, phase_filters, plain_slices,
+                windows, teams, DIVISOR(width_), DIVISOR(height_), DIVISOR(chunks),
+                DIVISOR(part_size), DIVISOR(slice_step), DIVISOR(team_size), DIVISOR(windows)));
         return OPSMITH_OK;
     }
 
@@ -72,7 +136,7 @@ static int plan(opsmith_call *call)
         const int64_t tile_rows = CEIL_DIV(windows_y, CEIL_DIV(windows_y, most_rows));
         CHOOSE("phases", MOST(largest_tensor, SUM(filters_, 2048),
                 SUM(padded_reach, tile_rows, 8192), padded_reach, SUM(channels_, 512),
-                window_reach));
+                window_reach2));
         const int64_t bands = CEIL_DIV(windows_y, tile_rows);
         const int64_t spans = CEIL_DIV(windows_x, tile_columns);
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
@@ -91,18 +155,18 @@ static int plan(opsmith_call *call)
 
     /* Inputs are read through the cache, with nothing staged. */
     const int64_t blocks = CEIL_DIV(filters_, 8);
-    const int64_t count = PRODUCT(batch_, blocks, plane_outputs);
-    CHOOSE("points", MOST(largest_tensor, SUM(count, 256), padded_reach, SUM(channels_, 512),
-            window_reach));
-    LAUNCH(GPU_POINTS, CEIL_DIV(count, 256), (X, WEIGHTS, BIAS, OUT),
-            (count, filters_, height_, channels_, width_, DIVISOR(blocks), DIVISOR(full_x),
+    const int64_t count2 = PRODUCT(batch_, blocks, plane_outputs);
+    CHOOSE("points", MOST(largest_tensor, SUM(count2, 256), padded_reach, SUM(channels_, 512),
+            window_reach2));
+    LAUNCH(GPU_POINTS, CEIL_DIV(count2, 256), (X, WEIGHTS, BIAS, OUT),
+            (count2, filters_, height_, channels_, width_, DIVISOR(blocks), DIVISOR(full_x),
             DIVISOR(full_y)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_transpose_2x2.cubins.inc"
-#if SOURCE_DIGEST != 0x8fa3bf748db2900
+#if SOURCE_DIGEST != 0x5ff8d7d4ac07e20
 #error "conv_transpose_2x2.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -27,6 +27,8 @@ SIGNATURE = Signature(
 )
 X, WEIGHTS, BIAS, OUT = range(4)
 
+GPU_PACKED_SUBPIXELS = twins("conv_transpose_2x2_packed_subpixels", group_size=256)
+GPU_SUBPIXELS = twins("conv_transpose_2x2_subpixels", group_size=256)
 GPU_PHASES = twins("conv_transpose_2x2_phases", group_size=256)
 GPU_POINTS = twins("conv_transpose_2x2_points", group_size=256)
 
@@ -45,19 +47,75 @@ def plan(call):
     full_x = (width_ - 1) * 2 + 2
     call.output((batch_, filters_, full_y, full_x))
 
-    plane_outputs = full_y * full_x
-    windows_x = ceil_div(full_x, 2)
-    windows_y = ceil_div(full_y, 2)
+    windows = height_ * width_
+    count = batch_ * windows
+    phase_filters = filters_ * 4
     x_count = batch_ * channels_ * height_ * width_
     weights_count = channels_ * filters_ * 4
     out_count = batch_ * filters_ * full_y * full_x
     largest_tensor = max(x_count, weights_count, filters_, out_count)
-    window_reach = max(height_ + windows_y + 32, width_ + windows_x + 32)
-    padded_reach = max(window_reach, full_y + 50, full_x + 50, 34)
+    window_reach = max(height_ + 32, width_ + 32)
+    plane_outputs = full_y * full_x
+    windows_x = ceil_div(full_x, 2)
+    windows_y = ceil_div(full_y, 2)
+    window_reach2 = max(height_ + windows_y + 32, width_ + windows_x + 32)
+    padded_reach = max(window_reach2, full_y + 50, full_x + 50, 34)
 
     # There is nothing to write.
     if batch_ * filters_ == 0:
         call.variant = "empty"
+        return
+
+    # Every phase of the stride reads the same inputs; it moves packs.
+    if (channels_ > 0 and call.aligned and full_x % 2 == 0
+            and (windows * phase_filters * 7 <= plane_outputs * filters_ * 8 or filters_ < 32)):
+        call.choose("packed_subpixels",
+                reach=max(largest_tensor, phase_filters + 2048, count + 1024,
+                batch_ * channels_ * height_ * width_ + windows * 2, window_reach, full_y + 48,
+                full_x + 48, channels_ + 512))
+        parts = power_of_two(ceil_log2(min(98304 // ceil_div(count * phase_filters, 32),
+                channels_ // 32, 8) // 2 + 1))
+        part_size = 256 // parts
+        teams = min(power_of_two(ceil_log2(ceil_div(phase_filters, 8))),
+                max(min(4 // parts, 1024), 1), 4)
+        team_size = part_size // teams
+        tiles = ceil_div(count, team_size * 4)
+        chunks = ceil_div(phase_filters, teams * 8)
+        most_batches = max(min(8192 // (teams * 8), 256) // 4, 1)
+        slice_step = (ceil_div(ceil_div(channels_, 4),
+                ceil_div(ceil_div(channels_, 4), most_batches)) * 4)
+        plain_slices = max(512 // slice_step, 1) * slice_step
+        call.launch(GPU_PACKED_SUBPIXELS, tiles * chunks, (X, WEIGHTS, BIAS, OUT),
+                (count, filters_, channels_, full_x, full_y, parts, phase_filters, plain_slices,
+                windows, teams, *as_divisor(width_), *as_divisor(height_), *as_divisor(chunks),
+                *as_divisor(part_size), *as_divisor(slice_step), *as_divisor(team_size),
+                *as_divisor(windows)))
+        return
+
+    # Every phase of the stride reads the same inputs.
+    if (channels_ > 0 and (windows * phase_filters * 7 <= plane_outputs * filters_ * 8
+            or filters_ < 32)):
+        call.choose("subpixels",
+                reach=max(largest_tensor, phase_filters + 2048, count + 1024,
+                batch_ * channels_ * height_ * width_ + windows * 2, window_reach, full_y + 48,
+                full_x + 48, channels_ + 512))
+        parts = power_of_two(ceil_log2(min(98304 // ceil_div(count * phase_filters, 32),
+                channels_ // 32, 8) // 2 + 1))
+        part_size = 256 // parts
+        teams = min(power_of_two(ceil_log2(ceil_div(phase_filters, 8))),
+                max(min(4 // parts, 1024), 1), 4)
+        team_size = part_size // teams
+        tiles = ceil_div(count, team_size * 4)
+        chunks = ceil_div(phase_filters, teams * 8)
+        most_batches = max(min(8192 // (teams * 8), 256) // 4, 1)
+        slice_step = (ceil_div(ceil_div(channels_, 4),
+                ceil_div(ceil_div(channels_, 4), most_batches)) * 4)
+        plain_slices = max(512 // slice_step, 1) * slice_step
+        call.launch(GPU_SUBPIXELS, tiles * chunks, (X, WEIGHTS, BIAS, OUT),
+                (count, filters_, channels_, full_x, full_y, parts, phase_filters, plain_slices,
+                windows, teams, *as_divisor(width_), *as_divisor(height_), *as_divisor(chunks),
+                *as_divisor(part_size), *as_divisor(slice_step), *as_divisor(team_size),
+                *as_divisor(windows)))
         return
 
     # Each phase of the stride is a plain convolution.
@@ -72,7 +130,7 @@ def plan(call):
         tile_rows = ceil_div(windows_y, ceil_div(windows_y, most_rows))
         call.choose("phases",
                 reach=max(largest_tensor, filters_ + 2048, padded_reach + tile_rows + 8192,
-                padded_reach, channels_ + 512, window_reach))
+                padded_reach, channels_ + 512, window_reach2))
         bands = ceil_div(windows_y, tile_rows)
         spans = ceil_div(windows_x, tile_columns)
         chunks = ceil_div(filters_, teams * 8)
@@ -89,12 +147,12 @@ def plan(call):
 
     # Inputs are read through the cache, with nothing staged.
     blocks = ceil_div(filters_, 8)
-    count = batch_ * blocks * plane_outputs
+    count2 = batch_ * blocks * plane_outputs
     call.choose("points",
-            reach=max(largest_tensor, count + 256, padded_reach, channels_ + 512, window_reach))
-    call.launch(GPU_POINTS, ceil_div(count, 256), (X, WEIGHTS, BIAS, OUT),
-            (count, filters_, height_, channels_, width_, *as_divisor(blocks), *as_divisor(full_x),
-            *as_divisor(full_y)))
+            reach=max(largest_tensor, count2 + 256, padded_reach, channels_ + 512, window_reach2))
+    call.launch(GPU_POINTS, ceil_div(count2, 256), (X, WEIGHTS, BIAS, OUT),
+            (count2, filters_, height_, channels_, width_, *as_divisor(blocks),
+            *as_divisor(full_x), *as_divisor(full_y)))
 
 
 def load(driver=None, source=None):

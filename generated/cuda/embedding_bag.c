@@ -17,13 +17,11 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 2},
 };
 
-enum { GPU_PACKS_PIECES, GPU_BUNDLES, GPU_PACKS, GPU_COLUMNS_PIECES, GPU_COLUMNS };
+enum { GPU_PACKS, GPU_JOIN, GPU_COLUMNS };
 
 static const opsmith_function function_table[] = {
-    TWINS(GPU_PACKS_PIECES, "embedding_bag_packs_pieces", GPU, 128),
-    TWINS(GPU_BUNDLES, "embedding_bag_bundles", GPU, 128),
     TWINS(GPU_PACKS, "embedding_bag_packs", GPU, 128),
-    TWINS(GPU_COLUMNS_PIECES, "embedding_bag_columns_pieces", GPU, 128),
+    TWINS(GPU_JOIN, "embedding_bag_join", GPU, 128),
     TWINS(GPU_COLUMNS, "embedding_bag_columns", GPU, 128),
 };
 
@@ -42,10 +40,8 @@ static int plan(opsmith_call *call)
     REQUIRE_SHAPE(WEIGHTS, SHAPE(1, entries_));
     call->shapes[OUT] = SHAPE(2, segments_, 128);
 
-    const int64_t pieces = DIV(entries_, 32);
-    const int64_t bundles = DIV(pieces, 32);
-    const int64_t partials = PRODUCT(SUM(pieces, bundles), 128);
-    const int64_t count = PRODUCT(bundles, 128);
+    const int64_t items = SUM(entries_, segments_);
+    const int64_t team_size = items <= 512 ? 8 : 32;
     const int64_t data_count = PRODUCT(rows_, 128);
     const int64_t offsets_count = SUM(segments_, 1);
     const int64_t out_count = PRODUCT(segments_, 128);
@@ -59,41 +55,52 @@ static int plan(opsmith_call *call)
 
     /* A row is a whole number of 16-byte packs. */
     if (call->aligned) {
-        const int64_t count2 = PRODUCT(pieces, 32);
-        const int64_t count3 = PRODUCT(segments_, 32);
-        CHOOSE("packs", MOST(largest_tensor, SUM(count2, 128), SUM(entries_, 1024),
-                SUM(count, 128), SUM(count3, 128), partials));
-        const int holders = SCRATCH_OFFSETS(pieces);
+        const int64_t teams = DIV(128, team_size);
+        const int64_t tile_items = items <= 512
+                ? MOST(items, 1) : LEAST(MOST(CEIL_DIV(items, 768), PRODUCT(teams, 8), 32),
+                MINUS(LEAST(PRODUCT(teams, 64), 1365), 32));
+        const int64_t tiles = items <= 512 ? 1 : CEIL_DIV(items, tile_items);
+        const int64_t summaries = PRODUCT(tiles, 2);
+        const int64_t partials = PRODUCT(summaries, 128);
+        CHOOSE("packs", MOST(largest_tensor, SUM(MOST(SUM(items, 2730), 1152), 16384), partials));
+        const int holders = SCRATCH_OFFSETS(summaries);
         const int part_total = SCRATCH(partials, 4);
-        LAUNCH(GPU_PACKS_PIECES, CEIL_DIV(count2, 128),
-                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
-                (count2, entries_, rows_, segments_));
-        LAUNCH(GPU_BUNDLES, CEIL_DIV(count, 128), (holders, part_total), (count, pieces));
-        LAUNCH(GPU_PACKS, CEIL_DIV(count3, 128),
+        const int64_t strips = CEIL_DIV(32, team_size);
+        LAUNCH(GPU_PACKS, PRODUCT(tiles, strips),
                 (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
-                (count3, entries_, pieces, rows_));
+                (entries_, rows_, segments_, tile_items, DIVISOR(strips), DIVISOR(team_size),
+                DIVISOR(teams)));
+        LAUNCH(GPU_JOIN, tiles == 1 ? 0 : tiles,
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (entries_, DIVISOR(tile_items)));
         return OPSMITH_OK;
     }
 
     /* A thread takes one column. */
-    const int64_t count2 = PRODUCT(pieces, 128);
-    CHOOSE("columns", MOST(largest_tensor, SUM(count2, 128), SUM(entries_, 1024), SUM(count, 128),
-            SUM(out_count, 128), partials));
-    const int holders = SCRATCH_OFFSETS(pieces);
+    const int64_t teams = DIV(128, team_size);
+    const int64_t tile_items = items <= 512
+            ? MOST(items, 1) : LEAST(MOST(CEIL_DIV(items, 768), PRODUCT(teams, 8), 32),
+            MINUS(LEAST(PRODUCT(teams, 64), 1365), 32));
+    const int64_t tiles = items <= 512 ? 1 : CEIL_DIV(items, tile_items);
+    const int64_t summaries = PRODUCT(tiles, 2);
+    const int64_t partials = PRODUCT(summaries, 128);
+    CHOOSE("columns", MOST(largest_tensor, SUM(MOST(SUM(items, 2730), 1152), 16384), partials));
+    const int holders = SCRATCH_OFFSETS(summaries);
     const int part_total = SCRATCH(partials, 4);
-    LAUNCH(GPU_COLUMNS_PIECES, CEIL_DIV(count2, 128),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
-            (count2, entries_, rows_, segments_));
-    LAUNCH(GPU_BUNDLES, CEIL_DIV(count, 128), (holders, part_total), (count, pieces));
-    LAUNCH(GPU_COLUMNS, CEIL_DIV(out_count, 128),
+    const int64_t strips = CEIL_DIV(128, team_size);
+    LAUNCH(GPU_COLUMNS, PRODUCT(tiles, strips),
             (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
-            (out_count, entries_, pieces, rows_));
+            (entries_, rows_, segments_, tile_items, DIVISOR(strips), DIVISOR(team_size),
+            DIVISOR(teams)));
+    LAUNCH(GPU_JOIN, tiles == 1 ? 0 : tiles,
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+            (entries_, DIVISOR(tile_items)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_bag.cubins.inc"
-#if SOURCE_DIGEST != 0x889510902fe640c
+#if SOURCE_DIGEST != 0xd9be8a40559da73
 #error "embedding_bag.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
 from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
-from ._opsmith_sizes import ceil_div
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="embedding_bag",
@@ -28,10 +28,8 @@ SIGNATURE = Signature(
 )
 DATA, OFFSETS, INDICES, WEIGHTS, OUT = range(5)
 
-GPU_PACKS_PIECES = twins("embedding_bag_packs_pieces", group_size=128)
-GPU_BUNDLES = twins("embedding_bag_bundles", group_size=128)
 GPU_PACKS = twins("embedding_bag_packs", group_size=128)
-GPU_COLUMNS_PIECES = twins("embedding_bag_columns_pieces", group_size=128)
+GPU_JOIN = twins("embedding_bag_join", group_size=128)
 GPU_COLUMNS = twins("embedding_bag_columns", group_size=128)
 
 
@@ -50,10 +48,8 @@ def plan(call):
     call.limit(OFFSETS, (entries_,), are_offsets=True)
     call.limit(INDICES, (rows_,))
 
-    pieces = entries_ // 32
-    bundles = pieces // 32
-    partials = (pieces + bundles) * 128
-    count = bundles * 128
+    items = entries_ + segments_
+    team_size = 8 if items <= 512 else 32
     data_count = rows_ * 128
     offsets_count = segments_ + 1
     out_count = segments_ * 128
@@ -66,36 +62,45 @@ def plan(call):
 
     # A row is a whole number of 16-byte packs.
     if call.aligned:
-        count2 = pieces * 32
-        count3 = segments_ * 32
-        call.choose("packs",
-                reach=max(largest_tensor, count2 + 128, entries_ + 1024, count + 128, count3 + 128,
-                partials))
-        holders = call.scratch_offsets(pieces)
+        teams = 128 // team_size
+        tile_items = (max(items, 1)
+                if items <= 512 else min(max(ceil_div(items, 768), teams * 8, 32),
+                min(teams * 64, 1365) - 32))
+        tiles = 1 if items <= 512 else ceil_div(items, tile_items)
+        summaries = tiles * 2
+        partials = summaries * 128
+        call.choose("packs", reach=max(largest_tensor, max(items + 2730, 1152) + 16384, partials))
+        holders = call.scratch_offsets(summaries)
         part_total = call.scratch(partials, 4)
-        call.launch(GPU_PACKS_PIECES, ceil_div(count2, 128),
-                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
-                (count2, entries_, rows_, segments_))
-        call.launch(GPU_BUNDLES, ceil_div(count, 128), (holders, part_total), (count, pieces))
-        call.launch(GPU_PACKS, ceil_div(count3, 128),
+        strips = ceil_div(32, team_size)
+        call.launch(GPU_PACKS, tiles * strips,
                 (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
-                (count3, entries_, pieces, rows_))
+                (entries_, rows_, segments_, tile_items, *as_divisor(strips),
+                *as_divisor(team_size), *as_divisor(teams)))
+        call.launch(GPU_JOIN, 0 if tiles == 1 else tiles,
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (entries_, *as_divisor(tile_items)))
         return
 
     # A thread takes one column.
-    count2 = pieces * 128
-    call.choose("columns",
-            reach=max(largest_tensor, count2 + 128, entries_ + 1024, count + 128, out_count + 128,
-            partials))
-    holders = call.scratch_offsets(pieces)
+    teams = 128 // team_size
+    tile_items = (max(items, 1)
+            if items <= 512 else min(max(ceil_div(items, 768), teams * 8, 32),
+            min(teams * 64, 1365) - 32))
+    tiles = 1 if items <= 512 else ceil_div(items, tile_items)
+    summaries = tiles * 2
+    partials = summaries * 128
+    call.choose("columns", reach=max(largest_tensor, max(items + 2730, 1152) + 16384, partials))
+    holders = call.scratch_offsets(summaries)
     part_total = call.scratch(partials, 4)
-    call.launch(GPU_COLUMNS_PIECES, ceil_div(count2, 128),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
-            (count2, entries_, rows_, segments_))
-    call.launch(GPU_BUNDLES, ceil_div(count, 128), (holders, part_total), (count, pieces))
-    call.launch(GPU_COLUMNS, ceil_div(out_count, 128),
+    strips = ceil_div(128, team_size)
+    call.launch(GPU_COLUMNS, tiles * strips,
             (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
-            (out_count, entries_, pieces, rows_))
+            (entries_, rows_, segments_, tile_items, *as_divisor(strips), *as_divisor(team_size),
+            *as_divisor(teams)))
+    call.launch(GPU_JOIN, 0 if tiles == 1 else tiles,
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+            (entries_, *as_divisor(tile_items)))
 
 
 def load(driver=None, source=None):

@@ -28,15 +28,24 @@ SIGNATURE = Signature(
 GRAD, INDICES, OUT = range(3)
 
 GPU_CLEAR = twins("embedding_grad_clear", group_size=256)
+GPU_SEED = twins("embedding_grad_seed", group_size=256)
+GPU_PRIVATIZED_PEAKS = twins("embedding_grad_privatized_peaks", group_size=256)
+GPU_PRIVATIZED = twins("embedding_grad_privatized", group_size=256)
+GPU_FINISH = twins("embedding_grad_finish", group_size=256)
+GPU_FIXED_POINT_PEAKS = twins("embedding_grad_fixed_point_peaks", group_size=256)
+GPU_FIXED_POINT = twins("embedding_grad_fixed_point", group_size=256)
 GPU_CLEAR_PACKS = twins("embedding_grad_clear_packs", group_size=256)
 GPU_LABEL_PACKS = twins("embedding_grad_label_packs", group_size=256)
 GPU_SORT_RANK = twins("embedding_grad_sort_rank", group_size=256)
+GPU_SORT_MERGE = twins("embedding_grad_sort_merge", group_size=256)
 GPU_SORT_TALLY = twins("embedding_grad_sort_tally", group_size=256)
 GPU_SORT_SCAN = twins("embedding_grad_sort_scan", group_size=256)
 GPU_SORT_PLACE = twins("embedding_grad_sort_place", group_size=256)
 GPU_RUNS_PACKS = twins("embedding_grad_runs_packs", group_size=256)
+GPU_BUNDLE_PACKS = twins("embedding_grad_bundle_packs", group_size=256)
 GPU_JOIN_PACKS = twins("embedding_grad_join_packs", group_size=256)
 GPU_RUNS = twins("embedding_grad_runs", group_size=256)
+GPU_BUNDLE = twins("embedding_grad_bundle", group_size=256)
 GPU_JOIN = twins("embedding_grad_join", group_size=256)
 
 
@@ -53,16 +62,51 @@ def plan(call):
     whole = vocabulary_ * features_
     grad_count = tokens_ * features_
     largest_tensor = max(grad_count, tokens_, whole)
-    passes = 0 if tokens_ <= 2048 else ceil_div(ceil_log2(vocabulary_ + 1), 8)
+    table_size = whole * 2
+    passes = ceil_div(ceil_log2(vocabulary_ + 1), 8) if tokens_ > 32768 else 0
+    ranked_tile = 2048 if tokens_ <= 2048 else 512
     tiles = ceil_div(tokens_, 1024)
     stretch = ceil_div(tiles, 32)
-    unscanned_tiles = tiles if tiles <= 32 else 0
     sorted_start = (1 if tokens_ <= 2048 else passes % 2) * tokens_
 
     # The output is the data.
     if tokens_ * features_ == 0:
         call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
         call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
+        return
+
+    # Many updates contend for a table that a group can hold.
+    if (vocabulary_ > 0 and whole * 2 <= 2048 and tokens_ <= 67108864
+            and tokens_ >= vocabulary_ * 32
+            and (grad_count // 8 <= tokens_ or grad_count + whole <= 2097152)):
+        group_updates = max(whole * 16, 1024)
+        groups = max(min(grad_count // group_updates, call.units * 8), 1)
+        call.choose("privatized",
+                reach=max(largest_tensor, table_size + 2048, grad_count + groups * 1024))
+        totals = call.scratch(whole * 2, 8)
+        peaks = call.scratch(whole, 4)
+        call.launch(GPU_SEED, ceil_div(table_size, 2048), (totals, peaks), (whole, table_size))
+        call.launch(GPU_PRIVATIZED_PEAKS, groups, (GRAD, peaks, INDICES, BAD_INDEX),
+                (whole, grad_count, groups, vocabulary_, *as_divisor(features_)))
+        call.launch(GPU_PRIVATIZED, groups, (GRAD, peaks, totals, INDICES, BAD_INDEX),
+                (whole, grad_count, groups, vocabulary_, *as_divisor(features_)))
+        call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, peaks, OUT), (whole,))
+        return
+
+    # Sums in fixed point are the same in any order.
+    if (tokens_ <= 67108864 and (grad_count // 8 <= tokens_ or grad_count + whole <= 2097152)
+            and whole // 4 <= grad_count):
+        call.choose("fixed_point", reach=max(largest_tensor, table_size + 2048, grad_count + 1024))
+        totals = call.scratch(whole * 2, 8)
+        peaks = call.scratch(whole, 4)
+        call.launch(GPU_SEED, ceil_div(table_size, 2048), (totals, peaks), (whole, table_size))
+        call.launch(GPU_FIXED_POINT_PEAKS, ceil_div(grad_count, 1024),
+                (GRAD, peaks, INDICES, BAD_INDEX),
+                (grad_count, vocabulary_, *as_divisor(features_)))
+        call.launch(GPU_FIXED_POINT, ceil_div(grad_count, 1024),
+                (GRAD, peaks, totals, INDICES, BAD_INDEX),
+                (whole, grad_count, vocabulary_, *as_divisor(features_)))
+        call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, peaks, OUT), (whole,))
         return
 
     # A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time.
@@ -85,20 +129,27 @@ def plan(call):
         call.launch(GPU_CLEAR_PACKS, ceil_div(whole_packs, 1024), (OUT,), (whole_packs,))
         call.launch(GPU_LABEL_PACKS, ceil_div(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
                 (vocabulary_, tokens_, features_))
-        call.launch(GPU_SORT_RANK, ceil_div(tokens_, 16) if tokens_ <= 2048 else 0, (keys, order),
-                (tokens_,))
+        call.launch(GPU_SORT_RANK, 0 if tokens_ > 32768 else ceil_div(tokens_, 16), (keys, order),
+                (tokens_, ranked_tile))
+        ranked_tiles = ceil_div(tokens_, ranked_tile)
+        call.launch(GPU_SORT_MERGE,
+                0 if tokens_ > 32768 or tokens_ <= 2048 else ceil_div(tokens_, 32), (keys, order),
+                (tokens_, ranked_tiles))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * tokens_
             call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source))
-            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
-                    (stretch, tiles))
-            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                    (tokens_, shift, source, unscanned_tiles))
+            call.launch(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                    (tokens_, shift, source))
         call.launch(GPU_RUNS_PACKS, ceil_div(run_count, 256),
                 (GRAD, keys, order, heads, tails, OUT),
                 (vocabulary_, features_, tokens_, run_count, run_size, sorted_start,
                 *as_divisor(packs)))
+        call.launch(GPU_BUNDLE_PACKS,
+                ceil_div(run_count, 256) if vocabulary_ > 0 and tokens_ > run_size * 512 else 0,
+                (keys, heads, tails),
+                (vocabulary_, run_count, run_size, runs, sorted_start, *as_divisor(packs)))
         call.launch(GPU_JOIN_PACKS, 0 if runs == 1 else ceil_div(run_count, 256),
                 (keys, heads, tails, OUT),
                 (vocabulary_, features_, tokens_, run_count, run_size, sorted_start,
@@ -122,18 +173,24 @@ def plan(call):
     call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
     call.launch(GPU_LABEL_PACKS, ceil_div(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
             (vocabulary_, tokens_, features_))
-    call.launch(GPU_SORT_RANK, ceil_div(tokens_, 16) if tokens_ <= 2048 else 0, (keys, order),
-            (tokens_,))
+    call.launch(GPU_SORT_RANK, 0 if tokens_ > 32768 else ceil_div(tokens_, 16), (keys, order),
+            (tokens_, ranked_tile))
+    ranked_tiles = ceil_div(tokens_, ranked_tile)
+    call.launch(GPU_SORT_MERGE, 0 if tokens_ > 32768 or tokens_ <= 2048 else ceil_div(tokens_, 32),
+            (keys, order), (tokens_, ranked_tiles))
     for sort_pass in range(passes):
         shift = sort_pass * 8
         source = sort_pass % 2 * tokens_
         call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source))
-        call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
-                (stretch, tiles))
-        call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                (tokens_, shift, source, unscanned_tiles))
+        call.launch(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles))
+        call.launch(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                (tokens_, shift, source))
     call.launch(GPU_RUNS, ceil_div(run_count, 256), (GRAD, keys, order, heads, tails, OUT),
             (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
+    call.launch(GPU_BUNDLE,
+            ceil_div(run_count, 256) if vocabulary_ > 0 and tokens_ > run_size * 512 else 0,
+            (keys, heads, tails),
+            (vocabulary_, run_count, run_size, runs, sorted_start, *as_divisor(features_)))
     call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(run_count, 256), (keys, heads, tails, OUT),
             (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
 

@@ -35,7 +35,6 @@ static int plan(opsmith_call *call)
     const int64_t planes = PRODUCT(d0, d1);
     const int64_t x_count = PRODUCT(d0, d1, d2, d3);
     const int64_t largest_tensor = MOST(x_count, planes);
-    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(planes)), 32);
 
     /* There is nothing to write. */
     if (planes == 0) {
@@ -44,7 +43,7 @@ static int plan(opsmith_call *call)
     }
 
     /* A team runs along each output's inputs, 8 to a load. */
-    if (call->aligned && MOD(points, 8) == 0) {
+    if ((call->aligned && MOD(points, 8) == 0) || (call->aligned && points >= 32)) {
         const int64_t packs = DIV(points, 8);
         const int64_t steps = CEIL_DIV(packs, 2);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, planes), steps);
@@ -55,25 +54,26 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(planes, tile_outputs);
         const int64_t team_steps = DIV(packs, 512);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 4), tiles), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 4)
+                ? 1 : DIV(PRODUCT(call->units, 4), tiles), most_parts);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
-        const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+        const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(planes, tile_outputs2);
         const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, planes) : 0;
         CHOOSE("packs", MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 32)),
-                SUM(planes, PRODUCT(groups, 256)), SUM(points, PRODUCT(parts, team_size2, 32)),
+                SUM(planes, PRODUCT(groups, 256)), SUM(points, PRODUCT(parts, team_size2, 64)),
                 SUM(planes, PRODUCT(groups2, 256)), partials));
         const int part_total = SCRATCH(partials, 4);
         const int part_carry = SCRATCH(partials, 4);
         LAUNCH(GPU_PACKS, groups, (X, part_total, part_carry, OUT),
-                (groups, points, packs, planes, parts, tasks, team_size, tile_outputs,
+                (groups, points, planes, parts, tasks, tile_outputs, DIVISOR(team_size),
                 DIVISOR(tiles)));
         LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-                (groups2, planes, parts, tiles2, team_size2, tile_outputs2));
+                (groups2, planes, parts, tiles2, tile_outputs2, DIVISOR(team_size2)));
         return OPSMITH_OK;
     }
 
@@ -82,35 +82,37 @@ static int plan(opsmith_call *call)
     const int64_t filling_team = LEAST(CEIL_DIV(131072, planes), steps);
     const int64_t team_size =
             LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
-            LEAST(points, 16)))), 256);
+            LEAST(steps, 16)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(planes, tile_outputs);
     const int64_t team_steps = DIV(points, 2048);
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+    const int64_t parts =
+            LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+            ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
-    const int64_t team_size2 =
-            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+    const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(planes, tile_outputs2);
     const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, planes) : 0;
     CHOOSE("along", MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 128)),
-            SUM(planes, PRODUCT(groups, 256)), SUM(points, PRODUCT(parts, team_size2, 32)),
+            SUM(planes, PRODUCT(groups, 256)), SUM(points, PRODUCT(parts, team_size2, 64)),
             SUM(planes, PRODUCT(groups2, 256)), partials));
     const int part_total = SCRATCH(partials, 4);
     const int part_carry = SCRATCH(partials, 4);
     LAUNCH(GPU_ALONG, groups, (X, part_total, part_carry, OUT),
-            (groups, points, planes, parts, tasks, team_size, tile_outputs, DIVISOR(tiles)));
+            (groups, points, planes, parts, tasks, tile_outputs, DIVISOR(team_size),
+            DIVISOR(tiles)));
     LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-            (groups2, planes, parts, tiles2, team_size2, tile_outputs2));
+            (groups2, planes, parts, tiles2, tile_outputs2, DIVISOR(team_size2)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "global_lp_pool.cubins.inc"
-#if SOURCE_DIGEST != 0x9ec85af173b8d09
+#if SOURCE_DIGEST != 0x04b35e1efacf565
 #error "global_lp_pool.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -33,21 +33,6 @@ static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
     return none;
 }
 
-struct __align__(16) pack_f16x8 {
-    unsigned short at[8];
-};
-
-static __device__ __forceinline__ pack_f16x8 load_pack_f16x8(const unsigned short *from)
-{
-    return *(const pack_f16x8 *)from;
-}
-
-static __device__ __forceinline__ pack_f16x8 zero_pack_f16x8(void)
-{
-    const pack_f16x8 zeros = {{0}};
-    return zeros;
-}
-
 static __device__ __forceinline__ float from_float16_b2(const unsigned short bits)
 {
 #ifdef __CUDA_ARCH__
@@ -81,6 +66,37 @@ static __device__ __forceinline__ partial_f32 merge_f32(partial_f32 a, const par
     return a;
 }
 
+struct __align__(16) pack_f16x8 {
+    unsigned short at[8];
+};
+
+struct __align__(16) pack_u32x4 {
+    unsigned at[4];
+};
+
+// Narrow values that are loaded as such each take a register at once, and more instructions.
+static __device__ __forceinline__ pack_f16x8 split_words_f16x8_u32x4(const pack_u32x4 words)
+{
+    pack_f16x8 values;
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        const unsigned bits = words.at[m / 2] >> (m % 2 * 16);
+        values.at[m] = (unsigned short)bits;
+    }
+    return values;
+}
+
+static __device__ __forceinline__ pack_u32x4 load_pack_u32x4(const unsigned *from)
+{
+    return *(const pack_u32x4 *)from;
+}
+
+static __device__ __forceinline__ pack_u32x4 zero_pack_u32x4(void)
+{
+    const pack_u32x4 zeros = {{0}};
+    return zeros;
+}
+
 static __device__ __forceinline__ unsigned short to_float16_f32(const float value)
 {
 #ifdef __CUDA_ARCH__
@@ -108,28 +124,44 @@ void global_lp_pool_packs(
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
-    const index_t tiles, const index_t tiles_magic)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic, const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const index_t start = part * team_size * 2 + member;
             const index_t base = output * inputs;
-            for (index_t first = start; first < loads; first += parts * team_size * 2) {
+            const index_t lead = -base & 7;
+            const index_t whole_loads = (inputs - lead) / 8;
+            if (part == parts - 1) {
+                const index_t packed = whole_loads * 8;
+                for (index_t loose = member; loose < inputs - packed; loose += team_size) {
+                    const index_t position = loose < lead ? loose : loose + packed;
+                    const float value = from_float16_b2(x[base + position]);
+                    float total = 0.0f;
+                    total += value * value;
+                    const partial_f32 summary = {total, 0.0f};
+                    own = merge_f32(own, summary);
+                }
+            }
+            const index_t start = part * team_size * 2 + member;
+            for (index_t first = start; first < whole_loads; first += parts * team_size * 2) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f16x8 from_x[2];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
                     const index_t number = first + n * team_size;
-                    from_x[n] = number < loads
-                            ? load_pack_f16x8(&x[base + number * 8]) : zero_pack_f16x8();
+                    from_x[n] = split_words_f16x8_u32x4(number < whole_loads
+                            ? load_pack_u32x4((const unsigned *)&x[base + number * 8 + lead])
+                            : zero_pack_u32x4());
                 }
                 float values[2][8];
                 #pragma unroll
@@ -183,21 +215,22 @@ void global_lp_pool_packs(
 extern "C" __global__ __launch_bounds__(256, 4)
 void global_lp_pool_packs_i32(const unsigned short *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, unsigned short *__restrict__ out, int groups, int inputs,
-        int loads, int outputs, int parts, int tasks, int team_size, int tile_outputs, int tiles,
-        int tiles_magic)
+        int outputs, int parts, int tasks, int tile_outputs, int team_size, int team_size_magic,
+        int tiles, int tiles_magic)
 {
-    global_lp_pool_packs<int>(x, part_total, part_carry, out, groups, inputs, loads, outputs,
-            parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+    global_lp_pool_packs<int>(x, part_total, part_carry, out, groups, inputs, outputs, parts,
+            tasks, tile_outputs, team_size, team_size_magic, tiles, tiles_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_packs_i64(const unsigned short *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, unsigned short *__restrict__ out, long long groups,
-        long long inputs, long long loads, long long outputs, long long parts, long long tasks,
-        long long team_size, long long tile_outputs, long long tiles, long long tiles_magic)
+        long long inputs, long long outputs, long long parts, long long tasks,
+        long long tile_outputs, long long team_size, long long team_size_magic, long long tiles,
+        long long tiles_magic)
 {
-    global_lp_pool_packs<long long>(x, part_total, part_carry, out, groups, inputs, loads, outputs,
-            parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+    global_lp_pool_packs<long long>(x, part_total, part_carry, out, groups, inputs, outputs, parts,
+            tasks, tile_outputs, team_size, team_size_magic, tiles, tiles_magic);
 }
 
 // Merges each output's parts, always in the same order.
@@ -207,32 +240,43 @@ void global_lp_pool_packs_merge(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
-    const index_t team_size, const index_t tile_outputs)
+    const index_t groups, const index_t outputs, const index_t parts2, const index_t tasks,
+    const index_t tile_outputs, const index_t team_size, const index_t team_size_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread / tile_outputs;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
-        const index_t output = task * tile_outputs + thread % tile_outputs;
+        const index_t output =
+                task * tile_outputs + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32 state = no_inputs_f32();
         if (output < outputs) {
-            for (index_t part = member; part < parts; part += team_size) {
-                const partial_f32 summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge_f32(state, summary);
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].total = part_total[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = merge_f32(state, parts[n]);
+                    }
+                }
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
-            if (thread < gap) {
+            if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+        if (member < 32) {
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
                 partial_f32 other;
                 other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
                 other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
@@ -248,20 +292,20 @@ void global_lp_pool_packs_merge(
 extern "C" __global__ __launch_bounds__(256, 4)
 void global_lp_pool_packs_merge_i32(const float *__restrict__ part_total,
         const float *__restrict__ part_carry, unsigned short *__restrict__ out, int groups,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs)
+        int outputs, int parts2, int tasks, int tile_outputs, int team_size, int team_size_magic)
 {
-    global_lp_pool_packs_merge<int>(part_total, part_carry, out, groups, outputs, parts, tasks,
-            team_size, tile_outputs);
+    global_lp_pool_packs_merge<int>(part_total, part_carry, out, groups, outputs, parts2, tasks,
+            tile_outputs, team_size, team_size_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_packs_merge_i64(const float *__restrict__ part_total,
         const float *__restrict__ part_carry, unsigned short *__restrict__ out, long long groups,
-        long long outputs, long long parts, long long tasks, long long team_size,
-        long long tile_outputs)
+        long long outputs, long long parts2, long long tasks, long long tile_outputs,
+        long long team_size, long long team_size_magic)
 {
-    global_lp_pool_packs_merge<long long>(part_total, part_carry, out, groups, outputs, parts,
-            tasks, team_size, tile_outputs);
+    global_lp_pool_packs_merge<long long>(part_total, part_carry, out, groups, outputs, parts2,
+            tasks, tile_outputs, team_size, team_size_magic);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -273,15 +317,17 @@ void global_lp_pool_along(
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
     const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
-    const index_t tiles_magic)
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic, const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 8 + member;
@@ -340,19 +386,20 @@ void global_lp_pool_along(
 extern "C" __global__ __launch_bounds__(256, 4)
 void global_lp_pool_along_i32(const unsigned short *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, unsigned short *__restrict__ out, int groups, int loads,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs, int tiles,
-        int tiles_magic)
+        int outputs, int parts, int tasks, int tile_outputs, int team_size, int team_size_magic,
+        int tiles, int tiles_magic)
 {
     global_lp_pool_along<int>(x, part_total, part_carry, out, groups, loads, outputs, parts, tasks,
-            team_size, tile_outputs, tiles, tiles_magic);
+            tile_outputs, team_size, team_size_magic, tiles, tiles_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_along_i64(const unsigned short *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, unsigned short *__restrict__ out, long long groups,
-        long long loads, long long outputs, long long parts, long long tasks, long long team_size,
-        long long tile_outputs, long long tiles, long long tiles_magic)
+        long long loads, long long outputs, long long parts, long long tasks,
+        long long tile_outputs, long long team_size, long long team_size_magic, long long tiles,
+        long long tiles_magic)
 {
     global_lp_pool_along<long long>(x, part_total, part_carry, out, groups, loads, outputs, parts,
-            tasks, team_size, tile_outputs, tiles, tiles_magic);
+            tasks, tile_outputs, team_size, team_size_magic, tiles, tiles_magic);
 }

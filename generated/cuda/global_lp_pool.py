@@ -41,7 +41,6 @@ def plan(call):
     planes = d0 * d1
     x_count = d0 * d1 * d2 * d3
     largest_tensor = max(x_count, planes)
-    group_width = min(power_of_two(ceil_log2(planes)), 32)
 
     # There is nothing to write.
     if planes == 0:
@@ -49,7 +48,7 @@ def plan(call):
         return
 
     # A team runs along each output's inputs, 8 to a load.
-    if call.aligned and points % 8 == 0:
+    if (call.aligned and points % 8 == 0) or (call.aligned and points >= 32):
         packs = points // 8
         steps = ceil_div(packs, 2)
         filling_team = min(ceil_div(131072, planes), steps)
@@ -59,52 +58,53 @@ def plan(call):
         tiles = ceil_div(planes, tile_outputs)
         team_steps = packs // 512
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 4 // tiles, most_parts), 1)
+        parts = min(1 if tiles * 3 > call.units * 4 else call.units * 4 // tiles, most_parts)
         tasks = tiles * parts
         groups = min(tasks, call.units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(planes, tile_outputs2)
         groups2 = min(tiles2, call.units * 32)
         partials = parts * planes if parts > 1 else 0
         call.choose("packs",
                 reach=max(largest_tensor, points + parts * team_size * 32, planes + groups * 256,
-                points + parts * team_size2 * 32, planes + groups2 * 256, partials))
+                points + parts * team_size2 * 64, planes + groups2 * 256, partials))
         part_total = call.scratch(partials, 4)
         part_carry = call.scratch(partials, 4)
         call.launch(GPU_PACKS, groups, (X, part_total, part_carry, OUT),
-                (groups, points, packs, planes, parts, tasks, team_size, tile_outputs,
+                (groups, points, planes, parts, tasks, tile_outputs, *as_divisor(team_size),
                 *as_divisor(tiles)))
         call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
-                (groups2, planes, parts, tiles2, team_size2, tile_outputs2))
+                (groups2, planes, parts, tiles2, tile_outputs2, *as_divisor(team_size2)))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     steps = ceil_div(points, 8)
     filling_team = min(ceil_div(131072, planes), steps)
     team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
-            min(points, 16)))), 256)
+            min(steps, 16)))), 256)
     tile_outputs = 256 // team_size
     tiles = ceil_div(planes, tile_outputs)
     team_steps = points // 2048
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(call.units * 8 // tiles, most_parts), 1)
+    parts = min(1 if tiles * 3 > call.units * 8 else call.units * 8 // tiles, most_parts)
     tasks = tiles * parts
     groups = min(tasks, call.units * 32)
-    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(planes, tile_outputs2)
     groups2 = min(tiles2, call.units * 32)
     partials = parts * planes if parts > 1 else 0
     call.choose("along",
             reach=max(largest_tensor, points + parts * team_size * 128, planes + groups * 256,
-            points + parts * team_size2 * 32, planes + groups2 * 256, partials))
+            points + parts * team_size2 * 64, planes + groups2 * 256, partials))
     part_total = call.scratch(partials, 4)
     part_carry = call.scratch(partials, 4)
     call.launch(GPU_ALONG, groups, (X, part_total, part_carry, OUT),
-            (groups, points, planes, parts, tasks, team_size, tile_outputs, *as_divisor(tiles)))
+            (groups, points, planes, parts, tasks, tile_outputs, *as_divisor(team_size),
+            *as_divisor(tiles)))
     call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
-            (groups2, planes, parts, tiles2, team_size2, tile_outputs2))
+            (groups2, planes, parts, tiles2, tile_outputs2, *as_divisor(team_size2)))
 
 
 def load(driver=None, source=None):

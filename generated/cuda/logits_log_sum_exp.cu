@@ -39,21 +39,6 @@ static __device__ __forceinline__ index_t divide_by(const index_t n, const index
     }
 }
 
-struct __align__(16) pack_f32x4 {
-    float at[4];
-};
-
-static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
-{
-    return *(const pack_f32x4 *)from;
-}
-
-static __device__ __forceinline__ pack_f32x4 zero_pack_f32x4(void)
-{
-    const pack_f32x4 zeros = {{0}};
-    return zeros;
-}
-
 // Unlike fmin and fmax, this keeps a NaN.
 static __device__ __forceinline__ float extreme_max_f32(const float a, const float b)
 {
@@ -67,11 +52,23 @@ static __device__ __forceinline__ float extreme_max_f32(const float a, const flo
 #endif
 }
 
+// It may be off by |x| roundings, and may give 0 for a subnormal result.
+static __device__ __forceinline__ float quick_exp_f32(const float x)
+{
+#ifdef __CUDA_ARCH__
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.44269504f));
+    return power;
+#else
+    return expf(x);
+#endif
+}
+
 // exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
 static __device__ __forceinline__ float decay_f32(float x)
 {
     x = x > -87.0f ? x : -87.0f;
-    return expf(x);
+    return quick_exp_f32(x);
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
@@ -97,6 +94,21 @@ static __device__ __forceinline__ partial_f32 merge_f32(partial_f32 a, const par
     a.carry *= of_a;
     add_exactly_f32(&a.total, &a.carry, b.total * of_b, b.carry * of_b);
     return a;
+}
+
+struct __align__(16) pack_f32x4 {
+    float at[4];
+};
+
+static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
+{
+    return *(const pack_f32x4 *)from;
+}
+
+static __device__ __forceinline__ pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
 }
 
 // Writes the result over no inputs.
@@ -135,33 +147,50 @@ void logits_log_sum_exp_packs(
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
-    const index_t tiles, const index_t tiles_magic)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic, const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const index_t start = part * team_size * 4 + member;
             const index_t base = output * inputs;
-            for (index_t first = start; first < loads; first += parts * team_size * 4) {
+            const index_t lead = -base & 3;
+            const index_t whole_loads = (inputs - lead) / 4;
+            if (part == parts - 1) {
+                const index_t packed = whole_loads * 4;
+                for (index_t loose = member; loose < inputs - packed; loose += team_size) {
+                    const index_t position = loose < lead ? loose : loose + packed;
+                    const float value = x[base + position];
+                    float peak = -INFINITY;
+                    peak = extreme_max_f32(peak, value);
+                    float total = 0.0f;
+                    total += decay_f32(value - peak);
+                    const partial_f32 summary = {peak, total, 0.0f};
+                    own = merge_f32(own, summary);
+                }
+            }
+            const index_t start = part * team_size * 4 + member;
+            for (index_t first = start; first < whole_loads; first += parts * team_size * 4) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const index_t number = first + n * team_size;
-                    from_x[n] = number < loads
-                            ? load_pack_f32x4(&x[base + number * 4]) : zero_pack_f32x4();
+                    from_x[n] = number < whole_loads
+                            ? load_pack_f32x4(&x[base + number * 4 + lead]) : zero_pack_f32x4();
                 }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const bool is_there = first + n * team_size < loads;
+                    const bool is_there = first + n * team_size < whole_loads;
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         const float value = from_x[n].at[m];
@@ -221,22 +250,22 @@ void logits_log_sum_exp_packs(
 extern "C" __global__ __launch_bounds__(256, 4)
 void logits_log_sum_exp_packs_i32(const float *__restrict__ x, float *__restrict__ part_peak,
         float *__restrict__ part_total, float *__restrict__ part_carry, float *__restrict__ out,
-        int groups, int inputs, int loads, int outputs, int parts, int tasks, int team_size,
-        int tile_outputs, int tiles, int tiles_magic)
+        int groups, int inputs, int outputs, int parts, int tasks, int tile_outputs, int team_size,
+        int team_size_magic, int tiles, int tiles_magic)
 {
-    logits_log_sum_exp_packs<int>(x, part_peak, part_total, part_carry, out, groups, inputs, loads,
-            outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+    logits_log_sum_exp_packs<int>(x, part_peak, part_total, part_carry, out, groups, inputs,
+            outputs, parts, tasks, tile_outputs, team_size, team_size_magic, tiles, tiles_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_packs_i64(const float *__restrict__ x, float *__restrict__ part_peak,
         float *__restrict__ part_total, float *__restrict__ part_carry, float *__restrict__ out,
-        long long groups, long long inputs, long long loads, long long outputs, long long parts,
-        long long tasks, long long team_size, long long tile_outputs, long long tiles,
+        long long groups, long long inputs, long long outputs, long long parts, long long tasks,
+        long long tile_outputs, long long team_size, long long team_size_magic, long long tiles,
         long long tiles_magic)
 {
     logits_log_sum_exp_packs<long long>(x, part_peak, part_total, part_carry, out, groups, inputs,
-            loads, outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+            outputs, parts, tasks, tile_outputs, team_size, team_size_magic, tiles, tiles_magic);
 }
 
 // Merges each output's parts, always in the same order.
@@ -247,32 +276,44 @@ void logits_log_sum_exp_packs_merge(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     float *__restrict__ out,
-    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
-    const index_t team_size, const index_t tile_outputs)
+    const index_t groups, const index_t outputs, const index_t parts2, const index_t tasks,
+    const index_t tile_outputs, const index_t team_size, const index_t team_size_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread / tile_outputs;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
-        const index_t output = task * tile_outputs + thread % tile_outputs;
+        const index_t output =
+                task * tile_outputs + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32 state = no_inputs_f32();
         if (output < outputs) {
-            for (index_t part = member; part < parts; part += team_size) {
-                const partial_f32 summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output], part_carry[part * outputs + output]};
-                state = merge_f32(state, summary);
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].peak = part_peak[part * outputs + output];
+                    parts[n].total = part_total[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = merge_f32(state, parts[n]);
+                    }
+                }
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
-            if (thread < gap) {
+            if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+        if (member < 32) {
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
                 partial_f32 other;
                 other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
                 other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
@@ -289,21 +330,21 @@ void logits_log_sum_exp_packs_merge(
 extern "C" __global__ __launch_bounds__(256, 4)
 void logits_log_sum_exp_packs_merge_i32(const float *__restrict__ part_peak,
         const float *__restrict__ part_total, const float *__restrict__ part_carry,
-        float *__restrict__ out, int groups, int outputs, int parts, int tasks, int team_size,
-        int tile_outputs)
+        float *__restrict__ out, int groups, int outputs, int parts2, int tasks, int tile_outputs,
+        int team_size, int team_size_magic)
 {
     logits_log_sum_exp_packs_merge<int>(part_peak, part_total, part_carry, out, groups, outputs,
-            parts, tasks, team_size, tile_outputs);
+            parts2, tasks, tile_outputs, team_size, team_size_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_packs_merge_i64(const float *__restrict__ part_peak,
         const float *__restrict__ part_total, const float *__restrict__ part_carry,
-        float *__restrict__ out, long long groups, long long outputs, long long parts,
-        long long tasks, long long team_size, long long tile_outputs)
+        float *__restrict__ out, long long groups, long long outputs, long long parts2,
+        long long tasks, long long tile_outputs, long long team_size, long long team_size_magic)
 {
     logits_log_sum_exp_packs_merge<long long>(part_peak, part_total, part_carry, out, groups,
-            outputs, parts, tasks, team_size, tile_outputs);
+            outputs, parts2, tasks, tile_outputs, team_size, team_size_magic);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -316,15 +357,17 @@ void logits_log_sum_exp_along(
     float *__restrict__ part_carry,
     float *__restrict__ out,
     const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
-    const index_t tiles_magic)
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic, const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 16 + member;
@@ -391,19 +434,20 @@ void logits_log_sum_exp_along(
 extern "C" __global__ __launch_bounds__(256, 4)
 void logits_log_sum_exp_along_i32(const float *__restrict__ x, float *__restrict__ part_peak,
         float *__restrict__ part_total, float *__restrict__ part_carry, float *__restrict__ out,
-        int groups, int loads, int outputs, int parts, int tasks, int team_size, int tile_outputs,
-        int tiles, int tiles_magic)
+        int groups, int loads, int outputs, int parts, int tasks, int tile_outputs, int team_size,
+        int team_size_magic, int tiles, int tiles_magic)
 {
     logits_log_sum_exp_along<int>(x, part_peak, part_total, part_carry, out, groups, loads,
-            outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+            outputs, parts, tasks, tile_outputs, team_size, team_size_magic, tiles, tiles_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_along_i64(const float *__restrict__ x, float *__restrict__ part_peak,
         float *__restrict__ part_total, float *__restrict__ part_carry, float *__restrict__ out,
         long long groups, long long loads, long long outputs, long long parts, long long tasks,
-        long long team_size, long long tile_outputs, long long tiles, long long tiles_magic)
+        long long tile_outputs, long long team_size, long long team_size_magic, long long tiles,
+        long long tiles_magic)
 {
     logits_log_sum_exp_along<long long>(x, part_peak, part_total, part_carry, out, groups, loads,
-            outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic);
+            outputs, parts, tasks, tile_outputs, team_size, team_size_magic, tiles, tiles_magic);
 }

@@ -16,11 +16,18 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-enum { GPU_COPY, GPU_PRIVATIZED, GPU_ATOMIC };
+enum {
+    GPU_COPY, GPU_PRIVATIZED, GPU_EMPTY_BUCKETS, GPU_FILE_UPDATES, GPU_FILL_PACKS, GPU_LEFTOVERS,
+    GPU_ATOMIC,
+};
 
 static const opsmith_function function_table[] = {
     TWINS(GPU_COPY, "pillar_scatter_copy", GPU, 256),
     TWINS(GPU_PRIVATIZED, "pillar_scatter_privatized", GPU, 256),
+    TWINS(GPU_EMPTY_BUCKETS, "pillar_scatter_empty_buckets", GPU, 256),
+    TWINS(GPU_FILE_UPDATES, "pillar_scatter_file_updates", GPU, 256),
+    TWINS(GPU_FILL_PACKS, "pillar_scatter_fill_packs", GPU, 256),
+    TWINS(GPU_LEFTOVERS, "pillar_scatter_leftovers", GPU, 256),
     TWINS(GPU_ATOMIC, "pillar_scatter_atomic", GPU, 256),
 };
 
@@ -39,6 +46,8 @@ static int plan(opsmith_call *call)
     const int64_t whole = PRODUCT(batch_, height_, width_, 64);
     const int64_t updates_count = PRODUCT(points_, 64);
     const int64_t largest_tensor = MOST(whole, updates_count);
+    const int64_t length = PRODUCT(batch_, height_, width_);
+    const int64_t cells = PRODUCT(length, 64);
 
     /* The output is the data. */
     if (PRODUCT(points_, 64) == 0) {
@@ -47,8 +56,6 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    const int64_t length = PRODUCT(batch_, height_, width_);
-    const int64_t cells = PRODUCT(length, 64);
     /* Many updates contend for a table that a group can hold. */
     if (length > 0 && cells <= 4096 && points_ >= PRODUCT(length, 32)) {
         const int64_t group_updates = MOST(PRODUCT(cells, 16), 1024);
@@ -62,6 +69,35 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* The output is too large to stay in the cache, so most updates join it as it is written. */
+    if (call->aligned && length > 0 && points_ <= 2147483647 && cells >= 6291456
+            && updates_count >= 4194304 && DIV(points_, 4) < length) {
+        const int64_t counters = SUM(length, 1);
+        const int64_t cells2 = PRODUCT(length, 16);
+        const int64_t leftover_groups =
+                LEAST(CEIL_DIV(updates_count, 1024), PRODUCT(call->units, 8));
+        CHOOSE("buckets_packs",
+                MOST(largest_tensor, SUM(counters, 1024), SUM(cells2, 512),
+                SUM(updates_count, PRODUCT(SUM(leftover_groups, 1), 1024)),
+                SUM(updates_count, 1024)));
+        const int hits = SCRATCH(SUM(length, 1), 4);
+        const int buckets = SCRATCH(PRODUCT(length, 4), 4);
+        const int leftovers = SCRATCH(points_, 4);
+        LAUNCH(GPU_EMPTY_BUCKETS, call->in_place ? 0 : CEIL_DIV(counters, 1024), (hits),
+                (counters));
+        LAUNCH(GPU_FILE_UPDATES, call->in_place ? 0 : CEIL_DIV(points_, 256),
+                (hits, buckets, leftovers, INDICES, BAD_INDEX),
+                (length, batch_, height_, width_, points_));
+        LAUNCH(GPU_FILL_PACKS, call->in_place ? 0 : CEIL_DIV(cells2, 512),
+                (UPDATES, hits, buckets, DATA, OUT), (cells2));
+        LAUNCH(GPU_LEFTOVERS, call->in_place ? 0 : leftover_groups,
+                (UPDATES, hits, leftovers, OUT, INDICES),
+                (leftover_groups, length, batch_, height_, width_));
+        LAUNCH(GPU_ATOMIC, call->in_place ? CEIL_DIV(updates_count, 1024) : 0,
+                (UPDATES, OUT, INDICES, BAD_INDEX), (updates_count, batch_, height_, width_));
+        return OPSMITH_OK;
+    }
+
     /* Updates may land in any order. */
     CHOOSE("atomic", MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 1024)));
     LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
@@ -72,7 +108,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "pillar_scatter.cubins.inc"
-#if SOURCE_DIGEST != 0xb2f34830256d1b9
+#if SOURCE_DIGEST != 0xaff2b957fd47853
 #error "pillar_scatter.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

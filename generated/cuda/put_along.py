@@ -31,6 +31,7 @@ GPU_COPY = twins("put_along_copy", group_size=256)
 GPU_FEW = twins("put_along_few", group_size=256)
 GPU_LABEL = twins("put_along_label", group_size=256)
 GPU_SORT_RANK = twins("put_along_sort_rank", group_size=256)
+GPU_SORT_MERGE = twins("put_along_sort_merge", group_size=256)
 GPU_SORT_TALLY = twins("put_along_sort_tally", group_size=256)
 GPU_SORT_SCAN = twins("put_along_sort_scan", group_size=256)
 GPU_SORT_PLACE = twins("put_along_sort_place", group_size=256)
@@ -91,19 +92,22 @@ def plan(call):
         call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         call.launch(GPU_LABEL, ceil_div(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
                 (cells, indices_count, d0, *as_divisor(i1)))
-        call.launch(GPU_SORT_RANK, ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
-                (keys, order), (indices_count,))
-        passes = 0 if indices_count <= 2048 else ceil_div(ceil_log2(cells + 1), 8)
+        ranked_tile = 2048 if indices_count <= 2048 else 512
+        call.launch(GPU_SORT_RANK, 0 if indices_count > 32768 else ceil_div(indices_count, 16),
+                (keys, order), (indices_count, ranked_tile))
+        ranked_tiles = ceil_div(indices_count, ranked_tile)
+        call.launch(GPU_SORT_MERGE,
+                0 if indices_count > 32768 or indices_count <= 2048
+                else ceil_div(indices_count, 32), (keys, order), (indices_count, ranked_tiles))
+        passes = ceil_div(ceil_log2(cells + 1), 8) if indices_count > 32768 else 0
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * indices_count
             call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source))
             stretch = ceil_div(tiles, 32)
-            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
-                    (stretch, tiles))
-            unscanned_tiles = tiles if tiles <= 32 else 0
-            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                    (indices_count, shift, source, unscanned_tiles))
+            call.launch(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                    (indices_count, shift, source))
         sorted_start = (1 if indices_count <= 2048 else passes % 2) * indices_count
         call.launch(GPU_RUNS, ceil_div(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
                 (cells, indices_count, d1, runs, run_size, sorted_start, *as_divisor(i1)))

@@ -18,7 +18,7 @@ static const char *const value_table[] = { "axes" };
 
 enum {
     GPU_IDENTITY, GPU_PACKS_LAST, GPU_PACKS_MERGE_LAST, GPU_ALONG_LAST, GPU_ACROSS_INNER,
-    GPU_ALONG_GENERAL,
+    GPU_ACROSS_MERGE_INNER, GPU_ALONG_GENERAL,
 };
 
 static const opsmith_function function_table[] = {
@@ -27,6 +27,7 @@ static const opsmith_function function_table[] = {
     TWINS(GPU_PACKS_MERGE_LAST, "reduce_mean_packs_merge_last", GPU, 256),
     TWINS(GPU_ALONG_LAST, "reduce_mean_along_last", GPU, 256),
     TWINS(GPU_ACROSS_INNER, "reduce_mean_across_inner", GPU, 256),
+    TWINS(GPU_ACROSS_MERGE_INNER, "reduce_mean_across_merge_inner", GPU, 256),
     TWINS(GPU_ALONG_GENERAL, "reduce_mean_along_general", GPU, 256),
 };
 
@@ -67,7 +68,6 @@ static int plan(opsmith_call *call)
     const int64_t x_rows_stride = EXTENT_AT(x_reduced_strides, MINUS(RANK_OF(reduced_extents), 2));
     const opsmith_shape x_kept_strides = KEEP_DIMS(DROP_DIMS(x_strides, axes_), kept_ends);
     const int64_t x_width_stride = EXTENT_AT(x_kept_strides, MINUS(RANK_OF(kept_extents), 1));
-    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(width)), 32);
     const int64_t x_run_stride = EXTENT_AT(x_reduced_strides, MINUS(RANK_OF(reduced_extents), 1));
 
     /* There is nothing to write. */
@@ -86,7 +86,9 @@ static int plan(opsmith_call *call)
     /* A team runs along each output's inputs, 4 to a load. */
     if (RANK_OF(reduced_extents) <= 2 && RANK_OF(kept_extents) <= 1
             && EXTENT_AT(x_reduced_strides, MINUS(RANK_OF(reduced_extents), 1)) == 1
-            && RANK_OF(reduced_extents) >= 1 && call->aligned && MOD(run, 4) == 0) {
+            && RANK_OF(reduced_extents) >= 1
+            && ((call->aligned && MOD(run, 4) == 0)
+            || (call->aligned && rows2 == 1 && run >= 32))) {
         const int64_t packs = DIV(run, 4);
         const int64_t loads = PRODUCT(rows2, packs);
         const int64_t steps = CEIL_DIV(loads, 4);
@@ -98,11 +100,12 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(width, tile_outputs);
         const int64_t team_steps = DIV(loads, 1024);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 4), tiles), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 4)
+                ? 1 : DIV(PRODUCT(call->units, 4), tiles), most_parts);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
-        const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+        const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(width, tile_outputs2);
         const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -114,10 +117,10 @@ static int plan(opsmith_call *call)
         const int part_total = SCRATCH(partials, 4);
         const int part_carry = SCRATCH(partials, 4);
         LAUNCH(GPU_PACKS_LAST, groups, (X, part_total, part_carry, OUT),
-                (groups, inputs2, loads, width, parts, tasks, team_size, tile_outputs,
-                x_rows_stride, x_width_stride, DIVISOR(packs), DIVISOR(tiles)));
+                (groups, inputs2, width, parts, tasks, tile_outputs, x_rows_stride, x_width_stride,
+                DIVISOR(packs), DIVISOR(team_size), DIVISOR(tiles)));
         LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-                (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2));
+                (groups2, inputs2, width, parts, tiles2, tile_outputs2, DIVISOR(team_size2)));
         return OPSMITH_OK;
     }
 
@@ -129,16 +132,17 @@ static int plan(opsmith_call *call)
         const int64_t filling_team = LEAST(CEIL_DIV(131072, width), steps);
         const int64_t team_size =
                 LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
-                LEAST(inputs2, 8)))), 256);
+                LEAST(steps, 8)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(width, tile_outputs);
         const int64_t team_steps = DIV(inputs2, 4096);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+                ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
-        const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+        const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(width, tile_outputs2);
         const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -150,10 +154,10 @@ static int plan(opsmith_call *call)
         const int part_total = SCRATCH(partials, 4);
         const int part_carry = SCRATCH(partials, 4);
         LAUNCH(GPU_ALONG_LAST, groups, (X, part_total, part_carry, OUT),
-                (groups, inputs2, inputs2, width, parts, tasks, team_size, tile_outputs,
-                x_rows_stride, x_width_stride, DIVISOR(run), DIVISOR(tiles)));
+                (groups, inputs2, inputs2, width, parts, tasks, tile_outputs, x_rows_stride,
+                x_width_stride, DIVISOR(run), DIVISOR(team_size), DIVISOR(tiles)));
         LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-                (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2));
+                (groups2, inputs2, width, parts, tiles2, tile_outputs2, DIVISOR(team_size2)));
         return OPSMITH_OK;
     }
 
@@ -164,22 +168,24 @@ static int plan(opsmith_call *call)
         const int64_t outputs2 = PRODUCT(outer2, width);
         const int64_t steps = CEIL_DIV(run, 16);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, outputs2), steps);
-        const int64_t group_width2 =
+        const int64_t group_width =
                 LEAST(POWER_OF_TWO(CEIL_LOG2(outputs2)),
                 PRODUCT(outputs2, run) <= 1048576 ? 8 : 32, 256);
         const int64_t team_size =
                 LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16)))),
-                DIV(256, group_width2));
+                DIV(256, group_width));
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(outputs2, tile_outputs);
         const int64_t team_steps = DIV(run, PRODUCT(team_size, 16));
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+                ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
-        const int64_t group_width3 = LEAST(POWER_OF_TWO(CEIL_LOG2(outputs2)), 32);
+        const int64_t group_width2 = LEAST(POWER_OF_TWO(CEIL_LOG2(outputs2)), 8);
         const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width3));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), DIV(256, group_width2));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(outputs2, tile_outputs2);
         const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -192,10 +198,10 @@ static int plan(opsmith_call *call)
         const int part_carry = SCRATCH(partials, 4);
         const int64_t x_outer_stride = EXTENT_AT(x_kept_strides, MINUS(RANK_OF(kept_extents), 2));
         LAUNCH(GPU_ACROSS_INNER, groups, (X, part_total, part_carry, OUT),
-                (groups, run, outputs2, parts, tasks, team_size, tile_outputs, x_outer_stride,
-                x_run_stride, DIVISOR(tiles), DIVISOR(width)));
-        LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-                (groups2, run, outputs2, parts, tiles2, team_size2, tile_outputs2));
+                (groups, run, outputs2, parts, tasks, team_size, x_outer_stride, x_run_stride,
+                DIVISOR(tile_outputs), DIVISOR(tiles), DIVISOR(width)));
+        LAUNCH(GPU_ACROSS_MERGE_INNER, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+                (groups2, run, outputs2, parts, tiles2, team_size2, DIVISOR(tile_outputs2)));
         return OPSMITH_OK;
     }
 
@@ -204,17 +210,17 @@ static int plan(opsmith_call *call)
     const int64_t filling_team = LEAST(CEIL_DIV(131072, outputs), steps);
     const int64_t team_size =
             LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
-            LEAST(inputs, 8)))), 256);
+            LEAST(steps, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(outputs, tile_outputs);
     const int64_t team_steps = DIV(inputs, 4096);
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+    const int64_t parts =
+            LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+            ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
-    const int64_t group_width2 = LEAST(POWER_OF_TWO(CEIL_LOG2(outputs)), 32);
-    const int64_t team_size2 =
-            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width2));
+    const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(outputs, tile_outputs2);
     const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -230,18 +236,18 @@ static int plan(opsmith_call *call)
     const int64_t x_rows0_stride = EXTENT_AT(x_reduced_strides, MINUS(RANK_OF(reduced_extents), 3));
     const int64_t outer1 = EXTENT_AT(kept_extents, MINUS(RANK_OF(kept_extents), 2));
     LAUNCH(GPU_ALONG_GENERAL, groups, (X, part_total, part_carry, OUT),
-            (groups, inputs, inputs, outputs, parts, tasks, team_size, tile_outputs,
-            x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows_stride, x_run_stride,
-            x_width_stride, DIVISOR(outer1), DIVISOR(run), DIVISOR(rows2), DIVISOR(tiles),
+            (groups, inputs, inputs, outputs, parts, tasks, tile_outputs, x_outer0_stride,
+            x_outer1_stride, x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride,
+            DIVISOR(outer1), DIVISOR(run), DIVISOR(rows2), DIVISOR(team_size), DIVISOR(tiles),
             DIVISOR(width)));
     LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-            (groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2));
+            (groups2, inputs, outputs, parts, tiles2, tile_outputs2, DIVISOR(team_size2)));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "reduce_mean.cubins.inc"
-#if SOURCE_DIGEST != 0xe2818e08dc5cf91
+#if SOURCE_DIGEST != 0xa3bf017ab1a4ac0
 #error "reduce_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -39,21 +39,6 @@ static __device__ __forceinline__ index_t divide_by(const index_t n, const index
     }
 }
 
-struct __align__(16) pack_f32x4 {
-    float at[4];
-};
-
-static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
-{
-    return *(const pack_f32x4 *)from;
-}
-
-static __device__ __forceinline__ pack_f32x4 zero_pack_f32x4(void)
-{
-    const pack_f32x4 zeros = {{0}};
-    return zeros;
-}
-
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
 // a long sum does not stall.
 static __device__ __forceinline__ void add_exactly_f32(float *total, float *carry,
@@ -71,6 +56,21 @@ static __device__ __forceinline__ partial_f32 merge_f32(partial_f32 a, const par
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
+}
+
+struct __align__(16) pack_f32x4 {
+    float at[4];
+};
+
+static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
+{
+    return *(const pack_f32x4 *)from;
+}
+
+static __device__ __forceinline__ pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
 }
 
 // Writes the result over no inputs.
@@ -108,22 +108,38 @@ void reduce_mean_packs_last(
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
-    const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
-    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t tile_outputs, const index_t x_rows_stride,
+    const index_t x_width_stride, const index_t packs, const index_t packs_magic,
+    const index_t team_size, const index_t team_size_magic, const index_t tiles,
+    const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const index_t start = part * team_size * 4 + member;
             const index_t base = output * x_width_stride;
-            for (index_t first = start; first < loads; first += parts * team_size * 4) {
+            const index_t lead = -base & 3;
+            const index_t whole_loads = (inputs - lead) / 4;
+            if (part == parts - 1) {
+                const index_t packed = whole_loads * 4;
+                for (index_t loose = member; loose < inputs - packed; loose += team_size) {
+                    const index_t position = loose < lead ? loose : loose + packed;
+                    const float value = x[base + position];
+                    float total = 0.0f;
+                    total += value;
+                    const partial_f32 summary = {total, 0.0f};
+                    own = merge_f32(own, summary);
+                }
+            }
+            const index_t start = part * team_size * 4 + member;
+            for (index_t first = start; first < whole_loads; first += parts * team_size * 4) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f32x4 from_x[4];
                 #pragma unroll
@@ -131,8 +147,8 @@ void reduce_mean_packs_last(
                     const index_t number = first + n * team_size;
                     const index_t line = divide_by<index_t>(number, packs, packs_magic);
                     const index_t pack = number - line * packs;
-                    from_x[n] = number < loads
-                            ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
+                    from_x[n] = number < whole_loads
+                            ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4 + lead])
                             : zero_pack_f32x4();
                 }
                 float values[4][4];
@@ -186,26 +202,26 @@ void reduce_mean_packs_last(
 
 extern "C" __global__ __launch_bounds__(256, 4)
 void reduce_mean_packs_last_i32(const float *__restrict__ x, float *__restrict__ part_total,
-        float *__restrict__ part_carry, float *__restrict__ out, int groups, int inputs, int loads,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_rows_stride,
-        int x_width_stride, int packs, int packs_magic, int tiles, int tiles_magic)
+        float *__restrict__ part_carry, float *__restrict__ out, int groups, int inputs,
+        int outputs, int parts, int tasks, int tile_outputs, int x_rows_stride, int x_width_stride,
+        int packs, int packs_magic, int team_size, int team_size_magic, int tiles, int tiles_magic)
 {
-    reduce_mean_packs_last<int>(x, part_total, part_carry, out, groups, inputs, loads, outputs,
-            parts, tasks, team_size, tile_outputs, x_rows_stride, x_width_stride, packs,
-            packs_magic, tiles, tiles_magic);
+    reduce_mean_packs_last<int>(x, part_total, part_carry, out, groups, inputs, outputs, parts,
+            tasks, tile_outputs, x_rows_stride, x_width_stride, packs, packs_magic, team_size,
+            team_size_magic, tiles, tiles_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_packs_last_i64(const float *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, float *__restrict__ out, long long groups,
-        long long inputs, long long loads, long long outputs, long long parts, long long tasks,
-        long long team_size, long long tile_outputs, long long x_rows_stride,
-        long long x_width_stride, long long packs, long long packs_magic, long long tiles,
+        long long inputs, long long outputs, long long parts, long long tasks,
+        long long tile_outputs, long long x_rows_stride, long long x_width_stride, long long packs,
+        long long packs_magic, long long team_size, long long team_size_magic, long long tiles,
         long long tiles_magic)
 {
-    reduce_mean_packs_last<long long>(x, part_total, part_carry, out, groups, inputs, loads,
-            outputs, parts, tasks, team_size, tile_outputs, x_rows_stride, x_width_stride, packs,
-            packs_magic, tiles, tiles_magic);
+    reduce_mean_packs_last<long long>(x, part_total, part_carry, out, groups, inputs, outputs,
+            parts, tasks, tile_outputs, x_rows_stride, x_width_stride, packs, packs_magic,
+            team_size, team_size_magic, tiles, tiles_magic);
 }
 
 // Merges each output's parts, always in the same order.
@@ -215,32 +231,44 @@ void reduce_mean_packs_merge_last(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     float *__restrict__ out,
-    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts2,
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread / tile_outputs;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
-        const index_t output = task * tile_outputs + thread % tile_outputs;
+        const index_t output =
+                task * tile_outputs + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32 state = no_inputs_f32();
         if (output < outputs) {
-            for (index_t part = member; part < parts; part += team_size) {
-                const partial_f32 summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge_f32(state, summary);
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].total = part_total[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = merge_f32(state, parts[n]);
+                    }
+                }
             }
         }
-        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
-            if (thread < gap) {
+            if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        if (thread < 32) {
-            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+        if (member < 32) {
+            for (int gap = min(team_size / 2, (index_t)16); gap >= 1; gap /= 2) {
                 partial_f32 other;
                 other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
                 other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
@@ -256,20 +284,20 @@ void reduce_mean_packs_merge_last(
 extern "C" __global__ __launch_bounds__(256, 4)
 void reduce_mean_packs_merge_last_i32(const float *__restrict__ part_total,
         const float *__restrict__ part_carry, float *__restrict__ out, int groups, int inputs,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs)
+        int outputs, int parts2, int tasks, int tile_outputs, int team_size, int team_size_magic)
 {
-    reduce_mean_packs_merge_last<int>(part_total, part_carry, out, groups, inputs, outputs, parts,
-            tasks, team_size, tile_outputs);
+    reduce_mean_packs_merge_last<int>(part_total, part_carry, out, groups, inputs, outputs, parts2,
+            tasks, tile_outputs, team_size, team_size_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_packs_merge_last_i64(const float *__restrict__ part_total,
         const float *__restrict__ part_carry, float *__restrict__ out, long long groups,
-        long long inputs, long long outputs, long long parts, long long tasks, long long team_size,
-        long long tile_outputs)
+        long long inputs, long long outputs, long long parts2, long long tasks,
+        long long tile_outputs, long long team_size, long long team_size_magic)
 {
     reduce_mean_packs_merge_last<long long>(part_total, part_carry, out, groups, inputs, outputs,
-            parts, tasks, team_size, tile_outputs);
+            parts2, tasks, tile_outputs, team_size, team_size_magic);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -281,16 +309,19 @@ void reduce_mean_along_last(
     float *__restrict__ part_carry,
     float *__restrict__ out,
     const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t parts, const index_t tasks, const index_t tile_outputs,
     const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
-    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
+    const index_t packs_magic, const index_t team_size, const index_t team_size_magic,
+    const index_t tiles, const index_t tiles_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 16 + member;
@@ -351,25 +382,25 @@ void reduce_mean_along_last(
 extern "C" __global__ __launch_bounds__(256, 4)
 void reduce_mean_along_last_i32(const float *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, float *__restrict__ out, int groups, int inputs, int loads,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_rows_stride,
-        int x_width_stride, int packs, int packs_magic, int tiles, int tiles_magic)
+        int outputs, int parts, int tasks, int tile_outputs, int x_rows_stride, int x_width_stride,
+        int packs, int packs_magic, int team_size, int team_size_magic, int tiles, int tiles_magic)
 {
     reduce_mean_along_last<int>(x, part_total, part_carry, out, groups, inputs, loads, outputs,
-            parts, tasks, team_size, tile_outputs, x_rows_stride, x_width_stride, packs,
-            packs_magic, tiles, tiles_magic);
+            parts, tasks, tile_outputs, x_rows_stride, x_width_stride, packs, packs_magic,
+            team_size, team_size_magic, tiles, tiles_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_last_i64(const float *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, float *__restrict__ out, long long groups,
         long long inputs, long long loads, long long outputs, long long parts, long long tasks,
-        long long team_size, long long tile_outputs, long long x_rows_stride,
-        long long x_width_stride, long long packs, long long packs_magic, long long tiles,
+        long long tile_outputs, long long x_rows_stride, long long x_width_stride, long long packs,
+        long long packs_magic, long long team_size, long long team_size_magic, long long tiles,
         long long tiles_magic)
 {
     reduce_mean_along_last<long long>(x, part_total, part_carry, out, groups, inputs, loads,
-            outputs, parts, tasks, team_size, tile_outputs, x_rows_stride, x_width_stride, packs,
-            packs_magic, tiles, tiles_magic);
+            outputs, parts, tasks, tile_outputs, x_rows_stride, x_width_stride, packs, packs_magic,
+            team_size, team_size_magic, tiles, tiles_magic);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -381,16 +412,16 @@ void reduce_mean_across_inner(
     float *__restrict__ part_carry,
     float *__restrict__ out,
     const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs,
-    const index_t x_outer_stride, const index_t x_run_stride, const index_t tiles,
-    const index_t tiles_magic, const index_t width, const index_t width_magic)
+    const index_t tasks, const index_t team_size, const index_t x_outer_stride,
+    const index_t x_run_stride, const index_t tile_outputs, const index_t tile_outputs_magic,
+    const index_t tiles, const index_t tiles_magic, const index_t width, const index_t width_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread / tile_outputs;
+    const index_t member = divide_by<index_t>(thread, tile_outputs, tile_outputs_magic);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread % tile_outputs;
+        const index_t output = (task - part * tiles) * tile_outputs + (thread & (tile_outputs - 1));
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 16 + member;
@@ -451,24 +482,101 @@ void reduce_mean_across_inner(
 extern "C" __global__ __launch_bounds__(256, 4)
 void reduce_mean_across_inner_i32(const float *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, float *__restrict__ out, int groups, int loads,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_outer_stride,
-        int x_run_stride, int tiles, int tiles_magic, int width, int width_magic)
+        int outputs, int parts, int tasks, int team_size, int x_outer_stride, int x_run_stride,
+        int tile_outputs, int tile_outputs_magic, int tiles, int tiles_magic, int width,
+        int width_magic)
 {
     reduce_mean_across_inner<int>(x, part_total, part_carry, out, groups, loads, outputs, parts,
-            tasks, team_size, tile_outputs, x_outer_stride, x_run_stride, tiles, tiles_magic,
-            width, width_magic);
+            tasks, team_size, x_outer_stride, x_run_stride, tile_outputs, tile_outputs_magic,
+            tiles, tiles_magic, width, width_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_across_inner_i64(const float *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, float *__restrict__ out, long long groups, long long loads,
         long long outputs, long long parts, long long tasks, long long team_size,
-        long long tile_outputs, long long x_outer_stride, long long x_run_stride, long long tiles,
-        long long tiles_magic, long long width, long long width_magic)
+        long long x_outer_stride, long long x_run_stride, long long tile_outputs,
+        long long tile_outputs_magic, long long tiles, long long tiles_magic, long long width,
+        long long width_magic)
 {
     reduce_mean_across_inner<long long>(x, part_total, part_carry, out, groups, loads, outputs,
-            parts, tasks, team_size, tile_outputs, x_outer_stride, x_run_stride, tiles,
-            tiles_magic, width, width_magic);
+            parts, tasks, team_size, x_outer_stride, x_run_stride, tile_outputs,
+            tile_outputs_magic, tiles, tiles_magic, width, width_magic);
+}
+
+// Merges each output's parts, always in the same order.
+template <typename index_t>
+static __device__ __forceinline__
+void reduce_mean_across_merge_inner(
+    const float *__restrict__ part_total,
+    const float *__restrict__ part_carry,
+    float *__restrict__ out,
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts2,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tile_outputs_magic)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const index_t member = divide_by<index_t>(thread, tile_outputs, tile_outputs_magic);
+    for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + (thread & (tile_outputs - 1));
+        partial_f32 state = no_inputs_f32();
+        if (output < outputs) {
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].total = part_total[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = merge_f32(state, parts[n]);
+                    }
+                }
+            }
+        }
+        for (int gap = 128; gap >= max(tile_outputs, (index_t)32); gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        if (thread < 32) {
+            for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+                other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+                state = merge_f32(state, other);
+            }
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = average_f32(state.total, inputs);
+        }
+    }
+}
+
+extern "C" __global__ __launch_bounds__(256, 4)
+void reduce_mean_across_merge_inner_i32(const float *__restrict__ part_total,
+        const float *__restrict__ part_carry, float *__restrict__ out, int groups, int inputs,
+        int outputs, int parts2, int tasks, int team_size, int tile_outputs, int tile_outputs_magic)
+{
+    reduce_mean_across_merge_inner<int>(part_total, part_carry, out, groups, inputs, outputs,
+            parts2, tasks, team_size, tile_outputs, tile_outputs_magic);
+}
+
+extern "C" __global__ __launch_bounds__(256, 2)
+void reduce_mean_across_merge_inner_i64(const float *__restrict__ part_total,
+        const float *__restrict__ part_carry, float *__restrict__ out, long long groups,
+        long long inputs, long long outputs, long long parts2, long long tasks,
+        long long team_size, long long tile_outputs, long long tile_outputs_magic)
+{
+    reduce_mean_across_merge_inner<long long>(part_total, part_carry, out, groups, inputs, outputs,
+            parts2, tasks, team_size, tile_outputs, tile_outputs_magic);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -480,19 +588,22 @@ void reduce_mean_along_general(
     float *__restrict__ part_carry,
     float *__restrict__ out,
     const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t parts, const index_t tasks, const index_t tile_outputs,
     const index_t x_outer0_stride, const index_t x_outer1_stride, const index_t x_rows0_stride,
     const index_t x_rows1_stride, const index_t x_run_stride, const index_t x_width_stride,
     const index_t outer1, const index_t outer1_magic, const index_t packs,
-    const index_t packs_magic, const index_t rows1, const index_t rows1_magic, const index_t tiles,
+    const index_t packs_magic, const index_t rows1, const index_t rows1_magic,
+    const index_t team_size, const index_t team_size_magic, const index_t tiles,
     const index_t tiles_magic, const index_t width, const index_t width_magic)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)blockIdx.x; task < tasks; task += groups) {
         const index_t part = divide_by<index_t>(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by<index_t>(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 16 + member;
@@ -563,29 +674,31 @@ void reduce_mean_along_general(
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_general_i32(const float *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, float *__restrict__ out, int groups, int inputs, int loads,
-        int outputs, int parts, int tasks, int team_size, int tile_outputs, int x_outer0_stride,
+        int outputs, int parts, int tasks, int tile_outputs, int x_outer0_stride,
         int x_outer1_stride, int x_rows0_stride, int x_rows1_stride, int x_run_stride,
         int x_width_stride, int outer1, int outer1_magic, int packs, int packs_magic, int rows1,
-        int rows1_magic, int tiles, int tiles_magic, int width, int width_magic)
+        int rows1_magic, int team_size, int team_size_magic, int tiles, int tiles_magic, int width,
+        int width_magic)
 {
     reduce_mean_along_general<int>(x, part_total, part_carry, out, groups, inputs, loads, outputs,
-            parts, tasks, team_size, tile_outputs, x_outer0_stride, x_outer1_stride,
-            x_rows0_stride, x_rows1_stride, x_run_stride, x_width_stride, outer1, outer1_magic,
-            packs, packs_magic, rows1, rows1_magic, tiles, tiles_magic, width, width_magic);
+            parts, tasks, tile_outputs, x_outer0_stride, x_outer1_stride, x_rows0_stride,
+            x_rows1_stride, x_run_stride, x_width_stride, outer1, outer1_magic, packs, packs_magic,
+            rows1, rows1_magic, team_size, team_size_magic, tiles, tiles_magic, width, width_magic);
 }
 
 extern "C" __global__ __launch_bounds__(256, 1)
 void reduce_mean_along_general_i64(const float *__restrict__ x, float *__restrict__ part_total,
         float *__restrict__ part_carry, float *__restrict__ out, long long groups,
         long long inputs, long long loads, long long outputs, long long parts, long long tasks,
-        long long team_size, long long tile_outputs, long long x_outer0_stride,
-        long long x_outer1_stride, long long x_rows0_stride, long long x_rows1_stride,
-        long long x_run_stride, long long x_width_stride, long long outer1, long long outer1_magic,
-        long long packs, long long packs_magic, long long rows1, long long rows1_magic,
-        long long tiles, long long tiles_magic, long long width, long long width_magic)
+        long long tile_outputs, long long x_outer0_stride, long long x_outer1_stride,
+        long long x_rows0_stride, long long x_rows1_stride, long long x_run_stride,
+        long long x_width_stride, long long outer1, long long outer1_magic, long long packs,
+        long long packs_magic, long long rows1, long long rows1_magic, long long team_size,
+        long long team_size_magic, long long tiles, long long tiles_magic, long long width,
+        long long width_magic)
 {
     reduce_mean_along_general<long long>(x, part_total, part_carry, out, groups, inputs, loads,
-            outputs, parts, tasks, team_size, tile_outputs, x_outer0_stride, x_outer1_stride,
-            x_rows0_stride, x_rows1_stride, x_run_stride, x_width_stride, outer1, outer1_magic,
-            packs, packs_magic, rows1, rows1_magic, tiles, tiles_magic, width, width_magic);
+            outputs, parts, tasks, tile_outputs, x_outer0_stride, x_outer1_stride, x_rows0_stride,
+            x_rows1_stride, x_run_stride, x_width_stride, outer1, outer1_magic, packs, packs_magic,
+            rows1, rows1_magic, team_size, team_size_magic, tiles, tiles_magic, width, width_magic);
 }

@@ -31,6 +31,7 @@ GPU_PACKS_LAST = twins("reduce_mean_packs_last", group_size=256)
 GPU_PACKS_MERGE_LAST = twins("reduce_mean_packs_merge_last", group_size=256)
 GPU_ALONG_LAST = twins("reduce_mean_along_last", group_size=256)
 GPU_ACROSS_INNER = twins("reduce_mean_across_inner", group_size=256)
+GPU_ACROSS_MERGE_INNER = twins("reduce_mean_across_merge_inner", group_size=256)
 GPU_ALONG_GENERAL = twins("reduce_mean_along_general", group_size=256)
 
 
@@ -68,7 +69,6 @@ def plan(call):
     x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
     x_kept_strides = keep_dims(drop_dims(x_strides, axes_), kept_ends)
     x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-    group_width = min(power_of_two(ceil_log2(width)), 32)
     x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
 
     # There is nothing to write.
@@ -85,7 +85,8 @@ def plan(call):
     # A team runs along each output's inputs, 4 to a load.
     if (rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
             and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
-            and rank_of(reduced_extents) >= 1 and call.aligned and run % 4 == 0):
+            and rank_of(reduced_extents) >= 1
+            and ((call.aligned and run % 4 == 0) or (call.aligned and rows2 == 1 and run >= 32))):
         packs = run // 4
         loads = rows2 * packs
         steps = ceil_div(loads, 4)
@@ -96,10 +97,10 @@ def plan(call):
         tiles = ceil_div(width, tile_outputs)
         team_steps = loads // 1024
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 4 // tiles, most_parts), 1)
+        parts = min(1 if tiles * 3 > call.units * 4 else call.units * 4 // tiles, most_parts)
         tasks = tiles * parts
         groups = min(tasks, call.units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(width, tile_outputs2)
         groups2 = min(tiles2, call.units * 32)
@@ -110,11 +111,11 @@ def plan(call):
         part_total = call.scratch(partials, 4)
         part_carry = call.scratch(partials, 4)
         call.launch(GPU_PACKS_LAST, groups, (X, part_total, part_carry, OUT),
-                (groups, inputs2, loads, width, parts, tasks, team_size, tile_outputs,
-                x_rows_stride, x_width_stride, *as_divisor(packs), *as_divisor(tiles)))
+                (groups, inputs2, width, parts, tasks, tile_outputs, x_rows_stride, x_width_stride,
+                *as_divisor(packs), *as_divisor(team_size), *as_divisor(tiles)))
         call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
                 (part_total, part_carry, OUT),
-                (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2))
+                (groups2, inputs2, width, parts, tiles2, tile_outputs2, *as_divisor(team_size2)))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
@@ -124,15 +125,15 @@ def plan(call):
         steps = ceil_div(inputs2, 16)
         filling_team = min(ceil_div(131072, width), steps)
         team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
-                min(inputs2, 8)))), 256)
+                min(steps, 8)))), 256)
         tile_outputs = 256 // team_size
         tiles = ceil_div(width, tile_outputs)
         team_steps = inputs2 // 4096
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 8 // tiles, most_parts), 1)
+        parts = min(1 if tiles * 3 > call.units * 8 else call.units * 8 // tiles, most_parts)
         tasks = tiles * parts
         groups = min(tasks, call.units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(width, tile_outputs2)
         groups2 = min(tiles2, call.units * 32)
@@ -143,11 +144,11 @@ def plan(call):
         part_total = call.scratch(partials, 4)
         part_carry = call.scratch(partials, 4)
         call.launch(GPU_ALONG_LAST, groups, (X, part_total, part_carry, OUT),
-                (groups, inputs2, inputs2, width, parts, tasks, team_size, tile_outputs,
-                x_rows_stride, x_width_stride, *as_divisor(run), *as_divisor(tiles)))
+                (groups, inputs2, inputs2, width, parts, tasks, tile_outputs, x_rows_stride,
+                x_width_stride, *as_divisor(run), *as_divisor(team_size), *as_divisor(tiles)))
         call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
                 (part_total, part_carry, OUT),
-                (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2))
+                (groups2, inputs2, width, parts, tiles2, tile_outputs2, *as_divisor(team_size2)))
         return
 
     # Outputs lie together, so a 2-D group has x across them and y sharing each.
@@ -157,19 +158,19 @@ def plan(call):
         outputs2 = outer2 * width
         steps = ceil_div(run, 16)
         filling_team = min(ceil_div(131072, outputs2), steps)
-        group_width2 = min(power_of_two(ceil_log2(outputs2)),
+        group_width = min(power_of_two(ceil_log2(outputs2)),
                 8 if outputs2 * run <= 1048576 else 32, 256)
         team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))),
-                256 // group_width2)
+                256 // group_width)
         tile_outputs = 256 // team_size
         tiles = ceil_div(outputs2, tile_outputs)
         team_steps = run // (team_size * 16)
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 8 // tiles, most_parts), 1)
+        parts = min(1 if tiles * 3 > call.units * 8 else call.units * 8 // tiles, most_parts)
         tasks = tiles * parts
         groups = min(tasks, call.units * 32)
-        group_width3 = min(power_of_two(ceil_log2(outputs2)), 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width3)
+        group_width2 = min(power_of_two(ceil_log2(outputs2)), 8)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256 // group_width2)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(outputs2, tile_outputs2)
         groups2 = min(tiles2, call.units * 32)
@@ -181,27 +182,26 @@ def plan(call):
         part_carry = call.scratch(partials, 4)
         x_outer_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
         call.launch(GPU_ACROSS_INNER, groups, (X, part_total, part_carry, OUT),
-                (groups, run, outputs2, parts, tasks, team_size, tile_outputs, x_outer_stride,
-                x_run_stride, *as_divisor(tiles), *as_divisor(width)))
-        call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
+                (groups, run, outputs2, parts, tasks, team_size, x_outer_stride, x_run_stride,
+                *as_divisor(tile_outputs), *as_divisor(tiles), *as_divisor(width)))
+        call.launch(GPU_ACROSS_MERGE_INNER, 0 if parts == 1 else groups2,
                 (part_total, part_carry, OUT),
-                (groups2, run, outputs2, parts, tiles2, team_size2, tile_outputs2))
+                (groups2, run, outputs2, parts, tiles2, team_size2, *as_divisor(tile_outputs2)))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     steps = ceil_div(inputs, 16)
     filling_team = min(ceil_div(131072, outputs), steps)
-    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
-            min(inputs, 8)))), 256)
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(steps, 8)))),
+            256)
     tile_outputs = 256 // team_size
     tiles = ceil_div(outputs, tile_outputs)
     team_steps = inputs // 4096
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(call.units * 8 // tiles, most_parts), 1)
+    parts = min(1 if tiles * 3 > call.units * 8 else call.units * 8 // tiles, most_parts)
     tasks = tiles * parts
     groups = min(tasks, call.units * 32)
-    group_width2 = min(power_of_two(ceil_log2(outputs)), 32)
-    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(outputs, tile_outputs2)
     groups2 = min(tiles2, call.units * 32)
@@ -216,12 +216,12 @@ def plan(call):
     x_rows0_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 3)
     outer1 = extent_at(kept_extents, rank_of(kept_extents) - 2)
     call.launch(GPU_ALONG_GENERAL, groups, (X, part_total, part_carry, OUT),
-            (groups, inputs, inputs, outputs, parts, tasks, team_size, tile_outputs,
-            x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows_stride, x_run_stride,
-            x_width_stride, *as_divisor(outer1), *as_divisor(run), *as_divisor(rows2),
+            (groups, inputs, inputs, outputs, parts, tasks, tile_outputs, x_outer0_stride,
+            x_outer1_stride, x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride,
+            *as_divisor(outer1), *as_divisor(run), *as_divisor(rows2), *as_divisor(team_size),
             *as_divisor(tiles), *as_divisor(width)))
     call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
-            (groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2))
+            (groups2, inputs, outputs, parts, tiles2, tile_outputs2, *as_divisor(team_size2)))
 
 
 def load(driver=None, source=None):

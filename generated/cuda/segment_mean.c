@@ -17,9 +17,9 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    GPU_COPY, GPU_FEW, GPU_LABEL, GPU_SORT_RANK, GPU_SORT_TALLY, GPU_SORT_SCAN, GPU_SORT_PLACE,
-    GPU_RUNS, GPU_JOIN, GPU_SLAB, GPU_SEED, GPU_PRIVATIZED, GPU_FINISH, GPU_PAIRED_SEED,
-    GPU_PAIRED, GPU_PAIRED_FINISH, GPU_ATOMIC,
+    GPU_COPY, GPU_FEW, GPU_LABEL, GPU_SORT_RANK, GPU_SORT_MERGE, GPU_SORT_TALLY, GPU_SORT_SCAN,
+    GPU_SORT_PLACE, GPU_RUNS, GPU_BUNDLE, GPU_JOIN, GPU_SLAB, GPU_SEED, GPU_PRIVATIZED,
+    GPU_FINISH, GPU_PAIRED_SEED, GPU_PAIRED, GPU_PAIRED_FINISH, GPU_ATOMIC,
 };
 
 static const opsmith_function function_table[] = {
@@ -27,10 +27,12 @@ static const opsmith_function function_table[] = {
     TWINS(GPU_FEW, "segment_mean_few", GPU, 256),
     TWINS(GPU_LABEL, "segment_mean_label", GPU, 256),
     TWINS(GPU_SORT_RANK, "segment_mean_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_MERGE, "segment_mean_sort_merge", GPU, 256),
     TWINS(GPU_SORT_TALLY, "segment_mean_sort_tally", GPU, 256),
     TWINS(GPU_SORT_SCAN, "segment_mean_sort_scan", GPU, 256),
     TWINS(GPU_SORT_PLACE, "segment_mean_sort_place", GPU, 256),
     TWINS(GPU_RUNS, "segment_mean_runs", GPU, 256),
+    TWINS(GPU_BUNDLE, "segment_mean_bundle", GPU, 256),
     TWINS(GPU_JOIN, "segment_mean_join", GPU, 256),
     TWINS(GPU_SLAB, "segment_mean_slab", GPU, 256),
     TWINS(GPU_SEED, "segment_mean_seed", GPU, 256),
@@ -92,26 +94,32 @@ static int plan(opsmith_call *call)
         LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         LAUNCH(GPU_LABEL, CEIL_DIV(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
                 (whole, indices_count, segments_, DIVISOR(features_)));
-        LAUNCH(GPU_SORT_RANK, indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
-                (keys, order), (indices_count));
-        const int64_t passes = indices_count <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(whole, 1)), 8);
+        const int64_t ranked_tile = indices_count <= 2048 ? 2048 : 512;
+        LAUNCH(GPU_SORT_RANK, indices_count > 32768 ? 0 : CEIL_DIV(indices_count, 16),
+                (keys, order), (indices_count, ranked_tile));
+        const int64_t ranked_tiles = CEIL_DIV(indices_count, ranked_tile);
+        LAUNCH(GPU_SORT_MERGE,
+                indices_count > 32768 || indices_count <= 2048 ? 0 : CEIL_DIV(indices_count, 32),
+                (keys, order), (indices_count, ranked_tiles));
+        const int64_t passes = indices_count > 32768 ? CEIL_DIV(CEIL_LOG2(SUM(whole, 1)), 8) : 0;
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
             LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source));
             const int64_t stretch = CEIL_DIV(tiles, 32);
-            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
-                    (stretch, tiles));
-            const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
-            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                    (indices_count, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                    (indices_count, shift, source));
         }
         const int64_t sorted_start =
                 PRODUCT(indices_count <= 2048 ? 1 : MOD(passes, 2), indices_count);
         LAUNCH(GPU_RUNS, CEIL_DIV(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
                 (whole, indices_count, runs, run_size, sorted_start));
+        LAUNCH(GPU_BUNDLE, segments_ > 0 && items_ > PRODUCT(run_size, 512)
+                ? CEIL_DIV(runs, 256) : 0, (keys, heads, tails),
+                (whole, runs, run_size, sorted_start));
         LAUNCH(GPU_JOIN, runs == 1 ? 0 : CEIL_DIV(runs, 256), (keys, heads, tails, OUT),
-                (whole, indices_count, runs, run_size, sorted_start));
+                (whole, indices_count, segments_, items_, runs, run_size, sorted_start));
         return OPSMITH_OK;
     }
 
@@ -169,7 +177,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_mean.cubins.inc"
-#if SOURCE_DIGEST != 0x95053407c559347
+#if SOURCE_DIGEST != 0x475f85f4191e2d5
 #error "segment_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -34,22 +34,22 @@ static __device__ __forceinline__ index_t resolve_i64(const long long index, con
 }
 
 // Sorted or skewed indices would have many lanes queue for one cell. So the first lane of each run
-// of equal cells takes in the others' values. Returns how many a lane then stands for.
+// of equal cells takes in the others' terms. Returns how many a lane then stands for.
 template <typename index_t>
-static __device__ __forceinline__ int merge_neighbours(const index_t cell, float *value)
+static __device__ __forceinline__ int merge_neighbours_add_f32(const index_t cell, float *term)
 {
     const int lane = threadIdx.x % 32;
     const unsigned ends =
             __ballot_sync(0xffffffffu,
             __shfl_down_sync(0xffffffffu, cell, 1) != cell || lane == 31);
-    if (ends == 0xffffffffu) {
+    if (__popc(ends) == 32) {
         return 1;
     }
     const int length = __popc((ends >> lane) ^ ((ends >> lane) - 1));  // from this lane on
     #pragma unroll
     for (int gap = 1; gap < 32; gap *= 2) {
-        const float other = __shfl_down_sync(0xffffffffu, *value, gap);
-        *value = gap < length ? *value + other : *value;
+        const float other = __shfl_down_sync(0xffffffffu, *term, gap);
+        *term = gap < length ? *term + other : *term;
     }
     return lane == 0 || (ends >> (lane - 1)) & 1 ? length : 0;
 }
@@ -125,12 +125,13 @@ void take_along_grad_slab(
             const bool exists = i < slab_picks && own_outer < outer;
             const index_t top_cell = block * length;
             const index_t row = resolve_i64<index_t>(picked[n], length);
-            bad |= row < 0;
             const index_t cell = row >= 0 && exists ? top_cell + row : -1;
-            float value = values[n];
-            const int merged = merge_neighbours<index_t>(cell, &value);
+            const float value = values[n];
+            bad |= row < 0;
+            float term = value;
+            const int merged = merge_neighbours_add_f32<index_t>(cell, &term);
             if (merged > 0 && cell >= 0) {
-                atomicAdd(&totals[cell], value);
+                atomicAdd(&totals[cell], term);
             }
         }
     }
@@ -175,7 +176,7 @@ void take_along_grad_slab_i64(const float *__restrict__ grad, float *__restrict_
             slab_picks, length, length_magic, positions, positions_magic);
 }
 
-// Accumulates in the group's own memory, so that few atomics reach global memory.
+// Applies each update, in the group's own memory, so that few atomics reach global memory.
 template <typename index_t>
 static __device__ __forceinline__
 void take_along_grad_privatized(
@@ -194,6 +195,8 @@ void take_along_grad_privatized(
 
     for (index_t done = (index_t)blockIdx.x * 1024; done < count; done += groups * 1024) {
         const index_t first = done + threadIdx.x;
+        index_t slots[4];
+        float terms[4];
         index_t rows[4];
         float values[4];
         bool bad = false;
@@ -211,11 +214,14 @@ void take_along_grad_privatized(
         for (int n = 0; n < 4; ++n) {
             const index_t i = first + n * 256, row = rows[n];
             const index_t outer_at = divide_by<index_t>(i, positions, positions_magic);
-            const index_t cell = i < count && row >= 0 ? outer_at * length + row : -1;
-            float value = values[n];
-            const int merged = merge_neighbours<index_t>(cell, &value);
-            if (merged > 0 && cell >= 0) {
-                atomicAdd(&group_totals[cell], value);
+            slots[n] = i < count && row >= 0 ? outer_at * length + row : -1;
+            terms[n] = values[n];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int merged = merge_neighbours_add_f32<index_t>(slots[n], &terms[n]);
+            if (merged > 0 && slots[n] >= 0) {
+                atomicAdd(&group_totals[slots[n]], terms[n]);
             }
         }
     }
@@ -245,7 +251,7 @@ void take_along_grad_privatized_i64(const float *__restrict__ grad, float *__res
             length, positions, positions_magic);
 }
 
-// Applies each update atomically.
+// Applies each update, atomically.
 template <typename index_t>
 static __device__ __forceinline__
 void take_along_grad_atomic(
@@ -257,6 +263,8 @@ void take_along_grad_atomic(
     const index_t positions_magic)
 {
     const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
+    index_t slots[4];
+    float terms[4];
     index_t rows[4];
     float values[4];
     bool bad = false;
@@ -274,11 +282,14 @@ void take_along_grad_atomic(
     for (int n = 0; n < 4; ++n) {
         const index_t i = first + n * 256, row = rows[n];
         const index_t outer_at = divide_by<index_t>(i, positions, positions_magic);
-        const index_t cell = i < count && row >= 0 ? outer_at * length + row : -1;
-        float value = values[n];
-        const int merged = merge_neighbours<index_t>(cell, &value);
-        if (merged > 0 && cell >= 0) {
-            atomicAdd(&out[cell], value);
+        slots[n] = i < count && row >= 0 ? outer_at * length + row : -1;
+        terms[n] = values[n];
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int merged = merge_neighbours_add_f32<index_t>(slots[n], &terms[n]);
+        if (merged > 0 && slots[n] >= 0) {
+            atomicAdd(&out[slots[n]], terms[n]);
         }
     }
 }

@@ -21,11 +21,23 @@ from ._opsmith_sizes import Shape
 _MEMORY = cl.mem_flags
 _LIMITS = cl.kernel_work_group_info
 _DEFINES = {"cpu": ["-DSCHEDULE_CPU"], "gpu": [], "fallback": ["-DSCHEDULE_FALLBACK"]}
+_OPTIONAL = {  # what the gpu schedule uses where a device has these extensions
+    "-DSUBGROUPS": {"cl_khr_subgroup_shuffle_relative", "cl_khr_subgroup_ballot"},
+    "-DFLOAT_ATOMICS": {"cl_ext_float_atomics"},
+}
 _PLANNED_LOCAL_BYTES = 32768  # the most that the gpu schedule uses
 
 
+def _build_options(device: Any, schedule: str) -> list[str]:
+    offered = []
+    if schedule == "gpu" and device.version.startswith("OpenCL 3."):
+        extensions = set(device.extensions.split())
+        offered = [define for define, needed in _OPTIONAL.items() if needed <= extensions]
+    return ["-w", *_DEFINES[schedule], *offered, f"-cl-std=CL{'3.0' if offered else '1.2'}"]
+
+
 def build_program(queue: Any, source: str, schedule: str) -> Any:
-    options = ["-cl-std=CL1.2", "-w", *_DEFINES[schedule]]
+    options = _build_options(queue.device, schedule)
     if "INDEX_BITS" in source:  # each reading gives the kernels of one width
         source = f"{source}\n#undef INDEX_BITS\n#define INDEX_BITS 64\n{source}"
     with warnings.catch_warnings():  # PyOpenCL warns of any log, and Intel's runtime always has one

@@ -16,12 +16,13 @@ static const opsmith_tensor_info tensor_table[] = {
 
 static const char *const value_table[] = { "height", "width" };
 
-enum { CPU_WHOLE, CPU_LOOKUPS, CPU_POINTS, GPU_POINTS, FALLBACK_POINTS };
+enum { CPU_WHOLE, CPU_LOOKUPS, CPU_POINTS, GPU_STACKS, GPU_POINTS, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
     TWINS(CPU_WHOLE, "adaptive_avg_pool_grad_cpu_whole", CPU, 1),
     TWINS(CPU_LOOKUPS, "adaptive_avg_pool_grad_cpu_lookups", CPU, 1),
     TWINS(CPU_POINTS, "adaptive_avg_pool_grad_cpu_points", CPU, 1),
+    TWINS(GPU_STACKS, "adaptive_avg_pool_grad_gpu_stacks", GPU, 256),
     TWINS(GPU_POINTS, "adaptive_avg_pool_grad_gpu_points", GPU, 256),
     TWINS(FALLBACK_POINTS, "adaptive_avg_pool_grad_gpu_points", FALLBACK, 32),
 };
@@ -107,6 +108,18 @@ static int plan(opsmith_call *call)
         LAUNCH(FALLBACK_POINTS, CEIL_DIV(count, 64), (GRAD, OUT),
                 (count, windows, DIVISOR(height_), DIVISOR(width_), DIVISOR(out_width_),
                 DIVISOR(out_height_)));
+        return OPSMITH_OK;
+    }
+
+    /* Planes have their windows in common. */
+    if (planes >= 8 && PRODUCT(SUM(CEIL_DIV(out_height_, height_), 1),
+            SUM(CEIL_DIV(out_width_, width_), 1)) <= 64 && output_count >= 131072) {
+        const int64_t stacks = CEIL_DIV(planes, 8);
+        const int64_t count2 = PRODUCT(stacks, height_, width_);
+        CHOOSE("stacks", MOST(largest_tensor, SUM(count2, 256), window_reach));
+        LAUNCH(GPU_STACKS, CEIL_DIV(count2, 256), (GRAD, OUT),
+                (count2, points, planes, windows, DIVISOR(height_), DIVISOR(width_),
+                DIVISOR(out_width_), DIVISOR(out_height_)));
         return OPSMITH_OK;
     }
 

@@ -369,12 +369,76 @@ void AT_WIDTH(adaptive_avg_pool_grad_gpu_points)(
                     const index_t count_x2 =
                             divide_by((first_x + nx + 1) * width + windows_x - 1, windows_x,
                             windows_x_magic) - first_x2;
-                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
+                    add_with_carry_f32(&total, &carry, value * (1 / (float)(count_y2 * count_x2)));
                 }
             }
             out[i] = total;
         }
     }
 }
+
+#ifndef SCHEDULE_FALLBACK
+
+// Sums the windows that hold one point of 8 planes.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(adaptive_avg_pool_grad_gpu_stacks)(
+    __global const float *restrict grad, const ulong grad_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t count, const index_t plane_outputs, const index_t planes, const index_t windows,
+    const index_t height, const index_t height_magic, const index_t width,
+    const index_t width_magic, const index_t windows_x, const index_t windows_x_magic,
+    const index_t windows_y, const index_t windows_y_magic)
+{
+    grad += grad_start;
+    out += out_start;
+
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    float total[8] = {0.0f};
+    const index_t y_flat = divide_by(i, width, width_magic);
+    const index_t stack = divide_by(y_flat, height, height_magic);
+    const index_t y = y_flat - stack * height;
+    const index_t first_y = divide_by(y * windows_y, height, height_magic);
+    const index_t count_y =
+            divide_by((y + 1) * windows_y + height - 1, height, height_magic) - first_y;
+    const index_t x = i - y_flat * width;
+    const index_t first_x = divide_by(x * windows_x, width, width_magic);
+    const index_t count_x =
+            divide_by((x + 1) * windows_x + width - 1, width, width_magic) - first_x;
+    const index_t bottom = min(stack * 8, planes - 8);
+    #pragma unroll 1
+    for (index_t ny = 0; ny < count_y; ++ny) {
+        const index_t first_y2 = divide_by((first_y + ny) * height, windows_y, windows_y_magic);
+        const index_t count_y2 =
+                divide_by((first_y + ny + 1) * height + windows_y - 1, windows_y, windows_y_magic)
+                - first_y2;
+        #pragma unroll 2
+        for (index_t nx = 0; nx < count_x; ++nx) {
+            const index_t first_x2 = divide_by((first_x + nx) * width, windows_x, windows_x_magic);
+            const index_t count_x2 =
+                    divide_by((first_x + nx + 1) * width + windows_x - 1, windows_x,
+                    windows_x_magic) - first_x2;
+            #pragma unroll
+            for (int layer = 0; layer < 8; ++layer) {
+                const index_t offset =
+                        (bottom + layer) * windows + (first_y + ny) * windows_x + first_x + nx;
+                const float value = grad[offset];
+                total[layer] += value * (1 / (float)(count_y2 * count_x2));
+            }
+        }
+    }
+    const index_t place = i - stack * plane_outputs;
+    #pragma unroll
+    for (int layer = 0; layer < 8; ++layer) {
+        if (bottom + layer >= stack * 8) {
+            const index_t output = (bottom + layer) * plane_outputs + place;
+            out[output] = total[layer];
+        }
+    }
+}
+
+#endif  // SCHEDULE_FALLBACK
 
 #endif  // SCHEDULE_CPU

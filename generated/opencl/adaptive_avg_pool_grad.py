@@ -31,6 +31,7 @@ GRAD, OUT = range(2)
 CPU_WHOLE = twins("adaptive_avg_pool_grad_cpu_whole", group_size=1)
 CPU_LOOKUPS = twins("adaptive_avg_pool_grad_cpu_lookups", group_size=1)
 CPU_POINTS = twins("adaptive_avg_pool_grad_cpu_points", group_size=1)
+GPU_STACKS = twins("adaptive_avg_pool_grad_gpu_stacks", group_size=256)
 GPU_POINTS = twins("adaptive_avg_pool_grad_gpu_points", group_size=256)
 FALLBACK_POINTS = twins("adaptive_avg_pool_grad_gpu_points", group_size=32)
 
@@ -110,6 +111,17 @@ def plan(call):
         call.choose("points", reach=max(largest_tensor, count + 64, window_reach))
         call.launch(FALLBACK_POINTS, ceil_div(count, 64), (GRAD, OUT),
                 (count, windows, *as_divisor(height_), *as_divisor(width_),
+                *as_divisor(out_width_), *as_divisor(out_height_)))
+        return
+
+    # Planes have their windows in common.
+    if (planes >= 8 and (ceil_div(out_height_, height_) + 1)
+            * (ceil_div(out_width_, width_) + 1) <= 64 and output_count >= 131072):
+        stacks = ceil_div(planes, 8)
+        count2 = stacks * height_ * width_
+        call.choose("stacks", reach=max(largest_tensor, count2 + 256, window_reach))
+        call.launch(GPU_STACKS, ceil_div(count2, 256), (GRAD, OUT),
+                (count2, points, planes, windows, *as_divisor(height_), *as_divisor(width_),
                 *as_divisor(out_width_), *as_divisor(out_height_)))
         return
 

@@ -366,14 +366,30 @@ typedef struct {
     ALIGNED(16) ushort at[8];
 } pack_bf16x8;
 
-static inline pack_bf16x8 load_pack_bf16x8(__global const ushort *from)
+typedef struct {
+    ALIGNED(16) uint at[4];
+} pack_u32x4;
+
+// Narrow values that are loaded as such each take a register at once, and more instructions.
+static inline pack_bf16x8 split_words_bf16x8_u32x4(const pack_u32x4 words)
 {
-    return *(__global const pack_bf16x8 *)from;
+    pack_bf16x8 values;
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        const uint bits = words.at[m / 2] >> (m % 2 * 16);
+        values.at[m] = (ushort)bits;
+    }
+    return values;
 }
 
-static inline pack_bf16x8 zero_pack_bf16x8(void)
+static inline pack_u32x4 load_pack_u32x4(__global const uint *from)
 {
-    const pack_bf16x8 zeros = {{0}};
+    return *(__global const pack_u32x4 *)from;
+}
+
+static inline pack_u32x4 zero_pack_u32x4(void)
+{
+    const pack_u32x4 zeros = {{0}};
     return zeros;
 }
 
@@ -400,11 +416,6 @@ static inline ushort to_bfloat16_f32(const float value)
 static inline void store_pack_bf16x8(__global ushort *to, const pack_bf16x8 values)
 {
     *(__global pack_bf16x8 *)to = values;
-}
-
-static inline float average_f32(const float total, const long count)
-{
-    return total / (float)count;
 }
 
 #endif  // READ_BEFORE
@@ -468,11 +479,11 @@ void AT_WIDTH(avg_pool_nhwc_gpu_pack_columns)(
         #pragma unroll
         for (index_t tap_x = 0; tap_x < 2; ++tap_x) {
             const index_t point_x = window_x * 2 + tap_x;
-            const bool exists = point_y < height;
             float value[8];
-            const pack_bf16x8 loaded = exists
-                    ? load_pack_bf16x8(&x[(plane * points + point_y * width + point_x) * channels
-                    + channel * 8]) : zero_pack_bf16x8();
+            const pack_bf16x8 loaded =
+                    split_words_bf16x8_u32x4(point_y < height
+                    ? load_pack_u32x4((__global const uint *)&x[(plane * points + point_y * width
+                    + point_x) * channels + channel * 8]) : zero_pack_u32x4());
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 value[m] = from_bfloat16_b2(loaded.at[m]);
@@ -550,8 +561,7 @@ void AT_WIDTH(avg_pool_nhwc_gpu_columns)(
         #pragma unroll
         for (index_t tap_x = 0; tap_x < 2; ++tap_x) {
             const index_t point_x = window_x * 2 + tap_x;
-            const bool exists = point_y < height;
-            float value = from_bfloat16_b2(exists
+            float value = from_bfloat16_b2(point_y < height
                     ? x[(plane * points + point_y * width + point_x) * channels + channel] : 0);
             in_line += value;
         }
@@ -618,7 +628,7 @@ void AT_WIDTH(avg_pool_nhwc_fallback_points)(
                     pooled += from_bfloat16_b2(value);
                 }
             }
-            float result = average_f32(pooled, 4);
+            float result = pooled * (1 / 4.0f);
             result += from_bfloat16_b2(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
             out[i] = to_bfloat16_f32(result);

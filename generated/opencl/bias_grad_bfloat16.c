@@ -45,7 +45,7 @@ static int plan(opsmith_call *call)
     const int64_t x_count = PRODUCT(rows_, features_);
     const int64_t largest_tensor = MOST(x_count, features_);
     const int64_t tasks = CEIL_DIV(features_, 32);
-    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(features_)), 32);
+    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(features_)), 8);
     const int64_t steps = CEIL_DIV(rows_, 16);
 
     /* There is nothing to write. */
@@ -150,11 +150,13 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(features_, tile_outputs);
         const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 16));
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+                ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
         const int64_t tasks2 = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks2, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(32, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), DIV(32, group_width));
         const int64_t tile_outputs2 = DIV(32, team_size2);
         const int64_t tiles2 = CEIL_DIV(features_, tile_outputs2);
         const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -165,9 +167,10 @@ static int plan(opsmith_call *call)
         const int part_total = SCRATCH(partials, 4);
         const int part_carry = SCRATCH(partials, 4);
         LAUNCH(FALLBACK_ACROSS, groups, (X, part_total, part_carry, OUT),
-                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, DIVISOR(tiles)));
+                (groups, rows_, features_, parts, tasks2, team_size, DIVISOR(tile_outputs),
+                DIVISOR(tiles)));
         LAUNCH(FALLBACK_ACROSS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-                (groups2, features_, parts, tiles2, team_size2, tile_outputs2));
+                (groups2, features_, parts, tiles2, team_size2, DIVISOR(tile_outputs2)));
         return OPSMITH_OK;
     }
 
@@ -193,11 +196,13 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(output_packs, tile_outputs);
         const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 8));
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+                ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
         const int64_t tasks2 = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks2, PRODUCT(call->units, 32));
         const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), DIV(256, group_width));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(features_, tile_outputs2);
         const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -209,9 +214,10 @@ static int plan(opsmith_call *call)
         const int part_total = SCRATCH(partials, 4);
         const int part_carry = SCRATCH(partials, 4);
         LAUNCH(GPU_ACROSS_PACKS, groups, (X, part_total, part_carry, OUT),
-                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, DIVISOR(tiles)));
+                (groups, rows_, features_, parts, tasks2, team_size, DIVISOR(tile_outputs),
+                DIVISOR(tiles)));
         LAUNCH(GPU_ACROSS_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-                (groups2, features_, parts, tiles2, team_size2, tile_outputs2));
+                (groups2, features_, parts, tiles2, team_size2, DIVISOR(tile_outputs2)));
         return OPSMITH_OK;
     }
 
@@ -227,11 +233,13 @@ static int plan(opsmith_call *call)
     const int64_t tiles = CEIL_DIV(features_, tile_outputs);
     const int64_t team_steps = DIV(rows_, PRODUCT(team_size, 16));
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+    const int64_t parts =
+            LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+            ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
     const int64_t tasks2 = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks2, PRODUCT(call->units, 32));
     const int64_t team_size2 =
-            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), DIV(256, group_width));
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(features_, tile_outputs2);
     const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -242,9 +250,10 @@ static int plan(opsmith_call *call)
     const int part_total = SCRATCH(partials, 4);
     const int part_carry = SCRATCH(partials, 4);
     LAUNCH(GPU_ACROSS, groups, (X, part_total, part_carry, OUT),
-            (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, DIVISOR(tiles)));
+            (groups, rows_, features_, parts, tasks2, team_size, DIVISOR(tile_outputs),
+            DIVISOR(tiles)));
     LAUNCH(GPU_ACROSS_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-            (groups2, features_, parts, tiles2, team_size2, tile_outputs2));
+            (groups2, features_, parts, tiles2, team_size2, DIVISOR(tile_outputs2)));
     return OPSMITH_OK;
 }
 

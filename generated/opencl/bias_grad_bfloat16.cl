@@ -441,6 +441,18 @@ void AT_WIDTH(bias_grad_bfloat16_cpu_along)(
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #endif
 
+// Build with -cl-std=CL3.0 -D SUBGROUPS where the device has cl_khr_subgroup_shuffle_relative and
+// cl_khr_subgroup_ballot. A warp is then up to 32 neighbouring work-items of a sub-group.
+#ifdef SUBGROUPS
+#define WARP min((int)get_max_sub_group_size(), 32)
+#define SHUFFLE_DOWN(value, gap) sub_group_shuffle_down(value, gap)
+#define BALLOT(test) shuffle(sub_group_ballot(test), (uint2)(get_sub_group_local_id() / 32)).x
+#else
+#define WARP 1
+#define SHUFFLE_DOWN(value, gap) (value)
+#define BALLOT(test) ((test) ? 1u : 0u)
+#endif
+
 #ifndef READ_BEFORE
 #define READ_BEFORE
 
@@ -469,14 +481,30 @@ typedef struct {
     ALIGNED(8) ushort at[4];
 } pack_bf16x4;
 
-static inline pack_bf16x4 load_pack_bf16x4(__global const ushort *from)
+typedef struct {
+    ALIGNED(8) uint at[2];
+} pack_u32x2;
+
+// Narrow values that are loaded as such each take a register at once, and more instructions.
+static inline pack_bf16x4 split_words_bf16x4_u32x2(const pack_u32x2 words)
 {
-    return *(__global const pack_bf16x4 *)from;
+    pack_bf16x4 values;
+    #pragma unroll
+    for (int m = 0; m < 4; ++m) {
+        const uint bits = words.at[m / 2] >> (m % 2 * 16);
+        values.at[m] = (ushort)bits;
+    }
+    return values;
 }
 
-static inline pack_bf16x4 zero_pack_bf16x4(void)
+static inline pack_u32x2 load_pack_u32x2(__global const uint *from)
 {
-    const pack_bf16x4 zeros = {{0}};
+    return *(__global const pack_u32x2 *)from;
+}
+
+static inline pack_u32x2 zero_pack_u32x2(void)
+{
+    const pack_u32x2 zeros = {{0}};
     return zeros;
 }
 
@@ -540,8 +568,8 @@ void AT_WIDTH(bias_grad_bfloat16_gpu_across_packs_merge)(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
-    const index_t team_size, const index_t tile_outputs)
+    const index_t groups, const index_t outputs, const index_t parts2, const index_t tasks,
+    const index_t team_size, const index_t tile_outputs, const index_t tile_outputs_magic)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -549,24 +577,43 @@ void AT_WIDTH(bias_grad_bfloat16_gpu_across_packs_merge)(
 
     __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const index_t member = thread / tile_outputs;
+    const index_t member = divide_by(thread, tile_outputs, tile_outputs_magic);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
-        const index_t output = task * tile_outputs + thread % tile_outputs;
+        const index_t output = task * tile_outputs + (thread & (tile_outputs - 1));
         partial_f32 state = no_inputs_f32();
         if (output < outputs) {
-            for (index_t part = member; part < parts; part += team_size) {
-                const partial_f32 summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge_f32(state, summary);
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].total = part_total[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = merge_f32(state, parts[n]);
+                    }
+                }
             }
         }
-        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+        for (int gap = GROUP_SIZE / 2;
+                gap >= (WARP > 1 ? max(tile_outputs, (index_t)WARP) : tile_outputs); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (thread < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && thread < WARP) {
+            for (int gap = min(GROUP_SIZE / 2, WARP / 2); gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = SHUFFLE_DOWN(state.total, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = to_bfloat16_f32(state.total);
@@ -582,8 +629,8 @@ void AT_WIDTH(bias_grad_bfloat16_gpu_across)(
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
     const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
-    const index_t tiles_magic)
+    const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tile_outputs_magic, const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -592,10 +639,10 @@ void AT_WIDTH(bias_grad_bfloat16_gpu_across)(
 
     __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const index_t member = thread / tile_outputs;
+    const index_t member = divide_by(thread, tile_outputs, tile_outputs_magic);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread % tile_outputs;
+        const index_t output = (task - part * tiles) * tile_outputs + (thread & (tile_outputs - 1));
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 16 + member;
@@ -623,13 +670,22 @@ void AT_WIDTH(bias_grad_bfloat16_gpu_across)(
             }
         }
         partial_f32 state = own;
-        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+        for (int gap = GROUP_SIZE / 2;
+                gap >= (WARP > 1 ? max(tile_outputs, (index_t)WARP) : tile_outputs); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (thread < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && thread < WARP) {
+            for (int gap = min(GROUP_SIZE / 2, WARP / 2); gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = SHUFFLE_DOWN(state.total, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -652,8 +708,8 @@ void AT_WIDTH(bias_grad_bfloat16_gpu_across_packs)(
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
     const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
-    const index_t tiles_magic)
+    const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tile_outputs_magic, const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -662,10 +718,11 @@ void AT_WIDTH(bias_grad_bfloat16_gpu_across_packs)(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const index_t member = thread / tile_outputs;
+    const index_t member = divide_by(thread, tile_outputs, tile_outputs_magic);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = ((task - part * tiles) * tile_outputs + thread % tile_outputs) * 4;
+        const index_t output =
+                ((task - part * tiles) * tile_outputs + (thread & (tile_outputs - 1))) * 4;
         partial_f32 own[4];
         #pragma unroll
         for (int lane = 0; lane < 4; ++lane) {
@@ -679,8 +736,9 @@ void AT_WIDTH(bias_grad_bfloat16_gpu_across_packs)(
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const index_t number = first + n * team_size;
-                    from_x[n] = number < loads
-                            ? load_pack_bf16x4(&x[output + number * outputs]) : zero_pack_bf16x4();
+                    from_x[n] = split_words_bf16x4_u32x2(number < loads
+                            ? load_pack_u32x2((__global const uint *)&x[output + number * outputs])
+                            : zero_pack_u32x2());
                 }
                 float values[8][4];
                 #pragma unroll
@@ -706,13 +764,22 @@ void AT_WIDTH(bias_grad_bfloat16_gpu_across_packs)(
         #pragma unroll
         for (index_t lane = 0; lane < 4; ++lane) {
             partial_f32 state = own[lane];
-            for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            for (int gap = 128; gap >= (WARP > 1
+                    ? max(tile_outputs, (index_t)WARP) : tile_outputs); gap /= 2) {
                 states[thread] = state;
                 barrier(CLK_LOCAL_MEM_FENCE);
                 if (thread < gap) {
                     state = merge_f32(state, states[thread + gap]);
                 }
                 barrier(CLK_LOCAL_MEM_FENCE);
+            }
+            if (WARP > 1 && thread < WARP) {
+                for (int gap = min(128, WARP / 2); gap >= tile_outputs; gap /= 2) {
+                    partial_f32 other;
+                    other.total = SHUFFLE_DOWN(state.total, gap);
+                    other.carry = SHUFFLE_DOWN(state.carry, gap);
+                    state = merge_f32(state, other);
+                }
             }
             if (member == 0 && output < outputs) {
                 if (parts == 1) {

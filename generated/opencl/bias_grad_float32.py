@@ -45,7 +45,7 @@ def plan(call):
     x_count = rows_ * features_
     largest_tensor = max(x_count, features_)
     tasks = ceil_div(features_, 32)
-    group_width = min(power_of_two(ceil_log2(features_)), 32)
+    group_width = min(power_of_two(ceil_log2(features_)), 8)
     steps = ceil_div(rows_, 16)
 
     # There is nothing to write.
@@ -137,10 +137,10 @@ def plan(call):
         tiles = ceil_div(features_, tile_outputs)
         team_steps = rows_ // (team_size * 16)
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 8 // tiles, most_parts), 1)
+        parts = min(1 if tiles * 3 > call.units * 8 else call.units * 8 // tiles, most_parts)
         tasks2 = tiles * parts
         groups = min(tasks2, call.units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 32 // group_width)
         tile_outputs2 = 32 // team_size2
         tiles2 = ceil_div(features_, tile_outputs2)
         groups2 = min(tiles2, call.units * 32)
@@ -151,11 +151,11 @@ def plan(call):
         part_total = call.scratch(partials, 4)
         part_carry = call.scratch(partials, 4)
         call.launch(FALLBACK_ACROSS, groups, (X, part_total, part_carry, OUT),
-                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
+                (groups, rows_, features_, parts, tasks2, team_size, *as_divisor(tile_outputs),
                 *as_divisor(tiles)))
         call.launch(FALLBACK_ACROSS_MERGE, 0 if parts == 1 else groups2,
                 (part_total, part_carry, OUT),
-                (groups2, features_, parts, tiles2, team_size2, tile_outputs2))
+                (groups2, features_, parts, tiles2, team_size2, *as_divisor(tile_outputs2)))
         return
 
     # A reduced axis is empty.
@@ -174,10 +174,10 @@ def plan(call):
     tiles = ceil_div(features_, tile_outputs)
     team_steps = rows_ // (team_size * 16)
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(call.units * 8 // tiles, most_parts), 1)
+    parts = min(1 if tiles * 3 > call.units * 8 else call.units * 8 // tiles, most_parts)
     tasks2 = tiles * parts
     groups = min(tasks2, call.units * 32)
-    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(features_, tile_outputs2)
     groups2 = min(tiles2, call.units * 32)
@@ -188,9 +188,10 @@ def plan(call):
     part_total = call.scratch(partials, 4)
     part_carry = call.scratch(partials, 4)
     call.launch(GPU_ACROSS, groups, (X, part_total, part_carry, OUT),
-            (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, *as_divisor(tiles)))
+            (groups, rows_, features_, parts, tasks2, team_size, *as_divisor(tile_outputs),
+            *as_divisor(tiles)))
     call.launch(GPU_ACROSS_MERGE, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
-            (groups2, features_, parts, tiles2, team_size2, tile_outputs2))
+            (groups2, features_, parts, tiles2, team_size2, *as_divisor(tile_outputs2)))
 
 
 def load(queue, schedule=None, source=None):

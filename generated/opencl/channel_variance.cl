@@ -687,27 +687,24 @@ void AT_WIDTH(channel_variance_cpu_along)(
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #endif
 
+// Build with -cl-std=CL3.0 -D SUBGROUPS where the device has cl_khr_subgroup_shuffle_relative and
+// cl_khr_subgroup_ballot. A warp is then up to 32 neighbouring work-items of a sub-group.
+#ifdef SUBGROUPS
+#define WARP min((int)get_max_sub_group_size(), 32)
+#define SHUFFLE_DOWN(value, gap) sub_group_shuffle_down(value, gap)
+#define BALLOT(test) shuffle(sub_group_ballot(test), (uint2)(get_sub_group_local_id() / 32)).x
+#else
+#define WARP 1
+#define SHUFFLE_DOWN(value, gap) (value)
+#define BALLOT(test) ((test) ? 1u : 0u)
+#endif
+
 #ifndef READ_BEFORE
 #define READ_BEFORE
 
 static inline float average_f32(const float total, const long count)
 {
     return total / (float)count;
-}
-
-typedef struct {
-    ALIGNED(16) float at[4];
-} pack_f32x4;
-
-static inline pack_f32x4 load_pack_f32x4(__global const float *from)
-{
-    return *(__global const pack_f32x4 *)from;
-}
-
-static inline pack_f32x4 zero_pack_f32x4(void)
-{
-    const pack_f32x4 zeros = {{0}};
-    return zeros;
 }
 
 static inline float squared_f32(const float x)
@@ -726,6 +723,21 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
     const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
     *total = sum + rest;
     *carry = rest - (*total - sum);
+}
+
+typedef struct {
+    ALIGNED(16) float at[4];
+} pack_f32x4;
+
+static inline pack_f32x4 load_pack_f32x4(__global const float *from)
+{
+    return *(__global const pack_f32x4 *)from;
+}
+
+static inline pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
 }
 
 #endif  // READ_BEFORE
@@ -837,8 +849,9 @@ void AT_WIDTH(channel_variance_gpu_packs_merge)(
     __global const index_t *restrict part_count, const ulong part_count_start,
     __global const float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
-    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts2,
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic)
 {
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
@@ -850,26 +863,50 @@ void AT_WIDTH(channel_variance_gpu_packs_merge)(
 
     __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const index_t member = thread / tile_outputs;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
-        const index_t output = task * tile_outputs + thread % tile_outputs;
+        const index_t output = task * tile_outputs + divide_by(thread, team_size, team_size_magic);
         partial_f32 state = no_inputs_f32();
         if (output < outputs) {
-            for (index_t part = member; part < parts; part += team_size) {
-                const partial_f32 summary = {part_mean[part * outputs + output],
-                        part_mean_carry[part * outputs + output],
-                        part_squares[part * outputs + output], part_carry[part * outputs + output],
-                        part_count[part * outputs + output], part_unit[part * outputs + output]};
-                state = join_f32(state, summary);
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].mean = part_mean[part * outputs + output];
+                    parts[n].mean_carry = part_mean_carry[part * outputs + output];
+                    parts[n].squares = part_squares[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                    parts[n].count = part_count[part * outputs + output];
+                    parts[n].unit = part_unit[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = join_f32(state, parts[n]);
+                    }
+                }
             }
         }
-        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
+            if (member < gap) {
                 state = join_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.mean = SHUFFLE_DOWN(state.mean, gap);
+                other.mean_carry = SHUFFLE_DOWN(state.mean_carry, gap);
+                other.squares = SHUFFLE_DOWN(state.squares, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                other.count = SHUFFLE_DOWN(state.count, gap);
+                other.unit = SHUFFLE_DOWN(state.unit, gap);
+                state = join_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
@@ -889,9 +926,10 @@ void AT_WIDTH(channel_variance_gpu_along)(
     __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t parts, const index_t tasks, const index_t tile_outputs,
     const index_t x_rows_stride, const index_t packs, const index_t packs_magic,
-    const index_t tiles, const index_t tiles_magic)
+    const index_t team_size, const index_t team_size_magic, const index_t tiles,
+    const index_t tiles_magic)
 {
     x += x_start;
     part_mean += part_mean_start;
@@ -904,10 +942,12 @@ void AT_WIDTH(channel_variance_gpu_along)(
 
     __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t base = output * packs;
@@ -964,13 +1004,25 @@ void AT_WIDTH(channel_variance_gpu_along)(
             }
         }
         partial_f32 state = own;
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
                 state = join_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.mean = SHUFFLE_DOWN(state.mean, gap);
+                other.mean_carry = SHUFFLE_DOWN(state.mean_carry, gap);
+                other.squares = SHUFFLE_DOWN(state.squares, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                other.count = SHUFFLE_DOWN(state.count, gap);
+                other.unit = SHUFFLE_DOWN(state.unit, gap);
+                state = join_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -1000,10 +1052,11 @@ void AT_WIDTH(channel_variance_gpu_packs)(
     __global index_t *restrict part_count, const ulong part_count_start,
     __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
-    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
-    const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
-    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t tile_outputs, const index_t x_rows_stride,
+    const index_t x_width_stride, const index_t packs, const index_t packs_magic,
+    const index_t team_size, const index_t team_size_magic, const index_t tiles,
+    const index_t tiles_magic)
 {
     x += x_start;
     part_mean += part_mean_start;
@@ -1016,10 +1069,12 @@ void AT_WIDTH(channel_variance_gpu_packs)(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t base = output * x_width_stride;
@@ -1029,8 +1084,24 @@ void AT_WIDTH(channel_variance_gpu_packs)(
             for (int attempt = 0; attempt < 2; ++attempt) {
                 const float scale = 1 / unit;
                 const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                const index_t lead = -base & 3;
+                const index_t whole_loads = (inputs - lead) / 4;
+                if (part == parts - 1) {
+                    const index_t packed = whole_loads * 4;
+                    for (index_t loose = member; loose < inputs - packed; loose += team_size) {
+                        const index_t position = loose < lead ? loose : loose + packed;
+                        const float value = x[base + position];
+                        float total = 0.0f;
+                        total += (value * shrink - origin * shrink) * grow;
+                        const float mean = total;
+                        float squares = 0.0f;
+                        squares += squared_f32((value * shrink - origin * shrink) * grow - mean);
+                        const partial_f32 summary = {mean, 0.0f, squares, 0.0f, (index_t)1, 0.0f};
+                        own = merge_f32(own, summary);
+                    }
+                }
                 const index_t start = part * team_size * 4 + member;
-                for (index_t first = start; first < loads; first += parts * team_size * 4) {
+                for (index_t first = start; first < whole_loads; first += parts * team_size * 4) {
                     // All are read before any is widened, so that they are in flight together.
                     pack_f32x4 from_x[4];
                     #pragma unroll
@@ -1038,15 +1109,15 @@ void AT_WIDTH(channel_variance_gpu_packs)(
                         const index_t number = first + n * team_size;
                         const index_t line = divide_by(number, packs, packs_magic);
                         const index_t pack = number - line * packs;
-                        from_x[n] = number < loads
-                                ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
-                                : zero_pack_f32x4();
+                        from_x[n] = number < whole_loads
+                                ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4
+                                + lead]) : zero_pack_f32x4();
                     }
                     float values[4][4];
                     int count = 0;
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
-                        const bool is_there = first + n * team_size < loads;
+                        const bool is_there = first + n * team_size < whole_loads;
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
                             const float value = from_x[n].at[m];
@@ -1067,7 +1138,7 @@ void AT_WIDTH(channel_variance_gpu_packs)(
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
                         const index_t number = first + n * team_size;
-                        if (number < loads) {
+                        if (number < whole_loads) {
                             #pragma unroll
                             for (int m = 0; m < 4; ++m) {
                                 squares += squared_f32((values[n][m] * shrink
@@ -1087,13 +1158,25 @@ void AT_WIDTH(channel_variance_gpu_packs)(
             }
         }
         partial_f32 state = own;
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
                 state = join_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.mean = SHUFFLE_DOWN(state.mean, gap);
+                other.mean_carry = SHUFFLE_DOWN(state.mean_carry, gap);
+                other.squares = SHUFFLE_DOWN(state.squares, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                other.count = SHUFFLE_DOWN(state.count, gap);
+                other.unit = SHUFFLE_DOWN(state.unit, gap);
+                state = join_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {

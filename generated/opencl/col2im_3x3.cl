@@ -239,7 +239,7 @@ void AT_WIDTH(col2im_3x3_gpu_columns)(
 
 #ifdef SCHEDULE_FALLBACK
 
-// Sums the taps that hit each point.
+// Sums the taps that hit one point.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void AT_WIDTH(col2im_3x3_fallback_points)(
     __global const float *restrict columns, const ulong columns_start,
@@ -255,10 +255,10 @@ void AT_WIDTH(col2im_3x3_fallback_points)(
     for (int n = 0; n < 2; ++n) {
         const index_t i = first + n * 32;
         if (i < count) {
-            float sum = 0.0f;
+            float sums = 0.0f;
             const index_t y_flat = divide_by(i, width, width_magic);
-            const index_t plane = divide_by(y_flat, height, height_magic);
-            const index_t y = y_flat - plane * height;
+            const index_t stack = divide_by(y_flat, height, height_magic);
+            const index_t y = y_flat - stack * height;
             const index_t padded_y = y + 1;
             const index_t skipped_y = max(padded_y - (height - 1), (index_t)0);
             const index_t count_y = min(padded_y + 1, (index_t)3) - skipped_y;
@@ -268,24 +268,13 @@ void AT_WIDTH(col2im_3x3_fallback_points)(
             const index_t count_x = min(padded_x + 1, (index_t)3) - skipped_x;
             const index_t first_y = padded_y - skipped_y;
             const index_t first_x = padded_x - skipped_x;
-            if (count_y == 3 && count_x == 3) {
-                #pragma unroll
-                for (index_t ny = 0; ny < 3; ++ny) {
-                    #pragma unroll
-                    for (index_t nx = 0; nx < 3; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * width + first_x - nx];
-                    }
-                }
-            } else {
-                for (index_t ny = 0; ny < count_y; ++ny) {
-                    for (index_t nx = 0; nx < count_x; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * width + first_x - nx];
-                    }
+            for (index_t ny = 0; ny < count_y; ++ny) {
+                for (index_t nx = 0; nx < count_x; ++nx) {
+                    sums += columns[(stack * 9 + (skipped_y + ny) * 3 + skipped_x + nx) * windows
+                            + (first_y - ny) * width + first_x - nx];
                 }
             }
-            image[i] = sum;
+            image[i] = sums;
         }
     }
 }

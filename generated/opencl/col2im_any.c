@@ -19,12 +19,13 @@ static const char *const value_table[] = {
     "bottom", "right", "height", "width",
 };
 
-enum { CPU_ROWS, CPU_POINTS, GPU_PHASES, GPU_POINTS, FALLBACK_POINTS };
+enum { CPU_ROWS, CPU_POINTS, GPU_PHASES, GPU_STACKS, GPU_POINTS, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
     TWINS(CPU_ROWS, "col2im_any_cpu_rows", CPU, 1),
     TWINS(CPU_POINTS, "col2im_any_cpu_points", CPU, 1),
     TWINS(GPU_PHASES, "col2im_any_gpu_phases", GPU, 256),
+    TWINS(GPU_STACKS, "col2im_any_gpu_stacks", GPU, 256),
     TWINS(GPU_POINTS, "col2im_any_gpu_points", GPU, 256),
     TWINS(FALLBACK_POINTS, "col2im_any_gpu_points", FALLBACK, 32),
 };
@@ -224,6 +225,28 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    const int64_t most_hits_y = CEIL_DIV(kernel_h_, stride_h_);
+    const int64_t overlaps_y = LEAST(most_hits_y, windows_y);
+    const int64_t most_hits_x = CEIL_DIV(kernel_w_, stride_w_);
+    const int64_t overlaps_x = LEAST(most_hits_x, windows_x);
+    /* Planes have their windows in common. */
+    if (dilation_h_ == 1 && dilation_w_ == 1 && PRODUCT(overlaps_y, overlaps_x) <= 512
+            && planes >= 8 && PRODUCT(planes, points) >= 131072) {
+        const int64_t columns_count = PRODUCT(batch_, channels_, taps, windows);
+        const int64_t largest_tensor = MOST(columns_count, image_count);
+        const int64_t stacks = CEIL_DIV(planes, 8);
+        const int64_t count2 = PRODUCT(stacks, height_, width_);
+        const int64_t window_reach2 =
+                MOST(SUM(height_, top_, bottom_, PRODUCT(SUM(stride_h_, 1), 16)),
+                SUM(width_, left_, right_, PRODUCT(SUM(stride_w_, 1), 16)));
+        CHOOSE("stacks", MOST(largest_tensor, SUM(count2, 256), SUM(taps, 512), window_reach2));
+        LAUNCH(GPU_STACKS, CEIL_DIV(count2, 256), (COLUMNS, IMAGE),
+                (count2, left_, top_, planes, points, taps, kernel_w_, kernel_h_, windows,
+                windows_x, windows_y, DIVISOR(height_), DIVISOR(stride_w_), DIVISOR(stride_h_),
+                DIVISOR(width_)));
+        return OPSMITH_OK;
+    }
+
     /* Each thread gathers whole sums. */
     const int64_t columns_count = PRODUCT(batch_, channels_, taps, windows);
     const int64_t largest_tensor = MOST(columns_count, image_count);
@@ -234,16 +257,16 @@ static int plan(opsmith_call *call)
     const int64_t window_step_y = DIV(dilation_h_, GCD(stride_h_, dilation_h_));
     const int64_t tap_step_y = DIV(stride_h_, GCD(stride_h_, dilation_h_));
     const int64_t inverse_y = INVERSE(window_step_y, tap_step_y);
-    const int64_t most_hits_x = CEIL_DIV(kernel_w_, tap_step_x);
-    const int64_t overlaps_x = LEAST(most_hits_x, windows_x);
-    const int64_t block_terms = MOST(LEAST(overlaps_x, 512), 1);
+    const int64_t most_hits_x2 = CEIL_DIV(kernel_w_, tap_step_x);
+    const int64_t overlaps_x2 = LEAST(most_hits_x2, windows_x);
+    const int64_t block_terms = MOST(LEAST(overlaps_x2, 512), 1);
     const int64_t ny_block = DIV(512, block_terms);
-    const int64_t most_hits_y = CEIL_DIV(kernel_h_, tap_step_y);
-    const int64_t overlaps_y = LEAST(most_hits_y, windows_y);
+    const int64_t most_hits_y2 = CEIL_DIV(kernel_h_, tap_step_y);
+    const int64_t overlaps_y2 = LEAST(most_hits_y2, windows_y);
     LAUNCH(GPU_POINTS, CEIL_DIV(count, 512), (COLUMNS, IMAGE),
             (common_x, common_y, count, dilation_w_, dilation_h_, inverse_x, inverse_y, ny_block,
-            overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_,
-            windows, windows_x, windows_y, DIVISOR(height_), DIVISOR(tap_step_x),
+            overlaps_x2, overlaps_y2, left_, top_, stride_w_, stride_h_, taps, kernel_w_,
+            kernel_h_, windows, windows_x, windows_y, DIVISOR(height_), DIVISOR(tap_step_x),
             DIVISOR(tap_step_y), DIVISOR(width_), DIVISOR(window_step_x), DIVISOR(window_step_y)));
     return OPSMITH_OK;
 }

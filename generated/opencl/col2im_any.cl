@@ -454,7 +454,7 @@ static inline index_t first_tap(const index_t padded, const index_t common, cons
     return min(tap, taps);
 }
 
-// Sums the taps that hit each point.
+// Sums the taps that hit one point.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(col2im_any_gpu_points)(
     __global const ushort *restrict columns, const ulong columns_start,
@@ -478,11 +478,11 @@ void AT_WIDTH(col2im_any_gpu_points)(
     for (int n = 0; n < 2; ++n) {
         const index_t i = first + n * GROUP_SIZE;
         if (i < count) {
-            float sum = 0.0f;
-            float settled_sum = 0.0f;
+            float sums = 0.0f;
+            float settled_sums = 0.0f;
             const index_t y_flat = divide_by(i, width, width_magic);
-            const index_t plane = divide_by(y_flat, height, height_magic);
-            const index_t y = y_flat - plane * height;
+            const index_t stack = divide_by(y_flat, height, height_magic);
+            const index_t y = y_flat - stack * height;
             const index_t padded_y = y + pad_y;
             const index_t phase_y = first_tap(padded_y, common_y, tap_step_y, inverse_y, taps_y);
             const index_t hits_y =
@@ -518,18 +518,18 @@ void AT_WIDTH(col2im_any_gpu_points)(
                     const index_t end_nx = min(from_nx + 512, count_x);
                     for (index_t ny = from_ny; ny < end_ny; ++ny) {
                         for (index_t nx = from_nx; nx < end_nx; ++nx) {
-                            sum += from_float16_b2(columns[(plane * taps
+                            sums += from_float16_b2(columns[(stack * taps
                                     + (tap_y + ny * tap_step_y) * taps_x + tap_x
                                     + nx * tap_step_x) * windows
                                     + (first_y - ny * window_step_y) * windows_x
                                     + first_x - nx * window_step_x]);
                         }
                     }
-                    settle_f32(&settled_sum, &sum);
+                    settle_f32(&settled_sums, &sums);
                 }
             }
-            sum += settled_sum;
-            image[i] = to_float16_f32(sum);
+            sums += settled_sums;
+            image[i] = to_float16_f32(sums);
         }
     }
 }
@@ -632,6 +632,68 @@ void AT_WIDTH(col2im_any_gpu_phases)(
         const index_t phase = first_phase + along, x = (first_stride + down) * stride_x + phase;
         if (phase < stride_x && x < width) {
             image[plane * points + y * width + x] = to_float16_f32(square[down][along]);
+        }
+    }
+}
+
+// Sums the taps that hit one point of 8 planes.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(col2im_any_gpu_stacks)(
+    __global const ushort *restrict columns, const ulong columns_start,
+    __global ushort *restrict image, const ulong image_start,
+    const index_t count, const index_t pad_x, const index_t pad_y, const index_t planes,
+    const index_t points, const index_t taps, const index_t taps_x, const index_t taps_y,
+    const index_t windows, const index_t windows_x, const index_t windows_y, const index_t height,
+    const index_t height_magic, const index_t stride_x, const index_t stride_x_magic,
+    const index_t stride_y, const index_t stride_y_magic, const index_t width,
+    const index_t width_magic)
+{
+    columns += columns_start;
+    image += image_start;
+
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const index_t y_flat = divide_by(i, width, width_magic);
+    const index_t stack = divide_by(y_flat, height, height_magic);
+    const index_t y = y_flat - stack * height;
+    const index_t padded_y = y + pad_y;
+    const index_t last_y = divide_by(padded_y, stride_y, stride_y_magic);
+    const index_t phase_y = padded_y - last_y * stride_y;
+    const index_t hits_y = divide_by(taps_y - phase_y + stride_y - 1, stride_y, stride_y_magic);
+    const index_t skipped_y = max(last_y - (windows_y - 1), (index_t)0);
+    const index_t count_y = min(hits_y, last_y + 1) - skipped_y;
+    const index_t x = i - y_flat * width;
+    const index_t padded_x = x + pad_x;
+    const index_t last_x = divide_by(padded_x, stride_x, stride_x_magic);
+    const index_t phase_x = padded_x - last_x * stride_x;
+    const index_t hits_x = divide_by(taps_x - phase_x + stride_x - 1, stride_x, stride_x_magic);
+    const index_t skipped_x = max(last_x - (windows_x - 1), (index_t)0);
+    const index_t count_x = min(hits_x, last_x + 1) - skipped_x;
+    const index_t bottom = min(stack * 8, planes - 8);
+    const index_t tap_y = phase_y + skipped_y * stride_y;
+    const index_t tap_x = phase_x + skipped_x * stride_x;
+    const index_t first_y = last_y - skipped_y;
+    const index_t first_x = last_x - skipped_x;
+    #pragma unroll 1
+    for (index_t ny = 0; ny < count_y; ++ny) {
+        #pragma unroll 2
+        for (index_t nx = 0; nx < count_x; ++nx) {
+            #pragma unroll
+            for (int layer = 0; layer < 8; ++layer) {
+                sums[layer] += from_float16_b2(columns[((bottom + layer) * taps
+                        + (tap_y + ny * stride_y) * taps_x + tap_x + nx * stride_x) * windows
+                        + (first_y - ny) * windows_x + first_x - nx]);
+            }
+        }
+    }
+    const index_t point = i - stack * points;
+    #pragma unroll
+    for (int layer = 0; layer < 8; ++layer) {
+        if (bottom + layer >= stack * 8) {
+            image[(bottom + layer) * points + point] = to_float16_f32(sums[layer]);
         }
     }
 }

@@ -167,18 +167,25 @@ static int plan(opsmith_call *call)
         const int64_t count2 = PRODUCT(batch_, merged_points);
         CHOOSE("pointwise", MOST(largest_tensor, SUM(filters_, 2048), SUM(count2, 1024),
                 window_reach, SUM(channels_, 512)));
-        const int64_t useful_team = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(count2, 4))), 64);
+        const int64_t parts =
+                POWER_OF_TWO(CEIL_LOG2(SUM(DIV(LEAST(DIV(98304,
+                CEIL_DIV(PRODUCT(count2, filters_), 32)), DIV(channels_, 32), 8), 2), 1)));
+        const int64_t part_size = DIV(256, parts);
         const int64_t teams =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(filters_, 8))), DIV(256, useful_team), 16);
-        const int64_t team_size = DIV(256, teams);
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(filters_, 8))),
+                MOST(LEAST(DIV(4, parts), 1024), 1), 4);
+        const int64_t team_size = DIV(part_size, teams);
         const int64_t tiles = CEIL_DIV(count2, PRODUCT(team_size, 4));
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
-        const int64_t most_slices = MOST(LEAST(DIV(8192, PRODUCT(teams, 8)), 256), 1);
-        const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
+        const int64_t most_batches = MOST(DIV(LEAST(DIV(8192, PRODUCT(teams, 8)), 256), 4), 1);
+        const int64_t slice_step =
+                PRODUCT(CEIL_DIV(CEIL_DIV(channels_, 4),
+                CEIL_DIV(CEIL_DIV(channels_, 4), most_batches)), 4);
         const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
         LAUNCH(GPU_POINTWISE, PRODUCT(tiles, chunks), (X, WEIGHTS, OPERAND0, OUT),
-                (count2, filters_, channels_, plain_slices, teams, DIVISOR(chunks),
-                DIVISOR(merged_points), DIVISOR(slice_step), DIVISOR(team_size)));
+                (count2, filters_, channels_, parts, plain_slices, teams, DIVISOR(chunks),
+                DIVISOR(merged_points), DIVISOR(part_size), DIVISOR(slice_step),
+                DIVISOR(team_size)));
         return OPSMITH_OK;
     }
 

@@ -10,7 +10,7 @@
 //   kernels/conv/cpu_blocks.mako
 //   kernels/conv/cpu_dots.mako
 //   kernels/conv/gpu.mako
-//   kernels/conv/gpu_teams.mako
+//   kernels/conv/gpu_pointwise.mako
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
@@ -592,11 +592,11 @@ void AT_WIDTH(conv_1x1_residual_gpu_pointwise)(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const index_t count2, const index_t filters, const index_t input_channels,
+    const index_t count2, const index_t filters, const index_t input_channels, const index_t parts,
     const index_t plain_slices, const index_t teams, const index_t chunks,
     const index_t chunks_magic, const index_t merged_points, const index_t merged_points_magic,
-    const index_t slice_step, const index_t slice_step_magic, const index_t team_size,
-    const index_t team_size_magic)
+    const index_t part_size, const index_t part_size_magic, const index_t slice_step,
+    const index_t slice_step_magic, const index_t team_size, const index_t team_size_magic)
 {
     x += x_start;
     weights += weights_start;
@@ -605,8 +605,9 @@ void AT_WIDTH(conv_1x1_residual_gpu_pointwise)(
 
     __local pack_f32x8 staged_weights[1024];  // for each team and tap of a step
     const index_t task = (index_t)get_group_id(0), thread = get_local_id(0);
-    const index_t team = divide_by(thread, team_size, team_size_magic);
-    const index_t member = thread - team * team_size;
+    const index_t part = divide_by(thread, part_size, part_size_magic);
+    const index_t team = divide_by(thread - part * part_size, team_size, team_size_magic);
+    const index_t member = thread - part * part_size - team * team_size;
     const index_t tile = divide_by(task, chunks, chunks_magic);
     const index_t first_window = tile * team_size * 4 + member;
     const index_t chunk = task - tile * chunks;
@@ -645,16 +646,28 @@ void AT_WIDTH(conv_1x1_residual_gpu_pointwise)(
             }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        #pragma unroll 2
-        for (index_t channel = 0; channel < count; ++channel) {
-            const pack_f32x8 pack = staged_weights[team * slice_step + channel];
+        #pragma unroll 1
+        for (index_t channel = part * 4; channel < count; channel += parts * 4) {
+            ushort inputs[4][4];
             #pragma unroll
-            for (index_t n = 0; n < 4; ++n) {
-                const float value = from_bfloat16_b2(x[origins[n]
-                        + (first + channel) * merged_points]);
+            for (int j = 0; j < 4; ++j) {
+                const index_t own = first + channel + j;
+                const index_t offset = own * merged_points;
                 #pragma unroll
-                for (int m = 0; m < 8; ++m) {
-                    sums[n][m] += value * pack.at[m];
+                for (int n = 0; n < 4; ++n) {
+                    inputs[j][n] = own < input_channels ? x[origins[n] + offset] : 0;
+                }
+            }
+            #pragma unroll
+            for (int j = 0; j < 4; ++j) {
+                const pack_f32x8 pack = staged_weights[team * slice_step + channel + j];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const float value = from_bfloat16_b2(inputs[j][n]);
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        sums[n][m] += value * pack.at[m];
+                    }
                 }
             }
         }
@@ -676,11 +689,30 @@ void AT_WIDTH(conv_1x1_residual_gpu_pointwise)(
             sums[n][m] += settled[n][m];
         }
     }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (part > 0) {
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                staged_weights[thread].at[m] = sums[n][m];
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        #pragma unroll 1
+        for (index_t other = 1; part == 0 && other < parts; ++other) {
+            const pack_f32x8 theirs = staged_weights[other * part_size + thread];
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                sums[n][m] += theirs.at[m];
+            }
+        }
+    }
 
     #pragma unroll
     for (index_t n = 0; n < 4; ++n) {
         const index_t window = first_window + n * team_size;
-        if (window < count2) {
+        if (part == 0 && window < count2) {
             const index_t sample = divide_by(window, merged_points, merged_points_magic);
             const index_t place = window - sample * merged_points;
             #pragma unroll

@@ -157,17 +157,22 @@ def plan(call):
         call.choose("pointwise",
                 reach=max(largest_tensor, filters_ + 2048, count2 + 1024, window_reach,
                 channels_ + 512))
-        useful_team = min(power_of_two(ceil_log2(ceil_div(count2, 4))), 64)
-        teams = min(power_of_two(ceil_log2(ceil_div(filters_, 8))), 256 // useful_team, 16)
-        team_size = 256 // teams
+        parts = power_of_two(ceil_log2(min(98304 // ceil_div(count2 * filters_, 32),
+                channels_ // 32, 8) // 2 + 1))
+        part_size = 256 // parts
+        teams = min(power_of_two(ceil_log2(ceil_div(filters_, 8))), max(min(4 // parts, 1024), 1),
+                4)
+        team_size = part_size // teams
         tiles = ceil_div(count2, team_size * 4)
         chunks = ceil_div(filters_, teams * 8)
-        most_slices = max(min(8192 // (teams * 8), 256), 1)
-        slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
+        most_batches = max(min(8192 // (teams * 8), 256) // 4, 1)
+        slice_step = (ceil_div(ceil_div(channels_, 4),
+                ceil_div(ceil_div(channels_, 4), most_batches)) * 4)
         plain_slices = max(512 // slice_step, 1) * slice_step
         call.launch(GPU_POINTWISE, tiles * chunks, (X, WEIGHTS, OPERAND0, OUT),
-                (count2, filters_, channels_, plain_slices, teams, *as_divisor(chunks),
-                *as_divisor(merged_points), *as_divisor(slice_step), *as_divisor(team_size)))
+                (count2, filters_, channels_, parts, plain_slices, teams, *as_divisor(chunks),
+                *as_divisor(merged_points), *as_divisor(part_size), *as_divisor(slice_step),
+                *as_divisor(team_size)))
         return
 
     # Inputs are read through the cache, with nothing staged.

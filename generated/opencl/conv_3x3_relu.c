@@ -16,12 +16,13 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-enum { CPU_DOTS, CPU_TILES, CPU_POINTS, GPU_TILES, GPU_POINTS, FALLBACK_POINTS };
+enum { CPU_DOTS, CPU_TILES, CPU_POINTS, GPU_THIN, GPU_TILES, GPU_POINTS, FALLBACK_POINTS };
 
 static const opsmith_function function_table[] = {
     TWINS(CPU_DOTS, "conv_3x3_relu_cpu_dots", CPU, 1),
     TWINS(CPU_TILES, "conv_3x3_relu_cpu_tiles", CPU, 1),
     TWINS(CPU_POINTS, "conv_3x3_relu_cpu_points", CPU, 1),
+    TWINS(GPU_THIN, "conv_3x3_relu_gpu_thin", GPU, 256),
     TWINS(GPU_TILES, "conv_3x3_relu_gpu_tiles", GPU, 256),
     TWINS(GPU_POINTS, "conv_3x3_relu_gpu_points", GPU, 256),
     TWINS(FALLBACK_POINTS, "conv_3x3_relu_gpu_points", FALLBACK, 32),
@@ -180,6 +181,21 @@ static int plan(opsmith_call *call)
         LAUNCH(FALLBACK_POINTS, CEIL_DIV(count, 32), (X, WEIGHTS, BIAS, OUT),
                 (count, filter_size, filters_, channels_, DIVISOR(blocks), DIVISOR(width_),
                 DIVISOR(height_)));
+        return OPSMITH_OK;
+    }
+
+    /* A window fits in registers, and serves many filters from there. */
+    if (channels_ > 0 && filter_size <= 32 && filters_ >= 8) {
+        const int64_t count2 = PRODUCT(batch_, points);
+        CHOOSE("thin", MOST(largest_tensor, SUM(count2, 512), window_reach, SUM(filter_size, 512)));
+        const int64_t tiles = CEIL_DIV(count2, 512);
+        const int64_t all_blocks = CEIL_DIV(filters_, 4);
+        const int64_t chunks = CEIL_DIV(all_blocks, 16);
+        const int64_t blocks2 = CEIL_DIV(all_blocks, CEIL_DIV(all_blocks, 16));
+        const int64_t padded_taps = PRODUCT(CEIL_DIV(filter_size, 4), 4);
+        LAUNCH(GPU_THIN, PRODUCT(tiles, chunks), (X, WEIGHTS, BIAS, OUT),
+                (blocks2, count2, filter_size, filters_, channels_, DIVISOR(chunks),
+                DIVISOR(padded_taps), DIVISOR(points), DIVISOR(width_), DIVISOR(height_)));
         return OPSMITH_OK;
     }
 

@@ -10,7 +10,8 @@
 //   kernels/conv/cpu_blocks.mako
 //   kernels/conv/cpu_dots.mako
 //   kernels/conv/gpu.mako
-//   kernels/conv/gpu_teams.mako
+//   kernels/conv/gpu_thin.mako
+//   kernels/conv/gpu_tiles.mako
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
@@ -524,6 +525,17 @@ void AT_WIDTH(conv_3x3_relu_cpu_points)(
 #define READ_BEFORE
 
 typedef struct {
+    ALIGNED(16) float at[4];
+} pack_f32x4;
+
+// Unlike fmin and fmax, this keeps a NaN.
+static inline float extreme_max_f32(const float a, const float b)
+{
+    const float winner = a > b ? a : b;
+    return a != a ? a : winner;
+}
+
+typedef struct {
     ALIGNED(16) float at[8];
 } pack_f32x8;
 
@@ -534,13 +546,6 @@ static inline void settle_f32(float *total, float *running)
     const float sum = *total + *running;
     *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
     *total = sum;
-}
-
-// Unlike fmin and fmax, this keeps a NaN.
-static inline float extreme_max_f32(const float a, const float b)
-{
-    const float winner = a > b ? a : b;
-    return a != a ? a : winner;
 }
 
 #endif  // READ_BEFORE
@@ -637,6 +642,100 @@ void AT_WIDTH(conv_3x3_relu_gpu_points)(
 }
 
 #ifndef SCHEDULE_FALLBACK
+
+// Holds whole windows in registers, and passes every filter over them from shared memory.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(conv_3x3_relu_gpu_thin)(
+    __global const float *restrict x, const ulong x_start,
+    __global const float *restrict weights, const ulong weights_start,
+    __global const float *restrict bias, const ulong bias_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t blocks, const index_t count, const index_t filter_size, const index_t filters,
+    const index_t input_channels, const index_t chunks, const index_t chunks_magic,
+    const index_t padded_taps, const index_t padded_taps_magic, const index_t windows,
+    const index_t windows_magic, const index_t windows_x, const index_t windows_x_magic,
+    const index_t windows_y, const index_t windows_y_magic)
+{
+    x += x_start;
+    weights += weights_start;
+    bias += bias_start;
+    out += out_start;
+
+    __local pack_f32x4 staged_weights[512];  // for each block of filters and each tap
+    const index_t task = (index_t)get_group_id(0), thread = get_local_id(0);
+    const index_t tile = divide_by(task, chunks, chunks_magic);
+    const index_t first_window = tile * 512 + thread;
+    const index_t chunk = task - tile * chunks;
+    const index_t first_filter = chunk * blocks * 4;
+    float values[2][32];
+    #pragma unroll
+    for (int tap = 0; tap < 32; ++tap) {
+        if (tap % 4 == 0 && tap >= padded_taps) {
+            break;
+        }
+        const index_t tap_y_flat = tap / 3;
+        const index_t tap_y = tap_y_flat % 3;
+        const index_t tap_x = tap % 3;
+        const index_t channel = tap_y_flat / 3;
+        #pragma unroll
+        for (int n = 0; n < 2; ++n) {
+            const index_t window = min(first_window + n * 256, count - 1);
+            const index_t window_y_flat = divide_by(window, windows_x, windows_x_magic);
+            const index_t sample = divide_by(window_y_flat, windows_y, windows_y_magic);
+            const index_t window_y = window_y_flat - sample * windows_y;
+            const index_t point_y = window_y + tap_y - 1;
+            const index_t window_x = window - window_y_flat * windows_x;
+            const index_t point_x = window_x + tap_x - 1;
+            values[n][tap] = tap < filter_size && point_y >= 0 && point_y < windows_y
+                    && point_x >= 0 && point_x < windows_x
+                    ? x[((sample * input_channels + channel) * windows_y + point_y) * windows_x
+                    + point_x] : 0.0f;
+        }
+    }
+    for (index_t i = thread; i < blocks * padded_taps * 4; i += 256) {
+        const index_t slot = i / 4, block = divide_by(slot, padded_taps, padded_taps_magic),
+                tap = slot - block * padded_taps;
+        const index_t filter = min(first_filter + block * 4 + i % 4, filters - 1);
+        staged_weights[slot].at[i % 4] = tap < filter_size
+                ? weights[filter * filter_size + tap] : 0.0f;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    #pragma unroll 1
+    for (index_t block = 0; block < blocks; ++block) {
+        float sums[2][4] = {{0}};
+        #pragma unroll
+        for (int tap = 0; tap < 32; ++tap) {
+            if (tap % 4 == 0 && tap >= padded_taps) {
+                break;
+            }
+            const pack_f32x4 pack = staged_weights[block * padded_taps + tap];
+            #pragma unroll
+            for (int n = 0; n < 2; ++n) {
+                #pragma unroll
+                for (int m = 0; m < 4; ++m) {
+                    sums[n][m] += values[n][tap] * pack.at[m];
+                }
+            }
+        }
+        #pragma unroll
+        for (int n = 0; n < 2; ++n) {
+            const index_t window = first_window + n * 256;
+            const index_t sample = divide_by(window, windows, windows_magic);
+            const index_t place = window - sample * windows;
+            #pragma unroll
+            for (int m = 0; m < 4; ++m) {
+                const index_t filter = first_filter + block * 4 + m;
+                if (window < count && filter < filters) {
+                    const index_t output = (sample * filters + filter) * windows + place;
+                    float result = sums[n][m] + bias[filter];
+                    result = extreme_max_f32(result, 0.0f);
+                    out[output] = result;
+                }
+            }
+        }
+    }
+}
 
 // Stages a tile of the input and its weights in shared memory, a few channels at a time.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))

@@ -31,6 +31,7 @@ X, WEIGHTS, BIAS, OUT = range(4)
 CPU_DOTS = twins("conv_3x3_relu_cpu_dots", group_size=1)
 CPU_TILES = twins("conv_3x3_relu_cpu_tiles", group_size=1)
 CPU_POINTS = twins("conv_3x3_relu_cpu_points", group_size=1)
+GPU_THIN = twins("conv_3x3_relu_gpu_thin", group_size=256)
 GPU_TILES = twins("conv_3x3_relu_gpu_tiles", group_size=256)
 GPU_POINTS = twins("conv_3x3_relu_gpu_points", group_size=256)
 FALLBACK_POINTS = twins("conv_3x3_relu_gpu_points", group_size=32)
@@ -168,6 +169,22 @@ def plan(call):
                 reach=max(largest_tensor, count + 32, window_reach, filter_size + 512))
         call.launch(FALLBACK_POINTS, ceil_div(count, 32), (X, WEIGHTS, BIAS, OUT),
                 (count, filter_size, filters_, channels_, *as_divisor(blocks), *as_divisor(width_),
+                *as_divisor(height_)))
+        return
+
+    # A window fits in registers, and serves many filters from there.
+    if channels_ > 0 and filter_size <= 32 and filters_ >= 8:
+        count2 = batch_ * points
+        call.choose("thin", reach=max(largest_tensor, count2 + 512, window_reach,
+                filter_size + 512))
+        tiles = ceil_div(count2, 512)
+        all_blocks = ceil_div(filters_, 4)
+        chunks = ceil_div(all_blocks, 16)
+        blocks2 = ceil_div(all_blocks, ceil_div(all_blocks, 16))
+        padded_taps = ceil_div(filter_size, 4) * 4
+        call.launch(GPU_THIN, tiles * chunks, (X, WEIGHTS, BIAS, OUT),
+                (blocks2, count2, filter_size, filters_, channels_, *as_divisor(chunks),
+                *as_divisor(padded_taps), *as_divisor(points), *as_divisor(width_),
                 *as_divisor(height_)))
         return
 

@@ -380,14 +380,30 @@ typedef struct {
     ALIGNED(16) ushort at[8];
 } pack_f16x8;
 
-static inline pack_f16x8 load_pack_f16x8(__global const ushort *from)
+typedef struct {
+    ALIGNED(16) uint at[4];
+} pack_u32x4;
+
+// Narrow values that are loaded as such each take a register at once, and more instructions.
+static inline pack_f16x8 split_words_f16x8_u32x4(const pack_u32x4 words)
 {
-    return *(__global const pack_f16x8 *)from;
+    pack_f16x8 values;
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        const uint bits = words.at[m / 2] >> (m % 2 * 16);
+        values.at[m] = (ushort)bits;
+    }
+    return values;
 }
 
-static inline pack_f16x8 zero_pack_f16x8(void)
+static inline pack_u32x4 load_pack_u32x4(__global const uint *from)
 {
-    const pack_f16x8 zeros = {{0}};
+    return *(__global const pack_u32x4 *)from;
+}
+
+static inline pack_u32x4 zero_pack_u32x4(void)
+{
+    const pack_u32x4 zeros = {{0}};
     return zeros;
 }
 
@@ -464,9 +480,10 @@ void AT_WIDTH(conv_depthwise_3x3_gpu_rows)(
         #pragma unroll
         for (int n = 0; n < 3; ++n) {
             const index_t point_x = run * 16 + n * 8 - 8;
-            packs[n] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width
-                    ? load_pack_f16x8(&x[(group_flat * height + point_y) * width + point_x])
-                    : zero_pack_f16x8();
+            packs[n] = split_words_f16x8_u32x4(point_y >= 0 && point_y < height && point_x >= 0
+                    && point_x < width
+                    ? load_pack_u32x4((__global const uint *)&x[(group_flat * height
+                    + point_y) * width + point_x]) : zero_pack_u32x4());
         }
         #pragma unroll
         for (int tx = 0; tx < 3; ++tx) {

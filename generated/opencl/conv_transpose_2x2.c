@@ -16,11 +16,16 @@ static const opsmith_tensor_info tensor_table[] = {
     {"out", 4, "float32", 4},
 };
 
-enum { CPU_PHASES, CPU_POINTS, GPU_PHASES, GPU_POINTS, FALLBACK_POINTS };
+enum {
+    CPU_PHASES, CPU_POINTS, GPU_PACKED_SUBPIXELS, GPU_SUBPIXELS, GPU_PHASES, GPU_POINTS,
+    FALLBACK_POINTS,
+};
 
 static const opsmith_function function_table[] = {
     TWINS(CPU_PHASES, "conv_transpose_2x2_cpu_phases", CPU, 1),
     TWINS(CPU_POINTS, "conv_transpose_2x2_cpu_points", CPU, 1),
+    TWINS(GPU_PACKED_SUBPIXELS, "conv_transpose_2x2_gpu_packed_subpixels", GPU, 256),
+    TWINS(GPU_SUBPIXELS, "conv_transpose_2x2_gpu_subpixels", GPU, 256),
     TWINS(GPU_PHASES, "conv_transpose_2x2_gpu_phases", GPU, 256),
     TWINS(GPU_POINTS, "conv_transpose_2x2_gpu_points", GPU, 256),
     TWINS(FALLBACK_POINTS, "conv_transpose_2x2_gpu_points", FALLBACK, 32),
@@ -42,6 +47,7 @@ static int plan(opsmith_call *call)
     const int64_t full_x = SUM(PRODUCT(MINUS(width_, 1), 2), 2);
     call->shapes[OUT] = SHAPE(4, batch_, filters_, full_y, full_x);
 
+    const int64_t points = PRODUCT(height_, width_);
     const int64_t windows_x = CEIL_DIV(full_x, 2);
     const int64_t windows_y = CEIL_DIV(full_y, 2);
     const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
@@ -53,6 +59,9 @@ static int plan(opsmith_call *call)
     const int64_t blocks = CEIL_DIV(filters_, 8);
     const int64_t plane_outputs = PRODUCT(full_y, full_x);
     const int64_t count = PRODUCT(batch_, blocks, plane_outputs);
+    const int64_t count2 = PRODUCT(batch_, points);
+    const int64_t phase_filters = PRODUCT(filters_, 4);
+    const int64_t window_reach2 = MOST(SUM(height_, 32), SUM(width_, 32));
 
     /* There is nothing to write. */
     if (PRODUCT(batch_, filters_) == 0) {
@@ -120,7 +129,6 @@ static int plan(opsmith_call *call)
             const int64_t most_slices = MOST(LEAST(DIV(16384, slice_size), 512), 1);
             const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
             const int64_t plain_slices = PRODUCT(slice_step, 64);
-            const int64_t points = PRODUCT(height_, width_);
             const int64_t streaming = PRODUCT(batch_, filters_, full_y, full_x, 4) >= 8388608
                     && (MOD(PRODUCT(full_x, 4), 64) == 0 || PRODUCT(full_x, 4) >= 1024);
             const int64_t sum_blocks = CEIL_DIV(channels_, slice_step);
@@ -149,6 +157,64 @@ static int plan(opsmith_call *call)
         LAUNCH(FALLBACK_POINTS, CEIL_DIV(count, 32), (X, WEIGHTS, BIAS, OUT),
                 (count, filters_, height_, channels_, width_, DIVISOR(blocks), DIVISOR(full_x),
                 DIVISOR(full_y)));
+        return OPSMITH_OK;
+    }
+
+    /* Every phase of the stride reads the same inputs; it moves packs. */
+    if (channels_ > 0 && call->aligned && MOD(full_x, 2) == 0
+            && (PRODUCT(points, phase_filters, 7) <= PRODUCT(plane_outputs, filters_, 8)
+            || filters_ < 32)) {
+        CHOOSE("packed_subpixels",
+                MOST(largest_tensor, SUM(phase_filters, 2048), SUM(count2, 1024),
+                SUM(PRODUCT(batch_, channels_, height_, width_), PRODUCT(points, 2)),
+                window_reach2, SUM(full_y, 48), SUM(full_x, 48), SUM(channels_, 512)));
+        const int64_t parts =
+                POWER_OF_TWO(CEIL_LOG2(SUM(DIV(LEAST(DIV(98304,
+                CEIL_DIV(PRODUCT(count2, phase_filters), 32)), DIV(channels_, 32), 8), 2), 1)));
+        const int64_t part_size = DIV(256, parts);
+        const int64_t teams =
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(phase_filters, 8))),
+                MOST(LEAST(DIV(4, parts), 1024), 1), 4);
+        const int64_t team_size = DIV(part_size, teams);
+        const int64_t tiles = CEIL_DIV(count2, PRODUCT(team_size, 4));
+        const int64_t chunks = CEIL_DIV(phase_filters, PRODUCT(teams, 8));
+        const int64_t most_batches = MOST(DIV(LEAST(DIV(8192, PRODUCT(teams, 8)), 256), 4), 1);
+        const int64_t slice_step =
+                PRODUCT(CEIL_DIV(CEIL_DIV(channels_, 4),
+                CEIL_DIV(CEIL_DIV(channels_, 4), most_batches)), 4);
+        const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
+        LAUNCH(GPU_PACKED_SUBPIXELS, PRODUCT(tiles, chunks), (X, WEIGHTS, BIAS, OUT),
+                (count2, filters_, channels_, full_x, full_y, parts, phase_filters, plain_slices,
+                points, teams, DIVISOR(width_), DIVISOR(height_), DIVISOR(chunks),
+                DIVISOR(part_size), DIVISOR(slice_step), DIVISOR(team_size), DIVISOR(points)));
+        return OPSMITH_OK;
+    }
+
+    /* Every phase of the stride reads the same inputs. */
+    if (channels_ > 0 && (PRODUCT(points, phase_filters, 7) <= PRODUCT(plane_outputs, filters_, 8)
+            || filters_ < 32)) {
+        CHOOSE("subpixels", MOST(largest_tensor, SUM(phase_filters, 2048), SUM(count2, 1024),
+                SUM(PRODUCT(batch_, channels_, height_, width_), PRODUCT(points, 2)),
+                window_reach2, SUM(full_y, 48), SUM(full_x, 48), SUM(channels_, 512)));
+        const int64_t parts =
+                POWER_OF_TWO(CEIL_LOG2(SUM(DIV(LEAST(DIV(98304,
+                CEIL_DIV(PRODUCT(count2, phase_filters), 32)), DIV(channels_, 32), 8), 2), 1)));
+        const int64_t part_size = DIV(256, parts);
+        const int64_t teams =
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(phase_filters, 8))),
+                MOST(LEAST(DIV(4, parts), 1024), 1), 4);
+        const int64_t team_size = DIV(part_size, teams);
+        const int64_t tiles = CEIL_DIV(count2, PRODUCT(team_size, 4));
+        const int64_t chunks = CEIL_DIV(phase_filters, PRODUCT(teams, 8));
+        const int64_t most_batches = MOST(DIV(LEAST(DIV(8192, PRODUCT(teams, 8)), 256), 4), 1);
+        const int64_t slice_step =
+                PRODUCT(CEIL_DIV(CEIL_DIV(channels_, 4),
+                CEIL_DIV(CEIL_DIV(channels_, 4), most_batches)), 4);
+        const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
+        LAUNCH(GPU_SUBPIXELS, PRODUCT(tiles, chunks), (X, WEIGHTS, BIAS, OUT),
+                (count2, filters_, channels_, full_x, full_y, parts, phase_filters, plain_slices,
+                points, teams, DIVISOR(width_), DIVISOR(height_), DIVISOR(chunks),
+                DIVISOR(part_size), DIVISOR(slice_step), DIVISOR(team_size), DIVISOR(points)));
         return OPSMITH_OK;
     }
 

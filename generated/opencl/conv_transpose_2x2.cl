@@ -9,7 +9,8 @@
 //   kernels/conv/cpu.mako
 //   kernels/conv/cpu_transposed.mako
 //   kernels/conv/gpu.mako
-//   kernels/conv/gpu_teams.mako
+//   kernels/conv/gpu_pointwise.mako
+//   kernels/conv/gpu_tiles.mako
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
@@ -400,6 +401,15 @@ static inline void settle_f32(float *total, float *running)
     *total = sum;
 }
 
+typedef struct {
+    ALIGNED(8) float at[2];
+} pack_f32x2;
+
+static inline void store_pack_f32x2(__global float *to, const pack_f32x2 values)
+{
+    *(__global pack_f32x2 *)to = values;
+}
+
 #endif  // READ_BEFORE
 
 // n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
@@ -486,6 +496,336 @@ void AT_WIDTH(conv_transpose_2x2_gpu_points)(
 }
 
 #ifndef SCHEDULE_FALLBACK
+
+// A matrix product: weights go through shared memory, and inputs straight to registers.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(conv_transpose_2x2_gpu_packed_subpixels)(
+    __global const float *restrict x, const ulong x_start,
+    __global const float *restrict weights, const ulong weights_start,
+    __global const float *restrict bias, const ulong bias_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t count2, const index_t filters, const index_t input_channels,
+    const index_t outputs_x, const index_t outputs_y, const index_t parts,
+    const index_t phase_filters, const index_t plain_slices, const index_t points,
+    const index_t teams, const index_t cells_x, const index_t cells_x_magic, const index_t cells_y,
+    const index_t cells_y_magic, const index_t chunks, const index_t chunks_magic,
+    const index_t part_size, const index_t part_size_magic, const index_t slice_step,
+    const index_t slice_step_magic, const index_t team_size, const index_t team_size_magic,
+    const index_t windows, const index_t windows_magic)
+{
+    x += x_start;
+    weights += weights_start;
+    bias += bias_start;
+    out += out_start;
+
+    __local pack_f32x8 staged_weights[1024];  // for each team and tap of a step
+    const index_t task = (index_t)get_group_id(0), thread = get_local_id(0);
+    const index_t part = divide_by(thread, part_size, part_size_magic);
+    const index_t team = divide_by(thread - part * part_size, team_size, team_size_magic);
+    const index_t member = thread - part * part_size - team * team_size;
+    const index_t tile = divide_by(task, chunks, chunks_magic);
+    const index_t first_window = tile * team_size * 4 + member;
+    const index_t chunk = task - tile * chunks;
+    const index_t first_filter = chunk * teams * 8;
+    float sums[4][8] = {{0}}, settled[4][8] = {{0}};
+    index_t origins[4];
+    #pragma unroll
+    for (index_t n = 0; n < 4; ++n) {
+        const index_t window = min(first_window + n * team_size, count2 - 1);
+        const index_t window_y_flat = divide_by(window, cells_x, cells_x_magic);
+        const index_t sample = divide_by(window_y_flat, cells_y, cells_y_magic);
+        const index_t window_y = window_y_flat - sample * cells_y;
+        const index_t window_x = window - window_y_flat * cells_x;
+        origins[n] = (sample * input_channels * cells_y + window_y) * cells_x + window_x;
+    }
+
+    for (index_t first = 0; first < input_channels; first += slice_step) {
+        const index_t count = min(input_channels - first, slice_step);
+        const index_t total = teams * slice_step * 8;
+        #pragma unroll 1
+        for (index_t batch = thread; batch < total; batch += 1024) {
+            float values[4];
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                const index_t i = min(batch + n * 256, total - 1), slot = i / 8;
+                const index_t owner = divide_by(slot, slice_step, slice_step_magic);
+                const index_t tap = slot - owner * slice_step;
+                const index_t filter = min(first_filter + owner * 8 + i % 8, phase_filters - 1);
+                const index_t entry = first + tap;
+                const index_t phase_y_flat = filter / 2;
+                const index_t own_filter = phase_y_flat / 2;
+                const index_t phase_y = phase_y_flat % 2;
+                const index_t phase_x = filter % 2;
+                values[n] = tap < count
+                        ? weights[((entry * filters + own_filter) * 2 + phase_y) * 2 + phase_x]
+                        : 0.0f;
+            }
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                const index_t i = batch + n * 256;
+                if (i < total) {
+                    staged_weights[i / 8].at[i % 8] = values[n];
+                }
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        #pragma unroll 1
+        for (index_t channel = part * 4; channel < count; channel += parts * 4) {
+            float inputs[4][4];
+            #pragma unroll
+            for (int j = 0; j < 4; ++j) {
+                const index_t own = first + channel + j;
+                const index_t offset = own * points;
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    inputs[j][n] = own < input_channels ? x[origins[n] + offset] : 0.0f;
+                }
+            }
+            #pragma unroll
+            for (int j = 0; j < 4; ++j) {
+                const pack_f32x8 pack = staged_weights[team * slice_step + channel + j];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const float value = inputs[j][n];
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        sums[n][m] += value * pack.at[m];
+                    }
+                }
+            }
+        }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (part > 0) {
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                staged_weights[thread].at[m] = sums[n][m];
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        #pragma unroll 1
+        for (index_t other = 1; part == 0 && other < parts; ++other) {
+            const pack_f32x8 theirs = staged_weights[other * part_size + thread];
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                sums[n][m] += theirs.at[m];
+            }
+        }
+    }
+
+    #pragma unroll
+    for (index_t n = 0; n < 4; ++n) {
+        const index_t window = first_window + n * team_size;
+        if (part == 0 && window < count2) {
+            const index_t sample = divide_by(window, windows, windows_magic);
+            const index_t place = window - sample * windows;
+            const index_t window_y = divide_by(place, cells_x, cells_x_magic);
+            const index_t window_x = place - window_y * cells_x;
+            #pragma unroll
+            for (int m = 0; m < 8; m += 2) {
+                const index_t filter = first_filter + team * 8 + m;
+                const index_t phase_y_flat = filter / 2;
+                const index_t phase_y = phase_y_flat % 2;
+                const index_t output_y = window_y * 2 + phase_y;
+                const index_t phase_x = filter % 2;
+                const index_t output_x = window_x * 2 + phase_x;
+                if (filter < phase_filters && output_y < outputs_y && output_x < outputs_x) {
+                    const index_t own_filter = phase_y_flat / 2;
+                    const index_t plane = sample * filters + own_filter;
+                    const index_t output = (plane * outputs_y + output_y) * outputs_x + output_x;
+                    pack_f32x2 results;
+                    #pragma unroll
+                    for (int j = 0; j < 2; ++j) {
+                        results.at[j] = sums[n][m + j] + bias[own_filter];
+                    }
+                    store_pack_f32x2(&out[output], results);
+                }
+            }
+        }
+    }
+}
+
+// A matrix product: weights go through shared memory, and inputs straight to registers.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(conv_transpose_2x2_gpu_subpixels)(
+    __global const float *restrict x, const ulong x_start,
+    __global const float *restrict weights, const ulong weights_start,
+    __global const float *restrict bias, const ulong bias_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t count2, const index_t filters, const index_t input_channels,
+    const index_t outputs_x, const index_t outputs_y, const index_t parts,
+    const index_t phase_filters, const index_t plain_slices, const index_t points,
+    const index_t teams, const index_t cells_x, const index_t cells_x_magic, const index_t cells_y,
+    const index_t cells_y_magic, const index_t chunks, const index_t chunks_magic,
+    const index_t part_size, const index_t part_size_magic, const index_t slice_step,
+    const index_t slice_step_magic, const index_t team_size, const index_t team_size_magic,
+    const index_t windows, const index_t windows_magic)
+{
+    x += x_start;
+    weights += weights_start;
+    bias += bias_start;
+    out += out_start;
+
+    __local pack_f32x8 staged_weights[1024];  // for each team and tap of a step
+    const index_t task = (index_t)get_group_id(0), thread = get_local_id(0);
+    const index_t part = divide_by(thread, part_size, part_size_magic);
+    const index_t team = divide_by(thread - part * part_size, team_size, team_size_magic);
+    const index_t member = thread - part * part_size - team * team_size;
+    const index_t tile = divide_by(task, chunks, chunks_magic);
+    const index_t first_window = tile * team_size * 4 + member;
+    const index_t chunk = task - tile * chunks;
+    const index_t first_filter = chunk * teams * 8;
+    float sums[4][8] = {{0}}, settled[4][8] = {{0}};
+    index_t origins[4];
+    #pragma unroll
+    for (index_t n = 0; n < 4; ++n) {
+        const index_t window = min(first_window + n * team_size, count2 - 1);
+        const index_t window_y_flat = divide_by(window, cells_x, cells_x_magic);
+        const index_t sample = divide_by(window_y_flat, cells_y, cells_y_magic);
+        const index_t window_y = window_y_flat - sample * cells_y;
+        const index_t window_x = window - window_y_flat * cells_x;
+        origins[n] = (sample * input_channels * cells_y + window_y) * cells_x + window_x;
+    }
+
+    for (index_t first = 0; first < input_channels; first += slice_step) {
+        const index_t count = min(input_channels - first, slice_step);
+        const index_t total = teams * slice_step * 8;
+        #pragma unroll 1
+        for (index_t batch = thread; batch < total; batch += 1024) {
+            float values[4];
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                const index_t i = min(batch + n * 256, total - 1), slot = i / 8;
+                const index_t owner = divide_by(slot, slice_step, slice_step_magic);
+                const index_t tap = slot - owner * slice_step;
+                const index_t filter = min(first_filter + owner * 8 + i % 8, phase_filters - 1);
+                const index_t entry = first + tap;
+                const index_t phase_y_flat = filter / 2;
+                const index_t own_filter = phase_y_flat / 2;
+                const index_t phase_y = phase_y_flat % 2;
+                const index_t phase_x = filter % 2;
+                values[n] = tap < count
+                        ? weights[((entry * filters + own_filter) * 2 + phase_y) * 2 + phase_x]
+                        : 0.0f;
+            }
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                const index_t i = batch + n * 256;
+                if (i < total) {
+                    staged_weights[i / 8].at[i % 8] = values[n];
+                }
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        #pragma unroll 1
+        for (index_t channel = part * 4; channel < count; channel += parts * 4) {
+            float inputs[4][4];
+            #pragma unroll
+            for (int j = 0; j < 4; ++j) {
+                const index_t own = first + channel + j;
+                const index_t offset = own * points;
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    inputs[j][n] = own < input_channels ? x[origins[n] + offset] : 0.0f;
+                }
+            }
+            #pragma unroll
+            for (int j = 0; j < 4; ++j) {
+                const pack_f32x8 pack = staged_weights[team * slice_step + channel + j];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const float value = inputs[j][n];
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        sums[n][m] += value * pack.at[m];
+                    }
+                }
+            }
+        }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (part > 0) {
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                staged_weights[thread].at[m] = sums[n][m];
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        #pragma unroll 1
+        for (index_t other = 1; part == 0 && other < parts; ++other) {
+            const pack_f32x8 theirs = staged_weights[other * part_size + thread];
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                sums[n][m] += theirs.at[m];
+            }
+        }
+    }
+
+    #pragma unroll
+    for (index_t n = 0; n < 4; ++n) {
+        const index_t window = first_window + n * team_size;
+        if (part == 0 && window < count2) {
+            const index_t sample = divide_by(window, windows, windows_magic);
+            const index_t place = window - sample * windows;
+            const index_t window_y = divide_by(place, cells_x, cells_x_magic);
+            const index_t window_x = place - window_y * cells_x;
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                const index_t filter = first_filter + team * 8 + m;
+                const index_t phase_y_flat = filter / 2;
+                const index_t phase_y = phase_y_flat % 2;
+                const index_t output_y = window_y * 2 + phase_y;
+                const index_t phase_x = filter % 2;
+                const index_t output_x = window_x * 2 + phase_x;
+                if (filter < phase_filters && output_y < outputs_y && output_x < outputs_x) {
+                    const index_t own_filter = phase_y_flat / 2;
+                    const index_t plane = sample * filters + own_filter;
+                    const index_t output = (plane * outputs_y + output_y) * outputs_x + output_x;
+                    float results = sums[n][m] + bias[own_filter];
+                    out[output] = results;
+                }
+            }
+        }
+    }
+}
 
 // Stages a tile of the input and its weights in shared memory, a few channels at a time.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))

@@ -30,6 +30,8 @@ X, WEIGHTS, BIAS, OUT = range(4)
 
 CPU_PHASES = twins("conv_transpose_2x2_cpu_phases", group_size=1)
 CPU_POINTS = twins("conv_transpose_2x2_cpu_points", group_size=1)
+GPU_PACKED_SUBPIXELS = twins("conv_transpose_2x2_gpu_packed_subpixels", group_size=256)
+GPU_SUBPIXELS = twins("conv_transpose_2x2_gpu_subpixels", group_size=256)
 GPU_PHASES = twins("conv_transpose_2x2_gpu_phases", group_size=256)
 GPU_POINTS = twins("conv_transpose_2x2_gpu_points", group_size=256)
 FALLBACK_POINTS = twins("conv_transpose_2x2_gpu_points", group_size=32)
@@ -49,6 +51,7 @@ def plan(call):
     full_x = (width_ - 1) * 2 + 2
     call.output((batch_, filters_, full_y, full_x))
 
+    points = height_ * width_
     windows_x = ceil_div(full_x, 2)
     windows_y = ceil_div(full_y, 2)
     x_count = batch_ * channels_ * height_ * width_
@@ -60,6 +63,9 @@ def plan(call):
     blocks = ceil_div(filters_, 8)
     plane_outputs = full_y * full_x
     count = batch_ * blocks * plane_outputs
+    count2 = batch_ * points
+    phase_filters = filters_ * 4
+    window_reach2 = max(height_ + 32, width_ + 32)
 
     # There is nothing to write.
     if batch_ * filters_ == 0:
@@ -121,7 +127,6 @@ def plan(call):
             most_slices = max(min(16384 // slice_size, 512), 1)
             slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
             plain_slices = slice_step * 64
-            points = height_ * width_
             streaming = (batch_ * filters_ * full_y * full_x * 4 >= 8388608
                     and (full_x * 4 % 64 == 0 or full_x * 4 >= 1024))
             sum_blocks = ceil_div(channels_, slice_step)
@@ -148,6 +153,58 @@ def plan(call):
         call.launch(FALLBACK_POINTS, ceil_div(count, 32), (X, WEIGHTS, BIAS, OUT),
                 (count, filters_, height_, channels_, width_, *as_divisor(blocks),
                 *as_divisor(full_x), *as_divisor(full_y)))
+        return
+
+    # Every phase of the stride reads the same inputs; it moves packs.
+    if (channels_ > 0 and call.aligned and full_x % 2 == 0
+            and (points * phase_filters * 7 <= plane_outputs * filters_ * 8 or filters_ < 32)):
+        call.choose("packed_subpixels",
+                reach=max(largest_tensor, phase_filters + 2048, count2 + 1024,
+                batch_ * channels_ * height_ * width_ + points * 2, window_reach2, full_y + 48,
+                full_x + 48, channels_ + 512))
+        parts = power_of_two(ceil_log2(min(98304 // ceil_div(count2 * phase_filters, 32),
+                channels_ // 32, 8) // 2 + 1))
+        part_size = 256 // parts
+        teams = min(power_of_two(ceil_log2(ceil_div(phase_filters, 8))),
+                max(min(4 // parts, 1024), 1), 4)
+        team_size = part_size // teams
+        tiles = ceil_div(count2, team_size * 4)
+        chunks = ceil_div(phase_filters, teams * 8)
+        most_batches = max(min(8192 // (teams * 8), 256) // 4, 1)
+        slice_step = (ceil_div(ceil_div(channels_, 4),
+                ceil_div(ceil_div(channels_, 4), most_batches)) * 4)
+        plain_slices = max(512 // slice_step, 1) * slice_step
+        call.launch(GPU_PACKED_SUBPIXELS, tiles * chunks, (X, WEIGHTS, BIAS, OUT),
+                (count2, filters_, channels_, full_x, full_y, parts, phase_filters, plain_slices,
+                points, teams, *as_divisor(width_), *as_divisor(height_), *as_divisor(chunks),
+                *as_divisor(part_size), *as_divisor(slice_step), *as_divisor(team_size),
+                *as_divisor(points)))
+        return
+
+    # Every phase of the stride reads the same inputs.
+    if (channels_ > 0 and (points * phase_filters * 7 <= plane_outputs * filters_ * 8
+            or filters_ < 32)):
+        call.choose("subpixels",
+                reach=max(largest_tensor, phase_filters + 2048, count2 + 1024,
+                batch_ * channels_ * height_ * width_ + points * 2, window_reach2, full_y + 48,
+                full_x + 48, channels_ + 512))
+        parts = power_of_two(ceil_log2(min(98304 // ceil_div(count2 * phase_filters, 32),
+                channels_ // 32, 8) // 2 + 1))
+        part_size = 256 // parts
+        teams = min(power_of_two(ceil_log2(ceil_div(phase_filters, 8))),
+                max(min(4 // parts, 1024), 1), 4)
+        team_size = part_size // teams
+        tiles = ceil_div(count2, team_size * 4)
+        chunks = ceil_div(phase_filters, teams * 8)
+        most_batches = max(min(8192 // (teams * 8), 256) // 4, 1)
+        slice_step = (ceil_div(ceil_div(channels_, 4),
+                ceil_div(ceil_div(channels_, 4), most_batches)) * 4)
+        plain_slices = max(512 // slice_step, 1) * slice_step
+        call.launch(GPU_SUBPIXELS, tiles * chunks, (X, WEIGHTS, BIAS, OUT),
+                (count2, filters_, channels_, full_x, full_y, parts, phase_filters, plain_slices,
+                points, teams, *as_divisor(width_), *as_divisor(height_), *as_divisor(chunks),
+                *as_divisor(part_size), *as_divisor(slice_step), *as_divisor(team_size),
+                *as_divisor(points)))
         return
 
     # Each phase of the stride is a plain convolution.

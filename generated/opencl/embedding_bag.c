@@ -18,21 +18,18 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    CPU_VECTORS_PIECES, CPU_VECTORS, GPU_PACKS_PIECES, GPU_BUNDLES, GPU_PACKS, GPU_COLUMNS_PIECES,
-    GPU_COLUMNS, FALLBACK_COLUMNS_PIECES, FALLBACK_BUNDLES, FALLBACK_COLUMNS,
+    CPU_VECTORS_PIECES, CPU_VECTORS, GPU_PACKS, GPU_JOIN, GPU_COLUMNS, FALLBACK_COLUMNS,
+    FALLBACK_JOIN,
 };
 
 static const opsmith_function function_table[] = {
     TWINS(CPU_VECTORS_PIECES, "embedding_bag_cpu_vectors_pieces", CPU, 1),
     TWINS(CPU_VECTORS, "embedding_bag_cpu_vectors", CPU, 1),
-    TWINS(GPU_PACKS_PIECES, "embedding_bag_gpu_packs_pieces", GPU, 128),
-    TWINS(GPU_BUNDLES, "embedding_bag_gpu_bundles", GPU, 128),
     TWINS(GPU_PACKS, "embedding_bag_gpu_packs", GPU, 128),
-    TWINS(GPU_COLUMNS_PIECES, "embedding_bag_gpu_columns_pieces", GPU, 128),
+    TWINS(GPU_JOIN, "embedding_bag_gpu_join", GPU, 128),
     TWINS(GPU_COLUMNS, "embedding_bag_gpu_columns", GPU, 128),
-    TWINS(FALLBACK_COLUMNS_PIECES, "embedding_bag_gpu_columns_pieces", FALLBACK, 32),
-    TWINS(FALLBACK_BUNDLES, "embedding_bag_gpu_bundles", FALLBACK, 32),
-    TWINS(FALLBACK_COLUMNS, "embedding_bag_gpu_columns", FALLBACK, 32),
+    TWINS(FALLBACK_COLUMNS, "embedding_bag_fallback_columns", FALLBACK, 32),
+    TWINS(FALLBACK_JOIN, "embedding_bag_fallback_join", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -54,11 +51,8 @@ static int plan(opsmith_call *call)
     const int64_t offsets_count = SUM(segments_, 1);
     const int64_t out_count = PRODUCT(segments_, 128);
     const int64_t largest_tensor = MOST(data_count, offsets_count, entries_, out_count);
-    const int64_t pieces = DIV(entries_, 32);
-    const int64_t bundles = DIV(pieces, 32);
-    const int64_t partials = PRODUCT(SUM(pieces, bundles), 128);
-    const int64_t count = PRODUCT(pieces, 128);
-    const int64_t count2 = PRODUCT(bundles, 128);
+    const int64_t items = SUM(entries_, segments_);
+    const int64_t team_size = items <= 512 ? 8 : 32;
 
     /* There is nothing to write. */
     if (PRODUCT(segments_, 128) == 0) {
@@ -70,17 +64,17 @@ static int plan(opsmith_call *call)
         /* A row fills vectors of 8. */
         const int64_t work = SUM(segments_, entries_);
         const int64_t part_size = MOST(CEIL_DIV(work, 256), 125);
-        const int64_t pieces2 = DIV(entries_, 1024);
-        const int64_t partials2 = PRODUCT(pieces2, 128);
+        const int64_t pieces = DIV(entries_, 1024);
+        const int64_t partials = PRODUCT(pieces, 128);
         CHOOSE("vectors", MOST(largest_tensor, SUM(MOST(entries_, segments_, 128), 4096),
-                SUM(MOST(SUM(work, part_size), 128), 4096), partials2));
-        const int holders = SCRATCH_OFFSETS(pieces2);
-        const int part_total = SCRATCH(partials2, 4);
-        const int part_carry = SCRATCH(partials2, 4);
-        const int64_t tasks_per_item = MOST(CEIL_DIV(pieces2, 256), 2);
-        LAUNCH(CPU_VECTORS_PIECES, CEIL_DIV(pieces2, tasks_per_item),
+                SUM(MOST(SUM(work, part_size), 128), 4096), partials));
+        const int holders = SCRATCH_OFFSETS(pieces);
+        const int part_total = SCRATCH(partials, 4);
+        const int part_carry = SCRATCH(partials, 4);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(pieces, 256), 2);
+        LAUNCH(CPU_VECTORS_PIECES, CEIL_DIV(pieces, tasks_per_item),
                 (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, part_carry),
-                (entries_, rows_, segments_, pieces2, tasks_per_item));
+                (entries_, rows_, segments_, pieces, tasks_per_item));
         const int64_t parts = CEIL_DIV(work, part_size);
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(LEAST(part_size, work), 132), 1));
@@ -94,50 +88,70 @@ static int plan(opsmith_call *call)
 
     if (call->falls_back) {
         /* A thread takes one column. */
-        CHOOSE("columns", MOST(largest_tensor, SUM(count, 32), SUM(entries_, 1024),
-                SUM(count2, 32), SUM(out_count, 32), partials));
-        const int holders = SCRATCH_OFFSETS(pieces);
+        const int64_t team_size2 = items <= 138 ? 8 : 32;
+        const int64_t teams = DIV(32, team_size2);
+        const int64_t tile_items = items <= 138
+                ? MOST(items, 1) : LEAST(MOST(CEIL_DIV(items, 3072), PRODUCT(teams, 8), 32),
+                MINUS(LEAST(PRODUCT(teams, 64), 170), 32));
+        const int64_t tiles = items <= 138 ? 1 : CEIL_DIV(items, tile_items);
+        const int64_t summaries = PRODUCT(tiles, 2);
+        const int64_t partials = PRODUCT(summaries, 128);
+        CHOOSE("columns", MOST(largest_tensor, SUM(MOST(SUM(items, 340), 384), 1024), partials));
+        const int holders = SCRATCH_OFFSETS(summaries);
         const int part_total = SCRATCH(partials, 4);
-        LAUNCH(FALLBACK_COLUMNS_PIECES, CEIL_DIV(count, 32),
-                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
-                (count, entries_, rows_, segments_));
-        LAUNCH(FALLBACK_BUNDLES, CEIL_DIV(count2, 32), (holders, part_total), (count2, pieces));
-        LAUNCH(FALLBACK_COLUMNS, CEIL_DIV(out_count, 32),
+        const int64_t strips = CEIL_DIV(128, team_size2);
+        LAUNCH(FALLBACK_COLUMNS, PRODUCT(tiles, strips),
                 (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
-                (out_count, entries_, pieces, rows_));
+                (entries_, rows_, segments_, tile_items, DIVISOR(strips), DIVISOR(team_size2),
+                DIVISOR(teams)));
+        LAUNCH(FALLBACK_JOIN, tiles == 1 ? 0 : PRODUCT(tiles, 4),
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (entries_, DIVISOR(tile_items)));
         return OPSMITH_OK;
     }
 
     /* A row is a whole number of 16-byte packs. */
     if (call->aligned) {
-        const int64_t count3 = PRODUCT(pieces, 32);
-        const int64_t count4 = PRODUCT(segments_, 32);
-        CHOOSE("packs", MOST(largest_tensor, SUM(count3, 128), SUM(entries_, 1024),
-                SUM(count2, 128), SUM(count4, 128), partials));
-        const int holders = SCRATCH_OFFSETS(pieces);
+        const int64_t teams = DIV(128, team_size);
+        const int64_t tile_items = items <= 512
+                ? MOST(items, 1) : LEAST(MOST(CEIL_DIV(items, 768), PRODUCT(teams, 8), 32),
+                MINUS(LEAST(PRODUCT(teams, 64), 1365), 32));
+        const int64_t tiles = items <= 512 ? 1 : CEIL_DIV(items, tile_items);
+        const int64_t summaries = PRODUCT(tiles, 2);
+        const int64_t partials = PRODUCT(summaries, 128);
+        CHOOSE("packs", MOST(largest_tensor, SUM(MOST(SUM(items, 2730), 1152), 16384), partials));
+        const int holders = SCRATCH_OFFSETS(summaries);
         const int part_total = SCRATCH(partials, 4);
-        LAUNCH(GPU_PACKS_PIECES, CEIL_DIV(count3, 128),
-                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
-                (count3, entries_, rows_, segments_));
-        LAUNCH(GPU_BUNDLES, CEIL_DIV(count2, 128), (holders, part_total), (count2, pieces));
-        LAUNCH(GPU_PACKS, CEIL_DIV(count4, 128),
+        const int64_t strips = CEIL_DIV(32, team_size);
+        LAUNCH(GPU_PACKS, PRODUCT(tiles, strips),
                 (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
-                (count4, entries_, pieces, rows_));
+                (entries_, rows_, segments_, tile_items, DIVISOR(strips), DIVISOR(team_size),
+                DIVISOR(teams)));
+        LAUNCH(GPU_JOIN, tiles == 1 ? 0 : tiles,
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (entries_, DIVISOR(tile_items)));
         return OPSMITH_OK;
     }
 
     /* A thread takes one column. */
-    CHOOSE("columns", MOST(largest_tensor, SUM(count, 128), SUM(entries_, 1024), SUM(count2, 128),
-            SUM(out_count, 128), partials));
-    const int holders = SCRATCH_OFFSETS(pieces);
+    const int64_t teams = DIV(128, team_size);
+    const int64_t tile_items = items <= 512
+            ? MOST(items, 1) : LEAST(MOST(CEIL_DIV(items, 768), PRODUCT(teams, 8), 32),
+            MINUS(LEAST(PRODUCT(teams, 64), 1365), 32));
+    const int64_t tiles = items <= 512 ? 1 : CEIL_DIV(items, tile_items);
+    const int64_t summaries = PRODUCT(tiles, 2);
+    const int64_t partials = PRODUCT(summaries, 128);
+    CHOOSE("columns", MOST(largest_tensor, SUM(MOST(SUM(items, 2730), 1152), 16384), partials));
+    const int holders = SCRATCH_OFFSETS(summaries);
     const int part_total = SCRATCH(partials, 4);
-    LAUNCH(GPU_COLUMNS_PIECES, CEIL_DIV(count, 128),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
-            (count, entries_, rows_, segments_));
-    LAUNCH(GPU_BUNDLES, CEIL_DIV(count2, 128), (holders, part_total), (count2, pieces));
-    LAUNCH(GPU_COLUMNS, CEIL_DIV(out_count, 128),
+    const int64_t strips = CEIL_DIV(128, team_size);
+    LAUNCH(GPU_COLUMNS, PRODUCT(tiles, strips),
             (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
-            (out_count, entries_, pieces, rows_));
+            (entries_, rows_, segments_, tile_items, DIVISOR(strips), DIVISOR(team_size),
+            DIVISOR(teams)));
+    LAUNCH(GPU_JOIN, tiles == 1 ? 0 : tiles,
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+            (entries_, DIVISOR(tile_items)));
     return OPSMITH_OK;
 }
 

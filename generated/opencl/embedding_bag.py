@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_plan import BAD_INDEX, Signature, Tensor, twins
-from ._opsmith_sizes import ceil_div
+from ._opsmith_sizes import as_divisor, ceil_div
 
 SIGNATURE = Signature(
     name="embedding_bag",
@@ -31,14 +31,11 @@ DATA, OFFSETS, INDICES, WEIGHTS, OUT = range(5)
 
 CPU_VECTORS_PIECES = twins("embedding_bag_cpu_vectors_pieces", group_size=1)
 CPU_VECTORS = twins("embedding_bag_cpu_vectors", group_size=1)
-GPU_PACKS_PIECES = twins("embedding_bag_gpu_packs_pieces", group_size=128)
-GPU_BUNDLES = twins("embedding_bag_gpu_bundles", group_size=128)
 GPU_PACKS = twins("embedding_bag_gpu_packs", group_size=128)
-GPU_COLUMNS_PIECES = twins("embedding_bag_gpu_columns_pieces", group_size=128)
+GPU_JOIN = twins("embedding_bag_gpu_join", group_size=128)
 GPU_COLUMNS = twins("embedding_bag_gpu_columns", group_size=128)
-FALLBACK_COLUMNS_PIECES = twins("embedding_bag_gpu_columns_pieces", group_size=32)
-FALLBACK_BUNDLES = twins("embedding_bag_gpu_bundles", group_size=32)
-FALLBACK_COLUMNS = twins("embedding_bag_gpu_columns", group_size=32)
+FALLBACK_COLUMNS = twins("embedding_bag_fallback_columns", group_size=32)
+FALLBACK_JOIN = twins("embedding_bag_fallback_join", group_size=32)
 
 
 def plan(call):
@@ -60,11 +57,8 @@ def plan(call):
     offsets_count = segments_ + 1
     out_count = segments_ * 128
     largest_tensor = max(data_count, offsets_count, entries_, out_count)
-    pieces = entries_ // 32
-    bundles = pieces // 32
-    partials = (pieces + bundles) * 128
-    count = pieces * 128
-    count2 = bundles * 128
+    items = entries_ + segments_
+    team_size = 8 if items <= 512 else 32
 
     # There is nothing to write.
     if segments_ * 128 == 0:
@@ -75,18 +69,18 @@ def plan(call):
         # A row fills vectors of 8.
         work = segments_ + entries_
         part_size = max(ceil_div(work, 256), 125)
-        pieces2 = entries_ // 1024
-        partials2 = pieces2 * 128
+        pieces = entries_ // 1024
+        partials = pieces * 128
         call.choose("vectors",
                 reach=max(largest_tensor, max(entries_, segments_, 128) + 4096,
-                max(work + part_size, 128) + 4096, partials2))
-        holders = call.scratch_offsets(pieces2)
-        part_total = call.scratch(partials2, 4)
-        part_carry = call.scratch(partials2, 4)
-        tasks_per_item = max(ceil_div(pieces2, 256), 2)
-        call.launch(CPU_VECTORS_PIECES, ceil_div(pieces2, tasks_per_item),
+                max(work + part_size, 128) + 4096, partials))
+        holders = call.scratch_offsets(pieces)
+        part_total = call.scratch(partials, 4)
+        part_carry = call.scratch(partials, 4)
+        tasks_per_item = max(ceil_div(pieces, 256), 2)
+        call.launch(CPU_VECTORS_PIECES, ceil_div(pieces, tasks_per_item),
                 (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, part_carry),
-                (entries_, rows_, segments_, pieces2, tasks_per_item))
+                (entries_, rows_, segments_, pieces, tasks_per_item))
         parts = ceil_div(work, part_size)
         worthwhile_tasks = ceil_div(16384, max(min(part_size, work) * 132, 1))
         tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
@@ -98,51 +92,68 @@ def plan(call):
 
     if call.schedule == "fallback":
         # A thread takes one column.
-        call.choose("columns",
-                reach=max(largest_tensor, count + 32, entries_ + 1024, count2 + 32, out_count + 32,
-                partials))
-        holders = call.scratch_offsets(pieces)
+        team_size2 = 8 if items <= 138 else 32
+        teams = 32 // team_size2
+        tile_items = (max(items, 1)
+                if items <= 138 else min(max(ceil_div(items, 3072), teams * 8, 32),
+                min(teams * 64, 170) - 32))
+        tiles = 1 if items <= 138 else ceil_div(items, tile_items)
+        summaries = tiles * 2
+        partials = summaries * 128
+        call.choose("columns", reach=max(largest_tensor, max(items + 340, 384) + 1024, partials))
+        holders = call.scratch_offsets(summaries)
         part_total = call.scratch(partials, 4)
-        call.launch(FALLBACK_COLUMNS_PIECES, ceil_div(count, 32),
-                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
-                (count, entries_, rows_, segments_))
-        call.launch(FALLBACK_BUNDLES, ceil_div(count2, 32), (holders, part_total), (count2, pieces))
-        call.launch(FALLBACK_COLUMNS, ceil_div(out_count, 32),
+        strips = ceil_div(128, team_size2)
+        call.launch(FALLBACK_COLUMNS, tiles * strips,
                 (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
-                (out_count, entries_, pieces, rows_))
+                (entries_, rows_, segments_, tile_items, *as_divisor(strips),
+                *as_divisor(team_size2), *as_divisor(teams)))
+        call.launch(FALLBACK_JOIN, 0 if tiles == 1 else tiles * 4,
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (entries_, *as_divisor(tile_items)))
         return
 
     # A row is a whole number of 16-byte packs.
     if call.aligned:
-        count3 = pieces * 32
-        count4 = segments_ * 32
-        call.choose("packs",
-                reach=max(largest_tensor, count3 + 128, entries_ + 1024, count2 + 128,
-                count4 + 128, partials))
-        holders = call.scratch_offsets(pieces)
+        teams = 128 // team_size
+        tile_items = (max(items, 1)
+                if items <= 512 else min(max(ceil_div(items, 768), teams * 8, 32),
+                min(teams * 64, 1365) - 32))
+        tiles = 1 if items <= 512 else ceil_div(items, tile_items)
+        summaries = tiles * 2
+        partials = summaries * 128
+        call.choose("packs", reach=max(largest_tensor, max(items + 2730, 1152) + 16384, partials))
+        holders = call.scratch_offsets(summaries)
         part_total = call.scratch(partials, 4)
-        call.launch(GPU_PACKS_PIECES, ceil_div(count3, 128),
-                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
-                (count3, entries_, rows_, segments_))
-        call.launch(GPU_BUNDLES, ceil_div(count2, 128), (holders, part_total), (count2, pieces))
-        call.launch(GPU_PACKS, ceil_div(count4, 128),
+        strips = ceil_div(32, team_size)
+        call.launch(GPU_PACKS, tiles * strips,
                 (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
-                (count4, entries_, pieces, rows_))
+                (entries_, rows_, segments_, tile_items, *as_divisor(strips),
+                *as_divisor(team_size), *as_divisor(teams)))
+        call.launch(GPU_JOIN, 0 if tiles == 1 else tiles,
+                (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+                (entries_, *as_divisor(tile_items)))
         return
 
     # A thread takes one column.
-    call.choose("columns",
-            reach=max(largest_tensor, count + 128, entries_ + 1024, count2 + 128, out_count + 128,
-            partials))
-    holders = call.scratch_offsets(pieces)
+    teams = 128 // team_size
+    tile_items = (max(items, 1)
+            if items <= 512 else min(max(ceil_div(items, 768), teams * 8, 32),
+            min(teams * 64, 1365) - 32))
+    tiles = 1 if items <= 512 else ceil_div(items, tile_items)
+    summaries = tiles * 2
+    partials = summaries * 128
+    call.choose("columns", reach=max(largest_tensor, max(items + 2730, 1152) + 16384, partials))
+    holders = call.scratch_offsets(summaries)
     part_total = call.scratch(partials, 4)
-    call.launch(GPU_COLUMNS_PIECES, ceil_div(count, 128),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total),
-            (count, entries_, rows_, segments_))
-    call.launch(GPU_BUNDLES, ceil_div(count2, 128), (holders, part_total), (count2, pieces))
-    call.launch(GPU_COLUMNS, ceil_div(out_count, 128),
+    strips = ceil_div(128, team_size)
+    call.launch(GPU_COLUMNS, tiles * strips,
             (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
-            (out_count, entries_, pieces, rows_))
+            (entries_, rows_, segments_, tile_items, *as_divisor(strips), *as_divisor(team_size),
+            *as_divisor(teams)))
+    call.launch(GPU_JOIN, 0 if tiles == 1 else tiles,
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders, part_total, OUT),
+            (entries_, *as_divisor(tile_items)))
 
 
 def load(queue, schedule=None, source=None):

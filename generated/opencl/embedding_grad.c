@@ -19,10 +19,13 @@ static const char *const value_table[] = { "vocabulary" };
 
 enum {
     CPU_CLEAR, CPU_BLOCKS, CPU_PARTIAL, CPU_MERGE, CPU_LINK, CPU_SLICES, CPU_LIST, CPU_BINS,
-    CPU_RANGES, GPU_CLEAR, GPU_CLEAR_PACKS, GPU_LABEL_PACKS, GPU_SORT_RANK, GPU_SORT_TALLY,
-    GPU_SORT_SCAN, GPU_SORT_PLACE, GPU_RUNS_PACKS, GPU_JOIN_PACKS, GPU_RUNS, GPU_JOIN,
-    FALLBACK_CLEAR, FALLBACK_LABEL, FALLBACK_SORT_RANK, FALLBACK_SORT_TALLY,
-    FALLBACK_SORT_SCAN, FALLBACK_SORT_PLACE, FALLBACK_RUNS, FALLBACK_JOIN,
+    CPU_RANGES, GPU_CLEAR, GPU_SEED, GPU_PRIVATIZED_PEAKS, GPU_PRIVATIZED, GPU_FINISH,
+    GPU_FIXED_POINT_PEAKS, GPU_FIXED_POINT, GPU_CLEAR_PACKS, GPU_LABEL_PACKS,
+    GPU_SORT_RANK, GPU_SORT_MERGE, GPU_SORT_TALLY, GPU_SORT_SCAN, GPU_SORT_PLACE,
+    GPU_RUNS_PACKS, GPU_BUNDLE_PACKS, GPU_JOIN_PACKS, GPU_RUNS, GPU_BUNDLE, GPU_JOIN,
+    FALLBACK_CLEAR, FALLBACK_LABEL, FALLBACK_SORT_RANK, FALLBACK_SORT_MERGE,
+    FALLBACK_SORT_TALLY, FALLBACK_SORT_SCAN, FALLBACK_SORT_PLACE, FALLBACK_RUNS,
+    FALLBACK_BUNDLE, FALLBACK_JOIN,
 };
 
 static const opsmith_function function_table[] = {
@@ -36,23 +39,34 @@ static const opsmith_function function_table[] = {
     TWINS(CPU_BINS, "embedding_grad_cpu_bins", CPU, 1),
     TWINS(CPU_RANGES, "embedding_grad_cpu_ranges", CPU, 1),
     TWINS(GPU_CLEAR, "embedding_grad_gpu_clear", GPU, 256),
+    TWINS(GPU_SEED, "embedding_grad_gpu_seed", GPU, 256),
+    TWINS(GPU_PRIVATIZED_PEAKS, "embedding_grad_gpu_privatized_peaks", GPU, 256),
+    TWINS(GPU_PRIVATIZED, "embedding_grad_gpu_privatized", GPU, 256),
+    TWINS(GPU_FINISH, "embedding_grad_gpu_finish", GPU, 256),
+    TWINS(GPU_FIXED_POINT_PEAKS, "embedding_grad_gpu_fixed_point_peaks", GPU, 256),
+    TWINS(GPU_FIXED_POINT, "embedding_grad_gpu_fixed_point", GPU, 256),
     TWINS(GPU_CLEAR_PACKS, "embedding_grad_gpu_clear_packs", GPU, 256),
     TWINS(GPU_LABEL_PACKS, "embedding_grad_gpu_label_packs", GPU, 256),
     TWINS(GPU_SORT_RANK, "embedding_grad_gpu_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_MERGE, "embedding_grad_gpu_sort_merge", GPU, 256),
     TWINS(GPU_SORT_TALLY, "embedding_grad_gpu_sort_tally", GPU, 256),
     TWINS(GPU_SORT_SCAN, "embedding_grad_gpu_sort_scan", GPU, 256),
     TWINS(GPU_SORT_PLACE, "embedding_grad_gpu_sort_place", GPU, 256),
     TWINS(GPU_RUNS_PACKS, "embedding_grad_gpu_runs_packs", GPU, 256),
+    TWINS(GPU_BUNDLE_PACKS, "embedding_grad_gpu_bundle_packs", GPU, 256),
     TWINS(GPU_JOIN_PACKS, "embedding_grad_gpu_join_packs", GPU, 256),
     TWINS(GPU_RUNS, "embedding_grad_gpu_runs", GPU, 256),
+    TWINS(GPU_BUNDLE, "embedding_grad_gpu_bundle", GPU, 256),
     TWINS(GPU_JOIN, "embedding_grad_gpu_join", GPU, 256),
     TWINS(FALLBACK_CLEAR, "embedding_grad_gpu_clear", FALLBACK, 32),
     TWINS(FALLBACK_LABEL, "embedding_grad_gpu_label_packs", FALLBACK, 32),
     TWINS(FALLBACK_SORT_RANK, "embedding_grad_gpu_sort_rank", FALLBACK, 32),
+    TWINS(FALLBACK_SORT_MERGE, "embedding_grad_gpu_sort_merge", FALLBACK, 32),
     TWINS(FALLBACK_SORT_TALLY, "embedding_grad_gpu_sort_tally", FALLBACK, 32),
     TWINS(FALLBACK_SORT_SCAN, "embedding_grad_fallback_sort_scan", FALLBACK, 32),
     TWINS(FALLBACK_SORT_PLACE, "embedding_grad_fallback_sort_place", FALLBACK, 32),
     TWINS(FALLBACK_RUNS, "embedding_grad_gpu_runs", FALLBACK, 32),
+    TWINS(FALLBACK_BUNDLE, "embedding_grad_gpu_bundle", FALLBACK, 32),
     TWINS(FALLBACK_JOIN, "embedding_grad_gpu_join", FALLBACK, 32),
 };
 
@@ -70,13 +84,14 @@ static int plan(opsmith_call *call)
     const int64_t grad_count = PRODUCT(tokens_, features_);
     const int64_t largest_tensor = MOST(grad_count, tokens_, whole);
     const int64_t columns = MOST(LEAST(features_, 256), 1);
-    const int64_t passes = tokens_ <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(vocabulary_, 1)), 8);
     const int64_t run_size =
             MOST(LEAST(POWER_OF_TWO(CEIL_LOG2(DIV(PRODUCT(tokens_, features_), 1048576))), 128), 8);
-    const int64_t sorted_start = PRODUCT(tokens_ <= 2048 ? 1 : MOD(passes, 2), tokens_);
+    const int64_t table_size = PRODUCT(whole, 2);
+    const int64_t passes = tokens_ > 32768 ? CEIL_DIV(CEIL_LOG2(SUM(vocabulary_, 1)), 8) : 0;
+    const int64_t ranked_tile = tokens_ <= 2048 ? 2048 : 512;
     const int64_t tiles = CEIL_DIV(tokens_, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
-    const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
+    const int64_t sorted_start = PRODUCT(tokens_ <= 2048 ? 1 : MOD(passes, 2), tokens_);
 
     if (call->on_cpu) {
         /* The output is the data. */
@@ -100,11 +115,11 @@ static int plan(opsmith_call *call)
             const int64_t parts =
                     MOST(LEAST(CEIL_DIV(64, MOST(tiles2, 1)), most_parts,
                     DIV(PRODUCT(tokens_, columns, 2), 16384)), 1);
-            const int64_t table_size = PRODUCT(tiles2, parts, table_pitch);
+            const int64_t table_size2 = PRODUCT(tiles2, parts, table_pitch);
             CHOOSE("split", MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096),
-                    table_size));
-            const int totals = SCRATCH(table_size, 4);
-            const int carries = SCRATCH(table_size, 4);
+                    table_size2));
+            const int totals = SCRATCH(table_size2, 4);
+            const int carries = SCRATCH(table_size2, 4);
             const int64_t tasks = PRODUCT(parts, tiles2);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(tokens_, parts), columns, 2), 1));
@@ -227,23 +242,31 @@ static int plan(opsmith_call *call)
         LAUNCH(FALLBACK_CLEAR, CEIL_DIV(whole, 256), (OUT), (whole));
         LAUNCH(FALLBACK_LABEL, CEIL_DIV(tokens_, 32), (keys, order, INDICES, BAD_INDEX),
                 (vocabulary_, tokens_, features_));
-        LAUNCH(FALLBACK_SORT_RANK, tokens_ <= 2048 ? CEIL_DIV(tokens_, 2) : 0, (keys, order),
-                (tokens_));
-        for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
+        const int64_t ranked_tile2 = tokens_ <= 256 ? 256 : 64;
+        LAUNCH(FALLBACK_SORT_RANK, tokens_ > 4096 ? 0 : CEIL_DIV(tokens_, 2), (keys, order),
+                (tokens_, ranked_tile2));
+        const int64_t ranked_tiles = CEIL_DIV(tokens_, ranked_tile2);
+        LAUNCH(FALLBACK_SORT_MERGE, tokens_ > 4096 || tokens_ <= 256 ? 0 : CEIL_DIV(tokens_, 4),
+                (keys, order), (tokens_, ranked_tiles));
+        const int64_t passes2 = tokens_ > 4096 ? CEIL_DIV(CEIL_LOG2(SUM(vocabulary_, 1)), 8) : 0;
+        for (int64_t sort_pass = 0; sort_pass < passes2; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
             LAUNCH(FALLBACK_SORT_TALLY, tiles2, (keys, counts), (tokens_, shift, source));
             const int64_t stretch2 = CEIL_DIV(tiles2, 4);
-            LAUNCH(FALLBACK_SORT_SCAN, tiles2 <= 32 ? 0 : 32, (counts, earlier_counts, sums),
-                    (stretch2, tiles2));
-            const int64_t unscanned_tiles2 = tiles2 <= 32 ? tiles2 : 0;
-            LAUNCH(FALLBACK_SORT_PLACE, tiles2, (counts, earlier_counts, sums, keys, order),
-                    (tokens_, shift, source, unscanned_tiles2));
+            LAUNCH(FALLBACK_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch2, tiles2));
+            LAUNCH(FALLBACK_SORT_PLACE, tiles2, (earlier_counts, sums, keys, order),
+                    (tokens_, shift, source));
         }
+        const int64_t sorted_start2 = PRODUCT(tokens_ <= 256 ? 1 : MOD(passes2, 2), tokens_);
         LAUNCH(FALLBACK_RUNS, CEIL_DIV(run_count, 32), (GRAD, keys, order, heads, tails, OUT),
-                (vocabulary_, tokens_, run_count, run_size, sorted_start, DIVISOR(features_)));
+                (vocabulary_, tokens_, run_count, run_size, sorted_start2, DIVISOR(features_)));
+        LAUNCH(FALLBACK_BUNDLE,
+                vocabulary_ > 0 && tokens_ > PRODUCT(run_size, 512) ? CEIL_DIV(run_count, 32) : 0,
+                (keys, heads, tails),
+                (vocabulary_, run_count, run_size, runs, sorted_start2, DIVISOR(features_)));
         LAUNCH(FALLBACK_JOIN, runs == 1 ? 0 : CEIL_DIV(run_count, 32), (keys, heads, tails, OUT),
-                (vocabulary_, tokens_, run_count, run_size, sorted_start, DIVISOR(features_)));
+                (vocabulary_, tokens_, run_count, run_size, sorted_start2, DIVISOR(features_)));
         return OPSMITH_OK;
     }
 
@@ -251,6 +274,43 @@ static int plan(opsmith_call *call)
     if (PRODUCT(tokens_, features_) == 0) {
         CHOOSE("no_updates", MOST(largest_tensor, SUM(whole, 2048)));
         LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
+        return OPSMITH_OK;
+    }
+
+    /* Many updates contend for a table that a group can hold. */
+    if (vocabulary_ > 0 && PRODUCT(whole, 2) <= 2048 && tokens_ <= 67108864
+            && tokens_ >= PRODUCT(vocabulary_, 32)
+            && (DIV(grad_count, 8) <= tokens_ || SUM(grad_count, whole) <= 2097152)) {
+        const int64_t group_updates = MOST(PRODUCT(whole, 16), 1024);
+        const int64_t groups =
+                MOST(LEAST(DIV(grad_count, group_updates), PRODUCT(call->units, 8)), 1);
+        CHOOSE("privatized",
+                MOST(largest_tensor, SUM(table_size, 2048),
+                SUM(grad_count, PRODUCT(groups, 1024))));
+        const int totals = SCRATCH(PRODUCT(whole, 2), 8);
+        const int peaks = SCRATCH(whole, 4);
+        LAUNCH(GPU_SEED, CEIL_DIV(table_size, 2048), (totals, peaks), (whole, table_size));
+        LAUNCH(GPU_PRIVATIZED_PEAKS, groups, (GRAD, peaks, INDICES, BAD_INDEX),
+                (whole, grad_count, groups, vocabulary_, DIVISOR(features_)));
+        LAUNCH(GPU_PRIVATIZED, groups, (GRAD, peaks, totals, INDICES, BAD_INDEX),
+                (whole, grad_count, groups, vocabulary_, DIVISOR(features_)));
+        LAUNCH(GPU_FINISH, CEIL_DIV(whole, 2048), (totals, peaks, OUT), (whole));
+        return OPSMITH_OK;
+    }
+
+    /* Sums in fixed point are the same in any order. */
+    if (tokens_ <= 67108864 && (DIV(grad_count, 8) <= tokens_ || SUM(grad_count, whole) <= 2097152)
+            && DIV(whole, 4) <= grad_count) {
+        CHOOSE("fixed_point", MOST(largest_tensor, SUM(table_size, 2048), SUM(grad_count, 1024)));
+        const int totals = SCRATCH(PRODUCT(whole, 2), 8);
+        const int peaks = SCRATCH(whole, 4);
+        LAUNCH(GPU_SEED, CEIL_DIV(table_size, 2048), (totals, peaks), (whole, table_size));
+        LAUNCH(GPU_FIXED_POINT_PEAKS, CEIL_DIV(grad_count, 1024),
+                (GRAD, peaks, INDICES, BAD_INDEX), (grad_count, vocabulary_, DIVISOR(features_)));
+        LAUNCH(GPU_FIXED_POINT, CEIL_DIV(grad_count, 1024),
+                (GRAD, peaks, totals, INDICES, BAD_INDEX),
+                (whole, grad_count, vocabulary_, DIVISOR(features_)));
+        LAUNCH(GPU_FINISH, CEIL_DIV(whole, 2048), (totals, peaks, OUT), (whole));
         return OPSMITH_OK;
     }
 
@@ -277,20 +337,26 @@ static int plan(opsmith_call *call)
         LAUNCH(GPU_CLEAR_PACKS, CEIL_DIV(whole_packs, 1024), (OUT), (whole_packs));
         LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
                 (vocabulary_, tokens_, features_));
-        LAUNCH(GPU_SORT_RANK, tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0, (keys, order),
-                (tokens_));
+        LAUNCH(GPU_SORT_RANK, tokens_ > 32768 ? 0 : CEIL_DIV(tokens_, 16), (keys, order),
+                (tokens_, ranked_tile));
+        const int64_t ranked_tiles = CEIL_DIV(tokens_, ranked_tile);
+        LAUNCH(GPU_SORT_MERGE, tokens_ > 32768 || tokens_ <= 2048 ? 0 : CEIL_DIV(tokens_, 32),
+                (keys, order), (tokens_, ranked_tiles));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
             LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source));
-            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
-                    (stretch, tiles));
-            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                    (tokens_, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                    (tokens_, shift, source));
         }
         LAUNCH(GPU_RUNS_PACKS, CEIL_DIV(run_count, 256), (GRAD, keys, order, heads, tails, OUT),
                 (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start,
                 DIVISOR(packs)));
+        LAUNCH(GPU_BUNDLE_PACKS,
+                vocabulary_ > 0 && tokens_ > PRODUCT(run_size2, 512)
+                ? CEIL_DIV(run_count, 256) : 0, (keys, heads, tails),
+                (vocabulary_, run_count, run_size2, runs, sorted_start, DIVISOR(packs)));
         LAUNCH(GPU_JOIN_PACKS, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
                 (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start,
                 DIVISOR(packs)));
@@ -312,18 +378,24 @@ static int plan(opsmith_call *call)
     LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
     LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
             (vocabulary_, tokens_, features_));
-    LAUNCH(GPU_SORT_RANK, tokens_ <= 2048 ? CEIL_DIV(tokens_, 16) : 0, (keys, order), (tokens_));
+    LAUNCH(GPU_SORT_RANK, tokens_ > 32768 ? 0 : CEIL_DIV(tokens_, 16), (keys, order),
+            (tokens_, ranked_tile));
+    const int64_t ranked_tiles = CEIL_DIV(tokens_, ranked_tile);
+    LAUNCH(GPU_SORT_MERGE, tokens_ > 32768 || tokens_ <= 2048 ? 0 : CEIL_DIV(tokens_, 32),
+            (keys, order), (tokens_, ranked_tiles));
     for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
         const int64_t shift = PRODUCT(sort_pass, 8);
         const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
         LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source));
-        LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
-                (stretch, tiles));
-        LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                (tokens_, shift, source, unscanned_tiles));
+        LAUNCH(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles));
+        LAUNCH(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                (tokens_, shift, source));
     }
     LAUNCH(GPU_RUNS, CEIL_DIV(run_count, 256), (GRAD, keys, order, heads, tails, OUT),
             (vocabulary_, tokens_, run_count, run_size, sorted_start, DIVISOR(features_)));
+    LAUNCH(GPU_BUNDLE, vocabulary_ > 0 && tokens_ > PRODUCT(run_size, 512)
+            ? CEIL_DIV(run_count, 256) : 0, (keys, heads, tails),
+            (vocabulary_, run_count, run_size, runs, sorted_start, DIVISOR(features_)));
     LAUNCH(GPU_JOIN, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
             (vocabulary_, tokens_, run_count, run_size, sorted_start, DIVISOR(features_)));
     return OPSMITH_OK;

@@ -10,7 +10,9 @@
 //   kernels/indexing/cpu_chains.mako
 //   kernels/indexing/cpu_scatter.mako
 //   kernels/indexing/cpu_split.mako
+//   kernels/indexing/gpu_atomic.mako
 //   kernels/indexing/gpu_radix.mako
+//   kernels/indexing/gpu_ranking.mako
 //   kernels/indexing/gpu_scatter.mako
 //   kernels/indexing/gpu_sorted.mako
 // SPDX-License-Identifier: MIT
@@ -815,6 +817,81 @@ void AT_WIDTH(embedding_grad_cpu_ranges)(
 #ifndef READ_BEFORE
 #define READ_BEFORE
 
+// A float's bits without its sign. They order the magnitudes, then infinity, and then the NaNs.
+static inline uint magnitude_of(const float value)
+{
+    return as_uint(value) & 0x7fffffffu;
+}
+
+static inline float from_bfloat16_b2(const ushort bits)
+{
+    return as_float((uint)bits << 16);
+}
+
+// The biased exponent that scales its digits, which for a subnormal is 1.
+static inline int exponent_of(const uint magnitude)
+{
+    return max((int)(magnitude >> 23), 1);
+}
+
+// Whether a value goes to the finer total, since the usual one would drop some of its digits.
+static inline bool is_small(const float value, const uint peak)
+{
+    return exponent_of(peak) - exponent_of(magnitude_of(value)) > 13;
+}
+
+// A value in fixed point, in which the greatest magnitude in its sum, `peak`, has 37 bits.
+static inline long to_fixed(const float value, const uint peak)
+{
+    const uint magnitude = magnitude_of(value);
+    if (peak >= 0x7f800000u) {
+        // Only the infinities matter. Each sign is counted in a word of its own.
+        return (long)(magnitude == peak) << (value < 0 ? 32 : 0);
+    }
+    const int exponent = exponent_of(magnitude);
+    const long digits = magnitude - ((exponent - 1) << 23);
+    const uint shift = exponent_of(peak) - exponent - (is_small(value, peak) ? 13 : 0);
+    const long fixed = (digits << 13) >> min(shift, 63u);
+    return value < 0 ? -fixed : fixed;
+}
+
+// Where there is no atomic of 64 bits. The cell is sound once every thread has finished.
+static inline void atomic_add_by_words_local(__local ulong *cell, const ulong value)
+{
+    __local uint *words = (__local uint *)cell;
+    const uint low = (uint)value;
+    const uint carry = atomic_add(words, low) > ~low;
+    atomic_add(&words[1], (uint)(value >> 32) + carry);
+}
+
+// Where there is no atomic of 64 bits. The cell is sound once every thread has finished.
+static inline void atomic_add_by_words(__global ulong *cell, const ulong value)
+{
+    __global uint *words = (__global uint *)cell;
+    const uint low = (uint)value;
+    const uint carry = atomic_add(words, low) > ~low;
+    atomic_add(&words[1], (uint)(value >> 32) + carry);
+}
+
+// Rounds to nearest, ties to even.
+static inline ushort to_bfloat16_f32(const float value)
+{
+    const uint bits = as_uint(value);
+    const uint rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return (ushort)(value != value ? 0x7fc0u : rounded);
+}
+
+// The float that a total in fixed point stands for.
+static inline float from_fixed(const long total, const long finer_total, const uint peak)
+{
+    if (peak >= 0x7f800000u) {
+        const float infinity = as_float(peak);  // or a NaN
+        return ((uint)total ? infinity : 0.0f) - (total >> 32 ? infinity : 0.0f);
+    }
+    const float sum = (float)total + (float)finer_total / 8192;
+    return sum / 68719476736L * as_float((uint)exponent_of(peak) << 23);
+}
+
 typedef struct {
     ALIGNED(16) ushort at[8];
 } pack_bf16x8;
@@ -840,27 +917,30 @@ static inline pack_f32x8 zero_pack_f32x8(void)
     return zeros;
 }
 
-static inline pack_bf16x8 load_pack_bf16x8(__global const ushort *from)
+typedef struct {
+    ALIGNED(16) uint at[4];
+} pack_u32x4;
+
+// Narrow values that are loaded as such each take a register at once, and more instructions.
+static inline pack_bf16x8 split_words_bf16x8_u32x4(const pack_u32x4 words)
 {
-    return *(__global const pack_bf16x8 *)from;
+    pack_bf16x8 values;
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        const uint bits = words.at[m / 2] >> (m % 2 * 16);
+        values.at[m] = (ushort)bits;
+    }
+    return values;
 }
 
-static inline float from_bfloat16_b2(const ushort bits)
+static inline pack_u32x4 load_pack_u32x4(__global const uint *from)
 {
-    return as_float((uint)bits << 16);
+    return *(__global const pack_u32x4 *)from;
 }
 
 static inline void store_pack_f32x8(__global float *to, const pack_f32x8 values)
 {
     *(__global pack_f32x8 *)to = values;
-}
-
-// Rounds to nearest, ties to even.
-static inline ushort to_bfloat16_f32(const float value)
-{
-    const uint bits = as_uint(value);
-    const uint rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
-    return (ushort)(value != value ? 0x7fc0u : rounded);
 }
 
 static inline pack_f32x8 load_pack_f32x8(__global const float *from)
@@ -879,14 +959,6 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
 
 #endif  // READ_BEFORE
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-#define resolve_i64 AT_WIDTH(resolve_i64)
-static inline index_t resolve_i64(const long index, const index_t length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? (index_t)row : -1;
-}
-
 // n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
 #define divide_by AT_WIDTH(divide_by)
 static inline index_t divide_by(const index_t n, const index_t divisor, const index_t magic)
@@ -897,6 +969,14 @@ static inline index_t divide_by(const index_t n, const index_t divisor, const in
 #else
     return n / divisor;
 #endif
+}
+
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+#define resolve_i64 AT_WIDTH(resolve_i64)
+static inline index_t resolve_i64(const long index, const index_t length)
+{
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? (index_t)row : -1;
 }
 
 // An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
@@ -972,34 +1052,102 @@ void AT_WIDTH(embedding_grad_gpu_label_packs)(
     order[i] = i * updates_positions_stride;
 }
 
-// Moves each entry to the other half, after all that belong before it. A team counts those.
+// Sorts each tile into the other half. Each entry counts those that belong before it.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(embedding_grad_gpu_sort_rank)(
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t positions)
+    const index_t positions, const index_t ranked_tile)
 {
     keys += keys_start;
     order += order_start;
 
+    __local index_t tile_keys[GROUP_SIZE * 8];
     __local int ranks[GROUP_SIZE / 16];
-    const int thread = get_local_id(0), own = thread / 16;
+    const int thread = get_local_id(0), own = thread % (GROUP_SIZE / 16),
+            member = thread / (GROUP_SIZE / 16);
     const index_t i = (index_t)get_group_id(0) * (GROUP_SIZE / 16) + own;
-    const index_t key = i < positions ? keys[i] : 0;
+    const index_t begin = (index_t)get_group_id(0) * (GROUP_SIZE / 16) / ranked_tile * ranked_tile;
+    const int size = min(positions - begin, ranked_tile), place = i - begin;
+    const index_t own_order = i < positions ? order[i] : 0;
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        if (n * GROUP_SIZE + thread < size) {
+            tile_keys[n * GROUP_SIZE + thread] = keys[begin + n * GROUP_SIZE + thread];
+        }
+    }
     if (thread < GROUP_SIZE / 16) {
         ranks[thread] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    int before = 0;
-    #pragma unroll 16
-    for (index_t other = thread % 16; other < positions; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
+
+    // An equal key belongs before it only if it comes earlier.
+    const index_t key = tile_keys[min(place, size - 1)];
+    int before = 0, other = member;
+    #pragma unroll 8
+    for (; other < min(place, size); other += 16) {
+        before += tile_keys[other] <= key;
+    }
+    #pragma unroll 8
+    for (; other < size; other += 16) {
+        before += tile_keys[other] < key;
     }
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < positions && thread % 16 == 0) {
-        keys[positions + ranks[own]] = key;
-        order[positions + ranks[own]] = order[i];
+    if (i < positions && member == 0) {
+        keys[positions + begin + ranks[own]] = key;
+        order[positions + begin + ranks[own]] = own_order;
+    }
+}
+
+// Merges the sorted tiles back into the first half. Each entry searches all the other tiles.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_sort_merge)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t positions, const index_t ranked_tiles)
+{
+    keys += keys_start;
+    order += order_start;
+
+    __local int ranks[GROUP_SIZE / 8];
+    const int thread = get_local_id(0), own = thread % (GROUP_SIZE / 8),
+            member = thread / (GROUP_SIZE / 8);
+    const index_t i = (index_t)get_group_id(0) * (GROUP_SIZE / 8) + own,
+            last = min(i, positions - 1);
+    const index_t key = keys[positions + last], own_order = order[positions + last];
+    const index_t own_tile = i / (GROUP_SIZE * 2);
+    if (thread < GROUP_SIZE / 8) {
+        ranks[thread] = i % (GROUP_SIZE * 2);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    int before = 0;
+    for (int first = member; first < ranked_tiles; first += 32) {
+        int passed[4] = {0};
+        #pragma unroll
+        for (int step = GROUP_SIZE * 2; step > 0; step /= 2) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                // The last two turns both step by one, so that a whole tile can be passed.
+                const int tile = first + n * 8, further = passed[n] + max(step / 2, 1);
+                const index_t other = tile * (GROUP_SIZE * 2) + further - 1;
+                const index_t found = keys[positions + min(other, positions - 1)];
+                if (other < positions && found - (tile < own_tile) < key) {
+                    passed[n] = further;
+                }
+            }
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            before += first + n * 8 == own_tile ? 0 : passed[n];
+        }
+    }
+    atomic_add(&ranks[own], before);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < positions && member == 0) {
+        keys[ranks[own]] = key;
+        order[ranks[own]] = own_order;
     }
 }
 
@@ -1105,6 +1253,40 @@ void AT_WIDTH(embedding_grad_gpu_runs)(
     }
 }
 
+// Where a whole bundle of runs lies within one destination, leaves their total as the first one's head.
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_bundle)(
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
+    const index_t length, const index_t run_count, const index_t run_size, const index_t runs,
+    const index_t sorted_start, const index_t inner, const index_t inner_magic)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+
+    keys += sorted_start;
+    const index_t i = (index_t)get_group_id(0) * GROUP_SIZE + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const index_t run = divide_by(i, inner, inner_magic);
+    if (run % 32 != 0 || run == 0 || run + 32 >= runs
+            || keys[run * run_size - 1] != keys[(run + 32) * run_size]
+            || keys[run * run_size] == length) {
+        return;
+    }
+    float totals = tails[i];
+    float carry = 0.0f;
+    #pragma unroll 8
+    for (index_t n = 1; n < 32; ++n) {
+        const float part = tails[i + n * inner];
+        add_with_carry_f32(&totals, &carry, part);
+    }
+    heads[i] = totals;
+}
+
 // Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(embedding_grad_gpu_join)(
@@ -1134,16 +1316,32 @@ void AT_WIDTH(embedding_grad_gpu_join)(
     if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const index_t stop = bounds_below_index(keys, 1, positions, length, 0, key + 1);
-    const index_t later_runs = (stop - end - 1) / run_size + 1;
+    const bool ends_in_next = end + run_size >= positions || keys[end + run_size] != key;
+    const index_t last_run = ends_in_next
+            ? run + 1 : (bounds_below_index(keys, 1, positions, length, 0, key + 1) - 1) / run_size;
     float totals = tails[i];
     float carry = 0.0f;
+    index_t taken = 1;  // runs, from this one on
+    if (length > 0 && positions > run_size * 512 && last_run - run > 64) {
+        const index_t first_bundled = 32 - run % 32;
+        taken = last_run - last_run % 32 - run;
+        #pragma unroll 8
+        for (index_t n = 1; n < first_bundled; ++n) {
+            const float part = tails[i + n * inner];
+            add_with_carry_f32(&totals, &carry, part);
+        }
+        #pragma unroll 8
+        for (index_t n = first_bundled; n < taken; n += 32) {
+            const float part = heads[i + n * inner];
+            add_with_carry_f32(&totals, &carry, part);
+        }
+    }
     #pragma unroll 8
-    for (index_t n = 1; n < later_runs; ++n) {
+    for (index_t n = taken; n < last_run - run; ++n) {
         const float part = tails[i + n * inner];
         add_with_carry_f32(&totals, &carry, part);
     }
-    const float part = heads[i + later_runs * inner];
+    const float part = heads[i + (last_run - run) * inner];
     add_with_carry_f32(&totals, &carry, part);
     const index_t column = i - run * inner;
     const index_t target = column + key * inner;
@@ -1152,6 +1350,309 @@ void AT_WIDTH(embedding_grad_gpu_join)(
 }
 
 #ifndef SCHEDULE_FALLBACK
+
+// Empties the accumulators.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_seed)(
+    __global ulong *restrict totals, const ulong totals_start,
+    __global uint *restrict peaks, const ulong peaks_start,
+    const index_t cells, const index_t table_size)
+{
+    totals += totals_start;
+    peaks += peaks_start;
+
+    const index_t first = (index_t)get_group_id(0) * 2048 + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * 256;
+        if (i < table_size) {
+            totals[i] = 0uL;
+            if (i < cells) {
+                peaks[i] = 0;
+            }
+        }
+    }
+}
+
+// Finds each cell's greatest update, in the group's own memory, so that few atomics reach global memory.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_privatized_peaks)(
+    __global const ushort *restrict grad, const ulong grad_start,
+    __global uint *restrict peaks, const ulong peaks_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t cells, const index_t count, const index_t groups, const index_t length,
+    const index_t inner, const index_t inner_magic)
+{
+    grad += grad_start;
+    peaks += peaks_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    __local uint group_totals[4096];
+    for (index_t i = get_local_id(0); i < cells; i += 256) {
+        group_totals[i] = 0u;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const index_t first = done + get_local_id(0);
+        index_t slots[4];
+        uint terms[4];
+        index_t rows[4];
+        ushort values[4];
+        bool bad = false;
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const index_t i = min(first + n * 256, count - 1);
+            const index_t position = divide_by(i, inner, inner_magic);
+            rows[n] = resolve_i64(indices[position], length);
+            values[n] = grad[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const index_t i = first + n * 256, row = rows[n];
+            const index_t position = divide_by(i, inner, inner_magic);
+            const index_t column = i - position * inner;
+            slots[n] = i < count && row >= 0 ? row * inner + column : -1;
+            terms[n] = magnitude_of(from_bfloat16_b2(values[n]));
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            if (slots[n] >= 0) {
+                atomic_max(&group_totals[slots[n]], terms[n]);
+            }
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    for (index_t i = get_local_id(0); i < cells; i += 256) {
+        atomic_max(&peaks[i], group_totals[i]);
+    }
+}
+
+// Sums in fixed point, in the group's own memory, so that few atomics reach global memory.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_privatized)(
+    __global const ushort *restrict grad, const ulong grad_start,
+    __global const uint *restrict peaks, const ulong peaks_start,
+    __global ulong *restrict totals, const ulong totals_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t cells, const index_t count, const index_t groups, const index_t length,
+    const index_t inner, const index_t inner_magic)
+{
+    grad += grad_start;
+    peaks += peaks_start;
+    totals += totals_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    __local ulong group_totals[2048];
+    for (index_t i = get_local_id(0); i < cells * 2; i += 256) {
+        group_totals[i] = 0uL;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
+        const index_t first = done + get_local_id(0);
+        index_t slots[4];
+        ulong terms[4];
+        index_t rows[4];
+        ushort values[4];
+        uint own_peaks[4];
+        bool bad = false;
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const index_t i = min(first + n * 256, count - 1);
+            const index_t position = divide_by(i, inner, inner_magic);
+            rows[n] = resolve_i64(indices[position], length);
+            values[n] = grad[i];
+            bad |= rows[n] < 0;
+        }
+        if (bad) {
+            *bad_index = 1;
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const index_t i = first + n * 256, row = rows[n];
+            const index_t position = divide_by(i, inner, inner_magic);
+            const index_t column = i - position * inner;
+            slots[n] = i < count && row >= 0 ? row * inner + column : -1;
+            own_peaks[n] = slots[n] >= 0 ? peaks[slots[n]] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            terms[n] = (ulong)to_fixed(from_bfloat16_b2(values[n]), own_peaks[n]);
+            if (is_small(from_bfloat16_b2(values[n]), own_peaks[n])) {
+                slots[n] += cells;
+            }
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            if (slots[n] >= 0) {
+                atomic_add_by_words_local(&group_totals[slots[n]], terms[n]);
+            }
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    for (index_t i = get_local_id(0); i < cells * 2; i += 256) {
+        atomic_add_by_words(&totals[i], group_totals[i]);
+    }
+}
+
+// Combines the accumulators with the data, and rounds once.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_finish)(
+    __global const ulong *restrict totals, const ulong totals_start,
+    __global const uint *restrict peaks, const ulong peaks_start,
+    __global ushort *restrict out, const ulong out_start,
+    const index_t cells)
+{
+    totals += totals_start;
+    peaks += peaks_start;
+    out += out_start;
+
+    const index_t first = (index_t)get_group_id(0) * 2048 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
+    ushort results[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const index_t wanted = first + n * 256;
+        const index_t i = wanted < cells ? wanted : first;
+        results[n] = to_bfloat16_f32(from_fixed(totals[i], totals[cells + i], peaks[i]));
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const index_t i = first + n * 256;
+        if (i < cells) {
+            out[i] = results[n];
+        }
+    }
+}
+
+// Finds each cell's greatest update, atomically.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_fixed_point_peaks)(
+    __global const ushort *restrict grad, const ulong grad_start,
+    __global uint *restrict peaks, const ulong peaks_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length, const index_t inner, const index_t inner_magic)
+{
+    grad += grad_start;
+    peaks += peaks_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * 1024 + get_local_id(0);
+    index_t slots[4];
+    uint terms[4];
+    index_t rows[4];
+    ushort values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by(i, inner, inner_magic);
+        rows[n] = resolve_i64(indices[position], length);
+        values[n] = grad[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * 256, row = rows[n];
+        const index_t position = divide_by(i, inner, inner_magic);
+        const index_t column = i - position * inner;
+        slots[n] = i < count && row >= 0 ? row * inner + column : -1;
+        terms[n] = magnitude_of(from_bfloat16_b2(values[n]));
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        if (n + 1 < 4 && slots[n] == slots[n + 1]) {
+            // Sorted or skewed indices often send a thread's next update to the same place.
+            terms[n + 1] = max(terms[n], terms[n + 1]);
+            continue;
+        }
+        if (slots[n] >= 0) {
+            atomic_max(&peaks[slots[n]], terms[n]);
+        }
+    }
+}
+
+// Sums in fixed point, atomically.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_fixed_point)(
+    __global const ushort *restrict grad, const ulong grad_start,
+    __global const uint *restrict peaks, const ulong peaks_start,
+    __global ulong *restrict totals, const ulong totals_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t cells, const index_t count, const index_t length, const index_t inner,
+    const index_t inner_magic)
+{
+    grad += grad_start;
+    peaks += peaks_start;
+    totals += totals_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * 1024 + get_local_id(0);
+    index_t slots[4];
+    ulong terms[4];
+    index_t rows[4];
+    ushort values[4];
+    uint own_peaks[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = divide_by(i, inner, inner_magic);
+        rows[n] = resolve_i64(indices[position], length);
+        values[n] = grad[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * 256, row = rows[n];
+        const index_t position = divide_by(i, inner, inner_magic);
+        const index_t column = i - position * inner;
+        slots[n] = i < count && row >= 0 ? row * inner + column : -1;
+        own_peaks[n] = slots[n] >= 0 ? peaks[slots[n]] : 0;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        terms[n] = (ulong)to_fixed(from_bfloat16_b2(values[n]), own_peaks[n]);
+        if (is_small(from_bfloat16_b2(values[n]), own_peaks[n])) {
+            slots[n] += cells;
+        }
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        if (n + 1 < 4 && slots[n] == slots[n + 1]) {
+            // Sorted or skewed indices often send a thread's next update to the same place.
+            terms[n + 1] = terms[n] + terms[n + 1];
+            continue;
+        }
+        if (slots[n] >= 0) {
+            atomic_add_by_words(&totals[slots[n]], terms[n]);
+        }
+    }
+}
 
 // Starts the output as zeros.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
@@ -1211,15 +1712,12 @@ void AT_WIDTH(embedding_grad_gpu_sort_scan)(
 // Moves a tile's entries to the other half, keeping equal digits in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(embedding_grad_gpu_sort_place)(
-    __global const index_t *restrict counts, const ulong counts_start,
     __global const index_t *restrict earlier_counts, const ulong earlier_counts_start,
     __global const index_t *restrict sums, const ulong sums_start,
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t positions, const index_t shift, const index_t source,
-    const index_t unscanned_tiles)
+    const index_t positions, const index_t shift, const index_t source)
 {
-    counts += counts_start;
     earlier_counts += earlier_counts_start;
     sums += sums_start;
     keys += keys_start;
@@ -1239,20 +1737,8 @@ void AT_WIDTH(embedding_grad_gpu_sort_place)(
         own_order[step] = i < positions ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 256) {
-        index_t total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (index_t other = 0; other < unscanned_tiles; ++other) {
-                const index_t found = counts[other * 256 + digit];
-                total += found;
-                earlier += other < tile ? found : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = positions - source + earlier;
+        totals[digit] = sums[digit];
+        slots[digit] = positions - source + earlier_counts[tile * 256 + digit];
         for (int word = 0; word < 8; ++word) {
             holders[word][digit] = 0;
         }
@@ -1349,7 +1835,9 @@ void AT_WIDTH(embedding_grad_gpu_runs_packs)(
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const index_t update = order[min(first + n, positions - 1)];
-            values[n] = load_pack_bf16x8(&grad[pack * 8 + update]);
+            values[n] =
+                    split_words_bf16x8_u32x4(load_pack_u32x4((__global const uint *)&grad[pack * 8
+                    + update]));
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
@@ -1379,6 +1867,43 @@ void AT_WIDTH(embedding_grad_gpu_runs_packs)(
     if (hits > 0 && end < positions) {
         store_pack_f32x8(&tails[i * 8], totals);
     }
+}
+
+// Where a whole bundle of runs lies within one destination, leaves their total as the first one's head.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(embedding_grad_gpu_bundle_packs)(
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
+    const index_t length, const index_t run_count, const index_t run_size, const index_t runs,
+    const index_t sorted_start, const index_t packs, const index_t packs_magic)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+
+    keys += sorted_start;
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const index_t run = divide_by(i, packs, packs_magic);
+    if (run % 32 != 0 || run == 0 || run + 32 >= runs
+            || keys[run * run_size - 1] != keys[(run + 32) * run_size]
+            || keys[run * run_size] == length) {
+        return;
+    }
+    pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
+    float carry[8] = {0};
+    #pragma unroll 8
+    for (index_t n = 1; n < 32; ++n) {
+        const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+        }
+    }
+    store_pack_f32x8(&heads[i * 8], totals);
 }
 
 // Finishes the destination whose updates start in this run, if they go on past its end.
@@ -1411,19 +1936,41 @@ void AT_WIDTH(embedding_grad_gpu_join_packs)(
     if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const index_t stop = bounds_below_index(keys, 1, positions, length, 0, key + 1);
-    const index_t later_runs = (stop - end - 1) / run_size + 1;
+    const bool ends_in_next = end + run_size >= positions || keys[end + run_size] != key;
+    const index_t last_run = ends_in_next
+            ? run + 1 : (bounds_below_index(keys, 1, positions, length, 0, key + 1) - 1) / run_size;
     pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
     float carry[8] = {0};
+    index_t taken = 1;  // runs, from this one on
+    if (length > 0 && positions > run_size * 512 && last_run - run > 64) {
+        const index_t first_bundled = 32 - run % 32;
+        taken = last_run - last_run % 32 - run;
+        #pragma unroll 8
+        for (index_t n = 1; n < first_bundled; ++n) {
+            const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+            }
+        }
+        #pragma unroll 8
+        for (index_t n = first_bundled; n < taken; n += 32) {
+            const pack_f32x8 part = load_pack_f32x8(&heads[(i + n * packs) * 8]);
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+            }
+        }
+    }
     #pragma unroll 8
-    for (index_t n = 1; n < later_runs; ++n) {
+    for (index_t n = taken; n < last_run - run; ++n) {
         const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
             add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
         }
     }
-    const pack_f32x8 part = load_pack_f32x8(&heads[(i + later_runs * packs) * 8]);
+    const pack_f32x8 part = load_pack_f32x8(&heads[(i + (last_run - run) * packs) * 8]);
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
         add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
@@ -1482,15 +2029,12 @@ void AT_WIDTH(embedding_grad_fallback_sort_scan)(
 // Moves a tile's entries to the other half, keeping equal digits in order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void AT_WIDTH(embedding_grad_fallback_sort_place)(
-    __global const index_t *restrict counts, const ulong counts_start,
     __global const index_t *restrict earlier_counts, const ulong earlier_counts_start,
     __global const index_t *restrict sums, const ulong sums_start,
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t positions, const index_t shift, const index_t source,
-    const index_t unscanned_tiles)
+    const index_t positions, const index_t shift, const index_t source)
 {
-    counts += counts_start;
     earlier_counts += earlier_counts_start;
     sums += sums_start;
     keys += keys_start;
@@ -1510,20 +2054,8 @@ void AT_WIDTH(embedding_grad_fallback_sort_place)(
         own_order[step] = i < positions ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 32) {
-        index_t total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (index_t other = 0; other < unscanned_tiles; ++other) {
-                const index_t found = counts[other * 256 + digit];
-                total += found;
-                earlier += other < tile ? found : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = positions - source + earlier;
+        totals[digit] = sums[digit];
+        slots[digit] = positions - source + earlier_counts[tile * 256 + digit];
         holders[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -38,23 +38,34 @@ CPU_LIST = twins("embedding_grad_cpu_list", group_size=1)
 CPU_BINS = twins("embedding_grad_cpu_bins", group_size=1)
 CPU_RANGES = twins("embedding_grad_cpu_ranges", group_size=1)
 GPU_CLEAR = twins("embedding_grad_gpu_clear", group_size=256)
+GPU_SEED = twins("embedding_grad_gpu_seed", group_size=256)
+GPU_PRIVATIZED_PEAKS = twins("embedding_grad_gpu_privatized_peaks", group_size=256)
+GPU_PRIVATIZED = twins("embedding_grad_gpu_privatized", group_size=256)
+GPU_FINISH = twins("embedding_grad_gpu_finish", group_size=256)
+GPU_FIXED_POINT_PEAKS = twins("embedding_grad_gpu_fixed_point_peaks", group_size=256)
+GPU_FIXED_POINT = twins("embedding_grad_gpu_fixed_point", group_size=256)
 GPU_CLEAR_PACKS = twins("embedding_grad_gpu_clear_packs", group_size=256)
 GPU_LABEL_PACKS = twins("embedding_grad_gpu_label_packs", group_size=256)
 GPU_SORT_RANK = twins("embedding_grad_gpu_sort_rank", group_size=256)
+GPU_SORT_MERGE = twins("embedding_grad_gpu_sort_merge", group_size=256)
 GPU_SORT_TALLY = twins("embedding_grad_gpu_sort_tally", group_size=256)
 GPU_SORT_SCAN = twins("embedding_grad_gpu_sort_scan", group_size=256)
 GPU_SORT_PLACE = twins("embedding_grad_gpu_sort_place", group_size=256)
 GPU_RUNS_PACKS = twins("embedding_grad_gpu_runs_packs", group_size=256)
+GPU_BUNDLE_PACKS = twins("embedding_grad_gpu_bundle_packs", group_size=256)
 GPU_JOIN_PACKS = twins("embedding_grad_gpu_join_packs", group_size=256)
 GPU_RUNS = twins("embedding_grad_gpu_runs", group_size=256)
+GPU_BUNDLE = twins("embedding_grad_gpu_bundle", group_size=256)
 GPU_JOIN = twins("embedding_grad_gpu_join", group_size=256)
 FALLBACK_CLEAR = twins("embedding_grad_gpu_clear", group_size=32)
 FALLBACK_LABEL = twins("embedding_grad_gpu_label_packs", group_size=32)
 FALLBACK_SORT_RANK = twins("embedding_grad_gpu_sort_rank", group_size=32)
+FALLBACK_SORT_MERGE = twins("embedding_grad_gpu_sort_merge", group_size=32)
 FALLBACK_SORT_TALLY = twins("embedding_grad_gpu_sort_tally", group_size=32)
 FALLBACK_SORT_SCAN = twins("embedding_grad_fallback_sort_scan", group_size=32)
 FALLBACK_SORT_PLACE = twins("embedding_grad_fallback_sort_place", group_size=32)
 FALLBACK_RUNS = twins("embedding_grad_gpu_runs", group_size=32)
+FALLBACK_BUNDLE = twins("embedding_grad_gpu_bundle", group_size=32)
 FALLBACK_JOIN = twins("embedding_grad_gpu_join", group_size=32)
 
 
@@ -72,12 +83,13 @@ def plan(call):
     grad_count = tokens_ * features_
     largest_tensor = max(grad_count, tokens_, whole)
     columns = max(min(features_, 256), 1)
-    passes = 0 if tokens_ <= 2048 else ceil_div(ceil_log2(vocabulary_ + 1), 8)
     run_size = max(min(power_of_two(ceil_log2(tokens_ * features_ // 1048576)), 128), 8)
-    sorted_start = (1 if tokens_ <= 2048 else passes % 2) * tokens_
+    table_size = whole * 2
+    passes = ceil_div(ceil_log2(vocabulary_ + 1), 8) if tokens_ > 32768 else 0
+    ranked_tile = 2048 if tokens_ <= 2048 else 512
     tiles = ceil_div(tokens_, 1024)
     stretch = ceil_div(tiles, 32)
-    unscanned_tiles = tiles if tiles <= 32 else 0
+    sorted_start = (1 if tokens_ <= 2048 else passes % 2) * tokens_
 
     if call.schedule == "cpu":
         # The output is the data.
@@ -99,12 +111,12 @@ def plan(call):
             tiles2 = ceil_div(features_, columns)
             parts = max(min(ceil_div(64, max(tiles2, 1)), most_parts,
                     tokens_ * columns * 2 // 16384), 1)
-            table_size = tiles2 * parts * table_pitch
+            table_size2 = tiles2 * parts * table_pitch
             call.choose("split",
                     reach=max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096,
-                    table_size))
-            totals = call.scratch(table_size, 4)
-            carries = call.scratch(table_size, 4)
+                    table_size2))
+            totals = call.scratch(table_size2, 4)
+            carries = call.scratch(table_size2, 4)
             tasks = parts * tiles2
             worthwhile_tasks = ceil_div(16384, max(tokens_ // parts * columns * 2, 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
@@ -218,29 +230,72 @@ def plan(call):
         call.launch(FALLBACK_CLEAR, ceil_div(whole, 256), (OUT,), (whole,))
         call.launch(FALLBACK_LABEL, ceil_div(tokens_, 32), (keys, order, INDICES, BAD_INDEX),
                 (vocabulary_, tokens_, features_))
-        call.launch(FALLBACK_SORT_RANK, ceil_div(tokens_, 2) if tokens_ <= 2048 else 0,
-                (keys, order), (tokens_,))
-        for sort_pass in range(passes):
+        ranked_tile2 = 256 if tokens_ <= 256 else 64
+        call.launch(FALLBACK_SORT_RANK, 0 if tokens_ > 4096 else ceil_div(tokens_, 2),
+                (keys, order), (tokens_, ranked_tile2))
+        ranked_tiles = ceil_div(tokens_, ranked_tile2)
+        call.launch(FALLBACK_SORT_MERGE,
+                0 if tokens_ > 4096 or tokens_ <= 256 else ceil_div(tokens_, 4), (keys, order),
+                (tokens_, ranked_tiles))
+        passes2 = ceil_div(ceil_log2(vocabulary_ + 1), 8) if tokens_ > 4096 else 0
+        for sort_pass in range(passes2):
             shift = sort_pass * 8
             source = sort_pass % 2 * tokens_
             call.launch(FALLBACK_SORT_TALLY, tiles2, (keys, counts), (tokens_, shift, source))
             stretch2 = ceil_div(tiles2, 4)
-            call.launch(FALLBACK_SORT_SCAN, 0 if tiles2 <= 32 else 32,
-                    (counts, earlier_counts, sums), (stretch2, tiles2))
-            unscanned_tiles2 = tiles2 if tiles2 <= 32 else 0
-            call.launch(FALLBACK_SORT_PLACE, tiles2, (counts, earlier_counts, sums, keys, order),
-                    (tokens_, shift, source, unscanned_tiles2))
+            call.launch(FALLBACK_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch2, tiles2))
+            call.launch(FALLBACK_SORT_PLACE, tiles2, (earlier_counts, sums, keys, order),
+                    (tokens_, shift, source))
+        sorted_start2 = (1 if tokens_ <= 256 else passes2 % 2) * tokens_
         call.launch(FALLBACK_RUNS, ceil_div(run_count, 32), (GRAD, keys, order, heads, tails, OUT),
-                (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
+                (vocabulary_, tokens_, run_count, run_size, sorted_start2, *as_divisor(features_)))
+        call.launch(FALLBACK_BUNDLE,
+                ceil_div(run_count, 32) if vocabulary_ > 0 and tokens_ > run_size * 512 else 0,
+                (keys, heads, tails),
+                (vocabulary_, run_count, run_size, runs, sorted_start2, *as_divisor(features_)))
         call.launch(FALLBACK_JOIN, 0 if runs == 1 else ceil_div(run_count, 32),
                 (keys, heads, tails, OUT),
-                (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
+                (vocabulary_, tokens_, run_count, run_size, sorted_start2, *as_divisor(features_)))
         return
 
     # The output is the data.
     if tokens_ * features_ == 0:
         call.choose("no_updates", reach=max(largest_tensor, whole + 2048))
         call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
+        return
+
+    # Many updates contend for a table that a group can hold.
+    if (vocabulary_ > 0 and whole * 2 <= 2048 and tokens_ <= 67108864
+            and tokens_ >= vocabulary_ * 32
+            and (grad_count // 8 <= tokens_ or grad_count + whole <= 2097152)):
+        group_updates = max(whole * 16, 1024)
+        groups = max(min(grad_count // group_updates, call.units * 8), 1)
+        call.choose("privatized",
+                reach=max(largest_tensor, table_size + 2048, grad_count + groups * 1024))
+        totals = call.scratch(whole * 2, 8)
+        peaks = call.scratch(whole, 4)
+        call.launch(GPU_SEED, ceil_div(table_size, 2048), (totals, peaks), (whole, table_size))
+        call.launch(GPU_PRIVATIZED_PEAKS, groups, (GRAD, peaks, INDICES, BAD_INDEX),
+                (whole, grad_count, groups, vocabulary_, *as_divisor(features_)))
+        call.launch(GPU_PRIVATIZED, groups, (GRAD, peaks, totals, INDICES, BAD_INDEX),
+                (whole, grad_count, groups, vocabulary_, *as_divisor(features_)))
+        call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, peaks, OUT), (whole,))
+        return
+
+    # Sums in fixed point are the same in any order.
+    if (tokens_ <= 67108864 and (grad_count // 8 <= tokens_ or grad_count + whole <= 2097152)
+            and whole // 4 <= grad_count):
+        call.choose("fixed_point", reach=max(largest_tensor, table_size + 2048, grad_count + 1024))
+        totals = call.scratch(whole * 2, 8)
+        peaks = call.scratch(whole, 4)
+        call.launch(GPU_SEED, ceil_div(table_size, 2048), (totals, peaks), (whole, table_size))
+        call.launch(GPU_FIXED_POINT_PEAKS, ceil_div(grad_count, 1024),
+                (GRAD, peaks, INDICES, BAD_INDEX),
+                (grad_count, vocabulary_, *as_divisor(features_)))
+        call.launch(GPU_FIXED_POINT, ceil_div(grad_count, 1024),
+                (GRAD, peaks, totals, INDICES, BAD_INDEX),
+                (whole, grad_count, vocabulary_, *as_divisor(features_)))
+        call.launch(GPU_FINISH, ceil_div(whole, 2048), (totals, peaks, OUT), (whole,))
         return
 
     # A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time.
@@ -263,20 +318,27 @@ def plan(call):
         call.launch(GPU_CLEAR_PACKS, ceil_div(whole_packs, 1024), (OUT,), (whole_packs,))
         call.launch(GPU_LABEL_PACKS, ceil_div(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
                 (vocabulary_, tokens_, features_))
-        call.launch(GPU_SORT_RANK, ceil_div(tokens_, 16) if tokens_ <= 2048 else 0, (keys, order),
-                (tokens_,))
+        call.launch(GPU_SORT_RANK, 0 if tokens_ > 32768 else ceil_div(tokens_, 16), (keys, order),
+                (tokens_, ranked_tile))
+        ranked_tiles = ceil_div(tokens_, ranked_tile)
+        call.launch(GPU_SORT_MERGE,
+                0 if tokens_ > 32768 or tokens_ <= 2048 else ceil_div(tokens_, 32), (keys, order),
+                (tokens_, ranked_tiles))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * tokens_
             call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source))
-            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
-                    (stretch, tiles))
-            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                    (tokens_, shift, source, unscanned_tiles))
+            call.launch(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                    (tokens_, shift, source))
         call.launch(GPU_RUNS_PACKS, ceil_div(run_count, 256),
                 (GRAD, keys, order, heads, tails, OUT),
                 (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start,
                 *as_divisor(packs)))
+        call.launch(GPU_BUNDLE_PACKS,
+                ceil_div(run_count, 256) if vocabulary_ > 0 and tokens_ > run_size2 * 512 else 0,
+                (keys, heads, tails),
+                (vocabulary_, run_count, run_size2, runs, sorted_start, *as_divisor(packs)))
         call.launch(GPU_JOIN_PACKS, 0 if runs == 1 else ceil_div(run_count, 256),
                 (keys, heads, tails, OUT),
                 (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start,
@@ -299,18 +361,24 @@ def plan(call):
     call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
     call.launch(GPU_LABEL_PACKS, ceil_div(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
             (vocabulary_, tokens_, features_))
-    call.launch(GPU_SORT_RANK, ceil_div(tokens_, 16) if tokens_ <= 2048 else 0, (keys, order),
-            (tokens_,))
+    call.launch(GPU_SORT_RANK, 0 if tokens_ > 32768 else ceil_div(tokens_, 16), (keys, order),
+            (tokens_, ranked_tile))
+    ranked_tiles = ceil_div(tokens_, ranked_tile)
+    call.launch(GPU_SORT_MERGE, 0 if tokens_ > 32768 or tokens_ <= 2048 else ceil_div(tokens_, 32),
+            (keys, order), (tokens_, ranked_tiles))
     for sort_pass in range(passes):
         shift = sort_pass * 8
         source = sort_pass % 2 * tokens_
         call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (tokens_, shift, source))
-        call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
-                (stretch, tiles))
-        call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                (tokens_, shift, source, unscanned_tiles))
+        call.launch(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles))
+        call.launch(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                (tokens_, shift, source))
     call.launch(GPU_RUNS, ceil_div(run_count, 256), (GRAD, keys, order, heads, tails, OUT),
             (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
+    call.launch(GPU_BUNDLE,
+            ceil_div(run_count, 256) if vocabulary_ > 0 and tokens_ > run_size * 512 else 0,
+            (keys, heads, tails),
+            (vocabulary_, run_count, run_size, runs, sorted_start, *as_divisor(features_)))
     call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(run_count, 256), (keys, heads, tails, OUT),
             (vocabulary_, tokens_, run_count, run_size, sorted_start, *as_divisor(features_)))
 

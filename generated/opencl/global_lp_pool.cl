@@ -380,6 +380,18 @@ void AT_WIDTH(global_lp_pool_cpu_along_merge)(
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #endif
 
+// Build with -cl-std=CL3.0 -D SUBGROUPS where the device has cl_khr_subgroup_shuffle_relative and
+// cl_khr_subgroup_ballot. A warp is then up to 32 neighbouring work-items of a sub-group.
+#ifdef SUBGROUPS
+#define WARP min((int)get_max_sub_group_size(), 32)
+#define SHUFFLE_DOWN(value, gap) sub_group_shuffle_down(value, gap)
+#define BALLOT(test) shuffle(sub_group_ballot(test), (uint2)(get_sub_group_local_id() / 32)).x
+#else
+#define WARP 1
+#define SHUFFLE_DOWN(value, gap) (value)
+#define BALLOT(test) ((test) ? 1u : 0u)
+#endif
+
 #ifndef READ_BEFORE
 #define READ_BEFORE
 
@@ -394,21 +406,6 @@ static inline partial_f32 no_inputs_f32(void)
     none.total = 0.0f;
     none.carry = 0.0f;
     return none;
-}
-
-typedef struct {
-    ALIGNED(16) ushort at[8];
-} pack_f16x8;
-
-static inline pack_f16x8 load_pack_f16x8(__global const ushort *from)
-{
-    return *(__global const pack_f16x8 *)from;
-}
-
-static inline pack_f16x8 zero_pack_f16x8(void)
-{
-    const pack_f16x8 zeros = {{0}};
-    return zeros;
 }
 
 static inline float from_float16_b2(const ushort bits)
@@ -437,6 +434,37 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
+}
+
+typedef struct {
+    ALIGNED(16) ushort at[8];
+} pack_f16x8;
+
+typedef struct {
+    ALIGNED(16) uint at[4];
+} pack_u32x4;
+
+// Narrow values that are loaded as such each take a register at once, and more instructions.
+static inline pack_f16x8 split_words_f16x8_u32x4(const pack_u32x4 words)
+{
+    pack_f16x8 values;
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        const uint bits = words.at[m / 2] >> (m % 2 * 16);
+        values.at[m] = (ushort)bits;
+    }
+    return values;
+}
+
+static inline pack_u32x4 load_pack_u32x4(__global const uint *from)
+{
+    return *(__global const pack_u32x4 *)from;
+}
+
+static inline pack_u32x4 zero_pack_u32x4(void)
+{
+    const pack_u32x4 zeros = {{0}};
+    return zeros;
 }
 
 static inline ushort to_float16_f32(const float value)
@@ -470,8 +498,8 @@ void AT_WIDTH(global_lp_pool_gpu_packs_merge)(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
-    const index_t team_size, const index_t tile_outputs)
+    const index_t groups, const index_t outputs, const index_t parts2, const index_t tasks,
+    const index_t tile_outputs, const index_t team_size, const index_t team_size_magic)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -479,24 +507,42 @@ void AT_WIDTH(global_lp_pool_gpu_packs_merge)(
 
     __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const index_t member = thread / tile_outputs;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
-        const index_t output = task * tile_outputs + thread % tile_outputs;
+        const index_t output = task * tile_outputs + divide_by(thread, team_size, team_size_magic);
         partial_f32 state = no_inputs_f32();
         if (output < outputs) {
-            for (index_t part = member; part < parts; part += team_size) {
-                const partial_f32 summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge_f32(state, summary);
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].total = part_total[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = merge_f32(state, parts[n]);
+                    }
+                }
             }
         }
-        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
+            if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = SHUFFLE_DOWN(state.total, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = to_float16_f32(sqrt(state.total));
@@ -512,8 +558,8 @@ void AT_WIDTH(global_lp_pool_gpu_along)(
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
     const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
-    const index_t tiles_magic)
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic, const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -522,10 +568,12 @@ void AT_WIDTH(global_lp_pool_gpu_along)(
 
     __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 8 + member;
@@ -554,13 +602,21 @@ void AT_WIDTH(global_lp_pool_gpu_along)(
             }
         }
         partial_f32 state = own;
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = SHUFFLE_DOWN(state.total, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -582,9 +638,9 @@ void AT_WIDTH(global_lp_pool_gpu_packs)(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
-    const index_t tiles, const index_t tiles_magic)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic, const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -593,22 +649,38 @@ void AT_WIDTH(global_lp_pool_gpu_packs)(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const index_t start = part * team_size * 2 + member;
             const index_t base = output * inputs;
-            for (index_t first = start; first < loads; first += parts * team_size * 2) {
+            const index_t lead = -base & 7;
+            const index_t whole_loads = (inputs - lead) / 8;
+            if (part == parts - 1) {
+                const index_t packed = whole_loads * 8;
+                for (index_t loose = member; loose < inputs - packed; loose += team_size) {
+                    const index_t position = loose < lead ? loose : loose + packed;
+                    const float value = from_float16_b2(x[base + position]);
+                    float total = 0.0f;
+                    total += value * value;
+                    const partial_f32 summary = {total, 0.0f};
+                    own = merge_f32(own, summary);
+                }
+            }
+            const index_t start = part * team_size * 2 + member;
+            for (index_t first = start; first < whole_loads; first += parts * team_size * 2) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f16x8 from_x[2];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
                     const index_t number = first + n * team_size;
-                    from_x[n] = number < loads
-                            ? load_pack_f16x8(&x[base + number * 8]) : zero_pack_f16x8();
+                    from_x[n] = split_words_f16x8_u32x4(number < whole_loads
+                            ? load_pack_u32x4((__global const uint *)&x[base + number * 8 + lead])
+                            : zero_pack_u32x4());
                 }
                 float values[2][8];
                 #pragma unroll
@@ -632,13 +704,21 @@ void AT_WIDTH(global_lp_pool_gpu_packs)(
             }
         }
         partial_f32 state = own;
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = SHUFFLE_DOWN(state.total, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {

@@ -19,9 +19,10 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     CPU_COPY, CPU_HASH, CPU_APPLY, CPU_BLOCKS, CPU_PARTIAL, CPU_MERGE, CPU_LINK, CPU_SLICES,
     CPU_LIST, CPU_BINS, CPU_RANGES, GPU_COPY, GPU_FEW, GPU_COPY_PACKS, GPU_LABEL_PACKS,
-    GPU_SORT_RANK, GPU_SORT_TALLY, GPU_SORT_SCAN, GPU_SORT_PLACE, GPU_RUNS_PACKS,
-    GPU_JOIN_PACKS, GPU_RUNS, GPU_JOIN, GPU_SLAB, GPU_SEED, GPU_PRIVATIZED, GPU_FINISH,
-    GPU_ATOMIC, FALLBACK_COPY, FALLBACK_SEED, FALLBACK_ATOMIC, FALLBACK_FINISH,
+    GPU_SORT_RANK, GPU_SORT_MERGE, GPU_SORT_TALLY, GPU_SORT_SCAN, GPU_SORT_PLACE,
+    GPU_RUNS_PACKS, GPU_BUNDLE_PACKS, GPU_JOIN_PACKS, GPU_RUNS, GPU_BUNDLE, GPU_JOIN,
+    GPU_SLAB, GPU_SEED, GPU_PRIVATIZED, GPU_FINISH, GPU_ATOMIC, FALLBACK_COPY,
+    FALLBACK_SEED, FALLBACK_ATOMIC, FALLBACK_FINISH,
 };
 
 static const opsmith_function function_table[] = {
@@ -41,12 +42,15 @@ static const opsmith_function function_table[] = {
     TWINS(GPU_COPY_PACKS, "index_add_gpu_copy_packs", GPU, 256),
     TWINS(GPU_LABEL_PACKS, "index_add_gpu_label_packs", GPU, 256),
     TWINS(GPU_SORT_RANK, "index_add_gpu_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_MERGE, "index_add_gpu_sort_merge", GPU, 256),
     TWINS(GPU_SORT_TALLY, "index_add_gpu_sort_tally", GPU, 256),
     TWINS(GPU_SORT_SCAN, "index_add_gpu_sort_scan", GPU, 256),
     TWINS(GPU_SORT_PLACE, "index_add_gpu_sort_place", GPU, 256),
     TWINS(GPU_RUNS_PACKS, "index_add_gpu_runs_packs", GPU, 256),
+    TWINS(GPU_BUNDLE_PACKS, "index_add_gpu_bundle_packs", GPU, 256),
     TWINS(GPU_JOIN_PACKS, "index_add_gpu_join_packs", GPU, 256),
     TWINS(GPU_RUNS, "index_add_gpu_runs", GPU, 256),
+    TWINS(GPU_BUNDLE, "index_add_gpu_bundle", GPU, 256),
     TWINS(GPU_JOIN, "index_add_gpu_join", GPU, 256),
     TWINS(GPU_SLAB, "index_add_gpu_slab", GPU, 256),
     TWINS(GPU_SEED, "index_add_gpu_seed", GPU, 256),
@@ -77,10 +81,10 @@ static int plan(opsmith_call *call)
     const int64_t data_outer_stride = PRODUCT(d1, d2);
     const int64_t updates_outer_stride = PRODUCT(i0, d2);
     const int64_t columns = MOST(LEAST(d2, 256), 1);
-    const int64_t passes = i0 <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(d1, 1)), 8);
+    const int64_t passes = i0 > 32768 ? CEIL_DIV(CEIL_LOG2(SUM(d1, 1)), 8) : 0;
+    const int64_t ranked_tile = i0 <= 2048 ? 2048 : 512;
     const int64_t tiles = CEIL_DIV(i0, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
-    const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
     const int64_t sorted_start = PRODUCT(i0 <= 2048 ? 1 : MOD(passes, 2), i0);
 
     if (call->on_cpu) {
@@ -283,19 +287,24 @@ static int plan(opsmith_call *call)
         LAUNCH(GPU_COPY_PACKS, call->in_place ? 0 : CEIL_DIV(whole_packs, 1024), (DATA, OUT),
                 (whole_packs));
         LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(i0, 256), (keys, order, INDICES, BAD_INDEX), (d1, i0, d2));
-        LAUNCH(GPU_SORT_RANK, i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, (keys, order), (i0));
+        LAUNCH(GPU_SORT_RANK, i0 > 32768 ? 0 : CEIL_DIV(i0, 16), (keys, order), (i0, ranked_tile));
+        const int64_t ranked_tiles = CEIL_DIV(i0, ranked_tile);
+        LAUNCH(GPU_SORT_MERGE, i0 > 32768 || i0 <= 2048 ? 0 : CEIL_DIV(i0, 32), (keys, order),
+                (i0, ranked_tiles));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
             LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source));
-            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
-                    (stretch, tiles));
-            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                    (i0, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order), (i0, shift, source));
         }
         LAUNCH(GPU_RUNS_PACKS, CEIL_DIV(run_count, 256), (UPDATES, keys, order, heads, tails, OUT),
                 (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
                 updates_outer_stride, DIVISOR(packs), DIVISOR(runs)));
+        LAUNCH(GPU_BUNDLE_PACKS,
+                d1 > 0 && i0 > PRODUCT(run_size, 512) ? CEIL_DIV(run_count, 256) : 0,
+                (keys, heads, tails),
+                (d1, run_count, run_size, sorted_start, DIVISOR(packs), DIVISOR(runs)));
         LAUNCH(GPU_JOIN_PACKS, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
                 (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start, DIVISOR(packs),
                 DIVISOR(runs)));
@@ -319,19 +328,23 @@ static int plan(opsmith_call *call)
         const int tails = SCRATCH(run_count, 4);
         LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(i0, 256), (keys, order, INDICES, BAD_INDEX), (d1, i0, d2));
-        LAUNCH(GPU_SORT_RANK, i0 <= 2048 ? CEIL_DIV(i0, 16) : 0, (keys, order), (i0));
+        LAUNCH(GPU_SORT_RANK, i0 > 32768 ? 0 : CEIL_DIV(i0, 16), (keys, order), (i0, ranked_tile));
+        const int64_t ranked_tiles = CEIL_DIV(i0, ranked_tile);
+        LAUNCH(GPU_SORT_MERGE, i0 > 32768 || i0 <= 2048 ? 0 : CEIL_DIV(i0, 32), (keys, order),
+                (i0, ranked_tiles));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
             LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source));
-            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
-                    (stretch, tiles));
-            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                    (i0, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order), (i0, shift, source));
         }
         LAUNCH(GPU_RUNS, CEIL_DIV(run_count, 256), (UPDATES, keys, order, heads, tails, OUT),
                 (data_outer_stride, d1, i0, run_count, run_size, sorted_start,
                 updates_outer_stride, DIVISOR(d2), DIVISOR(runs)));
+        LAUNCH(GPU_BUNDLE, d1 > 0 && i0 > PRODUCT(run_size, 512) ? CEIL_DIV(run_count, 256) : 0,
+                (keys, heads, tails),
+                (d1, run_count, run_size, sorted_start, DIVISOR(d2), DIVISOR(runs)));
         LAUNCH(GPU_JOIN, runs == 1 ? 0 : CEIL_DIV(run_count, 256), (keys, heads, tails, OUT),
                 (data_outer_stride, d1, i0, run_count, run_size, sorted_start, DIVISOR(d2),
                 DIVISOR(runs)));

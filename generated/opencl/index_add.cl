@@ -13,6 +13,7 @@
 //   kernels/indexing/cpu_split.mako
 //   kernels/indexing/gpu_atomic.mako
 //   kernels/indexing/gpu_radix.mako
+//   kernels/indexing/gpu_ranking.mako
 //   kernels/indexing/gpu_scatter.mako
 //   kernels/indexing/gpu_slab.mako
 //   kernels/indexing/gpu_sorted.mako
@@ -1028,9 +1029,25 @@ typedef struct {
     ALIGNED(16) ushort at[8];
 } pack_f16x8;
 
-static inline pack_f16x8 load_pack_f16x8(__global const ushort *from)
+typedef struct {
+    ALIGNED(16) uint at[4];
+} pack_u32x4;
+
+// Narrow values that are loaded as such each take a register at once, and more instructions.
+static inline pack_f16x8 split_words_f16x8_u32x4(const pack_u32x4 words)
 {
-    return *(__global const pack_f16x8 *)from;
+    pack_f16x8 values;
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        const uint bits = words.at[m / 2] >> (m % 2 * 16);
+        values.at[m] = (ushort)bits;
+    }
+    return values;
+}
+
+static inline pack_u32x4 load_pack_u32x4(__global const uint *from)
+{
+    return *(__global const pack_u32x4 *)from;
 }
 
 static inline void store_pack_f16x8(__global ushort *to, const pack_f16x8 values)
@@ -1048,9 +1065,9 @@ static inline pack_f32x8 zero_pack_f32x8(void)
     return zeros;
 }
 
-static inline pack_f16x8 zero_pack_f16x8(void)
+static inline pack_u32x4 zero_pack_u32x4(void)
 {
-    const pack_f16x8 zeros = {{0}};
+    const pack_u32x4 zeros = {{0}};
     return zeros;
 }
 
@@ -1076,6 +1093,11 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
 // Compares bits, not values: a NaN never equals itself.
 static inline void atomic_loop_add_f32_local(__local float *cell, const float value)
 {
+    // Build with -cl-std=CL3.0 -D FLOAT_ATOMICS where the device has cl_ext_float_atomics.
+#if defined(FLOAT_ATOMICS) && defined(__opencl_c_ext_fp32_local_atomic_add) && defined(__opencl_c_atomic_scope_device)
+    atomic_fetch_add_explicit((volatile __local atomic_float *)cell, value, memory_order_relaxed,
+            memory_scope_work_group);
+#else
     __local uint *word = (__local uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
@@ -1090,11 +1112,17 @@ static inline void atomic_loop_add_f32_local(__local float *cell, const float va
         }
         seen = found;
     }
+#endif
 }
 
 // Compares bits, not values: a NaN never equals itself.
 static inline void atomic_loop_add_f32(__global float *cell, const float value)
 {
+    // Build with -cl-std=CL3.0 -D FLOAT_ATOMICS where the device has cl_ext_float_atomics.
+#if defined(FLOAT_ATOMICS) && defined(__opencl_c_ext_fp32_global_atomic_add) && defined(__opencl_c_atomic_scope_device)
+    atomic_fetch_add_explicit((volatile __global atomic_float *)cell, value, memory_order_relaxed,
+            memory_scope_device);
+#else
     __global uint *word = (__global uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
@@ -1109,6 +1137,7 @@ static inline void atomic_loop_add_f32(__global float *cell, const float value)
         }
         seen = found;
     }
+#endif
 }
 
 #endif  // READ_BEFORE
@@ -1239,7 +1268,7 @@ void AT_WIDTH(index_add_gpu_finish)(
     }
 }
 
-// Applies each update atomically.
+// Applies each update, atomically.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(index_add_gpu_atomic)(
     __global const ushort *restrict updates, const ulong updates_start,
@@ -1255,6 +1284,8 @@ void AT_WIDTH(index_add_gpu_atomic)(
     bad_index += bad_index_start;
 
     const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    index_t slots[4];
+    float terms[4];
     index_t rows[4];
     ushort values[4];
     bool bad = false;
@@ -1277,11 +1308,18 @@ void AT_WIDTH(index_add_gpu_atomic)(
         const index_t position_flat = divide_by(i, inner, inner_magic);
         const index_t outer_at = divide_by(position_flat, positions, positions_magic);
         const index_t column = i - position_flat * inner;
-        const index_t cell = i < count && row >= 0
-                ? (outer_at * length + row) * inner + column : -1;
-        float value = from_float16_b2(values[n]);
-        if (cell >= 0) {
-            atomic_loop_add_f32(&totals[cell], value);
+        slots[n] = i < count && row >= 0 ? (outer_at * length + row) * inner + column : -1;
+        terms[n] = from_float16_b2(values[n]);
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        if (n + 1 < 4 && slots[n] == slots[n + 1]) {
+            // Sorted or skewed indices often send a thread's next update to the same place.
+            terms[n + 1] = terms[n] + terms[n + 1];
+            continue;
+        }
+        if (slots[n] >= 0) {
+            atomic_loop_add_f32(&totals[slots[n]], terms[n]);
         }
     }
 }
@@ -1346,7 +1384,7 @@ void AT_WIDTH(index_add_gpu_copy_packs)(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const index_t i = min(first + n * 256, whole_packs - 1);
-        values[n] = load_pack_f16x8(&data[i * 8]);
+        values[n] = split_words_f16x8_u32x4(load_pack_u32x4((__global const uint *)&data[i * 8]));
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -1383,34 +1421,99 @@ void AT_WIDTH(index_add_gpu_label_packs)(
     order[i] = i * updates_positions_stride;
 }
 
-// Moves each entry to the other half, after all that belong before it. A team counts those.
+// Sorts each tile into the other half. Each entry counts those that belong before it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(index_add_gpu_sort_rank)(
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t positions)
+    const index_t positions, const index_t ranked_tile)
 {
     keys += keys_start;
     order += order_start;
 
+    __local index_t tile_keys[2048];
     __local int ranks[16];
-    const int thread = get_local_id(0), own = thread / 16;
+    const int thread = get_local_id(0), own = thread % 16, member = thread / 16;
     const index_t i = (index_t)get_group_id(0) * 16 + own;
-    const index_t key = i < positions ? keys[i] : 0;
+    const index_t begin = (index_t)get_group_id(0) * 16 / ranked_tile * ranked_tile;
+    const int size = min(positions - begin, ranked_tile), place = i - begin;
+    const index_t own_order = i < positions ? order[i] : 0;
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        if (n * 256 + thread < size) {
+            tile_keys[n * 256 + thread] = keys[begin + n * 256 + thread];
+        }
+    }
     if (thread < 16) {
         ranks[thread] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    int before = 0;
-    #pragma unroll 16
-    for (index_t other = thread % 16; other < positions; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
+
+    // An equal key belongs before it only if it comes earlier.
+    const index_t key = tile_keys[min(place, size - 1)];
+    int before = 0, other = member;
+    #pragma unroll 8
+    for (; other < min(place, size); other += 16) {
+        before += tile_keys[other] <= key;
+    }
+    #pragma unroll 8
+    for (; other < size; other += 16) {
+        before += tile_keys[other] < key;
     }
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < positions && thread % 16 == 0) {
-        keys[positions + ranks[own]] = key;
-        order[positions + ranks[own]] = order[i];
+    if (i < positions && member == 0) {
+        keys[positions + begin + ranks[own]] = key;
+        order[positions + begin + ranks[own]] = own_order;
+    }
+}
+
+// Merges the sorted tiles back into the first half. Each entry searches all the other tiles.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(index_add_gpu_sort_merge)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t positions, const index_t ranked_tiles)
+{
+    keys += keys_start;
+    order += order_start;
+
+    __local int ranks[32];
+    const int thread = get_local_id(0), own = thread % 32, member = thread / 32;
+    const index_t i = (index_t)get_group_id(0) * 32 + own, last = min(i, positions - 1);
+    const index_t key = keys[positions + last], own_order = order[positions + last];
+    const index_t own_tile = i / 512;
+    if (thread < 32) {
+        ranks[thread] = i % 512;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    int before = 0;
+    for (int first = member; first < ranked_tiles; first += 32) {
+        int passed[4] = {0};
+        #pragma unroll
+        for (int step = 512; step > 0; step /= 2) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                // The last two turns both step by one, so that a whole tile can be passed.
+                const int tile = first + n * 8, further = passed[n] + max(step / 2, 1);
+                const index_t other = tile * 512 + further - 1;
+                const index_t found = keys[positions + min(other, positions - 1)];
+                if (other < positions && found - (tile < own_tile) < key) {
+                    passed[n] = further;
+                }
+            }
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            before += first + n * 8 == own_tile ? 0 : passed[n];
+        }
+    }
+    atomic_add(&ranks[own], before);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < positions && member == 0) {
+        keys[ranks[own]] = key;
+        order[ranks[own]] = own_order;
     }
 }
 
@@ -1490,15 +1593,12 @@ void AT_WIDTH(index_add_gpu_sort_scan)(
 // Moves a tile's entries to the other half, keeping equal digits in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(index_add_gpu_sort_place)(
-    __global const index_t *restrict counts, const ulong counts_start,
     __global const index_t *restrict earlier_counts, const ulong earlier_counts_start,
     __global const index_t *restrict sums, const ulong sums_start,
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t positions, const index_t shift, const index_t source,
-    const index_t unscanned_tiles)
+    const index_t positions, const index_t shift, const index_t source)
 {
-    counts += counts_start;
     earlier_counts += earlier_counts_start;
     sums += sums_start;
     keys += keys_start;
@@ -1518,20 +1618,8 @@ void AT_WIDTH(index_add_gpu_sort_place)(
         own_order[step] = i < positions ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 256) {
-        index_t total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (index_t other = 0; other < unscanned_tiles; ++other) {
-                const index_t found = counts[other * 256 + digit];
-                total += found;
-                earlier += other < tile ? found : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = positions - source + earlier;
+        totals[digit] = sums[digit];
+        slots[digit] = positions - source + earlier_counts[tile * 256 + digit];
         for (int word = 0; word < 8; ++word) {
             holders[word][digit] = 0;
         }
@@ -1632,12 +1720,14 @@ void AT_WIDTH(index_add_gpu_runs_packs)(
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
             const index_t update = order[min(first + n, positions - 1)];
-            values[n] = load_pack_f16x8(&updates[outer_at * updates_outer_stride + pack * 8
-                    + update]);
+            values[n] =
+                    split_words_f16x8_u32x4(load_pack_u32x4((__global const uint *)&updates[outer_at * updates_outer_stride
+                    + pack * 8 + update]));
             const index_t key = own_keys[n];
             const bool finishes = key != own_keys[n + 1] && key != earlier_key;
-            old[n] = finishes ? load_pack_f16x8(&out[outer_at * data_outer_stride + pack * 8
-                    + key * out_axis_stride]) : zero_pack_f16x8();
+            old[n] = split_words_f16x8_u32x4(finishes
+                    ? load_pack_u32x4((__global const uint *)&out[outer_at * data_outer_stride
+                    + pack * 8 + key * out_axis_stride]) : zero_pack_u32x4());
         }
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
@@ -1668,6 +1758,46 @@ void AT_WIDTH(index_add_gpu_runs_packs)(
     if (hits > 0 && end < positions) {
         store_pack_f32x8(&tails[i * 8], totals);
     }
+}
+
+// Where a whole bundle of runs lies within one destination, leaves their total as the first one's head.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(index_add_gpu_bundle_packs)(
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
+    const index_t length, const index_t run_count, const index_t run_size,
+    const index_t sorted_start, const index_t packs, const index_t packs_magic, const index_t runs,
+    const index_t runs_magic)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+
+    keys += sorted_start;
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const index_t run_flat = divide_by(i, packs, packs_magic);
+    const index_t outer_at = divide_by(run_flat, runs, runs_magic);
+    const index_t run = run_flat - outer_at * runs;
+    if (run % 32 != 0 || run == 0 || run + 32 >= runs
+            || keys[run * run_size - 1] != keys[(run + 32) * run_size]
+            || keys[run * run_size] == length) {
+        return;
+    }
+    pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
+    float carry[8] = {0};
+    #pragma unroll 8
+    for (index_t n = 1; n < 32; ++n) {
+        const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+        }
+    }
+    store_pack_f32x8(&heads[i * 8], totals);
 }
 
 // Finishes the destination whose updates start in this run, if they go on past its end.
@@ -1703,26 +1833,49 @@ void AT_WIDTH(index_add_gpu_join_packs)(
     if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const index_t stop = bounds_below_index(keys, 1, positions, length, 0, key + 1);
-    const index_t later_runs = (stop - end - 1) / run_size + 1;
+    const bool ends_in_next = end + run_size >= positions || keys[end + run_size] != key;
+    const index_t last_run = ends_in_next
+            ? run + 1 : (bounds_below_index(keys, 1, positions, length, 0, key + 1) - 1) / run_size;
     pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
     float carry[8] = {0};
+    index_t taken = 1;  // runs, from this one on
+    if (length > 0 && positions > run_size * 512 && last_run - run > 64) {
+        const index_t first_bundled = 32 - run % 32;
+        taken = last_run - last_run % 32 - run;
+        #pragma unroll 8
+        for (index_t n = 1; n < first_bundled; ++n) {
+            const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+            }
+        }
+        #pragma unroll 8
+        for (index_t n = first_bundled; n < taken; n += 32) {
+            const pack_f32x8 part = load_pack_f32x8(&heads[(i + n * packs) * 8]);
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+            }
+        }
+    }
     #pragma unroll 8
-    for (index_t n = 1; n < later_runs; ++n) {
+    for (index_t n = taken; n < last_run - run; ++n) {
         const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
             add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
         }
     }
-    const pack_f32x8 part = load_pack_f32x8(&heads[(i + later_runs * packs) * 8]);
+    const pack_f32x8 part = load_pack_f32x8(&heads[(i + (last_run - run) * packs) * 8]);
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
         add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
     }
     const index_t pack = i - run_flat * packs;
     const index_t target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
-    const pack_f16x8 old = load_pack_f16x8(&out[target]);
+    const pack_f16x8 old =
+            split_words_f16x8_u32x4(load_pack_u32x4((__global const uint *)&out[target]));
     pack_f16x8 results;
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
@@ -1805,6 +1958,43 @@ void AT_WIDTH(index_add_gpu_runs)(
     }
 }
 
+// Where a whole bundle of runs lies within one destination, leaves their total as the first one's head.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(index_add_gpu_bundle)(
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
+    const index_t length, const index_t run_count, const index_t run_size,
+    const index_t sorted_start, const index_t inner, const index_t inner_magic, const index_t runs,
+    const index_t runs_magic)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+
+    keys += sorted_start;
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const index_t run_flat = divide_by(i, inner, inner_magic);
+    const index_t outer_at = divide_by(run_flat, runs, runs_magic);
+    const index_t run = run_flat - outer_at * runs;
+    if (run % 32 != 0 || run == 0 || run + 32 >= runs
+            || keys[run * run_size - 1] != keys[(run + 32) * run_size]
+            || keys[run * run_size] == length) {
+        return;
+    }
+    float totals = tails[i];
+    float carry = 0.0f;
+    #pragma unroll 8
+    for (index_t n = 1; n < 32; ++n) {
+        const float part = tails[i + n * inner];
+        add_with_carry_f32(&totals, &carry, part);
+    }
+    heads[i] = totals;
+}
+
 // Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(index_add_gpu_join)(
@@ -1837,16 +2027,32 @@ void AT_WIDTH(index_add_gpu_join)(
     if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const index_t stop = bounds_below_index(keys, 1, positions, length, 0, key + 1);
-    const index_t later_runs = (stop - end - 1) / run_size + 1;
+    const bool ends_in_next = end + run_size >= positions || keys[end + run_size] != key;
+    const index_t last_run = ends_in_next
+            ? run + 1 : (bounds_below_index(keys, 1, positions, length, 0, key + 1) - 1) / run_size;
     float totals = tails[i];
     float carry = 0.0f;
+    index_t taken = 1;  // runs, from this one on
+    if (length > 0 && positions > run_size * 512 && last_run - run > 64) {
+        const index_t first_bundled = 32 - run % 32;
+        taken = last_run - last_run % 32 - run;
+        #pragma unroll 8
+        for (index_t n = 1; n < first_bundled; ++n) {
+            const float part = tails[i + n * inner];
+            add_with_carry_f32(&totals, &carry, part);
+        }
+        #pragma unroll 8
+        for (index_t n = first_bundled; n < taken; n += 32) {
+            const float part = heads[i + n * inner];
+            add_with_carry_f32(&totals, &carry, part);
+        }
+    }
     #pragma unroll 8
-    for (index_t n = 1; n < later_runs; ++n) {
+    for (index_t n = taken; n < last_run - run; ++n) {
         const float part = tails[i + n * inner];
         add_with_carry_f32(&totals, &carry, part);
     }
-    const float part = heads[i + later_runs * inner];
+    const float part = heads[i + (last_run - run) * inner];
     add_with_carry_f32(&totals, &carry, part);
     const index_t column = i - run_flat * inner;
     const index_t target = outer_at * data_outer_stride + column + key * inner;
@@ -1904,11 +2110,12 @@ void AT_WIDTH(index_add_gpu_slab)(
             const bool exists = i < slab_picks && own_column < inner;
             const index_t top_cell = i % 16;
             const index_t row = resolve_i32(picked[n], length);
-            bad |= row < 0;
             const index_t cell = row >= 0 && exists ? top_cell + row * 16 : -1;
-            float value = from_float16_b2(values[n]);
+            const float value = from_float16_b2(values[n]);
+            bad |= row < 0;
+            float term = value;
             if (cell >= 0) {
-                atomic_loop_add_f32_local(&totals[cell], value);
+                atomic_loop_add_f32_local(&totals[cell], term);
             }
         }
     }
@@ -1942,7 +2149,7 @@ void AT_WIDTH(index_add_gpu_slab)(
     }
 }
 
-// Accumulates in the group's own memory, so that few atomics reach global memory.
+// Applies each update, in the group's own memory, so that few atomics reach global memory.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(index_add_gpu_privatized)(
     __global const ushort *restrict updates, const ulong updates_start,
@@ -1966,6 +2173,8 @@ void AT_WIDTH(index_add_gpu_privatized)(
 
     for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
         const index_t first = done + get_local_id(0);
+        index_t slots[4];
+        float terms[4];
         index_t rows[4];
         ushort values[4];
         bool bad = false;
@@ -1988,11 +2197,13 @@ void AT_WIDTH(index_add_gpu_privatized)(
             const index_t position_flat = divide_by(i, inner, inner_magic);
             const index_t outer_at = divide_by(position_flat, positions, positions_magic);
             const index_t column = i - position_flat * inner;
-            const index_t cell = i < count && row >= 0
-                    ? (outer_at * length + row) * inner + column : -1;
-            float value = from_float16_b2(values[n]);
-            if (cell >= 0) {
-                atomic_loop_add_f32_local(&group_totals[cell], value);
+            slots[n] = i < count && row >= 0 ? (outer_at * length + row) * inner + column : -1;
+            terms[n] = from_float16_b2(values[n]);
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            if (slots[n] >= 0) {
+                atomic_loop_add_f32_local(&group_totals[slots[n]], terms[n]);
             }
         }
     }

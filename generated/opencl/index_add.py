@@ -45,12 +45,15 @@ GPU_FEW = twins("index_add_gpu_few", group_size=256)
 GPU_COPY_PACKS = twins("index_add_gpu_copy_packs", group_size=256)
 GPU_LABEL_PACKS = twins("index_add_gpu_label_packs", group_size=256)
 GPU_SORT_RANK = twins("index_add_gpu_sort_rank", group_size=256)
+GPU_SORT_MERGE = twins("index_add_gpu_sort_merge", group_size=256)
 GPU_SORT_TALLY = twins("index_add_gpu_sort_tally", group_size=256)
 GPU_SORT_SCAN = twins("index_add_gpu_sort_scan", group_size=256)
 GPU_SORT_PLACE = twins("index_add_gpu_sort_place", group_size=256)
 GPU_RUNS_PACKS = twins("index_add_gpu_runs_packs", group_size=256)
+GPU_BUNDLE_PACKS = twins("index_add_gpu_bundle_packs", group_size=256)
 GPU_JOIN_PACKS = twins("index_add_gpu_join_packs", group_size=256)
 GPU_RUNS = twins("index_add_gpu_runs", group_size=256)
+GPU_BUNDLE = twins("index_add_gpu_bundle", group_size=256)
 GPU_JOIN = twins("index_add_gpu_join", group_size=256)
 GPU_SLAB = twins("index_add_gpu_slab", group_size=256)
 GPU_SEED = twins("index_add_gpu_seed", group_size=256)
@@ -79,10 +82,10 @@ def plan(call):
     data_outer_stride = d1 * d2
     updates_outer_stride = i0 * d2
     columns = max(min(d2, 256), 1)
-    passes = 0 if i0 <= 2048 else ceil_div(ceil_log2(d1 + 1), 8)
+    passes = ceil_div(ceil_log2(d1 + 1), 8) if i0 > 32768 else 0
+    ranked_tile = 2048 if i0 <= 2048 else 512
     tiles = ceil_div(i0, 1024)
     stretch = ceil_div(tiles, 32)
-    unscanned_tiles = tiles if tiles <= 32 else 0
     sorted_start = (1 if i0 <= 2048 else passes % 2) * i0
 
     if call.schedule == "cpu":
@@ -268,19 +271,26 @@ def plan(call):
                 (DATA, OUT), (whole_packs,))
         call.launch(GPU_LABEL_PACKS, ceil_div(i0, 256), (keys, order, INDICES, BAD_INDEX),
                 (d1, i0, d2))
-        call.launch(GPU_SORT_RANK, ceil_div(i0, 16) if i0 <= 2048 else 0, (keys, order), (i0,))
+        call.launch(GPU_SORT_RANK, 0 if i0 > 32768 else ceil_div(i0, 16), (keys, order),
+                (i0, ranked_tile))
+        ranked_tiles = ceil_div(i0, ranked_tile)
+        call.launch(GPU_SORT_MERGE, 0 if i0 > 32768 or i0 <= 2048 else ceil_div(i0, 32),
+                (keys, order), (i0, ranked_tiles))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0
             call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source))
-            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
-                    (stretch, tiles))
-            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                    (i0, shift, source, unscanned_tiles))
+            call.launch(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                    (i0, shift, source))
         call.launch(GPU_RUNS_PACKS, ceil_div(run_count, 256),
                 (UPDATES, keys, order, heads, tails, OUT),
                 (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
                 updates_outer_stride, *as_divisor(packs), *as_divisor(runs)))
+        call.launch(GPU_BUNDLE_PACKS,
+                ceil_div(run_count, 256) if d1 > 0 and i0 > run_size * 512 else 0,
+                (keys, heads, tails),
+                (d1, run_count, run_size, sorted_start, *as_divisor(packs), *as_divisor(runs)))
         call.launch(GPU_JOIN_PACKS, 0 if runs == 1 else ceil_div(run_count, 256),
                 (keys, heads, tails, OUT),
                 (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
@@ -305,18 +315,24 @@ def plan(call):
         call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         call.launch(GPU_LABEL_PACKS, ceil_div(i0, 256), (keys, order, INDICES, BAD_INDEX),
                 (d1, i0, d2))
-        call.launch(GPU_SORT_RANK, ceil_div(i0, 16) if i0 <= 2048 else 0, (keys, order), (i0,))
+        call.launch(GPU_SORT_RANK, 0 if i0 > 32768 else ceil_div(i0, 16), (keys, order),
+                (i0, ranked_tile))
+        ranked_tiles = ceil_div(i0, ranked_tile)
+        call.launch(GPU_SORT_MERGE, 0 if i0 > 32768 or i0 <= 2048 else ceil_div(i0, 32),
+                (keys, order), (i0, ranked_tiles))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0
             call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (i0, shift, source))
-            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
-                    (stretch, tiles))
-            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                    (i0, shift, source, unscanned_tiles))
+            call.launch(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                    (i0, shift, source))
         call.launch(GPU_RUNS, ceil_div(run_count, 256), (UPDATES, keys, order, heads, tails, OUT),
                 (data_outer_stride, d1, i0, run_count, run_size, sorted_start,
                 updates_outer_stride, *as_divisor(d2), *as_divisor(runs)))
+        call.launch(GPU_BUNDLE, ceil_div(run_count, 256) if d1 > 0 and i0 > run_size * 512 else 0,
+                (keys, heads, tails),
+                (d1, run_count, run_size, sorted_start, *as_divisor(d2), *as_divisor(runs)))
         call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(run_count, 256),
                 (keys, heads, tails, OUT),
                 (data_outer_stride, d1, i0, run_count, run_size, sorted_start, *as_divisor(d2),

@@ -40,7 +40,6 @@ static int plan(opsmith_call *call)
 
     const int64_t x_count = PRODUCT(rows_, classes_);
     const int64_t largest_tensor = MOST(x_count, rows_);
-    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(rows_)), 32);
     const int64_t steps = CEIL_DIV(classes_, 16);
 
     /* There is nothing to write. */
@@ -91,16 +90,17 @@ static int plan(opsmith_call *call)
         const int64_t filling_team = LEAST(CEIL_DIV(131072, rows_), steps);
         const int64_t team_size =
                 LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
-                LEAST(classes_, 8)))), 32);
+                LEAST(steps, 8)))), 32);
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
         const int64_t team_steps = DIV(classes_, 512);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+                ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
-        const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(32, group_width));
+        const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 32);
         const int64_t tile_outputs2 = DIV(32, team_size2);
         const int64_t tiles2 = CEIL_DIV(rows_, tile_outputs2);
         const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -111,14 +111,15 @@ static int plan(opsmith_call *call)
         const int part_best = SCRATCH(partials, 4);
         const int part_best_at = SCRATCH_OFFSETS(partials);
         LAUNCH(FALLBACK_ALONG, groups, (X, part_best, part_best_at, OUT),
-                (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, DIVISOR(tiles)));
+                (groups, classes_, rows_, parts, tasks, tile_outputs, DIVISOR(team_size),
+                DIVISOR(tiles)));
         LAUNCH(FALLBACK_ALONG_MERGE, parts == 1 ? 0 : groups2, (part_best, part_best_at, OUT),
-                (groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
+                (groups2, rows_, parts, tiles2, tile_outputs2, DIVISOR(team_size2)));
         return OPSMITH_OK;
     }
 
     /* A team runs along each output's inputs, 4 to a load. */
-    if (call->aligned && MOD(classes_, 4) == 0) {
+    if ((call->aligned && MOD(classes_, 4) == 0) || (call->aligned && classes_ >= 32)) {
         const int64_t packs = DIV(classes_, 4);
         const int64_t steps2 = CEIL_DIV(packs, 4);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, rows_), steps2);
@@ -129,11 +130,12 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
         const int64_t team_steps = DIV(packs, 1024);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 4), tiles), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 4)
+                ? 1 : DIV(PRODUCT(call->units, 4), tiles), most_parts);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
-        const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+        const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(rows_, tile_outputs2);
         const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -144,10 +146,10 @@ static int plan(opsmith_call *call)
         const int part_best = SCRATCH(partials, 4);
         const int part_best_at = SCRATCH_OFFSETS(partials);
         LAUNCH(GPU_PACKS, groups, (X, part_best, part_best_at, OUT),
-                (groups, classes_, packs, rows_, parts, tasks, team_size, tile_outputs,
+                (groups, classes_, rows_, parts, tasks, tile_outputs, DIVISOR(team_size),
                 DIVISOR(tiles)));
         LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_best, part_best_at, OUT),
-                (groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
+                (groups2, rows_, parts, tiles2, tile_outputs2, DIVISOR(team_size2)));
         return OPSMITH_OK;
     }
 
@@ -155,16 +157,17 @@ static int plan(opsmith_call *call)
     const int64_t filling_team = LEAST(CEIL_DIV(131072, rows_), steps);
     const int64_t team_size =
             LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
-            LEAST(classes_, 8)))), 256);
+            LEAST(steps, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
     const int64_t team_steps = DIV(classes_, 4096);
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles), most_parts), 1);
+    const int64_t parts =
+            LEAST(PRODUCT(tiles, 3) > PRODUCT(call->units, 8)
+            ? 1 : DIV(PRODUCT(call->units, 8), tiles), most_parts);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(call->units, 32));
-    const int64_t team_size2 =
-            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+    const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles2 = CEIL_DIV(rows_, tile_outputs2);
     const int64_t groups2 = LEAST(tiles2, PRODUCT(call->units, 32));
@@ -175,9 +178,10 @@ static int plan(opsmith_call *call)
     const int part_best = SCRATCH(partials, 4);
     const int part_best_at = SCRATCH_OFFSETS(partials);
     LAUNCH(GPU_ALONG, groups, (X, part_best, part_best_at, OUT),
-            (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, DIVISOR(tiles)));
+            (groups, classes_, rows_, parts, tasks, tile_outputs, DIVISOR(team_size),
+            DIVISOR(tiles)));
     LAUNCH(GPU_PACKS_MERGE, parts == 1 ? 0 : groups2, (part_best, part_best_at, OUT),
-            (groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
+            (groups2, rows_, parts, tiles2, tile_outputs2, DIVISOR(team_size2)));
     return OPSMITH_OK;
 }
 

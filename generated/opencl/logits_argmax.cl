@@ -388,8 +388,33 @@ void AT_WIDTH(logits_argmax_cpu_along_merge)(
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #endif
 
+// Build with -cl-std=CL3.0 -D SUBGROUPS where the device has cl_khr_subgroup_shuffle_relative and
+// cl_khr_subgroup_ballot. A warp is then up to 32 neighbouring work-items of a sub-group.
+#ifdef SUBGROUPS
+#define WARP min((int)get_max_sub_group_size(), 32)
+#define SHUFFLE_DOWN(value, gap) sub_group_shuffle_down(value, gap)
+#define BALLOT(test) shuffle(sub_group_ballot(test), (uint2)(get_sub_group_local_id() / 32)).x
+#else
+#define WARP 1
+#define SHUFFLE_DOWN(value, gap) (value)
+#define BALLOT(test) ((test) ? 1u : 0u)
+#endif
+
 #ifndef READ_BEFORE
 #define READ_BEFORE
+
+// Unlike fmin and fmax, this keeps a NaN.
+static inline float extreme_max_f32(const float a, const float b)
+{
+    const float winner = a > b ? a : b;
+    return a != a ? a : winner;
+}
+
+// Whether `a` beats `b`. NaN beats every number.
+static inline bool wins_max_f32(const float a, const float b)
+{
+    return a > b || (a != a && b == b);
+}
 
 typedef struct {
     ALIGNED(16) float at[4];
@@ -404,19 +429,6 @@ static inline pack_f32x4 zero_pack_f32x4(void)
 {
     const pack_f32x4 zeros = {{0}};
     return zeros;
-}
-
-// Unlike fmin and fmax, this keeps a NaN.
-static inline float extreme_max_f32(const float a, const float b)
-{
-    const float winner = a > b ? a : b;
-    return a != a ? a : winner;
-}
-
-// Whether `a` beats `b`. NaN beats every number.
-static inline bool wins_max_f32(const float a, const float b)
-{
-    return a > b || (a != a && b == b);
 }
 
 #endif  // READ_BEFORE
@@ -470,8 +482,8 @@ void AT_WIDTH(logits_argmax_gpu_packs_merge)(
     __global const float *restrict part_best, const ulong part_best_start,
     __global const index_t *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const index_t groups, const index_t outputs, const index_t parts, const index_t tasks,
-    const index_t team_size, const index_t tile_outputs)
+    const index_t groups, const index_t outputs, const index_t parts2, const index_t tasks,
+    const index_t tile_outputs, const index_t team_size, const index_t team_size_magic)
 {
     part_best += part_best_start;
     part_best_at += part_best_at_start;
@@ -479,24 +491,42 @@ void AT_WIDTH(logits_argmax_gpu_packs_merge)(
 
     __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const index_t member = thread / tile_outputs;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
-        const index_t output = task * tile_outputs + thread % tile_outputs;
+        const index_t output = task * tile_outputs + divide_by(thread, team_size, team_size_magic);
         partial_f32 state = no_inputs_f32();
         if (output < outputs) {
-            for (index_t part = member; part < parts; part += team_size) {
-                const partial_f32 summary = {part_best[part * outputs + output],
-                        part_best_at[part * outputs + output]};
-                state = merge_f32(state, summary);
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].best = part_best[part * outputs + output];
+                    parts[n].best_at = part_best_at[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = merge_f32(state, parts[n]);
+                    }
+                }
             }
         }
-        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
+            if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.best = SHUFFLE_DOWN(state.best, gap);
+                other.best_at = SHUFFLE_DOWN(state.best_at, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = state.best_at;
@@ -512,8 +542,8 @@ void AT_WIDTH(logits_argmax_gpu_along)(
     __global index_t *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
     const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs, const index_t tiles,
-    const index_t tiles_magic)
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic, const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_best += part_best_start;
@@ -522,10 +552,12 @@ void AT_WIDTH(logits_argmax_gpu_along)(
 
     __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 16 + member;
@@ -565,13 +597,21 @@ void AT_WIDTH(logits_argmax_gpu_along)(
             }
         }
         partial_f32 state = own;
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.best = SHUFFLE_DOWN(state.best, gap);
+                other.best_at = SHUFFLE_DOWN(state.best_at, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -593,9 +633,9 @@ void AT_WIDTH(logits_argmax_gpu_packs)(
     __global float *restrict part_best, const ulong part_best_start,
     __global index_t *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
-    const index_t tiles, const index_t tiles_magic)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic, const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_best += part_best_start;
@@ -604,27 +644,45 @@ void AT_WIDTH(logits_argmax_gpu_packs)(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const index_t start = part * team_size * 4 + member;
             const index_t base = output * inputs;
-            for (index_t first = start; first < loads; first += parts * team_size * 4) {
+            const index_t lead = -base & 3;
+            const index_t whole_loads = (inputs - lead) / 4;
+            if (part == parts - 1) {
+                const index_t packed = whole_loads * 4;
+                for (index_t loose = member; loose < inputs - packed; loose += team_size) {
+                    const index_t position = loose < lead ? loose : loose + packed;
+                    const float value = x[base + position];
+                    float best = -INFINITY;
+                    best = extreme_max_f32(best, value);
+                    index_t best_at = greatest_offset();
+                    best_at = min(best_at,
+                            value == best || value != value ? position : greatest_offset());
+                    const partial_f32 summary = {best, best_at};
+                    own = merge_f32(own, summary);
+                }
+            }
+            const index_t start = part * team_size * 4 + member;
+            for (index_t first = start; first < whole_loads; first += parts * team_size * 4) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f32x4 from_x[4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const index_t number = first + n * team_size;
-                    from_x[n] = number < loads
-                            ? load_pack_f32x4(&x[base + number * 4]) : zero_pack_f32x4();
+                    from_x[n] = number < whole_loads
+                            ? load_pack_f32x4(&x[base + number * 4 + lead]) : zero_pack_f32x4();
                 }
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const bool is_there = first + n * team_size < loads;
+                    const bool is_there = first + n * team_size < whole_loads;
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         const float value = from_x[n].at[m];
@@ -643,12 +701,12 @@ void AT_WIDTH(logits_argmax_gpu_packs)(
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
                     const index_t number = first + n * team_size;
-                    if (number < loads) {
+                    if (number < whole_loads) {
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
                             best_at = min(best_at,
                                     values[n][m] == best || values[n][m] != values[n][m]
-                                    ? number * 4 + m : greatest_offset());
+                                    ? lead + number * 4 + m : greatest_offset());
                         }
                     }
                 }
@@ -657,13 +715,21 @@ void AT_WIDTH(logits_argmax_gpu_packs)(
             }
         }
         partial_f32 state = own;
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.best = SHUFFLE_DOWN(state.best, gap);
+                other.best_at = SHUFFLE_DOWN(state.best_at, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {

@@ -43,7 +43,6 @@ def plan(call):
 
     x_count = rows_ * classes_
     largest_tensor = max(x_count, rows_)
-    group_width = min(power_of_two(ceil_log2(rows_)), 32)
     steps = ceil_div(classes_, 16)
 
     # There is nothing to write.
@@ -88,15 +87,15 @@ def plan(call):
         # A thread, a warp or a group runs along each output's inputs, by their number.
         filling_team = min(ceil_div(131072, rows_), steps)
         team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
-                min(classes_, 8)))), 32)
+                min(steps, 8)))), 32)
         tile_outputs = 32 // team_size
         tiles = ceil_div(rows_, tile_outputs)
         team_steps = classes_ // 512
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 8 // tiles, most_parts), 1)
+        parts = min(1 if tiles * 3 > call.units * 8 else call.units * 8 // tiles, most_parts)
         tasks = tiles * parts
         groups = min(tasks, call.units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 32)
         tile_outputs2 = 32 // team_size2
         tiles2 = ceil_div(rows_, tile_outputs2)
         groups2 = min(tiles2, call.units * 32)
@@ -107,15 +106,15 @@ def plan(call):
         part_best = call.scratch(partials, 4)
         part_best_at = call.scratch_offsets(partials)
         call.launch(FALLBACK_ALONG, groups, (X, part_best, part_best_at, OUT),
-                (groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
+                (groups, classes_, rows_, parts, tasks, tile_outputs, *as_divisor(team_size),
                 *as_divisor(tiles)))
         call.launch(FALLBACK_ALONG_MERGE, 0 if parts == 1 else groups2,
                 (part_best, part_best_at, OUT),
-                (groups2, rows_, parts, tiles2, team_size2, tile_outputs2))
+                (groups2, rows_, parts, tiles2, tile_outputs2, *as_divisor(team_size2)))
         return
 
     # A team runs along each output's inputs, 4 to a load.
-    if call.aligned and classes_ % 4 == 0:
+    if (call.aligned and classes_ % 4 == 0) or (call.aligned and classes_ >= 32):
         packs = classes_ // 4
         steps2 = ceil_div(packs, 4)
         filling_team = min(ceil_div(131072, rows_), steps2)
@@ -125,10 +124,10 @@ def plan(call):
         tiles = ceil_div(rows_, tile_outputs)
         team_steps = packs // 1024
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 4 // tiles, most_parts), 1)
+        parts = min(1 if tiles * 3 > call.units * 4 else call.units * 4 // tiles, most_parts)
         tasks = tiles * parts
         groups = min(tasks, call.units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(rows_, tile_outputs2)
         groups2 = min(tiles2, call.units * 32)
@@ -139,24 +138,24 @@ def plan(call):
         part_best = call.scratch(partials, 4)
         part_best_at = call.scratch_offsets(partials)
         call.launch(GPU_PACKS, groups, (X, part_best, part_best_at, OUT),
-                (groups, classes_, packs, rows_, parts, tasks, team_size, tile_outputs,
+                (groups, classes_, rows_, parts, tasks, tile_outputs, *as_divisor(team_size),
                 *as_divisor(tiles)))
         call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2, (part_best, part_best_at, OUT),
-                (groups2, rows_, parts, tiles2, team_size2, tile_outputs2))
+                (groups2, rows_, parts, tiles2, tile_outputs2, *as_divisor(team_size2)))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     filling_team = min(ceil_div(131072, rows_), steps)
-    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
-            min(classes_, 8)))), 256)
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(steps, 8)))),
+            256)
     tile_outputs = 256 // team_size
     tiles = ceil_div(rows_, tile_outputs)
     team_steps = classes_ // 4096
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(call.units * 8 // tiles, most_parts), 1)
+    parts = min(1 if tiles * 3 > call.units * 8 else call.units * 8 // tiles, most_parts)
     tasks = tiles * parts
     groups = min(tasks, call.units * 32)
-    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(rows_, tile_outputs2)
     groups2 = min(tiles2, call.units * 32)
@@ -167,9 +166,10 @@ def plan(call):
     part_best = call.scratch(partials, 4)
     part_best_at = call.scratch_offsets(partials)
     call.launch(GPU_ALONG, groups, (X, part_best, part_best_at, OUT),
-            (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, *as_divisor(tiles)))
+            (groups, classes_, rows_, parts, tasks, tile_outputs, *as_divisor(team_size),
+            *as_divisor(tiles)))
     call.launch(GPU_PACKS_MERGE, 0 if parts == 1 else groups2, (part_best, part_best_at, OUT),
-            (groups2, rows_, parts, tiles2, team_size2, tile_outputs2))
+            (groups2, rows_, parts, tiles2, tile_outputs2, *as_divisor(team_size2)))
 
 
 def load(queue, schedule=None, source=None):

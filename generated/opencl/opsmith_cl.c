@@ -6,7 +6,6 @@
 
 #include "opsmith_checks.h"
 
-#define BUILD_FLAGS "-cl-std=CL1.2 -w"
 #define PLANNED_LOCAL_BYTES 32768 /* the most that the gpu schedule uses */
 
 #define API(name) opsmith_cl_##name
@@ -146,9 +145,19 @@ static void copy_build_log(kernel_t *kernel, const opsmith_options *options)
 
 static cl_int build_program(const kernel_t *kernel)
 {
-    const char *flags = kernel->call.on_cpu ? BUILD_FLAGS " -DSCHEDULE_CPU"
-            : kernel->call.falls_back ? BUILD_FLAGS " -DSCHEDULE_FALLBACK"
-            : BUILD_FLAGS;
+    const char *schedule = kernel->call.on_cpu ? " -DSCHEDULE_CPU"
+            : kernel->call.falls_back ? " -DSCHEDULE_FALLBACK"
+            : "";
+    char version[1024] = "", flags[128];
+    clGetDeviceInfo(kernel->device, CL_DEVICE_VERSION, sizeof version - 1, version, NULL);
+    /* The gpu schedule uses these extensions where a device has them. */
+    const int may_extend = !*schedule && !strncmp(version, "OpenCL 3.", 9);
+    const int has_subgroups = may_extend && strstr(kernel->extensions, "cl_khr_subgroup_ballot")
+            && strstr(kernel->extensions, "cl_khr_subgroup_shuffle_relative");
+    const int has_float_atomics = may_extend && strstr(kernel->extensions, "cl_ext_float_atomics");
+    snprintf(flags, sizeof flags, "-w%s%s%s -cl-std=CL%s", schedule,
+            has_subgroups ? " -DSUBGROUPS" : "", has_float_atomics ? " -DFLOAT_ATOMICS" : "",
+            has_subgroups || has_float_atomics ? "3.0" : "1.2");
     return clBuildProgram(kernel->program, 1, &kernel->device, flags, NULL, NULL);
 }
 

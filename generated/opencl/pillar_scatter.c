@@ -18,7 +18,8 @@ static const opsmith_tensor_info tensor_table[] = {
 
 enum {
     CPU_COPY, CPU_HASH, CPU_APPLY, CPU_BLOCKS, CPU_PARTIAL, CPU_MERGE, CPU_LIST, CPU_BINS,
-    CPU_RANGES, GPU_COPY, GPU_PRIVATIZED, GPU_ATOMIC, FALLBACK_COPY, FALLBACK_ATOMIC,
+    CPU_RANGES, GPU_COPY, GPU_PRIVATIZED, GPU_EMPTY_BUCKETS, GPU_FILE_UPDATES,
+    GPU_FILL_PACKS, GPU_LEFTOVERS, GPU_ATOMIC, FALLBACK_COPY, FALLBACK_ATOMIC,
 };
 
 static const opsmith_function function_table[] = {
@@ -33,9 +34,13 @@ static const opsmith_function function_table[] = {
     TWINS(CPU_RANGES, "pillar_scatter_cpu_ranges", CPU, 1),
     TWINS(GPU_COPY, "pillar_scatter_gpu_copy", GPU, 256),
     TWINS(GPU_PRIVATIZED, "pillar_scatter_gpu_privatized", GPU, 256),
+    TWINS(GPU_EMPTY_BUCKETS, "pillar_scatter_gpu_empty_buckets", GPU, 256),
+    TWINS(GPU_FILE_UPDATES, "pillar_scatter_gpu_file_updates", GPU, 256),
+    TWINS(GPU_FILL_PACKS, "pillar_scatter_gpu_fill_packs", GPU, 256),
+    TWINS(GPU_LEFTOVERS, "pillar_scatter_gpu_leftovers", GPU, 256),
     TWINS(GPU_ATOMIC, "pillar_scatter_gpu_atomic", GPU, 256),
     TWINS(FALLBACK_COPY, "pillar_scatter_gpu_copy", FALLBACK, 32),
-    TWINS(FALLBACK_ATOMIC, "pillar_scatter_gpu_atomic", FALLBACK, 32),
+    TWINS(FALLBACK_ATOMIC, "pillar_scatter_fallback_atomic", FALLBACK, 32),
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -190,6 +195,35 @@ static int plan(opsmith_call *call)
         LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         LAUNCH(GPU_PRIVATIZED, groups, (UPDATES, OUT, INDICES, BAD_INDEX),
                 (cells, updates_count, groups, batch_, height_, width_));
+        return OPSMITH_OK;
+    }
+
+    /* The output is too large to stay in the cache, so most updates join it as it is written. */
+    if (call->aligned && length > 0 && points_ <= 2147483647 && cells >= 6291456
+            && updates_count >= 4194304 && DIV(points_, 4) < length) {
+        const int64_t counters = SUM(length, 1);
+        const int64_t cells2 = PRODUCT(length, 16);
+        const int64_t leftover_groups =
+                LEAST(CEIL_DIV(updates_count, 1024), PRODUCT(call->units, 8));
+        CHOOSE("buckets_packs",
+                MOST(largest_tensor, SUM(counters, 1024), SUM(cells2, 512),
+                SUM(updates_count, PRODUCT(SUM(leftover_groups, 1), 1024)),
+                SUM(updates_count, 1024)));
+        const int hits = SCRATCH(SUM(length, 1), 4);
+        const int buckets = SCRATCH(PRODUCT(length, 4), 4);
+        const int leftovers = SCRATCH(points_, 4);
+        LAUNCH(GPU_EMPTY_BUCKETS, call->in_place ? 0 : CEIL_DIV(counters, 1024), (hits),
+                (counters));
+        LAUNCH(GPU_FILE_UPDATES, call->in_place ? 0 : CEIL_DIV(points_, 256),
+                (hits, buckets, leftovers, INDICES, BAD_INDEX),
+                (length, batch_, height_, width_, points_));
+        LAUNCH(GPU_FILL_PACKS, call->in_place ? 0 : CEIL_DIV(cells2, 512),
+                (UPDATES, hits, buckets, DATA, OUT), (cells2));
+        LAUNCH(GPU_LEFTOVERS, call->in_place ? 0 : leftover_groups,
+                (UPDATES, hits, leftovers, OUT, INDICES),
+                (leftover_groups, length, batch_, height_, width_));
+        LAUNCH(GPU_ATOMIC, call->in_place ? CEIL_DIV(updates_count, 1024) : 0,
+                (UPDATES, OUT, INDICES, BAD_INDEX), (updates_count, batch_, height_, width_));
         return OPSMITH_OK;
     }
 

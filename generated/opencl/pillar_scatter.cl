@@ -11,6 +11,7 @@
 //   kernels/indexing/cpu_sparse.mako
 //   kernels/indexing/cpu_split.mako
 //   kernels/indexing/gpu_atomic.mako
+//   kernels/indexing/gpu_buckets.mako
 //   kernels/indexing/gpu_scatter.mako
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
@@ -582,12 +583,23 @@ void AT_WIDTH(pillar_scatter_cpu_ranges)(
 #define GROUP_SIZE 256
 #endif
 
+#if defined(__x86_64__) || defined(__aarch64__)  // a CPU's buffer may start anywhere
+#define ALIGNED(bytes)
+#else
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#endif
+
 #ifndef READ_BEFORE
 #define READ_BEFORE
 
 // Compares bits, not values: a NaN never equals itself.
 static inline void atomic_loop_add_f32_local(__local float *cell, const float value)
 {
+    // Build with -cl-std=CL3.0 -D FLOAT_ATOMICS where the device has cl_ext_float_atomics.
+#if defined(FLOAT_ATOMICS) && defined(__opencl_c_ext_fp32_local_atomic_add) && defined(__opencl_c_atomic_scope_device)
+    atomic_fetch_add_explicit((volatile __local atomic_float *)cell, value, memory_order_relaxed,
+            memory_scope_work_group);
+#else
     __local uint *word = (__local uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
@@ -602,11 +614,17 @@ static inline void atomic_loop_add_f32_local(__local float *cell, const float va
         }
         seen = found;
     }
+#endif
 }
 
 // Compares bits, not values: a NaN never equals itself.
 static inline void atomic_loop_add_f32(__global float *cell, const float value)
 {
+    // Build with -cl-std=CL3.0 -D FLOAT_ATOMICS where the device has cl_ext_float_atomics.
+#if defined(FLOAT_ATOMICS) && defined(__opencl_c_ext_fp32_global_atomic_add) && defined(__opencl_c_atomic_scope_device)
+    atomic_fetch_add_explicit((volatile __global atomic_float *)cell, value, memory_order_relaxed,
+            memory_scope_device);
+#else
     __global uint *word = (__global uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
@@ -621,6 +639,27 @@ static inline void atomic_loop_add_f32(__global float *cell, const float value)
         }
         seen = found;
     }
+#endif
+}
+
+typedef struct {
+    ALIGNED(16) float at[4];
+} pack_f32x4;
+
+static inline pack_f32x4 load_pack_f32x4(__global const float *from)
+{
+    return *(__global const pack_f32x4 *)from;
+}
+
+static inline pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
+}
+
+static inline void store_pack_f32x4(__global float *to, const pack_f32x4 values)
+{
+    *(__global pack_f32x4 *)to = values;
 }
 
 #endif  // READ_BEFORE
@@ -678,50 +717,9 @@ void AT_WIDTH(pillar_scatter_gpu_copy)(
     }
 }
 
-// Applies each update atomically.
-__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
-void AT_WIDTH(pillar_scatter_gpu_atomic)(
-    __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict out, const ulong out_start,
-    __global const long *restrict indices, const ulong indices_start,
-    __global int *restrict bad_index, const ulong bad_index_start,
-    const index_t count, const index_t length0, const index_t length1, const index_t length2)
-{
-    updates += updates_start;
-    out += out_start;
-    indices += indices_start;
-    bad_index += bad_index_start;
-
-    const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
-    index_t rows[4];
-    float values[4];
-    bool bad = false;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const index_t i = min(first + n * GROUP_SIZE, count - 1);
-        const index_t position = i / 64;
-        rows[n] = locate_i64(&indices[position * 3], 0, 1, length0, length1, length2);
-        values[n] = updates[i];
-        bad |= rows[n] < 0;
-    }
-    if (bad) {
-        *bad_index = 1;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const index_t i = first + n * GROUP_SIZE, row = rows[n];
-        const index_t column = i % 64;
-        const index_t cell = i < count && row >= 0 ? column + row * 64 : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_loop_add_f32(&out[cell], value);
-        }
-    }
-}
-
 #ifndef SCHEDULE_FALLBACK
 
-// Accumulates in the group's own memory, so that few atomics reach global memory.
+// Applies each update, in the group's own memory, so that few atomics reach global memory.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(pillar_scatter_gpu_privatized)(
     __global const float *restrict updates, const ulong updates_start,
@@ -744,6 +742,8 @@ void AT_WIDTH(pillar_scatter_gpu_privatized)(
 
     for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
         const index_t first = done + get_local_id(0);
+        index_t slots[4];
+        float terms[4];
         index_t rows[4];
         float values[4];
         bool bad = false;
@@ -762,10 +762,13 @@ void AT_WIDTH(pillar_scatter_gpu_privatized)(
         for (int n = 0; n < 4; ++n) {
             const index_t i = first + n * 256, row = rows[n];
             const index_t column = i % 64;
-            const index_t cell = i < count && row >= 0 ? row * 64 + column : -1;
-            float value = values[n];
-            if (cell >= 0) {
-                atomic_loop_add_f32_local(&group_totals[cell], value);
+            slots[n] = i < count && row >= 0 ? row * 64 + column : -1;
+            terms[n] = values[n];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            if (slots[n] >= 0) {
+                atomic_loop_add_f32_local(&group_totals[slots[n]], terms[n]);
             }
         }
     }
@@ -773,6 +776,264 @@ void AT_WIDTH(pillar_scatter_gpu_privatized)(
 
     for (index_t i = get_local_id(0); i < cells; i += 256) {
         atomic_loop_add_f32(&out[i], group_totals[i]);
+    }
+}
+
+// Empties each row's bucket, and the list of the updates that are left over.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(pillar_scatter_gpu_empty_buckets)(
+    __global int *restrict hits, const ulong hits_start,
+    const index_t counters)
+{
+    hits += hits_start;
+
+    const index_t first = (index_t)get_group_id(0) * 1024 + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * 256;
+        if (i < counters) {
+            hits[i] = 0;
+        }
+    }
+}
+
+// Puts each position in its row's bucket, or among those that are left over.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(pillar_scatter_gpu_file_updates)(
+    __global int *restrict hits, const ulong hits_start,
+    __global int *restrict buckets, const ulong buckets_start,
+    __global int *restrict leftovers, const ulong leftovers_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t length, const index_t length0, const index_t length1, const index_t length2,
+    const index_t positions)
+{
+    hits += hits_start;
+    buckets += buckets_start;
+    leftovers += leftovers_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= positions) {
+        return;
+    }
+    const index_t row = locate_i64(&indices[i * 3], 0, 1, length0, length1, length2);
+    if (row < 0) {
+        *bad_index = 1;
+    } else {
+        const int earlier = atomic_add(&hits[row], 1);
+        if (earlier < 4) {
+            buckets[row * 4 + earlier] = i;
+        } else {
+            leftovers[atomic_add(&hits[length], 1)] = i;
+        }
+    }
+}
+
+// Writes each output once, with the updates in its row's bucket.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(pillar_scatter_gpu_fill_packs)(
+    __global const float *restrict updates, const ulong updates_start,
+    __global const int *restrict hits, const ulong hits_start,
+    __global const int *restrict buckets, const ulong buckets_start,
+    __global const float *data, const ulong data_start,
+    __global float *out, const ulong out_start,
+    const index_t cells)
+{
+    updates += updates_start;
+    hits += hits_start;
+    buckets += buckets_start;
+    data += data_start;
+    out += out_start;
+
+    const index_t first = (index_t)get_group_id(0) * 512 + get_local_id(0);
+    pack_f32x4 results[2];
+    int counts[2];
+    #pragma unroll
+    for (int n = 0; n < 2; ++n) {
+        const index_t i = min(first + n * 256, cells - 1);
+        results[n] = load_pack_f32x4(&data[i * 4]);
+        const index_t row = i / 16;
+        counts[n] = hits[row];
+    }
+    index_t positions[2][4];
+    #pragma unroll
+    for (int n = 0; n < 2; ++n) {
+        const index_t i = min(first + n * 256, cells - 1);
+        const index_t row = i / 16;
+        #pragma unroll
+        for (int place = 0; place < 4; ++place) {
+            positions[n][place] = place < counts[n] ? buckets[row * 4 + place] : 0;
+        }
+    }
+    pack_f32x4 values[2][4];
+    #pragma unroll
+    for (int n = 0; n < 2; ++n) {
+        const index_t i = min(first + n * 256, cells - 1);
+        const index_t pack = i % 16;
+        #pragma unroll
+        for (int place = 0; place < 4; ++place) {
+            values[n][place] = place < counts[n]
+                    ? load_pack_f32x4(&updates[positions[n][place] * 64 + pack * 4])
+                    : zero_pack_f32x4();
+        }
+    }
+    #pragma unroll
+    for (int n = 0; n < 2; ++n) {
+        const index_t i = first + n * 256;
+        if (i < cells) {
+            #pragma unroll
+            for (int place = 0; place < 4; ++place) {
+                #pragma unroll
+                for (int m = 0; m < 4; ++m) {
+                    if (place < counts[n]) {
+                        results[n].at[m] += values[n][place].at[m];
+                    }
+                }
+            }
+            store_pack_f32x4(&out[i * 4], results[n]);
+        }
+    }
+}
+
+// Applies the updates that were left over, atomically.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(pillar_scatter_gpu_leftovers)(
+    __global const float *restrict updates, const ulong updates_start,
+    __global const int *restrict hits, const ulong hits_start,
+    __global const int *restrict leftovers, const ulong leftovers_start,
+    __global float *out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    const index_t leftover_groups, const index_t length, const index_t length0,
+    const index_t length1, const index_t length2)
+{
+    updates += updates_start;
+    hits += hits_start;
+    leftovers += leftovers_start;
+    out += out_start;
+    indices += indices_start;
+
+    const index_t count = (index_t)hits[length] * 64;
+    for (index_t first = (index_t)get_group_id(0) * 1024 + get_local_id(0); first < count;
+            first += leftover_groups * 1024) {
+        index_t targets[4];
+        float values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const index_t i = min(first + n * 256, count - 1), listed = i / 64;
+            const index_t position = leftovers[listed];
+            targets[n] = i - listed * 64
+                    + locate_i64(&indices[position * 3], 0, 1, length0, length1, length2) * 64;
+            values[n] = updates[position * 64 + i - listed * 64];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            if (first + n * 256 < count) {
+                atomic_loop_add_f32(&out[targets[n]], values[n]);
+            }
+        }
+    }
+}
+
+// Applies each update, atomically.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(pillar_scatter_gpu_atomic)(
+    __global const float *restrict updates, const ulong updates_start,
+    __global float *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length0, const index_t length1, const index_t length2)
+{
+    updates += updates_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * 1024 + get_local_id(0);
+    index_t slots[4];
+    float terms[4];
+    index_t rows[4];
+    float values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * 256, count - 1);
+        const index_t position = i / 64;
+        rows[n] = locate_i64(&indices[position * 3], 0, 1, length0, length1, length2);
+        values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * 256, row = rows[n];
+        const index_t column = i % 64;
+        slots[n] = i < count && row >= 0 ? column + row * 64 : -1;
+        terms[n] = values[n];
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        if (n + 1 < 4 && slots[n] == slots[n + 1]) {
+            // Sorted or skewed indices often send a thread's next update to the same place.
+            terms[n + 1] = terms[n] + terms[n + 1];
+            continue;
+        }
+        if (slots[n] >= 0) {
+            atomic_loop_add_f32(&out[slots[n]], terms[n]);
+        }
+    }
+}
+
+#endif  // SCHEDULE_FALLBACK
+
+#ifdef SCHEDULE_FALLBACK
+
+// Applies each update, atomically.
+__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
+void AT_WIDTH(pillar_scatter_fallback_atomic)(
+    __global const float *restrict updates, const ulong updates_start,
+    __global float *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const index_t count, const index_t length0, const index_t length1, const index_t length2)
+{
+    updates += updates_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const index_t first = (index_t)get_group_id(0) * 128 + get_local_id(0);
+    index_t slots[4];
+    float terms[4];
+    index_t rows[4];
+    float values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = min(first + n * 32, count - 1);
+        const index_t position = i / 64;
+        rows[n] = locate_i64(&indices[position * 3], 0, 1, length0, length1, length2);
+        values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const index_t i = first + n * 32, row = rows[n];
+        const index_t column = i % 64;
+        slots[n] = i < count && row >= 0 ? column + row * 64 : -1;
+        terms[n] = values[n];
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        if (slots[n] >= 0) {
+            atomic_loop_add_f32(&out[slots[n]], terms[n]);
+        }
     }
 }
 

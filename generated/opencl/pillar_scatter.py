@@ -40,9 +40,13 @@ CPU_BINS = twins("pillar_scatter_cpu_bins", group_size=1)
 CPU_RANGES = twins("pillar_scatter_cpu_ranges", group_size=1)
 GPU_COPY = twins("pillar_scatter_gpu_copy", group_size=256)
 GPU_PRIVATIZED = twins("pillar_scatter_gpu_privatized", group_size=256)
+GPU_EMPTY_BUCKETS = twins("pillar_scatter_gpu_empty_buckets", group_size=256)
+GPU_FILE_UPDATES = twins("pillar_scatter_gpu_file_updates", group_size=256)
+GPU_FILL_PACKS = twins("pillar_scatter_gpu_fill_packs", group_size=256)
+GPU_LEFTOVERS = twins("pillar_scatter_gpu_leftovers", group_size=256)
 GPU_ATOMIC = twins("pillar_scatter_gpu_atomic", group_size=256)
 FALLBACK_COPY = twins("pillar_scatter_gpu_copy", group_size=32)
-FALLBACK_ATOMIC = twins("pillar_scatter_gpu_atomic", group_size=32)
+FALLBACK_ATOMIC = twins("pillar_scatter_fallback_atomic", group_size=32)
 
 
 def plan(call):
@@ -188,6 +192,32 @@ def plan(call):
         call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         call.launch(GPU_PRIVATIZED, groups, (UPDATES, OUT, INDICES, BAD_INDEX),
                 (cells, updates_count, groups, batch_, height_, width_))
+        return
+
+    # The output is too large to stay in the cache, so most updates join it as it is written.
+    if (call.aligned and length > 0 and points_ <= 2147483647 and cells >= 6291456
+            and updates_count >= 4194304 and points_ // 4 < length):
+        counters = length + 1
+        cells2 = length * 16
+        leftover_groups = min(ceil_div(updates_count, 1024), call.units * 8)
+        call.choose("buckets_packs",
+                reach=max(largest_tensor, counters + 1024, cells2 + 512,
+                updates_count + (leftover_groups + 1) * 1024, updates_count + 1024))
+        hits = call.scratch(length + 1, 4)
+        buckets = call.scratch(length * 4, 4)
+        leftovers = call.scratch(points_, 4)
+        call.launch(GPU_EMPTY_BUCKETS, 0 if call.in_place else ceil_div(counters, 1024), (hits,),
+                (counters,))
+        call.launch(GPU_FILE_UPDATES, 0 if call.in_place else ceil_div(points_, 256),
+                (hits, buckets, leftovers, INDICES, BAD_INDEX),
+                (length, batch_, height_, width_, points_))
+        call.launch(GPU_FILL_PACKS, 0 if call.in_place else ceil_div(cells2, 512),
+                (UPDATES, hits, buckets, DATA, OUT), (cells2,))
+        call.launch(GPU_LEFTOVERS, 0 if call.in_place else leftover_groups,
+                (UPDATES, hits, leftovers, OUT, INDICES),
+                (leftover_groups, length, batch_, height_, width_))
+        call.launch(GPU_ATOMIC, ceil_div(updates_count, 1024) if call.in_place else 0,
+                (UPDATES, OUT, INDICES, BAD_INDEX), (updates_count, batch_, height_, width_))
         return
 
     # Updates may land in any order.

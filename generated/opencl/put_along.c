@@ -18,9 +18,9 @@ static const opsmith_tensor_info tensor_table[] = {
 
 enum {
     CPU_COPY, CPU_PARTIAL, CPU_MERGE, CPU_TILES, CPU_LIST, CPU_BINS, CPU_RANGES, GPU_COPY, GPU_FEW,
-    GPU_LABEL, GPU_SORT_RANK, GPU_SORT_TALLY, GPU_SORT_SCAN, GPU_SORT_PLACE, GPU_RUNS,
-    GPU_JOIN, GPU_RESET, GPU_CLAIM, GPU_STORE, FALLBACK_COPY, FALLBACK_RESET,
-    FALLBACK_CLAIM, FALLBACK_STORE,
+    GPU_LABEL, GPU_SORT_RANK, GPU_SORT_MERGE, GPU_SORT_TALLY, GPU_SORT_SCAN,
+    GPU_SORT_PLACE, GPU_RUNS, GPU_JOIN, GPU_RESET, GPU_CLAIM, GPU_STORE, FALLBACK_COPY,
+    FALLBACK_RESET, FALLBACK_CLAIM, FALLBACK_STORE,
 };
 
 static const opsmith_function function_table[] = {
@@ -35,6 +35,7 @@ static const opsmith_function function_table[] = {
     TWINS(GPU_FEW, "put_along_gpu_few", GPU, 256),
     TWINS(GPU_LABEL, "put_along_gpu_label", GPU, 256),
     TWINS(GPU_SORT_RANK, "put_along_gpu_sort_rank", GPU, 256),
+    TWINS(GPU_SORT_MERGE, "put_along_gpu_sort_merge", GPU, 256),
     TWINS(GPU_SORT_TALLY, "put_along_gpu_sort_tally", GPU, 256),
     TWINS(GPU_SORT_SCAN, "put_along_gpu_sort_scan", GPU, 256),
     TWINS(GPU_SORT_PLACE, "put_along_gpu_sort_place", GPU, 256),
@@ -251,19 +252,22 @@ static int plan(opsmith_call *call)
         LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         LAUNCH(GPU_LABEL, CEIL_DIV(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
                 (cells, indices_count, d0, DIVISOR(i1)));
-        LAUNCH(GPU_SORT_RANK, indices_count <= 2048 ? CEIL_DIV(indices_count, 16) : 0,
-                (keys, order), (indices_count));
-        const int64_t passes = indices_count <= 2048 ? 0 : CEIL_DIV(CEIL_LOG2(SUM(cells, 1)), 8);
+        const int64_t ranked_tile = indices_count <= 2048 ? 2048 : 512;
+        LAUNCH(GPU_SORT_RANK, indices_count > 32768 ? 0 : CEIL_DIV(indices_count, 16),
+                (keys, order), (indices_count, ranked_tile));
+        const int64_t ranked_tiles = CEIL_DIV(indices_count, ranked_tile);
+        LAUNCH(GPU_SORT_MERGE,
+                indices_count > 32768 || indices_count <= 2048 ? 0 : CEIL_DIV(indices_count, 32),
+                (keys, order), (indices_count, ranked_tiles));
+        const int64_t passes = indices_count > 32768 ? CEIL_DIV(CEIL_LOG2(SUM(cells, 1)), 8) : 0;
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
             LAUNCH(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source));
             const int64_t stretch = CEIL_DIV(tiles, 32);
-            LAUNCH(GPU_SORT_SCAN, tiles <= 32 ? 0 : 32, (counts, earlier_counts, sums),
-                    (stretch, tiles));
-            const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
-            LAUNCH(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                    (indices_count, shift, source, unscanned_tiles));
+            LAUNCH(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles));
+            LAUNCH(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                    (indices_count, shift, source));
         }
         const int64_t sorted_start =
                 PRODUCT(indices_count <= 2048 ? 1 : MOD(passes, 2), indices_count);

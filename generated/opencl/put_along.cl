@@ -10,6 +10,7 @@
 //   kernels/indexing/cpu_scatter.mako
 //   kernels/indexing/cpu_split.mako
 //   kernels/indexing/gpu_radix.mako
+//   kernels/indexing/gpu_ranking.mako
 //   kernels/indexing/gpu_scatter.mako
 //   kernels/indexing/gpu_sorted.mako
 // SPDX-License-Identifier: MIT
@@ -781,34 +782,99 @@ void AT_WIDTH(put_along_gpu_label)(
     order[i] = i;
 }
 
-// Moves each entry to the other half, after all that belong before it. A team counts those.
+// Sorts each tile into the other half. Each entry counts those that belong before it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(put_along_gpu_sort_rank)(
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t count)
+    const index_t count, const index_t ranked_tile)
 {
     keys += keys_start;
     order += order_start;
 
+    __local index_t tile_keys[2048];
     __local int ranks[16];
-    const int thread = get_local_id(0), own = thread / 16;
+    const int thread = get_local_id(0), own = thread % 16, member = thread / 16;
     const index_t i = (index_t)get_group_id(0) * 16 + own;
-    const index_t key = i < count ? keys[i] : 0;
+    const index_t begin = (index_t)get_group_id(0) * 16 / ranked_tile * ranked_tile;
+    const int size = min(count - begin, ranked_tile), place = i - begin;
+    const index_t own_order = i < count ? order[i] : 0;
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        if (n * 256 + thread < size) {
+            tile_keys[n * 256 + thread] = keys[begin + n * 256 + thread];
+        }
+    }
     if (thread < 16) {
         ranks[thread] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    int before = 0;
-    #pragma unroll 16
-    for (index_t other = thread % 16; other < count; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
+
+    // An equal key belongs before it only if it comes earlier.
+    const index_t key = tile_keys[min(place, size - 1)];
+    int before = 0, other = member;
+    #pragma unroll 8
+    for (; other < min(place, size); other += 16) {
+        before += tile_keys[other] <= key;
+    }
+    #pragma unroll 8
+    for (; other < size; other += 16) {
+        before += tile_keys[other] < key;
     }
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < count && thread % 16 == 0) {
-        keys[count + ranks[own]] = key;
-        order[count + ranks[own]] = order[i];
+    if (i < count && member == 0) {
+        keys[count + begin + ranks[own]] = key;
+        order[count + begin + ranks[own]] = own_order;
+    }
+}
+
+// Merges the sorted tiles back into the first half. Each entry searches all the other tiles.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(put_along_gpu_sort_merge)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t count, const index_t ranked_tiles)
+{
+    keys += keys_start;
+    order += order_start;
+
+    __local int ranks[32];
+    const int thread = get_local_id(0), own = thread % 32, member = thread / 32;
+    const index_t i = (index_t)get_group_id(0) * 32 + own, last = min(i, count - 1);
+    const index_t key = keys[count + last], own_order = order[count + last];
+    const index_t own_tile = i / 512;
+    if (thread < 32) {
+        ranks[thread] = i % 512;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    int before = 0;
+    for (int first = member; first < ranked_tiles; first += 32) {
+        int passed[4] = {0};
+        #pragma unroll
+        for (int step = 512; step > 0; step /= 2) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                // The last two turns both step by one, so that a whole tile can be passed.
+                const int tile = first + n * 8, further = passed[n] + max(step / 2, 1);
+                const index_t other = tile * 512 + further - 1;
+                const index_t found = keys[count + min(other, count - 1)];
+                if (other < count && found - (tile < own_tile) < key) {
+                    passed[n] = further;
+                }
+            }
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            before += first + n * 8 == own_tile ? 0 : passed[n];
+        }
+    }
+    atomic_add(&ranks[own], before);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < count && member == 0) {
+        keys[ranks[own]] = key;
+        order[ranks[own]] = own_order;
     }
 }
 
@@ -888,14 +954,12 @@ void AT_WIDTH(put_along_gpu_sort_scan)(
 // Moves a tile's entries to the other half, keeping equal digits in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(put_along_gpu_sort_place)(
-    __global const index_t *restrict counts, const ulong counts_start,
     __global const index_t *restrict earlier_counts, const ulong earlier_counts_start,
     __global const index_t *restrict sums, const ulong sums_start,
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t count, const index_t shift, const index_t source, const index_t unscanned_tiles)
+    const index_t count, const index_t shift, const index_t source)
 {
-    counts += counts_start;
     earlier_counts += earlier_counts_start;
     sums += sums_start;
     keys += keys_start;
@@ -915,20 +979,8 @@ void AT_WIDTH(put_along_gpu_sort_place)(
         own_order[step] = i < count ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 256) {
-        index_t total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (index_t other = 0; other < unscanned_tiles; ++other) {
-                const index_t found = counts[other * 256 + digit];
-                total += found;
-                earlier += other < tile ? found : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = count - source + earlier;
+        totals[digit] = sums[digit];
+        slots[digit] = count - source + earlier_counts[tile * 256 + digit];
         for (int word = 0; word < 8; ++word) {
             holders[word][digit] = 0;
         }
@@ -1079,15 +1131,17 @@ void AT_WIDTH(put_along_gpu_join)(
     if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const index_t stop = bounds_below_index(keys, 1, count, cells, 0, key + 1);
-    const index_t later_runs = (stop - end - 1) / run_size + 1;
+    const bool ends_in_next = end + run_size >= count || keys[end + run_size] != key;
+    const index_t last_run = ends_in_next
+            ? i + 1 : (bounds_below_index(keys, 1, count, cells, 0, key + 1) - 1) / run_size;
     uint totals = tails[i];
+    index_t taken = 1;  // runs, from this one on
     #pragma unroll 8
-    for (index_t n = 1; n < later_runs; ++n) {
+    for (index_t n = taken; n < last_run - i; ++n) {
         const uint part = tails[i + n];
         totals = part;
     }
-    const uint part = heads[i + later_runs];
+    const uint part = heads[last_run];
     totals = part;
     const index_t row = divide_by(key, inner, inner_magic);
     const index_t column = key - row * inner;

@@ -20,7 +20,7 @@ enum {
     CPU_IDENTITY, CPU_FEW_LAST, CPU_ACROSS_LAST, CPU_ACROSS_MERGE_LAST, CPU_ALONG_LAST,
     CPU_FEW_INNER, CPU_ACROSS_INNER, CPU_ALONG_INNER, CPU_ALONG_GENERAL, GPU_IDENTITY,
     GPU_PACKS_LAST, GPU_PACKS_MERGE_LAST, GPU_ALONG_LAST, GPU_ACROSS_INNER,
-    GPU_ALONG_GENERAL, FALLBACK_IDENTITY, FALLBACK_ALONG_GENERAL,
+    GPU_ACROSS_MERGE_INNER, GPU_ALONG_GENERAL, FALLBACK_IDENTITY, FALLBACK_ALONG_GENERAL,
     FALLBACK_ALONG_MERGE_GENERAL,
 };
 
@@ -39,6 +39,7 @@ static const opsmith_function function_table[] = {
     TWINS(GPU_PACKS_MERGE_LAST, "reduce_mean_gpu_packs_merge_last", GPU, 256),
     TWINS(GPU_ALONG_LAST, "reduce_mean_gpu_along_last", GPU, 256),
     TWINS(GPU_ACROSS_INNER, "reduce_mean_gpu_across_inner", GPU, 256),
+    TWINS(GPU_ACROSS_MERGE_INNER, "reduce_mean_gpu_across_merge_inner", GPU, 256),
     TWINS(GPU_ALONG_GENERAL, "reduce_mean_gpu_along_general", GPU, 256),
     TWINS(FALLBACK_IDENTITY, "reduce_mean_gpu_identity", FALLBACK, 32),
     TWINS(FALLBACK_ALONG_GENERAL, "reduce_mean_gpu_along_general", FALLBACK, 32),
@@ -91,9 +92,7 @@ static int plan(opsmith_call *call)
     const int64_t tasks2 = CEIL_DIV(outputs2, 32);
     const int64_t x_outer0_stride = EXTENT_AT(x_kept_strides, MINUS(RANK_OF(kept_extents), 3));
     const int64_t x_rows0_stride = EXTENT_AT(x_reduced_strides, MINUS(RANK_OF(reduced_extents), 3));
-    const int64_t group_width = LEAST(POWER_OF_TWO(CEIL_LOG2(outputs)), 32);
     const int64_t steps = CEIL_DIV(inputs, 16);
-    const int64_t group_width2 = LEAST(POWER_OF_TWO(CEIL_LOG2(width)), 32);
 
     /* There is nothing to write. */
     if (outputs == 0) {
@@ -302,16 +301,17 @@ static int plan(opsmith_call *call)
         const int64_t filling_team = LEAST(CEIL_DIV(131072, outputs), steps);
         const int64_t team_size =
                 LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
-                LEAST(inputs, 8)))), 32);
+                LEAST(steps, 8)))), 32);
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles2 = CEIL_DIV(outputs, tile_outputs);
         const int64_t team_steps = DIV(inputs, 512);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles2), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles2, 3) > PRODUCT(call->units, 8)
+                ? 1 : DIV(PRODUCT(call->units, 8), tiles2), most_parts);
         const int64_t tasks3 = PRODUCT(tiles2, parts);
         const int64_t groups = LEAST(tasks3, PRODUCT(call->units, 32));
-        const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(32, group_width));
+        const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 32);
         const int64_t tile_outputs2 = DIV(32, team_size2);
         const int64_t tiles3 = CEIL_DIV(outputs, tile_outputs2);
         const int64_t groups2 = LEAST(tiles3, PRODUCT(call->units, 32));
@@ -323,13 +323,13 @@ static int plan(opsmith_call *call)
         const int part_total = SCRATCH(partials, 4);
         const int part_carry = SCRATCH(partials, 4);
         LAUNCH(FALLBACK_ALONG_GENERAL, groups, (X, part_total, part_carry, OUT),
-                (groups, inputs, inputs, outputs, parts, tasks3, team_size, tile_outputs,
-                x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride,
-                x_width_stride, DIVISOR(outer2), DIVISOR(run), DIVISOR(rows2), DIVISOR(tiles2),
+                (groups, inputs, inputs, outputs, parts, tasks3, tile_outputs, x_outer0_stride,
+                x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride,
+                DIVISOR(outer2), DIVISOR(run), DIVISOR(rows2), DIVISOR(team_size), DIVISOR(tiles2),
                 DIVISOR(width)));
         LAUNCH(FALLBACK_ALONG_MERGE_GENERAL, parts == 1 ? 0 : groups2,
                 (part_total, part_carry, OUT),
-                (groups2, inputs, outputs, parts, tiles3, team_size2, tile_outputs2));
+                (groups2, inputs, outputs, parts, tiles3, tile_outputs2, DIVISOR(team_size2)));
         return OPSMITH_OK;
     }
 
@@ -343,7 +343,9 @@ static int plan(opsmith_call *call)
     /* A team runs along each output's inputs, 4 to a load. */
     if (RANK_OF(reduced_extents) <= 2 && RANK_OF(kept_extents) <= 1
             && EXTENT_AT(x_reduced_strides, MINUS(RANK_OF(reduced_extents), 1)) == 1
-            && RANK_OF(reduced_extents) >= 1 && call->aligned && MOD(run, 4) == 0) {
+            && RANK_OF(reduced_extents) >= 1
+            && ((call->aligned && MOD(run, 4) == 0)
+            || (call->aligned && rows2 == 1 && run >= 32))) {
         const int64_t packs = DIV(run, 4);
         const int64_t loads = PRODUCT(rows2, packs);
         const int64_t steps2 = CEIL_DIV(loads, 4);
@@ -355,11 +357,12 @@ static int plan(opsmith_call *call)
         const int64_t tiles2 = CEIL_DIV(width, tile_outputs);
         const int64_t team_steps = DIV(loads, 1024);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 4), tiles2), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles2, 3) > PRODUCT(call->units, 4)
+                ? 1 : DIV(PRODUCT(call->units, 4), tiles2), most_parts);
         const int64_t tasks3 = PRODUCT(tiles2, parts);
         const int64_t groups = LEAST(tasks3, PRODUCT(call->units, 32));
-        const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width2));
+        const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles3 = CEIL_DIV(width, tile_outputs2);
         const int64_t groups2 = LEAST(tiles3, PRODUCT(call->units, 32));
@@ -371,10 +374,10 @@ static int plan(opsmith_call *call)
         const int part_total = SCRATCH(partials, 4);
         const int part_carry = SCRATCH(partials, 4);
         LAUNCH(GPU_PACKS_LAST, groups, (X, part_total, part_carry, OUT),
-                (groups, inputs2, loads, width, parts, tasks3, team_size, tile_outputs,
-                x_rows_stride, x_width_stride, DIVISOR(packs), DIVISOR(tiles2)));
+                (groups, inputs2, width, parts, tasks3, tile_outputs, x_rows_stride,
+                x_width_stride, DIVISOR(packs), DIVISOR(team_size), DIVISOR(tiles2)));
         LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-                (groups2, inputs2, width, parts, tiles3, team_size2, tile_outputs2));
+                (groups2, inputs2, width, parts, tiles3, tile_outputs2, DIVISOR(team_size2)));
         return OPSMITH_OK;
     }
 
@@ -386,16 +389,17 @@ static int plan(opsmith_call *call)
         const int64_t filling_team = LEAST(CEIL_DIV(131072, width), steps2);
         const int64_t team_size =
                 LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps2, 16),
-                LEAST(inputs2, 8)))), 256);
+                LEAST(steps2, 8)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles2 = CEIL_DIV(width, tile_outputs);
         const int64_t team_steps = DIV(inputs2, 4096);
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles2), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles2, 3) > PRODUCT(call->units, 8)
+                ? 1 : DIV(PRODUCT(call->units, 8), tiles2), most_parts);
         const int64_t tasks3 = PRODUCT(tiles2, parts);
         const int64_t groups = LEAST(tasks3, PRODUCT(call->units, 32));
-        const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width2));
+        const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles3 = CEIL_DIV(width, tile_outputs2);
         const int64_t groups2 = LEAST(tiles3, PRODUCT(call->units, 32));
@@ -407,10 +411,10 @@ static int plan(opsmith_call *call)
         const int part_total = SCRATCH(partials, 4);
         const int part_carry = SCRATCH(partials, 4);
         LAUNCH(GPU_ALONG_LAST, groups, (X, part_total, part_carry, OUT),
-                (groups, inputs2, inputs2, width, parts, tasks3, team_size, tile_outputs,
-                x_rows_stride, x_width_stride, DIVISOR(run), DIVISOR(tiles2)));
+                (groups, inputs2, inputs2, width, parts, tasks3, tile_outputs, x_rows_stride,
+                x_width_stride, DIVISOR(run), DIVISOR(team_size), DIVISOR(tiles2)));
         LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-                (groups2, inputs2, width, parts, tiles3, team_size2, tile_outputs2));
+                (groups2, inputs2, width, parts, tiles3, tile_outputs2, DIVISOR(team_size2)));
         return OPSMITH_OK;
     }
 
@@ -419,22 +423,24 @@ static int plan(opsmith_call *call)
             && EXTENT_AT(x_kept_strides, MINUS(RANK_OF(kept_extents), 1)) == 1) {
         const int64_t steps2 = CEIL_DIV(run, 16);
         const int64_t filling_team = LEAST(CEIL_DIV(131072, outputs2), steps2);
-        const int64_t group_width3 =
+        const int64_t group_width =
                 LEAST(POWER_OF_TWO(CEIL_LOG2(outputs2)),
                 PRODUCT(outputs2, run) <= 1048576 ? 8 : 32, 256);
         const int64_t team_size =
                 LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps2, 16)))),
-                DIV(256, group_width3));
+                DIV(256, group_width));
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles2 = CEIL_DIV(outputs2, tile_outputs);
         const int64_t team_steps = DIV(run, PRODUCT(team_size, 16));
         const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-        const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles2), most_parts), 1);
+        const int64_t parts =
+                LEAST(PRODUCT(tiles2, 3) > PRODUCT(call->units, 8)
+                ? 1 : DIV(PRODUCT(call->units, 8), tiles2), most_parts);
         const int64_t tasks3 = PRODUCT(tiles2, parts);
         const int64_t groups = LEAST(tasks3, PRODUCT(call->units, 32));
-        const int64_t group_width4 = LEAST(POWER_OF_TWO(CEIL_LOG2(outputs2)), 32);
+        const int64_t group_width2 = LEAST(POWER_OF_TWO(CEIL_LOG2(outputs2)), 8);
         const int64_t team_size2 =
-                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width4));
+                LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), DIV(256, group_width2));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles3 = CEIL_DIV(outputs2, tile_outputs2);
         const int64_t groups2 = LEAST(tiles3, PRODUCT(call->units, 32));
@@ -446,10 +452,10 @@ static int plan(opsmith_call *call)
         const int part_total = SCRATCH(partials, 4);
         const int part_carry = SCRATCH(partials, 4);
         LAUNCH(GPU_ACROSS_INNER, groups, (X, part_total, part_carry, OUT),
-                (groups, run, outputs2, parts, tasks3, team_size, tile_outputs, x_outer_stride,
-                x_run_stride, DIVISOR(tiles2), DIVISOR(width)));
-        LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-                (groups2, run, outputs2, parts, tiles3, team_size2, tile_outputs2));
+                (groups, run, outputs2, parts, tasks3, team_size, x_outer_stride, x_run_stride,
+                DIVISOR(tile_outputs), DIVISOR(tiles2), DIVISOR(width)));
+        LAUNCH(GPU_ACROSS_MERGE_INNER, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
+                (groups2, run, outputs2, parts, tiles3, team_size2, DIVISOR(tile_outputs2)));
         return OPSMITH_OK;
     }
 
@@ -457,16 +463,17 @@ static int plan(opsmith_call *call)
     const int64_t filling_team = LEAST(CEIL_DIV(131072, outputs), steps);
     const int64_t team_size =
             LEAST(POWER_OF_TWO(CEIL_LOG2(MOST(filling_team, CEIL_DIV(steps, 16),
-            LEAST(inputs, 8)))), 256);
+            LEAST(steps, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles2 = CEIL_DIV(outputs, tile_outputs);
     const int64_t team_steps = DIV(inputs, 4096);
     const int64_t most_parts = team_steps >= 8 ? LEAST(team_steps, 1024) : 1;
-    const int64_t parts = MOST(LEAST(DIV(PRODUCT(call->units, 8), tiles2), most_parts), 1);
+    const int64_t parts =
+            LEAST(PRODUCT(tiles2, 3) > PRODUCT(call->units, 8)
+            ? 1 : DIV(PRODUCT(call->units, 8), tiles2), most_parts);
     const int64_t tasks3 = PRODUCT(tiles2, parts);
     const int64_t groups = LEAST(tasks3, PRODUCT(call->units, 32));
-    const int64_t team_size2 =
-            LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 4))), DIV(256, group_width));
+    const int64_t team_size2 = LEAST(POWER_OF_TWO(CEIL_LOG2(CEIL_DIV(parts, 2))), 256);
     const int64_t tile_outputs2 = DIV(256, team_size2);
     const int64_t tiles3 = CEIL_DIV(outputs, tile_outputs2);
     const int64_t groups2 = LEAST(tiles3, PRODUCT(call->units, 32));
@@ -478,12 +485,12 @@ static int plan(opsmith_call *call)
     const int part_total = SCRATCH(partials, 4);
     const int part_carry = SCRATCH(partials, 4);
     LAUNCH(GPU_ALONG_GENERAL, groups, (X, part_total, part_carry, OUT),
-            (groups, inputs, inputs, outputs, parts, tasks3, team_size, tile_outputs,
-            x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride,
-            x_width_stride, DIVISOR(outer2), DIVISOR(run), DIVISOR(rows2), DIVISOR(tiles2),
+            (groups, inputs, inputs, outputs, parts, tasks3, tile_outputs, x_outer0_stride,
+            x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride,
+            DIVISOR(outer2), DIVISOR(run), DIVISOR(rows2), DIVISOR(team_size), DIVISOR(tiles2),
             DIVISOR(width)));
     LAUNCH(GPU_PACKS_MERGE_LAST, parts == 1 ? 0 : groups2, (part_total, part_carry, OUT),
-            (groups2, inputs, outputs, parts, tiles3, team_size2, tile_outputs2));
+            (groups2, inputs, outputs, parts, tiles3, tile_outputs2, DIVISOR(team_size2)));
     return OPSMITH_OK;
 }
 

@@ -711,6 +711,18 @@ void AT_WIDTH(reduce_mean_cpu_along_general)(
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #endif
 
+// Build with -cl-std=CL3.0 -D SUBGROUPS where the device has cl_khr_subgroup_shuffle_relative and
+// cl_khr_subgroup_ballot. A warp is then up to 32 neighbouring work-items of a sub-group.
+#ifdef SUBGROUPS
+#define WARP min((int)get_max_sub_group_size(), 32)
+#define SHUFFLE_DOWN(value, gap) sub_group_shuffle_down(value, gap)
+#define BALLOT(test) shuffle(sub_group_ballot(test), (uint2)(get_sub_group_local_id() / 32)).x
+#else
+#define WARP 1
+#define SHUFFLE_DOWN(value, gap) (value)
+#define BALLOT(test) ((test) ? 1u : 0u)
+#endif
+
 #ifndef READ_BEFORE
 #define READ_BEFORE
 
@@ -732,21 +744,6 @@ static inline float average_f32(const float total, const long count)
     return total / (float)count;
 }
 
-typedef struct {
-    ALIGNED(16) float at[4];
-} pack_f32x4;
-
-static inline pack_f32x4 load_pack_f32x4(__global const float *from)
-{
-    return *(__global const pack_f32x4 *)from;
-}
-
-static inline pack_f32x4 zero_pack_f32x4(void)
-{
-    const pack_f32x4 zeros = {{0}};
-    return zeros;
-}
-
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
 // a long sum does not stall.
 static inline void add_exactly_f32(float *total, float *carry, const float other,
@@ -764,6 +761,21 @@ static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
+}
+
+typedef struct {
+    ALIGNED(16) float at[4];
+} pack_f32x4;
+
+static inline pack_f32x4 load_pack_f32x4(__global const float *from)
+{
+    return *(__global const pack_f32x4 *)from;
+}
+
+static inline pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
 }
 
 #endif  // READ_BEFORE
@@ -802,8 +814,9 @@ void AT_WIDTH(reduce_mean_gpu_packs_merge_last)(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts2,
+    const index_t tasks, const index_t tile_outputs, const index_t team_size,
+    const index_t team_size_magic)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -811,24 +824,42 @@ void AT_WIDTH(reduce_mean_gpu_packs_merge_last)(
 
     __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const index_t member = thread / tile_outputs;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
-        const index_t output = task * tile_outputs + thread % tile_outputs;
+        const index_t output = task * tile_outputs + divide_by(thread, team_size, team_size_magic);
         partial_f32 state = no_inputs_f32();
         if (output < outputs) {
-            for (index_t part = member; part < parts; part += team_size) {
-                const partial_f32 summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge_f32(state, summary);
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].total = part_total[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = merge_f32(state, parts[n]);
+                    }
+                }
             }
         }
-        for (int gap = GROUP_SIZE / 2; gap >= tile_outputs; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (thread < gap) {
+            if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = SHUFFLE_DOWN(state.total, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             out[output] = average_f32(state.total, inputs);
@@ -844,11 +875,12 @@ void AT_WIDTH(reduce_mean_gpu_along_general)(
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t parts, const index_t tasks, const index_t tile_outputs,
     const index_t x_outer0_stride, const index_t x_outer1_stride, const index_t x_rows0_stride,
     const index_t x_rows1_stride, const index_t x_run_stride, const index_t x_width_stride,
     const index_t outer1, const index_t outer1_magic, const index_t packs,
-    const index_t packs_magic, const index_t rows1, const index_t rows1_magic, const index_t tiles,
+    const index_t packs_magic, const index_t rows1, const index_t rows1_magic,
+    const index_t team_size, const index_t team_size_magic, const index_t tiles,
     const index_t tiles_magic, const index_t width, const index_t width_magic)
 {
     x += x_start;
@@ -858,10 +890,12 @@ void AT_WIDTH(reduce_mean_gpu_along_general)(
 
     __local partial_f32 states[GROUP_SIZE];
     const int thread = get_local_id(0);
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 16 + member;
@@ -902,13 +936,21 @@ void AT_WIDTH(reduce_mean_gpu_along_general)(
             }
         }
         partial_f32 state = own;
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = SHUFFLE_DOWN(state.total, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -930,10 +972,11 @@ void AT_WIDTH(reduce_mean_gpu_packs_last)(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
-    const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
-    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts,
+    const index_t tasks, const index_t tile_outputs, const index_t x_rows_stride,
+    const index_t x_width_stride, const index_t packs, const index_t packs_magic,
+    const index_t team_size, const index_t team_size_magic, const index_t tiles,
+    const index_t tiles_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -942,15 +985,30 @@ void AT_WIDTH(reduce_mean_gpu_packs_last)(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
-            const index_t start = part * team_size * 4 + member;
             const index_t base = output * x_width_stride;
-            for (index_t first = start; first < loads; first += parts * team_size * 4) {
+            const index_t lead = -base & 3;
+            const index_t whole_loads = (inputs - lead) / 4;
+            if (part == parts - 1) {
+                const index_t packed = whole_loads * 4;
+                for (index_t loose = member; loose < inputs - packed; loose += team_size) {
+                    const index_t position = loose < lead ? loose : loose + packed;
+                    const float value = x[base + position];
+                    float total = 0.0f;
+                    total += value;
+                    const partial_f32 summary = {total, 0.0f};
+                    own = merge_f32(own, summary);
+                }
+            }
+            const index_t start = part * team_size * 4 + member;
+            for (index_t first = start; first < whole_loads; first += parts * team_size * 4) {
                 // All are read before any is widened, so that they are in flight together.
                 pack_f32x4 from_x[4];
                 #pragma unroll
@@ -958,8 +1016,8 @@ void AT_WIDTH(reduce_mean_gpu_packs_last)(
                     const index_t number = first + n * team_size;
                     const index_t line = divide_by(number, packs, packs_magic);
                     const index_t pack = number - line * packs;
-                    from_x[n] = number < loads
-                            ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
+                    from_x[n] = number < whole_loads
+                            ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4 + lead])
                             : zero_pack_f32x4();
                 }
                 float values[4][4];
@@ -984,13 +1042,21 @@ void AT_WIDTH(reduce_mean_gpu_packs_last)(
             }
         }
         partial_f32 state = own;
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = SHUFFLE_DOWN(state.total, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -1011,9 +1077,10 @@ void AT_WIDTH(reduce_mean_gpu_along_last)(
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const index_t groups, const index_t inputs, const index_t loads, const index_t outputs,
-    const index_t parts, const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t parts, const index_t tasks, const index_t tile_outputs,
     const index_t x_rows_stride, const index_t x_width_stride, const index_t packs,
-    const index_t packs_magic, const index_t tiles, const index_t tiles_magic)
+    const index_t packs_magic, const index_t team_size, const index_t team_size_magic,
+    const index_t tiles, const index_t tiles_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -1022,10 +1089,12 @@ void AT_WIDTH(reduce_mean_gpu_along_last)(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const index_t member = thread % team_size;
+    const index_t member = thread & (team_size - 1);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread / team_size;
+        const index_t output =
+                (task - part * tiles) * tile_outputs
+                + divide_by(thread, team_size, team_size_magic);
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 16 + member;
@@ -1056,13 +1125,21 @@ void AT_WIDTH(reduce_mean_gpu_along_last)(
             }
         }
         partial_f32 state = own;
-        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+        for (int gap = team_size / 2; gap >= (WARP > 1 ? max(1, WARP) : 1); gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && member < WARP) {
+            for (int gap = min(team_size / 2, (index_t)(WARP / 2)); gap >= 1; gap /= 2) {
+                partial_f32 other;
+                other.total = SHUFFLE_DOWN(state.total, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -1083,9 +1160,9 @@ void AT_WIDTH(reduce_mean_gpu_across_inner)(
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const index_t groups, const index_t loads, const index_t outputs, const index_t parts,
-    const index_t tasks, const index_t team_size, const index_t tile_outputs,
-    const index_t x_outer_stride, const index_t x_run_stride, const index_t tiles,
-    const index_t tiles_magic, const index_t width, const index_t width_magic)
+    const index_t tasks, const index_t team_size, const index_t x_outer_stride,
+    const index_t x_run_stride, const index_t tile_outputs, const index_t tile_outputs_magic,
+    const index_t tiles, const index_t tiles_magic, const index_t width, const index_t width_magic)
 {
     x += x_start;
     part_total += part_total_start;
@@ -1094,10 +1171,10 @@ void AT_WIDTH(reduce_mean_gpu_across_inner)(
 
     __local partial_f32 states[256];
     const int thread = get_local_id(0);
-    const index_t member = thread / tile_outputs;
+    const index_t member = divide_by(thread, tile_outputs, tile_outputs_magic);
     for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
         const index_t part = divide_by(task, tiles, tiles_magic);
-        const index_t output = (task - part * tiles) * tile_outputs + thread % tile_outputs;
+        const index_t output = (task - part * tiles) * tile_outputs + (thread & (tile_outputs - 1));
         partial_f32 own = no_inputs_f32();
         if (output < outputs) {
             const index_t start = part * team_size * 16 + member;
@@ -1128,13 +1205,22 @@ void AT_WIDTH(reduce_mean_gpu_across_inner)(
             }
         }
         partial_f32 state = own;
-        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+        for (int gap = 128; gap >= (WARP > 1 ? max(tile_outputs, (index_t)WARP) : tile_outputs);
+                gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (thread < gap) {
                 state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && thread < WARP) {
+            for (int gap = min(128, WARP / 2); gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = SHUFFLE_DOWN(state.total, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                state = merge_f32(state, other);
+            }
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -1143,6 +1229,66 @@ void AT_WIDTH(reduce_mean_gpu_across_inner)(
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
             }
+        }
+    }
+}
+
+// Merges each output's parts, always in the same order.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(reduce_mean_gpu_across_merge_inner)(
+    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
+    __global float *restrict out, const ulong out_start,
+    const index_t groups, const index_t inputs, const index_t outputs, const index_t parts2,
+    const index_t tasks, const index_t team_size, const index_t tile_outputs,
+    const index_t tile_outputs_magic)
+{
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const index_t member = divide_by(thread, tile_outputs, tile_outputs_magic);
+    for (index_t task = (index_t)get_group_id(0); task < tasks; task += groups) {
+        const index_t output = task * tile_outputs + (thread & (tile_outputs - 1));
+        partial_f32 state = no_inputs_f32();
+        if (output < outputs) {
+            for (index_t first = member; first < parts2; first += team_size * 4) {
+                partial_f32 parts[4];
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    const index_t part = min(first + n * team_size, parts2 - 1);
+                    parts[n].total = part_total[part * outputs + output];
+                    parts[n].carry = part_carry[part * outputs + output];
+                }
+                #pragma unroll
+                for (int n = 0; n < 4; ++n) {
+                    if (first + n * team_size < parts2) {
+                        state = merge_f32(state, parts[n]);
+                    }
+                }
+            }
+        }
+        for (int gap = 128; gap >= (WARP > 1 ? max(tile_outputs, (index_t)WARP) : tile_outputs);
+                gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (WARP > 1 && thread < WARP) {
+            for (int gap = min(128, WARP / 2); gap >= tile_outputs; gap /= 2) {
+                partial_f32 other;
+                other.total = SHUFFLE_DOWN(state.total, gap);
+                other.carry = SHUFFLE_DOWN(state.carry, gap);
+                state = merge_f32(state, other);
+            }
+        }
+        if (member == 0 && output < outputs) {
+            out[output] = average_f32(state.total, inputs);
         }
     }
 }

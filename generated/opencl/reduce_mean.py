@@ -41,6 +41,7 @@ GPU_PACKS_LAST = twins("reduce_mean_gpu_packs_last", group_size=256)
 GPU_PACKS_MERGE_LAST = twins("reduce_mean_gpu_packs_merge_last", group_size=256)
 GPU_ALONG_LAST = twins("reduce_mean_gpu_along_last", group_size=256)
 GPU_ACROSS_INNER = twins("reduce_mean_gpu_across_inner", group_size=256)
+GPU_ACROSS_MERGE_INNER = twins("reduce_mean_gpu_across_merge_inner", group_size=256)
 GPU_ALONG_GENERAL = twins("reduce_mean_gpu_along_general", group_size=256)
 FALLBACK_IDENTITY = twins("reduce_mean_gpu_identity", group_size=32)
 FALLBACK_ALONG_GENERAL = twins("reduce_mean_gpu_along_general", group_size=32)
@@ -90,9 +91,7 @@ def plan(call):
     tasks2 = ceil_div(outputs2, 32)
     x_outer0_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 3)
     x_rows0_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 3)
-    group_width = min(power_of_two(ceil_log2(outputs)), 32)
     steps = ceil_div(inputs, 16)
-    group_width2 = min(power_of_two(ceil_log2(width)), 32)
 
     # There is nothing to write.
     if outputs == 0:
@@ -280,15 +279,15 @@ def plan(call):
         # A thread, a warp or a group runs along each output's inputs, by their number.
         filling_team = min(ceil_div(131072, outputs), steps)
         team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
-                min(inputs, 8)))), 32)
+                min(steps, 8)))), 32)
         tile_outputs = 32 // team_size
         tiles2 = ceil_div(outputs, tile_outputs)
         team_steps = inputs // 512
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 8 // tiles2, most_parts), 1)
+        parts = min(1 if tiles2 * 3 > call.units * 8 else call.units * 8 // tiles2, most_parts)
         tasks3 = tiles2 * parts
         groups = min(tasks3, call.units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 32)
         tile_outputs2 = 32 // team_size2
         tiles3 = ceil_div(outputs, tile_outputs2)
         groups2 = min(tiles3, call.units * 32)
@@ -299,13 +298,13 @@ def plan(call):
         part_total = call.scratch(partials, 4)
         part_carry = call.scratch(partials, 4)
         call.launch(FALLBACK_ALONG_GENERAL, groups, (X, part_total, part_carry, OUT),
-                (groups, inputs, inputs, outputs, parts, tasks3, team_size, tile_outputs,
-                x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride,
-                x_width_stride, *as_divisor(outer2), *as_divisor(run), *as_divisor(rows2),
+                (groups, inputs, inputs, outputs, parts, tasks3, tile_outputs, x_outer0_stride,
+                x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride,
+                *as_divisor(outer2), *as_divisor(run), *as_divisor(rows2), *as_divisor(team_size),
                 *as_divisor(tiles2), *as_divisor(width)))
         call.launch(FALLBACK_ALONG_MERGE_GENERAL, 0 if parts == 1 else groups2,
                 (part_total, part_carry, OUT),
-                (groups2, inputs, outputs, parts, tiles3, team_size2, tile_outputs2))
+                (groups2, inputs, outputs, parts, tiles3, tile_outputs2, *as_divisor(team_size2)))
         return
 
     # A reduced axis is empty.
@@ -317,7 +316,8 @@ def plan(call):
     # A team runs along each output's inputs, 4 to a load.
     if (rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
             and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
-            and rank_of(reduced_extents) >= 1 and call.aligned and run % 4 == 0):
+            and rank_of(reduced_extents) >= 1
+            and ((call.aligned and run % 4 == 0) or (call.aligned and rows2 == 1 and run >= 32))):
         packs = run // 4
         loads = rows2 * packs
         steps2 = ceil_div(loads, 4)
@@ -328,10 +328,10 @@ def plan(call):
         tiles2 = ceil_div(width, tile_outputs)
         team_steps = loads // 1024
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 4 // tiles2, most_parts), 1)
+        parts = min(1 if tiles2 * 3 > call.units * 4 else call.units * 4 // tiles2, most_parts)
         tasks3 = tiles2 * parts
         groups = min(tasks3, call.units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
         tile_outputs2 = 256 // team_size2
         tiles3 = ceil_div(width, tile_outputs2)
         groups2 = min(tiles3, call.units * 32)
@@ -342,11 +342,11 @@ def plan(call):
         part_total = call.scratch(partials, 4)
         part_carry = call.scratch(partials, 4)
         call.launch(GPU_PACKS_LAST, groups, (X, part_total, part_carry, OUT),
-                (groups, inputs2, loads, width, parts, tasks3, team_size, tile_outputs,
-                x_rows_stride, x_width_stride, *as_divisor(packs), *as_divisor(tiles2)))
+                (groups, inputs2, width, parts, tasks3, tile_outputs, x_rows_stride,
+                x_width_stride, *as_divisor(packs), *as_divisor(team_size), *as_divisor(tiles2)))
         call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
                 (part_total, part_carry, OUT),
-                (groups2, inputs2, width, parts, tiles3, team_size2, tile_outputs2))
+                (groups2, inputs2, width, parts, tiles3, tile_outputs2, *as_divisor(team_size2)))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
@@ -356,15 +356,15 @@ def plan(call):
         steps2 = ceil_div(inputs2, 16)
         filling_team = min(ceil_div(131072, width), steps2)
         team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16),
-                min(inputs2, 8)))), 256)
+                min(steps2, 8)))), 256)
         tile_outputs = 256 // team_size
         tiles2 = ceil_div(width, tile_outputs)
         team_steps = inputs2 // 4096
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 8 // tiles2, most_parts), 1)
+        parts = min(1 if tiles2 * 3 > call.units * 8 else call.units * 8 // tiles2, most_parts)
         tasks3 = tiles2 * parts
         groups = min(tasks3, call.units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
         tile_outputs2 = 256 // team_size2
         tiles3 = ceil_div(width, tile_outputs2)
         groups2 = min(tiles3, call.units * 32)
@@ -375,11 +375,11 @@ def plan(call):
         part_total = call.scratch(partials, 4)
         part_carry = call.scratch(partials, 4)
         call.launch(GPU_ALONG_LAST, groups, (X, part_total, part_carry, OUT),
-                (groups, inputs2, inputs2, width, parts, tasks3, team_size, tile_outputs,
-                x_rows_stride, x_width_stride, *as_divisor(run), *as_divisor(tiles2)))
+                (groups, inputs2, inputs2, width, parts, tasks3, tile_outputs, x_rows_stride,
+                x_width_stride, *as_divisor(run), *as_divisor(team_size), *as_divisor(tiles2)))
         call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
                 (part_total, part_carry, OUT),
-                (groups2, inputs2, width, parts, tiles3, team_size2, tile_outputs2))
+                (groups2, inputs2, width, parts, tiles3, tile_outputs2, *as_divisor(team_size2)))
         return
 
     # Outputs lie together, so a 2-D group has x across them and y sharing each.
@@ -387,19 +387,19 @@ def plan(call):
             and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1):
         steps2 = ceil_div(run, 16)
         filling_team = min(ceil_div(131072, outputs2), steps2)
-        group_width3 = min(power_of_two(ceil_log2(outputs2)),
+        group_width = min(power_of_two(ceil_log2(outputs2)),
                 8 if outputs2 * run <= 1048576 else 32, 256)
         team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16)))),
-                256 // group_width3)
+                256 // group_width)
         tile_outputs = 256 // team_size
         tiles2 = ceil_div(outputs2, tile_outputs)
         team_steps = run // (team_size * 16)
         most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-        parts = max(min(call.units * 8 // tiles2, most_parts), 1)
+        parts = min(1 if tiles2 * 3 > call.units * 8 else call.units * 8 // tiles2, most_parts)
         tasks3 = tiles2 * parts
         groups = min(tasks3, call.units * 32)
-        group_width4 = min(power_of_two(ceil_log2(outputs2)), 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width4)
+        group_width2 = min(power_of_two(ceil_log2(outputs2)), 8)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256 // group_width2)
         tile_outputs2 = 256 // team_size2
         tiles3 = ceil_div(outputs2, tile_outputs2)
         groups2 = min(tiles3, call.units * 32)
@@ -410,25 +410,25 @@ def plan(call):
         part_total = call.scratch(partials, 4)
         part_carry = call.scratch(partials, 4)
         call.launch(GPU_ACROSS_INNER, groups, (X, part_total, part_carry, OUT),
-                (groups, run, outputs2, parts, tasks3, team_size, tile_outputs, x_outer_stride,
-                x_run_stride, *as_divisor(tiles2), *as_divisor(width)))
-        call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2,
+                (groups, run, outputs2, parts, tasks3, team_size, x_outer_stride, x_run_stride,
+                *as_divisor(tile_outputs), *as_divisor(tiles2), *as_divisor(width)))
+        call.launch(GPU_ACROSS_MERGE_INNER, 0 if parts == 1 else groups2,
                 (part_total, part_carry, OUT),
-                (groups2, run, outputs2, parts, tiles3, team_size2, tile_outputs2))
+                (groups2, run, outputs2, parts, tiles3, team_size2, *as_divisor(tile_outputs2)))
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     filling_team = min(ceil_div(131072, outputs), steps)
-    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16),
-            min(inputs, 8)))), 256)
+    team_size = min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(steps, 8)))),
+            256)
     tile_outputs = 256 // team_size
     tiles2 = ceil_div(outputs, tile_outputs)
     team_steps = inputs // 4096
     most_parts = min(team_steps, 1024) if team_steps >= 8 else 1
-    parts = max(min(call.units * 8 // tiles2, most_parts), 1)
+    parts = min(1 if tiles2 * 3 > call.units * 8 else call.units * 8 // tiles2, most_parts)
     tasks3 = tiles2 * parts
     groups = min(tasks3, call.units * 32)
-    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 2))), 256)
     tile_outputs2 = 256 // team_size2
     tiles3 = ceil_div(outputs, tile_outputs2)
     groups2 = min(tiles3, call.units * 32)
@@ -439,12 +439,12 @@ def plan(call):
     part_total = call.scratch(partials, 4)
     part_carry = call.scratch(partials, 4)
     call.launch(GPU_ALONG_GENERAL, groups, (X, part_total, part_carry, OUT),
-            (groups, inputs, inputs, outputs, parts, tasks3, team_size, tile_outputs,
-            x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride,
-            x_width_stride, *as_divisor(outer2), *as_divisor(run), *as_divisor(rows2),
+            (groups, inputs, inputs, outputs, parts, tasks3, tile_outputs, x_outer0_stride,
+            x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride,
+            *as_divisor(outer2), *as_divisor(run), *as_divisor(rows2), *as_divisor(team_size),
             *as_divisor(tiles2), *as_divisor(width)))
     call.launch(GPU_PACKS_MERGE_LAST, 0 if parts == 1 else groups2, (part_total, part_carry, OUT),
-            (groups2, inputs, outputs, parts, tiles3, team_size2, tile_outputs2))
+            (groups2, inputs, outputs, parts, tiles3, tile_outputs2, *as_divisor(team_size2)))
 
 
 def load(queue, schedule=None, source=None):

@@ -12,6 +12,7 @@
 //   kernels/indexing/cpu_split.mako
 //   kernels/indexing/gpu_atomic.mako
 //   kernels/indexing/gpu_radix.mako
+//   kernels/indexing/gpu_ranking.mako
 //   kernels/indexing/gpu_scatter.mako
 //   kernels/indexing/gpu_slab.mako
 //   kernels/indexing/gpu_sorted.mako
@@ -639,38 +640,16 @@ static inline float extreme_max_f32(const float a, const float b)
     return a != a ? a : winner;
 }
 
-// A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
-// NaN is beyond all others either way: it stands in for any, and replaces one that was overwritten.
-static inline void atomic_extreme_max_local(__local float *cell, const float value)
+static inline int flipped_if_negative(const int bits)
 {
-    const uint sticky_nan = 0x7fffffffu;
-    const uint bits = value != value ? sticky_nan : as_uint(value);
-    uint old;
-    if ((int)bits >= 0) {
-        old = atomic_max((__local int *)cell, (int)bits);
-    } else {
-        old = atomic_min((__local uint *)cell, bits);
-    }
-    if ((old & 0x7fffffffu) > 0x7f800000u && old != sticky_nan) {
-        atomic_max((__local int *)cell, (int)sticky_nan);
-    }
+    return bits < 0 ? bits ^ 0x7fffffff : bits;
 }
 
-// A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
-// NaN is beyond all others either way: it stands in for any, and replaces one that was overwritten.
-static inline void atomic_extreme_max(__global float *cell, const float value)
+// An int that is ordered as the float is. A NaN is beyond all others.
+static inline int ordered_bits(const float value)
 {
-    const uint sticky_nan = 0x7fffffffu;
-    const uint bits = value != value ? sticky_nan : as_uint(value);
-    uint old;
-    if ((int)bits >= 0) {
-        old = atomic_max((__global int *)cell, (int)bits);
-    } else {
-        old = atomic_min((__global uint *)cell, bits);
-    }
-    if ((old & 0x7fffffffu) > 0x7f800000u && old != sticky_nan) {
-        atomic_max((__global int *)cell, (int)sticky_nan);
-    }
+    const uint nan = 0x7fffffffu;
+    return flipped_if_negative(value != value ? nan : as_uint(value));
 }
 
 #endif  // READ_BEFORE
@@ -787,7 +766,7 @@ void AT_WIDTH(segment_max_gpu_copy)(
 // Empties the accumulators.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(segment_max_gpu_seed)(
-    __global float *restrict totals, const ulong totals_start,
+    __global int *restrict totals, const ulong totals_start,
     __global index_t *restrict hits, const ulong hits_start,
     const index_t table_size)
 {
@@ -799,7 +778,7 @@ void AT_WIDTH(segment_max_gpu_seed)(
     for (int n = 0; n < 8; ++n) {
         const index_t i = first + n * GROUP_SIZE;
         if (i < table_size) {
-            totals[i] = -INFINITY;
+            totals[i] = ordered_bits(-INFINITY);
             hits[i] = 0;
         }
     }
@@ -808,7 +787,7 @@ void AT_WIDTH(segment_max_gpu_seed)(
 // Combines the accumulators with the data, and rounds once.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(segment_max_gpu_finish)(
-    __global const float *restrict totals, const ulong totals_start,
+    __global const int *restrict totals, const ulong totals_start,
     __global const index_t *restrict hits, const ulong hits_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
@@ -829,7 +808,7 @@ void AT_WIDTH(segment_max_gpu_finish)(
         // Past the end, reread this thread's own element: `out` may be `data`.
         const index_t wanted = first + n * GROUP_SIZE;
         const index_t i = wanted < cells ? wanted : first;
-        results[n] = counted(data[i], totals[i], hits[i]);
+        results[n] = counted(data[i], as_float((uint)flipped_if_negative(totals[i])), hits[i]);
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -841,11 +820,11 @@ void AT_WIDTH(segment_max_gpu_finish)(
 }
 
 #if INDEX_BITS != 64 || defined(cl_khr_int64_base_atomics)
-// Applies each update atomically.
+// Applies each update, atomically.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(segment_max_gpu_atomic)(
     __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
+    __global int *restrict totals, const ulong totals_start,
     __global index_t *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -858,6 +837,8 @@ void AT_WIDTH(segment_max_gpu_atomic)(
     bad_index += bad_index_start;
 
     const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    index_t slots[4];
+    int terms[4];
     index_t rows[4];
     float values[4];
     bool bad = false;
@@ -877,12 +858,23 @@ void AT_WIDTH(segment_max_gpu_atomic)(
         const index_t i = first + n * GROUP_SIZE, row = rows[n];
         const index_t position = divide_by(i, inner, inner_magic);
         const index_t column = i - position * inner;
-        const index_t cell = i < count && row >= 0 ? row * inner + column : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_extreme_max(&totals[cell], value);
-            atomic_offset_add(&hits[cell], 1);
+        slots[n] = i < count && row >= 0 ? row * inner + column : -1;
+        terms[n] = ordered_bits(values[n]);
+    }
+    int passed_on = 0;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        if (n + 1 < 4 && slots[n] == slots[n + 1]) {
+            // Sorted or skewed indices often send a thread's next update to the same place.
+            terms[n + 1] = max(terms[n], terms[n + 1]);
+            ++passed_on;
+            continue;
         }
+        if (slots[n] >= 0) {
+            atomic_max(&totals[slots[n]], terms[n]);
+            atomic_offset_add(&hits[slots[n]], 1 + passed_on);
+        }
+        passed_on = 0;
     }
 }
 #endif
@@ -959,34 +951,99 @@ void AT_WIDTH(segment_max_gpu_label)(
     order[i] = i;
 }
 
-// Moves each entry to the other half, after all that belong before it. A team counts those.
+// Sorts each tile into the other half. Each entry counts those that belong before it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(segment_max_gpu_sort_rank)(
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t count)
+    const index_t count, const index_t ranked_tile)
 {
     keys += keys_start;
     order += order_start;
 
+    __local index_t tile_keys[2048];
     __local int ranks[16];
-    const int thread = get_local_id(0), own = thread / 16;
+    const int thread = get_local_id(0), own = thread % 16, member = thread / 16;
     const index_t i = (index_t)get_group_id(0) * 16 + own;
-    const index_t key = i < count ? keys[i] : 0;
+    const index_t begin = (index_t)get_group_id(0) * 16 / ranked_tile * ranked_tile;
+    const int size = min(count - begin, ranked_tile), place = i - begin;
+    const index_t own_order = i < count ? order[i] : 0;
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        if (n * 256 + thread < size) {
+            tile_keys[n * 256 + thread] = keys[begin + n * 256 + thread];
+        }
+    }
     if (thread < 16) {
         ranks[thread] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    int before = 0;
-    #pragma unroll 16
-    for (index_t other = thread % 16; other < count; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
+
+    // An equal key belongs before it only if it comes earlier.
+    const index_t key = tile_keys[min(place, size - 1)];
+    int before = 0, other = member;
+    #pragma unroll 8
+    for (; other < min(place, size); other += 16) {
+        before += tile_keys[other] <= key;
+    }
+    #pragma unroll 8
+    for (; other < size; other += 16) {
+        before += tile_keys[other] < key;
     }
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < count && thread % 16 == 0) {
-        keys[count + ranks[own]] = key;
-        order[count + ranks[own]] = order[i];
+    if (i < count && member == 0) {
+        keys[count + begin + ranks[own]] = key;
+        order[count + begin + ranks[own]] = own_order;
+    }
+}
+
+// Merges the sorted tiles back into the first half. Each entry searches all the other tiles.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(segment_max_gpu_sort_merge)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t count, const index_t ranked_tiles)
+{
+    keys += keys_start;
+    order += order_start;
+
+    __local int ranks[32];
+    const int thread = get_local_id(0), own = thread % 32, member = thread / 32;
+    const index_t i = (index_t)get_group_id(0) * 32 + own, last = min(i, count - 1);
+    const index_t key = keys[count + last], own_order = order[count + last];
+    const index_t own_tile = i / 512;
+    if (thread < 32) {
+        ranks[thread] = i % 512;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    int before = 0;
+    for (int first = member; first < ranked_tiles; first += 32) {
+        int passed[4] = {0};
+        #pragma unroll
+        for (int step = 512; step > 0; step /= 2) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                // The last two turns both step by one, so that a whole tile can be passed.
+                const int tile = first + n * 8, further = passed[n] + max(step / 2, 1);
+                const index_t other = tile * 512 + further - 1;
+                const index_t found = keys[count + min(other, count - 1)];
+                if (other < count && found - (tile < own_tile) < key) {
+                    passed[n] = further;
+                }
+            }
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            before += first + n * 8 == own_tile ? 0 : passed[n];
+        }
+    }
+    atomic_add(&ranks[own], before);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < count && member == 0) {
+        keys[ranks[own]] = key;
+        order[ranks[own]] = own_order;
     }
 }
 
@@ -1066,14 +1123,12 @@ void AT_WIDTH(segment_max_gpu_sort_scan)(
 // Moves a tile's entries to the other half, keeping equal digits in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(segment_max_gpu_sort_place)(
-    __global const index_t *restrict counts, const ulong counts_start,
     __global const index_t *restrict earlier_counts, const ulong earlier_counts_start,
     __global const index_t *restrict sums, const ulong sums_start,
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t count, const index_t shift, const index_t source, const index_t unscanned_tiles)
+    const index_t count, const index_t shift, const index_t source)
 {
-    counts += counts_start;
     earlier_counts += earlier_counts_start;
     sums += sums_start;
     keys += keys_start;
@@ -1093,20 +1148,8 @@ void AT_WIDTH(segment_max_gpu_sort_place)(
         own_order[step] = i < count ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 256) {
-        index_t total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (index_t other = 0; other < unscanned_tiles; ++other) {
-                const index_t found = counts[other * 256 + digit];
-                total += found;
-                earlier += other < tile ? found : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = count - source + earlier;
+        totals[digit] = sums[digit];
+        slots[digit] = count - source + earlier_counts[tile * 256 + digit];
         for (int word = 0; word < 8; ++word) {
             holders[word][digit] = 0;
         }
@@ -1229,6 +1272,37 @@ void AT_WIDTH(segment_max_gpu_runs)(
     }
 }
 
+// Where a whole bundle of runs lies within one destination, leaves their total as the first one's head.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(segment_max_gpu_bundle)(
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
+    const index_t cells, const index_t run_count, const index_t run_size,
+    const index_t sorted_start)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+
+    keys += sorted_start;
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    if (i % 32 != 0 || i == 0 || i + 32 >= run_count
+            || keys[i * run_size - 1] != keys[(i + 32) * run_size] || keys[i * run_size] == cells) {
+        return;
+    }
+    float totals = tails[i];
+    #pragma unroll 8
+    for (index_t n = 1; n < 32; ++n) {
+        const float part = tails[i + n];
+        totals = extreme_max_f32(totals, part);
+    }
+    heads[i] = totals;
+}
+
 // Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(segment_max_gpu_join)(
@@ -1236,8 +1310,8 @@ void AT_WIDTH(segment_max_gpu_join)(
     __global const float *restrict heads, const ulong heads_start,
     __global const float *restrict tails, const ulong tails_start,
     __global float *out, const ulong out_start,
-    const index_t cells, const index_t count, const index_t run_count, const index_t run_size,
-    const index_t sorted_start)
+    const index_t cells, const index_t count, const index_t length, const index_t positions,
+    const index_t run_count, const index_t run_size, const index_t sorted_start)
 {
     keys += keys_start;
     heads += heads_start;
@@ -1257,18 +1331,36 @@ void AT_WIDTH(segment_max_gpu_join)(
     if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const index_t stop = bounds_below_index(keys, 1, count, cells, 0, key + 1);
-    const index_t later_runs = (stop - end - 1) / run_size + 1;
+    const bool ends_in_next = end + run_size >= count || keys[end + run_size] != key;
+    const index_t last_run = ends_in_next
+            ? i + 1 : (bounds_below_index(keys, 1, count, cells, 0, key + 1) - 1) / run_size;
     float totals = tails[i];
+    index_t taken = 1;  // runs, from this one on
+    if (length > 0 && positions > run_size * 512 && last_run - i > 64) {
+        const index_t first_bundled = 32 - i % 32;
+        taken = last_run - last_run % 32 - i;
+        #pragma unroll 8
+        for (index_t n = 1; n < first_bundled; ++n) {
+            const float part = tails[i + n];
+            totals = extreme_max_f32(totals, part);
+        }
+        #pragma unroll 8
+        for (index_t n = first_bundled; n < taken; n += 32) {
+            const float part = heads[i + n];
+            totals = extreme_max_f32(totals, part);
+        }
+    }
     #pragma unroll 8
-    for (index_t n = 1; n < later_runs; ++n) {
+    for (index_t n = taken; n < last_run - i; ++n) {
         const float part = tails[i + n];
         totals = extreme_max_f32(totals, part);
     }
-    const float part = heads[i + later_runs];
+    const float part = heads[last_run];
     totals = extreme_max_f32(totals, part);
     const float old = out[key];
-    const index_t hits = stop - bounds_below_index(keys, 1, count, cells, 0, key);
+    const index_t hits =
+            bounds_below_index(keys, 1, count, cells, 0, key + 1)
+            - bounds_below_index(keys, 1, count, cells, 0, key);
     float results = counted(old, totals, hits);
     out[key] = results;
 }
@@ -1290,11 +1382,11 @@ void AT_WIDTH(segment_max_gpu_slab)(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    __local float totals[2730];
+    __local int totals[2730];
     __local index_t hits[2730];
     const index_t task = (index_t)get_group_id(0);
     for (index_t i = get_local_id(0); i < slab_cells; i += 256) {
-        totals[i] = -INFINITY;
+        totals[i] = ordered_bits(-INFINITY);
         hits[i] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -1320,11 +1412,12 @@ void AT_WIDTH(segment_max_gpu_slab)(
             const bool exists = i < slab_picks && own_column < inner;
             const index_t top_cell = i % 8;
             const index_t row = resolve_i64(picked[n], length);
-            bad |= row < 0;
             const index_t cell = row >= 0 && exists ? top_cell + row * 8 : -1;
-            float value = values[n];
+            const float value = values[n];
+            bad |= row < 0;
+            int term = ordered_bits(value);
             if (cell >= 0) {
-                atomic_extreme_max_local(&totals[cell], value);
+                atomic_max(&totals[cell], term);
                 atomic_offset_add_local(&hits[cell], 1);
             }
         }
@@ -1352,7 +1445,8 @@ void AT_WIDTH(segment_max_gpu_slab)(
             const index_t own_column = task * 8 + i % 8;
             const bool exists = i < slab_cells && own_column < inner;
             if (exists) {
-                out[own_column + row * inner] = counted(old[n], totals[i], hits[i]);
+                out[own_column + row * inner] =
+                        counted(old[n], as_float((uint)flipped_if_negative(totals[i])), hits[i]);
             }
         }
     }
@@ -1360,11 +1454,11 @@ void AT_WIDTH(segment_max_gpu_slab)(
 #endif
 
 #if INDEX_BITS != 64 || defined(cl_khr_int64_base_atomics)
-// Accumulates in the group's own memory, so that few atomics reach global memory.
+// Applies each update, in the group's own memory, so that few atomics reach global memory.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(segment_max_gpu_privatized)(
     __global const float *restrict updates, const ulong updates_start,
-    __global float *restrict totals, const ulong totals_start,
+    __global int *restrict totals, const ulong totals_start,
     __global index_t *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -1377,16 +1471,18 @@ void AT_WIDTH(segment_max_gpu_privatized)(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    __local float group_totals[1365];
+    __local int group_totals[1365];
     __local index_t group_hits[1365];
     for (index_t i = get_local_id(0); i < cells; i += 256) {
-        group_totals[i] = -INFINITY;
+        group_totals[i] = ordered_bits(-INFINITY);
         group_hits[i] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
         const index_t first = done + get_local_id(0);
+        index_t slots[4];
+        int terms[4];
         index_t rows[4];
         float values[4];
         bool bad = false;
@@ -1406,18 +1502,21 @@ void AT_WIDTH(segment_max_gpu_privatized)(
             const index_t i = first + n * 256, row = rows[n];
             const index_t position = divide_by(i, inner, inner_magic);
             const index_t column = i - position * inner;
-            const index_t cell = i < count && row >= 0 ? row * inner + column : -1;
-            float value = values[n];
-            if (cell >= 0) {
-                atomic_extreme_max_local(&group_totals[cell], value);
-                atomic_offset_add_local(&group_hits[cell], 1);
+            slots[n] = i < count && row >= 0 ? row * inner + column : -1;
+            terms[n] = ordered_bits(values[n]);
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            if (slots[n] >= 0) {
+                atomic_max(&group_totals[slots[n]], terms[n]);
+                atomic_offset_add_local(&group_hits[slots[n]], 1);
             }
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (index_t i = get_local_id(0); i < cells; i += 256) {
-        atomic_extreme_max(&totals[i], group_totals[i]);
+        atomic_max(&totals[i], group_totals[i]);
         atomic_offset_add(&hits[i], group_hits[i]);
     }
 }

@@ -12,6 +12,7 @@
 //   kernels/indexing/cpu_split.mako
 //   kernels/indexing/gpu_atomic.mako
 //   kernels/indexing/gpu_radix.mako
+//   kernels/indexing/gpu_ranking.mako
 //   kernels/indexing/gpu_scatter.mako
 //   kernels/indexing/gpu_slab.mako
 //   kernels/indexing/gpu_sorted.mako
@@ -885,6 +886,11 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
 // Compares bits, not values: a NaN never equals itself.
 static inline void atomic_loop_add_f32_local(__local float *cell, const float value)
 {
+    // Build with -cl-std=CL3.0 -D FLOAT_ATOMICS where the device has cl_ext_float_atomics.
+#if defined(FLOAT_ATOMICS) && defined(__opencl_c_ext_fp32_local_atomic_add) && defined(__opencl_c_atomic_scope_device)
+    atomic_fetch_add_explicit((volatile __local atomic_float *)cell, value, memory_order_relaxed,
+            memory_scope_work_group);
+#else
     __local uint *word = (__local uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
@@ -899,11 +905,17 @@ static inline void atomic_loop_add_f32_local(__local float *cell, const float va
         }
         seen = found;
     }
+#endif
 }
 
 // Compares bits, not values: a NaN never equals itself.
 static inline void atomic_loop_add_f32(__global float *cell, const float value)
 {
+    // Build with -cl-std=CL3.0 -D FLOAT_ATOMICS where the device has cl_ext_float_atomics.
+#if defined(FLOAT_ATOMICS) && defined(__opencl_c_ext_fp32_global_atomic_add) && defined(__opencl_c_atomic_scope_device)
+    atomic_fetch_add_explicit((volatile __global atomic_float *)cell, value, memory_order_relaxed,
+            memory_scope_device);
+#else
     __global uint *word = (__global uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
@@ -918,6 +930,7 @@ static inline void atomic_loop_add_f32(__global float *cell, const float value)
         }
         seen = found;
     }
+#endif
 }
 
 #endif  // READ_BEFORE
@@ -1088,7 +1101,7 @@ void AT_WIDTH(segment_mean_gpu_finish)(
 }
 
 #if INDEX_BITS != 64 || defined(cl_khr_int64_base_atomics)
-// Applies each update atomically.
+// Applies each update, atomically.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(segment_mean_gpu_atomic)(
     __global const float *restrict updates, const ulong updates_start,
@@ -1105,6 +1118,8 @@ void AT_WIDTH(segment_mean_gpu_atomic)(
     bad_index += bad_index_start;
 
     const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    index_t slots[4];
+    float terms[4];
     index_t rows[4];
     float values[4];
     bool bad = false;
@@ -1124,12 +1139,23 @@ void AT_WIDTH(segment_mean_gpu_atomic)(
         const index_t i = first + n * GROUP_SIZE, row = rows[n];
         const index_t position = divide_by(i, inner, inner_magic);
         const index_t column = i - position * inner;
-        const index_t cell = i < count && row >= 0 ? row * inner + column : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_loop_add_f32(&totals[cell], value);
-            atomic_offset_add(&hits[cell], 1);
+        slots[n] = i < count && row >= 0 ? row * inner + column : -1;
+        terms[n] = values[n];
+    }
+    int passed_on = 0;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        if (n + 1 < 4 && slots[n] == slots[n + 1]) {
+            // Sorted or skewed indices often send a thread's next update to the same place.
+            terms[n + 1] = terms[n] + terms[n + 1];
+            ++passed_on;
+            continue;
         }
+        if (slots[n] >= 0) {
+            atomic_loop_add_f32(&totals[slots[n]], terms[n]);
+            atomic_offset_add(&hits[slots[n]], 1 + passed_on);
+        }
+        passed_on = 0;
     }
 }
 #endif
@@ -1206,34 +1232,99 @@ void AT_WIDTH(segment_mean_gpu_label)(
     order[i] = i;
 }
 
-// Moves each entry to the other half, after all that belong before it. A team counts those.
+// Sorts each tile into the other half. Each entry counts those that belong before it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(segment_mean_gpu_sort_rank)(
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t count)
+    const index_t count, const index_t ranked_tile)
 {
     keys += keys_start;
     order += order_start;
 
+    __local index_t tile_keys[2048];
     __local int ranks[16];
-    const int thread = get_local_id(0), own = thread / 16;
+    const int thread = get_local_id(0), own = thread % 16, member = thread / 16;
     const index_t i = (index_t)get_group_id(0) * 16 + own;
-    const index_t key = i < count ? keys[i] : 0;
+    const index_t begin = (index_t)get_group_id(0) * 16 / ranked_tile * ranked_tile;
+    const int size = min(count - begin, ranked_tile), place = i - begin;
+    const index_t own_order = i < count ? order[i] : 0;
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        if (n * 256 + thread < size) {
+            tile_keys[n * 256 + thread] = keys[begin + n * 256 + thread];
+        }
+    }
     if (thread < 16) {
         ranks[thread] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    int before = 0;
-    #pragma unroll 16
-    for (index_t other = thread % 16; other < count; other += 16) {
-        before += other < i ? keys[other] <= key : keys[other] < key;
+
+    // An equal key belongs before it only if it comes earlier.
+    const index_t key = tile_keys[min(place, size - 1)];
+    int before = 0, other = member;
+    #pragma unroll 8
+    for (; other < min(place, size); other += 16) {
+        before += tile_keys[other] <= key;
+    }
+    #pragma unroll 8
+    for (; other < size; other += 16) {
+        before += tile_keys[other] < key;
     }
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < count && thread % 16 == 0) {
-        keys[count + ranks[own]] = key;
-        order[count + ranks[own]] = order[i];
+    if (i < count && member == 0) {
+        keys[count + begin + ranks[own]] = key;
+        order[count + begin + ranks[own]] = own_order;
+    }
+}
+
+// Merges the sorted tiles back into the first half. Each entry searches all the other tiles.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(segment_mean_gpu_sort_merge)(
+    __global index_t *restrict keys, const ulong keys_start,
+    __global index_t *restrict order, const ulong order_start,
+    const index_t count, const index_t ranked_tiles)
+{
+    keys += keys_start;
+    order += order_start;
+
+    __local int ranks[32];
+    const int thread = get_local_id(0), own = thread % 32, member = thread / 32;
+    const index_t i = (index_t)get_group_id(0) * 32 + own, last = min(i, count - 1);
+    const index_t key = keys[count + last], own_order = order[count + last];
+    const index_t own_tile = i / 512;
+    if (thread < 32) {
+        ranks[thread] = i % 512;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    int before = 0;
+    for (int first = member; first < ranked_tiles; first += 32) {
+        int passed[4] = {0};
+        #pragma unroll
+        for (int step = 512; step > 0; step /= 2) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                // The last two turns both step by one, so that a whole tile can be passed.
+                const int tile = first + n * 8, further = passed[n] + max(step / 2, 1);
+                const index_t other = tile * 512 + further - 1;
+                const index_t found = keys[count + min(other, count - 1)];
+                if (other < count && found - (tile < own_tile) < key) {
+                    passed[n] = further;
+                }
+            }
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            before += first + n * 8 == own_tile ? 0 : passed[n];
+        }
+    }
+    atomic_add(&ranks[own], before);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (i < count && member == 0) {
+        keys[ranks[own]] = key;
+        order[ranks[own]] = own_order;
     }
 }
 
@@ -1313,14 +1404,12 @@ void AT_WIDTH(segment_mean_gpu_sort_scan)(
 // Moves a tile's entries to the other half, keeping equal digits in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(segment_mean_gpu_sort_place)(
-    __global const index_t *restrict counts, const ulong counts_start,
     __global const index_t *restrict earlier_counts, const ulong earlier_counts_start,
     __global const index_t *restrict sums, const ulong sums_start,
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t count, const index_t shift, const index_t source, const index_t unscanned_tiles)
+    const index_t count, const index_t shift, const index_t source)
 {
-    counts += counts_start;
     earlier_counts += earlier_counts_start;
     sums += sums_start;
     keys += keys_start;
@@ -1340,20 +1429,8 @@ void AT_WIDTH(segment_mean_gpu_sort_place)(
         own_order[step] = i < count ? order[source + i] : 0;
     }
     for (int digit = thread; digit < 256; digit += 256) {
-        index_t total = 0, earlier = 0;
-        if (unscanned_tiles > 0) {
-            #pragma unroll 16
-            for (index_t other = 0; other < unscanned_tiles; ++other) {
-                const index_t found = counts[other * 256 + digit];
-                total += found;
-                earlier += other < tile ? found : 0;
-            }
-        } else {
-            total = sums[digit];
-            earlier = earlier_counts[tile * 256 + digit];
-        }
-        totals[digit] = total;
-        slots[digit] = count - source + earlier;
+        totals[digit] = sums[digit];
+        slots[digit] = count - source + earlier_counts[tile * 256 + digit];
         for (int word = 0; word < 8; ++word) {
             holders[word][digit] = 0;
         }
@@ -1476,6 +1553,38 @@ void AT_WIDTH(segment_mean_gpu_runs)(
     }
 }
 
+// Where a whole bundle of runs lies within one destination, leaves their total as the first one's head.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void AT_WIDTH(segment_mean_gpu_bundle)(
+    __global const index_t *restrict keys, const ulong keys_start,
+    __global float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
+    const index_t cells, const index_t run_count, const index_t run_size,
+    const index_t sorted_start)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+
+    keys += sorted_start;
+    const index_t i = (index_t)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    if (i % 32 != 0 || i == 0 || i + 32 >= run_count
+            || keys[i * run_size - 1] != keys[(i + 32) * run_size] || keys[i * run_size] == cells) {
+        return;
+    }
+    float totals = tails[i];
+    float carry = 0.0f;
+    #pragma unroll 8
+    for (index_t n = 1; n < 32; ++n) {
+        const float part = tails[i + n];
+        add_with_carry_f32(&totals, &carry, part);
+    }
+    heads[i] = totals;
+}
+
 // Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(segment_mean_gpu_join)(
@@ -1483,8 +1592,8 @@ void AT_WIDTH(segment_mean_gpu_join)(
     __global const float *restrict heads, const ulong heads_start,
     __global const float *restrict tails, const ulong tails_start,
     __global float *out, const ulong out_start,
-    const index_t cells, const index_t count, const index_t run_count, const index_t run_size,
-    const index_t sorted_start)
+    const index_t cells, const index_t count, const index_t length, const index_t positions,
+    const index_t run_count, const index_t run_size, const index_t sorted_start)
 {
     keys += keys_start;
     heads += heads_start;
@@ -1504,19 +1613,37 @@ void AT_WIDTH(segment_mean_gpu_join)(
     if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
         return;
     }
-    const index_t stop = bounds_below_index(keys, 1, count, cells, 0, key + 1);
-    const index_t later_runs = (stop - end - 1) / run_size + 1;
+    const bool ends_in_next = end + run_size >= count || keys[end + run_size] != key;
+    const index_t last_run = ends_in_next
+            ? i + 1 : (bounds_below_index(keys, 1, count, cells, 0, key + 1) - 1) / run_size;
     float totals = tails[i];
     float carry = 0.0f;
+    index_t taken = 1;  // runs, from this one on
+    if (length > 0 && positions > run_size * 512 && last_run - i > 64) {
+        const index_t first_bundled = 32 - i % 32;
+        taken = last_run - last_run % 32 - i;
+        #pragma unroll 8
+        for (index_t n = 1; n < first_bundled; ++n) {
+            const float part = tails[i + n];
+            add_with_carry_f32(&totals, &carry, part);
+        }
+        #pragma unroll 8
+        for (index_t n = first_bundled; n < taken; n += 32) {
+            const float part = heads[i + n];
+            add_with_carry_f32(&totals, &carry, part);
+        }
+    }
     #pragma unroll 8
-    for (index_t n = 1; n < later_runs; ++n) {
+    for (index_t n = taken; n < last_run - i; ++n) {
         const float part = tails[i + n];
         add_with_carry_f32(&totals, &carry, part);
     }
-    const float part = heads[i + later_runs];
+    const float part = heads[last_run];
     add_with_carry_f32(&totals, &carry, part);
     const float old = out[key];
-    const index_t hits = stop - bounds_below_index(keys, 1, count, cells, 0, key);
+    const index_t hits =
+            bounds_below_index(keys, 1, count, cells, 0, key + 1)
+            - bounds_below_index(keys, 1, count, cells, 0, key);
     float results = counted(old, totals, hits);
     out[key] = results;
 }
@@ -1568,11 +1695,12 @@ void AT_WIDTH(segment_mean_gpu_slab)(
             const bool exists = i < slab_picks && own_column < inner;
             const index_t top_cell = i % 8;
             const index_t row = resolve_i64(picked[n], length);
-            bad |= row < 0;
             const index_t cell = row >= 0 && exists ? top_cell + row * 8 : -1;
-            float value = values[n];
+            const float value = values[n];
+            bad |= row < 0;
+            float term = value;
             if (cell >= 0) {
-                atomic_loop_add_f32_local(&totals[cell], value);
+                atomic_loop_add_f32_local(&totals[cell], term);
                 atomic_offset_add_local(&hits[cell], 1);
             }
         }
@@ -1608,7 +1736,7 @@ void AT_WIDTH(segment_mean_gpu_slab)(
 #endif
 
 #if INDEX_BITS != 64 || defined(cl_khr_int64_base_atomics)
-// Accumulates in the group's own memory, so that few atomics reach global memory.
+// Applies each update, in the group's own memory, so that few atomics reach global memory.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(segment_mean_gpu_privatized)(
     __global const float *restrict updates, const ulong updates_start,
@@ -1635,6 +1763,8 @@ void AT_WIDTH(segment_mean_gpu_privatized)(
 
     for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
         const index_t first = done + get_local_id(0);
+        index_t slots[4];
+        float terms[4];
         index_t rows[4];
         float values[4];
         bool bad = false;
@@ -1654,11 +1784,14 @@ void AT_WIDTH(segment_mean_gpu_privatized)(
             const index_t i = first + n * 256, row = rows[n];
             const index_t position = divide_by(i, inner, inner_magic);
             const index_t column = i - position * inner;
-            const index_t cell = i < count && row >= 0 ? row * inner + column : -1;
-            float value = values[n];
-            if (cell >= 0) {
-                atomic_loop_add_f32_local(&group_totals[cell], value);
-                atomic_offset_add_local(&group_hits[cell], 1);
+            slots[n] = i < count && row >= 0 ? row * inner + column : -1;
+            terms[n] = values[n];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            if (slots[n] >= 0) {
+                atomic_loop_add_f32_local(&group_totals[slots[n]], terms[n]);
+                atomic_offset_add_local(&group_hits[slots[n]], 1);
             }
         }
     }

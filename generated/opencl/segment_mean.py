@@ -43,10 +43,12 @@ GPU_COPY = twins("segment_mean_gpu_copy", group_size=256)
 GPU_FEW = twins("segment_mean_gpu_few", group_size=256)
 GPU_LABEL = twins("segment_mean_gpu_label", group_size=256)
 GPU_SORT_RANK = twins("segment_mean_gpu_sort_rank", group_size=256)
+GPU_SORT_MERGE = twins("segment_mean_gpu_sort_merge", group_size=256)
 GPU_SORT_TALLY = twins("segment_mean_gpu_sort_tally", group_size=256)
 GPU_SORT_SCAN = twins("segment_mean_gpu_sort_scan", group_size=256)
 GPU_SORT_PLACE = twins("segment_mean_gpu_sort_place", group_size=256)
 GPU_RUNS = twins("segment_mean_gpu_runs", group_size=256)
+GPU_BUNDLE = twins("segment_mean_gpu_bundle", group_size=256)
 GPU_JOIN = twins("segment_mean_gpu_join", group_size=256)
 GPU_SLAB = {32: Function("segment_mean_gpu_slab_i32", 256, 32),
         64: Function("segment_mean_gpu_slab_i64", 256, 64, "cl_khr_int64_base_atomics")}
@@ -262,24 +264,30 @@ def plan(call):
         call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         call.launch(GPU_LABEL, ceil_div(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
                 (whole, indices_count, segments_, *as_divisor(features_)))
-        call.launch(GPU_SORT_RANK, ceil_div(indices_count, 16) if indices_count <= 2048 else 0,
-                (keys, order), (indices_count,))
-        passes = 0 if indices_count <= 2048 else ceil_div(ceil_log2(whole + 1), 8)
+        ranked_tile = 2048 if indices_count <= 2048 else 512
+        call.launch(GPU_SORT_RANK, 0 if indices_count > 32768 else ceil_div(indices_count, 16),
+                (keys, order), (indices_count, ranked_tile))
+        ranked_tiles = ceil_div(indices_count, ranked_tile)
+        call.launch(GPU_SORT_MERGE,
+                0 if indices_count > 32768 or indices_count <= 2048
+                else ceil_div(indices_count, 32), (keys, order), (indices_count, ranked_tiles))
+        passes = ceil_div(ceil_log2(whole + 1), 8) if indices_count > 32768 else 0
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * indices_count
             call.launch(GPU_SORT_TALLY, tiles, (keys, counts), (indices_count, shift, source))
             stretch = ceil_div(tiles, 32)
-            call.launch(GPU_SORT_SCAN, 0 if tiles <= 32 else 32, (counts, earlier_counts, sums),
-                    (stretch, tiles))
-            unscanned_tiles = tiles if tiles <= 32 else 0
-            call.launch(GPU_SORT_PLACE, tiles, (counts, earlier_counts, sums, keys, order),
-                    (indices_count, shift, source, unscanned_tiles))
+            call.launch(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles))
+            call.launch(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
+                    (indices_count, shift, source))
         sorted_start = (1 if indices_count <= 2048 else passes % 2) * indices_count
         call.launch(GPU_RUNS, ceil_div(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
                 (whole, indices_count, runs, run_size, sorted_start))
+        call.launch(GPU_BUNDLE,
+                ceil_div(runs, 256) if segments_ > 0 and items_ > run_size * 512 else 0,
+                (keys, heads, tails), (whole, runs, run_size, sorted_start))
         call.launch(GPU_JOIN, 0 if runs == 1 else ceil_div(runs, 256), (keys, heads, tails, OUT),
-                (whole, indices_count, runs, run_size, sorted_start))
+                (whole, indices_count, segments_, items_, runs, run_size, sorted_start))
         return
 
     tiles = ceil_div(features_, 8)

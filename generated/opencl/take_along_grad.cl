@@ -541,12 +541,29 @@ void AT_WIDTH(take_along_grad_cpu_ranges)(
 #define GROUP_SIZE 256
 #endif
 
+// Build with -cl-std=CL3.0 -D SUBGROUPS where the device has cl_khr_subgroup_shuffle_relative and
+// cl_khr_subgroup_ballot. A warp is then up to 32 neighbouring work-items of a sub-group.
+#ifdef SUBGROUPS
+#define WARP min((int)get_max_sub_group_size(), 32)
+#define SHUFFLE_DOWN(value, gap) sub_group_shuffle_down(value, gap)
+#define BALLOT(test) shuffle(sub_group_ballot(test), (uint2)(get_sub_group_local_id() / 32)).x
+#else
+#define WARP 1
+#define SHUFFLE_DOWN(value, gap) (value)
+#define BALLOT(test) ((test) ? 1u : 0u)
+#endif
+
 #ifndef READ_BEFORE
 #define READ_BEFORE
 
 // Compares bits, not values: a NaN never equals itself.
 static inline void atomic_loop_add_f32_local(__local float *cell, const float value)
 {
+    // Build with -cl-std=CL3.0 -D FLOAT_ATOMICS where the device has cl_ext_float_atomics.
+#if defined(FLOAT_ATOMICS) && defined(__opencl_c_ext_fp32_local_atomic_add) && defined(__opencl_c_atomic_scope_device)
+    atomic_fetch_add_explicit((volatile __local atomic_float *)cell, value, memory_order_relaxed,
+            memory_scope_work_group);
+#else
     __local uint *word = (__local uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
@@ -561,11 +578,17 @@ static inline void atomic_loop_add_f32_local(__local float *cell, const float va
         }
         seen = found;
     }
+#endif
 }
 
 // Compares bits, not values: a NaN never equals itself.
 static inline void atomic_loop_add_f32(__global float *cell, const float value)
 {
+    // Build with -cl-std=CL3.0 -D FLOAT_ATOMICS where the device has cl_ext_float_atomics.
+#if defined(FLOAT_ATOMICS) && defined(__opencl_c_ext_fp32_global_atomic_add) && defined(__opencl_c_atomic_scope_device)
+    atomic_fetch_add_explicit((volatile __global atomic_float *)cell, value, memory_order_relaxed,
+            memory_scope_device);
+#else
     __global uint *word = (__global uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
@@ -580,6 +603,7 @@ static inline void atomic_loop_add_f32(__global float *cell, const float value)
         }
         seen = found;
     }
+#endif
 }
 
 #endif  // READ_BEFORE
@@ -604,6 +628,25 @@ static inline index_t resolve_i64(const long index, const index_t length)
     return (ulong)row < (ulong)length ? (index_t)row : -1;
 }
 
+// Sorted or skewed indices would have many lanes queue for one cell. So the first lane of each run
+// of equal cells takes in the others' terms. Returns how many a lane then stands for.
+#define merge_neighbours_add_f32 AT_WIDTH(merge_neighbours_add_f32)
+static inline int merge_neighbours_add_f32(const index_t cell, float *term)
+{
+    const int lane = get_local_id(0) % WARP;
+    const uint ends = BALLOT(SHUFFLE_DOWN(cell, 1) != cell || lane == WARP - 1);
+    if (popcount(ends) == WARP) {
+        return 1;
+    }
+    const int length = popcount((ends >> lane) ^ ((ends >> lane) - 1));  // from this lane on
+    #pragma unroll
+    for (int gap = 1; gap < WARP; gap *= 2) {
+        const float other = SHUFFLE_DOWN(*term, gap);
+        *term = gap < length ? *term + other : *term;
+    }
+    return lane == 0 || (ends >> (lane - 1)) & 1 ? length : 0;
+}
+
 // Starts the output as zeros.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(take_along_grad_gpu_clear)(
@@ -622,7 +665,7 @@ void AT_WIDTH(take_along_grad_gpu_clear)(
     }
 }
 
-// Applies each update atomically.
+// Applies each update, atomically.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(take_along_grad_gpu_atomic)(
     __global const float *restrict grad, const ulong grad_start,
@@ -638,6 +681,8 @@ void AT_WIDTH(take_along_grad_gpu_atomic)(
     bad_index += bad_index_start;
 
     const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
+    index_t slots[4];
+    float terms[4];
     index_t rows[4];
     float values[4];
     bool bad = false;
@@ -655,10 +700,14 @@ void AT_WIDTH(take_along_grad_gpu_atomic)(
     for (int n = 0; n < 4; ++n) {
         const index_t i = first + n * GROUP_SIZE, row = rows[n];
         const index_t outer_at = divide_by(i, positions, positions_magic);
-        const index_t cell = i < count && row >= 0 ? outer_at * length + row : -1;
-        float value = values[n];
-        if (cell >= 0) {
-            atomic_loop_add_f32(&out[cell], value);
+        slots[n] = i < count && row >= 0 ? outer_at * length + row : -1;
+        terms[n] = values[n];
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int merged = WARP > 1 ? merge_neighbours_add_f32(slots[n], &terms[n]) : 1;
+        if (merged > 0 && slots[n] >= 0) {
+            atomic_loop_add_f32(&out[slots[n]], terms[n]);
         }
     }
 }
@@ -711,11 +760,13 @@ void AT_WIDTH(take_along_grad_gpu_slab)(
             const bool exists = i < slab_picks && own_outer < outer;
             const index_t top_cell = block * length;
             const index_t row = resolve_i64(picked[n], length);
-            bad |= row < 0;
             const index_t cell = row >= 0 && exists ? top_cell + row : -1;
-            float value = values[n];
-            if (cell >= 0) {
-                atomic_loop_add_f32_local(&totals[cell], value);
+            const float value = values[n];
+            bad |= row < 0;
+            float term = value;
+            const int merged = WARP > 1 ? merge_neighbours_add_f32(cell, &term) : 1;
+            if (merged > 0 && cell >= 0) {
+                atomic_loop_add_f32_local(&totals[cell], term);
             }
         }
     }
@@ -740,7 +791,7 @@ void AT_WIDTH(take_along_grad_gpu_slab)(
     }
 }
 
-// Accumulates in the group's own memory, so that few atomics reach global memory.
+// Applies each update, in the group's own memory, so that few atomics reach global memory.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(take_along_grad_gpu_privatized)(
     __global const float *restrict grad, const ulong grad_start,
@@ -763,6 +814,8 @@ void AT_WIDTH(take_along_grad_gpu_privatized)(
 
     for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
         const index_t first = done + get_local_id(0);
+        index_t slots[4];
+        float terms[4];
         index_t rows[4];
         float values[4];
         bool bad = false;
@@ -780,10 +833,14 @@ void AT_WIDTH(take_along_grad_gpu_privatized)(
         for (int n = 0; n < 4; ++n) {
             const index_t i = first + n * 256, row = rows[n];
             const index_t outer_at = divide_by(i, positions, positions_magic);
-            const index_t cell = i < count && row >= 0 ? outer_at * length + row : -1;
-            float value = values[n];
-            if (cell >= 0) {
-                atomic_loop_add_f32_local(&group_totals[cell], value);
+            slots[n] = i < count && row >= 0 ? outer_at * length + row : -1;
+            terms[n] = values[n];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int merged = WARP > 1 ? merge_neighbours_add_f32(slots[n], &terms[n]) : 1;
+            if (merged > 0 && slots[n] >= 0) {
+                atomic_loop_add_f32_local(&group_totals[slots[n]], terms[n]);
             }
         }
     }
