@@ -99,7 +99,8 @@ class ApplyLeftovers(EmptyBuckets):
     @property
     def groups(self) -> Value:
         """Only the device knows how many updates are left."""
-        return named("leftover_groups", minimum(super().groups, self.units * 8))
+        most = select(self.p.most_hits > self.bucket, self.units * 8, 0)
+        return named("leftover_groups", minimum(super().groups, most))
 
     @property
     def reach(self) -> Value:
