@@ -68,6 +68,7 @@ def test_each_kind_of_sort_keeps_equal_indices_in_order(count, where):
     """So the last of them wins."""
     spec = {"op": "scatter_elements", "rank": 1, "dtype": "int32", "deterministic": True}
     kernel = forced(spec | {"index_width": 32}, "sorted", where)
+    kernel.pretend(units=132)
     indices, want = np.random.default_rng(0).integers(0, 3000, count), np.zeros(3000, np.int32)
     updates = np.arange(count, dtype=np.int32)
     found = kernel(want, indices, updates)

@@ -69,7 +69,7 @@ FORMS = [
     ("stacks", "col2im", {"rank": 3, "dtype": "bfloat16"} | ANY_WINDOW),
     ("few_packs", "scatter", SLICES | {"dtype": "b1"}),
     ("few_packs", "scatter", {"shape": [9, 4200], "indices_shape": [20]}),
-    ("few", "scatter_nd", {"shape": [30, 20, 3], "indices_shape": [1000, 2]}),
+    ("few", "scatter_nd", {"shape": [30, 20, 3], "indices_shape": [250, 2]}),
     ("stacks", "im2col", {"rank": 4, "out_dtype": "float16"} | ANY_WINDOW),
     ("last_wins_packs", "scatter", SLICES | {"indices_shape": [1100], "dtype": "b1"}),
     ("sorted_packs", "gather_grad", SPARSE | {"deterministic": True, "dtype": "bfloat16"}),

@@ -28,7 +28,7 @@ from opsmith.plan.expr import all_of, any_of, equal, maximum, never
 from opsmith.plan.model import Signature, Variant, empty_variant
 
 _FEW = 64  # positions
-_FEW_SLICES = 1024
+_FEW_SLICES, _MOST_SLICES = 256, 1024  # that take a group each: on any device, and on a large one
 _SORT_SETUP = 2**18  # positions that could be sorted in the time that its launches take
 
 
@@ -114,7 +114,10 @@ def _latest(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
         (Copy(settings, p, scatter).start(), launch),
         "there are few slices, so each looks at the later ones",
     )
-    return p.variant("few", True, why, *steps, preferred=p.entries <= _FEW_SLICES)
+    are_resident = all_of(p.entries <= _MOST_SLICES, p.entries <= settings.profile.units * 8)
+    return p.variant(
+        "few", True, why, *steps, preferred=any_of(p.entries <= _FEW_SLICES, are_resident)
+    )
 
 
 def _sorted(settings: Settings, p: Problem, scatter: Scatter) -> Variant:

@@ -8,12 +8,13 @@ from typing import ClassVar
 
 from opsmith.dtypes import INDEX
 from opsmith.ops.launching import GroupKernel
-from opsmith.plan.expr import Value, any_of, apply, capped, ceil_div, minimum, named, select
+from opsmith.plan.expr import Value, all_of, any_of, apply, capped, ceil_div, minimum, named, select
 from opsmith.plan.model import Buffer, Counted, Launch, Repeat, Scratch
 
 _DIGITS = 256
 _MAX_GROUP = 256  # keeps the ranking masks to 8 KiB of local memory
-_MOST_MERGED = 64  # tiles, since the work grows as their square
+# Tiles that are merged, on any device and on a large one. The work grows as their square.
+_FEW_TILES, _MOST_TILES = 8, 64
 _PASS = Counted("sort_pass")
 
 
@@ -149,7 +150,9 @@ class Sort:
 
     @property
     def _is_long(self) -> Value:
-        return self.tally.entries > self._rank.merged_tile * _MOST_MERGED
+        tiles = ceil_div(self.tally.entries, self._rank.merged_tile)
+        is_too_long = any_of(tiles > _MOST_TILES, tiles * 2 > self.tally.units)
+        return all_of(tiles > _FEW_TILES, is_too_long)
 
     @property
     def _count(self) -> Value:
