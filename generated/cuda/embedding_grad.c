@@ -61,7 +61,9 @@ static int plan(opsmith_call *call)
     const int64_t grad_count = PRODUCT(tokens_, features_);
     const int64_t largest_tensor = MOST(grad_count, tokens_, whole);
     const int64_t table_size = PRODUCT(whole, 2);
-    const int64_t passes = tokens_ > 32768 ? CEIL_DIV(CEIL_LOG2(SUM(vocabulary_, 1)), 8) : 0;
+    const int64_t passes = CEIL_DIV(tokens_, 512) > 8
+            && (CEIL_DIV(tokens_, 512) > 64 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units)
+            ? CEIL_DIV(CEIL_LOG2(SUM(vocabulary_, 1)), 8) : 0;
     const int64_t ranked_tile = tokens_ <= 2048 ? 2048 : 512;
     const int64_t tiles = CEIL_DIV(tokens_, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
@@ -134,11 +136,17 @@ static int plan(opsmith_call *call)
         LAUNCH(GPU_CLEAR_PACKS, CEIL_DIV(whole_packs, 1024), (OUT), (whole_packs));
         LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
                 (vocabulary_, tokens_, features_));
-        LAUNCH(GPU_SORT_RANK, tokens_ > 32768 ? 0 : CEIL_DIV(tokens_, 16), (keys, order),
-                (tokens_, ranked_tile));
+        LAUNCH(GPU_SORT_RANK,
+                CEIL_DIV(tokens_, 512) > 8
+                && (CEIL_DIV(tokens_, 512) > 64
+                || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units) ? 0 : CEIL_DIV(tokens_, 16),
+                (keys, order), (tokens_, ranked_tile));
         const int64_t ranked_tiles = CEIL_DIV(tokens_, ranked_tile);
-        LAUNCH(GPU_SORT_MERGE, tokens_ > 32768 || tokens_ <= 2048 ? 0 : CEIL_DIV(tokens_, 32),
-                (keys, order), (tokens_, ranked_tiles));
+        LAUNCH(GPU_SORT_MERGE,
+                (CEIL_DIV(tokens_, 512) > 8
+                && (CEIL_DIV(tokens_, 512) > 64
+                || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units)) || tokens_ <= 2048
+                ? 0 : CEIL_DIV(tokens_, 32), (keys, order), (tokens_, ranked_tiles));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
@@ -177,11 +185,15 @@ static int plan(opsmith_call *call)
     LAUNCH(GPU_CLEAR, CEIL_DIV(whole, 2048), (OUT), (whole));
     LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
             (vocabulary_, tokens_, features_));
-    LAUNCH(GPU_SORT_RANK, tokens_ > 32768 ? 0 : CEIL_DIV(tokens_, 16), (keys, order),
-            (tokens_, ranked_tile));
+    LAUNCH(GPU_SORT_RANK,
+            CEIL_DIV(tokens_, 512) > 8
+            && (CEIL_DIV(tokens_, 512) > 64 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units)
+            ? 0 : CEIL_DIV(tokens_, 16), (keys, order), (tokens_, ranked_tile));
     const int64_t ranked_tiles = CEIL_DIV(tokens_, ranked_tile);
-    LAUNCH(GPU_SORT_MERGE, tokens_ > 32768 || tokens_ <= 2048 ? 0 : CEIL_DIV(tokens_, 32),
-            (keys, order), (tokens_, ranked_tiles));
+    LAUNCH(GPU_SORT_MERGE,
+            (CEIL_DIV(tokens_, 512) > 8
+            && (CEIL_DIV(tokens_, 512) > 64 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units))
+            || tokens_ <= 2048 ? 0 : CEIL_DIV(tokens_, 32), (keys, order), (tokens_, ranked_tiles));
     for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
         const int64_t shift = PRODUCT(sort_pass, 8);
         const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);

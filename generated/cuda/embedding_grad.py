@@ -63,7 +63,9 @@ def plan(call):
     grad_count = tokens_ * features_
     largest_tensor = max(grad_count, tokens_, whole)
     table_size = whole * 2
-    passes = ceil_div(ceil_log2(vocabulary_ + 1), 8) if tokens_ > 32768 else 0
+    passes = (ceil_div(ceil_log2(vocabulary_ + 1), 8)
+            if ceil_div(tokens_, 512) > 8
+            and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units) else 0)
     ranked_tile = 2048 if tokens_ <= 2048 else 512
     tiles = ceil_div(tokens_, 1024)
     stretch = ceil_div(tiles, 32)
@@ -129,11 +131,15 @@ def plan(call):
         call.launch(GPU_CLEAR_PACKS, ceil_div(whole_packs, 1024), (OUT,), (whole_packs,))
         call.launch(GPU_LABEL_PACKS, ceil_div(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
                 (vocabulary_, tokens_, features_))
-        call.launch(GPU_SORT_RANK, 0 if tokens_ > 32768 else ceil_div(tokens_, 16), (keys, order),
-                (tokens_, ranked_tile))
+        call.launch(GPU_SORT_RANK,
+                0 if ceil_div(tokens_, 512) > 8
+                and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units)
+                else ceil_div(tokens_, 16), (keys, order), (tokens_, ranked_tile))
         ranked_tiles = ceil_div(tokens_, ranked_tile)
         call.launch(GPU_SORT_MERGE,
-                0 if tokens_ > 32768 or tokens_ <= 2048 else ceil_div(tokens_, 32), (keys, order),
+                0 if (ceil_div(tokens_, 512) > 8
+                and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units))
+                or tokens_ <= 2048 else ceil_div(tokens_, 32), (keys, order),
                 (tokens_, ranked_tiles))
         for sort_pass in range(passes):
             shift = sort_pass * 8
@@ -173,11 +179,15 @@ def plan(call):
     call.launch(GPU_CLEAR, ceil_div(whole, 2048), (OUT,), (whole,))
     call.launch(GPU_LABEL_PACKS, ceil_div(tokens_, 256), (keys, order, INDICES, BAD_INDEX),
             (vocabulary_, tokens_, features_))
-    call.launch(GPU_SORT_RANK, 0 if tokens_ > 32768 else ceil_div(tokens_, 16), (keys, order),
-            (tokens_, ranked_tile))
+    call.launch(GPU_SORT_RANK,
+            0 if ceil_div(tokens_, 512) > 8
+            and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units)
+            else ceil_div(tokens_, 16), (keys, order), (tokens_, ranked_tile))
     ranked_tiles = ceil_div(tokens_, ranked_tile)
-    call.launch(GPU_SORT_MERGE, 0 if tokens_ > 32768 or tokens_ <= 2048 else ceil_div(tokens_, 32),
-            (keys, order), (tokens_, ranked_tiles))
+    call.launch(GPU_SORT_MERGE,
+            0 if (ceil_div(tokens_, 512) > 8
+            and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units))
+            or tokens_ <= 2048 else ceil_div(tokens_, 32), (keys, order), (tokens_, ranked_tiles))
     for sort_pass in range(passes):
         shift = sort_pass * 8
         source = sort_pass % 2 * tokens_

@@ -95,13 +95,22 @@ static int plan(opsmith_call *call)
         LAUNCH(GPU_LABEL, CEIL_DIV(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
                 (whole, indices_count, segments_, DIVISOR(features_)));
         const int64_t ranked_tile = indices_count <= 2048 ? 2048 : 512;
-        LAUNCH(GPU_SORT_RANK, indices_count > 32768 ? 0 : CEIL_DIV(indices_count, 16),
-                (keys, order), (indices_count, ranked_tile));
+        LAUNCH(GPU_SORT_RANK,
+                CEIL_DIV(indices_count, 512) > 8
+                && (CEIL_DIV(indices_count, 512) > 64
+                || PRODUCT(CEIL_DIV(indices_count, 512), 2) > call->units)
+                ? 0 : CEIL_DIV(indices_count, 16), (keys, order), (indices_count, ranked_tile));
         const int64_t ranked_tiles = CEIL_DIV(indices_count, ranked_tile);
         LAUNCH(GPU_SORT_MERGE,
-                indices_count > 32768 || indices_count <= 2048 ? 0 : CEIL_DIV(indices_count, 32),
-                (keys, order), (indices_count, ranked_tiles));
-        const int64_t passes = indices_count > 32768 ? CEIL_DIV(CEIL_LOG2(SUM(whole, 1)), 8) : 0;
+                (CEIL_DIV(indices_count, 512) > 8
+                && (CEIL_DIV(indices_count, 512) > 64
+                || PRODUCT(CEIL_DIV(indices_count, 512), 2) > call->units))
+                || indices_count <= 2048 ? 0 : CEIL_DIV(indices_count, 32), (keys, order),
+                (indices_count, ranked_tiles));
+        const int64_t passes = CEIL_DIV(indices_count, 512) > 8
+                && (CEIL_DIV(indices_count, 512) > 64
+                || PRODUCT(CEIL_DIV(indices_count, 512), 2) > call->units)
+                ? CEIL_DIV(CEIL_LOG2(SUM(whole, 1)), 8) : 0;
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);

@@ -81,7 +81,9 @@ static int plan(opsmith_call *call)
     const int64_t data_outer_stride = PRODUCT(d1, d2);
     const int64_t updates_outer_stride = PRODUCT(i0, d2);
     const int64_t columns = MOST(LEAST(d2, 256), 1);
-    const int64_t passes = i0 > 32768 ? CEIL_DIV(CEIL_LOG2(SUM(d1, 1)), 8) : 0;
+    const int64_t passes = CEIL_DIV(i0, 512) > 8
+            && (CEIL_DIV(i0, 512) > 64 || PRODUCT(CEIL_DIV(i0, 512), 2) > call->units)
+            ? CEIL_DIV(CEIL_LOG2(SUM(d1, 1)), 8) : 0;
     const int64_t ranked_tile = i0 <= 2048 ? 2048 : 512;
     const int64_t tiles = CEIL_DIV(i0, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
@@ -287,10 +289,15 @@ static int plan(opsmith_call *call)
         LAUNCH(GPU_COPY_PACKS, call->in_place ? 0 : CEIL_DIV(whole_packs, 1024), (DATA, OUT),
                 (whole_packs));
         LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(i0, 256), (keys, order, INDICES, BAD_INDEX), (d1, i0, d2));
-        LAUNCH(GPU_SORT_RANK, i0 > 32768 ? 0 : CEIL_DIV(i0, 16), (keys, order), (i0, ranked_tile));
+        LAUNCH(GPU_SORT_RANK,
+                CEIL_DIV(i0, 512) > 8
+                && (CEIL_DIV(i0, 512) > 64 || PRODUCT(CEIL_DIV(i0, 512), 2) > call->units)
+                ? 0 : CEIL_DIV(i0, 16), (keys, order), (i0, ranked_tile));
         const int64_t ranked_tiles = CEIL_DIV(i0, ranked_tile);
-        LAUNCH(GPU_SORT_MERGE, i0 > 32768 || i0 <= 2048 ? 0 : CEIL_DIV(i0, 32), (keys, order),
-                (i0, ranked_tiles));
+        LAUNCH(GPU_SORT_MERGE,
+                (CEIL_DIV(i0, 512) > 8
+                && (CEIL_DIV(i0, 512) > 64 || PRODUCT(CEIL_DIV(i0, 512), 2) > call->units))
+                || i0 <= 2048 ? 0 : CEIL_DIV(i0, 32), (keys, order), (i0, ranked_tiles));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
@@ -328,10 +335,15 @@ static int plan(opsmith_call *call)
         const int tails = SCRATCH(run_count, 4);
         LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         LAUNCH(GPU_LABEL_PACKS, CEIL_DIV(i0, 256), (keys, order, INDICES, BAD_INDEX), (d1, i0, d2));
-        LAUNCH(GPU_SORT_RANK, i0 > 32768 ? 0 : CEIL_DIV(i0, 16), (keys, order), (i0, ranked_tile));
+        LAUNCH(GPU_SORT_RANK,
+                CEIL_DIV(i0, 512) > 8
+                && (CEIL_DIV(i0, 512) > 64 || PRODUCT(CEIL_DIV(i0, 512), 2) > call->units)
+                ? 0 : CEIL_DIV(i0, 16), (keys, order), (i0, ranked_tile));
         const int64_t ranked_tiles = CEIL_DIV(i0, ranked_tile);
-        LAUNCH(GPU_SORT_MERGE, i0 > 32768 || i0 <= 2048 ? 0 : CEIL_DIV(i0, 32), (keys, order),
-                (i0, ranked_tiles));
+        LAUNCH(GPU_SORT_MERGE,
+                (CEIL_DIV(i0, 512) > 8
+                && (CEIL_DIV(i0, 512) > 64 || PRODUCT(CEIL_DIV(i0, 512), 2) > call->units))
+                || i0 <= 2048 ? 0 : CEIL_DIV(i0, 32), (keys, order), (i0, ranked_tiles));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);

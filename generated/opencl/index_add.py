@@ -82,7 +82,9 @@ def plan(call):
     data_outer_stride = d1 * d2
     updates_outer_stride = i0 * d2
     columns = max(min(d2, 256), 1)
-    passes = ceil_div(ceil_log2(d1 + 1), 8) if i0 > 32768 else 0
+    passes = (ceil_div(ceil_log2(d1 + 1), 8)
+            if ceil_div(i0, 512) > 8
+            and (ceil_div(i0, 512) > 64 or ceil_div(i0, 512) * 2 > call.units) else 0)
     ranked_tile = 2048 if i0 <= 2048 else 512
     tiles = ceil_div(i0, 1024)
     stretch = ceil_div(tiles, 32)
@@ -271,11 +273,15 @@ def plan(call):
                 (DATA, OUT), (whole_packs,))
         call.launch(GPU_LABEL_PACKS, ceil_div(i0, 256), (keys, order, INDICES, BAD_INDEX),
                 (d1, i0, d2))
-        call.launch(GPU_SORT_RANK, 0 if i0 > 32768 else ceil_div(i0, 16), (keys, order),
-                (i0, ranked_tile))
+        call.launch(GPU_SORT_RANK,
+                0 if ceil_div(i0, 512) > 8
+                and (ceil_div(i0, 512) > 64 or ceil_div(i0, 512) * 2 > call.units)
+                else ceil_div(i0, 16), (keys, order), (i0, ranked_tile))
         ranked_tiles = ceil_div(i0, ranked_tile)
-        call.launch(GPU_SORT_MERGE, 0 if i0 > 32768 or i0 <= 2048 else ceil_div(i0, 32),
-                (keys, order), (i0, ranked_tiles))
+        call.launch(GPU_SORT_MERGE,
+                0 if (ceil_div(i0, 512) > 8
+                and (ceil_div(i0, 512) > 64 or ceil_div(i0, 512) * 2 > call.units)) or i0 <= 2048
+                else ceil_div(i0, 32), (keys, order), (i0, ranked_tiles))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0
@@ -315,11 +321,15 @@ def plan(call):
         call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         call.launch(GPU_LABEL_PACKS, ceil_div(i0, 256), (keys, order, INDICES, BAD_INDEX),
                 (d1, i0, d2))
-        call.launch(GPU_SORT_RANK, 0 if i0 > 32768 else ceil_div(i0, 16), (keys, order),
-                (i0, ranked_tile))
+        call.launch(GPU_SORT_RANK,
+                0 if ceil_div(i0, 512) > 8
+                and (ceil_div(i0, 512) > 64 or ceil_div(i0, 512) * 2 > call.units)
+                else ceil_div(i0, 16), (keys, order), (i0, ranked_tile))
         ranked_tiles = ceil_div(i0, ranked_tile)
-        call.launch(GPU_SORT_MERGE, 0 if i0 > 32768 or i0 <= 2048 else ceil_div(i0, 32),
-                (keys, order), (i0, ranked_tiles))
+        call.launch(GPU_SORT_MERGE,
+                0 if (ceil_div(i0, 512) > 8
+                and (ceil_div(i0, 512) > 64 or ceil_div(i0, 512) * 2 > call.units)) or i0 <= 2048
+                else ceil_div(i0, 32), (keys, order), (i0, ranked_tiles))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0

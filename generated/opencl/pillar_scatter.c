@@ -204,7 +204,7 @@ static int plan(opsmith_call *call)
         const int64_t counters = SUM(length, 1);
         const int64_t cells2 = PRODUCT(length, 16);
         const int64_t leftover_groups =
-                LEAST(CEIL_DIV(updates_count, 1024), PRODUCT(call->units, 8));
+                LEAST(CEIL_DIV(updates_count, 1024), points_ > 4 ? PRODUCT(call->units, 8) : 0);
         CHOOSE("buckets_packs",
                 MOST(largest_tensor, SUM(counters, 1024), SUM(cells2, 512),
                 SUM(updates_count, PRODUCT(SUM(leftover_groups, 1), 1024)),

@@ -199,7 +199,7 @@ def plan(call):
             and updates_count >= 4194304 and points_ // 4 < length):
         counters = length + 1
         cells2 = length * 16
-        leftover_groups = min(ceil_div(updates_count, 1024), call.units * 8)
+        leftover_groups = min(ceil_div(updates_count, 1024), call.units * 8 if points_ > 4 else 0)
         call.choose("buckets_packs",
                 reach=max(largest_tensor, counters + 1024, cells2 + 512,
                 updates_count + (leftover_groups + 1) * 1024, updates_count + 1024))

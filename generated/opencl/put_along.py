@@ -243,13 +243,21 @@ def plan(call):
         call.launch(GPU_LABEL, ceil_div(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
                 (cells, indices_count, d0, *as_divisor(i1)))
         ranked_tile = 2048 if indices_count <= 2048 else 512
-        call.launch(GPU_SORT_RANK, 0 if indices_count > 32768 else ceil_div(indices_count, 16),
+        call.launch(GPU_SORT_RANK,
+                0 if ceil_div(indices_count, 512) > 8
+                and (ceil_div(indices_count, 512) > 64
+                or ceil_div(indices_count, 512) * 2 > call.units) else ceil_div(indices_count, 16),
                 (keys, order), (indices_count, ranked_tile))
         ranked_tiles = ceil_div(indices_count, ranked_tile)
         call.launch(GPU_SORT_MERGE,
-                0 if indices_count > 32768 or indices_count <= 2048
+                0 if (ceil_div(indices_count, 512) > 8
+                and (ceil_div(indices_count, 512) > 64
+                or ceil_div(indices_count, 512) * 2 > call.units)) or indices_count <= 2048
                 else ceil_div(indices_count, 32), (keys, order), (indices_count, ranked_tiles))
-        passes = ceil_div(ceil_log2(cells + 1), 8) if indices_count > 32768 else 0
+        passes = (ceil_div(ceil_log2(cells + 1), 8)
+                if ceil_div(indices_count, 512) > 8
+                and (ceil_div(indices_count, 512) > 64
+                or ceil_div(indices_count, 512) * 2 > call.units) else 0)
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * indices_count
