@@ -28,7 +28,10 @@ class Stacked(Convolving, FlatKernel):
 
     @property
     def stacks(self) -> Stacks:
-        return Stacks(self.p.groups, MOST_LAYERS * 4 // self.p.wide.size)
+        """There are no more groups than channels, on either side."""
+        p = self.p
+        channels = (n for n in (p.keys.extents[1], p.post_ops.channels) if isinstance(n, int))
+        return Stacks(p.groups, max(min([MOST_LAYERS * 4 // p.wide.size, *channels]), 1))
 
     @property
     def pack(self) -> Pack:
