@@ -111,8 +111,10 @@ class Join(Runs):
     @property
     def bundles(self) -> Value:
         """Whether one destination could have too many runs for a thread to join alone."""
-        is_long = self.p.most_hits > self.run * (self.bundle * 16)
-        return not self.scatter.replaces and all_of(self.p.length > 0, is_long)
+        hits, runs = self.p.most_hits, self.bundle * 16
+        if self.scatter.replaces or always(hits <= _SHORTEST_RUN * runs):
+            return False
+        return all_of(self.p.length > 0, hits > self.run * runs)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
