@@ -23,7 +23,7 @@ kernel file_updates()
         if (row < 0) {
             report(row);
         } else {
-            const int earlier = atomic_add(&hits[row], 1);
+            const uint32_t earlier = atomic_add(&hits[row], 1);
             if (earlier < BUCKET) {
                 buckets[row * BUCKET + earlier] = i;
             } else {
@@ -38,7 +38,7 @@ kernel fill()
 {
     const index_t first = first_element();
     pack_t results[WORK];
-    int counts[WORK];
+    uint32_t counts[WORK];
     <%gpu:each_clamped>
         results[n] = HAS_DATA ? load(pack_t, &data[CELL(i).data]) : 0;
         counts[n] = hits[${k.row_of_cell}(i)];
@@ -46,21 +46,21 @@ kernel fill()
     index_t positions[WORK][BUCKET];
     <%gpu:each_clamped>
         #pragma unroll
-        for (int place = 0; place < BUCKET; ++place) {
+        for (uint32_t place = 0; place < BUCKET; ++place) {
             positions[n][place] = place < counts[n] ? buckets[${k.row_of_cell}(i) * BUCKET + place] : 0;
         }
     </%gpu:each_clamped>
     updates_t values[WORK][BUCKET];
     <%gpu:each_clamped>
         #pragma unroll
-        for (int place = 0; place < BUCKET; ++place) {
+        for (uint32_t place = 0; place < BUCKET; ++place) {
             const auto at = PLACE(CELL(i).outer, positions[n][place], CELL(i).column);
             values[n][place] = place < counts[n] ? load(updates_t, &UPDATES[at.updates]) : 0;
         }
     </%gpu:each_clamped>
     <%gpu:each>
         #pragma unroll
-        for (int place = 0; place < BUCKET; ++place) {
+        for (uint32_t place = 0; place < BUCKET; ++place) {
             #pragma unroll
             for (int m = 0; m < lanes(pack_t); ++m) {
                 if (place < counts[n]) {

@@ -44,21 +44,19 @@ inline void combine_at(held_t *cell, const held_t term)
     }
 }
 
-// An int that is ordered as the float is. A NaN is beyond all others.
-int ordered_bits(const float value)
+// Bits that are ordered as the float is. A NaN is beyond all others.
+uint32_t ordered_bits(const float value)
 {
-    const uint32_t nan = FOLD.is_maximum ? 0x7fffffffu : 0xffffffffu;
-    return flipped_if_negative(value != value ? nan : bit_cast(uint32_t, value));
+    const uint32_t bits = bit_cast(uint32_t, value);
+    if (value != value) {
+        return FOLD.is_maximum ? 0xffffffffu : 0u;
+    }
+    return bits >> 31 ? ~bits : bits | 0x80000000u;
 }
 
-inline float from_ordered(const int bits)
+float from_ordered(const uint32_t bits)
 {
-    return bit_cast(float, (uint32_t)flipped_if_negative(bits));
-}
-
-int flipped_if_negative(const int bits)
-{
-    return bits < 0 ? bits ^ 0x7fffffff : bits;
+    return bit_cast(float, bits >> 31 ? bits & 0x7fffffffu : ~bits);
 }
 
 // A float's bits without its sign. They order the magnitudes, then infinity, and then the NaNs.

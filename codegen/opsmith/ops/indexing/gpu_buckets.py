@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from opsmith.dtypes import INT32
+from opsmith.dtypes import UINT32
 from opsmith.ops.family import Settings
 from opsmith.ops.indexing.gpu_scatter import Scattering
 from opsmith.ops.indexing.problem import Problem
@@ -27,15 +27,15 @@ class EmptyBuckets(Scattering):
     @property
     def hits(self) -> Scratch:
         """Of each row, and then how many updates are left over."""
-        return Scratch("hits", INT32, self.p.length + 1)
+        return Scratch("hits", UINT32, self.p.length + 1)
 
     @property
     def buckets(self) -> Scratch:
-        return Scratch("buckets", INT32, self.p.length * self.bucket)
+        return Scratch("buckets", UINT32, self.p.length * self.bucket)
 
     @property
     def leftovers(self) -> Scratch:
-        return Scratch("leftovers", INT32, self.p.positions.size)
+        return Scratch("leftovers", UINT32, self.p.positions.size)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

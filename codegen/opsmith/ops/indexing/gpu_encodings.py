@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from opsmith.dtypes import INT32, UINT32, UINT64
+from opsmith.dtypes import UINT32, UINT64
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.plan.code import Fold
 from opsmith.plan.expr import Value, always
@@ -28,7 +28,7 @@ class Encoding:
     def in_table(cls, scatter: Scatter) -> Encoding:
         """The cheapest, where the totals need not be the output itself."""
         if scatter.takes_float_extremes:
-            return cls("ordered", Fold(scatter.how, INT32))
+            return cls("ordered", Fold(scatter.how, UINT32))
         return cls.plain(scatter)
 
     @classmethod
