@@ -108,7 +108,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "pillar_scatter.cubins.inc"
-#if SOURCE_DIGEST != 0xaff2b957fd47853
+#if SOURCE_DIGEST != 0xd75f644b1343f0a
 #error "pillar_scatter.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -172,7 +172,7 @@ void pillar_scatter_privatized_i64(const float *__restrict__ updates, float *__r
 template <typename index_t>
 static __device__ __forceinline__
 void pillar_scatter_empty_buckets(
-    int *__restrict__ hits,
+    unsigned *__restrict__ hits,
     const index_t counters)
 {
     const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
@@ -186,13 +186,13 @@ void pillar_scatter_empty_buckets(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void pillar_scatter_empty_buckets_i32(int *__restrict__ hits, int counters)
+void pillar_scatter_empty_buckets_i32(unsigned *__restrict__ hits, int counters)
 {
     pillar_scatter_empty_buckets<int>(hits, counters);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void pillar_scatter_empty_buckets_i64(int *__restrict__ hits, long long counters)
+void pillar_scatter_empty_buckets_i64(unsigned *__restrict__ hits, long long counters)
 {
     pillar_scatter_empty_buckets<long long>(hits, counters);
 }
@@ -201,9 +201,9 @@ void pillar_scatter_empty_buckets_i64(int *__restrict__ hits, long long counters
 template <typename index_t>
 static __device__ __forceinline__
 void pillar_scatter_file_updates(
-    int *__restrict__ hits,
-    int *__restrict__ buckets,
-    int *__restrict__ leftovers,
+    unsigned *__restrict__ hits,
+    unsigned *__restrict__ buckets,
+    unsigned *__restrict__ leftovers,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
     const index_t length, const index_t length0, const index_t length1, const index_t length2,
@@ -217,7 +217,7 @@ void pillar_scatter_file_updates(
     if (row < 0) {
         *bad_index = 1;
     } else {
-        const int earlier = atomicAdd(&hits[row], 1);
+        const unsigned earlier = atomicAdd(&hits[row], 1);
         if (earlier < 4) {
             buckets[row * 4 + earlier] = i;
         } else {
@@ -227,8 +227,8 @@ void pillar_scatter_file_updates(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void pillar_scatter_file_updates_i32(int *__restrict__ hits, int *__restrict__ buckets,
-        int *__restrict__ leftovers, const long long *__restrict__ indices,
+void pillar_scatter_file_updates_i32(unsigned *__restrict__ hits, unsigned *__restrict__ buckets,
+        unsigned *__restrict__ leftovers, const long long *__restrict__ indices,
         int *__restrict__ bad_index, int length, int length0, int length1, int length2,
         int positions)
 {
@@ -237,8 +237,8 @@ void pillar_scatter_file_updates_i32(int *__restrict__ hits, int *__restrict__ b
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void pillar_scatter_file_updates_i64(int *__restrict__ hits, int *__restrict__ buckets,
-        int *__restrict__ leftovers, const long long *__restrict__ indices,
+void pillar_scatter_file_updates_i64(unsigned *__restrict__ hits, unsigned *__restrict__ buckets,
+        unsigned *__restrict__ leftovers, const long long *__restrict__ indices,
         int *__restrict__ bad_index, long long length, long long length0, long long length1,
         long long length2, long long positions)
 {
@@ -251,15 +251,15 @@ template <typename index_t>
 static __device__ __forceinline__
 void pillar_scatter_fill_packs(
     const float *__restrict__ updates,
-    const int *__restrict__ hits,
-    const int *__restrict__ buckets,
+    const unsigned *__restrict__ hits,
+    const unsigned *__restrict__ buckets,
     const float *data,
     float *out,
     const index_t cells)
 {
     const index_t first = (index_t)blockIdx.x * 512 + threadIdx.x;
     pack_f32x4 results[2];
-    int counts[2];
+    unsigned counts[2];
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
         const index_t i = min(first + n * 256, cells - 1);
@@ -273,7 +273,7 @@ void pillar_scatter_fill_packs(
         const index_t i = min(first + n * 256, cells - 1);
         const index_t row = i / 16;
         #pragma unroll
-        for (int place = 0; place < 4; ++place) {
+        for (unsigned place = 0; place < 4; ++place) {
             positions[n][place] = place < counts[n] ? buckets[row * 4 + place] : 0;
         }
     }
@@ -283,7 +283,7 @@ void pillar_scatter_fill_packs(
         const index_t i = min(first + n * 256, cells - 1);
         const index_t pack = i % 16;
         #pragma unroll
-        for (int place = 0; place < 4; ++place) {
+        for (unsigned place = 0; place < 4; ++place) {
             values[n][place] = place < counts[n]
                     ? load_pack_f32x4(&updates[positions[n][place] * 64 + pack * 4])
                     : zero_pack_f32x4();
@@ -294,7 +294,7 @@ void pillar_scatter_fill_packs(
         const index_t i = first + n * 256;
         if (i < cells) {
             #pragma unroll
-            for (int place = 0; place < 4; ++place) {
+            for (unsigned place = 0; place < 4; ++place) {
                 #pragma unroll
                 for (int m = 0; m < 4; ++m) {
                     if (place < counts[n]) {
@@ -308,15 +308,17 @@ void pillar_scatter_fill_packs(
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void pillar_scatter_fill_packs_i32(const float *__restrict__ updates, const int *__restrict__ hits,
-        const int *__restrict__ buckets, const float *data, float *out, int cells)
+void pillar_scatter_fill_packs_i32(const float *__restrict__ updates,
+        const unsigned *__restrict__ hits, const unsigned *__restrict__ buckets, const float *data,
+        float *out, int cells)
 {
     pillar_scatter_fill_packs<int>(updates, hits, buckets, data, out, cells);
 }
 
 extern "C" __global__ __launch_bounds__(256, 1)
-void pillar_scatter_fill_packs_i64(const float *__restrict__ updates, const int *__restrict__ hits,
-        const int *__restrict__ buckets, const float *data, float *out, long long cells)
+void pillar_scatter_fill_packs_i64(const float *__restrict__ updates,
+        const unsigned *__restrict__ hits, const unsigned *__restrict__ buckets, const float *data,
+        float *out, long long cells)
 {
     pillar_scatter_fill_packs<long long>(updates, hits, buckets, data, out, cells);
 }
@@ -326,8 +328,8 @@ template <typename index_t>
 static __device__ __forceinline__
 void pillar_scatter_leftovers(
     const float *__restrict__ updates,
-    const int *__restrict__ hits,
-    const int *__restrict__ leftovers,
+    const unsigned *__restrict__ hits,
+    const unsigned *__restrict__ leftovers,
     float *out,
     const long long *__restrict__ indices,
     const index_t leftover_groups, const index_t length, const index_t length0,
@@ -357,19 +359,20 @@ void pillar_scatter_leftovers(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void pillar_scatter_leftovers_i32(const float *__restrict__ updates, const int *__restrict__ hits,
-        const int *__restrict__ leftovers, float *out, const long long *__restrict__ indices,
-        int leftover_groups, int length, int length0, int length1, int length2)
+void pillar_scatter_leftovers_i32(const float *__restrict__ updates,
+        const unsigned *__restrict__ hits, const unsigned *__restrict__ leftovers, float *out,
+        const long long *__restrict__ indices, int leftover_groups, int length, int length0,
+        int length1, int length2)
 {
     pillar_scatter_leftovers<int>(updates, hits, leftovers, out, indices, leftover_groups, length,
             length0, length1, length2);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void pillar_scatter_leftovers_i64(const float *__restrict__ updates, const int *__restrict__ hits,
-        const int *__restrict__ leftovers, float *out, const long long *__restrict__ indices,
-        long long leftover_groups, long long length, long long length0, long long length1,
-        long long length2)
+void pillar_scatter_leftovers_i64(const float *__restrict__ updates,
+        const unsigned *__restrict__ hits, const unsigned *__restrict__ leftovers, float *out,
+        const long long *__restrict__ indices, long long leftover_groups, long long length,
+        long long length0, long long length1, long long length2)
 {
     pillar_scatter_leftovers<long long>(updates, hits, leftovers, out, indices, leftover_groups,
             length, length0, length1, length2);

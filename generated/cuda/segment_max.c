@@ -170,7 +170,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_max.cubins.inc"
-#if SOURCE_DIGEST != 0x2cba94a1502ace3
+#if SOURCE_DIGEST != 0x35d14263794e85e
 #error "segment_max.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

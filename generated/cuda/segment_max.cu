@@ -93,16 +93,14 @@ static __device__ __forceinline__ index_t bounds_below_index(const index_t *offs
     return below;
 }
 
-static __device__ __forceinline__ int flipped_if_negative(const int bits)
+// Bits that are ordered as the float is. A NaN is beyond all others.
+static __device__ __forceinline__ unsigned ordered_bits(const float value)
 {
-    return bits < 0 ? bits ^ 0x7fffffff : bits;
-}
-
-// An int that is ordered as the float is. A NaN is beyond all others.
-static __device__ __forceinline__ int ordered_bits(const float value)
-{
-    const unsigned nan = 0x7fffffffu;
-    return flipped_if_negative(value != value ? nan : __float_as_uint(value));
+    const unsigned bits = __float_as_uint(value);
+    if (value != value) {
+        return 0xffffffffu;
+    }
+    return bits >> 31 ? ~bits : bits | 0x80000000u;
 }
 
 // Compares bits, not values: a NaN never equals itself.
@@ -132,6 +130,11 @@ static __device__ __forceinline__ void atomic_offset_add(index_t *cell, const in
     } else {
         atomic_loop_add_i64((long long *)cell, (long long)value);
     }
+}
+
+static __device__ __forceinline__ float from_ordered(const unsigned bits)
+{
+    return __uint_as_float(bits >> 31 ? bits & 0x7fffffffu : ~bits);
 }
 
 // Starts the output as a copy of the data.
@@ -794,7 +797,7 @@ void segment_max_slab(
     int *__restrict__ bad_index,
     const index_t inner, const index_t length, const index_t slab_cells, const index_t slab_picks)
 {
-    __shared__ int totals[2730];
+    __shared__ unsigned totals[2730];
     __shared__ index_t hits[2730];
     const index_t task = (index_t)blockIdx.x;
     for (index_t i = threadIdx.x; i < slab_cells; i += 256) {
@@ -827,7 +830,7 @@ void segment_max_slab(
             const index_t cell = row >= 0 && exists ? top_cell + row * 8 : -1;
             const float value = values[n];
             bad |= row < 0;
-            int term = ordered_bits(value);
+            unsigned term = ordered_bits(value);
             if (cell >= 0) {
                 atomicMax(&totals[cell], term);
                 atomic_offset_add<index_t>(&hits[cell], 1);
@@ -858,8 +861,7 @@ void segment_max_slab(
             const bool exists = i < slab_cells && own_column < inner;
             if (exists) {
                 out[own_column + row * inner] =
-                        counted<index_t>(old[n],
-                        __uint_as_float((unsigned)flipped_if_negative(totals[i])), hits[i]);
+                        counted<index_t>(old[n], from_ordered(totals[i]), hits[i]);
             }
         }
     }
@@ -887,7 +889,7 @@ void segment_max_slab_i64(const float *__restrict__ updates, const float *data, 
 template <typename index_t>
 static __device__ __forceinline__
 void segment_max_seed(
-    int *__restrict__ totals,
+    unsigned *__restrict__ totals,
     index_t *__restrict__ hits,
     const index_t table_size)
 {
@@ -903,13 +905,13 @@ void segment_max_seed(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void segment_max_seed_i32(int *__restrict__ totals, int *__restrict__ hits, int table_size)
+void segment_max_seed_i32(unsigned *__restrict__ totals, int *__restrict__ hits, int table_size)
 {
     segment_max_seed<int>(totals, hits, table_size);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void segment_max_seed_i64(int *__restrict__ totals, long long *__restrict__ hits,
+void segment_max_seed_i64(unsigned *__restrict__ totals, long long *__restrict__ hits,
         long long table_size)
 {
     segment_max_seed<long long>(totals, hits, table_size);
@@ -920,14 +922,14 @@ template <typename index_t>
 static __device__ __forceinline__
 void segment_max_privatized(
     const float *__restrict__ updates,
-    int *__restrict__ totals,
+    unsigned *__restrict__ totals,
     index_t *__restrict__ hits,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
     const index_t cells, const index_t count, const index_t groups, const index_t length,
     const index_t inner, const index_t inner_magic)
 {
-    __shared__ int group_totals[1365];
+    __shared__ unsigned group_totals[1365];
     __shared__ index_t group_hits[1365];
     for (index_t i = threadIdx.x; i < cells; i += 256) {
         group_totals[i] = ordered_bits(-INFINITY);
@@ -938,7 +940,7 @@ void segment_max_privatized(
     for (index_t done = (index_t)blockIdx.x * 1024; done < count; done += groups * 1024) {
         const index_t first = done + threadIdx.x;
         index_t slots[4];
-        int terms[4];
+        unsigned terms[4];
         index_t rows[4];
         float values[4];
         bool bad = false;
@@ -978,7 +980,7 @@ void segment_max_privatized(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void segment_max_privatized_i32(const float *__restrict__ updates, int *__restrict__ totals,
+void segment_max_privatized_i32(const float *__restrict__ updates, unsigned *__restrict__ totals,
         int *__restrict__ hits, const long long *__restrict__ indices, int *__restrict__ bad_index,
         int cells, int count, int groups, int length, int inner, int inner_magic)
 {
@@ -987,7 +989,7 @@ void segment_max_privatized_i32(const float *__restrict__ updates, int *__restri
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void segment_max_privatized_i64(const float *__restrict__ updates, int *__restrict__ totals,
+void segment_max_privatized_i64(const float *__restrict__ updates, unsigned *__restrict__ totals,
         long long *__restrict__ hits, const long long *__restrict__ indices,
         int *__restrict__ bad_index, long long cells, long long count, long long groups,
         long long length, long long inner, long long inner_magic)
@@ -1000,7 +1002,7 @@ void segment_max_privatized_i64(const float *__restrict__ updates, int *__restri
 template <typename index_t>
 static __device__ __forceinline__
 void segment_max_finish(
-    const int *__restrict__ totals,
+    const unsigned *__restrict__ totals,
     const index_t *__restrict__ hits,
     const float *data,
     float *out,
@@ -1016,8 +1018,7 @@ void segment_max_finish(
         // Past the end, reread this thread's own element: `out` may be `data`.
         const index_t wanted = first + n * 256;
         const index_t i = wanted < cells ? wanted : first;
-        results[n] = counted<index_t>(data[i],
-                __uint_as_float((unsigned)flipped_if_negative(totals[i])), hits[i]);
+        results[n] = counted<index_t>(data[i], from_ordered(totals[i]), hits[i]);
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -1029,15 +1030,15 @@ void segment_max_finish(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void segment_max_finish_i32(const int *__restrict__ totals, const int *__restrict__ hits,
+void segment_max_finish_i32(const unsigned *__restrict__ totals, const int *__restrict__ hits,
         const float *data, float *out, int cells)
 {
     segment_max_finish<int>(totals, hits, data, out, cells);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void segment_max_finish_i64(const int *__restrict__ totals, const long long *__restrict__ hits,
-        const float *data, float *out, long long cells)
+void segment_max_finish_i64(const unsigned *__restrict__ totals,
+        const long long *__restrict__ hits, const float *data, float *out, long long cells)
 {
     segment_max_finish<long long>(totals, hits, data, out, cells);
 }
@@ -1047,7 +1048,7 @@ template <typename index_t>
 static __device__ __forceinline__
 void segment_max_atomic(
     const float *__restrict__ updates,
-    int *__restrict__ totals,
+    unsigned *__restrict__ totals,
     index_t *__restrict__ hits,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
@@ -1055,7 +1056,7 @@ void segment_max_atomic(
 {
     const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
     index_t slots[4];
-    int terms[4];
+    unsigned terms[4];
     index_t rows[4];
     float values[4];
     bool bad = false;
@@ -1096,7 +1097,7 @@ void segment_max_atomic(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void segment_max_atomic_i32(const float *__restrict__ updates, int *__restrict__ totals,
+void segment_max_atomic_i32(const float *__restrict__ updates, unsigned *__restrict__ totals,
         int *__restrict__ hits, const long long *__restrict__ indices, int *__restrict__ bad_index,
         int count, int length, int inner, int inner_magic)
 {
@@ -1105,7 +1106,7 @@ void segment_max_atomic_i32(const float *__restrict__ updates, int *__restrict__
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void segment_max_atomic_i64(const float *__restrict__ updates, int *__restrict__ totals,
+void segment_max_atomic_i64(const float *__restrict__ updates, unsigned *__restrict__ totals,
         long long *__restrict__ hits, const long long *__restrict__ indices,
         int *__restrict__ bad_index, long long count, long long length, long long inner,
         long long inner_magic)

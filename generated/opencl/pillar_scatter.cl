@@ -782,7 +782,7 @@ void AT_WIDTH(pillar_scatter_gpu_privatized)(
 // Empties each row's bucket, and the list of the updates that are left over.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(pillar_scatter_gpu_empty_buckets)(
-    __global int *restrict hits, const ulong hits_start,
+    __global uint *restrict hits, const ulong hits_start,
     const index_t counters)
 {
     hits += hits_start;
@@ -800,9 +800,9 @@ void AT_WIDTH(pillar_scatter_gpu_empty_buckets)(
 // Puts each position in its row's bucket, or among those that are left over.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(pillar_scatter_gpu_file_updates)(
-    __global int *restrict hits, const ulong hits_start,
-    __global int *restrict buckets, const ulong buckets_start,
-    __global int *restrict leftovers, const ulong leftovers_start,
+    __global uint *restrict hits, const ulong hits_start,
+    __global uint *restrict buckets, const ulong buckets_start,
+    __global uint *restrict leftovers, const ulong leftovers_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const index_t length, const index_t length0, const index_t length1, const index_t length2,
@@ -822,7 +822,7 @@ void AT_WIDTH(pillar_scatter_gpu_file_updates)(
     if (row < 0) {
         *bad_index = 1;
     } else {
-        const int earlier = atomic_add(&hits[row], 1);
+        const uint earlier = atomic_add(&hits[row], 1);
         if (earlier < 4) {
             buckets[row * 4 + earlier] = i;
         } else {
@@ -835,8 +835,8 @@ void AT_WIDTH(pillar_scatter_gpu_file_updates)(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(pillar_scatter_gpu_fill_packs)(
     __global const float *restrict updates, const ulong updates_start,
-    __global const int *restrict hits, const ulong hits_start,
-    __global const int *restrict buckets, const ulong buckets_start,
+    __global const uint *restrict hits, const ulong hits_start,
+    __global const uint *restrict buckets, const ulong buckets_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
     const index_t cells)
@@ -849,7 +849,7 @@ void AT_WIDTH(pillar_scatter_gpu_fill_packs)(
 
     const index_t first = (index_t)get_group_id(0) * 512 + get_local_id(0);
     pack_f32x4 results[2];
-    int counts[2];
+    uint counts[2];
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
         const index_t i = min(first + n * 256, cells - 1);
@@ -863,7 +863,7 @@ void AT_WIDTH(pillar_scatter_gpu_fill_packs)(
         const index_t i = min(first + n * 256, cells - 1);
         const index_t row = i / 16;
         #pragma unroll
-        for (int place = 0; place < 4; ++place) {
+        for (uint place = 0; place < 4; ++place) {
             positions[n][place] = place < counts[n] ? buckets[row * 4 + place] : 0;
         }
     }
@@ -873,7 +873,7 @@ void AT_WIDTH(pillar_scatter_gpu_fill_packs)(
         const index_t i = min(first + n * 256, cells - 1);
         const index_t pack = i % 16;
         #pragma unroll
-        for (int place = 0; place < 4; ++place) {
+        for (uint place = 0; place < 4; ++place) {
             values[n][place] = place < counts[n]
                     ? load_pack_f32x4(&updates[positions[n][place] * 64 + pack * 4])
                     : zero_pack_f32x4();
@@ -884,7 +884,7 @@ void AT_WIDTH(pillar_scatter_gpu_fill_packs)(
         const index_t i = first + n * 256;
         if (i < cells) {
             #pragma unroll
-            for (int place = 0; place < 4; ++place) {
+            for (uint place = 0; place < 4; ++place) {
                 #pragma unroll
                 for (int m = 0; m < 4; ++m) {
                     if (place < counts[n]) {
@@ -901,8 +901,8 @@ void AT_WIDTH(pillar_scatter_gpu_fill_packs)(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(pillar_scatter_gpu_leftovers)(
     __global const float *restrict updates, const ulong updates_start,
-    __global const int *restrict hits, const ulong hits_start,
-    __global const int *restrict leftovers, const ulong leftovers_start,
+    __global const uint *restrict hits, const ulong hits_start,
+    __global const uint *restrict leftovers, const ulong leftovers_start,
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     const index_t leftover_groups, const index_t length, const index_t length0,

@@ -640,16 +640,19 @@ static inline float extreme_max_f32(const float a, const float b)
     return a != a ? a : winner;
 }
 
-static inline int flipped_if_negative(const int bits)
+// Bits that are ordered as the float is. A NaN is beyond all others.
+static inline uint ordered_bits(const float value)
 {
-    return bits < 0 ? bits ^ 0x7fffffff : bits;
+    const uint bits = as_uint(value);
+    if (value != value) {
+        return 0xffffffffu;
+    }
+    return bits >> 31 ? ~bits : bits | 0x80000000u;
 }
 
-// An int that is ordered as the float is. A NaN is beyond all others.
-static inline int ordered_bits(const float value)
+static inline float from_ordered(const uint bits)
 {
-    const uint nan = 0x7fffffffu;
-    return flipped_if_negative(value != value ? nan : as_uint(value));
+    return as_float(bits >> 31 ? bits & 0x7fffffffu : ~bits);
 }
 
 #endif  // READ_BEFORE
@@ -766,7 +769,7 @@ void AT_WIDTH(segment_max_gpu_copy)(
 // Empties the accumulators.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(segment_max_gpu_seed)(
-    __global int *restrict totals, const ulong totals_start,
+    __global uint *restrict totals, const ulong totals_start,
     __global index_t *restrict hits, const ulong hits_start,
     const index_t table_size)
 {
@@ -787,7 +790,7 @@ void AT_WIDTH(segment_max_gpu_seed)(
 // Combines the accumulators with the data, and rounds once.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(segment_max_gpu_finish)(
-    __global const int *restrict totals, const ulong totals_start,
+    __global const uint *restrict totals, const ulong totals_start,
     __global const index_t *restrict hits, const ulong hits_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
@@ -808,7 +811,7 @@ void AT_WIDTH(segment_max_gpu_finish)(
         // Past the end, reread this thread's own element: `out` may be `data`.
         const index_t wanted = first + n * GROUP_SIZE;
         const index_t i = wanted < cells ? wanted : first;
-        results[n] = counted(data[i], as_float((uint)flipped_if_negative(totals[i])), hits[i]);
+        results[n] = counted(data[i], from_ordered(totals[i]), hits[i]);
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -824,7 +827,7 @@ void AT_WIDTH(segment_max_gpu_finish)(
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(segment_max_gpu_atomic)(
     __global const float *restrict updates, const ulong updates_start,
-    __global int *restrict totals, const ulong totals_start,
+    __global uint *restrict totals, const ulong totals_start,
     __global index_t *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -838,7 +841,7 @@ void AT_WIDTH(segment_max_gpu_atomic)(
 
     const index_t first = (index_t)get_group_id(0) * (GROUP_SIZE * 4) + get_local_id(0);
     index_t slots[4];
-    int terms[4];
+    uint terms[4];
     index_t rows[4];
     float values[4];
     bool bad = false;
@@ -1382,7 +1385,7 @@ void AT_WIDTH(segment_max_gpu_slab)(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    __local int totals[2730];
+    __local uint totals[2730];
     __local index_t hits[2730];
     const index_t task = (index_t)get_group_id(0);
     for (index_t i = get_local_id(0); i < slab_cells; i += 256) {
@@ -1415,7 +1418,7 @@ void AT_WIDTH(segment_max_gpu_slab)(
             const index_t cell = row >= 0 && exists ? top_cell + row * 8 : -1;
             const float value = values[n];
             bad |= row < 0;
-            int term = ordered_bits(value);
+            uint term = ordered_bits(value);
             if (cell >= 0) {
                 atomic_max(&totals[cell], term);
                 atomic_offset_add_local(&hits[cell], 1);
@@ -1445,8 +1448,7 @@ void AT_WIDTH(segment_max_gpu_slab)(
             const index_t own_column = task * 8 + i % 8;
             const bool exists = i < slab_cells && own_column < inner;
             if (exists) {
-                out[own_column + row * inner] =
-                        counted(old[n], as_float((uint)flipped_if_negative(totals[i])), hits[i]);
+                out[own_column + row * inner] = counted(old[n], from_ordered(totals[i]), hits[i]);
             }
         }
     }
@@ -1458,7 +1460,7 @@ void AT_WIDTH(segment_max_gpu_slab)(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(segment_max_gpu_privatized)(
     __global const float *restrict updates, const ulong updates_start,
-    __global int *restrict totals, const ulong totals_start,
+    __global uint *restrict totals, const ulong totals_start,
     __global index_t *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -1471,7 +1473,7 @@ void AT_WIDTH(segment_max_gpu_privatized)(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    __local int group_totals[1365];
+    __local uint group_totals[1365];
     __local index_t group_hits[1365];
     for (index_t i = get_local_id(0); i < cells; i += 256) {
         group_totals[i] = ordered_bits(-INFINITY);
@@ -1482,7 +1484,7 @@ void AT_WIDTH(segment_max_gpu_privatized)(
     for (index_t done = (index_t)get_group_id(0) * 1024; done < count; done += groups * 1024) {
         const index_t first = done + get_local_id(0);
         index_t slots[4];
-        int terms[4];
+        uint terms[4];
         index_t rows[4];
         float values[4];
         bool bad = false;
