@@ -2,11 +2,13 @@
 ## is the number that belong before it: first in its own tile, and then in all of them.
 #define ENTRIES ${k.entries}
 #define TILE ${k.tile}
+## Where the sorted tiles go: the other half if there is only one, and else past it.
+#define RANKED ${k.ranked}
 ## A group takes OWNED neighbouring entries, and a TEAM of threads counts for each.
 #define TEAM ${k.team}
 #define OWNED (GROUP_SIZE / TEAM)
 
-// Sorts each tile into the other half. Each entry counts those that belong before it.
+// Sorts each tile. Each entry counts those that belong before it.
 kernel rank()
 {
     shared index_t tile_keys[${k.capacity}];
@@ -41,18 +43,18 @@ kernel rank()
     atomic_add(&ranks[own], before);
     barrier();
     if (i < ENTRIES && member == 0) {
-        keys[ENTRIES + begin + ranks[own]] = key;
-        order[ENTRIES + begin + ranks[own]] = own_order;
+        keys[RANKED + begin + ranks[own]] = key;
+        order[RANKED + begin + ranks[own]] = own_order;
     }
 }
 
-// Merges the sorted tiles back into the first half. Each entry searches all the other tiles.
+// Merges the sorted tiles into the other half. Each entry searches all the other tiles.
 kernel merge()
 {
     shared int ranks[OWNED];
     const int thread = local_id, own = thread % OWNED, member = thread / OWNED;
     const index_t i = group_id * OWNED + own, last = min(i, ENTRIES - 1);
-    const index_t key = keys[ENTRIES + last], own_order = order[ENTRIES + last];
+    const index_t key = keys[RANKED + last], own_order = order[RANKED + last];
     const index_t own_tile = i / ${k.merged_tile};
     if (thread < OWNED) {
         ranks[thread] = i % ${k.merged_tile};
@@ -70,7 +72,7 @@ kernel merge()
                 // The last two turns both step by one, so that a whole tile can be passed.
                 const int tile = first + n * TEAM, further = passed[n] + max(step / 2, 1);
                 const index_t other = tile * ${k.merged_tile} + further - 1;
-                const index_t found = keys[ENTRIES + min(other, ENTRIES - 1)];
+                const index_t found = keys[RANKED + min(other, ENTRIES - 1)];
                 if (other < ENTRIES && found - (tile < own_tile) < key) {
                     passed[n] = further;
                 }
@@ -84,7 +86,7 @@ kernel merge()
     atomic_add(&ranks[own], before);
     barrier();
     if (i < ENTRIES && member == 0) {
-        keys[ranks[own]] = key;
-        order[ranks[own]] = own_order;
+        keys[ENTRIES + ranks[own]] = key;
+        order[ENTRIES + ranks[own]] = own_order;
     }
 }

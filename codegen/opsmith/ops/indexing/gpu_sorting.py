@@ -50,12 +50,18 @@ class Tally(GroupKernel):
         return named("source", _PASS % 2 * self.entries)
 
     @property
+    def merged_tile(self) -> int:
+        return self.group * 2
+
+    @property
     def keys(self) -> Scratch:
-        return Scratch("keys", INDEX, self.entries * 2)
+        """After the halves there is room for tiles that wait to be merged."""
+        waiting = minimum(self.entries, self.merged_tile * _MOST_TILES)
+        return Scratch("keys", INDEX, self.entries * 2 + waiting)
 
     @property
     def order(self) -> Scratch:
-        return Scratch("order", INDEX, self.entries * 2)
+        return replace(self.keys, name="order")
 
     @property
     def counts(self) -> Scratch:
@@ -103,10 +109,6 @@ class Rank(Tally):
     team: ClassVar[int] = 16  # threads that share an entry
 
     @property
-    def merged_tile(self) -> int:
-        return self.group * 2
-
-    @property
     def is_one_tile(self) -> Value:
         """Whether the entries are so few that comparing them all costs less than a launch."""
         return self.entries <= self.group * 8
@@ -118,6 +120,11 @@ class Rank(Tally):
     @property
     def tiles(self) -> Value:
         return named("ranked_tiles", ceil_div(self.entries, self.tile))
+
+    @property
+    def ranked(self) -> Value:
+        """Where the sorted tiles start."""
+        return named("ranked_start", select(self.is_one_tile, 1, 2) * self.entries)
 
     @property
     def capacity(self) -> int:
@@ -178,6 +185,4 @@ class Sort:
     @property
     def start(self) -> Value:
         """Where the sorted half begins."""
-        return named(
-            "sorted_start", select(self._rank.is_one_tile, 1, self._count % 2) * self.tally.entries
-        )
+        return named("sorted_start", select(self._is_long, self._count % 2, 1) * self.tally.entries)
