@@ -64,10 +64,14 @@ static int plan(opsmith_call *call)
     const int64_t passes = CEIL_DIV(tokens_, 512) > 8
             && (CEIL_DIV(tokens_, 512) > 64 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units)
             ? CEIL_DIV(CEIL_LOG2(SUM(vocabulary_, 1)), 8) : 0;
+    const int64_t ranked_start = PRODUCT(tokens_ <= 2048 ? 1 : 2, tokens_);
     const int64_t ranked_tile = tokens_ <= 2048 ? 2048 : 512;
     const int64_t tiles = CEIL_DIV(tokens_, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
-    const int64_t sorted_start = PRODUCT(tokens_ <= 2048 ? 1 : MOD(passes, 2), tokens_);
+    const int64_t sorted_start =
+            PRODUCT(CEIL_DIV(tokens_, 512) > 8
+            && (CEIL_DIV(tokens_, 512) > 64 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units)
+            ? MOD(passes, 2) : 1, tokens_);
 
     /* The output is the data. */
     if (PRODUCT(tokens_, features_) == 0) {
@@ -124,10 +128,10 @@ static int plan(opsmith_call *call)
         const int64_t run_count = PRODUCT(runs, packs);
         CHOOSE("sorted_packs",
                 MOST(largest_tensor, SUM(whole_packs, 1024), SUM(tokens_, 1024),
-                SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
-                PRODUCT(run_count, 8)));
-        const int keys = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
-        const int order = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+                SUM(run_count, 256), SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)),
+                PRODUCT(tiles, 256), PRODUCT(run_count, 8)));
+        const int keys = SCRATCH_OFFSETS(SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)));
+        const int order = SCRATCH_OFFSETS(SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)));
         const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
         const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
         const int sums = SCRATCH_OFFSETS(256);
@@ -140,13 +144,13 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(tokens_, 512) > 8
                 && (CEIL_DIV(tokens_, 512) > 64
                 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units) ? 0 : CEIL_DIV(tokens_, 16),
-                (keys, order), (tokens_, ranked_tile));
+                (keys, order), (tokens_, ranked_start, ranked_tile));
         const int64_t ranked_tiles = CEIL_DIV(tokens_, ranked_tile);
         LAUNCH(GPU_SORT_MERGE,
                 (CEIL_DIV(tokens_, 512) > 8
                 && (CEIL_DIV(tokens_, 512) > 64
                 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units)) || tokens_ <= 2048
-                ? 0 : CEIL_DIV(tokens_, 32), (keys, order), (tokens_, ranked_tiles));
+                ? 0 : CEIL_DIV(tokens_, 32), (keys, order), (tokens_, ranked_start, ranked_tiles));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
@@ -174,9 +178,10 @@ static int plan(opsmith_call *call)
     const int64_t runs = CEIL_DIV(tokens_, run_size);
     const int64_t run_count = PRODUCT(runs, features_);
     CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 1024),
-            SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256)));
-    const int keys = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
-    const int order = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+            SUM(run_count, 256), SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)),
+            PRODUCT(tiles, 256)));
+    const int keys = SCRATCH_OFFSETS(SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)));
+    const int order = SCRATCH_OFFSETS(SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)));
     const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
     const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
     const int sums = SCRATCH_OFFSETS(256);
@@ -188,12 +193,13 @@ static int plan(opsmith_call *call)
     LAUNCH(GPU_SORT_RANK,
             CEIL_DIV(tokens_, 512) > 8
             && (CEIL_DIV(tokens_, 512) > 64 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units)
-            ? 0 : CEIL_DIV(tokens_, 16), (keys, order), (tokens_, ranked_tile));
+            ? 0 : CEIL_DIV(tokens_, 16), (keys, order), (tokens_, ranked_start, ranked_tile));
     const int64_t ranked_tiles = CEIL_DIV(tokens_, ranked_tile);
     LAUNCH(GPU_SORT_MERGE,
             (CEIL_DIV(tokens_, 512) > 8
             && (CEIL_DIV(tokens_, 512) > 64 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units))
-            || tokens_ <= 2048 ? 0 : CEIL_DIV(tokens_, 32), (keys, order), (tokens_, ranked_tiles));
+            || tokens_ <= 2048 ? 0 : CEIL_DIV(tokens_, 32), (keys, order),
+            (tokens_, ranked_start, ranked_tiles));
     for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
         const int64_t shift = PRODUCT(sort_pass, 8);
         const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
@@ -214,7 +220,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xaa480d8929d55af
+#if SOURCE_DIGEST != 0x6ecdbf7af6b7cb8
 #error "embedding_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -66,10 +66,14 @@ def plan(call):
     passes = (ceil_div(ceil_log2(vocabulary_ + 1), 8)
             if ceil_div(tokens_, 512) > 8
             and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units) else 0)
+    ranked_start = (1 if tokens_ <= 2048 else 2) * tokens_
     ranked_tile = 2048 if tokens_ <= 2048 else 512
     tiles = ceil_div(tokens_, 1024)
     stretch = ceil_div(tiles, 32)
-    sorted_start = (1 if tokens_ <= 2048 else passes % 2) * tokens_
+    sorted_start = ((passes % 2
+            if ceil_div(tokens_, 512) > 8
+            and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units) else 1)
+            * tokens_)
 
     # The output is the data.
     if tokens_ * features_ == 0:
@@ -120,9 +124,9 @@ def plan(call):
         run_count = runs * packs
         call.choose("sorted_packs",
                 reach=max(largest_tensor, whole_packs + 1024, tokens_ + 1024, run_count + 256,
-                tokens_ * 2, tiles * 256, run_count * 8))
-        keys = call.scratch_offsets(tokens_ * 2)
-        order = call.scratch_offsets(tokens_ * 2)
+                tokens_ * 2 + min(tokens_, 32768), tiles * 256, run_count * 8))
+        keys = call.scratch_offsets(tokens_ * 2 + min(tokens_, 32768))
+        order = call.scratch_offsets(tokens_ * 2 + min(tokens_, 32768))
         counts = call.scratch_offsets(tiles * 256)
         earlier_counts = call.scratch_offsets(tiles * 256)
         sums = call.scratch_offsets(256)
@@ -134,13 +138,13 @@ def plan(call):
         call.launch(GPU_SORT_RANK,
                 0 if ceil_div(tokens_, 512) > 8
                 and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units)
-                else ceil_div(tokens_, 16), (keys, order), (tokens_, ranked_tile))
+                else ceil_div(tokens_, 16), (keys, order), (tokens_, ranked_start, ranked_tile))
         ranked_tiles = ceil_div(tokens_, ranked_tile)
         call.launch(GPU_SORT_MERGE,
                 0 if (ceil_div(tokens_, 512) > 8
                 and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units))
                 or tokens_ <= 2048 else ceil_div(tokens_, 32), (keys, order),
-                (tokens_, ranked_tiles))
+                (tokens_, ranked_start, ranked_tiles))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * tokens_
@@ -167,10 +171,10 @@ def plan(call):
     runs = ceil_div(tokens_, run_size)
     run_count = runs * features_
     call.choose("sorted",
-            reach=max(largest_tensor, whole + 2048, tokens_ + 1024, run_count + 256, tokens_ * 2,
-            tiles * 256))
-    keys = call.scratch_offsets(tokens_ * 2)
-    order = call.scratch_offsets(tokens_ * 2)
+            reach=max(largest_tensor, whole + 2048, tokens_ + 1024, run_count + 256,
+            tokens_ * 2 + min(tokens_, 32768), tiles * 256))
+    keys = call.scratch_offsets(tokens_ * 2 + min(tokens_, 32768))
+    order = call.scratch_offsets(tokens_ * 2 + min(tokens_, 32768))
     counts = call.scratch_offsets(tiles * 256)
     earlier_counts = call.scratch_offsets(tiles * 256)
     sums = call.scratch_offsets(256)
@@ -182,12 +186,13 @@ def plan(call):
     call.launch(GPU_SORT_RANK,
             0 if ceil_div(tokens_, 512) > 8
             and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units)
-            else ceil_div(tokens_, 16), (keys, order), (tokens_, ranked_tile))
+            else ceil_div(tokens_, 16), (keys, order), (tokens_, ranked_start, ranked_tile))
     ranked_tiles = ceil_div(tokens_, ranked_tile)
     call.launch(GPU_SORT_MERGE,
             0 if (ceil_div(tokens_, 512) > 8
             and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units))
-            or tokens_ <= 2048 else ceil_div(tokens_, 32), (keys, order), (tokens_, ranked_tiles))
+            or tokens_ <= 2048 else ceil_div(tokens_, 32), (keys, order),
+            (tokens_, ranked_start, ranked_tiles))
     for sort_pass in range(passes):
         shift = sort_pass * 8
         source = sort_pass % 2 * tokens_

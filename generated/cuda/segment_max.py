@@ -81,9 +81,9 @@ def plan(call):
         tiles = ceil_div(indices_count, 1024)
         call.choose("sorted",
                 reach=max(largest_tensor, whole + 2048, indices_count + 1024, runs + 256,
-                indices_count * 2, tiles * 256))
-        keys = call.scratch_offsets(indices_count * 2)
-        order = call.scratch_offsets(indices_count * 2)
+                indices_count * 2 + min(indices_count, 32768), tiles * 256))
+        keys = call.scratch_offsets(indices_count * 2 + min(indices_count, 32768))
+        order = call.scratch_offsets(indices_count * 2 + min(indices_count, 32768))
         counts = call.scratch_offsets(tiles * 256)
         earlier_counts = call.scratch_offsets(tiles * 256)
         sums = call.scratch_offsets(256)
@@ -92,18 +92,20 @@ def plan(call):
         call.launch(GPU_COPY, 0 if call.in_place else ceil_div(whole, 2048), (DATA, OUT), (whole,))
         call.launch(GPU_LABEL, ceil_div(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
                 (whole, indices_count, segments_, *as_divisor(features_)))
+        ranked_start = (1 if indices_count <= 2048 else 2) * indices_count
         ranked_tile = 2048 if indices_count <= 2048 else 512
         call.launch(GPU_SORT_RANK,
                 0 if ceil_div(indices_count, 512) > 8
                 and (ceil_div(indices_count, 512) > 64
                 or ceil_div(indices_count, 512) * 2 > call.units) else ceil_div(indices_count, 16),
-                (keys, order), (indices_count, ranked_tile))
+                (keys, order), (indices_count, ranked_start, ranked_tile))
         ranked_tiles = ceil_div(indices_count, ranked_tile)
         call.launch(GPU_SORT_MERGE,
                 0 if (ceil_div(indices_count, 512) > 8
                 and (ceil_div(indices_count, 512) > 64
                 or ceil_div(indices_count, 512) * 2 > call.units)) or indices_count <= 2048
-                else ceil_div(indices_count, 32), (keys, order), (indices_count, ranked_tiles))
+                else ceil_div(indices_count, 32), (keys, order),
+                (indices_count, ranked_start, ranked_tiles))
         passes = (ceil_div(ceil_log2(whole + 1), 8)
                 if ceil_div(indices_count, 512) > 8
                 and (ceil_div(indices_count, 512) > 64
@@ -116,7 +118,10 @@ def plan(call):
             call.launch(GPU_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch, tiles))
             call.launch(GPU_SORT_PLACE, tiles, (earlier_counts, sums, keys, order),
                     (indices_count, shift, source))
-        sorted_start = (1 if indices_count <= 2048 else passes % 2) * indices_count
+        sorted_start = ((passes % 2
+                if ceil_div(indices_count, 512) > 8
+                and (ceil_div(indices_count, 512) > 64
+                or ceil_div(indices_count, 512) * 2 > call.units) else 1) * indices_count)
         call.launch(GPU_RUNS, ceil_div(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
                 (whole, indices_count, runs, run_size, sorted_start))
         call.launch(GPU_BUNDLE,

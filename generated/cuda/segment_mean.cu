@@ -249,13 +249,13 @@ void segment_mean_label_i64(long long *__restrict__ keys, long long *__restrict_
             inner_magic);
 }
 
-// Sorts each tile into the other half. Each entry counts those that belong before it.
+// Sorts each tile. Each entry counts those that belong before it.
 template <typename index_t>
 static __device__ __forceinline__
 void segment_mean_sort_rank(
     index_t *__restrict__ keys,
     index_t *__restrict__ order,
-    const index_t count, const index_t ranked_tile)
+    const index_t count, const index_t ranked_start, const index_t ranked_tile)
 {
     __shared__ index_t tile_keys[2048];
     __shared__ int ranks[16];
@@ -289,37 +289,37 @@ void segment_mean_sort_rank(
     atomicAdd(&ranks[own], before);
     __syncthreads();
     if (i < count && member == 0) {
-        keys[count + begin + ranks[own]] = key;
-        order[count + begin + ranks[own]] = own_order;
+        keys[ranked_start + begin + ranks[own]] = key;
+        order[ranked_start + begin + ranks[own]] = own_order;
     }
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_sort_rank_i32(int *__restrict__ keys, int *__restrict__ order, int count,
-        int ranked_tile)
+        int ranked_start, int ranked_tile)
 {
-    segment_mean_sort_rank<int>(keys, order, count, ranked_tile);
+    segment_mean_sort_rank<int>(keys, order, count, ranked_start, ranked_tile);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_sort_rank_i64(long long *__restrict__ keys, long long *__restrict__ order,
-        long long count, long long ranked_tile)
+        long long count, long long ranked_start, long long ranked_tile)
 {
-    segment_mean_sort_rank<long long>(keys, order, count, ranked_tile);
+    segment_mean_sort_rank<long long>(keys, order, count, ranked_start, ranked_tile);
 }
 
-// Merges the sorted tiles back into the first half. Each entry searches all the other tiles.
+// Merges the sorted tiles into the other half. Each entry searches all the other tiles.
 template <typename index_t>
 static __device__ __forceinline__
 void segment_mean_sort_merge(
     index_t *__restrict__ keys,
     index_t *__restrict__ order,
-    const index_t count, const index_t ranked_tiles)
+    const index_t count, const index_t ranked_start, const index_t ranked_tiles)
 {
     __shared__ int ranks[32];
     const int thread = threadIdx.x, own = thread % 32, member = thread / 32;
     const index_t i = (index_t)blockIdx.x * 32 + own, last = min(i, count - 1);
-    const index_t key = keys[count + last], own_order = order[count + last];
+    const index_t key = keys[ranked_start + last], own_order = order[ranked_start + last];
     const index_t own_tile = i / 512;
     if (thread < 32) {
         ranks[thread] = i % 512;
@@ -336,7 +336,7 @@ void segment_mean_sort_merge(
                 // The last two turns both step by one, so that a whole tile can be passed.
                 const int tile = first + n * 8, further = passed[n] + max(step / 2, 1);
                 const index_t other = tile * 512 + further - 1;
-                const index_t found = keys[count + min(other, count - 1)];
+                const index_t found = keys[ranked_start + min(other, count - 1)];
                 if (other < count && found - (tile < own_tile) < key) {
                     passed[n] = further;
                 }
@@ -350,23 +350,23 @@ void segment_mean_sort_merge(
     atomicAdd(&ranks[own], before);
     __syncthreads();
     if (i < count && member == 0) {
-        keys[ranks[own]] = key;
-        order[ranks[own]] = own_order;
+        keys[count + ranks[own]] = key;
+        order[count + ranks[own]] = own_order;
     }
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_sort_merge_i32(int *__restrict__ keys, int *__restrict__ order, int count,
-        int ranked_tiles)
+        int ranked_start, int ranked_tiles)
 {
-    segment_mean_sort_merge<int>(keys, order, count, ranked_tiles);
+    segment_mean_sort_merge<int>(keys, order, count, ranked_start, ranked_tiles);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_sort_merge_i64(long long *__restrict__ keys, long long *__restrict__ order,
-        long long count, long long ranked_tiles)
+        long long count, long long ranked_start, long long ranked_tiles)
 {
-    segment_mean_sort_merge<long long>(keys, order, count, ranked_tiles);
+    segment_mean_sort_merge<long long>(keys, order, count, ranked_start, ranked_tiles);
 }
 
 // Counts each digit in each tile.

@@ -90,10 +90,14 @@ static int plan(opsmith_call *call)
     const int64_t passes = CEIL_DIV(tokens_, 512) > 8
             && (CEIL_DIV(tokens_, 512) > 64 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units)
             ? CEIL_DIV(CEIL_LOG2(SUM(vocabulary_, 1)), 8) : 0;
+    const int64_t ranked_start = PRODUCT(tokens_ <= 2048 ? 1 : 2, tokens_);
     const int64_t ranked_tile = tokens_ <= 2048 ? 2048 : 512;
     const int64_t tiles = CEIL_DIV(tokens_, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
-    const int64_t sorted_start = PRODUCT(tokens_ <= 2048 ? 1 : MOD(passes, 2), tokens_);
+    const int64_t sorted_start =
+            PRODUCT(CEIL_DIV(tokens_, 512) > 8
+            && (CEIL_DIV(tokens_, 512) > 64 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units)
+            ? MOD(passes, 2) : 1, tokens_);
 
     if (call->on_cpu) {
         /* The output is the data. */
@@ -233,9 +237,10 @@ static int plan(opsmith_call *call)
         const int64_t run_count = PRODUCT(runs, features_);
         const int64_t tiles2 = CEIL_DIV(tokens_, 128);
         CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 256), SUM(run_count, 32),
-                SUM(tokens_, 256), PRODUCT(tokens_, 2), PRODUCT(tiles2, 256)));
-        const int keys = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
-        const int order = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+                SUM(tokens_, 256), SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 4096)),
+                PRODUCT(tiles2, 256)));
+        const int keys = SCRATCH_OFFSETS(SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 4096)));
+        const int order = SCRATCH_OFFSETS(SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 4096)));
         const int counts = SCRATCH_OFFSETS(PRODUCT(tiles2, 256));
         const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles2, 256));
         const int sums = SCRATCH_OFFSETS(256);
@@ -244,17 +249,18 @@ static int plan(opsmith_call *call)
         LAUNCH(FALLBACK_CLEAR, CEIL_DIV(whole, 256), (OUT), (whole));
         LAUNCH(FALLBACK_LABEL, CEIL_DIV(tokens_, 32), (keys, order, INDICES, BAD_INDEX),
                 (vocabulary_, tokens_, features_));
+        const int64_t ranked_start2 = PRODUCT(tokens_ <= 256 ? 1 : 2, tokens_);
         const int64_t ranked_tile2 = tokens_ <= 256 ? 256 : 64;
         LAUNCH(FALLBACK_SORT_RANK,
                 CEIL_DIV(tokens_, 64) > 8
                 && (CEIL_DIV(tokens_, 64) > 64 || PRODUCT(CEIL_DIV(tokens_, 64), 2) > call->units)
-                ? 0 : CEIL_DIV(tokens_, 2), (keys, order), (tokens_, ranked_tile2));
+                ? 0 : CEIL_DIV(tokens_, 2), (keys, order), (tokens_, ranked_start2, ranked_tile2));
         const int64_t ranked_tiles = CEIL_DIV(tokens_, ranked_tile2);
         LAUNCH(FALLBACK_SORT_MERGE,
                 (CEIL_DIV(tokens_, 64) > 8
                 && (CEIL_DIV(tokens_, 64) > 64 || PRODUCT(CEIL_DIV(tokens_, 64), 2) > call->units))
                 || tokens_ <= 256 ? 0 : CEIL_DIV(tokens_, 4), (keys, order),
-                (tokens_, ranked_tiles));
+                (tokens_, ranked_start2, ranked_tiles));
         const int64_t passes2 = CEIL_DIV(tokens_, 64) > 8
                 && (CEIL_DIV(tokens_, 64) > 64 || PRODUCT(CEIL_DIV(tokens_, 64), 2) > call->units)
                 ? CEIL_DIV(CEIL_LOG2(SUM(vocabulary_, 1)), 8) : 0;
@@ -267,7 +273,10 @@ static int plan(opsmith_call *call)
             LAUNCH(FALLBACK_SORT_PLACE, tiles2, (earlier_counts, sums, keys, order),
                     (tokens_, shift, source));
         }
-        const int64_t sorted_start2 = PRODUCT(tokens_ <= 256 ? 1 : MOD(passes2, 2), tokens_);
+        const int64_t sorted_start2 =
+                PRODUCT(CEIL_DIV(tokens_, 64) > 8
+                && (CEIL_DIV(tokens_, 64) > 64 || PRODUCT(CEIL_DIV(tokens_, 64), 2) > call->units)
+                ? MOD(passes2, 2) : 1, tokens_);
         LAUNCH(FALLBACK_RUNS, CEIL_DIV(run_count, 32), (GRAD, keys, order, heads, tails, OUT),
                 (vocabulary_, tokens_, run_count, run_size, sorted_start2, DIVISOR(features_)));
         LAUNCH(FALLBACK_BUNDLE,
@@ -334,10 +343,10 @@ static int plan(opsmith_call *call)
         const int64_t run_count = PRODUCT(runs, packs);
         CHOOSE("sorted_packs",
                 MOST(largest_tensor, SUM(whole_packs, 1024), SUM(tokens_, 1024),
-                SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
-                PRODUCT(run_count, 8)));
-        const int keys = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
-        const int order = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+                SUM(run_count, 256), SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)),
+                PRODUCT(tiles, 256), PRODUCT(run_count, 8)));
+        const int keys = SCRATCH_OFFSETS(SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)));
+        const int order = SCRATCH_OFFSETS(SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)));
         const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
         const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
         const int sums = SCRATCH_OFFSETS(256);
@@ -350,13 +359,13 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(tokens_, 512) > 8
                 && (CEIL_DIV(tokens_, 512) > 64
                 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units) ? 0 : CEIL_DIV(tokens_, 16),
-                (keys, order), (tokens_, ranked_tile));
+                (keys, order), (tokens_, ranked_start, ranked_tile));
         const int64_t ranked_tiles = CEIL_DIV(tokens_, ranked_tile);
         LAUNCH(GPU_SORT_MERGE,
                 (CEIL_DIV(tokens_, 512) > 8
                 && (CEIL_DIV(tokens_, 512) > 64
                 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units)) || tokens_ <= 2048
-                ? 0 : CEIL_DIV(tokens_, 32), (keys, order), (tokens_, ranked_tiles));
+                ? 0 : CEIL_DIV(tokens_, 32), (keys, order), (tokens_, ranked_start, ranked_tiles));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
@@ -382,9 +391,10 @@ static int plan(opsmith_call *call)
     const int64_t runs = CEIL_DIV(tokens_, run_size);
     const int64_t run_count = PRODUCT(runs, features_);
     CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 1024),
-            SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256)));
-    const int keys = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
-    const int order = SCRATCH_OFFSETS(PRODUCT(tokens_, 2));
+            SUM(run_count, 256), SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)),
+            PRODUCT(tiles, 256)));
+    const int keys = SCRATCH_OFFSETS(SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)));
+    const int order = SCRATCH_OFFSETS(SUM(PRODUCT(tokens_, 2), LEAST(tokens_, 32768)));
     const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
     const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
     const int sums = SCRATCH_OFFSETS(256);
@@ -396,12 +406,13 @@ static int plan(opsmith_call *call)
     LAUNCH(GPU_SORT_RANK,
             CEIL_DIV(tokens_, 512) > 8
             && (CEIL_DIV(tokens_, 512) > 64 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units)
-            ? 0 : CEIL_DIV(tokens_, 16), (keys, order), (tokens_, ranked_tile));
+            ? 0 : CEIL_DIV(tokens_, 16), (keys, order), (tokens_, ranked_start, ranked_tile));
     const int64_t ranked_tiles = CEIL_DIV(tokens_, ranked_tile);
     LAUNCH(GPU_SORT_MERGE,
             (CEIL_DIV(tokens_, 512) > 8
             && (CEIL_DIV(tokens_, 512) > 64 || PRODUCT(CEIL_DIV(tokens_, 512), 2) > call->units))
-            || tokens_ <= 2048 ? 0 : CEIL_DIV(tokens_, 32), (keys, order), (tokens_, ranked_tiles));
+            || tokens_ <= 2048 ? 0 : CEIL_DIV(tokens_, 32), (keys, order),
+            (tokens_, ranked_start, ranked_tiles));
     for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
         const int64_t shift = PRODUCT(sort_pass, 8);
         const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);

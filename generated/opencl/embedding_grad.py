@@ -88,10 +88,14 @@ def plan(call):
     passes = (ceil_div(ceil_log2(vocabulary_ + 1), 8)
             if ceil_div(tokens_, 512) > 8
             and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units) else 0)
+    ranked_start = (1 if tokens_ <= 2048 else 2) * tokens_
     ranked_tile = 2048 if tokens_ <= 2048 else 512
     tiles = ceil_div(tokens_, 1024)
     stretch = ceil_div(tiles, 32)
-    sorted_start = (1 if tokens_ <= 2048 else passes % 2) * tokens_
+    sorted_start = ((passes % 2
+            if ceil_div(tokens_, 512) > 8
+            and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units) else 1)
+            * tokens_)
 
     if call.schedule == "cpu":
         # The output is the data.
@@ -220,10 +224,10 @@ def plan(call):
         run_count = runs * features_
         tiles2 = ceil_div(tokens_, 128)
         call.choose("sorted",
-                reach=max(largest_tensor, whole + 256, run_count + 32, tokens_ + 256, tokens_ * 2,
-                tiles2 * 256))
-        keys = call.scratch_offsets(tokens_ * 2)
-        order = call.scratch_offsets(tokens_ * 2)
+                reach=max(largest_tensor, whole + 256, run_count + 32, tokens_ + 256,
+                tokens_ * 2 + min(tokens_, 4096), tiles2 * 256))
+        keys = call.scratch_offsets(tokens_ * 2 + min(tokens_, 4096))
+        order = call.scratch_offsets(tokens_ * 2 + min(tokens_, 4096))
         counts = call.scratch_offsets(tiles2 * 256)
         earlier_counts = call.scratch_offsets(tiles2 * 256)
         sums = call.scratch_offsets(256)
@@ -232,16 +236,18 @@ def plan(call):
         call.launch(FALLBACK_CLEAR, ceil_div(whole, 256), (OUT,), (whole,))
         call.launch(FALLBACK_LABEL, ceil_div(tokens_, 32), (keys, order, INDICES, BAD_INDEX),
                 (vocabulary_, tokens_, features_))
+        ranked_start2 = (1 if tokens_ <= 256 else 2) * tokens_
         ranked_tile2 = 256 if tokens_ <= 256 else 64
         call.launch(FALLBACK_SORT_RANK,
                 0 if ceil_div(tokens_, 64) > 8
                 and (ceil_div(tokens_, 64) > 64 or ceil_div(tokens_, 64) * 2 > call.units)
-                else ceil_div(tokens_, 2), (keys, order), (tokens_, ranked_tile2))
+                else ceil_div(tokens_, 2), (keys, order), (tokens_, ranked_start2, ranked_tile2))
         ranked_tiles = ceil_div(tokens_, ranked_tile2)
         call.launch(FALLBACK_SORT_MERGE,
                 0 if (ceil_div(tokens_, 64) > 8
                 and (ceil_div(tokens_, 64) > 64 or ceil_div(tokens_, 64) * 2 > call.units))
-                or tokens_ <= 256 else ceil_div(tokens_, 4), (keys, order), (tokens_, ranked_tiles))
+                or tokens_ <= 256 else ceil_div(tokens_, 4), (keys, order),
+                (tokens_, ranked_start2, ranked_tiles))
         passes2 = (ceil_div(ceil_log2(vocabulary_ + 1), 8)
                 if ceil_div(tokens_, 64) > 8
                 and (ceil_div(tokens_, 64) > 64 or ceil_div(tokens_, 64) * 2 > call.units) else 0)
@@ -253,7 +259,10 @@ def plan(call):
             call.launch(FALLBACK_SORT_SCAN, 32, (counts, earlier_counts, sums), (stretch2, tiles2))
             call.launch(FALLBACK_SORT_PLACE, tiles2, (earlier_counts, sums, keys, order),
                     (tokens_, shift, source))
-        sorted_start2 = (1 if tokens_ <= 256 else passes2 % 2) * tokens_
+        sorted_start2 = ((passes2 % 2
+                if ceil_div(tokens_, 64) > 8
+                and (ceil_div(tokens_, 64) > 64 or ceil_div(tokens_, 64) * 2 > call.units) else 1)
+                * tokens_)
         call.launch(FALLBACK_RUNS, ceil_div(run_count, 32), (GRAD, keys, order, heads, tails, OUT),
                 (vocabulary_, tokens_, run_count, run_size, sorted_start2, *as_divisor(features_)))
         call.launch(FALLBACK_BUNDLE,
@@ -314,9 +323,9 @@ def plan(call):
         run_count = runs * packs
         call.choose("sorted_packs",
                 reach=max(largest_tensor, whole_packs + 1024, tokens_ + 1024, run_count + 256,
-                tokens_ * 2, tiles * 256, run_count * 8))
-        keys = call.scratch_offsets(tokens_ * 2)
-        order = call.scratch_offsets(tokens_ * 2)
+                tokens_ * 2 + min(tokens_, 32768), tiles * 256, run_count * 8))
+        keys = call.scratch_offsets(tokens_ * 2 + min(tokens_, 32768))
+        order = call.scratch_offsets(tokens_ * 2 + min(tokens_, 32768))
         counts = call.scratch_offsets(tiles * 256)
         earlier_counts = call.scratch_offsets(tiles * 256)
         sums = call.scratch_offsets(256)
@@ -328,13 +337,13 @@ def plan(call):
         call.launch(GPU_SORT_RANK,
                 0 if ceil_div(tokens_, 512) > 8
                 and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units)
-                else ceil_div(tokens_, 16), (keys, order), (tokens_, ranked_tile))
+                else ceil_div(tokens_, 16), (keys, order), (tokens_, ranked_start, ranked_tile))
         ranked_tiles = ceil_div(tokens_, ranked_tile)
         call.launch(GPU_SORT_MERGE,
                 0 if (ceil_div(tokens_, 512) > 8
                 and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units))
                 or tokens_ <= 2048 else ceil_div(tokens_, 32), (keys, order),
-                (tokens_, ranked_tiles))
+                (tokens_, ranked_start, ranked_tiles))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * tokens_
@@ -360,10 +369,10 @@ def plan(call):
     runs = ceil_div(tokens_, run_size)
     run_count = runs * features_
     call.choose("sorted",
-            reach=max(largest_tensor, whole + 2048, tokens_ + 1024, run_count + 256, tokens_ * 2,
-            tiles * 256))
-    keys = call.scratch_offsets(tokens_ * 2)
-    order = call.scratch_offsets(tokens_ * 2)
+            reach=max(largest_tensor, whole + 2048, tokens_ + 1024, run_count + 256,
+            tokens_ * 2 + min(tokens_, 32768), tiles * 256))
+    keys = call.scratch_offsets(tokens_ * 2 + min(tokens_, 32768))
+    order = call.scratch_offsets(tokens_ * 2 + min(tokens_, 32768))
     counts = call.scratch_offsets(tiles * 256)
     earlier_counts = call.scratch_offsets(tiles * 256)
     sums = call.scratch_offsets(256)
@@ -375,12 +384,13 @@ def plan(call):
     call.launch(GPU_SORT_RANK,
             0 if ceil_div(tokens_, 512) > 8
             and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units)
-            else ceil_div(tokens_, 16), (keys, order), (tokens_, ranked_tile))
+            else ceil_div(tokens_, 16), (keys, order), (tokens_, ranked_start, ranked_tile))
     ranked_tiles = ceil_div(tokens_, ranked_tile)
     call.launch(GPU_SORT_MERGE,
             0 if (ceil_div(tokens_, 512) > 8
             and (ceil_div(tokens_, 512) > 64 or ceil_div(tokens_, 512) * 2 > call.units))
-            or tokens_ <= 2048 else ceil_div(tokens_, 32), (keys, order), (tokens_, ranked_tiles))
+            or tokens_ <= 2048 else ceil_div(tokens_, 32), (keys, order),
+            (tokens_, ranked_start, ranked_tiles))
     for sort_pass in range(passes):
         shift = sort_pass * 8
         source = sort_pass % 2 * tokens_

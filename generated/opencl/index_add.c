@@ -84,10 +84,14 @@ static int plan(opsmith_call *call)
     const int64_t passes = CEIL_DIV(i0, 512) > 8
             && (CEIL_DIV(i0, 512) > 64 || PRODUCT(CEIL_DIV(i0, 512), 2) > call->units)
             ? CEIL_DIV(CEIL_LOG2(SUM(d1, 1)), 8) : 0;
+    const int64_t ranked_start = PRODUCT(i0 <= 2048 ? 1 : 2, i0);
     const int64_t ranked_tile = i0 <= 2048 ? 2048 : 512;
     const int64_t tiles = CEIL_DIV(i0, 1024);
     const int64_t stretch = CEIL_DIV(tiles, 32);
-    const int64_t sorted_start = PRODUCT(i0 <= 2048 ? 1 : MOD(passes, 2), i0);
+    const int64_t sorted_start =
+            PRODUCT(CEIL_DIV(i0, 512) > 8
+            && (CEIL_DIV(i0, 512) > 64 || PRODUCT(CEIL_DIV(i0, 512), 2) > call->units)
+            ? MOD(passes, 2) : 1, i0);
 
     if (call->on_cpu) {
         /* The output is the data. */
@@ -278,9 +282,9 @@ static int plan(opsmith_call *call)
         const int64_t run_count = PRODUCT(runs, d0, packs);
         CHOOSE("sorted_packs",
                 MOST(largest_tensor, SUM(whole_packs, 1024), SUM(i0, 1024), SUM(run_count, 256),
-                PRODUCT(i0, 2), PRODUCT(tiles, 256), PRODUCT(run_count, 8)));
-        const int keys = SCRATCH_OFFSETS(PRODUCT(i0, 2));
-        const int order = SCRATCH_OFFSETS(PRODUCT(i0, 2));
+                SUM(PRODUCT(i0, 2), LEAST(i0, 32768)), PRODUCT(tiles, 256), PRODUCT(run_count, 8)));
+        const int keys = SCRATCH_OFFSETS(SUM(PRODUCT(i0, 2), LEAST(i0, 32768)));
+        const int order = SCRATCH_OFFSETS(SUM(PRODUCT(i0, 2), LEAST(i0, 32768)));
         const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
         const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
         const int sums = SCRATCH_OFFSETS(256);
@@ -292,12 +296,13 @@ static int plan(opsmith_call *call)
         LAUNCH(GPU_SORT_RANK,
                 CEIL_DIV(i0, 512) > 8
                 && (CEIL_DIV(i0, 512) > 64 || PRODUCT(CEIL_DIV(i0, 512), 2) > call->units)
-                ? 0 : CEIL_DIV(i0, 16), (keys, order), (i0, ranked_tile));
+                ? 0 : CEIL_DIV(i0, 16), (keys, order), (i0, ranked_start, ranked_tile));
         const int64_t ranked_tiles = CEIL_DIV(i0, ranked_tile);
         LAUNCH(GPU_SORT_MERGE,
                 (CEIL_DIV(i0, 512) > 8
                 && (CEIL_DIV(i0, 512) > 64 || PRODUCT(CEIL_DIV(i0, 512), 2) > call->units))
-                || i0 <= 2048 ? 0 : CEIL_DIV(i0, 32), (keys, order), (i0, ranked_tiles));
+                || i0 <= 2048 ? 0 : CEIL_DIV(i0, 32), (keys, order),
+                (i0, ranked_start, ranked_tiles));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
@@ -325,9 +330,9 @@ static int plan(opsmith_call *call)
         const int64_t runs = CEIL_DIV(i0, run_size);
         const int64_t run_count = PRODUCT(runs, d0, d2);
         CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(i0, 1024), SUM(run_count, 256),
-                PRODUCT(i0, 2), PRODUCT(tiles, 256)));
-        const int keys = SCRATCH_OFFSETS(PRODUCT(i0, 2));
-        const int order = SCRATCH_OFFSETS(PRODUCT(i0, 2));
+                SUM(PRODUCT(i0, 2), LEAST(i0, 32768)), PRODUCT(tiles, 256)));
+        const int keys = SCRATCH_OFFSETS(SUM(PRODUCT(i0, 2), LEAST(i0, 32768)));
+        const int order = SCRATCH_OFFSETS(SUM(PRODUCT(i0, 2), LEAST(i0, 32768)));
         const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
         const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
         const int sums = SCRATCH_OFFSETS(256);
@@ -338,12 +343,13 @@ static int plan(opsmith_call *call)
         LAUNCH(GPU_SORT_RANK,
                 CEIL_DIV(i0, 512) > 8
                 && (CEIL_DIV(i0, 512) > 64 || PRODUCT(CEIL_DIV(i0, 512), 2) > call->units)
-                ? 0 : CEIL_DIV(i0, 16), (keys, order), (i0, ranked_tile));
+                ? 0 : CEIL_DIV(i0, 16), (keys, order), (i0, ranked_start, ranked_tile));
         const int64_t ranked_tiles = CEIL_DIV(i0, ranked_tile);
         LAUNCH(GPU_SORT_MERGE,
                 (CEIL_DIV(i0, 512) > 8
                 && (CEIL_DIV(i0, 512) > 64 || PRODUCT(CEIL_DIV(i0, 512), 2) > call->units))
-                || i0 <= 2048 ? 0 : CEIL_DIV(i0, 32), (keys, order), (i0, ranked_tiles));
+                || i0 <= 2048 ? 0 : CEIL_DIV(i0, 32), (keys, order),
+                (i0, ranked_start, ranked_tiles));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);

@@ -1421,12 +1421,12 @@ void AT_WIDTH(index_add_gpu_label_packs)(
     order[i] = i * updates_positions_stride;
 }
 
-// Sorts each tile into the other half. Each entry counts those that belong before it.
+// Sorts each tile. Each entry counts those that belong before it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(index_add_gpu_sort_rank)(
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t positions, const index_t ranked_tile)
+    const index_t positions, const index_t ranked_start, const index_t ranked_tile)
 {
     keys += keys_start;
     order += order_start;
@@ -1463,17 +1463,17 @@ void AT_WIDTH(index_add_gpu_sort_rank)(
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < positions && member == 0) {
-        keys[positions + begin + ranks[own]] = key;
-        order[positions + begin + ranks[own]] = own_order;
+        keys[ranked_start + begin + ranks[own]] = key;
+        order[ranked_start + begin + ranks[own]] = own_order;
     }
 }
 
-// Merges the sorted tiles back into the first half. Each entry searches all the other tiles.
+// Merges the sorted tiles into the other half. Each entry searches all the other tiles.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(index_add_gpu_sort_merge)(
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t positions, const index_t ranked_tiles)
+    const index_t positions, const index_t ranked_start, const index_t ranked_tiles)
 {
     keys += keys_start;
     order += order_start;
@@ -1481,7 +1481,7 @@ void AT_WIDTH(index_add_gpu_sort_merge)(
     __local int ranks[32];
     const int thread = get_local_id(0), own = thread % 32, member = thread / 32;
     const index_t i = (index_t)get_group_id(0) * 32 + own, last = min(i, positions - 1);
-    const index_t key = keys[positions + last], own_order = order[positions + last];
+    const index_t key = keys[ranked_start + last], own_order = order[ranked_start + last];
     const index_t own_tile = i / 512;
     if (thread < 32) {
         ranks[thread] = i % 512;
@@ -1498,7 +1498,7 @@ void AT_WIDTH(index_add_gpu_sort_merge)(
                 // The last two turns both step by one, so that a whole tile can be passed.
                 const int tile = first + n * 8, further = passed[n] + max(step / 2, 1);
                 const index_t other = tile * 512 + further - 1;
-                const index_t found = keys[positions + min(other, positions - 1)];
+                const index_t found = keys[ranked_start + min(other, positions - 1)];
                 if (other < positions && found - (tile < own_tile) < key) {
                     passed[n] = further;
                 }
@@ -1512,8 +1512,8 @@ void AT_WIDTH(index_add_gpu_sort_merge)(
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < positions && member == 0) {
-        keys[ranks[own]] = key;
-        order[ranks[own]] = own_order;
+        keys[positions + ranks[own]] = key;
+        order[positions + ranks[own]] = own_order;
     }
 }
 

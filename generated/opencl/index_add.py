@@ -85,10 +85,13 @@ def plan(call):
     passes = (ceil_div(ceil_log2(d1 + 1), 8)
             if ceil_div(i0, 512) > 8
             and (ceil_div(i0, 512) > 64 or ceil_div(i0, 512) * 2 > call.units) else 0)
+    ranked_start = (1 if i0 <= 2048 else 2) * i0
     ranked_tile = 2048 if i0 <= 2048 else 512
     tiles = ceil_div(i0, 1024)
     stretch = ceil_div(tiles, 32)
-    sorted_start = (1 if i0 <= 2048 else passes % 2) * i0
+    sorted_start = ((passes % 2
+            if ceil_div(i0, 512) > 8
+            and (ceil_div(i0, 512) > 64 or ceil_div(i0, 512) * 2 > call.units) else 1) * i0)
 
     if call.schedule == "cpu":
         # The output is the data.
@@ -260,10 +263,10 @@ def plan(call):
         runs = ceil_div(i0, run_size)
         run_count = runs * d0 * packs
         call.choose("sorted_packs",
-                reach=max(largest_tensor, whole_packs + 1024, i0 + 1024, run_count + 256, i0 * 2,
-                tiles * 256, run_count * 8))
-        keys = call.scratch_offsets(i0 * 2)
-        order = call.scratch_offsets(i0 * 2)
+                reach=max(largest_tensor, whole_packs + 1024, i0 + 1024, run_count + 256,
+                i0 * 2 + min(i0, 32768), tiles * 256, run_count * 8))
+        keys = call.scratch_offsets(i0 * 2 + min(i0, 32768))
+        order = call.scratch_offsets(i0 * 2 + min(i0, 32768))
         counts = call.scratch_offsets(tiles * 256)
         earlier_counts = call.scratch_offsets(tiles * 256)
         sums = call.scratch_offsets(256)
@@ -276,12 +279,12 @@ def plan(call):
         call.launch(GPU_SORT_RANK,
                 0 if ceil_div(i0, 512) > 8
                 and (ceil_div(i0, 512) > 64 or ceil_div(i0, 512) * 2 > call.units)
-                else ceil_div(i0, 16), (keys, order), (i0, ranked_tile))
+                else ceil_div(i0, 16), (keys, order), (i0, ranked_start, ranked_tile))
         ranked_tiles = ceil_div(i0, ranked_tile)
         call.launch(GPU_SORT_MERGE,
                 0 if (ceil_div(i0, 512) > 8
                 and (ceil_div(i0, 512) > 64 or ceil_div(i0, 512) * 2 > call.units)) or i0 <= 2048
-                else ceil_div(i0, 32), (keys, order), (i0, ranked_tiles))
+                else ceil_div(i0, 32), (keys, order), (i0, ranked_start, ranked_tiles))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0
@@ -309,10 +312,10 @@ def plan(call):
         runs = ceil_div(i0, run_size)
         run_count = runs * d0 * d2
         call.choose("sorted",
-                reach=max(largest_tensor, whole + 2048, i0 + 1024, run_count + 256, i0 * 2,
-                tiles * 256))
-        keys = call.scratch_offsets(i0 * 2)
-        order = call.scratch_offsets(i0 * 2)
+                reach=max(largest_tensor, whole + 2048, i0 + 1024, run_count + 256,
+                i0 * 2 + min(i0, 32768), tiles * 256))
+        keys = call.scratch_offsets(i0 * 2 + min(i0, 32768))
+        order = call.scratch_offsets(i0 * 2 + min(i0, 32768))
         counts = call.scratch_offsets(tiles * 256)
         earlier_counts = call.scratch_offsets(tiles * 256)
         sums = call.scratch_offsets(256)
@@ -324,12 +327,12 @@ def plan(call):
         call.launch(GPU_SORT_RANK,
                 0 if ceil_div(i0, 512) > 8
                 and (ceil_div(i0, 512) > 64 or ceil_div(i0, 512) * 2 > call.units)
-                else ceil_div(i0, 16), (keys, order), (i0, ranked_tile))
+                else ceil_div(i0, 16), (keys, order), (i0, ranked_start, ranked_tile))
         ranked_tiles = ceil_div(i0, ranked_tile)
         call.launch(GPU_SORT_MERGE,
                 0 if (ceil_div(i0, 512) > 8
                 and (ceil_div(i0, 512) > 64 or ceil_div(i0, 512) * 2 > call.units)) or i0 <= 2048
-                else ceil_div(i0, 32), (keys, order), (i0, ranked_tiles))
+                else ceil_div(i0, 32), (keys, order), (i0, ranked_start, ranked_tiles))
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0

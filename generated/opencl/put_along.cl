@@ -782,12 +782,12 @@ void AT_WIDTH(put_along_gpu_label)(
     order[i] = i;
 }
 
-// Sorts each tile into the other half. Each entry counts those that belong before it.
+// Sorts each tile. Each entry counts those that belong before it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(put_along_gpu_sort_rank)(
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t count, const index_t ranked_tile)
+    const index_t count, const index_t ranked_start, const index_t ranked_tile)
 {
     keys += keys_start;
     order += order_start;
@@ -824,17 +824,17 @@ void AT_WIDTH(put_along_gpu_sort_rank)(
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < count && member == 0) {
-        keys[count + begin + ranks[own]] = key;
-        order[count + begin + ranks[own]] = own_order;
+        keys[ranked_start + begin + ranks[own]] = key;
+        order[ranked_start + begin + ranks[own]] = own_order;
     }
 }
 
-// Merges the sorted tiles back into the first half. Each entry searches all the other tiles.
+// Merges the sorted tiles into the other half. Each entry searches all the other tiles.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(put_along_gpu_sort_merge)(
     __global index_t *restrict keys, const ulong keys_start,
     __global index_t *restrict order, const ulong order_start,
-    const index_t count, const index_t ranked_tiles)
+    const index_t count, const index_t ranked_start, const index_t ranked_tiles)
 {
     keys += keys_start;
     order += order_start;
@@ -842,7 +842,7 @@ void AT_WIDTH(put_along_gpu_sort_merge)(
     __local int ranks[32];
     const int thread = get_local_id(0), own = thread % 32, member = thread / 32;
     const index_t i = (index_t)get_group_id(0) * 32 + own, last = min(i, count - 1);
-    const index_t key = keys[count + last], own_order = order[count + last];
+    const index_t key = keys[ranked_start + last], own_order = order[ranked_start + last];
     const index_t own_tile = i / 512;
     if (thread < 32) {
         ranks[thread] = i % 512;
@@ -859,7 +859,7 @@ void AT_WIDTH(put_along_gpu_sort_merge)(
                 // The last two turns both step by one, so that a whole tile can be passed.
                 const int tile = first + n * 8, further = passed[n] + max(step / 2, 1);
                 const index_t other = tile * 512 + further - 1;
-                const index_t found = keys[count + min(other, count - 1)];
+                const index_t found = keys[ranked_start + min(other, count - 1)];
                 if (other < count && found - (tile < own_tile) < key) {
                     passed[n] = further;
                 }
@@ -873,8 +873,8 @@ void AT_WIDTH(put_along_gpu_sort_merge)(
     atomic_add(&ranks[own], before);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < count && member == 0) {
-        keys[ranks[own]] = key;
-        order[ranks[own]] = own_order;
+        keys[count + ranks[own]] = key;
+        order[count + ranks[own]] = own_order;
     }
 }
 

@@ -255,9 +255,12 @@ static int plan(opsmith_call *call)
         const int64_t runs = CEIL_DIV(indices_count, run_size);
         const int64_t tiles = CEIL_DIV(indices_count, 1024);
         CHOOSE("sorted", MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024),
-                SUM(runs, 256), PRODUCT(indices_count, 2), PRODUCT(tiles, 256)));
-        const int keys = SCRATCH_OFFSETS(PRODUCT(indices_count, 2));
-        const int order = SCRATCH_OFFSETS(PRODUCT(indices_count, 2));
+                SUM(runs, 256), SUM(PRODUCT(indices_count, 2), LEAST(indices_count, 32768)),
+                PRODUCT(tiles, 256)));
+        const int keys = SCRATCH_OFFSETS(SUM(PRODUCT(indices_count, 2),
+                LEAST(indices_count, 32768)));
+        const int order = SCRATCH_OFFSETS(SUM(PRODUCT(indices_count, 2),
+                LEAST(indices_count, 32768)));
         const int counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
         const int earlier_counts = SCRATCH_OFFSETS(PRODUCT(tiles, 256));
         const int sums = SCRATCH_OFFSETS(256);
@@ -266,19 +269,21 @@ static int plan(opsmith_call *call)
         LAUNCH(GPU_COPY, call->in_place ? 0 : CEIL_DIV(whole, 2048), (DATA, OUT), (whole));
         LAUNCH(GPU_LABEL, CEIL_DIV(indices_count, 256), (keys, order, INDICES, BAD_INDEX),
                 (whole, indices_count, segments_, DIVISOR(features_)));
+        const int64_t ranked_start = PRODUCT(indices_count <= 2048 ? 1 : 2, indices_count);
         const int64_t ranked_tile = indices_count <= 2048 ? 2048 : 512;
         LAUNCH(GPU_SORT_RANK,
                 CEIL_DIV(indices_count, 512) > 8
                 && (CEIL_DIV(indices_count, 512) > 64
                 || PRODUCT(CEIL_DIV(indices_count, 512), 2) > call->units)
-                ? 0 : CEIL_DIV(indices_count, 16), (keys, order), (indices_count, ranked_tile));
+                ? 0 : CEIL_DIV(indices_count, 16), (keys, order),
+                (indices_count, ranked_start, ranked_tile));
         const int64_t ranked_tiles = CEIL_DIV(indices_count, ranked_tile);
         LAUNCH(GPU_SORT_MERGE,
                 (CEIL_DIV(indices_count, 512) > 8
                 && (CEIL_DIV(indices_count, 512) > 64
                 || PRODUCT(CEIL_DIV(indices_count, 512), 2) > call->units))
                 || indices_count <= 2048 ? 0 : CEIL_DIV(indices_count, 32), (keys, order),
-                (indices_count, ranked_tiles));
+                (indices_count, ranked_start, ranked_tiles));
         const int64_t passes = CEIL_DIV(indices_count, 512) > 8
                 && (CEIL_DIV(indices_count, 512) > 64
                 || PRODUCT(CEIL_DIV(indices_count, 512), 2) > call->units)
@@ -293,7 +298,10 @@ static int plan(opsmith_call *call)
                     (indices_count, shift, source));
         }
         const int64_t sorted_start =
-                PRODUCT(indices_count <= 2048 ? 1 : MOD(passes, 2), indices_count);
+                PRODUCT(CEIL_DIV(indices_count, 512) > 8
+                && (CEIL_DIV(indices_count, 512) > 64
+                || PRODUCT(CEIL_DIV(indices_count, 512), 2) > call->units) ? MOD(passes, 2) : 1,
+                indices_count);
         LAUNCH(GPU_RUNS, CEIL_DIV(runs, 256), (UPDATES, keys, order, heads, tails, OUT),
                 (whole, indices_count, runs, run_size, sorted_start));
         LAUNCH(GPU_BUNDLE, segments_ > 0 && items_ > PRODUCT(run_size, 512)
