@@ -109,15 +109,11 @@ def _few(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
 
 
 def _latest(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
-    launch = Latest(settings, p, scatter).launch(p.label("few"))
-    steps, why = (
-        (Copy(settings, p, scatter).start(), launch),
-        "there are few slices, so each looks at the later ones",
-    )
+    steps = Copy(settings, p, scatter).start(), Latest(settings, p, scatter).launch(p.label("few"))
     are_resident = all_of(p.entries <= _MOST_SLICES, p.entries <= settings.profile.units * 8)
-    return p.variant(
-        "few", True, why, *steps, preferred=any_of(p.entries <= _FEW_SLICES, are_resident)
-    )
+    why = "there are few slices, so each looks at the later ones"
+    pays = any_of(p.entries <= _FEW_SLICES, are_resident)
+    return p.variant("few", True, why, *steps, preferred=pays)
 
 
 def _sorted(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
