@@ -107,3 +107,10 @@ def test_work_and_scratch_in_place_do_not_grow_with_the_data(op, keys, target):
         scratch, groups = cost(2**26, count)
         assert scratch <= 4096 + count * 32 * 64
         assert groups <= max(256, count * 32 // 256, kernel.units * 16)
+
+
+def test_a_sorted_sum_of_batches_at_any_rank(target):
+    spec = {"op": "gather_nd_grad", "max_rank": 3, "batch_dims": 1, "deterministic": True}
+    kernel = compiled(spec | {"dtype": "float64", "index_width": 32}, target)
+    grad, indices = np.array([[1.0, 2], [3, 4]]), np.array([[[1], [1]], [[0], [2]]])
+    assert kernel(grad, indices, out_shape=(2, 3)).tolist() == [[0, 3, 0], [3, 0, 4]]

@@ -191,7 +191,8 @@ class AnyRankTuples(RunTimeRanks):
         lengths = tuple(named(f"length{n}", extent_at(self.data, batch + n)) for n in range(most))
         count = named("batch_indices", count_of(drop_dims(self._indices, dims_before(batch))))
         batches = ((count, named("batch_step", count_of(self.lengths))),)
-        how_many = count_of(keep_dims(self.data, dims_before(batch))) if batch else 1
+        batch_shape = keep_dims(self.data, dims_before(batch))
+        how_many = named("batches", count_of(batch_shape)) if batch else 1
         tuples = Tuples(lengths, size, 1, None, batches[:batch], how_many)
         inner = count_of(drop_dims(self.data, self._indexed))
         yield self._problem("last", equal(inner, 1), 1, tuples)
