@@ -5,7 +5,6 @@
 #include "indexing/updates.mako"
 
 #define BUCKET ${k.bucket}
-#define SLICE ${k.p.slice_size}
 
 // Empties each row's bucket, and the list of the updates that are left over.
 kernel empty_buckets()

@@ -2,9 +2,6 @@
 #include "gpu.mako"
 #include "indexing/updates.mako"
 
-## The elements that one index picks.
-#define SLICE ${k.p.slice_size}
-
 // Starts the output as ${"a copy of the data" if k.scatter.has_data else "zeros"}.
 kernel copy()
 {

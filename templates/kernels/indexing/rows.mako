@@ -6,6 +6,8 @@
 #define POSITIONS ${k.p.positions.size}
 #define INNER ${k.p.inner.size}
 #define LENGTH ${k.p.length}
+## The elements that one index picks.
+#define SLICE ${k.p.slice_size}
 ## Whether each element has an index of its own. If not, one picks a whole slice.
 #define BY_ELEMENT ${k.p.by_element}
 ## Whether slices have other indices at each place in OUTER.
