@@ -9,7 +9,8 @@ from typing import ClassVar
 from opsmith.dtypes import INDEX, at_width
 from opsmith.emit.c import types
 from opsmith.emit.c.builtins import MATH
-from opsmith.emit.c.printer import ASSIGNMENT, Printer
+from opsmith.emit.c.c_family import CFamilyPrinter
+from opsmith.emit.c.printer import ASSIGNMENT
 from opsmith.emit.c.tree import Function, Term, Variable, statements_in, variables_in
 from opsmith.emit.c.types import Array, CType, Pointer
 from opsmith.emit.layout import wrap
@@ -19,7 +20,7 @@ from opsmith.plan.model import Kernel
 _TEMPLATE = "template <typename index_t>"
 
 
-class _CppPrinter(Printer):
+class _CppPrinter(CFamilyPrinter):
     first_parameters: ClassVar[tuple[str, ...]] = ()  # of every kernel
     unused: ClassVar[str] = ""  # marks a buffer that a kernel is given and has no need of
 

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from opsmith.emit.c import types
+from opsmith.emit.c.c_family import CFamilyPrinter
 from opsmith.emit.c.folding import whole
-from opsmith.emit.c.printer import Printer
 from opsmith.emit.c.tree import Function, If, Term
 from opsmith.plan.code import Type
 from opsmith.plan.model import Kernel
 
 
-class OpenCLPrinter(Printer):
+class OpenCLPrinter(CFamilyPrinter):
     function_start = "static inline"
     integers: ClassVar[Mapping[int, tuple[str, str]]] = {
         1: ("char", "uchar"),

@@ -118,8 +118,10 @@ def unary(scope: Scope, sign: str, operand: Term) -> Term:
     if sign in folding.WRITES:
         return Term(sign, _writable(operand).type, (operand,))
     operand = widened(scope, operand)
-    operand = operand._replace(type=common_type(operand, operand))
-    return folding.negative(operand) if sign == "-" else Term(sign, operand.type, (operand,))
+    promoted = common_type(operand, operand)
+    if sign == "-" and operand.op == "literal":
+        return folding.negative(operand._replace(type=promoted))
+    return Term("negative" if sign == "-" else sign, promoted, (operand,))
 
 
 def choice(scope: Scope, test: Term, yes: Term, no: Term) -> Term:
