@@ -36,6 +36,7 @@ class Expected:
     exact: Array | None = (
         None  # `values` before that rounding, if it loses more than `slack` allows
     )
+    is_open: Array | None = None  # where `also_right` takes some other values, but not all
 
 
 @dataclass(frozen=True)
@@ -60,16 +61,24 @@ def agrees(got: Array, expected: Expected) -> Array:
     if expected.bitwise or got.dtype.kind in "iub" or right.all():
         return right
     others = ~right
+    low, high = range_of(expected, others)
     with np.errstate(all="ignore"):
         found, wanted = got[others].astype(np.float64), want[others].astype(np.float64)
-        slack = 0 if expected.slack is None else expected.slack[others]
-        if expected.exact is None:
-            low, high = wanted - slack, wanted + slack
-        else:  # whatever a value within the slack rounds to, and nothing else
-            ends = expected.exact[others] - slack, expected.exact[others] + slack
-            low, high = (nearest(end, DTYPES[want.dtype.name]).astype(np.float64) for end in ends)
         right[others] = ((low <= found) & (found <= high)) | (np.isnan(found) & np.isnan(wanted))
     return right
+
+
+def range_of(expected: Expected, chosen: Array) -> tuple[Array, Array]:
+    """The least and the greatest float that is right, at the elements that a mask chooses."""
+    want, slack = expected.values, 0 if expected.slack is None else expected.slack[chosen]
+    with np.errstate(all="ignore"):
+        if expected.exact is None:
+            wanted = want[chosen].astype(np.float64)
+            return wanted - slack, wanted + slack
+        # Whatever a value within the slack rounds to, and nothing else.
+        ends = expected.exact[chosen] - slack, expected.exact[chosen] + slack
+        low, high = (nearest(end, DTYPES[want.dtype.name]).astype(np.float64) for end in ends)
+        return low, high
 
 
 def any_shape(
@@ -284,7 +293,9 @@ def within(result: Bounded, dtype: DType) -> Expected:
             is_free = is_free | ((error > 0) & (np.abs(value) <= error))
             return Expected(np.asarray(value != 0), also_right=lambda got: is_free)
         low, middle, high = (_saturated(x, dtype) for x in (value - error, value, value + error))
-    return Expected(middle, also_right=lambda got: is_free | ((low <= got) & (got <= high)))
+    return Expected(
+        middle, also_right=lambda got: is_free | ((low <= got) & (got <= high)), is_open=low != high
+    )
 
 
 def _saturated(values: Array, dtype: DType) -> Array:

@@ -243,7 +243,8 @@ def _gathered(keys: GatherKeys, data: Array, places: Array, valid: Array) -> Exp
     rows[valid] = data[np.unravel_index(places[valid], data.shape[:-1])]
     fused, apart = dequantised(keys.rows.format, rows)
     expected, other = moved(fused, keys.picked_dtype), nearest(apart, keys.picked_dtype)
-    return replace(expected, bitwise=False, also_right=lambda got: np.asarray(got == other))
+    expected = replace(expected, bitwise=False, is_open=np.asarray(other != expected.values))
+    return replace(expected, also_right=lambda got: np.asarray(got == other))
 
 
 def _places(
@@ -309,7 +310,12 @@ def _assign(data: Array, places: Array, updates: Expected, any_may_win: bool) ->
         return found.reshape(got.shape)
 
     has_choice = any_may_win or not updates.bitwise
-    return Expected(out.reshape(data.shape), None, is_some_update if has_choice else None, True)
+    is_open = np.bincount(places, minlength=data.size) > (1 if any_may_win else places.size)
+    if not updates.bitwise:  # a converted NaN or subnormal has several forms
+        sizes = np.abs(updates.values.astype(np.float32))
+        is_open[places[~(sizes > np.finfo(np.float32).tiny)]] = True
+    expected = Expected(out.reshape(data.shape), bitwise=True, is_open=is_open.reshape(data.shape))
+    return replace(expected, also_right=is_some_update) if has_choice else expected
 
 
 def _assign_rows(own: Format, data: Array, places: Array, updates: Array) -> Expected:
@@ -322,7 +328,7 @@ def _assign_rows(own: Format, data: Array, places: Array, updates: Array) -> Exp
         near[written] = is_right(got[written])
         return near[..., None]
 
-    return Expected(out, also_right=is_near)
+    return Expected(out, also_right=is_near, is_open=written[..., None])
 
 
 def _reduce(

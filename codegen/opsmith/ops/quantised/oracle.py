@@ -158,4 +158,5 @@ def random_rows(
         count < rows.size and flavour != "special"
     ):  # where rows overlap, any byte may be an exponent
         flat &= 0xBF
+        flat |= 0x10  # nor may it make a subnormal, which a device may flush
     return flat
