@@ -9,6 +9,10 @@ class SpecError(OpsmithError, ValueError):
     """A spec that cannot be served."""
 
 
+class UnsupportedError(SpecError):
+    """A spec that other backends serve, and this one cannot."""
+
+
 class UsageError(OpsmithError, ValueError):
     """A bad argument other than the spec."""
 

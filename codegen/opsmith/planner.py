@@ -8,7 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from opsmith.errors import BadKeyError, UsageError
+from opsmith.dtypes import FLOAT64, INT64, UINT64
+from opsmith.errors import BadKeyError, UnsupportedError, UsageError
 from opsmith.ops import FAMILY_OF, MODELS
 from opsmith.ops.examples import check_examples
 from opsmith.ops.family import Family, Knob, Profile, Scheduler, Settings
@@ -92,11 +93,45 @@ def replan(item: Planned, tuned: Mapping[str, Tuned] | None = None, **changes: A
     )
 
 
+def for_dialect(item: Planned, dialect: str, vector_bytes: int | None = None) -> Planned:
+    """As planned for a backend's devices. Any tuning must come after."""
+    return _for_webgpu(item) if dialect == "webgpu" else for_native(item, vector_bytes)
+
+
 def for_native(item: Planned, vector_bytes: int | None) -> Planned:
     """As planned for a CPU with such vectors, if there is one. Any tuning must come after."""
     if vector_bytes is None or item.profile == (profile := Profile.native(vector_bytes)):
         return item
     return replan(replace(item, profile=profile))
+
+
+def _for_webgpu(item: Planned) -> Planned:
+    if item.profile == (profile := Profile.webgpu()):
+        return item
+    try:
+        _check_suits_wgsl(item)
+        return replan(replace(item, profile=profile))
+    except BadKeyError as error:
+        raise UnsupportedError(f"WebGPU cannot serve {item.plan.name}: {error}") from None
+
+
+def _check_suits_wgsl(item: Planned) -> None:
+    """What shows in its keys and tensors. Printing it may find more."""
+    signature = item.plan.signature
+    for tensor in (tensor for tensor in signature.tensors if tensor.dtype == FLOAT64):
+        raise BadKeyError("dtype", f"{tensor.name} is float64, which WGSL lacks. b8 can move it")
+    first = signature.inputs[0].name
+    buffers = (x for kernel in item.plan.fallback.kernels for x in kernel.buffers)
+    if any(x.name == first and x.dtype in (INT64, UINT64) for x in buffers):
+        raise BadKeyError("dtype", "it does arithmetic on 64-bit integers, which WGSL lacks")
+    is_large = any(always(tensor.span >= 2**31) for tensor in signature.tensors)
+    if is_large or item.keys.index_width == 64:
+        raise BadKeyError("index_width", "it needs 64-bit offsets, which WGSL lacks")
+    narrowed = {tensor.name for tensor in signature.inputs if tensor.dtype.size == 8}
+    if any(abs(x.ignored or 0) >= 2**31 for x in signature.index_limits if x.tensor in narrowed):
+        raise BadKeyError("ignore_index", "ignore_index needs more than the 32 bits that it reads")
+    if f"{item.plan.name}_".startswith("__"):
+        raise BadKeyError("name", "WGSL keeps the names that start with two underscores")
 
 
 def _as_document(source: Mapping[str, Any]) -> object:
@@ -201,7 +236,7 @@ def _schedule(
     variants = list(_candidates(scheduler.variants(keys, signature, Settings(chosen, profile))))
     for setting in favoured:
         variants = _favouring(variants, setting.removeprefix(PREFER))
-    return Schedule(name, _finished(variants, keys, signature), settings)
+    return Schedule(name, _finished(variants, keys, signature, profile), settings)
 
 
 def _candidates(variants: Iterable[Variant]) -> Iterator[Variant]:
@@ -240,15 +275,16 @@ def _fallback(
     settings = Settings(defaults, replace(profile, group_size=FALLBACK_GROUP_SIZE))
     *special, general = _candidates(scheduler.variants(keys, signature, settings))
     variants = [*(variant for variant in special if variant.degenerate), general]
-    return Schedule("fallback", _finished(variants, keys, signature), ())
+    return Schedule("fallback", _finished(variants, keys, signature, profile), ())
 
 
 def _finished(
-    variants: Iterable[Variant], keys: KernelKeys, signature: Signature
+    variants: Iterable[Variant], keys: KernelKeys, signature: Signature, profile: Profile
 ) -> tuple[Variant, ...]:
+    may_widen = not profile.has_only_words
     return tuple(
         replace(variant, requirements=_left_to_run_time(variant.requirements))
-        for variant in with_widths(_reachable(variants), signature, keys.index_width)
+        for variant in with_widths(_reachable(variants), signature, keys.index_width, may_widen)
     )
 
 

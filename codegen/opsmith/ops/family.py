@@ -37,11 +37,23 @@ class Profile:
 
     # Below this many elements, waking another core costs more than it saves.
     item_elements: int = 16384
+    # Every number and offset is held in 32 bits. Memory of another size takes several steps.
+    has_only_words: bool = False
+    local_padding: int = 0  # the most bytes that are added to each of a group's arrays
 
     @classmethod
     def native(cls, vector_bytes: int) -> Profile:
         """There, a call of one work-item stays on its own thread, which saves more."""
         return cls(vector_bytes=vector_bytes, item_elements=65536)
+
+    @classmethod
+    def webgpu(cls) -> Profile:
+        """Its default limits."""
+        return cls(group_size=256, local_bytes=16384, has_only_words=True, local_padding=12)
+
+    def held_bytes(self, dtype: DType) -> int:
+        """Of an element in a group's memory."""
+        return max(dtype.size, 4) if self.has_only_words else dtype.size
 
     @property
     def registers(self) -> int:

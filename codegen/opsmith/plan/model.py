@@ -255,6 +255,7 @@ class Buffer:
     dtype: DType
     written: bool = False
     aliased: bool = False
+    raced: bool = False  # threads may store to one element at once, and any one must win whole
 
     def __getitem__(self, offset: Value | tuple[Value, ...]) -> Expr:
         return Local(self.name)[offset]

@@ -26,7 +26,10 @@ INT32_MAX = 2**31 - 1
 
 
 def with_widths(
-    variants: Iterable[Variant], signature: Signature, index_width: int | str
+    variants: Iterable[Variant],
+    signature: Signature,
+    index_width: int | str,
+    may_widen: bool = True,
 ) -> Iterator[Variant]:
     """Each variant at 32 bits, at 64, or at both with a guard between them."""
     sizes = [named(f"{x.name}_count", x.count) for x in signature.tensors]
@@ -39,14 +42,14 @@ def with_widths(
         reach = _reach(variant, largest_tensor)
         if always(reach >= 2**63):
             raise BadKeyError("shape", "the kernel's counters would be over the limit of 2^63")
-        if index_width == 32:
+        if index_width == 32 or not may_widen:
             # A baked tensor that is too large is refused at once, whatever else the reach holds.
             reach = largest_tensor if always(largest_tensor > INT32_MAX) else reach
             fits = Requirement(
                 at_most(reach, INT32_MAX),
                 "index_width",
                 "offsets reach {}, but 32 bits serve only offsets below 2^31: "
-                "set index_width to auto or 64",
+                + ("set index_width to auto or 64" if may_widen else "this backend has no others"),
                 (reach,),
                 "width",
             )

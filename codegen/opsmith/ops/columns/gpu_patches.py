@@ -80,7 +80,8 @@ class Tiles(_Patches, GroupKernel):
     @property
     def _room(self) -> int:
         """For a thread's entries. A fifth is left for the padding of the tile."""
-        share = self.settings.profile.local_bytes * 4 // 5 // self.group // self.p.out_dtype.size
+        profile = self.settings.profile
+        share = profile.local_bytes * 4 // 5 // self.group // profile.held_bytes(self.p.out_dtype)
         return max(min(share, _MOST_HELD * 4 // max(self.p.dtype.size, 4)), 1)
 
     @property

@@ -190,8 +190,9 @@ class Teamed(FilterBlocks, GroupKernel):
 
     @property
     def room(self) -> int:
-        """Elements that a group can share."""
-        return self.settings.profile.local_bytes // self.p.wide.size
+        """Elements that a group can share, in two arrays."""
+        profile = self.settings.profile
+        return (profile.local_bytes - 2 * profile.local_padding) // self.p.wide.size
 
     @property
     def block(self) -> int:

@@ -50,7 +50,8 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
             yield from _in_packs_first(_unique, settings, p, scatter)
             continue
         commutes = not keys.dtype.is_float or scatter.takes_float_extremes
-        if scatter.replaces and keys.by_element and not keys.deterministic:
+        may_tear = settings.profile.has_only_words and scatter.dtype.size == 8
+        if scatter.replaces and keys.by_element and not (keys.deterministic or may_tear):
             yield _any_wins(settings, p, scatter)
         elif scatter.replaces:
             if p.by_element:
@@ -64,7 +65,7 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
         elif keys.deterministic and not commutes:
             if scatter.has_data:
                 yield _few(settings, p, scatter)
-            if scatter.sums_floats:
+            if scatter.sums_floats and not settings.profile.has_only_words:
                 yield from in_fixed_point(settings, p, scatter)
             yield from _in_packs_first(_sorted, settings, p, scatter)
         else:
@@ -127,7 +128,8 @@ def _unique(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
 
 
 def _any_wins(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
-    steps = Copy(settings, p, scatter).start(), Store(settings, p, scatter).launch(p.label("store"))
+    store = Store(settings, p, scatter, is_raced=True)
+    steps = Copy(settings, p, scatter).start(), store.launch(p.label("store"))
     return p.variant("store", True, "any one of duplicate updates may win", *steps)
 
 
@@ -157,7 +159,7 @@ def _quantising(
     rows, is_aligned = p.quantised.aligned(packed.pack_size, p.row_steps("out"))
     aligned = replace(p, form=packed.form, guard=all_of(p.guard, fits, is_aligned), quantised=rows)
     for own, size in ((aligned, packed.pack_size), (p, 1)):
-        store = Quantise(settings, own, scatter, not is_unique, size)
+        store = Quantise(settings, own, scatter, not is_unique, loaded=size)
         if is_unique:
             launches = Copy(settings, own, scatter).start(), store.launch(own.label("unique"))
             yield own.variant("unique", True, "a thread packs one block of a row", *launches)

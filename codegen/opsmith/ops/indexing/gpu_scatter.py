@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from opsmith.dtypes import DTYPES, INDEX, DType
@@ -36,7 +36,8 @@ class Copy(Scattering):
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        return self.scatter.ends
+        """It is never launched in place."""
+        return tuple(replace(end, aliased=False) for end in self.scatter.ends)
 
     @property
     def count(self) -> Value:
@@ -63,6 +64,7 @@ class Store(Scattering):
     template: ClassVar[str] = "indexing/gpu_scatter.mako:store_updates"
     holds_offsets: ClassVar[bool] = True
     is_claimed: bool = False
+    is_raced: bool = False
 
     @property
     def winners(self) -> Scratch:
@@ -71,7 +73,8 @@ class Store(Scattering):
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        out, claims = Buffer("out", self.scatter.dtype, written=True), [self.winners.read]
+        out = Buffer("out", self.scatter.dtype, written=True, raced=self.is_raced)
+        claims = [self.winners.read]
         return self.scatter.updates, *claims * self.is_claimed, out, *self.p.index_buffers
 
 
@@ -118,7 +121,10 @@ class Quantise(Store):
     @property
     def group(self) -> int:
         """Its blocks must fit its memory."""
-        return min(super().group, 256)
+        assert self.p.quantised
+        profile, words = self.settings.profile, self.p.quantised.format.unit_bytes // self.word.size
+        room = profile.local_bytes // (words * profile.held_bytes(self.word) + 8)
+        return min(super().group, 256, 1 << room.bit_length() - 1)
 
     @property
     def _blocks(self) -> Value:

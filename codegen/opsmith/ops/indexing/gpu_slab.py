@@ -44,7 +44,7 @@ class _Slab(GroupKernel):
     @property
     def _room(self) -> int:
         """How many cells fit a group's memory."""
-        return self.settings.profile.local_bytes // self.dtype.size
+        return self.settings.profile.local_bytes // self.settings.profile.held_bytes(self.dtype)
 
     @cached_property
     def columns(self) -> int:
