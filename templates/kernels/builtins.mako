@@ -165,7 +165,8 @@ void atomic_loop(constexpr auto fold, T *cell, const T value)
     bits_t seen = atomic_read(word);
     for (;;) {
         const T old = bit_cast(T, seen);
-        const bits_t wanted = bit_cast(bits_t, fold(old, value));
+        const bits_t wanted = fold.is_extreme && is_float(T) && sizeof(T) == 4
+            ? extreme_bits(fold, old, value) : bit_cast(bits_t, fold(old, value));
         if (wanted == seen) {
             return;
         }
@@ -175,6 +176,16 @@ void atomic_loop(constexpr auto fold, T *cell, const T value)
         }
         seen = found;
     }
+}
+
+// The same in any order: -0 is below 0, and one NaN stands in for all.
+uint32_t extreme_bits(constexpr auto fold, const float a, const float b)
+{
+    if (a != a || b != b) {
+        return 0x7fc00000u;
+    }
+    const int first = bit_cast(int, a), second = bit_cast(int, b);
+    return is_beyond(fold, first, second) == (first >= 0 || second >= 0) ? first : second;
 }
 
 // A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One

@@ -67,17 +67,17 @@
 // terms are then added to something small, so a long sum does not drift.
 void settle(T *total, T *running)
 {
-    const T sum = *total + *running;
-    *running = sum - sum == 0 ? *running - (sum - *total) : 0;  // none once it is infinite
+    const T sum = pinned(*total + *running);
+    *running = sum - sum == 0 ? *running - pinned(sum - *total) : 0;  // none once it is infinite
     *total = sum;
 }
 
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
 void add_with_carry(T *total, T *carry, const T term)
 {
-    const T owed = term + *carry;
-    const T sum = *total + owed;
-    *carry = sum - sum == 0 ? owed - (sum - *total) : 0;  // none once it is infinite
+    const T owed = pinned(term + *carry);
+    const T sum = pinned(*total + owed);
+    *carry = sum - sum == 0 ? owed - pinned(sum - *total) : 0;  // none once it is infinite
     *total = sum;
 }
 
@@ -85,10 +85,10 @@ void add_with_carry(T *total, T *carry, const T term)
 // a long sum does not stall.
 void add_exactly(T *total, T *carry, const T other, const T other_carry)
 {
-    const T sum = *total + other;
-    const T from_other = sum - *total;
-    const T error = *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+    const T sum = pinned(*total + other);
+    const T from_other = pinned(sum - *total);
+    const T error = *carry + other_carry + (pinned(*total - pinned(sum - from_other)) + pinned(other - from_other));
     const T rest = error == error ? error : 0;  // NaN once the sum is infinite
-    *total = sum + rest;
-    *carry = rest - (*total - sum);
+    *total = pinned(sum + rest);
+    *carry = rest - pinned(*total - sum);
 }

@@ -21,8 +21,10 @@ class Dialect:
     runs_on_pocl: bool = False  # whose faults some functions avoid
     has_spaces: bool = False  # a pointer's type says which memory it points into
     pins_vectors: bool = False  # `in_register` does something
+    has_fast_math: bool = False  # its compilers regroup sums, so `pinned` does something
     stack_array_bytes: int | None = None  # a kernel's larger arrays are its launcher's to provide
     warp: int | None = 1  # lanes that can shuffle: 1 where none can, and None if the device says
+    casts_atomics: bool = True  # one cell can take those of either sign, and of 64 bits
     # By operation and type; the rest loop on "swap".
     atomics: Mapping[tuple[str, str], str] = field(default_factory=dict)
 

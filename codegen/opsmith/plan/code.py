@@ -186,6 +186,10 @@ class Fold:
         return self.how == "max"
 
     @property
+    def is_extreme(self) -> bool:
+        return self.how in ("min", "max")
+
+    @property
     def needs_carry(self) -> bool:
         """Whether it stalls if it is long."""
         return self.how == "add" and self.dtype.is_float

@@ -33,13 +33,18 @@ inline auto above_peak_result(auto value)
 
 inline auto in_units(auto value)
 {
-    return !RESCALES ? value : ${k.combiner.finish == "square_root"} ? value * state.unit : value * state.unit * state.unit;
+    return !RESCALES ? value : ${k.combiner.finish == "square_root"} ? times_unit(value) : times_unit(times_unit(value));
 }
 
-T average(const T total, const int64_t count)
+inline auto times_unit(auto value)
+{
+    return pinned(value) * pinned(state.unit);
+}
+
+T average(const T total, const index_t count)
 {
     if (is_float(T)) {
-        return total / (lane_of(T))count;
+        return pinned(total) / pinned((lane_of(T))count);
     }
     if (${k.combiner.dtype.kind == "int"}) {
         return (like(T, int64_t))total / (count ? count : 1);

@@ -13,12 +13,12 @@ inline auto magnitude(const T x, auto at)
 
 inline auto square(auto x, auto at)
 {
-    return RESCALES ? squared(x * scale) : x * x;
+    return RESCALES ? squared(pinned(x * scale)) : x * x;
 }
 
 inline auto from_origin(auto x, auto at)
 {
-    return RESCALES ? (x * shrink - origin * shrink) * grow : x - origin;
+    return RESCALES ? pinned(pinned(x * shrink) - origin * shrink) * grow : pinned(x - origin);
 }
 
 inline auto squared_from_mean(auto x, auto at)

@@ -64,8 +64,8 @@ S join(S a, S b)
 S in_unit(S state, const like(S, wide_t) unit)
 {
     const auto ratio = state.unit / unit;
-    state.${k.combiner.answer.name} = state.${k.combiner.answer.name} * ratio * ratio;
-    state.carry = state.carry * ratio * ratio;
+    state.${k.combiner.answer.name} = pinned(state.${k.combiner.answer.name} * ratio) * ratio;
+    state.carry = pinned(state.carry * ratio) * ratio;
     if (${k.combiner.has_origin}) {
         state.mean *= ratio;
         state.mean_carry *= ratio;

@@ -58,7 +58,7 @@ inline void sum_window(const index_t element)
         #pragma unroll
         for (index_t m = 0; m < BLOCK; ++m) {
             const index_t filter = existing(first_filter + m, BLOCK);
-            sums[m] += value * weights[weight_offset(filter, channel, tz, ty, tx)];
+            sums[m] += pinned(value) * weights[weight_offset(filter, channel, tz, ty, tx)];
         }
     </%sums:over>
     #pragma unroll

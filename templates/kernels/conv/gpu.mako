@@ -40,7 +40,7 @@ kernel depthwise()
                 const wide_t weight = weights[tap_offset(channel, tz, ty, tx)];
                 #pragma unroll
                 for (index_t n = 0; n < ROWS; ++n) {
-                    sums[n] += weight * column[n * Y_AXIS.stride + ty * Y_AXIS.dilation];
+                    sums[n] += weight * pinned(column[n * Y_AXIS.stride + ty * Y_AXIS.dilation]);
                 }
             }
         </%sums:over>

@@ -106,7 +106,7 @@ inline void add_line()
         const weights_t tap = transposed[(first_tap + across.tap_at(nx)) * SIDE + own_pack];
         #pragma unroll
         for (int m = 0; m < PACK; ++m) {
-            sums[0][m] += tap.at[m] * member_of(values, m);
+            sums[0][m] += tap.at[m] * pinned(member_of(values, m));
         }
     }
 }
@@ -131,7 +131,7 @@ inline void add_shared_line(const held_t *values)
         for (int n = 0; n < WIDTH; ++n) {
             #pragma unroll
             for (int m = 0; m < PACK; ++m) {
-                sums[n][m] += tap.at[m] * member_of(values[n * X_AXIS.stride + tx * X_AXIS.dilation], m);
+                sums[n][m] += tap.at[m] * pinned(member_of(values[n * X_AXIS.stride + tx * X_AXIS.dilation], m));
             }
         }
     }

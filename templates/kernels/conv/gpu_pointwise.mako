@@ -100,7 +100,7 @@ inline void multiply_batch(const index_t first_tap, const index_t channel)
             const wide_t value = inputs[j / PACK][n].at[j % PACK];
             #pragma unroll
             for (int m = 0; m < BLOCK; ++m) {
-                sums[n][m] += value * pack.at[m];
+                sums[n][m] += pinned(value) * pack.at[m];
             }
         }
     }

@@ -35,13 +35,13 @@ kernel rows()
                 for (int m = 0; m < OUTPUTS; ++m) {
                     if (!TRANSPOSED) {
                         const int input = point_of(X_AXIS, m, tx) + LEAD;
-                        sums[m] += weight * packs[input / PACK].at[input % PACK];
+                        sums[m] += weight * pinned(packs[input / PACK].at[input % PACK]);
                     } else {
                         const int reach =
                             m - tx * SPEC_X.dilation + SPEC_X.before + LEAD * SPEC_X.stride;
                         if (reach % SPEC_X.stride == 0) {
                             const int input = reach / SPEC_X.stride;
-                            sums[m] += weight * packs[input / PACK].at[input % PACK];
+                            sums[m] += weight * pinned(packs[input / PACK].at[input % PACK]);
                         }
                     }
                 }

@@ -37,7 +37,7 @@ kernel stacks()
                 </%stacks:each>
             }
             <%stacks:each>
-                sums[layer] += tap.at[layer] * values[layer];
+                sums[layer] += tap.at[layer] * pinned(values[layer]);
             </%stacks:each>
         </%sums:nest>
         <%stacks:each_own>

@@ -56,7 +56,7 @@ kernel thin()
             for (int n = 0; n < WORK; ++n) {
                 #pragma unroll
                 for (int m = 0; m < BLOCK; ++m) {
-                    sums[n][m] += values[n][tap] * pack.at[m];
+                    sums[n][m] += pinned(values[n][tap]) * pack.at[m];
                 }
             }
         }

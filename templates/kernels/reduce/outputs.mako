@@ -16,7 +16,7 @@ inline void finish_at(auto to, const S state, const index_t output, auto divisor
     store_plane_result(to, finish(state, divisor), output);
 % else:
     % if k.p.recipe.finish:
-    const auto result = ${k.p.recipe.finish}((${k.p.recipe.result_dtype})finish(state, divisor), INPUTS);
+    const auto result = ${k.p.recipe.finish}(pinned((${k.p.recipe.result_dtype})finish(state, divisor)), INPUTS);
     % else:
     const auto result = (${k.p.recipe.result_dtype})finish(state, divisor);
     % endif

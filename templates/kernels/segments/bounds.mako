@@ -3,7 +3,8 @@
 // An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
 index_t bound_of(const T offset, const index_t entries)
 {
-    return (uint64_t)offset <= (uint64_t)entries ? (index_t)offset : -1;
+    typedef unsigned_of(typeof(offset + entries)) bits_t;
+    return (bits_t)offset <= (bits_t)entries ? (index_t)offset : -1;
 }
 
 // How many of `count` offsets are below `target`, once `slope` times its number is added to each.

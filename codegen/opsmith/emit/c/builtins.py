@@ -91,7 +91,10 @@ def atomic(how: str, scope: Scope, at: Term, value: Term) -> Term:
     fold = Term("object", VOID, (), Fold(how, dtype))  # type: ignore[arg-type]
     if dtype == INDEX:
         return scope.call("atomic_offset", fold, at, value)
-    is_ordered = dtype == FLOAT32 and how in ("min", "max")
+    casts = scope.library.fact("casts_atomics")
+    if dtype.size == 8 and how == "add" and not casts:
+        return scope.call("atomic_add_by_words", at, value)
+    is_ordered = dtype == FLOAT32 and how in ("min", "max") and casts
     return scope.call("atomic_extreme" if is_ordered else "atomic_loop", fold, at, value)
 
 
@@ -148,6 +151,12 @@ def mathematical(name: str, scope: Scope, *operands: Term) -> Term:
     if is_faulty and kind.lanes > 1 and scope.library.fact("runs_on_pocl"):
         return scope.call(f"{name}_by_halves", *operands)
     return builtin(name, kind, *operands)
+
+
+def pinned(scope: Scope, value: Term) -> Term:
+    if not (scope.library.fact("has_fast_math") and number(value.type).dtype.is_float):
+        return value
+    return value if value.value == "pinned" else builtin("pinned", FLOAT, widened(scope, value))
 
 
 def divide(scope: Scope, dividend: Term, divisor: Term) -> Term:
@@ -228,6 +237,7 @@ BUILTINS: dict[str, Callable[..., Term]] = {
     "in_register": lambda scope, value: (
         builtin("in_register", value.type, value) if scope.library.fact("pins_vectors") else value
     ),
+    "pinned": pinned,
     "ballot": _spelt("ballot", Type(UINT32)),
     "likely": _spelt("likely", TEST),
     "identity": identity,

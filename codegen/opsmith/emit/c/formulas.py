@@ -94,7 +94,15 @@ class _Translation:
         return self._declared(term) if any(islice(parts_of([term]), _LONGEST, None)) else term
 
     def _arithmetic(self, a: Term, sign: str, b: Term) -> _Code:
-        return _Code(Term(sign, a.type, (a, b)), not number(a.type).dtype.is_float)
+        if is_float := number(a.type).dtype.is_float:
+            a, b = self._as_written(a), self._as_written(b, is_risky=sign == "/" or a == b)
+        return _Code(Term(sign, a.type, (a, b)), not is_float)
+
+    def _as_written(self, operand: Term, is_risky: bool = False) -> Term:
+        """Fast math would regroup steps, and make 0 of `x * 0`, `x - x` and `x / 0`."""
+        is_number = operand.op == "literal" and operand.value != 0
+        is_given = operand.op == "variable" and operand in self._given.values() and not is_risky
+        return operand if is_number or is_given else builtins.pinned(self._scope, operand)
 
     def _logic(self, a: Term, sign: str, b: Term) -> Term:
         return Term(sign, mask_of(self._kind), (a, b))
@@ -186,7 +194,8 @@ class _Translation:
     def _helper(self, name: str, *operands: Term) -> _Code:
         """Of formulas.mako. Those for integers give unsigned bits."""
         if self._dtype.is_float:
-            return _Code(self._scope.call(name, *operands))
+            given = (self._as_written(x, is_risky=n > 0) for n, x in enumerate(operands))
+            return _Code(self._scope.call(name, *given))
         return _Code(self._scope.call(f"whole_{name}", *operands), may_overflow=True)
 
     def _applied(self, node: Operation | Comparison) -> _Code:
