@@ -15,10 +15,11 @@ from opsmith.emit.c.printer import Definition, Needs, Printer
 from opsmith.emit.c.scope import Setting
 from opsmith.emit.c.sharing import shared_text
 from opsmith.emit.c.tree import Function
+from opsmith.emit.wgsl.printer import WgslPrinter
 from opsmith.plan.expr import Expr
 from opsmith.plan.model import Kernel, Plan, Schedule
 
-_PRINTERS: dict[str, type[Printer]] = {
+_C_PRINTERS: dict[str, type[Printer]] = {
     "opencl": OpenCLPrinter,
     "cuda": CudaPrinter,
     "native": NativePrinter,
@@ -35,6 +36,8 @@ class Entry:
     sizes: tuple[Expr, ...]
     extension: str | None  # beyond what the whole file needs
     text: str
+    bindings: tuple[int, ...]  # in WGSL, as `Needs` has them
+    pools_scratch: bool
 
 
 @dataclass(eq=False)
@@ -54,7 +57,7 @@ class Body:
         return "@" * len(self.stem)
 
     def written(self, printer: Printer, stem: str) -> str:
-        return "\n".join([*self.function.about, printer.kernel(self.function, self.twins, stem)])
+        return printer.kernel(self.function, self.twins, stem)
 
 
 class Section:
@@ -62,7 +65,8 @@ class Section:
 
     def __init__(self, plan: Plan, dialect: Dialect, name: str) -> None:
         self.name, self._plan, self._dialect = name, plan, dialect
-        self.printer = _PRINTERS[dialect.name](dialect)
+        in_c = _C_PRINTERS.get(dialect.name)
+        self.printer = in_c(dialect) if in_c else WgslPrinter(dialect, plan.signature)
         self.bodies: list[Body] = []
         self.group_sizes: tuple[int, int] | None = None  # that GROUP_SIZE stands for
 
@@ -94,7 +98,8 @@ class Section:
         first = twins[0]
         index = INDEX if len(twins) > 1 else at_width(INDEX, first.width)
         setting = Setting(self._dialect, self.name == "cpu", index)
-        body = Body(stem, twins, resolve_kernel(first.context, first.buffers, setting))
+        buffers = [self.printer.as_seen(buffer) for buffer in first.buffers]
+        body = Body(stem, twins, resolve_kernel(first.context, buffers, setting))
         with self.printer.apart() as body.needs:
             body.text = body.written(self.printer, body.stand_in)
         body.needs.is_generic = len(twins) > 1
@@ -134,7 +139,9 @@ def _by_name(schedule: Schedule) -> dict[str, list[Kernel]]:
 def _entries(body: Body, owner: Body, schedule: str) -> Iterator[Entry]:
     """`owner` has the text that serves `body`."""
     sizes = tuple(x.size for x in body.function.parameters if x.size is not None)
+    needs = body.needs
     for kernel in body.twins:
-        needed = {name for name, width in body.needs.features if width in (0, kernel.width)}
+        needed = {name for name, width in needs.features if width in (0, kernel.width)}
         extension = min(needed - {FP64}, default=None)
-        yield Entry(f"{owner.stem}_i{kernel.width}", schedule, kernel, sizes, extension, body.text)
+        symbol, bound = f"{owner.stem}_i{kernel.width}", (needs.bindings, needs.pools_scratch)
+        yield Entry(symbol, schedule, kernel, sizes, extension, body.text, *bound)

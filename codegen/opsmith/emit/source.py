@@ -9,6 +9,7 @@ from functools import cached_property
 from opsmith.backends.dialect import FP64, Dialect
 from opsmith.emit import templates
 from opsmith.emit.sections import Entry, Section
+from opsmith.errors import UnsupportedError
 from opsmith.plan.model import Plan, Schedule
 
 
@@ -60,11 +61,14 @@ def render_source(
     fallback = plan.fallback if dialect.has_fallback and "gpu" in wanted else None
     every = (*schedules, *filter(None, [fallback]))
     sections = {name: Section(plan, dialect, name) for name in wanted}
-    entries = {
-        (schedule.name, entry.kernel.name): entry
-        for schedule in every
-        for entry in sections["gpu" if schedule is fallback else schedule.name].add(schedule)
-    }
+    try:
+        entries = {
+            (schedule.name, entry.kernel.name): entry
+            for schedule in every
+            for entry in sections["gpu" if schedule is fallback else schedule.name].add(schedule)
+        }
+    except UnsupportedError as error:
+        raise UnsupportedError(f"WebGPU cannot serve {plan.name}: {error}") from None
     return Source(plan, dialect, schedules, fallback, entries, [*sections.values()], prefix)
 
 

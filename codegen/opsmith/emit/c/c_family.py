@@ -41,6 +41,7 @@ from opsmith.emit.c.tree import (
 from opsmith.emit.c.types import Array, CType, Pointer
 from opsmith.emit.layout import WIDTH, wrap
 from opsmith.plan.code import Pack, Record, Type
+from opsmith.plan.model import Kernel
 
 _ON_BITS = ("&", "|", "^", "<<", ">>")
 _PREFIXES = {"negative": "-", "address": "&", "read": "*", **{x: x for x in ("!", "~", "++", "--")}}
@@ -64,6 +65,9 @@ class CFamilyPrinter(Printer):
         self._printed: dict[Function | CType, Definition] = {}
 
     # What a dialect must say
+
+    @abstractmethod
+    def kernel_code(self, function: Function, twins: Sequence[Kernel], stem: str) -> str: ...
 
     @abstractmethod
     def generic_type(self, kind: Type) -> str:
@@ -90,6 +94,9 @@ class CFamilyPrinter(Printer):
         return self.builtins.get(term.value, term.value + "({operands})")
 
     # Definitions
+
+    def kernel(self, function: Function, twins: Sequence[Kernel], stem: str) -> str:
+        return "\n".join([*function.about, self.kernel_code(function, twins, stem)])
 
     def require(self, feature: str) -> None:
         if feature in self.dialect.features:

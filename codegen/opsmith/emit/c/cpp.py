@@ -89,12 +89,14 @@ class CudaPrinter(_CppPrinter):
     }
 
     def spelling(self, term: Term) -> str:
+        if term.value in ("shuffle_down", "ballot"):
+            self.preamble[term.value] = None
         if term.value == "bit_cast":
             return self._BIT_CASTS[types.number(term.type).dtype.name]
         is_single = term.value in MATH and term.type == types.FLOAT
         return f"{term.value}f({{operands}})" if is_single else super().spelling(term)
 
-    def kernel(self, function: Function, twins: Sequence[Kernel], stem: str) -> str:
+    def kernel_code(self, function: Function, twins: Sequence[Kernel], stem: str) -> str:
         if len(twins) == 1:
             return self.definition([_bounds(twins[0])], f"{stem}_i{twins[0].width}", function)
         body = self.definition([_TEMPLATE, self.function_start], stem, function)
@@ -169,7 +171,7 @@ class NativePrinter(_CppPrinter):
             return ("convert" if term.value == "convert" else "reinterpret") + "<{type}>({0})"
         return super().spelling(term)
 
-    def kernel(self, function: Function, twins: Sequence[Kernel], stem: str) -> str:
+    def kernel_code(self, function: Function, twins: Sequence[Kernel], stem: str) -> str:
         if len(twins) == 1:
             return self.definition(["KERNEL"], f"{stem}_i{twins[0].width}", function)
         return self.definition([_TEMPLATE, "KERNEL"], stem, function)

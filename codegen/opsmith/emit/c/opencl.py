@@ -50,7 +50,7 @@ class OpenCLPrinter(CFamilyPrinter):
         "stream": "STREAM({1}, {0})",
     }
 
-    def kernel(self, function: Function, twins: Sequence[Kernel], stem: str) -> str:
+    def kernel_code(self, function: Function, twins: Sequence[Kernel], stem: str) -> str:
         # A pointer comes as a buffer and an offset into it.
         buffers = [x for x in function.parameters if x.size is None]
         pointers = [f"{self.declaration(x)}, const ulong {x.name}_start" for x in buffers]

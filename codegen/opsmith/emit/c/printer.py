@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from opsmith.backends.dialect import Dialect
 from opsmith.emit.c.tree import Function, If, Statement, Term
 from opsmith.emit.layout import WIDTH, wrap
-from opsmith.plan.model import Kernel
+from opsmith.plan.model import Buffer, Kernel
 from opsmith.plan.printing import free_name
 
 ASSIGNMENT, CHOICE, PREFIX, ATOM = 1, 2, 13, 14  # around the strengths of binary operators
@@ -23,6 +23,9 @@ class Needs:
 
     is_generic: bool = False  # it is written with `index_t`
     features: set[tuple[str, int]] = field(default_factory=set)  # each at some width, or 0 for any
+    # Of a kernel in WGSL: each buffer's binding, or 0; and whether its scratch arrays share one.
+    bindings: tuple[int, ...] = ()
+    pools_scratch: bool = False
 
     def add(self, other: Needs) -> None:
         self.is_generic |= other.is_generic
@@ -49,6 +52,10 @@ class Printer(ABC):
         self.only_at = 0  # the one width at which the code in hand is compiled, if any
         self.on_number: Callable[[int], Term | None] | None = None  # may replace a whole number
         self._by_text: dict[tuple[str, str], Definition] = {}
+
+    def as_seen(self, buffer: Buffer) -> Buffer:
+        """By a kernel's template."""
+        return buffer
 
     @abstractmethod
     def kernel(self, function: Function, twins: Sequence[Kernel], stem: str) -> str:

@@ -1,0 +1,1 @@
+"""Printing the statement tree as WGSL. docs/architecture.md has the steps."""
