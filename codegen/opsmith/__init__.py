@@ -1,4 +1,4 @@
-"""Fast, validated OpenCL, CUDA and native CPU kernels from a short spec."""
+"""Fast, validated CUDA, OpenCL, WebGPU and native CPU kernels from a short spec."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

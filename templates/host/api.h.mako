@@ -1,9 +1,10 @@
-## The C interface of one backend. `api` is cl, cu or native.
+## The C interface of one backend. `api` is cl, cu, native or wgpu.
 <%
     on = f"opsmith_{api}"
     place, memory, device, queue = {
         "cl": ("OpenCL", "cl_mem ", " cl_context context, cl_device_id device,", "cl_command_queue queue"),
         "cu": ("CUDA", "CUdeviceptr ", "", "CUstream stream"),
+        "wgpu": ("WebGPU", "WGPUBuffer ", " WGPUInstance instance, WGPUDevice device,", "WGPUQueue queue"),
         "native": ("this CPU", "void *", "", "const opsmith_native_parallel_for *threads"),
     }[api]
 %>\
@@ -25,6 +26,12 @@
 % elif api == "cu":
 #include <cuda.h>
 
+% elif api == "wgpu":
+#include <webgpu.h>
+
+/* Tensors that share a buffer with an output each start at their own multiple of this many bytes. */
+#define OPSMITH_WGPU_ALIGNMENT 256
+
 % endif
 #include "opsmith.h"
 
@@ -42,7 +49,7 @@ typedef struct {
 % if api == "native":
 /* It serves one thread or team at a time; handles are independent. */
 % else:
-/* A kernel built for one ${"device" if api == "cl" else "context"}. It serves one thread at a time; handles are independent. */
+/* A kernel built for one ${"context" if api == "cu" else "device"}. It serves one thread at a time; handles are independent. */
 % endif
 typedef struct ${on}_kernel ${on}_kernel;
 
@@ -75,6 +82,8 @@ typedef struct {
     /* Receives an event, to be released, that marks the run's end. Without one, a run on an
      * out-of-order queue stands between barriers. With one, only the wait list orders it. */
     cl_event *event;
+% elif api == "wgpu":
+    WGPUCommandEncoder encoder; /* to record into, in place of submitting to the queue */
 % endif
     ${on}_buffer flag; /* 4 bytes, at first 0, in which many runs may note a bad index */
 } ${on}_run_options;
@@ -102,6 +111,9 @@ opsmith_info ${on}_info(const ${on}_op *op);
 
 % if api == "cl":
 /* Compiles the kernel. On failure `*kernel` is NULL. */
+% elif api == "wgpu":
+/* Compiles the source. A function's pipeline is made by the first `query` or `run` that needs it.
+ * On failure `*kernel` is NULL. */
 % elif api == "cu":
 /* Loads the kernel into the current context, which must be current for its other calls too.
  * Every function is then ready, so none needs warming. On failure `*kernel` is NULL. */
@@ -115,7 +127,7 @@ int ${on}_create(const ${on}_op *op,${device}
 int ${on}_create_with(const ${on}_op *op,${device}
         const opsmith_options *options, ${on}_kernel **kernel);
 
-% if api != "native":
+% if api in ("cl", "cu"):
 % if api == "cl":
 /* The compiled program, in memory for you to `free`. Warm the kernel first. */
 % else:
@@ -143,6 +155,9 @@ int ${on}_query(${on}_kernel *kernel, const ${on}_tensor *inputs,
 % if api == "native":
 /* Returns when the outputs are written. A refused call writes nothing. With a NULL `threads`, the
  * library's own pool serves. Either way, a small call stays on the calling thread. */
+% elif api == "wgpu":
+/* Only enqueues, and allocates nothing but a few uniforms. A refused call writes nothing. A tensor's
+ * buffer needs the STORAGE usage; the workspace's and the flag's need COPY_SRC and COPY_DST too. */
 % else:
 /* Only enqueues: it never waits or allocates device memory. A refused call writes nothing. */
 % endif

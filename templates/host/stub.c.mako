@@ -42,6 +42,9 @@ static const ${prefix}_function function_table[] = {
 <% schedule = row.entries[0].schedule.upper() %>\
 % if row.stem:
     TWINS(${row.name}, "${row.stem}", ${schedule}, ${row.entries[0].kernel.group_size}),
+% elif row.entries[0].bindings:
+<% (entry,) = row.entries %>\
+    ENTRY_POINT(${row.name}, "${entry.symbol}", ${entry.kernel.group_size}, ${int(entry.pools_scratch)}, ${", ".join(map(str, entry.bindings))}),
 % else:
 % for entry in row.entries:
     FUNCTION(${row.name}, "${entry.symbol}", ${schedule}, ${entry.kernel.group_size}, ${entry.kernel.width}, ${f'"{entry.extension}"' if entry.extension else "NULL"}),
@@ -69,7 +72,7 @@ static int plan(${prefix}_call *call)
 
 % endif
 <%backend:c_code name="${plan.name}" digest="${source_digest(sources.text)}">\
-#include "${plan.name}.${api}.inc"
+#include "${plan.name}.${source.dialect.extension}.inc"
 </%backend:c_code>\
 
 static const ${prefix}_stub stub = {

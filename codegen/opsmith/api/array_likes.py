@@ -11,7 +11,7 @@ import numpy as np
 from opsmith.dtypes import DTYPES, FLOAT_NAMES
 from opsmith.support import support
 
-_PROTOCOLS = ("__dlpack_device__", "queue", "__cuda_array_interface__")
+_PROTOCOLS = ("__dlpack_device__", "queue", "operand", "__cuda_array_interface__")
 UNTYPED = (list, tuple, range, int, float)
 _NUMBERS = {name for name, dtype in DTYPES.items() if dtype.is_float or dtype.is_integer}
 

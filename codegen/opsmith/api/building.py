@@ -99,7 +99,7 @@ class _Builder:
     def __post_init__(self) -> None:
         self.prefix = self.manifest["prefix"]
         self.names = [kernel["name"] for kernel in self.manifest["kernels"]]
-        self.has_c = self.manifest.get("stubs") != "python"
+        self.has_c = self.manifest.get("stubs") in (None, "c")
 
     def kernels(self, backend: str) -> Iterator[_Job]:
         runner = BACKENDS[backend]

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _MOST_KEPT = 1024
 _kept: dict[tuple[Any, ...], tuple[Target, Any]] = {}  # by all that went into each kernel
-_SETTINGS = ("OPSMITH_OPENCL_DEVICE", "CXX", "OPSMITH_NATIVE_FLAGS")
+_SETTINGS = ("OPSMITH_OPENCL_DEVICE", "OPSMITH_WEBGPU_DEVICE", "CXX", "OPSMITH_NATIVE_FLAGS")
 support("forks").after_fork(_kept.clear)
 
 
@@ -36,22 +36,24 @@ def compile(
     backend: str | None = None,
     schedule: str | None = None,
     *,
-    device: int | str | None = None,
+    device: Any = None,
     queue: Any = None,
     tuning: TuningSource = None,
     threads: int | None = None,
 ) -> Any:
     """Builds one kernel and returns it, ready to call. The same keys give the same kernel again.
 
-    `backend` is "opencl", "cuda", "cuda-emulator" or "native", and by default the best device
-    present. `schedule` is "cpu" or "gpu", and by default the device's own. `device` is a number
-    from `opsmith devices` or, for OpenCL, part of a name. `queue` is a PyOpenCL queue of your own.
+    `backend` is "opencl", "cuda", "cuda-emulator", "native" or "webgpu". By default it is the best
+    device present, but never WebGPU's. `schedule` is "cpu" or "gpu", and by default the device's
+    own. `device` is a number from `opsmith devices`; for OpenCL and WebGPU, part of a name too; or
+    a `wgpu` device of your own. `queue` is a PyOpenCL queue of your own.
     `tuning` is a file from `opsmith tune`, of which only this device's entries count. `threads`
     limits a native kernel's threads.
     """
     text = None if tuning else _as_text(spec)
     key = (text, by_value((backend, schedule, device, threads)), *map(os.environ.get, _SETTINGS))
-    is_kept = text is not None and queue is None
+    is_callers = queue is not None or hasattr(device, "adapter")
+    is_kept = text is not None and not is_callers
     if is_kept and (found := _kept.get(key)) and found[0].runner.is_current(found[1], device):
         return found[1]
     target = _target(backend, schedule, device, queue)
@@ -76,7 +78,7 @@ def compile(
     if threads is not None:
         kernel.threads = support("native").checked_threads(threads)
     again = partial(compile, backend=target.backend, schedule=target.schedule, device=device)
-    if queue is None:
+    if not is_callers:
         kernel.recipe = partial(again, spec, tuning=tuning, threads=threads)
     kernel.for_strides = StridedTwins(planned, partial(again, queue=queue))
     if is_kept:

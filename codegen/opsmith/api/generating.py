@@ -35,7 +35,7 @@ def generate(
 
     Where the `tuning` files cover several devices, `tuned_for` is part of the name of one.
     Native kernels have vectors of 128, 256 and 512 bits, or only of `vector_bits`. With `stubs` as
-    "c" or "python", the other language's files are left out.
+    "c", "python" or, for WebGPU, "javascript", the other languages' files are left out.
     """
     backend, schedule = checked_options(backend, schedule)
     backends = [
@@ -49,12 +49,13 @@ def generate(
     if vector_bits not in (None, *EVERY_WIDTH):
         raise UsageError(f"vectors have 128, 256 or 512 bits, not {vector_bits}")
     library, tuned = planner.load(spec), Tuning(tuning)
-    schedules, stubs = [schedule] if schedule else None, option("stubs", stubs, ("c", "python"))
+    languages = ("c", "python", *["javascript"] * (backend == "webgpu"))
+    schedules, stubs = [schedule] if schedule else None, option("stubs", stubs, languages)
     options = TreeOptions(library.prefix, schedules, stubs, vector_bits)
 
     def plans(item: planner.Planned, backend: str) -> Plans:
         if backend != "native" or vector_bits:
-            item = planner.for_native(item, vector_bits and vector_bits // 8)
+            item = planner.for_dialect(item, backend, vector_bits and vector_bits // 8)
             return tuned.apply(item, backend, tuned_for).plan
         items = {bits: planner.for_native(item, bits // 8) for bits in EVERY_WIDTH}
         return {n: tuned.apply(x, backend, tuned_for, vector_bits=n).plan for n, x in items.items()}

@@ -38,7 +38,7 @@ def run(
     threads: int | None = None,
     **keys: Any,
 ) -> Any:
-    """Runs an op where its arrays are: natively for host memory, and else on CUDA or OpenCL.
+    """Runs an op where its arrays are: natively for host memory, and else on their device.
 
     `keys` are those of a spec, but the arrays show their own ranks and dtypes, and a new extent
     compiles nothing. A gradient or `col2im` takes the `shape` of its result. A reduction also
@@ -71,6 +71,8 @@ def run(
 def _place(array: Any) -> Any:
     if type(array) is np.ndarray:
         return None
+    if hasattr(array, "operand"):
+        return array.device
     return getattr(array, "queue", None) or str(getattr(array, "device", None))
 
 
@@ -123,11 +125,15 @@ def _where(arrays: Sequence[Any]) -> dict[str, Any]:
     for array in arrays:
         if hasattr(array, "queue"):
             return {"queue": array.queue}
+        if hasattr(array, "operand"):
+            return {"backend": "webgpu", "device": array.device}
         if dlpack.is_on_host(array):
             continue
         if hasattr(array, "__dlpack_device__"):
             return {"backend": "cuda", "device": dlpack.device_of(array)}
         if hasattr(array, "__cuda_array_interface__"):
             return {"backend": "cuda"}
-        raise TypeError(f"run takes NumPy, DLPack, CUDA and PyOpenCL arrays, not {type(array)}")
+        raise TypeError(
+            f"run takes NumPy, DLPack, CUDA, PyOpenCL and WebGPU arrays, not {type(array)}"
+        )
     return {"backend": "native"}

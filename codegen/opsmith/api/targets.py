@@ -43,9 +43,9 @@ class Target:
 
     def fitted(self, item: Planned) -> Planned:
         """Planned for this machine, where the backend's kernels are."""
-        from opsmith.planner import for_native
+        from opsmith.planner import for_dialect
 
-        return for_native(item, self.runner.vector_bytes())
+        return for_dialect(item, self.dialect, self.runner.vector_bytes())
 
 
 def option(name: str, value: str | None, choices: tuple[str, ...]) -> str | None:
@@ -79,9 +79,10 @@ def every_target(backend: str | None, schedule: str | None = None) -> list[Targe
     """What to validate. `cuda` means the GPU if there is one, and otherwise the emulator."""
     is_all = isinstance(backend, str) and words.fold(backend) == "all"
     backend, schedule = checked_options(None if is_all else backend, schedule)
+    installed = [name for name in DIALECTS if BACKENDS[name].is_installed()]
     return [
         Target(BACKENDS[name].validator(), own)
-        for name in ([backend] if backend else DIALECTS if is_all else DEFAULT_DIALECTS)
+        for name in ([backend] if backend else installed if is_all else DEFAULT_DIALECTS)
         for own in BACKENDS[name].dialect.schedules
         if schedule in (None, own)
     ]

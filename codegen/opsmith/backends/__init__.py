@@ -4,9 +4,10 @@ from opsmith.backends.backend import Backend
 from opsmith.backends.cuda import Cuda, CudaEmulator
 from opsmith.backends.native import Native
 from opsmith.backends.opencl import OpenCL
+from opsmith.backends.webgpu import WebGPU
 
 BACKENDS: dict[str, Backend] = {
-    item.name: item for item in (OpenCL(), Cuda(), CudaEmulator(), Native())
+    item.name: item for item in (OpenCL(), Cuda(), CudaEmulator(), Native(), WebGPU())
 }
 # Each is a folder of a generated tree, named as the backend that owns it is.
 DIALECTS = {item.dialect.name: item.dialect for item in BACKENDS.values()}

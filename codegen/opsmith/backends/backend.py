@@ -42,6 +42,7 @@ class Backend(ABC):
     runtime_sources: ClassVar[tuple[str, ...]] = ()
     python_sources: ClassVar[tuple[str, ...]] = ()
     c_sources: ClassVar[tuple[str, ...]] = ()
+    javascript_sources: ClassVar[tuple[str, ...]] = ()  # none, if it has no such stubs
     c_support: ClassVar[tuple[str, ...]] = ()  # endings of the C files that only it needs
     builds_apart: ClassVar[bool] = False  # its compiler serves one thread of a process at a time
     is_default: ClassVar[bool] = True
@@ -55,6 +56,10 @@ class Backend(ABC):
     def level(self) -> str:
         """What a right result here proves."""
         return "ran" if self.is_device else "emulated"
+
+    def is_installed(self) -> bool:
+        """Whether `--backend all` takes it."""
+        return True
 
     def default_schedule(self, device: Device) -> str:
         return self.dialect.schedules[0]

@@ -145,12 +145,12 @@ class Row:
     def stem(self) -> str | None:
         """Their symbols without the width, if they are twins that differ in nothing else."""
         stem = self.entries[0].symbol.removesuffix("_i32")
-        regular = [(f"{stem}_i{n}", self.entries[0].kernel.group_size, None) for n in (32, 64)]
+        regular = [(f"{stem}_i{n}", self.entries[0].kernel.group_size, None, ()) for n in (32, 64)]
         return stem if list(map(_traits, self.entries)) == regular else None
 
 
-def _traits(entry: Entry) -> tuple[str, int, str | None]:
-    return entry.symbol, entry.kernel.group_size, entry.extension
+def _traits(entry: Entry) -> tuple[object, ...]:
+    return entry.symbol, entry.kernel.group_size, entry.extension, entry.bindings
 
 
 def _stem(kernel: Kernel) -> str:
@@ -324,13 +324,16 @@ class Stub:
     def notes_bad_indices(self) -> bool:
         return any(BAD_INDEX in entry.kernel.buffers for entry in self.source.entries.values())
 
-    @cached_property
+    @property
     def python_functions(self) -> list[str]:
+        return sorted(self.operators - _PYTHON_BUILT_IN)
+
+    @cached_property
+    def operators(self) -> set[str]:
         nodes = (*self._nodes, *_nodes_of(item.lengths for item in self.signature.index_limits))
         used = {node.operator for node in nodes if isinstance(node, Apply)}
         sizes = (size for entry in self.source.entries.values() for size in entry.sizes)
-        used |= {"as_divisor"} if any(map(_is_reciprocal, sizes)) else set()
-        return sorted(used - _PYTHON_BUILT_IN)
+        return used | ({"as_divisor"} if any(map(_is_reciprocal, sizes)) else set())
 
     @cached_property
     def _nodes(self) -> set[Value]:
@@ -424,6 +427,8 @@ def python_function(entry: Entry) -> str:
     """An item of a dict of functions by width."""
     kernel, extension = entry.kernel, f', "{entry.extension}"' if entry.extension else ""
     fields = f'"{entry.symbol}", {kernel.group_size}, {kernel.width}{extension}'
+    fields += f", bindings={entry.bindings}" * bool(entry.bindings)
+    fields += ", pools_scratch=True" * entry.pools_scratch
     return f"{kernel.width}: Function({fields})"
 
 

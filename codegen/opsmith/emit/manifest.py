@@ -16,7 +16,7 @@ MANIFEST_FORMAT = 1
 _SHORT = 84  # columns, which leave room for a key
 
 _Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-_Backend = Literal["opencl", "cuda", "native"]
+_Backend = Literal["opencl", "cuda", "native", "webgpu"]
 
 
 class _Tensor(BaseModel):
@@ -38,7 +38,7 @@ class _Manifest(BaseModel):
     prefix: _Identifier = "opsmith"
     backends: list[_Backend]
     vector_bits: Literal[128, 256, 512] | None = None
-    stubs: Literal["c", "python"] | None = None
+    stubs: Literal["c", "python", "javascript"] | None = None
     kernels: list[_Kernel]
     files: list[str]
     digests: dict[str, str] = {}

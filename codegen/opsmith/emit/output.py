@@ -112,6 +112,6 @@ def _bears_banner(path: Path) -> bool:
     """A user's renamed copy has the banner too, but still opens with the old kernel's name."""
     with contextlib.suppress(OSError), path.open("rb") as file:
         head = file.read(4096).decode(errors="replace")
-        is_output = path.suffix in (".cl", ".cu", ".c", ".h", ".py")
+        is_output = path.suffix in (".cl", ".cu", ".c", ".h", ".py", ".wgsl", ".js")
         return is_output and SIGN_OFF in head and head.lstrip('/*" \n').startswith(f"{path.stem}:")
     return False

@@ -31,16 +31,20 @@ Plans: TypeAlias = Plan | Mapping[int, Plan]  # or one for each width of vectors
 class TreeOptions:
     prefix: str = DEFAULT_PREFIX
     schedules: Sequence[str] | None = None
-    stubs: str | None = None  # "c" or "python", if it is not to have both
+    stubs: str | None = None  # "c", "python" or "javascript", if it is not to have all
     vector_bits: int | None = None  # of native kernels, if they are not to have every width
 
     @property
     def has_c(self) -> bool:
-        return self.stubs != "python"
+        return self.stubs in (None, "c")
 
     @property
     def has_python(self) -> bool:
-        return self.stubs != "c"
+        return self.stubs in (None, "python")
+
+    @property
+    def has_javascript(self) -> bool:
+        return self.stubs in (None, "javascript")
 
 
 def _stub(ending: str, sources: SourceSet) -> str:
@@ -51,6 +55,10 @@ def _stub(ending: str, sources: SourceSet) -> str:
 
 def python_stub(source: Source) -> str:
     return _stub("py", SourceSet({0: source}))
+
+
+def javascript_stub(source: Source) -> str:
+    return _stub("js", SourceSet({0: source}))
 
 
 def embedded_source(file_name: str, text: str) -> str:
@@ -78,6 +86,8 @@ def _support_files(
     if options.has_python:
         yield "__init__.py", _package("A module for each kernel")
         names += [*(f"{stem}.py" for stem in runner.runtime_modules), *runner.python_sources]
+    if options.has_javascript:
+        names += runner.javascript_sources
     if options.has_c:
         yield from _c_support_files(backend, options.prefix, kernels)
         names += runner.c_sources
@@ -110,6 +120,8 @@ def _kernel_files(sources: SourceSet, options: TreeOptions) -> Iterator[tuple[st
     yield file_name, sources.text
     if options.has_python:
         yield f"{name}.py", _stub("py", sources)
+    if options.has_javascript and BACKENDS[dialect.name].javascript_sources:
+        yield f"{name}.js", _stub("js", sources)
     if options.has_c:
         for source in sources.by_bits.values():
             check_limits(source)
