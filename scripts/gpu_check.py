@@ -47,8 +47,9 @@ STAGES = (
 )
 
 _FIND_GPUS = """
-from opsmith.devices import cuda, opencl
+from opsmith.devices import cuda, opencl, webgpu
 print(*["cuda"] * cuda.has_gpu(), *["opencl"] * (not all(map(opencl.is_cpu, opencl.devices()))))
+print("webgpu" * webgpu.has_gpu())
 """
 
 
@@ -126,10 +127,12 @@ def main() -> None:
     parser.add_argument("report", type=Path, nargs="?", default=ROOT / "build/gpu-report.md")
     names = [stage.name for stage in STAGES]
     parser.add_argument("--stages", nargs="+", choices=names, default=names)
+    parser.add_argument("--backends", nargs="+", help="only these, of those that have a GPU here")
     parser.add_argument("--seconds", type=float, help="in place of each stage's own limit")
     given = parser.parse_args()
 
     devices, backends = python("-m", "opsmith", "devices"), python("-c", _FIND_GPUS).split()
+    backends = [name for name in backends if name in (given.backends or backends)]
     if not backends:
         sys.exit(f"{devices}There is no GPU here, so no report was written.")
     report = given.report.resolve()

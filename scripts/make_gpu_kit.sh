@@ -8,8 +8,9 @@ rm -rf "$kit"
 mkdir -p "$kit"
 tar --create --exclude __pycache__ \
     LICENSE codegen pyproject.toml scripts specs templates tests | tar --extract -C "$kit"
-"$1" -m pip install --quiet --no-compile --constraint constraints.txt --target "$kit/packages" \
-    --only-binary :all: --python-version "$2" --platform "manylinux2014_$3" \
-    --platform "manylinux_2_28_$3" mako platformdirs pydantic rich
+install=("$1" -m pip install --quiet --no-compile --constraint constraints.txt --target "$kit/packages"
+    --only-binary :all: --python-version "$2" --platform "manylinux2014_$3" --platform "manylinux_2_28_$3")
+"${install[@]}" cffi mako platformdirs pydantic rich
+"${install[@]}" --no-deps wgpu # which needs its other packages only to draw
 tar --create --gzip --file "$kit.tar.gz" -C build gpu-kit
 echo "$kit.tar.gz: $(du -h "$kit.tar.gz" | cut -f1), and $(du -sh "$kit" | cut -f1) unpacked"

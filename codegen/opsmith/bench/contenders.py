@@ -8,15 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from opsmith.bench.stage import Stage, from_torch, is_installed, to_torch
 from opsmith.bench.timing import Timed
 from opsmith.ops.oracle import Array, Sizes
 from opsmith.planner import Planned
 
 PEERS = ("PyTorch", "torch.compile", "ONNX Runtime")
-_OPSET = 22
 _SMALL_BYTES = 8 << 20  # up to which one thread is worth a second run of torch.compile
 
 
@@ -102,7 +99,8 @@ class Peers:
     def _torch_op(self) -> Any:
         if not is_installed("torch"):
             raise UnavailableError("it is not installed")
-        device = self.stage.torch_device
+        if not (device := self.stage.torch_device):
+            raise UnavailableError("it does not run on this backend's devices")
         self._tensors = self._tensors or [to_torch(array, device) for array in self.inputs]
         import torch
 
@@ -158,55 +156,17 @@ class Peers:
 
     def _onnx(self) -> Iterator[Way]:
         self._refuse_in_place()
-        for threads in (None, 1):
-            yield Way(_way_name("", threads), *self._onnx_session(threads))
-
-    def _onnx_session(self, threads: int | None) -> tuple[Callable[[], object], Array]:
         if not (is_installed("onnxruntime") and is_installed("onnx")):
             raise UnavailableError("it is not installed")
-        if self.stage.torch_device != "cpu":
-            raise UnavailableError("only its CPU provider is timed")
-        import onnxruntime
-        from onnx import helper, numpy_helper
+        if self.stage.torch_device == "cuda":
+            raise UnavailableError("only its CPU and WebGPU providers are timed")
+        if not (self.stage.torch_device or is_installed("onnxruntime_ep_webgpu")):
+            raise UnavailableError("its WebGPU provider, onnxruntime-ep-webgpu, is not installed")
+        from opsmith.bench.onnx_runtime import OneNode
 
-        node = self._described("onnx")
-        names = [f"input{entry}" if isinstance(entry, int) else entry for entry in node.inputs]
-        feeds = {
-            name: np.ascontiguousarray(self.inputs[entry])
-            for name, entry in zip(names, node.inputs, strict=True)
-            if isinstance(entry, int)
-        }
-        result = np.zeros_like(self.out)
-
-        def declared(name: str, array: Array) -> Any:
-            kind = helper.np_dtype_to_tensor_dtype(array.dtype)
-            return helper.make_tensor_value_info(name, kind, array.shape)
-
-        graph = helper.make_graph(
-            [helper.make_node(node.op, names, ["out"], **node.attributes)],
-            self.item.plan.name,
-            [declared(name, array) for name, array in feeds.items()],
-            [declared("out", result)],
-            [numpy_helper.from_array(array, name) for name, array in node.constants.items()],
-        )
-        model = helper.make_model(
-            graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=10
-        )
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.intra_op_num_threads = threads or 0
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
-        binding = session.io_binding()
-        for name, array in [*feeds.items(), ("out", result)]:
-            bind = binding.bind_output if name == "out" else binding.bind_input
-            kind = helper.np_dtype_to_tensor_dtype(array.dtype)
-            bind(name, "cpu", 0, kind, array.shape, array.ctypes.data)
-
-        def run(alive: object = (feeds, result)) -> None:
-            session.run_with_iobinding(binding)
-
-        run()
-        return run, result
+        model = OneNode(self._described("onnx"), self.inputs, self.out)
+        if self.stage.torch_device:
+            yield from (Way(_way_name("", n), *model.on_cpu(n)) for n in (None, 1))
+        else:
+            adapter = self.stage.kernel.adapter
+            yield from (Way(x, *model.on_webgpu(adapter, x)) for x in ("NCHW", "NHWC"))

@@ -54,7 +54,7 @@ def from_torch(tensor: Any, dtype: np.dtype[Any]) -> Array:
 class Stage:
     """Holds a kernel's arrays on its device."""
 
-    torch_device = "cpu"
+    torch_device: str | None = "cpu"  # none where PyTorch has no such device
     peers_share_device = True
 
     def __init__(self, kernel: Any) -> None:
@@ -207,7 +207,36 @@ class _CudaStage(Stage):
         )
 
 
+class _WebGPUStage(Stage):
+    """By the host's clock, since `wgpu` does not say how long a device's ticks are."""
+
+    torch_device = None
+
+    def __init__(self, kernel: Any) -> None:
+        super().__init__(kernel)
+        self._word = kernel.to_device(np.zeros(1, np.int32))
+
+    def wait(self) -> None:
+        self._word.get()
+
+    def time_kernel(self, run: Callable[[], object]) -> Timed:
+        return self.time_back_to_back(run, 1)
+
+    def time_copy(self, size: int) -> Timed:
+        device, words = self.kernel.device, size // 4 + 1
+        source, target = (self.kernel.to_device(np.ones(words, np.int32)).buffer for _ in "ab")
+
+        def copy() -> None:
+            encoder = device.create_command_encoder()
+            encoder.copy_buffer_to_buffer(source, 0, target, 0, source.size)
+            device.queue.submit([encoder.finish()])
+
+        return self.time_kernel(copy)
+
+
 def stage_for(kernel: Any) -> Stage:
+    if hasattr(kernel, "adapter"):
+        return _WebGPUStage(kernel)
     if hasattr(kernel, "queue"):
         return _OpenCLStage(kernel)
     return _CudaStage(kernel) if hasattr(kernel, "driver") else _NativeStage(kernel)

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from opsmith.devices import webgpu
 from opsmith.errors import BuildError, DeviceError
 
 WARNINGS = ("-pedantic", "-Wall", "-Wextra", "-Werror")
@@ -63,6 +64,8 @@ def sdk_root(backend: str) -> Path:
 
 
 def include_flags(backend: str) -> list[str]:
+    if backend == "webgpu":
+        return ["-isystem", str(webgpu.c_library().parent)]
     if backend not in _HEADERS:
         return []
     folder = sdk_root(backend) / "include"
@@ -98,7 +101,9 @@ def shared_library(
 
 
 def link_flags(backend: str) -> list[str]:
-    """For OpenCL's loader, NVRTC or threads. Wheels have no unversioned names."""
+    """For OpenCL's loader, NVRTC, wgpu or threads. Wheels have no unversioned names."""
+    if backend == "webgpu":
+        return [str(library := webgpu.c_library()), f"-Wl,-rpath,{library.parent}"]
     if backend not in _HEADERS:
         return ["-pthread", "-lm"]
     folder = sdk_root(backend) / "lib"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from opsmith.devices import cuda, native, opencl
+from opsmith.devices import cuda, native, opencl, webgpu
 from opsmith.devices.emulator import toolchain
 from opsmith.errors import DeviceError
 from opsmith.support import support
@@ -45,6 +45,10 @@ def inventory() -> Iterator[Item]:
         yield _probe("opencl", opencl.find_device)
     yield _probe("cuda", _gpu)
     yield _probe("native", _cpu)
+    adapters = webgpu.labels()
+    yield from (Item(f"webgpu {number}", True, label) for number, label in enumerate(adapters))
+    if not adapters:
+        yield _probe("webgpu", webgpu.find_adapter)
     yield _probe(
         "cuda-emulator", lambda: f"runs CUDA on the CPU, built with {toolchain.compiler()}"
     )

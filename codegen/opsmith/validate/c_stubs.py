@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from opsmith.backends import DIALECTS
-from opsmith.devices import host_compiler, native
+from opsmith.devices import host_compiler, native, webgpu
 from opsmith.devices.emulator import standin
 from opsmith.emit.host_c import op_symbol
 from opsmith.emit.output import open_tree
 from opsmith.errors import BuildError
 from opsmith.plan.model import Plan
 from opsmith.support import support
-from opsmith.validate.guarded import bytes_spanned
+from opsmith.validate.guarded import bytes_spanned, workspace_slack
 
 SCHEDULES = {"cpu": 1, "gpu": 2, "fallback": 3}
 _UNSUPPORTED, _DRIVER, _INDEX = 12, 14, 16
@@ -118,6 +118,12 @@ class CKernel:
             queue = twin.queue
             self._where = [c_void_p(item.int_ptr) for item in (queue.context, queue.device)]
             self._queue, self._context = c_void_p(queue.int_ptr), contextlib.nullcontext()
+        elif backend == "webgpu":
+            self._where = [webgpu.c_handle(), webgpu.c_handle(twin.device)]
+            self._queue, self._context = (
+                webgpu.c_handle(twin.device.queue),
+                contextlib.nullcontext(),
+            )
         else:
             context = getattr(twin, "driver", contextlib.nullcontext())
             self._where, self._queue, self._context = [], c_void_p(), context
@@ -143,7 +149,7 @@ class CKernel:
         numbers = c_values(self._c_plan, call.values, len(shapes[0]))
         self._call("query", inputs, numbers, outputs, byref(size))
         call.output_shapes = [tuple(shape.extents[: shape.rank]) for shape in outputs]
-        call.workspace_bytes = max(size.value - support("plan").SCRATCH_ALIGNMENT, 0)
+        call.workspace_bytes = max(size.value - workspace_slack(self._twin), 0)
         call.variant = self._text("last_variant")
         return call
 
@@ -193,6 +199,8 @@ def _tensor(array: Any) -> Tensor:
     size = bytes_spanned(array)
     if hasattr(array, "base_data"):
         buffer = Buffer(array.base_data and array.base_data.int_ptr, array.offset, size)
+    elif hasattr(array, "buffer"):
+        buffer = Buffer(webgpu.c_handle(array.buffer), array.offset, size)
     elif isinstance(array, np.ndarray):
         buffer = Buffer(array.ctypes.data, 0, size)
     else:

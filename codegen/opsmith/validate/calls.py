@@ -14,7 +14,7 @@ from opsmith.ops.oracle import Array, Reference
 from opsmith.planner import Planned
 from opsmith.validate.cases import Case, blanks, keywords, select, view_of
 from opsmith.validate.compare import mismatch
-from opsmith.validate.guarded import Guarded
+from opsmith.validate.guarded import Guarded, workspace_slack
 from opsmith.validate.options import Options
 
 
@@ -76,7 +76,8 @@ def _run(
         for blank in blanks(item.plan, case.sizes, reference.outputs)
     ]
     targets = sources[:1] if case.in_place else targets
-    scratch = np.empty(call.workspace_bytes and call.workspace_bytes + 128, np.uint8)
+    slack = workspace_slack(kernel)
+    scratch = np.empty(call.workspace_bytes and call.workspace_bytes + slack, np.uint8)
     workspace = Guarded(kernel, scratch, False, case.misaligned, band)
     try:
         kernel(

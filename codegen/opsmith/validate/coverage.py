@@ -12,6 +12,9 @@ _HEAD = re.compile(
     re.MULTILINE,
 )
 _SIZE = re.compile(r"\b(?:int|long|int64_t|index_t) (\w+)\s*(?:,|$)")
+_WGSL_HEAD = re.compile(
+    r"^(?:struct \w+ {([^}]*)}\s+@group.*\s+(?://.*\n)*)?@compute.*\nfn (\w+)", re.MULTILINE
+)
 _OWN_FALLBACK = "#else  // SCHEDULE_FALLBACK"  # in older trees, whose fallback shares nothing
 
 Goal = tuple[str, str | None, bool]  # a function; or that, a flag and its side
@@ -36,6 +39,8 @@ def functions_in(source: str, prefix: str, shared: Collection[str] = ()) -> dict
         for symbol in (f"{name}_i32", f"{name}_i64") if is_generic else (name,):
             if symbol.startswith(prefix) or symbol in shared:
                 found[symbol] = Function(head[0], _SIZE.findall(head[2]))
+    for head in _WGSL_HEAD.finditer(source):
+        found[head[2]] = Function(head[0], re.findall(r"(\w+): i32", head[1] or ""))
     return found
 
 

@@ -22,6 +22,11 @@ def bytes_spanned(array: Array) -> int:
     )
 
 
+def workspace_slack(kernel: Any) -> int:
+    """The bytes that let a workspace start anywhere. An older tree's kernel does not say."""
+    return int(getattr(kernel, "scratch_alignment", 128))
+
+
 class _CudaView:
     def __init__(self, base: Any, offset: int, like: Array) -> None:
         self.base, self.dtype, self.shape, self.strides = base, like.dtype, like.shape, like.strides
@@ -65,6 +70,10 @@ class Guarded:
             self._memory = cl_array.to_device(kernel.queue, self._before)
             where = {"data": self._memory.data, "offset": self._start, "strides": like.strides}
             self.array: Any = cl_array.Array(kernel.queue, like.shape, like.dtype, **where)
+        elif hasattr(kernel, "adapter"):
+            self._memory = kernel.to_device(self._before)
+            where = {"offset": self._start, "strides": like.strides}
+            self.array = kernel.wrap(self._memory.buffer, like.shape, like.dtype, **where)
         elif hasattr(kernel, "driver"):
             self._memory = kernel.to_device(self._before)
             self.array = _CudaView(self._memory, self._start, like)

@@ -14,6 +14,7 @@ from pathlib import Path
 from opsmith import planner
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import Target, every_target
+from opsmith.backends import DEFAULT_DIALECTS, DIALECTS
 from opsmith.emit.output import open_tree
 from opsmith.errors import UsageError
 from opsmith.validate import cases, trees
@@ -54,8 +55,10 @@ def validate(
         list(cases.examples(item))  # refuses a bad one before any work
     results: list[Result] = []
     if tree is not None:
-        if backend is None and "native" in open_tree(Path(tree))["backends"]:
-            targets += every_target("native", schedule)
+        for name in open_tree(Path(tree))["backends"] if backend is None else ():
+            has_schedule = schedule in (None, *DIALECTS[name].schedules)
+            if name not in DEFAULT_DIALECTS and has_schedule:
+                targets += every_target(name, schedule)
         targets = _in_tree(Path(tree), targets)
         names = None if kernels else [item.plan.name for item in items]
         results += _file_faults(Path(tree), targets, names)

@@ -71,10 +71,13 @@ class Stubs:
 
     def _module(self, forced: str | None) -> Any:
         if forced not in self._modules:
-            schedule = self.schedule if forced is None else self._with_only(forced)
-            source = replace(self.source, schedules=(schedule,), fallback=None)
-            self._modules[forced] = import_stub(self.item.plan.name, python_stub(source))
+            text = python_stub(self.source_for(forced))
+            self._modules[forced] = import_stub(self.item.plan.name, text)
         return self._modules[forced]
+
+    def source_for(self, forced: str | None) -> Source:
+        schedule = self.schedule if forced is None else self._with_only(forced)
+        return replace(self.source, schedules=(schedule,), fallback=None)
 
     def _with_only(self, name: str) -> Schedule:
         """That variant at each width, wherever it can serve. Other calls get no variant."""

@@ -39,7 +39,7 @@ def as_generated(
     if (entry := next(entries, None)) is None:
         raise BuildError(f"{tree} has no kernel {item.plan.name}: generate the tree again")
     bits = open_tree(tree).get("vector_bits", vector_bits) if backend == "native" else None
-    item = planner.for_native(item, bits and bits // 8)
+    item = planner.for_dialect(item, backend, bits and bits // 8)
     tuned = entry.get("tuned", {}).get(backend, {})
     if vector_bits:
         tuned = {"cpu": tuned[key]} if (key := f"cpu {vector_bits}") in tuned else {}
