@@ -13,7 +13,7 @@ from opsmith.errors import UsageError
 from opsmith.paths import TEMPLATES
 
 app = typer.Typer(
-    help="Generate, build, validate and time OpenCL, CUDA and CPU kernels from a short spec.",
+    help="Generate, validate and time CUDA, OpenCL, WebGPU and CPU kernels from a short spec.",
     epilog="Start with: opsmith init && opsmith generate spec.toml --out kernels",
     no_args_is_help=True,
     add_completion=False,
@@ -23,7 +23,8 @@ app = typer.Typer(
 
 Spec = Annotated[Path, typer.Argument(help="A spec, in TOML or JSON.", show_default=False)]
 Backend = Annotated[
-    str | None, typer.Option(help="opencl, cuda, cuda-emulator or native.", show_default=False)
+    str | None,
+    typer.Option(help="opencl, cuda, cuda-emulator, native or webgpu.", show_default=False),
 ]
 Schedule = Annotated[
     str | None, typer.Option(help="cpu (OpenCL and native) or gpu.", show_default=False)
@@ -94,7 +95,9 @@ def generate(
     vector_bits: Annotated[
         int | None, typer.Option(help="For --backend native: only 128, 256 or 512, and not all.")
     ] = None,
-    stubs: Annotated[str | None, typer.Option(help="Only c, or only python.")] = None,
+    stubs: Annotated[
+        str | None, typer.Option(help="Only c, python or, for webgpu, javascript.")
+    ] = None,
 ) -> None:
     """Write kernels and stubs. Needs no device, driver or compiler.
 
@@ -121,7 +124,7 @@ def generate(
 @app.command()
 def build(
     directory: Annotated[Path, typer.Argument(help="A directory that `generate` wrote.")],
-    backend: Annotated[str | None, typer.Option(help="Only opencl, cuda or native.")] = None,
+    backend: Annotated[str | None, typer.Option(help="Only this backend.")] = None,
     out: Annotated[
         Path | None,
         typer.Option("--out", "-o", help="Where products go. [default: DIRECTORY/build]"),
@@ -146,7 +149,7 @@ def build(
 ) -> None:
     """Compile a generated directory.
 
-    OpenCL is built on a device, and CUDA to cubins for sm_75 to sm_120, with no GPU needed.
+    OpenCL and WGSL are built on a device, and CUDA to cubins for sm_75 to sm_120, with no GPU.
     The C stubs become a static library for each backend.
     """
     from opsmith.cli import console, reports
@@ -172,7 +175,7 @@ def build(
 def validate(
     spec: Spec,
     backend: Annotated[
-        str | None, typer.Option(help="opencl, cuda, cuda-emulator, native or all.")
+        str | None, typer.Option(help="opencl, cuda, cuda-emulator, native, webgpu or all.")
     ] = None,
     schedule: Schedule = None,
     kernel: Kernels = None,
@@ -191,6 +194,10 @@ def validate(
     tree: Annotated[
         Path | None, typer.Option(help="Check the files in this generated directory.")
     ] = None,
+    page: Annotated[
+        Path | None,
+        typer.Option(help="For webgpu: run nothing, but write a page here that runs in a browser."),
+    ] = None,
     out: JsonFile = None,
     as_json: Json = False,
     brief: Brief = False,
@@ -202,6 +209,19 @@ def validate(
     from opsmith.cli import console, reports
     from opsmith.validate import is_success, validate
 
+    if page:
+        from opsmith.api.targets import checked_options
+        from opsmith.page import write_page
+
+        if checked_options(backend or "webgpu", schedule)[0] != "webgpu":
+            raise UsageError("a page runs WebGPU kernels: use --backend webgpu")
+        if sanitize or checker or strict or out or as_json:
+            raise UsageError("--page runs nothing here: leave out the checkers, --strict and JSON")
+        index = write_page(
+            spec, page, kernels=kernel or (), seed=seed, tree=tree, progress=console.progress
+        )
+        print(f"Wrote {index}. Open it in a browser, or publish its folder.")
+        return
     results = validate(
         spec,
         backend,
