@@ -84,5 +84,10 @@ ${portable()}
 </%def>
 
 <%def name="rounded_product()">
+#ifdef __HIP__  // whose intrinsic is a plain product
+#pragma clang fp contract(off)
+    return a * b;
+#else
     return ${"__fmul_rn" if T.dtype.size == 4 else "__dmul_rn"}(a, b);
+#endif
 </%def>

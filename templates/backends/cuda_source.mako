@@ -9,6 +9,17 @@ ${source.banner()}\
 #endif
 % endif
 % endfor
+% if "shuffle_down" in preamble or "ballot" in preamble:
+
+#ifdef __HIP__  // each 32 lanes of a wave stand for a warp
+% if "shuffle_down" in preamble:
+#define __shfl_down_sync(mask, value, gap) __shfl_down(value, gap, 32)
+% endif
+% if "ballot" in preamble:
+#define __ballot_sync(mask, test) (unsigned)(__ballot(test) >> (__lane_id() & 32))
+% endif
+#endif
+% endif
 % if "unsigned_of" in preamble:
 
 template <typename T> struct without_sign { typedef unsigned type; };
