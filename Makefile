@@ -17,6 +17,8 @@ GGML_PREFIX ?= $(VENV)/ggml
 GGML_RUN ?= examples/ggml/models.tsv --time 0.5
 KIT_PYTHON ?= 3.12
 KIT_MACHINE ?= x86_64
+LAVAPIPE := $(abspath $(VENV))/lavapipe/share/vulkan/icd.d/lvp_icd.x86_64.json
+ON_LAVAPIPE = $(if $(wildcard $(LAVAPIPE)),VK_ICD_FILENAMES=$(LAVAPIPE))
 ON_MESA := LP_CL=1 RUSTICL_ENABLE=llvmpipe RUSTICL_DEVICE_TYPE=gpu OCL_ICD_VENDORS=$(abspath $(VENV))/mesa/vendors
 
 .PHONY: $(STAGES) generate embedded test-quick test-all bench ggml gpu-kit gpu-check opencl pocl oclgrind clang lock clean
@@ -27,8 +29,8 @@ build: opencl generate  ## Generate and compile the stock library, and validate 
 	@echo "Validating a kernel of each family on every backend"
 	@$(VALIDATE) --backend all --strict --brief $(SAMPLE)
 
-validate: opencl  ## Every function of the stock library, on every backend
-	$(VALIDATE) --backend all --strict
+validate: opencl $(VENV)/.webgpu  ## Every function of the stock library, on every backend
+	$(ON_LAVAPIPE) $(VALIDATE) --backend all --strict
 
 validate-ptx: embedded  ## The stock library as NVIDIA's compiler made it: compiled for every architecture, and emulated
 	$(BIN)/opsmith build generated --out build --backend cuda --brief
@@ -42,19 +44,19 @@ generate: embedded  ## Bring generated/ up to date
 embedded: $(VENV)/.base  ## The .cl.inc and .cu.inc files of generated/, which git ignores
 	@$(BIN)/python scripts/embed_sources.py generated
 
-test: $(VENV)/.test $(VENV)/.ggml opencl oclgrind clang embedded  ## Every op, kernel body, ONNX node test, fixed case and planted fault
+test: $(VENV)/.test $(VENV)/.ggml $(VENV)/.webgpu opencl oclgrind clang embedded  ## Every op, kernel body, ONNX node test, fixed case and planted fault
 	$(PYTEST) -m "not slow"
 
-test-quick: $(VENV)/.test opencl embedded  ## For use between commits
+test-quick: $(VENV)/.test $(VENV)/.webgpu opencl embedded  ## For use between commits
 	$(PYTEST) -m "not slow" $(QUICK)
 
 test-all:  ## Every stage, even after one fails. Each is a target of its own.
 	@MAKE="$(MAKE)" bash scripts/run_stages.sh $(STAGES)
 
-test-slow: $(VENV)/.test opencl oclgrind clang embedded  ## The tests that `make test` leaves
+test-slow: $(VENV)/.test $(VENV)/.webgpu opencl oclgrind clang embedded  ## The tests that `make test` leaves
 	$(PYTEST) -m slow
 
-test-random: $(VENV)/.test opencl embedded  ## Three times as many random specs
+test-random: $(VENV)/.test $(VENV)/.webgpu opencl embedded  ## Three times as many random specs
 	EFFORT=3 $(PYTEST) -m drawn
 
 sanitize: opencl oclgrind  ## The stock library under the other checkers of --sanitize
@@ -88,11 +90,12 @@ check-pythons: embedded  ## On the newest Python, and on its free-threaded build
 	$(PIP) $(RATTLER)
 	$(BIN)/python scripts/check_pythons.py $(VENV)/pythons
 
-portability: $(VENV)/.base $(VENV)/.mesa $(VENV)/.cross clang embedded  ## The stock library on Mesa posing as a GPU, by Clang, for AMD, and on other systems
+portability: $(VENV)/.base $(VENV)/.mesa $(VENV)/.hip $(VENV)/.cross clang embedded  ## The stock library on Mesa posing as a GPU, by Clang, for AMD, and on other systems
 	$(ON_MESA) $(BIN)/opsmith build generated --out build --backend opencl
 	$(ON_MESA) $(VALIDATE) --backend opencl --strict
 	CXX=clang++-15 $(VALIDATE) --backend native --strict
 	$(BIN)/python scripts/check_compilers.py generated
+	$(BIN)/python scripts/check_hip.py generated $(VENV)/hip
 	$(BIN)/python scripts/check_platforms.py specs/stock.toml build/platforms
 
 bench: $(VENV)/.test opencl
@@ -144,13 +147,23 @@ $(VENV)/.base: pyproject.toml constraints.txt
 	@touch $@
 
 $(VENV)/.test: $(VENV)/.base scripts/install_pycuda.py
-	$(PIP) --editable ".[cuda,onnx,torch,dev]"
+	$(PIP) --editable ".[cuda,onnx,torch,webgpu,dev]"
 	$(BIN)/python scripts/install_pycuda.py
 	@touch $@
 
 $(VENV)/.ggml: $(VENV)/.base scripts/ensure_ggml.py
 	$(PIP) $(RATTLER)
 	$(BIN)/python scripts/ensure_ggml.py $(VENV)/ggml
+	@touch $@
+
+$(VENV)/.webgpu: $(VENV)/.base scripts/ensure_webgpu.sh
+	$(PIP) $(RATTLER) wgpu
+	bash scripts/ensure_webgpu.sh $(BIN)/python $(VENV)/lavapipe
+	@touch $@
+
+$(VENV)/.hip: $(VENV)/.base
+	$(PIP) $(RATTLER)
+	$(BIN)/python scripts/ensure_conda.py $(VENV)/hip "hip-runtime-amd ==6.3.3"
 	@touch $@
 
 $(VENV)/.mesa: $(VENV)/.base scripts/ensure_mesa.sh

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import rattler
+from ensure_conda import install
 
 ROOT = Path(__file__).resolve().parent.parent
 NEWEST = "3.14"
@@ -21,16 +21,10 @@ CHECKS = [
 ]
 
 
-async def install(package: str, prefix: Path) -> None:
-    machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], [package, "pip"], virtual_packages=machine)
-    await rattler.install(records, prefix, show_progress=False)
-
-
 def main(folder: Path) -> None:
     variables = os.environ | {"ONLY_BACKEND": "native", "PIP_ROOT_USER_ACTION": "ignore"}
     for name, package in PYTHONS.items():
-        asyncio.run(install(package, folder / name))
+        asyncio.run(install(folder / name, [package, "pip"]))
         python = folder / name / "bin/python"
         subprocess.run([python, "-VV"], check=True)
         for command in CHECKS:

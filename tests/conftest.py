@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import TARGETS
+from harness import TARGETS, WEBGPU, lacks_the_types
 from opsmith.devices import opencl
 
 os.environ.setdefault("GOMP_SPINCOUNT", "1000")  # or PyTorch's idle threads starve other tests
@@ -29,6 +29,19 @@ def pytest_runtest_setup(item):
         pytest.skip("no OpenCL device is a CPU")
     if item.get_closest_marker("pocl") and "Portable" not in opencl.label(opencl.find_device()):
         pytest.skip("the OpenCL device is not PoCL's")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Skips WebGPU's turn at a test where the types, or the adapter's size limit, rule it out."""
+    try:
+        return (yield)
+    except ValueError as error:
+        given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        is_ruled_out = lacks_the_types(str(error)) or "maxStorageBufferBindingSize" in str(error)
+        if is_ruled_out and any(value is WEBGPU for value in given):
+            pytest.skip(str(error))
+        raise
 
 
 def pytest_collection_finish():

@@ -3,8 +3,10 @@
 import json
 import os
 import random
+import re
 import subprocess
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -15,22 +17,47 @@ from opsmith.api.compiling import load_plan, rendered
 from opsmith.api.targets import Target, every_target
 from opsmith.devices import cuda, opencl
 from opsmith.devices.emulator.driver import emulator_driver
+from opsmith.errors import UnsupportedError
 from opsmith.support import import_stub
 from opsmith.validate.checking import check_kernel
 from opsmith.validate.options import Options
 
 ROOT = Path(__file__).parent.parent
 EFFORT = float(os.environ.get("EFFORT", 1))
+for _lavapipe in Path(sys.prefix).glob("lavapipe/share/vulkan/icd.d/*.json"):  # from `make test`
+    os.environ.setdefault("VK_ICD_FILENAMES", str(_lavapipe))
+os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())  # or Vulkan complains on stderr
 
 # test_other_hosts.py runs the conformance tests again with this set.
 THROUGH = os.environ.get("THROUGH")
 _ONLY_CUDA = THROUGH in ("pycuda", "cuda-bindings") or (cuda.has_gpu() and not opencl.devices())
 TARGETS = [item for item in every_target("cuda" if _ONLY_CUDA else None) if not item.reason_to_skip]
 NATIVE = Target("native", "cpu")
+WEBGPU = Target("webgpu", "gpu")
 TARGETS += [NATIVE] * (not _ONLY_CUDA)
+if WEBGPU.runner.is_installed() and not (_ONLY_CUDA or THROUGH or WEBGPU.reason_to_skip):
+    TARGETS.insert(1, WEBGPU)  # the first and the last of a schedule often stand for it
 if _ONLY := os.environ.get("ONLY_BACKEND"):  # for a run with another compiler or runtime
     TARGETS = [item for item in TARGETS if item.backend == _ONLY]
 EMULATOR = Target("cuda-emulator", "gpu")
+
+
+def lacks_the_types(reason):
+    """Any other refusal by WebGPU is a fault."""
+    return bool(re.search("WebGPU cannot serve .*(float64|64-bit|32 bits)|has no others", reason))
+
+
+def wgsl(spec):
+    """None if WebGPU lacks the spec's types."""
+    try:
+        return rendered(WEBGPU.fitted(planned(spec)).plan, WEBGPU)[2]
+    except UnsupportedError as error:
+        assert lacks_the_types(str(error)), error
+        return None
+
+
+def targets_for(spec):
+    return [target for target in TARGETS if target != WEBGPU or wgsl(spec)]
 
 
 def load(plan, target):
@@ -73,7 +100,7 @@ def planned(spec):
 def assert_conforms(spec, seed=0, cases_per_variant=2):
     """On every target: all is run, all agrees with the reference, and NVRTC has no complaint."""
     options = Options(seed, cases_per_variant, long_sum=2**18)
-    runs = [(TARGETS, options)]
+    runs = [(targets_for(spec), options)]
     if THROUGH:
         import hosts
 

@@ -6,7 +6,7 @@ import os
 import sys
 from functools import cache, lru_cache, partial
 
-from harness import TARGETS, planned
+from harness import TARGETS, planned, targets_for
 from opsmith.validate import cases, loading
 from opsmith.validate.calls import WrongResultError, check_call
 from opsmith.validate.choosing import choose_cases
@@ -42,7 +42,8 @@ def _subjects(spec, target):
 
 
 def _cases_by_function(spec, announce):
-    subjects = {(x, n): each for x in TARGETS for n, each in enumerate(_subjects(spec, x))}
+    targets = targets_for(json.loads(spec))
+    subjects = {(x, n): each for x in targets for n, each in enumerate(_subjects(spec, x))}
     chosen = choose_cases(planned(json.loads(spec)), list(subjects.values()), OPTIONS)
     found = []
     for where, subject in subjects.items():

@@ -29,7 +29,7 @@ def test_generate_build_and_validate(tmp_path):
 def test_a_brief_report_has_the_faults_and_a_summary(tmp_path):
     spec, out = write_spec(tmp_path, TAKE | {"index_width": 32}), tmp_path / "out"
     lines = run_cli("validate", spec, "--backend", "all", "--brief").stdout.splitlines()
-    assert [line.partition(":")[0] for line in lines] == [*map(str, TARGETS), "validate"]
+    assert sorted(line.partition(":")[0] for line in lines[:-1]) == sorted(map(str, TARGETS))
     assert lines[-1] == f"validate: {len(TARGETS)} passed, 0 failed"
 
     assert run_cli("generate", spec, "--out", out, "--schedule", "gpu").returncode == 0

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opsmith
-from harness import NATIVE, TARGETS, assert_conforms, compiled, planned
+from harness import NATIVE, assert_conforms, compiled, planned
 from opsmith.backends import DIALECTS
 from opsmith.emit.source import render_source
 from opsmith.planner import Tuned, for_native, replan
@@ -46,7 +46,7 @@ CORNERS = [
 @pytest.mark.parametrize(("variant", "keys"), CORNERS, ids=[name for name, _ in CORNERS])
 def test_a_corner_takes_its_variant(variant, keys):
     results = assert_conforms({"dtype": "float32"} | keys, cases_per_variant=4)
-    reached = [x.reached for x, target in zip(results, TARGETS, strict=True) if target == NATIVE]
+    reached = [x.reached for x in results if x.target == str(NATIVE)]
     assert reached == [[f"{variant}_i32"]] * len(reached)
 
 

@@ -10,7 +10,7 @@ from itertools import cycle, product
 import pytest
 
 import opsmith
-from harness import planned
+from harness import TARGETS, WEBGPU, planned, wgsl
 from opsmith import planner
 from opsmith.dtypes import DTYPES
 from opsmith.emit.tree import TreeOptions, render_kernel
@@ -133,6 +133,9 @@ def assert_generates(spec):
     item = planned(spec | {"name": "k"})
     plans = {"opencl": item.plan, "cuda": item.plan, "native": planner.for_native(item, 32).plan}
     files = render_kernel(plans, TreeOptions()).files
+    if (code := wgsl(spec | {"index_width": "auto"})) and WEBGPU in TARGETS:
+        devices = support("webgpu_devices")
+        devices.shader_module(devices.shared_device(devices.find_adapter()), code)
     (sizes,) = cases.examples(planner.replan(item, examples=({},)))
     shapes = [cases.shape_of(tensor, sizes) for tensor in item.plan.signature.inputs]
     strides = [cases.view_of(tensor, sizes) for tensor in item.plan.signature.inputs]

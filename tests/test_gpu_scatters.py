@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from harness import TARGETS, compiled, forced
+from harness import TARGETS, WEBGPU, compiled, forced
 from opsmith.validate.guarded import Guarded
 
 pytestmark = pytest.mark.parametrize(
@@ -17,6 +17,12 @@ IN_FIXED_POINT = pytest.mark.parametrize("variant", ["slab", "privatized", "fixe
 LARGEST, TINIEST = np.finfo(np.float32).max, 2.0**-149
 
 
+def in_fixed_point(variant, where):
+    if where == WEBGPU:
+        pytest.skip("WGSL has no 64-bit integers, so it sorts")
+    return forced(SUMS, variant, where)
+
+
 def sums(kernel, variant, values, indices, rows):
     given = np.float32(values)[None], np.int64(indices)[None]
     assert kernel.plan([x.shape for x in given], {"rows": rows}).variant == f"{variant}_i32"
@@ -25,7 +31,7 @@ def sums(kernel, variant, values, indices, rows):
 
 @IN_FIXED_POINT
 def test_a_sum_has_the_same_bits_in_any_order_and_at_any_scale(variant, where):
-    kernel, rng = forced(SUMS, variant, where), np.random.default_rng(0)
+    kernel, rng = in_fixed_point(variant, where), np.random.default_rng(0)
     indices = rng.integers(0, 12, 5000)
     scales = 2.0 ** (indices * 20 - 140 + rng.integers(0, 40, indices.size))
     values = np.float32(rng.standard_normal(indices.size) * scales)
@@ -51,7 +57,7 @@ def test_the_ends_of_the_range(variant, where):
     indices, values = zip(
         *((n, x) for n, (terms, _) in enumerate(rows) for x in terms), strict=True
     )
-    found = sums(forced(SUMS, variant, where), variant, values, indices, len(rows))
+    found = sums(in_fixed_point(variant, where), variant, values, indices, len(rows))
     np.testing.assert_array_equal(found, np.float32([total for _, total in rows]))
 
 
@@ -59,7 +65,7 @@ def test_the_ends_of_the_range(variant, where):
 def test_many_small_updates_are_not_lost_beside_a_large_one(variant, where):
     values = np.full(2**20, 1e-12, np.float32)
     values[5] = 1
-    found = sums(forced(SUMS, variant, where), variant, values, np.zeros(values.size), 1)
+    found = sums(in_fixed_point(variant, where), variant, values, np.zeros(values.size), 1)
     assert found[0] == np.float32(math.fsum(values)) > 1
 
 

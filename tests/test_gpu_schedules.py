@@ -115,7 +115,8 @@ def test_form(variant, op, keys):
         item, ON_GPU, Options(fallback=False, long_sum=0), lambda *step: None
     ):
         assert result.passed, result.failure
-        assert f"{variant}_i32" in result.reached
+        is_too_large = result.target == "webgpu" and variant in ("slab", "fixed_point")
+        assert f"{variant}_i32" in result.reached or is_too_large
 
 
 @pytest.mark.parametrize("where", ON_GPU, ids=str)

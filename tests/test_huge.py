@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opsmith
-from harness import compiled, load, planned
+from harness import WEBGPU, compiled, load, planned
 from opsmith.devices.emulator.driver import EmulatorDriver
 
 SIZES = [2**31 + 2**20, 2**32 + 2**20]
@@ -16,6 +16,8 @@ FAR_GROUPS = 40
 
 @pytest.fixture(autouse=True)
 def _enough_memory(target):
+    if target == WEBGPU:
+        pytest.skip("WGSL has no 64-bit offsets")
     if os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") < 12 << 30:
         pytest.skip("tensors past 2^32 elements need 12 GiB of memory")
     kernel = compiled({"op": "gather", "rank": 2, "dtype": "b2"}, target)

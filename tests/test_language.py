@@ -269,7 +269,7 @@ def test_an_error_in_a_function_names_its_caller_too():
     assert re.fullmatch(r"called from kernels/trial\d+\.mako:3", caught.value.__notes__[0])
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", ["opencl", "cuda", "native"])
 def test_a_body_is_printed_once_for_both_widths_and_the_fallback(dialect):
     spec = {"op": "reduce", "reduction": "sum", "rank": 2, "axes": [0], "dtype": "float32"}
     schedule = DIALECTS[dialect].schedules[-1]

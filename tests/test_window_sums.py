@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import opsmith
-from harness import TARGETS, compiled, planned
+from harness import TARGETS, WEBGPU, compiled, planned
 from opsmith.validate import cases, quality
 
 # One target for each schedule. The conformance tests run the same templates on the others.
 ONE_OF_EACH = list({target.schedule: target for target in TARGETS}.values())
+ONE_OF_EACH += [WEBGPU] * (WEBGPU in TARGETS[1:])  # whose compilers regroup sums
 
 
 def conv(shape, weights_shape, **keys):
@@ -73,7 +74,7 @@ def test_a_long_sum_keeps_its_accuracy_and_its_infinities(form, where):
     keys, terms, cpu, gpu = FORMS[form]
     spec = keys | {"dtype": "float32"}
     got, variant = longest_sum(spec, spec, where)
-    assert variant == (cpu if where.schedule == "cpu" else gpu)
+    assert variant == (cpu if where.schedule == "cpu" else gpu) or where == WEBGPU
     assert got == pytest.approx(terms * 0.1, rel=6e-6)
     assert longest_sum(spec, spec, where, np.inf)[0] == np.inf
 
