@@ -126,7 +126,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "bias_grad_bfloat16.cubins.inc"
-#if SOURCE_DIGEST != 0xe8d1168c1fa486c
+#if SOURCE_DIGEST != 0x08f9ebc960c94ea
 #error "bias_grad_bfloat16.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

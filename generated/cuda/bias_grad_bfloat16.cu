@@ -7,6 +7,10 @@
 //   kernels/reduce/gpu.mako
 // SPDX-License-Identifier: MIT
 
+#ifdef __HIP__  // each 32 lanes of a wave stand for a warp
+#define __shfl_down_sync(mask, value, gap) __shfl_down(value, gap, 32)
+#endif
+
 struct partial_f32 {
     float total;
     float carry;

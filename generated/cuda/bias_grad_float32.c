@@ -85,7 +85,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "bias_grad_float32.cubins.inc"
-#if SOURCE_DIGEST != 0x881b8cde8810679
+#if SOURCE_DIGEST != 0x7728530f46ffde2
 #error "bias_grad_float32.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

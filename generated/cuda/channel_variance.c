@@ -132,7 +132,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "channel_variance.cubins.inc"
-#if SOURCE_DIGEST != 0x229550ce9a7eb99
+#if SOURCE_DIGEST != 0xfc036f533e9cf92
 #error "channel_variance.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -7,6 +7,10 @@
 //   kernels/reduce/gpu.mako
 // SPDX-License-Identifier: MIT
 
+#ifdef __HIP__  // each 32 lanes of a wave stand for a warp
+#define __shfl_down_sync(mask, value, gap) __shfl_down(value, gap, 32)
+#endif
+
 template <typename index_t>
 struct partial_f32 {
     float mean;
@@ -30,7 +34,8 @@ static __device__ __forceinline__ partial_f32<index_t> no_inputs_f32(void)
     return none;
 }
 
-static __device__ __forceinline__ float average_f32(const float total, const long long count)
+template <typename index_t>
+static __device__ __forceinline__ float average_f32(const float total, const index_t count)
 {
     return total / (float)count;
 }
@@ -142,7 +147,7 @@ void channel_variance_identity(
         return;
     }
     const partial_f32<index_t> state = no_inputs_f32<index_t>();
-    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
+    out[i] = average_f32<index_t>(state.squares, 0) * state.unit * state.unit;
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
@@ -290,7 +295,7 @@ void channel_variance_packs(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
+                out[output] = average_f32<index_t>(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
@@ -396,7 +401,7 @@ void channel_variance_packs_merge(
             }
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
+            out[output] = average_f32<index_t>(state.squares, inputs) * state.unit * state.unit;
         }
     }
 }
@@ -531,7 +536,7 @@ void channel_variance_along(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
+                out[output] = average_f32<index_t>(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;

@@ -100,7 +100,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_bag.cubins.inc"
-#if SOURCE_DIGEST != 0xd9be8a40559da73
+#if SOURCE_DIGEST != 0x6ae816e49755287
 #error "embedding_bag.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -11,6 +11,10 @@
 //   kernels/segments/gpu_join.mako
 // SPDX-License-Identifier: MIT
 
+#ifdef __HIP__  // each 32 lanes of a wave stand for a warp
+#define __ballot_sync(mask, test) (unsigned)(__ballot(test) >> (__lane_id() & 32))
+#endif
+
 // n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
 template <typename index_t>
 static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,

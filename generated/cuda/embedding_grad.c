@@ -220,7 +220,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x6ecdbf7af6b7cb8
+#if SOURCE_DIGEST != 0xb929d24d0ab19d6
 #error "embedding_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -13,6 +13,10 @@
 //   kernels/indexing/gpu_sorted.mako
 // SPDX-License-Identifier: MIT
 
+template <typename T> struct without_sign { typedef unsigned type; };
+template <> struct without_sign<long long> { typedef unsigned long long type; };
+template <typename T> using unsigned_of = typename without_sign<T>::type;
+
 // n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
 template <typename index_t>
 static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
@@ -180,7 +184,7 @@ template <typename index_t>
 static __device__ __forceinline__ index_t bound_of_index(const index_t offset,
         const index_t entries)
 {
-    return (unsigned long long)offset <= (unsigned long long)entries ? offset : -1;
+    return (unsigned_of<index_t>)offset <= (unsigned_of<index_t>)entries ? offset : -1;
 }
 
 // How many of `count` offsets are below `target`, once `slope` times its number is added to each.

@@ -112,7 +112,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "global_lp_pool.cubins.inc"
-#if SOURCE_DIGEST != 0x04b35e1efacf565
+#if SOURCE_DIGEST != 0x2b2bb73d0f4a260
 #error "global_lp_pool.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

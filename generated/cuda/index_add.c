@@ -229,7 +229,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0x30f9c36cf96b65c
+#if SOURCE_DIGEST != 0x034a2dca1e1aa6e
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -143,7 +143,7 @@ template <typename index_t>
 static __device__ __forceinline__ index_t bound_of_index(const index_t offset,
         const index_t entries)
 {
-    return (unsigned long long)offset <= (unsigned long long)entries ? offset : -1;
+    return (unsigned_of<index_t>)offset <= (unsigned_of<index_t>)entries ? offset : -1;
 }
 
 // How many of `count` offsets are below `target`, once `slope` times its number is added to each.
@@ -173,8 +173,8 @@ static __device__ __forceinline__ index_t bounds_below_index(const index_t *offs
 template <typename index_t>
 static __device__ __forceinline__
 void index_add_copy(
-    const unsigned short *data,
-    unsigned short *out,
+    const unsigned short *__restrict__ data,
+    unsigned short *__restrict__ out,
     const index_t whole)
 {
     const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
@@ -194,13 +194,15 @@ void index_add_copy(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void index_add_copy_i32(const unsigned short *data, unsigned short *out, int whole)
+void index_add_copy_i32(const unsigned short *__restrict__ data, unsigned short *__restrict__ out,
+        int whole)
 {
     index_add_copy<int>(data, out, whole);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void index_add_copy_i64(const unsigned short *data, unsigned short *out, long long whole)
+void index_add_copy_i64(const unsigned short *__restrict__ data, unsigned short *__restrict__ out,
+        long long whole)
 {
     index_add_copy<long long>(data, out, whole);
 }
@@ -268,8 +270,8 @@ void index_add_few_i64(const unsigned short *__restrict__ updates, unsigned shor
 template <typename index_t>
 static __device__ __forceinline__
 void index_add_copy_packs(
-    const unsigned short *data,
-    unsigned short *out,
+    const unsigned short *__restrict__ data,
+    unsigned short *__restrict__ out,
     const index_t whole_packs)
 {
     const index_t first = (index_t)blockIdx.x * 1024 + threadIdx.x;
@@ -289,14 +291,15 @@ void index_add_copy_packs(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void index_add_copy_packs_i32(const unsigned short *data, unsigned short *out, int whole_packs)
+void index_add_copy_packs_i32(const unsigned short *__restrict__ data,
+        unsigned short *__restrict__ out, int whole_packs)
 {
     index_add_copy_packs<int>(data, out, whole_packs);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void index_add_copy_packs_i64(const unsigned short *data, unsigned short *out,
-        long long whole_packs)
+void index_add_copy_packs_i64(const unsigned short *__restrict__ data,
+        unsigned short *__restrict__ out, long long whole_packs)
 {
     index_add_copy_packs<long long>(data, out, whole_packs);
 }

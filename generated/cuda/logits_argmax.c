@@ -109,7 +109,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "logits_argmax.cubins.inc"
-#if SOURCE_DIGEST != 0x1c39adc7472b9e2
+#if SOURCE_DIGEST != 0x1756eb4860e9982
 #error "logits_argmax.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

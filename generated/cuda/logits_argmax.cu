@@ -11,6 +11,10 @@
 #define INFINITY __uint_as_float(0x7f800000u)
 #endif
 
+#ifdef __HIP__  // each 32 lanes of a wave stand for a warp
+#define __shfl_down_sync(mask, value, gap) __shfl_down(value, gap, 32)
+#endif
+
 template <typename index_t>
 struct partial_f32 {
     float best;

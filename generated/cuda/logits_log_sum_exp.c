@@ -118,7 +118,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "logits_log_sum_exp.cubins.inc"
-#if SOURCE_DIGEST != 0x88835794e342956
+#if SOURCE_DIGEST != 0x3cdd9fd569d27a8
 #error "logits_log_sum_exp.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -15,8 +15,12 @@
 #define OPSMITH_MAX_SIZES 160
 #define OPSMITH_MAX_LAUNCHES 32
 #define OPSMITH_KEPT_VALUES 64
-#define OPSMITH_SCRATCH_ALIGNMENT 128
 #define OPSMITH_PACK_BYTES 16
+#ifdef OPSMITH_WGPU_ALIGNMENT
+#define OPSMITH_SCRATCH_ALIGNMENT OPSMITH_WGPU_ALIGNMENT
+#else
+#define OPSMITH_SCRATCH_ALIGNMENT 128
+#endif
 
 /* A launch names each buffer by its slot: the inputs, the outputs, the flag, then scratch. */
 enum { OPSMITH_BAD_INDEX = OPSMITH_MAX_TENSORS, OPSMITH_FIRST_SCRATCH };
@@ -26,16 +30,20 @@ typedef struct {
     const char *symbol; /* or NULL */
     int schedule, group_size, width;
     const char *extension; /* or NULL */
+    /* In WGSL: whether scratch arrays share a binding; and each buffer's own, or 0 if it is unused. */
+    unsigned char pools_scratch, bindings[OPSMITH_MAX_BUFFERS];
 } opsmith_function;
 
 enum { OPSMITH_IN_CPU, OPSMITH_IN_GPU, OPSMITH_IN_FALLBACK };
 
 #define OPSMITH_PLACE(kernel, width) (2 * (kernel) + ((width) == 64))
 #define FUNCTION(kernel, symbol, schedule, group_size, width, extension) \
-    [OPSMITH_PLACE(kernel, width)] = {symbol, OPSMITH_IN_##schedule, group_size, width, extension}
+    [OPSMITH_PLACE(kernel, width)] = {symbol, OPSMITH_IN_##schedule, group_size, width, extension, 0, {0}}
 #define TWINS(kernel, stem, schedule, group_size) \
-    [OPSMITH_PLACE(kernel, 32)] = {stem "_i32", OPSMITH_IN_##schedule, group_size, 32, NULL}, \
-    [OPSMITH_PLACE(kernel, 64)] = {stem "_i64", OPSMITH_IN_##schedule, group_size, 64, NULL}
+    [OPSMITH_PLACE(kernel, 32)] = {stem "_i32", OPSMITH_IN_##schedule, group_size, 32, NULL, 0, {0}}, \
+    [OPSMITH_PLACE(kernel, 64)] = {stem "_i64", OPSMITH_IN_##schedule, group_size, 64, NULL, 0, {0}}
+#define ENTRY_POINT(kernel, symbol, group_size, pools_scratch, ...) \
+    [OPSMITH_PLACE(kernel, 32)] = {symbol, OPSMITH_IN_GPU, group_size, 32, NULL, pools_scratch, {__VA_ARGS__}}
 
 typedef struct {
     int function, buffer_count, size_count;

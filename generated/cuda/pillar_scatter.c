@@ -108,7 +108,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "pillar_scatter.cubins.inc"
-#if SOURCE_DIGEST != 0xd75f644b1343f0a
+#if SOURCE_DIGEST != 0x03ebd925b4f3ef4
 #error "pillar_scatter.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -62,8 +62,8 @@ static __device__ __forceinline__ void store_pack_f32x4(float *to, const pack_f3
 template <typename index_t>
 static __device__ __forceinline__
 void pillar_scatter_copy(
-    const float *data,
-    float *out,
+    const float *__restrict__ data,
+    float *__restrict__ out,
     const index_t whole)
 {
     const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
@@ -83,13 +83,14 @@ void pillar_scatter_copy(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void pillar_scatter_copy_i32(const float *data, float *out, int whole)
+void pillar_scatter_copy_i32(const float *__restrict__ data, float *__restrict__ out, int whole)
 {
     pillar_scatter_copy<int>(data, out, whole);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void pillar_scatter_copy_i64(const float *data, float *out, long long whole)
+void pillar_scatter_copy_i64(const float *__restrict__ data, float *__restrict__ out,
+        long long whole)
 {
     pillar_scatter_copy<long long>(data, out, whole);
 }

@@ -147,7 +147,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "put_along.cubins.inc"
-#if SOURCE_DIGEST != 0x1283ed2df69f1cd
+#if SOURCE_DIGEST != 0x297e8968d1fde5e
 #error "put_along.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

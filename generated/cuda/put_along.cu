@@ -12,6 +12,10 @@
 //   kernels/indexing/gpu_sorted.mako
 // SPDX-License-Identifier: MIT
 
+template <typename T> struct without_sign { typedef unsigned type; };
+template <> struct without_sign<long long> { typedef unsigned long long type; };
+template <typename T> using unsigned_of = typename without_sign<T>::type;
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 template <typename index_t>
 static __device__ __forceinline__ index_t resolve_i64(const long long index, const index_t length)
@@ -38,7 +42,7 @@ template <typename index_t>
 static __device__ __forceinline__ index_t bound_of_index(const index_t offset,
         const index_t entries)
 {
-    return (unsigned long long)offset <= (unsigned long long)entries ? offset : -1;
+    return (unsigned_of<index_t>)offset <= (unsigned_of<index_t>)entries ? offset : -1;
 }
 
 // How many of `count` offsets are below `target`, once `slope` times its number is added to each.
@@ -78,8 +82,8 @@ static __device__ __forceinline__ void atomic_offset_max(index_t *cell, const in
 template <typename index_t>
 static __device__ __forceinline__
 void put_along_copy(
-    const unsigned *data,
-    unsigned *out,
+    const unsigned *__restrict__ data,
+    unsigned *__restrict__ out,
     const index_t whole)
 {
     const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
@@ -99,13 +103,14 @@ void put_along_copy(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void put_along_copy_i32(const unsigned *data, unsigned *out, int whole)
+void put_along_copy_i32(const unsigned *__restrict__ data, unsigned *__restrict__ out, int whole)
 {
     put_along_copy<int>(data, out, whole);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void put_along_copy_i64(const unsigned *data, unsigned *out, long long whole)
+void put_along_copy_i64(const unsigned *__restrict__ data, unsigned *__restrict__ out,
+        long long whole)
 {
     put_along_copy<long long>(data, out, whole);
 }

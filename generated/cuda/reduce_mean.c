@@ -247,7 +247,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "reduce_mean.cubins.inc"
-#if SOURCE_DIGEST != 0xa3bf017ab1a4ac0
+#if SOURCE_DIGEST != 0xf447647531e9364
 #error "reduce_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -8,6 +8,10 @@
 //   kernels/reduce/gpu.mako
 // SPDX-License-Identifier: MIT
 
+#ifdef __HIP__  // each 32 lanes of a wave stand for a warp
+#define __shfl_down_sync(mask, value, gap) __shfl_down(value, gap, 32)
+#endif
+
 struct partial_f32 {
     float total;
     float carry;
@@ -21,7 +25,8 @@ static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
     return none;
 }
 
-static __device__ __forceinline__ float average_f32(const float total, const long long count)
+template <typename index_t>
+static __device__ __forceinline__ float average_f32(const float total, const index_t count)
 {
     return total / (float)count;
 }
@@ -85,7 +90,7 @@ void reduce_mean_identity(
         return;
     }
     const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, 0);
+    out[i] = average_f32<index_t>(state.total, 0);
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
@@ -191,7 +196,7 @@ void reduce_mean_packs_last(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
+                out[output] = average_f32<index_t>(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -276,7 +281,7 @@ void reduce_mean_packs_merge_last(
             }
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.total, inputs);
+            out[output] = average_f32<index_t>(state.total, inputs);
         }
     }
 }
@@ -370,7 +375,7 @@ void reduce_mean_along_last(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
+                out[output] = average_f32<index_t>(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -470,7 +475,7 @@ void reduce_mean_across_inner(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.total, loads);
+                out[output] = average_f32<index_t>(state.total, loads);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -555,7 +560,7 @@ void reduce_mean_across_merge_inner(
             }
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.total, inputs);
+            out[output] = average_f32<index_t>(state.total, inputs);
         }
     }
 }
@@ -662,7 +667,7 @@ void reduce_mean_along_general(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.total, inputs);
+                out[output] = average_f32<index_t>(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;

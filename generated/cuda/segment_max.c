@@ -178,7 +178,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_max.cubins.inc"
-#if SOURCE_DIGEST != 0xa6aa7a16748dcfe
+#if SOURCE_DIGEST != 0x6cb8cdeb1a22b29
 #error "segment_max.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

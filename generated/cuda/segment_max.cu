@@ -18,6 +18,10 @@
 #define INFINITY __uint_as_float(0x7f800000u)
 #endif
 
+template <typename T> struct without_sign { typedef unsigned type; };
+template <> struct without_sign<long long> { typedef unsigned long long type; };
+template <typename T> using unsigned_of = typename without_sign<T>::type;
+
 // n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
 template <typename index_t>
 static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
@@ -67,7 +71,7 @@ template <typename index_t>
 static __device__ __forceinline__ index_t bound_of_index(const index_t offset,
         const index_t entries)
 {
-    return (unsigned long long)offset <= (unsigned long long)entries ? offset : -1;
+    return (unsigned_of<index_t>)offset <= (unsigned_of<index_t>)entries ? offset : -1;
 }
 
 // How many of `count` offsets are below `target`, once `slope` times its number is added to each.
@@ -141,8 +145,8 @@ static __device__ __forceinline__ float from_ordered(const unsigned bits)
 template <typename index_t>
 static __device__ __forceinline__
 void segment_max_copy(
-    const float *data,
-    float *out,
+    const float *__restrict__ data,
+    float *__restrict__ out,
     const index_t whole)
 {
     const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
@@ -162,13 +166,13 @@ void segment_max_copy(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void segment_max_copy_i32(const float *data, float *out, int whole)
+void segment_max_copy_i32(const float *__restrict__ data, float *__restrict__ out, int whole)
 {
     segment_max_copy<int>(data, out, whole);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void segment_max_copy_i64(const float *data, float *out, long long whole)
+void segment_max_copy_i64(const float *__restrict__ data, float *__restrict__ out, long long whole)
 {
     segment_max_copy<long long>(data, out, whole);
 }

@@ -194,7 +194,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_mean.cubins.inc"
-#if SOURCE_DIGEST != 0x23c277542ef6cd3
+#if SOURCE_DIGEST != 0x99983582d61ec26
 #error "segment_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -14,6 +14,10 @@
 //   kernels/indexing/gpu_sorted.mako
 // SPDX-License-Identifier: MIT
 
+template <typename T> struct without_sign { typedef unsigned type; };
+template <> struct without_sign<long long> { typedef unsigned long long type; };
+template <typename T> using unsigned_of = typename without_sign<T>::type;
+
 // n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
 template <typename index_t>
 static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,
@@ -60,7 +64,7 @@ template <typename index_t>
 static __device__ __forceinline__ index_t bound_of_index(const index_t offset,
         const index_t entries)
 {
-    return (unsigned long long)offset <= (unsigned long long)entries ? offset : -1;
+    return (unsigned_of<index_t>)offset <= (unsigned_of<index_t>)entries ? offset : -1;
 }
 
 // How many of `count` offsets are below `target`, once `slope` times its number is added to each.
@@ -119,8 +123,8 @@ static __device__ __forceinline__ void atomic_offset_add(index_t *cell, const in
 template <typename index_t>
 static __device__ __forceinline__
 void segment_mean_copy(
-    const float *data,
-    float *out,
+    const float *__restrict__ data,
+    float *__restrict__ out,
     const index_t whole)
 {
     const index_t first = (index_t)blockIdx.x * 2048 + threadIdx.x;
@@ -140,13 +144,13 @@ void segment_mean_copy(
 }
 
 extern "C" __global__ __launch_bounds__(256, 4)
-void segment_mean_copy_i32(const float *data, float *out, int whole)
+void segment_mean_copy_i32(const float *__restrict__ data, float *__restrict__ out, int whole)
 {
     segment_mean_copy<int>(data, out, whole);
 }
 
 extern "C" __global__ __launch_bounds__(256, 2)
-void segment_mean_copy_i64(const float *data, float *out, long long whole)
+void segment_mean_copy_i64(const float *__restrict__ data, float *__restrict__ out, long long whole)
 {
     segment_mean_copy<long long>(data, out, whole);
 }

@@ -90,7 +90,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xb05f06c3e079260
+#if SOURCE_DIGEST != 0xc466fd63f4a064d
 #error "take_along_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

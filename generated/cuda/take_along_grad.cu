@@ -12,6 +12,11 @@
 //   kernels/indexing/gpu_slab.mako
 // SPDX-License-Identifier: MIT
 
+#ifdef __HIP__  // each 32 lanes of a wave stand for a warp
+#define __shfl_down_sync(mask, value, gap) __shfl_down(value, gap, 32)
+#define __ballot_sync(mask, test) (unsigned)(__ballot(test) >> (__lane_id() & 32))
+#endif
+
 // n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
 template <typename index_t>
 static __device__ __forceinline__ index_t divide_by(const index_t n, const index_t divisor,

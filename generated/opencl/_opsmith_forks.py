@@ -20,7 +20,7 @@ after_fork(lambda: inherited.update(_used))
 
 
 def claim(runtime: str) -> None:
-    """Call before any use of "OpenCL" or "CUDA"."""
+    """Call before any use of "OpenCL", "CUDA" or "WebGPU"."""
     _used.add(runtime)
     if runtime in inherited:
         raise RuntimeError(

@@ -69,6 +69,8 @@ class Kernel(ABC):
 
     falls_back = False  # the gpu schedule does not fit the device, so its fallback runs
     _stages_apart = True  # OpenCL leaves it undefined for two buffers to borrow the same memory
+    scratch_alignment = SCRATCH_ALIGNMENT
+    _call_type = Call
     # What `opsmith.compile` adds: how to make it again, and a twin that reads a view in place.
     recipe: Callable[[], Kernel] | None = None
     for_strides: Callable[[Operand, Call], Kernel | None] | None = None
@@ -138,7 +140,7 @@ class Kernel(ABC):
         strides = strides or [dense_strides(shape) for shape in extents]
         schedule = "fallback" if self.falls_back else self.schedule
         facts = (schedule, self.units, in_place, self._narrow_limit, aligned)
-        call = Call(self.signature, extents, strides, values or {}, *facts)
+        call = self._call_type(self.signature, extents, strides, values or {}, *facts)
         try:
             self._plan(call)
         except ValueError as error:
@@ -148,7 +150,10 @@ class Kernel(ABC):
     def workspace_bytes(self, /, *shapes: Sequence[int], **values: Any) -> int:
         """How large `workspace=` must be for inputs of these shapes, wherever they start."""
         calls = (self.plan(shapes, whole_numbers(values), aligned=x) for x in (True, False))
-        return _with_slack(max(call.workspace_bytes for call in calls))
+        return self._with_slack(max(call.workspace_bytes for call in calls))
+
+    def _with_slack(self, size: int) -> int:
+        return size and size + self.scratch_alignment
 
     def check_indices(self) -> None:  # noqa: B027 (only CUDA has anything to wait for)
         """Waits for every call with `check="later"`, and raises IndexError if one had to."""
@@ -268,7 +273,7 @@ class Kernel(ABC):
         call, on_device = prepared.call, prepared.on_device
         through_host = len(on_device) < len(operands)
         if lent:
-            scratch = lent[0].memory, lent[0].offset + -lent[0].offset % SCRATCH_ALIGNMENT
+            scratch = lent[0].memory, lent[0].offset + -lent[0].offset % self.scratch_alignment
         else:
             scratch = self._own_workspace(call.workspace_bytes, stream)
         if len(operands) == len(self.signature.inputs):
@@ -339,7 +344,7 @@ class Kernel(ABC):
         self, workspace: Any, prepared: Prepared, operands: list[Operand], stream: Any
     ) -> Operand:
         lent = self._device_operand(workspace, stream)
-        size = _with_slack(prepared.call.workspace_bytes)
+        size = self._with_slack(prepared.call.workspace_bytes)
         check_workspace(self.signature, lent, size, operands, prepared.bytes_spanned)
         return lent
 
@@ -388,7 +393,3 @@ class Kernel(ABC):
 
         The operands end with the caller's workspace, if there is one.
         """
-
-
-def _with_slack(size: int) -> int:
-    return size and size + SCRATCH_ALIGNMENT

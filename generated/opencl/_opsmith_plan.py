@@ -63,6 +63,9 @@ class Function(NamedTuple):
     group_size: int
     width: int
     extension: str | None = None
+    # In WGSL: each buffer's binding, or 0 if it is not used; and whether scratch arrays share one.
+    bindings: tuple[int, ...] = ()
+    pools_scratch: bool = False
 
 
 def twins(stem: str, group_size: int) -> dict[int, Function]:

@@ -80,11 +80,6 @@ static inline void copy_bf16_private(__global ushort *restrict to, const ushort 
     }
 }
 
-static inline float8 average_f32x8(const float8 total, const long count)
-{
-    return total / (float)count;
-}
-
 // Unlike fmin and fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
@@ -124,12 +119,19 @@ static inline ushort8 to_bfloat16_f32x8(const float8 value)
     return convert_ushort8(value != value ? (uint8)(0x7fc0u) : rounded);
 }
 
-static inline float average_f32(const float total, const long count)
+#endif  // READ_BEFORE
+
+#define average_f32x8 AT_WIDTH(average_f32x8)
+static inline float8 average_f32x8(const float8 total, const index_t count)
 {
     return total / (float)count;
 }
 
-#endif  // READ_BEFORE
+#define average_f32 AT_WIDTH(average_f32)
+static inline float average_f32(const float total, const index_t count)
+{
+    return total / (float)count;
+}
 
 // Pools the rows under a row of windows into one private row, and then pools along that.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))

@@ -44,11 +44,6 @@
 #ifndef READ_BEFORE
 #define READ_BEFORE
 
-static inline float average_f32(const float total, const long count)
-{
-    return total / (float)count;
-}
-
 static inline float8 load_strided_f32x8(__global const float *from, const size_t stride)
 {
     return (float8)(from[stride * 0], from[stride], from[stride * 2], from[stride * 3],
@@ -58,11 +53,6 @@ static inline float8 load_strided_f32x8(__global const float *from, const size_t
 static inline float8 squared_f32x8(const float8 x)
 {
     return x * x;
-}
-
-static inline float8 average_f32x8(const float8 total, const long count)
-{
-    return total / (float)count;
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
@@ -169,6 +159,12 @@ static inline partial_f32 no_inputs_f32(void)
     return none;
 }
 
+#define average_f32 AT_WIDTH(average_f32)
+static inline float average_f32(const float total, const index_t count)
+{
+    return total / (float)count;
+}
+
 #define partial_f32x8 AT_WIDTH(partial_f32x8)
 typedef struct {
     float8 mean;
@@ -200,6 +196,12 @@ static inline partial_f32x8 no_inputs_f32x8(void)
     none.count = (index8)((index_t)0);
     none.unit = (float8)(0.0f);
     return none;
+}
+
+#define average_f32x8 AT_WIDTH(average_f32x8)
+static inline float8 average_f32x8(const float8 total, const index_t count)
+{
+    return total / (float)count;
 }
 
 // In place, since GCC would copy so large a state with string instructions.
@@ -702,11 +704,6 @@ void AT_WIDTH(channel_variance_cpu_along)(
 #ifndef READ_BEFORE
 #define READ_BEFORE
 
-static inline float average_f32(const float total, const long count)
-{
-    return total / (float)count;
-}
-
 static inline float squared_f32(const float x)
 {
     return x * x;
@@ -763,6 +760,12 @@ static inline partial_f32 no_inputs_f32(void)
     none.count = 0;
     none.unit = 0.0f;
     return none;
+}
+
+#define average_f32 AT_WIDTH(average_f32)
+static inline float average_f32(const float total, const index_t count)
+{
+    return total / (float)count;
 }
 
 // n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.

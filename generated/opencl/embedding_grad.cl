@@ -31,6 +31,7 @@
 #endif
 #define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
 #define index_t BY_WIDTH(int, long)
+#define uindex_t BY_WIDTH(uint, ulong)
 
 #ifdef SCHEDULE_CPU
 
@@ -983,7 +984,7 @@ static inline index_t resolve_i64(const long index, const index_t length)
 #define bound_of_index AT_WIDTH(bound_of_index)
 static inline index_t bound_of_index(const index_t offset, const index_t entries)
 {
-    return (ulong)offset <= (ulong)entries ? offset : -1;
+    return (uindex_t)offset <= (uindex_t)entries ? offset : -1;
 }
 
 // How many of `count` offsets are below `target`, once `slope` times its number is added to each.

@@ -1166,7 +1166,7 @@ static inline index_t resolve_i32(const int index, const index_t length)
 #define bound_of_index AT_WIDTH(bound_of_index)
 static inline index_t bound_of_index(const index_t offset, const index_t entries)
 {
-    return (ulong)offset <= (ulong)entries ? offset : -1;
+    return (uindex_t)offset <= (uindex_t)entries ? offset : -1;
 }
 
 // How many of `count` offsets are below `target`, once `slope` times its number is added to each.
@@ -1194,8 +1194,8 @@ static inline index_t bounds_below_index(__global const index_t *offsets, const 
 // Starts the output as a copy of the data.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(index_add_gpu_copy)(
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
+    __global const ushort *restrict data, const ulong data_start,
+    __global ushort *restrict out, const ulong out_start,
     const index_t whole)
 {
     data += data_start;
@@ -1372,8 +1372,8 @@ void AT_WIDTH(index_add_gpu_few)(
 // Starts the output as a copy of the data.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void AT_WIDTH(index_add_gpu_copy_packs)(
-    __global const ushort *data, const ulong data_start,
-    __global ushort *out, const ulong out_start,
+    __global const ushort *restrict data, const ulong data_start,
+    __global ushort *restrict out, const ulong out_start,
     const index_t whole_packs)
 {
     data += data_start;

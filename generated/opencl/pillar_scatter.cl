@@ -694,8 +694,8 @@ static inline index_t locate_i64(__global const long *tuple, const index_t first
 // Starts the output as a copy of the data.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(pillar_scatter_gpu_copy)(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
+    __global const float *restrict data, const ulong data_start,
+    __global float *restrict out, const ulong out_start,
     const index_t whole)
 {
     data += data_start;

@@ -29,6 +29,7 @@
 #endif
 #define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
 #define index_t BY_WIDTH(int, long)
+#define uindex_t BY_WIDTH(uint, ulong)
 
 #ifdef cl_khr_int64_base_atomics
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
@@ -537,7 +538,7 @@ static inline index_t divide_by(const index_t n, const index_t divisor, const in
 #define bound_of_index AT_WIDTH(bound_of_index)
 static inline index_t bound_of_index(const index_t offset, const index_t entries)
 {
-    return (ulong)offset <= (ulong)entries ? offset : -1;
+    return (uindex_t)offset <= (uindex_t)entries ? offset : -1;
 }
 
 // How many of `count` offsets are below `target`, once `slope` times its number is added to each.
@@ -577,8 +578,8 @@ static inline void atomic_offset_max(__global index_t *cell, const index_t value
 // Starts the output as a copy of the data.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(put_along_gpu_copy)(
-    __global const uint *data, const ulong data_start,
-    __global uint *out, const ulong out_start,
+    __global const uint *restrict data, const ulong data_start,
+    __global uint *restrict out, const ulong out_start,
     const index_t whole)
 {
     data += data_start;

@@ -57,11 +57,6 @@ static inline partial_f32 no_inputs_f32(void)
     return none;
 }
 
-static inline float average_f32(const float total, const long count)
-{
-    return total / (float)count;
-}
-
 typedef struct {
     float8 total;
     float8 carry;
@@ -71,11 +66,6 @@ static inline float8 load_strided_f32x8(__global const float *from, const size_t
 {
     return (float8)(from[stride * 0], from[stride], from[stride * 2], from[stride * 3],
             from[stride * 4], from[stride * 5], from[stride * 6], from[stride * 7]);
-}
-
-static inline float8 average_f32x8(const float8 total, const long count)
-{
-    return total / (float)count;
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
@@ -173,6 +163,18 @@ static inline float fold_lanes_add_f32x8(const float8 all)
 }
 
 #endif  // READ_BEFORE
+
+#define average_f32 AT_WIDTH(average_f32)
+static inline float average_f32(const float total, const index_t count)
+{
+    return total / (float)count;
+}
+
+#define average_f32x8 AT_WIDTH(average_f32x8)
+static inline float8 average_f32x8(const float8 total, const index_t count)
+{
+    return total / (float)count;
+}
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
@@ -739,11 +741,6 @@ static inline partial_f32 no_inputs_f32(void)
     return none;
 }
 
-static inline float average_f32(const float total, const long count)
-{
-    return total / (float)count;
-}
-
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
 // a long sum does not stall.
 static inline void add_exactly_f32(float *total, float *carry, const float other,
@@ -779,6 +776,12 @@ static inline pack_f32x4 zero_pack_f32x4(void)
 }
 
 #endif  // READ_BEFORE
+
+#define average_f32 AT_WIDTH(average_f32)
+static inline float average_f32(const float total, const index_t count)
+{
+    return total / (float)count;
+}
 
 // n / divisor, for n >= 0. The host derives `magic` from the divisor, for 32 bits.
 #define divide_by AT_WIDTH(divide_by)

@@ -32,6 +32,7 @@
 #endif
 #define AT_WIDTH(name) BY_WIDTH(name##_i32, name##_i64)
 #define index_t BY_WIDTH(int, long)
+#define uindex_t BY_WIDTH(uint, ulong)
 
 #ifdef cl_khr_int64_base_atomics
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
@@ -691,7 +692,7 @@ static inline float counted(const float old, float total, index_t hits)
 #define bound_of_index AT_WIDTH(bound_of_index)
 static inline index_t bound_of_index(const index_t offset, const index_t entries)
 {
-    return (ulong)offset <= (ulong)entries ? offset : -1;
+    return (uindex_t)offset <= (uindex_t)entries ? offset : -1;
 }
 
 // How many of `count` offsets are below `target`, once `slope` times its number is added to each.
@@ -743,8 +744,8 @@ static inline void atomic_offset_add(__global index_t *cell, const index_t value
 // Starts the output as a copy of the data.
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void AT_WIDTH(segment_max_gpu_copy)(
-    __global const float *data, const ulong data_start,
-    __global float *out, const ulong out_start,
+    __global const float *restrict data, const ulong data_start,
+    __global float *restrict out, const ulong out_start,
     const index_t whole)
 {
     data += data_start;
