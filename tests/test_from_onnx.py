@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import opsmith
-from harness import run_cli
+from harness import TARGETS, WEBGPU, run_cli
 from opsmith.onnx import checking
 from opsmith.onnx.from_onnx import from_onnx
 from opsmith.validate import validate
@@ -153,3 +153,15 @@ def test_a_damaged_model_is_refused(damage, tmp_path):
         True,
         False,
     )
+
+
+@pytest.mark.skipif(WEBGPU not in TARGETS, reason="there is no WebGPU adapter")
+def test_the_check_runs_on_webgpu_and_says_what_it_cannot_serve(tmp_path):
+    text = """g (float[4,6] x, double[4,6] wide, int64[3] i) => (float[] y, double[] z) {
+        [pick] rows = Gather(x, i)
+        [mean] y = ReduceMean(rows)
+        [precise] z = ReduceSum(wide) }"""
+    checked = checking.check(imported(text, tmp_path), backend="webgpu")
+    assert checked.agreed == ["pick", "mean"]
+    ((node, fault),) = checked.faults
+    assert (node, "cannot be checked" in fault, "float64" in fault) == ("precise", True, True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from opsmith.api.compiling import compile as compile_kernel
 from opsmith.api.progress import Progress, silently
-from opsmith.errors import UsageError
+from opsmith.errors import UnsupportedError, UsageError
 from opsmith.onnx.from_onnx import Imported, Served
 from opsmith.onnx.graph import Site
 from opsmith.onnx.running import LoadError, RunError, Values, Watcher, invented_inputs
@@ -123,6 +123,8 @@ def _fault(item: Served, keys: dict[str, Any], seen: Values, backend: str) -> st
 
     try:
         results = run(keys, inputs)
+    except UnsupportedError as error:
+        return f"cannot be checked: {error}"
     except (ValueError, TypeError, IndexError) as error:
         return f"refuses its inputs: {error}"
     for got, wanted in zip(
