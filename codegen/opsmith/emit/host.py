@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -42,11 +43,26 @@ from opsmith.plan.model import (
     Variant,
     spec_name,
 )
-from opsmith.plan.printing import ATOM, SELECT, Printer, free_name
+from opsmith.plan.printing import ATOM, SELECT, CPrinter, Printer, free_name
 
 _PYTHON_BUILT_IN = {*Printer.infix, "not", "select", "min", "max", "shape_of"}
 _PYTHON_BREAKS = (", ", " if ", " else ", " or ", " and ", " + ", " - ", " * ")
 _DIVISIONS = ("div", "ceil_div", "mod")
+
+
+class CallPrinter(CPrinter, ABC):
+    """For a host language whose plans read their facts from a `call`."""
+
+    def __init__(self, names: dict[Named, str]) -> None:
+        self._names = names
+
+    @abstractmethod
+    def fact(self, name: str) -> str: ...
+
+    def name(self, value: Symbol | Named | Local) -> str:
+        if isinstance(value, Named):
+            return self._names[value]
+        return self.fact(value.name) if value in FACTS else value.name
 
 
 def distinct(printer: Printer, operands: tuple[Value, ...]) -> tuple[Value, ...]:

@@ -8,31 +8,26 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from opsmith.emit.host import Scope, distinct
+from opsmith.emit.host import CallPrinter, Scope, distinct
 from opsmith.emit.layout import WIDTH, wrap
-from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, is_shape
-from opsmith.plan.model import FACTS, Requirement, Signature
-from opsmith.plan.printing import AND, ATOM, COMPARISONS, OR, CPrinter
+from opsmith.plan.expr import Apply, Value, is_shape
+from opsmith.plan.model import Requirement, Signature
+from opsmith.plan.printing import AND, ATOM, COMPARISONS, OR
 
 DEFAULT_PREFIX = "opsmith"
 # Every other operator's macro is its name in capitals.
 _MACROS = {"add": "SUM", "sub": "MINUS", "mul": "PRODUCT", "min": "LEAST", "max": "MOST"}
 
 
-class HostPrinter(CPrinter):
+class HostPrinter(CallPrinter):
     infix: ClassVar[dict[str, tuple[str, int]]] = {
         **COMPARISONS,
         "and": ("&&", AND),
         "or": ("||", OR),
     }
 
-    def __init__(self, names: dict[Named, str]) -> None:
-        self._names = names
-
-    def name(self, value: Symbol | Named | Local) -> str:
-        if isinstance(value, Named):
-            return self._names[value]
-        return f"call->{value.name}" if value in FACTS else value.name
+    def fact(self, name: str) -> str:
+        return f"call->{name}"
 
     def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
         while name == "add" and isinstance(first := operands[0], Apply) and first.operator == "add":

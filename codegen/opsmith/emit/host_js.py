@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable
 from typing import ClassVar
 
-from opsmith.emit.host import Scope, Stub, distinct
-from opsmith.plan.expr import Local, Named, Symbol, Value
-from opsmith.plan.model import FACTS, Requirement
-from opsmith.plan.printing import AND, ATOM, COMPARISONS, OR, PRODUCT, SUM, CPrinter
+from opsmith.emit.host import CallPrinter, Scope, Stub, distinct
+from opsmith.plan.expr import Value
+from opsmith.plan.model import Requirement
+from opsmith.plan.printing import AND, ATOM, COMPARISONS, OR, PRODUCT, SUM
 
 _FUNCTIONS = {"div": "floorDiv", "mod": "floorMod", "min": "Math.min", "max": "Math.max"}
 
@@ -18,7 +18,7 @@ def camel_case(name: str) -> str:
     return re.sub(r"_(\w)", lambda found: found[1].upper(), name)
 
 
-class _JavaScriptPrinter(CPrinter):
+class _JavaScriptPrinter(CallPrinter):
     infix: ClassVar[dict[str, tuple[str, int]]] = {
         **COMPARISONS,  # `==` lets a test equal 0 or 1
         "add": ("+", SUM),
@@ -28,13 +28,8 @@ class _JavaScriptPrinter(CPrinter):
         "or": ("||", OR),
     }
 
-    def __init__(self, names: dict[Named, str]) -> None:
-        self._names = names
-
-    def name(self, value: Symbol | Named | Local) -> str:
-        if isinstance(value, Named):
-            return self._names[value]
-        return f"call.{camel_case(value.name)}" if value in FACTS else value.name
+    def fact(self, name: str) -> str:
+        return f"call.{camel_case(name)}"
 
     def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
         if name in ("min", "max") and len(operands := distinct(self, operands)) == 1:
