@@ -89,7 +89,7 @@ inline void merge_plainly(state_t *state, const state_t other)
 ## Writes the outputs of a run of `length` entries.
 inline void write_run(const state_t *states, const index_t run, const index_t length, const index_t column)
 {
-    const index_t output = run * WIDTH + column, counted = length_of(run, length);
+    const index_t output = ${k.p.output_at}(run, column), counted = length_of(run, length);
     like(pack_t, typeof(out[0])) answers;
     #pragma unroll
     for (int m = 0; m < lanes(pack_t); ++m) {

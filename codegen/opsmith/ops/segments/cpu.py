@@ -53,7 +53,7 @@ class _Tasks(SegmentKernel, TaskKernel):
 
 
 @dataclass(frozen=True)
-class _Strips(Reducing, _Tasks):
+class Strips(Reducing, _Tasks):
     knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "rows_ahead")
     piece: ClassVar[int] = 1024
     block: ClassVar[int] = 64  # entries that are added with no carry
@@ -97,7 +97,7 @@ class _Strips(Reducing, _Tasks):
 
 
 @dataclass(frozen=True)
-class Pieces(_Strips):
+class Pieces(Strips):
     template: ClassVar[str] = "segments/cpu.mako:pieces"
     summarises: ClassVar[bool] = True
 
@@ -116,7 +116,7 @@ class Pieces(_Strips):
 
 
 @dataclass(frozen=True)
-class Runs(_Strips):
+class Runs(Strips):
     """A task has the runs that start within an equal share of all runs and entries together."""
 
     template: ClassVar[str] = "segments/cpu.mako:runs"
@@ -244,6 +244,12 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
     yield from map(Lengths(settings, p).ahead_of, _reductions(p, settings))
 
 
+def lane_counts(kernel: Strips) -> dict[str, int]:
+    """By the variant's name, widest first."""
+    full = kernel.settings.profile.lanes_of(kernel.wide)
+    return {"vectors": full, "narrow": min(full, 4), "scalars": 1}
+
+
 def _reductions(p: Segments, settings: Settings) -> Iterator[Variant]:
     steps: list[Launch] = [] if p.is_forward else [Label(settings, p).launch("label")]
     scratch: list[Scratch] = [] if p.is_forward else [p.owners]
@@ -254,9 +260,9 @@ def _reductions(p: Segments, settings: Settings) -> Iterator[Variant]:
     if p.is_sorted:
         steps.append((sort := Sort(settings, p)).launch("sort"))
         scratch += [sort.order, p.starts]
-    full = settings.profile.lanes_of(Runs(settings, p).wide)
+    ways = lane_counts(Runs(settings, p))
     unit = p.quantised.format.values or 1 if p.quantised else 1  # that divides the width
-    for name, lanes in {"vectors": full, "narrow": min(full, 4), "scalars": 1}.items():
+    for name, lanes in ways.items():
         runs = Runs(settings, p, lanes)
         pieces = [Pieces(settings, p, lanes).launch(f"{name}_pieces")] if runs.summaries else []
         variant = Variant(
@@ -266,7 +272,7 @@ def _reductions(p: Segments, settings: Settings) -> Iterator[Variant]:
             (*steps, *pieces, runs.launch(name)),
             (*scratch, *runs.summaries),
             p.describe(),
-            preferred=name != "narrow" or lanes < full,
+            preferred=name != "narrow" or lanes < ways["vectors"],
         )
         if lanes == 1 and p.is_forward and not (is_baked(p.width) or p.quantised):
             own = (*steps, *pieces, replace(runs, is_one_column=True).launch("column"))

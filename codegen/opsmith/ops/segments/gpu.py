@@ -18,7 +18,7 @@ from opsmith.plan.expr import Value, all_of, divides, equal, is_baked, named, ne
 from opsmith.plan.model import Launch, Repeat, Scratch, Signature, Variant, empty_variant
 
 
-class _Packing(NamedTuple):
+class Packing(NamedTuple):
     """How a variant's threads read a row."""
 
     name: str
@@ -42,16 +42,16 @@ def _in_tiles(p: Segments, settings: Settings) -> Iterator[Variant]:
         label = Label(settings, p)
         sorting = [label.launch("label"), *label.sort.steps, Starts(settings, p).launch("starts")]
         scratch = [p.owners, *label.sort.scratch, p.starts]
-    packings = _packings(p)
+    packings = packings_of(p)
     for name, own, pack, fits, why in packings:
-        tiles = Tiles(settings, own, pack, _widest_packs(p, packings))
+        tiles = Tiles(settings, own, pack, widest_packs(p, packings))
         join = Join(settings, p, packings[-1].pack, tiles)
         steps = *sorting, tiles.launch(name), join.launch("join", skip=equal(tiles.tiles, 1))
         yield Variant(name, fits, why, steps, (*scratch, *tiles.summaries), p.describe())
 
 
 def _spreads(p: Segments, settings: Settings) -> Iterator[Variant]:
-    for name, own, pack, fits, why in _packings(p):
+    for name, own, pack, fits, why in packings_of(p):
         yield Variant(
             name, fits, why, (Spread(settings, own, pack).launch(name),), (), p.describe()
         )
@@ -67,11 +67,11 @@ def _dots(p: Segments, settings: Settings) -> Iterator[Variant]:
     yield Variant("dots", True, why, (singly.launch("dots"),))
 
 
-def _packings(p: Segments) -> list[_Packing]:
+def packings_of(p: Segments) -> list[Packing]:
     """The widest first."""
     single = Pack(FLOAT32 if p.quantised else p.keys.dtype, 1)
     packs = _quantised_packs(p) if p.quantised else _plain_packs(p)
-    return [*packs, _Packing("columns", p, single, True, "a thread takes one column")]
+    return [*packs, Packing("columns", p, single, True, "a thread takes one column")]
 
 
 def _row_extents(p: Segments, *tensors: str) -> tuple[Value, ...]:
@@ -79,7 +79,7 @@ def _row_extents(p: Segments, *tensors: str) -> tuple[Value, ...]:
     return p.width, *(p.step(name) for name in tensors if not divides(p.width, p.step(name)))
 
 
-def _widest_packs(p: Segments, packings: Sequence[_Packing]) -> Value:
+def widest_packs(p: Segments, packings: Sequence[Packing]) -> Value:
     """How many make up a row, of the widest packs that can."""
     count = p.width
     for size in sorted({each.pack.size for each in packings if not never(each.fits)} - {1}):
@@ -87,16 +87,16 @@ def _widest_packs(p: Segments, packings: Sequence[_Packing]) -> Value:
     return named("widest_packs", count)
 
 
-def _plain_packs(p: Segments) -> Iterator[_Packing]:
-    extents, dtype = _row_extents(p, "data" if p.is_forward else "grad"), p.keys.dtype
+def _plain_packs(p: Segments) -> Iterator[Packing]:
+    extents, dtype = _row_extents(p, *p.packed), p.keys.dtype
     for name, most in (("packs", MOST_LANES), ("half_packs", MOST_LANES // 2)):
         pack, fits = widest_pack(dtype, *extents, most=most)
         if name == "packs" or (dtype.size < 4 and not is_baked(*extents)):
             why = f"a row is a whole number of {pack.bytes}-byte packs"
-            yield _Packing(name, p, pack, all_of(p.has_dense_rows, fits), why)
+            yield Packing(name, p, pack, all_of(p.has_dense_rows, fits), why)
 
 
-def _quantised_packs(p: Segments) -> Iterator[_Packing]:
+def _quantised_packs(p: Segments) -> Iterator[Packing]:
     """As wide as registers allow, since each pack loads its row's scale again."""
     assert p.quantised
     *lines, row = p.columns.dims
@@ -105,7 +105,7 @@ def _quantised_packs(p: Segments) -> Iterator[_Packing]:
     rows, is_aligned = p.quantised.aligned(codes.size, steps)
     own, pack = replace(p, quantised=rows), Pack(FLOAT32, codes.size)
     why = f"a row is a whole number of packs of {pack.size}"
-    yield _Packing("packs", own, pack, all_of(fits, is_aligned), why)
+    yield Packing("packs", own, pack, all_of(fits, is_aligned), why)
 
 
 SCHEDULER = Scheduler(_variants, (replace(GROUP_SIZE, default=128),), thread_work=8)

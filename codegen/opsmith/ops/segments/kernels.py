@@ -97,7 +97,7 @@ class Reducing(SegmentKernel):
     def sources(self) -> tuple[Buffer, ...]:
         p = self.p
         labels = (p.owners.read,) * p.is_by_data + (_ORDER, p.starts.read) * p.is_sorted
-        return *self.inputs, *labels, BAD_INDEX
+        return *self.inputs, *labels, *[BAD_INDEX] * p.has("offsets")
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

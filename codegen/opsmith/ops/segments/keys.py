@@ -21,7 +21,21 @@ _REDUCTIONS = ("sum", "mean", "min", "max", "log_sum_exp")
 _Extent = Annotated[int | str, PlainValidator(fields.parse_size)]
 
 
-class SegmentKeys(IndexKeys):
+class OffsetKeys(IndexKeys):
+    """For data whose rows are cut into segments."""
+
+    segments: _Extent = forms.key(
+        "segments", "one less than the offsets; may be a name", forms.SIZE
+    )
+
+    @model_validator(mode="after")
+    def _has_rows(self) -> Self:
+        if not (self.extents or self.max_rank):
+            raise BadKeyError("shape", "a scalar has no rows: give the data a rank of 1 or more")
+        return self
+
+
+class SegmentKeys(OffsetKeys):
     EXTENT_KEYS: ClassVar[tuple[str, ...]] = ("shape", "segments", "entries")
 
     reduction: Annotated[str, fields.one_of(*_REDUCTIONS, add="sum")] = forms.key(
@@ -31,15 +45,10 @@ class SegmentKeys(IndexKeys):
     )
     indexed: Flag = forms.key(False, "each entry names its row in `indices`", forms.FLAG)
     weighted: Flag = forms.key(False, "each entry is multiplied by one of `weights`", forms.FLAG)
-    segments: _Extent = forms.key(
-        "segments", "one less than the offsets; may be a name", forms.SIZE
-    )
     entries: _Extent | None = forms.key(None, "how many there are; may be a name", forms.SIZE)
 
     @model_validator(mode="after")
-    def _has_rows(self) -> Self:
-        if not (self.extents or self.max_rank):
-            raise BadKeyError("shape", "a scalar has no rows: give the data a rank of 1 or more")
+    def _suits_its_reduction(self) -> Self:
         floats_only = self.is_soft or self.op != "segment_reduce"
         user = f"reduction {self.reduction!r}" if self.op == "segment_reduce" else self.op
         check_arithmetic(self.dtype, user, floats_only, self.selects and not self.weighted)

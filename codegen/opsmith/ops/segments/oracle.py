@@ -34,7 +34,7 @@ from opsmith.ops.segments.keys import ReduceKeys, SegmentKeys
 from opsmith.plan.model import Tensor
 
 # Up to 64 entries are added plainly, each losing half a rounding, and then blocks merge exactly.
-_MOST_ROUNDINGS = 40
+MOST_ROUNDINGS = 40
 _COLUMNS = 16  # that are worked out at a time, to save memory
 
 
@@ -86,7 +86,9 @@ def values(
 ) -> Array:
     dtype, entries = tensor.dtype, _entries(keys, sizes)
     if tensor.name == "offsets":
-        return _offsets(count, int(min(entries, dtype.greatest)), rng, flavour).astype(dtype.numpy)
+        return random_offsets(count, int(min(entries, dtype.greatest)), rng, flavour).astype(
+            dtype.numpy
+        )
     if tensor.name == "indices":
         indices = random_indices(dtype, count, _shape(keys, sizes)[0], rng, flavour)
         return with_ignored(indices, keys.ignore_index, rng)
@@ -103,7 +105,7 @@ def values(
     return made
 
 
-def _offsets(count: int, entries: int, rng: np.random.Generator, flavour: Flavour) -> Array:
+def random_offsets(count: int, entries: int, rng: np.random.Generator, flavour: Flavour) -> Array:
     """Skewed, as real ones are. Only plain and peaked ones are sure to cover every entry."""
     offsets = np.sort(entries * rng.random(count) ** 4).astype(np.int64)
     if flavour in ("peaked", "wide") and count > 1:  # one run long enough to be taken in pieces
@@ -117,6 +119,13 @@ def _offsets(count: int, entries: int, rng: np.random.Generator, flavour: Flavou
     return offsets
 
 
+def lengths_of(given: Array, entries: int) -> tuple[Array, bool]:
+    """Of each segment, with 0 for one whose offsets are bad; and whether any are."""
+    offsets = np.where((given >= 0) & (given <= entries), given.astype(np.int64), -1)
+    is_good = (offsets[:-1] >= 0) & (offsets[1:] >= offsets[:-1])
+    return np.where(is_good, np.diff(offsets), 0), not is_good.all()
+
+
 @dataclass
 class _Call:
     keys: SegmentKeys
@@ -125,11 +134,8 @@ class _Call:
     count: int  # of entries
 
     def __post_init__(self) -> None:
-        raw = self.given["offsets"]
-        offsets = np.where((raw >= 0) & (raw <= self.count), raw.astype(np.int64), -1)
-        is_good = (offsets[:-1] >= 0) & (offsets[1:] >= offsets[:-1])
-        self.has_bad_offset = not is_good.all()
-        self.lengths = np.where(is_good, np.diff(offsets), 0)
+        self.lengths, self.has_bad_offset = lengths_of(self.given["offsets"], self.count)
+        offsets = self.given["offsets"].astype(np.int64)
         # For each entry that is in a segment: that segment, and its own number.
         self.segment = np.repeat(np.arange(len(self.lengths)), self.lengths)
         self.starts = np.cumsum(self.lengths) - self.lengths
@@ -270,7 +276,7 @@ def _forward(call: _Call, columns: slice) -> tuple[Array, Array]:
 def _reduced(call: _Call, terms: Array) -> tuple[Array, Array]:
     keys = call.keys
     count = np.maximum(call.lengths, 1)[:, None].astype(call.wide)
-    roundings = np.minimum(count + 2, _MOST_ROUNDINGS)
+    roundings = np.minimum(count + 2, MOST_ROUNDINGS)
     if keys.selects:
         held = arithmetic_type(keys.widest_dtype) if keys.dtype.is_float else keys.dtype
         terms = terms.astype(held.numpy)
@@ -316,7 +322,7 @@ def _by_data(call: _Call, columns: slice) -> tuple[Array, Array]:
         (call.shape[0], terms.shape[1]), np.longdouble if call.keys.dtype.size == 8 else float
     )
     error = np.zeros(total.shape)
-    plain = np.minimum(np.bincount(rows, minlength=call.shape[0]), _MOST_ROUNDINGS)[rows, None]
+    plain = np.minimum(np.bincount(rows, minlength=call.shape[0]), MOST_ROUNDINGS)[rows, None]
     np.add.at(total, rows, terms)
     np.add.at(error, rows, np.abs(terms) * (roundings[call.has_row] + plain))
     return total.astype(float), error
@@ -324,7 +330,7 @@ def _by_data(call: _Call, columns: slice) -> tuple[Array, Array]:
 
 def _by_weights(call: _Call, blocks: Sequence[slice]) -> Expected:
     total, error = np.zeros((2, call.count))
-    plain = min(math.prod(call.shape[1:]), _MOST_ROUNDINGS)
+    plain = min(math.prod(call.shape[1:]), MOST_ROUNDINGS)
     for columns in blocks:
         shares, roundings, is_sent = _shares(call, columns)
         terms = np.where(is_sent, shares * call.data(columns), 0)

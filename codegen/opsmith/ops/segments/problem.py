@@ -165,6 +165,11 @@ class Segments:
         arg = [Tensor("arg", INT64, pooled)] * self.combiner.tracks_position
         return Tensor("out", self.keys.result_dtype, pooled), *arg
 
+    @property
+    def packed(self) -> tuple[str, ...]:
+        """The inputs that a GPU's thread reads in packs."""
+        return (self.inputs[0].name,)
+
     def has(self, name: str) -> bool:
         return any(tensor.name == name for tensor in self.inputs)
 
@@ -185,6 +190,9 @@ class Segments:
         """Of an element, in each input that has rows."""
         at, names = walk(column, self.columns), filter(self.has, _WITH_ROWS)
         return Offsets({name: row * self.step(name) + at.offset(name) for name in names})
+
+    def output_at(self, run: Value, column: Value) -> Value:
+        return run * self.width + column
 
     @property
     def has_dense_rows(self) -> bool:
@@ -253,7 +261,12 @@ def _requirements(p: Segments) -> Iterator[Requirement]:
 
 
 def signature(keys: SegmentKeys) -> Signature:
-    p, segments = Segments.of(keys), size_of(keys.segments)
+    return signature_of(Segments.of(keys))
+
+
+def signature_of(p: Segments) -> Signature:
+    keys, segments = p.keys, size_of(p.keys.segments)
+    offsets = [tensor.name for tensor in p.inputs].index("offsets")
     shown = Signature(p.inputs, ()).shown
     is_hidden = isinstance(segments, Symbol) and segments not in shown
     limits = [IndexLimit("offsets", shape_of([p.entries]), are_offsets=True)]
@@ -267,6 +280,6 @@ def signature(keys: SegmentKeys) -> Signature:
         tuple(parameters),
         tuple(_requirements(p)),
         index_limits=tuple(limits),
-        derivations=(Derivation(run_time(str(keys.segments)), 1, 0, less=1),) * is_hidden,
+        derivations=(Derivation(run_time(str(keys.segments)), offsets, 0, less=1),) * is_hidden,
     )
     return p.quantised.checked(plain) if p.quantised else plain
