@@ -1,0 +1,31 @@
+## A block of one sample's points, whose corners are listed once for all channels.
+#include "cpu.mako"
+#include "grid/corners.mako"
+
+#define BLOCK ${k.block}
+
+## Declares `cells` and `all_factors`, and fills them for the `count` points from `first`.
+<%def name="list_corners()">
+    aligned index_t cells[CORNERS][BLOCK];
+    aligned wide_t all_factors[FACTORS][CORNERS][BLOCK], given[BLOCK * DIMS];
+    for (index_t n = 0; n < count * DIMS; ++n) {
+        given[n] = grid[(sample * POINTS + first) * DIMS + n];
+    }
+    for (index_t n = count * DIMS; n < ceil_div(count, LANES) * LANES * DIMS; ++n) {
+        given[n] = 0;
+    }
+    for (index_t point = 0; point < count; point += LANES) {
+        vector_t coordinates[DIMS];
+        #pragma unroll
+        for (int axis = 0; axis < DIMS; ++axis) {
+            coordinates[axis] = unzip(vector_t, DIMS, &given[point * DIMS], axis);
+        }
+        <%corners:each_corner kind="vector_t">
+            store(&cells[corner][point], cell);
+            #pragma unroll
+            for (int axis = 0; axis < FACTORS; ++axis) {
+                store(&all_factors[axis][corner][point], factors[axis]);
+            }
+        </%corners:each_corner>
+    }
+</%def>
