@@ -1,0 +1,2 @@
+#include "segments/gpu_join.mako"
+#include "softmax/gpu_statistics.mako"

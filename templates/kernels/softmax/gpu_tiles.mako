@@ -1,0 +1,2 @@
+#include "segments/gpu.mako"
+#include "softmax/gpu_statistics.mako"
