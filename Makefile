@@ -105,6 +105,7 @@ bench: $(VENV)/.test opencl
 	$(BIN)/opsmith bench specs/workloads-sparse.toml
 	$(BIN)/opsmith bench specs/workloads-held.toml
 	$(BIN)/opsmith bench specs/workloads-layouts.toml
+	$(BIN)/opsmith bench specs/workloads-sampling.toml
 
 ggml: $(VENV)/.ggml  ## Build examples/ggml, and compare and time its kernels beside ggml's
 	$(PIP) cmake

@@ -25,6 +25,8 @@ PURPOSES = {
     "segment_reduce": "a reduction of each run of rows, or of each bag",
     "segment_reduce_grad": "the gradient of segment_reduce by its data",
     "segment_weights_grad": "the gradient of segment_reduce by its weights",
+    "segment_softmax": "the softmax of each run of rows",
+    "segment_softmax_grad": "the gradient of segment_softmax",
     "col2im": "the image that columns add up to",
     "im2col": "each window of an image as a column",
     "max_pool": "each window's maximum",
@@ -35,6 +37,10 @@ PURPOSES = {
     "lp_pool_grad": "the gradient of lp_pool",
     "conv": "a direct convolution",
     "conv_transpose": "a transposed convolution, or the gradient of conv",
+    "resize": "an image at another size",
+    "resize_grad": "the gradient of resize",
+    "grid_sample": "an image's values at a grid of coordinates",
+    "grid_sample_grad": "the gradients of grid_sample, by the image and by the grid",
 }
 
 

@@ -15,6 +15,7 @@ from opsmith.planner import Planned
 from opsmith.validate import cases
 
 _SEGMENT_POWER = 0.7  # about that of the degrees in a citation graph
+_WAVE_HEIGHT = 0.04  # of a half extent
 
 
 def timed_inputs(item: Planned, sizes: Sizes) -> list[Array]:
@@ -30,7 +31,18 @@ def timed_inputs(item: Planned, sizes: Sizes) -> list[Array]:
             rows = _rows(tuples.shape[:-1], math.prod(lengths), words, rng)
             if rows is not None:
                 tuples[...] = np.stack(np.unravel_index(rows, lengths), axis=-1)
+    if "smooth" in words and "grid" in by_name:
+        _draw_warp(by_name["grid"], rng)
     return inputs
+
+
+def _draw_warp(grid: Array, rng: np.random.Generator) -> None:
+    """Each point moves from its own place by a few slow waves, as in an optical flow."""
+    places = np.meshgrid(*(np.linspace(-1, 1, n) for n in grid.shape[1:-1]), indexing="ij")[::-1]
+    for sample in grid:
+        for axis, own in enumerate(places):
+            waves = (np.sin(x * rng.uniform(1, 6) + rng.uniform(0, 6)) for x in places)
+            sample[..., axis] = own + _WAVE_HEIGHT * sum(waves)
 
 
 def _draw_offsets(

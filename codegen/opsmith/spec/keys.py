@@ -13,7 +13,7 @@ from opsmith.spec import fields, forms, words
 from opsmith.spec.fields import MAX_RANK, ElementType, Flag, Sizes
 from opsmith.spec.words import quote
 
-WORKLOADS = ("distinct", "zipf", "sorted", "relative", "even", "power_law", "in_place")
+WORKLOADS = ("distinct", "zipf", "sorted", "relative", "even", "power_law", "in_place", "smooth")
 
 
 def _parse_name(value: object) -> str:
