@@ -94,9 +94,13 @@ template <class To, class From, int... n> INLINE To convert_by_lanes(const From 
 
 template <class To, class From> INLINE To convert(const From from)
 {
+    // Between floats and narrow integers, GCC would go a lane at a time.
+    constexpr bool are_alike = ((lane_of<To>)0.5 == 0) == ((lane_of<From>)0.5 == 0);
+    if constexpr (!are_alike && (sizeof(lane_of<To>) < 4 || sizeof(lane_of<From>) < 4)) {
+        return convert<To>(convert<vector<int, lanes_in<To>>>(from));
+    }
 #if defined(__AVX2__) && __GNUC__ >= 12 && !defined(__clang__)
     // Written this way, GCC widens in one instruction. Its own conversion takes four, or a lane at a time.
-    constexpr bool are_alike = ((lane_of<To>)0.5 == 0) == ((lane_of<From>)0.5 == 0);
     if constexpr (are_alike && sizeof(To) > sizeof(From) && sizeof(To) <= __BIGGEST_ALIGNMENT__) {
         return convert_by_lanes<To>(from, counting<lanes_in<To>>{});
     }
@@ -318,7 +322,7 @@ template <class V> INLINE bool any(const V tests)
         } \
         return x; \
     }
-FROM_LIBM(sqrt, INLINE, sqrt) FROM_LIBM(floor, INLINE, floor) FROM_LIBM(rint, INLINE, rint)
+FROM_LIBM(sqrt, INLINE, sqrt)
 FROM_LIBM(exp, OUT_OF_LINE, exp_by_lanes) FROM_LIBM(log, OUT_OF_LINE, log_by_lanes)
 FROM_LIBM(tanh, OUT_OF_LINE, tanh_by_lanes) FROM_LIBM(erf, OUT_OF_LINE, erf_by_lanes)
 
@@ -360,6 +364,22 @@ template <class V> INLINE V with_sign_of(const V size, const V x)
 {
     typedef decltype(x < x) Bits;
     return (V)((Bits)size | ((Bits)x & (Bits)splat<V>(-0.0)));
+}
+
+INLINE float rint(const float x) { return __builtin_rintf(x); }
+INLINE double rint(const double x) { return __builtin_rint(x); }
+template <class V> INLINE V rint(const V x)
+{
+    const V whole = splat<V>(holds_doubles<V> ? 0x1p52 : 0x1p23), size = fabs(x);  // adding it rounds
+    return size < whole ? with_sign_of(size + whole - whole, x) : x;
+}
+
+INLINE float floor(const float x) { return __builtin_floorf(x); }
+INLINE double floor(const double x) { return __builtin_floor(x); }
+template <class V> INLINE V floor(const V x)
+{
+    const V nearest = rint(x);
+    return nearest > x ? nearest - 1 : nearest;
 }
 
 template <class V, class Bits> INLINE V power_of_two(const Bits power)

@@ -34,15 +34,17 @@ inline index_t line_at(const index_t plane, const index_t at_z, const index_t at
     return ((plane * DEEP.read + at_z) * DOWN.read + at_y) * ACROSS.read * CHANNELS;
 }
 
-inline void take(T *total, const wide_t weight, const T value)
+inline void take(T *total, const wide_t weight, const T value, const bool counts)
 {
-    *total = PICKS ? value : *total + weight * value;
+    *total = PICKS ? value : counts ? *total + weight * value : *total;
 }
 
 ## Stores the outputs from the offset `output`, which are of the given plane.
 inline void store_outputs(auto to, const T values, const index_t output, const index_t plane)
 {
-    if (!is_float(out[0])) {
+    if (${k.p.moves}) {
+        store(to, values);
+    } else if (!is_float(out[0])) {
         store(to, rint(values > 0 ? (values < 255 ? values : 255) : 0));
     } else if (${k.p.keys.layout == "nhwc"}) {
         store_plane_result(to, values, output);
@@ -51,48 +53,58 @@ inline void store_outputs(auto to, const T values, const index_t output, const i
     }
 }
 
-## Runs its body for each line that an output at `at_z` and `at_y` reads. It is at `line`, with `line_weight`.
-<%def name="each_line(y_is_kept=False)">
-    const index_t first_z = first_of(DEEP, at_z), z_taps = taps_of(DEEP, at_z);
-    const index_t first_y = ${y_is_kept} ? at_y : first_of(DOWN, at_y), y_taps = ${y_is_kept} ? 1 : taps_of(DOWN, at_y);
-    for (index_t z_tap = 0; z_tap < z_taps; ++z_tap) {
-        #pragma unroll ON_CPU ? 0 : 4
-        for (index_t y_tap = 0; y_tap < y_taps; ++y_tap) {
-            const index_t line = line_at(plane, first_z + z_tap, first_y + y_tap);
-            const wide_t line_weight = weight_of(DEEP, at_z, z_tap) * (${y_is_kept} ? 1 : weight_of(DOWN, at_y, y_tap));
-            ${caller.body()}
-        }
+## Runs its body for each of a point's taps, with its `place` and `weight`, which are named for the axis.
+## A GPU takes a few taps with no branch, so that their loads are in flight together: it repeats the
+## last one, and `is_tap` is false for the repeats.
+<%def name="each_tap(axis, point)">
+<% name, fixed = axis.name, k.fixed_taps(axis) %>
+    const index_t first_${name} = first_of(${axis}, ${point}), taps_${name} = taps_of(${axis}, ${point});
+    #pragma unroll ${fixed or k.taps_in_flight}
+    for (index_t turn_${name} = 0; turn_${name} < (${fixed > 0} ? ${fixed} : taps_${name}); ++turn_${name}) {
+        const bool is_tap_${name} = ${fixed == 0} || (turn_${name} == 0 && !${k.p.is_gradient}) || turn_${name} < taps_${name};
+        const index_t tap = is_tap_${name} ? turn_${name} : 0;
+        const index_t place_${name} = ${k.p.is_gradient and fixed > 0} ? min(first_${name} + tap, ${axis.read} - 1) : first_${name} + tap;
+        const wide_t weight_${name} = weight_of(${axis}, ${point}, tap);
+        ${caller.body()}
     }
 </%def>
 
-## Sets `totals` to the outputs at one point. Its body loads part `m` of the channels at `from`.
+## Runs its body for each line that an output at `at_z` and `at_y` reads. It is at `line`, with `line_weight`.
+<%def name="each_line(down=None)">
+    <%self:each_tap axis="${k.p.z}" point="at_z">
+        <%self:each_tap axis="${down or k.p.y}" point="at_y">
+            const index_t line = line_at(plane, place_z, place_y);
+            const wide_t line_weight = weight_z * weight_y;
+            const bool is_line = is_tap_z && is_tap_y;
+            ${caller.body()}
+        </%self:each_tap>
+    </%self:each_tap>
+</%def>
+
+## Sets `totals` to the outputs at one point. Its body loads the `values` of the point at `from`.
 <%def name="blend_box(kind, parts)">
     ${kind} totals[${parts}], carry = 0;
     <%self:each parts="${parts}">totals[m] = 0;</%self:each>
-    const index_t first_x = first_of(ACROSS, at_x), x_taps = taps_of(ACROSS, at_x);
-    <% read = caller.body %>
     <%self:each_line>
         ${kind} sums[${parts}], sum_carry = 0;
         <%self:each parts="${parts}">sums[m] = 0;</%self:each>
-        #pragma unroll ON_CPU ? 0 : 4
-        for (index_t x_tap = 0; x_tap < x_taps; ++x_tap) {
-            const index_t from = line + (first_x + x_tap) * CHANNELS;
-            const wide_t weight = weight_of(ACROSS, at_x, x_tap);
+        <%self:each_tap axis="${k.p.x}" point="at_x">
+            const index_t from = line + place_x * CHANNELS;
             ${kind} values[${parts}];
-            ${read()}
-            <%self:each parts="${parts}">take_carrying(&sums[m], &sum_carry, weight, values[m]);</%self:each>
-        }
-        <%self:each parts="${parts}">take_carrying(&totals[m], &carry, line_weight, sums[m]);</%self:each>
+            ${caller.body()}
+            <%self:each parts="${parts}">take_carrying(&sums[m], &sum_carry, weight_x, values[m], is_tap_x);</%self:each>
+        </%self:each_tap>
+        <%self:each parts="${parts}">take_carrying(&totals[m], &carry, line_weight, sums[m], is_line);</%self:each>
     </%self:each_line>
 </%def>
 
 ## Only kernels that have one part carry.
-inline void take_carrying(T *total, T *carry, const wide_t weight, const T value)
+inline void take_carrying(T *total, T *carry, const wide_t weight, const T value, const bool counts)
 {
     if (${k.carries}) {
-        add_with_carry(total, carry, weight * value);
+        add_with_carry(total, carry, counts ? weight * value : 0);
     } else {
-        take(total, weight, value);
+        take(total, weight, value, counts);
     }
 }
 

@@ -29,6 +29,7 @@ kernel points()
                 <%common:blend_box kind="vector_t" parts="${k.vectors}">
                     <%common:each parts="${k.vectors}">
                         values[m] = load(vector_t, &SOURCE[from + channel_of(strip, m)]);
+                        look_ahead(&SOURCE[from + strip + m * LANES]);
                     </%common:each>
                 </%common:blend_box>
                 <%common:each parts="${k.vectors}">

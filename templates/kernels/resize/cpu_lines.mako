@@ -55,6 +55,7 @@ inline void resize_lines(const index_t first_line)
     const index_t first_point = first_of(ACROSS, left), last = left + points - 1;
     const index_t span = (first_of(ACROSS, last) + taps_of(ACROSS, last) - first_point) * CHANNELS;
     aligned wide_t rows[LANES][${k.read_room}], turned[${k.read_room}][LANES], resized[${k.written_room}][LANES];
+    index_t last_line;
     for (int n = 0; n < LANES; ++n) {
         read_line(rows[n], min(first_line + n, RING_LINES - 1), first_point * CHANNELS, span);
     }
@@ -64,14 +65,26 @@ inline void resize_lines(const index_t first_line)
         transpose(square);
         <%common:each parts="${k.lanes}">store(turned[column + m], square[m]);</%common:each>
     }
+    // The lines that are read next are fetched meanwhile.
+    const int line_elements = 64 / sizeof(SOURCE[0]);
+    const index_t pitch = ACROSS.read * CHANNELS, fetches = ceil_div(${k.lines_ahead} * ceil_div(span, line_elements), points);
+    index_t next_line = last_line + first_point * CHANNELS + pitch, fetched = 0;
     for (index_t point = 0; point < points; ++point) {
+        for (index_t n = 0; n < fetches && next_line < ${k.p.source.count} - span; ++n) {
+            prefetch_far(&SOURCE[next_line + fetched]);
+            fetched += line_elements;
+            if (fetched >= span) {
+                fetched = 0;
+                next_line += pitch;
+            }
+        }
         const index_t at_x = left + point, from = (first_of(ACROSS, at_x) - first_point) * CHANNELS;
         const index_t x_taps = taps_of(ACROSS, at_x);
         for (index_t channel = 0; channel < CHANNELS; ++channel) {
             vector_t total = 0;
             #pragma unroll 1
             for (index_t tap = 0; tap < x_taps; ++tap) {
-                take(&total, weight_of(ACROSS, at_x, tap), load(vector_t, turned[from + tap * CHANNELS + channel]));
+                take(&total, weight_of(ACROSS, at_x, tap), load(vector_t, turned[from + tap * CHANNELS + channel]), true);
             }
             store(resized[point * CHANNELS + channel], total);
         }
@@ -91,7 +104,7 @@ inline void read_line(wide_t *row, const index_t ring_line, const index_t start,
     const index_t plane = own_sheet / DEEP.written, at_z = own_sheet % DEEP.written;
     // A vector may run on into the next line, but not out of the tensor.
     const index_t last_y = BLENDS_LAST ? at_y : first_of(DOWN, at_y) + taps_of(DOWN, at_y) - 1;
-    const index_t last_line = line_at(plane, first_of(DEEP, at_z) + taps_of(DEEP, at_z) - 1, last_y);
+    last_line = line_at(plane, first_of(DEEP, at_z) + taps_of(DEEP, at_z) - 1, last_y);
     const index_t readable = min(span + LANES - 1, ${k.p.source.count} - last_line - start);
     index_t column = 0;
     for (; column + STRIP <= readable; column += STRIP) {
@@ -109,9 +122,9 @@ inline void read_columns(typename T, constexpr int count)
 {
     T totals[count];
     <%common:each parts="count">totals[m] = 0;</%common:each>
-    <%common:each_line y_is_kept="${k.blends_last}">
+    <%common:each_line down="${k.down_first}">
         <%common:each parts="count">
-            take(&totals[m], line_weight, load(T, &SOURCE[line + start + column + m * LANES]));
+            take(&totals[m], line_weight, load(T, &SOURCE[line + start + column + m * LANES]), true);
         </%common:each>
     </%common:each_line>
     <%common:each parts="count">store(&row[column + m * LANES], totals[m]);</%common:each>
@@ -126,7 +139,7 @@ inline void write_line(const index_t start)
         for (index_t tap = 0; tap < taps; ++tap) {
             const wide_t weight = BLENDS_LAST ? weight_of(DOWN, at_y, tap) : 1;
             <%common:each parts="VECTORS">
-                take(&totals[m], weight, load(vector_t, &ring[(first + tap) & (RING - 1)][column + m * LANES]));
+                take(&totals[m], weight, load(vector_t, &ring[(first + tap) & (RING - 1)][column + m * LANES]), true);
             </%common:each>
         }
         <%common:each parts="VECTORS">

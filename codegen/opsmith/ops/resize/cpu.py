@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from opsmith.dtypes import DType
 from opsmith.ops.family import Scheduler, Settings
-from opsmith.ops.launching import ITEMS_PER_CORE, STREAM_KIB, TaskKernel
+from opsmith.ops.launching import ITEMS_PER_CORE, LOOKAHEAD, STREAM_KIB, TaskKernel
+from opsmith.ops.resize.axes import Axis
 from opsmith.ops.resize.kernels import ResizeKernel, Tabulating
 from opsmith.ops.resize.keys import ResizeKeys
 from opsmith.ops.resize.problem import Resize
@@ -25,6 +27,7 @@ from opsmith.plan.expr import (
     minimum,
     named,
     round_up,
+    select,
 )
 from opsmith.plan.model import Signature, Variant, empty_variant
 
@@ -110,6 +113,19 @@ class Lines(_Vectors):
         return max(self.written_room * 2, 512)
 
     @property
+    def down_first(self) -> Axis:
+        """The y axis, as lines are read."""
+        y = self.p.y
+        return y if not self.blends_last else replace(y, size=y.read, resized=y.read, is_kept=True)
+
+    @property
+    def lines_ahead(self) -> Value:
+        """That the next vector of lines will read. None are fetched if it would skip some."""
+        y = self.down_first
+        reads_all = y.taps * y.written >= y.read
+        return named("lines_ahead", select(reads_all, ceil_div(self.lanes * y.read, y.written), 0))
+
+    @property
     def ring(self) -> int:
         return max(self.lanes, _RING_TAPS) * 2 if self.blends_last else self.lanes
 
@@ -147,8 +163,12 @@ class Points(_Vectors):
     is_scalar: bool = False
 
     @property
+    def wide(self) -> DType:
+        return self.p.element if self.p.moves else super().wide
+
+    @property
     def lanes(self) -> int:
-        return 1 if self.is_scalar else super().lanes
+        return 1 if self.is_scalar else min(self.settings.profile.vector_bytes // self.wide.size, 16)
 
     @property
     def vectors(self) -> int:
@@ -196,5 +216,5 @@ def _applications(p: Resize, settings: Settings) -> Iterator[Variant]:
 
 
 SCHEDULER = Scheduler(
-    _variants, (ITEMS_PER_CORE, STREAM_KIB), thread_work=4, work_choices=(1, 2, 4, 8)
+    _variants, (ITEMS_PER_CORE, LOOKAHEAD, STREAM_KIB), thread_work=4, work_choices=(1, 2, 4, 8)
 )

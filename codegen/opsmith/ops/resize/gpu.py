@@ -28,7 +28,10 @@ from opsmith.plan.expr import (
 from opsmith.plan.model import Signature, Variant, empty_variant
 from opsmith.plan.walk import Walk, walk
 
-_GROUP_ELEMENTS = 8192  # that a group reads or writes
+_FEWEST_ELEMENTS, _MOST_ELEMENTS = 1024, 16384  # that a group reads or writes
+_ENOUGH_GROUPS = 2048
+_MOST_COLUMNS = 256  # that a tile writes in each line
+_TAPS_IN_FLIGHT = 4
 
 
 @dataclass(frozen=True)
@@ -50,17 +53,24 @@ class Tiles(ResizeKernel, GroupKernel):
     """A group has a band of lines, and a tile of their points."""
 
     template: ClassVar[str] = "resize/gpu_tiles.mako:tiles"
+    taps_in_flight: ClassVar[int] = _TAPS_IN_FLIGHT
+    pack: Pack
 
     @property
     def _most_held(self) -> int:
         return self.settings.profile.local_bytes // 2 // self.wide.size
 
     @property
+    def loads(self) -> int:
+        """That a thread makes in each line."""
+        return max(self.work // self.pack.size, 1)
+
+    @property
     def tile(self) -> Value:
-        x, points = self.p.x, maximum(self._most_held // self.work // self.p.channels, 1)
-        most = minimum(
-            x.runs_within(points), maximum(_GROUP_ELEMENTS // self.work // self.p.channels, 1)
-        )
+        """Narrow, so that a band is tall: its lines then share most of what they read."""
+        x, channels = self.p.x, self.p.channels
+        read = self._most_held // self.work - MOST_LANES * 2
+        most = minimum(x.runs_within(read // channels), maximum(_MOST_COLUMNS // channels, 1))
         return named("tile_points", even_share(x.written, most))
 
     @property
@@ -74,12 +84,19 @@ class Tiles(ResizeKernel, GroupKernel):
 
     @property
     def pieces(self) -> Value:
-        """Of a line that is read. Each is a thread's `work` columns, which lie so far apart."""
-        return named("pieces", ceil_div(self.p.x.span_of(self.tile) * self.p.channels, self.work))
+        """Of a line that is read. Each is a thread's packs, which lie so many packs apart."""
+        span = self.p.x.span_of(self.tile) * self.p.channels
+        lead = 0 if self.tiles == 1 else self.pack.size - 1
+        return named("pieces", ceil_div(span + lead, self.loads * self.pack.size))
+
+    @property
+    def pitch(self) -> Value:
+        """Of a line in shared memory."""
+        return self.pieces * self.loads * self.pack.size
 
     @property
     def _stack_size(self) -> Value:
-        return self.pieces * self.work**2
+        return self.pitch * self.work
 
     @property
     def fits(self) -> Value:
@@ -89,8 +106,10 @@ class Tiles(ResizeKernel, GroupKernel):
     def stacks(self) -> Value:
         """In a band. Each is a thread's `work` lines."""
         p = self.p
-        read = self.pieces * self.work * ceil_div(p.z.taps * p.y.taps, 2)
-        wanted = _GROUP_ELEMENTS // (maximum(self.columns, read) * self.work)
+        read = self.pitch * p.z.read // p.z.written * p.y.read // p.y.written
+        share = maximum(p.source.count, p.out.count) // _ENOUGH_GROUPS
+        elements = clamp(share, _FEWEST_ELEMENTS, _MOST_ELEMENTS)
+        wanted = elements // (maximum(self.columns, read) * self.work)
         return named("stacks", clamp(wanted, 1, self._most_held // self._stack_size))
 
     @property
@@ -103,12 +122,13 @@ class Tiles(ResizeKernel, GroupKernel):
 
     @property
     def reach(self) -> Value:
-        return maximum(self.p.lines, self.p.x.written * self.p.channels) + _GROUP_ELEMENTS * 2
+        return maximum(self.p.lines, self.p.x.written * self.p.channels) + _MOST_ELEMENTS * 2
 
 
 @dataclass(frozen=True)
 class Points(ResizeKernel, FlatKernel):
     template: ClassVar[str] = "resize/gpu.mako:points"
+    taps_in_flight: ClassVar[int] = _TAPS_IN_FLIGHT
     pack: Pack
 
     @property
@@ -137,12 +157,15 @@ def _variants(keys: ResizeKeys, signature: Signature, settings: Settings) -> Ite
 
 
 def _applications(p: Resize, settings: Settings) -> Iterator[Variant]:
-    pack, fits = widest_pack(p.keys.dtype, p.channels, most=MOST_LANES)
+    pack, fits = widest_pack(p.element, p.channels, most=MOST_LANES)
     packs, why = Points(settings, p, pack), f"a point's channels are packs of {pack.size}"
     yield Variant("packs", all_of(p.is_short, fits), why, (packs.launch("packs"),))
-    tiles, why = Tiles(settings, p), "lines are blended into shared memory, and then resized"
-    yield Variant("tiles", tiles.fits, why, (tiles.launch("tiles"),))
-    points = replace(packs, pack=Pack(p.keys.dtype, 1))
+    single, why = Pack(p.element, 1), "lines are blended into shared memory, and then resized"
+    in_packs = widest_pack(p.element, p.x.read * p.channels, most=MOST_LANES)
+    for name, (pack, fits) in {"tile_packs": in_packs, "tiles": (single, True)}.items():
+        tiles = Tiles(settings, p, pack)
+        yield Variant(name, all_of(fits, tiles.fits), why, (tiles.launch(name),))
+    points = replace(packs, pack=single)
     yield Variant("points", True, "any number of taps", (points.launch("points"),))
 
 

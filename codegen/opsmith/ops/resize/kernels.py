@@ -5,18 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import attrgetter
+from typing import ClassVar
 
 from opsmith.dtypes import DType
 from opsmith.ops.launching import Launchable
 from opsmith.ops.resize.axes import Axis
 from opsmith.ops.resize.problem import Resize
-from opsmith.plan.expr import Value, maximum, named, select, total
+from opsmith.plan.expr import Value, maximum, named, select, total, upper_bound
 from opsmith.plan.model import Buffer, Scratch, Variant
 
 
 @dataclass(frozen=True)
 class ResizeKernel(Launchable):
     p: Resize
+
+    taps_in_flight: ClassVar[int] = 0  # by which a loop over taps is unrolled
+
+    def fixed_taps(self, axis: Axis) -> int:
+        """The turns of a loop that takes every run as if it were the longest, or 0."""
+        most = upper_bound(axis.taps)
+        return int(most) if most <= self.taps_in_flight else 0
 
     @property
     def wide(self) -> DType:

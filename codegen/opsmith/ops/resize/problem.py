@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from opsmith.dtypes import FLOAT32, INDEX, DType, arithmetic_type
+from opsmith.dtypes import DTYPES, FLOAT32, INDEX, DType, arithmetic_type
 from opsmith.ops.images import AXIS_NAMES, EXTENT_NAMES
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.resize.axes import Axis
@@ -48,6 +48,16 @@ class Resize:
         return self.keys.mode == "nearest" and not self.is_gradient
 
     @property
+    def moves(self) -> bool:
+        """Whether it only moves bits."""
+        return self.picks and not self.post_ops
+
+    @property
+    def element(self) -> DType:
+        """As kernels see the tensors."""
+        return DTYPES[f"uint{self.keys.dtype.size * 8}"] if self.moves else self.keys.dtype
+
+    @property
     def has_weights(self) -> bool:
         return self.keys.mode != "nearest"
 
@@ -57,7 +67,7 @@ class Resize:
 
     @property
     def wide(self) -> DType:
-        return arithmetic_type(self.keys.dtype) if self.keys.dtype.is_float else FLOAT32
+        return arithmetic_type(self.element) if self.moves or self.element.is_float else FLOAT32
 
     @property
     def shape(self) -> tuple[Value, ...]:
@@ -127,7 +137,8 @@ class Resize:
     def buffers(self) -> tuple[Buffer, ...]:
         """Of the kernel that applies the tables."""
         tables = (table.read for table in self.tables if self.changed)
-        return *buffers_of((self.source, *self.post_ops.tensors), (self.out,)), *tables
+        ends = Buffer(self.source.name, self.element), Buffer("out", self.element, written=True)
+        return ends[0], *self.post_ops.buffers, ends[1], *tables
 
 
 def _table_sizes(axes: list[Axis]) -> tuple[Value, Value]:
