@@ -15,7 +15,7 @@
 #define HEIGHT ${k.p.sizes["height"]}
 #define DEPTH ${k.p.sizes.get("depth", 1)}
 #define IS_CHANNELS_LAST ${k.p.is_channels_last}
-#define ALIGNS ${k.p.keys.align_corners}
+#define ALIGNS ${int(k.p.keys.align_corners)}
 #define PADS_WITH_ZEROS ${k.p.keys.padding_mode == "zeros"}
 #define REFLECTS ${k.p.keys.padding_mode == "reflection"}
 #define CUBIC_A -0.75
@@ -34,12 +34,13 @@ inline index_t element_at(const index_t places, const index_t sample, const inde
     ${kind} tap_weights[DIMS][TAPS], tap_slopes[DIMS][TAPS];
     #pragma unroll
     for (int axis = 0; axis < DIMS; ++axis) {
-        find_taps(coordinates[axis], axis == 0 ? WIDTH : axis == 1 ? HEIGHT : DEPTH);
+        const index_t size = axis == 0 ? WIDTH : DIMS == 2 || axis == 1 ? HEIGHT : DEPTH;
+        find_taps(coordinates[axis], size);
     }
     #pragma unroll min(CORNERS, 16)
     for (int corner = 0; corner < CORNERS; ++corner) {
         const int across = corner % TAPS, down = corner / TAPS % TAPS, deep = corner / (TAPS * TAPS);
-        const auto cell = ((DIMS == 3 ? taps[2][deep] * HEIGHT : 0) + taps[1][down]) * WIDTH + taps[0][across];
+        const auto cell = (DIMS == 3 ? taps[2][deep] * HEIGHT + taps[1][down] : taps[1][down]) * WIDTH + taps[0][across];
         ${kind} factors[FACTORS];
         #pragma unroll
         for (int axis = 0; axis < FACTORS; ++axis) {
@@ -58,17 +59,18 @@ inline auto factor_along(constexpr int own, const int tap)
 inline void find_taps(const T coordinate, const index_t size)
 {
     const wide_t half_size = (wide_t)(size - ALIGNS) / 2;
-    const T place = finite_place(pinned(rounded_product(pinned(coordinate + 1), (T)half_size) - (ALIGNS ? 0 : 0.5)));
+    const T scaled = rounded_product(pinned(coordinate + 1), (T)half_size);
+    const T place = finite_place(ALIGNS ? scaled : pinned(scaled - 0.5));
     const T whole = TAPS == 1 ? rint(place) : floor(place), fraction = place - whole;
-    const auto first = near_image(whole, size) - (TAPS == 4);
+    const auto first_tap = TAPS == 4 ? near_image(whole, size) - 1 : near_image(whole, size);
     // Where padding starts at the first cell, PyTorch gives that cell no slope either.
     const T pace = TAPS == 2 && !PADS_WITH_ZEROS ? (place != 0 ? (T)half_size : 0) : (T)half_size;
     #pragma unroll
     for (int tap = 0; tap < TAPS; ++tap) {
-        const auto own = first + tap;
+        const auto own = first_tap + tap;
         taps[axis][tap] = max(min(REFLECTS ? reflected(own, size) : own, size - 1), 0);
-        const T near = tap < TAPS / 2 ? fraction : 1 - fraction;
-        const T weight = tap_weight(near, tap), slope = tap_slope(near, tap) * (tap < TAPS / 2 ? pace : -pace);
+        const T near = tap < TAPS / 2 ? fraction : 1 - fraction;  // to the nearest cell on that side
+        const T weight = tap_weight(tap), slope = tap_slope(tap) * (tap < TAPS / 2 ? pace : -pace);
         const auto is_inside = (like(T, int))(taps[axis][tap] == own) != 0;
         tap_weights[axis][tap] = !PADS_WITH_ZEROS || is_inside ? weight : 0;
         tap_slopes[axis][tap] = !PADS_WITH_ZEROS || is_inside ? slope : 0;
@@ -101,17 +103,16 @@ I reflected(I cell, const index_t size)
     return cell >= size ? period + ALIGNS - 1 - cell : cell;
 }
 
-## `near` is the distance to the nearest cell on the tap's side.
-inline T tap_weight(const T near, const int tap)
+inline auto tap_weight(const int tap)
 {
-    return TAPS == 1 ? (T)1 : TAPS == 2 ? 1 - near
+    return TAPS == 1 ? (typeof(near))1 : TAPS == 2 ? (tap == 0 ? 1 - fraction : fraction)
         : tap == 0 || tap == 3 ? cubic_far(near + 1, CUBIC_A) : cubic_near(near, CUBIC_A);
 }
 
 ## Of that weight, as the distance grows.
-inline T tap_slope(const T near, const int tap)
+inline auto tap_slope(const int tap)
 {
-    return TAPS == 1 ? (T)0 : TAPS == 2 ? (T)-1
+    return TAPS == 1 ? (typeof(near))0 : TAPS == 2 ? (typeof(near))-1
         : tap == 0 || tap == 3 ? CUBIC_A * (near - 1) * (3 * near - 1) : (3 * (CUBIC_A + 2) * near - 2 * (CUBIC_A + 3)) * near;
 }
 

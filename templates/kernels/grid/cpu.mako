@@ -57,7 +57,12 @@ inline void take_channel()
             row[point] = grad[start + point * step];
         }
     }
+    const index_t to_next = channel + 1 < CHANNELS ? 1 : 0;
     for (index_t point = 0; point < count; point += LANES) {
+        if (!IS_CHANNELS_LAST) {  // each channel's lines lie far from the last one's
+            prefetch(HAS_SLOPES ? &grad[start + to_next * POINTS + point] : &out[start + to_next * POINTS + point]);
+            prefetch(&image[to_next * CELLS + cells[CORNERS - 1][point]]);
+        }
         vector_t sums[FACTORS];
         <%self:each_factor>sums[axis] = 0;</%self:each_factor>
         #pragma unroll min(CORNERS, 4)

@@ -15,6 +15,7 @@
         given[n] = 0;
     }
     for (index_t point = 0; point < count; point += LANES) {
+        fetch_run(&grid[(sample * POINTS + first + BLOCK + point) * DIMS], LANES * DIMS);
         vector_t coordinates[DIMS];
         #pragma unroll
         for (int axis = 0; axis < DIMS; ++axis) {

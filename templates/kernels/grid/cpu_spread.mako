@@ -32,6 +32,9 @@ kernel spread()
             </%self:each_element>
             ${cpu_blocks.list_corners()}
             for (index_t point = 0; point < count; ++point) {
+                if (IS_CHANNELS_LAST) {
+                    prefetch(&grad[element_at(POINTS, sample, first_channel, min(first + BLOCK + point, POINTS - 1))]);
+                }
                 #pragma unroll min(CORNERS, 4)
                 for (int corner = 0; corner < CORNERS; ++corner) {
                     add_share(own + cells[corner][point], all_factors[0][corner][point], point);

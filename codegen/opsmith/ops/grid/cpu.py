@@ -48,7 +48,7 @@ class _Blocks(GridKernel, TaskKernel):
 
     @property
     def longest_loop(self) -> Value:
-        return maximum(self.taps_reach, self.p.points, self.p.cells, self.p.channels)
+        return maximum(self.taps_reach, self.p.grid.count, self.p.cells, self.p.channels)
 
 
 @dataclass(frozen=True)
