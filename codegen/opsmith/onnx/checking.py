@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from opsmith.onnx.running import LoadError, RunError, Values, Watcher, invented_
 # ONNX Runtime keeps no carry in a long sum.
 _TOLERANCES = {2: 2e-3, 4: 1e-4, 8: 1e-12}
 _EXACT_OPS = ("gather", "gather_elements", "gather_nd", "max_pool")
+_SAMPLING_OPS = ("resize", "grid_sample")
 
 
 @dataclass
@@ -102,6 +103,10 @@ def _run_time_values(op: str, attributes: Mapping[str, Any], inputs: list[Any]) 
     if op == "Col2Im":
         lists = zip(("image_shape", "kernel_shape"), inputs[1:], strict=True)
         return {f"{key}{n}": int(size) for key, sizes in lists for n, size in enumerate(sizes)}
+    if op == "Resize":  # only its sizes, which come last, can be run-time values
+        dims = [axis % inputs[0].ndim for axis in attributes.get("axes", range(inputs[0].ndim))]
+        pairs = zip(dims, inputs[-1].tolist(), strict=False)
+        return {f"output_shape{dim - 2}": size for dim, size in pairs}
     if (
         op.startswith("Reduce")
         and inputs[1:]
@@ -109,6 +114,14 @@ def _run_time_values(op: str, attributes: Mapping[str, Any], inputs: list[Any]) 
     ):
         return {"axes": inputs[1].reshape(-1).tolist()}
     return {"axes": list(range(2 * op.startswith("Global"), inputs[0].ndim))}
+
+
+def _magnitudes(run: Callable[..., list[Any]], keys: dict[str, Any], inputs: list[Any]) -> Any:
+    """What an output's error is measured by."""
+    if keys["op"] in _SAMPLING_OPS:  # ONNX Runtime's coordinates drift with the image's extents
+        return float(abs(inputs[0]).max()) * max(max(inputs[0].shape[1:]) / 256, 1)
+    sizes = [abs(x) if x.dtype.kind == "f" else x for x in inputs]
+    return abs(run(keys, sizes)[0].astype(float))
 
 
 def _fault(item: Served, keys: dict[str, Any], seen: Values, backend: str) -> str | None:
@@ -141,15 +154,15 @@ def _fault(item: Served, keys: dict[str, Any], seen: Values, backend: str) -> st
             with np.errstate(invalid="ignore"):
                 is_near = abs(got.astype(float) - wanted.astype(float)) <= slack
             differs &= ~(np.isfinite(wanted) & is_near)
+        if keys["op"] == "resize" and got.dtype.kind == "u":  # ONNX Runtime truncates
+            differs &= abs(got.astype(int) - wanted) > (keys.get("mode", "nearest") != "nearest")
         if (
             differs.any()
             and got.dtype.kind == "f"
             and (keys["op"] not in _EXACT_OPS or "post_ops" in keys)
         ):
             plain = {key: value for key, value in keys.items() if key != "post_ops"}
-            scale = abs(
-                run(plain, [abs(x) if x.dtype.kind == "f" else x for x in inputs])[0].astype(float)
-            )
+            scale = _magnitudes(run, plain, inputs)
             scale = scale + abs(wanted) + ("post_ops" in keys or "log" in keys.get("reduction", ""))
             with np.errstate(invalid="ignore"):
                 bound = _TOLERANCES[got.itemsize] * scale + np.finfo(got.dtype).tiny

@@ -13,6 +13,15 @@ from opsmith.spec import words
 from opsmith.spec.reader import Faults, parse_spec
 
 TRANSLATORS = {op: family.from_onnx for family in FAMILIES for op in family.from_onnx.OPS}
+_WORDS = (
+    "auto_pad",
+    "reduction",
+    "mode",
+    "padding_mode",
+    "nearest_mode",
+    "coordinate_transformation_mode",
+    "keep_aspect_ratio_policy",
+)  # the attributes that are text
 
 
 def translate(node: Node) -> dict[str, Any]:
@@ -25,7 +34,7 @@ def translate(node: Node) -> dict[str, Any]:
     for name, value in node.attributes.items():
         numbers = value if isinstance(value, list) else [value]
         is_number = all(isinstance(item, int | float) for item in numbers)
-        if not (isinstance(value, str) if name in ("auto_pad", "reduction") else is_number):
+        if not (isinstance(value, str) if name in _WORDS else is_number):
             raise SkipError(f"its attribute {words.quote(name)} has the wrong type")
     return TRANSLATORS[node.op].translate(node)
 

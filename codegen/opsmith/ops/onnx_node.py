@@ -80,6 +80,10 @@ class Node:
             return [] if found.shape is not None and 0 in found.shape else None
         return [int(value) for value in found.constant.reshape(-1)]
 
+    def floats(self, position: int) -> list[float] | None:
+        constant = self._input(position).constant
+        return None if constant is None else [float(value) for value in constant.reshape(-1)]
+
     def listed(self, attribute: str) -> list[int]:
         value = self.attributes.get(attribute, [])
         return value if isinstance(value, list) else [value]

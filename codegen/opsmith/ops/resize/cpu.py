@@ -168,7 +168,9 @@ class Points(_Vectors):
 
     @property
     def lanes(self) -> int:
-        return 1 if self.is_scalar else min(self.settings.profile.vector_bytes // self.wide.size, 16)
+        return (
+            1 if self.is_scalar else min(self.settings.profile.vector_bytes // self.wide.size, 16)
+        )
 
     @property
     def vectors(self) -> int:

@@ -15,7 +15,7 @@ from opsmith.ops.resize.axes import Axis
 from opsmith.ops.resize.keys import ResizeKeys
 from opsmith.ops.windows.geometry import parameters_in
 from opsmith.plan.expr import Value, all_of, at_most, named, product, same, total
-from opsmith.plan.model import Buffer, Requirement, Scratch, Signature, Tensor, buffers_of, size_of
+from opsmith.plan.model import Buffer, Requirement, Scratch, Signature, Tensor, size_of
 
 _LONGEST_PLAIN_SUM = 256
 
