@@ -92,10 +92,10 @@ def _channels_second(array: Any) -> Any:
 
 
 def in_memory_order(op: str, arrays: Sequence[Any]) -> list[Any]:
-    """A window op's images, with their channels last. A convolution's weights keep their order."""
-    weights = 1 if op.startswith("conv") else None
+    """A window op's images, with their channels last. Weights and grids keep their order."""
+    other = 1 if op.startswith("conv") else len(arrays) - 1 if op.startswith("grid") else None
     return [
-        _channels_last(array) if array.ndim == arrays[0].ndim and slot != weights else array
+        _channels_last(array) if array.ndim == arrays[0].ndim and slot != other else array
         for slot, array in enumerate(arrays)
     ]
 
@@ -123,12 +123,17 @@ class ChannelsLast:
         kernel, values = self.unturned(arrays, out)
         return kernel(*arrays, out=out, **values, **options)
 
+    def _each_image(self, turn: Callable[[Any], Any], outs: Sequence[Any]) -> list[Any]:
+        """A grid's gradient is none."""
+        images = 1 if self.op.startswith("grid") else len(outs)
+        return [*map(turn, outs[:images]), *outs[images:]]
+
     def _turned(
         self, arrays: Sequence[Any], outs: Sequence[Any], densely: bool, options: dict[str, Any]
     ) -> Any:
-        targets = [_channels_last(array) for array in outs] or None
+        targets = self._each_image(_channels_last, outs) or None
         made = self.kernel(*in_memory_order(self.op, arrays), out=targets, **self.values, **options)
         if not outs:
-            turned = map(_channels_second, made if isinstance(made, tuple) else [made])
+            turned = self._each_image(_channels_second, made if isinstance(made, tuple) else [made])
             outs = [_dense(array) if densely else array for array in turned]
         return tuple(outs) if outs[1:] else outs[0]

@@ -23,6 +23,7 @@ from opsmith.errors import SpecError, UsageError
 from opsmith.support import support
 
 _MOST_KEPT = 1024
+_SHOW_THEIR_SHAPES = ("segment_weights_grad", "segment_softmax_grad", "grid_sample_grad")
 # By the op, the keys and each array's layout: a kernel, and its run-time values.
 _kept: dict[tuple[Any, ...], tuple[Any, dict[str, int]]] = {}
 
@@ -101,7 +102,7 @@ def _kernel_for(
             raise SpecError(f"run: shape must list whole numbers, not {given!r}") from None
         shape = [*shape[:1], *shape[2:], *shape[1:2]] if is_turned else shape
         values, shown["rank"] = {f"d{n}": size for n, size in enumerate(shape)}, len(shape)
-    elif op == "col2im" or (op.endswith("_grad") and op != "segment_weights_grad"):
+    elif op == "col2im" or (op.endswith("_grad") and op not in _SHOW_THEIR_SHAPES):
         raise SpecError(f"run: no array shows the shape of {op}'s result: pass shape=[...]")
     if "max_rank" in keys:
         del shown["rank"]
