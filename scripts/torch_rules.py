@@ -40,6 +40,11 @@ def indexing(size: int) -> Calls:
         data, index = updates[:rows].clone(), torch.randint(rows, (count,))
         expanded = index.view(-1, *[1] * (width > 1)).expand_as(updates)
         yield f"index_select of {width}", partial(data.index_select, 0, index)
+        yield f"index of {width}", partial(data.__getitem__, index)
+        for adds in (False, True):
+            call = partial(data.index_put_, (index,), updates, adds)
+            yield f"index_put_{' adding' * adds} of {width}", call
+        yield f"scatter of a constant, {width}", partial(data.scatter, 0, expanded, 0)
         yield f"gather of {width}", partial(data.gather, 0, expanded)
         yield f"index_add_ of {width}", partial(data.index_add_, 0, index, updates)
         yield f"scatter_add_ of {width}", partial(data.scatter_add_, 0, expanded, updates)
@@ -96,6 +101,21 @@ def windows(size: int) -> Calls:
             yield from with_gradient(f"unfold {taps}/{stride}, {side}x{side}", unfold, x)
 
 
+def sampling(size: int) -> Calls:
+    for side, channels in ((8, 64), (32, 3), (64, 16)):
+        x = torch.randn(max(size // (side * side * channels * 4), 1), channels, side, side)
+        grid = torch.rand(len(x), side * 2, side * 2, 2) * 2 - 1
+        functions: dict[str, Callable[[Tensor], Tensor]] = {
+            mode: partial(functional.interpolate, scale_factor=2, mode=mode)
+            for mode in ("nearest", "bilinear", "bicubic")
+        }
+        functions["grid"] = partial(functional.grid_sample, grid=grid, align_corners=False)
+        for layout, image in {"": x, " last": x.to(memory_format=torch.channels_last)}.items():
+            for name, function in functions.items():
+                label = f"sampling {name}, {side}x{side}x{channels}{layout}"
+                yield from with_gradient(label, function, image.detach())
+
+
 def speed_up(call: Call) -> str:
     times: tuple[list[float], list[float]] = [], []
     contexts: list[Callable[[], Any]] = [nullcontext, opsmith.torch.enabled]
@@ -115,7 +135,7 @@ def main(pattern: str = "") -> None:
     take_everything(True)
     rows: dict[str, list[str]] = {}
     for power in POWERS:
-        for family in (indexing, bags, windows):
+        for family in (indexing, bags, windows, sampling):
             for name, call in family(2**power):
                 if re.search(pattern, name):
                     rows.setdefault(name, []).append(speed_up(call))

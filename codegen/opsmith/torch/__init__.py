@@ -36,6 +36,7 @@ from opsmith.torch.pools import (
     max_unpool3d,
 )
 from opsmith.torch.running import check_indices
+from opsmith.torch.sampling import grid_sample, interpolate, segment_softmax
 from opsmith.torch.windows import (
     adaptive_avg_pool,
     adaptive_max_pool,
@@ -67,9 +68,11 @@ __all__ = [
     "enabled",
     "fold",
     "gather",
+    "grid_sample",
     "index_add",
     "index_reduce",
     "index_select",
+    "interpolate",
     "max_pool",
     "max_pool1d",
     "max_pool2d",
@@ -81,5 +84,6 @@ __all__ = [
     "scatter_add",
     "scatter_reduce",
     "segment_reduce",
+    "segment_softmax",
     "unfold",
 ]

@@ -179,6 +179,14 @@ def columns_fault(size: Sequence[int], window: Sequence[int], columns: Tensor | 
     return None
 
 
+def grid_fits(x: Tensor, grid: Tensor, mode: int) -> bool:
+    """`mode` is PyTorch's number. Its last, the cubic, has no 3-D form."""
+    if not are_plain(FLOATS, x, grid) or x.dtype != grid.dtype or x.ndim != grid.ndim:
+        return False
+    has_form = (x.ndim == 4 and 0 <= mode <= 2) or (x.ndim == 5 and 0 <= mode <= 1)
+    return bool(has_form and grid.shape[0] == x.shape[0] and grid.shape[-1] == x.ndim - 2)
+
+
 def is_channels_last(x: Tensor, count: int) -> bool:
     if x.is_contiguous():
         return False

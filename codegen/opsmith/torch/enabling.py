@@ -80,11 +80,19 @@ def _opener(_: bool) -> Callable[[], Callable[[], None]]:
 
 @cache
 def _define_offers() -> None:
-    for name, offer in overrides.ON_CPU.items():
+    for name, offer in (overrides.ON_CPU | overrides.ON_CUDA).items():
         schema = str(aten_op(name)._schema)
         _OFFERS.define(f"{schema.removeprefix('aten::').rpartition(' -> ')[0]} -> Tensor[]")
         for device in ("CPU", "CUDA"):
             _OFFERS.impl(name, _kernel(name.partition(".")[0], offer), device)
+
+
+def _unpacked(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """With the members of a list of indices in its place. It can only come second."""
+    indices = arguments[1]
+    if type(indices) is not list or not indices or type(indices[0]) is int:
+        return arguments
+    return arguments[0], len(indices), *indices, *arguments[2:]
 
 
 def _kernel(label: str, offer: Callable[..., Run | None]) -> Run:
@@ -93,7 +101,7 @@ def _kernel(label: str, offer: Callable[..., Run | None]) -> Run:
 
     @hide_from_dynamo
     def kernel(*arguments: Any, **options: Any) -> tuple[Tensor, ...]:
-        call = takes_everything(), *arguments, *options, *options.values()
+        call = takes_everything(), *_unpacked(arguments), *options, *options.values()
         if not _ORDINARY.issuperset(map(type, call)):
             return ()
         key, tensors = describe(call)

@@ -191,6 +191,8 @@ def describe(arguments: Sequence[Any]) -> tuple[tuple[Any, ...], list[Tensor]]:
         kind = type(item)
         if kind is list:
             key.append(tuple(item))
+        elif kind is float:
+            key.append(item.hex())  # as a number, -0.0 equals 0, and NaN nothing
         elif kind is int or kind is bool or not isinstance(item, Tensor):
             key.append(item)
         else:

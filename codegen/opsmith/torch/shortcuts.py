@@ -136,7 +136,8 @@ def _describe(arguments: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any,
     """All that a function's choice of an op depends on, or None; and the call's tensors."""
     if _is_observed() or sys.is_finalizing():
         return None, []
-    key = [_is_deterministic(), _has_autocast() and torch.is_autocast_enabled("cpu")]
+    casts = _has_autocast() and tuple(map(torch.is_autocast_enabled, ("cpu", "cuda")))
+    key = [_is_deterministic(), casts]
     tensors = []
     if options:
         key.append(tuple(options))

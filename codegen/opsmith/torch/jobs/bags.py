@@ -15,6 +15,7 @@ from opsmith.torch.jobs.indexing import UNSIGNED, explain_index
 from opsmith.torch.running import Planned, Reading, Result, Run, dtype_name, job, read_whole
 
 NO_PADDING = -1
+_BAD_OFFSETS = "offsets must not decrease, and must lie from 0 to {}"
 
 
 def _job(
@@ -43,7 +44,7 @@ def _job(
         if is_indexed and not 0 <= rest[0].min() <= rest[0].max() < rows:
             return explain_index(rest[0], 0, rows)
         entries = len(rest[0]) if is_indexed else rows
-        return f"offsets must not decrease, and must lie from 0 to {entries}"
+        return _BAD_OFFSETS.format(entries)
 
     readings += map(_rows, others)
     return job(keys, {"rows": rows}, first.device, readings, results, explain)
@@ -155,3 +156,16 @@ def closed_offsets(given: Tensor, kind: str, entries: int) -> Tensor:
         raise RuntimeError(f"offsets[0] has to be 0, but it is {first}")
     ends = [given.new_full((1,), entries)] * (kind == "starts")
     return torch.cat([given, *ends])
+
+
+def softmax(*tensors: Tensor) -> Run:
+    """Of the data and the offsets; or its gradient, from `grad`, the result and the offsets."""
+    *wide, offsets = tensors
+    first, index_dtype = wide[0], UNSIGNED[offsets.dtype]
+    keys = {"op": "segment_softmax" + "_grad" * (len(wide) - 1), "rank": min(first.ndim, 2)}
+    keys |= {"dtype": dtype_name(first.dtype), "index_dtype": dtype_name(index_dtype)}
+    readings = [*map(_rows, wide), _rows(offsets)._replace(dtype=index_dtype)]
+    why = _BAD_OFFSETS.format(len(first))
+    return job(
+        keys, {}, first.device, readings, [Result.dense(first.shape, first.dtype)], lambda *_: why
+    )

@@ -159,17 +159,20 @@ class _Pool:
         shape = ["batch", *spatial, "channels"] if self.channels_last else ["planes", 1, *spatial]
         layout = "nhwc" if self.channels_last else "nchw"
         keys |= {"op": self.op, "shape": shape, "layout": layout, "dtype": dtype_name(first.dtype)}
-        readings = [self._read(x, self.counts if is_gradient else self.sizes) for x in tensors]
+        sizes = self.counts if is_gradient else self.sizes
+        readings = [read_image(x, self.count, sizes, self.channels_last) for x in tensors]
         return job(keys, values, first.device, readings, results)
 
-    def _read(self, tensor: Tensor, sizes: Sequence[int]) -> Reading:
-        *leading, channels = tensor.shape[: -self.count]
-        if not self.channels_last:
-            return read_whole(tensor, (math.prod(leading) * channels, 1, *sizes))
-        shape, dim = (math.prod(leading), *sizes, channels), len(leading)
-        if tensor.movedim(dim, -1).is_contiguous():
-            return Reading(shape)
-        return Reading(shape, copy=lambda given: given.movedim(dim, -1).contiguous())
+
+def read_image(tensor: Tensor, count: int, sizes: Sequence[int], channels_last: bool) -> Reading:
+    """With `sizes` for its `count` spatial dims, and each plane as a sample if it can be."""
+    *leading, channels = tensor.shape[:-count]
+    if not channels_last:
+        return read_whole(tensor, (math.prod(leading) * channels, 1, *sizes))
+    shape, dim = (math.prod(leading), *sizes, channels), len(leading)
+    if tensor.movedim(dim, -1).is_contiguous():
+        return Reading(shape)
+    return Reading(shape, copy=lambda given: given.movedim(dim, -1).contiguous())
 
 
 def max_pool(x: Tensor, window: Sequence[int], mode: str, channels_last: bool) -> Run:

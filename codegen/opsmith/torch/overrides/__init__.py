@@ -4,7 +4,8 @@ An offer takes the op's arguments, and gives a function of its tensors that serv
 those shapes and strides. Either may give None, to leave the call to PyTorch.
 """
 
-from opsmith.torch.overrides import bags, indexing, windows
+from opsmith.torch.overrides import bags, indexing, sampling, windows
 
-ON_CPU = indexing.OFFERS | bags.OFFERS | windows.OFFERS
-ON_CUDA = windows.UNORDERED_ON_CUDA  # only for determinism: nothing has been timed there
+ON_CPU = indexing.OFFERS | bags.OFFERS | windows.OFFERS | sampling.OFFERS
+# Only for determinism: nothing has been timed there.
+ON_CUDA = windows.UNORDERED_ON_CUDA | sampling.UNORDERED_ON_CUDA

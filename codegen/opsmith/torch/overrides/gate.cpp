@@ -47,7 +47,7 @@ void stay_if_doomed()
 // As `Gate` in gates.py.
 struct Rule {
     const char *name, *overload;
-    int64_t on_cuda, least, counted, sliced, dim, mode_at, mode;
+    int64_t on_cuda, least, counted, sliced, dim, mode_at, mode, extents_at;
 };
 
 struct Route {
@@ -64,10 +64,25 @@ bool pays(const Rule &rule, c10::ArrayRef<c10::IValue> arguments)
     if (rule.mode_at >= 0 && arguments[rule.mode_at].toInt() != rule.mode) {
         return false;
     }
-    double elements = arguments[rule.counted].toTensor().numel();
+    c10::IValue counted = arguments[rule.counted];
+    int64_t dim = rule.dim < 0 ? 0 : arguments[rule.dim].toInt();
+    if (counted.isList()) {
+        dim = (int64_t)counted.toListRef().size() - 1;
+        counted = dim < 0 ? c10::IValue() : counted.toListRef().back();
+    }
+    if (!counted.isTensor()) {
+        return false;
+    }
+    double elements = counted.toTensor().numel();
+    if (rule.extents_at >= 0 && counted.toTensor().dim() > 2 && arguments[rule.extents_at].isIntList()) {
+        double resized = counted.toTensor().size(0) * counted.toTensor().size(1);
+        for (const int64_t extent : arguments[rule.extents_at].toIntList()) {
+            resized *= extent;
+        }
+        elements = std::max(elements, resized);
+    }
     if (rule.sliced >= 0) {
         const at::Tensor &table = arguments[rule.sliced].toTensor();
-        const int64_t dim = rule.dim < 0 ? 0 : arguments[rule.dim].toInt();
         if (table.numel() == 0 || dim < -table.dim() || dim >= table.dim()) {
             return false;
         }
@@ -82,6 +97,9 @@ bool is_readable(const c10::IValue &argument)
     using Key = c10::DispatchKey;
     constexpr c10::DispatchKeySet plain({Key::CPU, Key::CUDA, Key::ADInplaceOrView,
             Key::AutogradCPU, Key::AutogradCUDA, Key::AutocastCPU, Key::AutocastCUDA});
+    if (argument.isList()) {
+        return std::all_of(argument.toListRef().begin(), argument.toListRef().end(), is_readable);
+    }
     const bool is_given = argument.isTensor() && argument.toTensor().defined();
     return !is_given || !(argument.toTensor().key_set().raw_repr() & ~plain.raw_repr());
 }

@@ -16,6 +16,7 @@ from opsmith.torch.accepting import (
     are_plain,
     axis_of,
     elements_fit,
+    is_readable,
     slices_fit,
 )
 from opsmith.torch.indexing import REDUCTIONS
@@ -73,25 +74,77 @@ def _in_place(name: str, offer: Offer, *arguments: Any, **options: Any) -> Run |
     """`name` is that of the op's form that makes a new tensor."""
     if (job := offer(True, *arguments, **options)) is None:
         return None
-    dim, rest = arguments[1], arguments[4:]
+    dim, rest = arguments[1], [x for x in arguments[3:] if not isinstance(x, Tensor)]
+    return _writing_once(
+        job, lambda data, *given: aten_op(name)(data, dim, *given, *rest, **options)
+    )
 
-    def run(data: Tensor, index: Tensor, updates: Tensor) -> Any:
-        if _overlap(data, index) or _overlap(data, updates):
+
+def _writing_once(job: Run, find_error: Run) -> Run:
+    """After a bad index the good updates are written, so PyTorch must not write them again."""
+
+    def run(data: Tensor, *given: Tensor) -> Any:
+        if any(_overlap(data, tensor) for tensor in given):
             return None
         try:
-            return job(data, index, updates)
+            return job(data, *given)
         except BadIndexError as error:
             message = str(error)
-        # The good updates are written, so PyTorch must find its error without writing them again.
         torch.autograd.graph.increment_version(data)
-        aten_op(name)(data, dim, index, updates, *rest, **options)
+        find_error(data, *given)
         raise IndexError(message)
 
     return run
 
 
+def _only_index(data: Tensor, indices: list[Tensor | None]) -> tuple[int, Tensor] | None:
+    """The dim and the index, if there is one alone. Results then have the usual strides."""
+    *others, index = indices
+    if index is None or any(other is not None for other in others) or len(indices) > data.ndim:
+        return None
+    is_usual = are_plain(MOVABLE, data, index) and data.is_contiguous() and index.is_contiguous()
+    return (len(others), index) if is_usual and axis_of(data, 0, index) is not None else None
+
+
+def _index(data: Tensor, indices: list[Tensor | None]) -> Run | None:
+    found = _only_index(data, indices)
+    return found and jobs.take(data, *found, False, True)
+
+
+def _index_put(
+    data: Tensor, indices: list[Tensor | None], values: Tensor, accumulates: bool = False, *_: bool
+) -> Run | None:
+    found = _only_index(data, indices)
+    if found is None or (values.dtype, values.device) != (data.dtype, data.device):
+        return None
+    if not is_readable(values) or (accumulates and data.dtype not in NUMBERS):
+        return None
+    dim, index = found
+    shape = jobs.taken_shape(data.shape, dim, index, False)
+    try:
+        updates = values.expand(shape)
+    except RuntimeError:
+        return None
+    job = jobs.put(
+        data, dim, index, updates, "add" if accumulates else "none", True, False, True, True
+    )
+    return _writing_once(
+        lambda data, index, values: job(data, index, values.expand(shape)),
+        lambda data, index, _: aten_op("index.Tensor")(data, [*[None] * dim, index]),
+    )
+
+
 def _scatter(in_place: bool, data: Tensor, dim: int, index: Tensor, src: Tensor) -> Run | None:
     return _put(in_place, True, data, dim, index, src, "none")
+
+
+def _scatter_value(in_place: bool, data: Tensor, dim: int, index: Tensor, value: Any) -> Run | None:
+    try:
+        filler = data.new_full((), value).expand(index.shape)
+    except RuntimeError:  # it is out of the type's range
+        return None
+    job = _put(in_place, True, data, dim, index, filler, "none")
+    return job and (lambda data, index: job(data, index, filler))
 
 
 def _scatter_add(in_place: bool, data: Tensor, dim: int, index: Tensor, src: Tensor) -> Run | None:
@@ -133,6 +186,7 @@ def _embedding_backward(
 
 _SCATTERS: dict[str, Offer] = {
     "scatter{}.src": _scatter,
+    "scatter{}.value": _scatter_value,
     "scatter_add{}": _scatter_add,
     "scatter_reduce{}.two": _scatter_reduce,
     "index_add{}": _index_add,
@@ -141,6 +195,8 @@ _SCATTERS: dict[str, Offer] = {
 OFFERS: dict[str, Offer] = {
     "gather": _gather,
     "index_select": _index_select,
+    "index.Tensor": _index,
+    "_index_put_impl_": _index_put,
     "embedding_dense_backward": _embedding_backward,
     **{name.format(""): partial(offer, False) for name, offer in _SCATTERS.items()},
     **{

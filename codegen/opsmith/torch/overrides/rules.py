@@ -19,7 +19,10 @@ from opsmith.torch.jobs.windows import axes_of, window_counts
 
 
 class Rule(NamedTuple):
-    """A call's size is that of the argument at `counted`, times a slice of any at `sliced`."""
+    """A call's size is that of the argument at `counted`, times a slice of any at `sliced`.
+
+    If it counts a list of indices, the last one is counted, and its place is the slice's dim.
+    """
 
     least: int
     counted: int = 0
@@ -27,6 +30,7 @@ class Rule(NamedTuple):
     dim: int = -1  # where the slice's dim is, if it is not 0
     mode_at: int = -1  # where an argument is that must equal `mode`
     mode: int = 0
+    extents_at: int = -1  # where a resize's extents are: its size is then that of its larger side
 
 
 # PyTorch takes tensors this large on fresh small pages, and Opsmith on huge ones.
@@ -38,6 +42,8 @@ _takes_everything = False
 RULES = {
     "gather": Rule(2**19, counted=2),
     "index_select": Rule(HUGE, counted=2, sliced=0, dim=1),
+    "index.Tensor": Rule(2**17, counted=1, sliced=0),
+    "_index_put_impl_": Rule(2**17, counted=1, sliced=0),
     "scatter*": Rule(2**19, counted=2),
     "index_*": Rule(2**19, counted=3),
     "embedding_dense_backward": Rule(2**17),
@@ -51,6 +57,10 @@ RULES = {
     "*pool*": Rule(2**17),
     "im2col": Rule(2**17),
     "col2im": Rule(2**17),
+    "*upsample*_backward": Rule(2**16),
+    "*upsample*": Rule(2**17, extents_at=1),
+    "*grid_sampler*_backward": Rule(2**14),
+    "grid_sampler*": Rule(2**14, counted=1),
 }
 
 
@@ -88,3 +98,14 @@ def pool_pays(op: str, x: Tensor, window: Sequence[int], mode: str, channels_las
     if channels_last:
         return mode != "adaptive" and channels <= 16
     return op == "avg_pool" or not (is_tiny or math.prod(window_counts(sizes, window, mode)) == 1)
+
+
+def scales_pay(x: Tensor, scales: Sequence[float]) -> bool:
+    """Each set of scales compiles a kernel, so those that may be drawn at random are left."""
+    return _takes_everything or x.is_cuda or all((scale * 8).is_integer() for scale in scales)
+
+
+def grid_pays(x: Tensor, grid: Tensor) -> bool:
+    """Not if a large image would be copied for the sake of a few points."""
+    is_sparse = grid.shape[1:-1].numel() * 4 < x.shape[2:].numel()
+    return _takes_everything or x.is_cuda or x.is_contiguous() or not is_sparse

@@ -173,6 +173,8 @@ OFFERS: dict[str, Offer] = {
 }
 
 # The gradients that PyTorch's CUDA kernels add up with atomics.
-UNORDERED_ON_CUDA = [
-    name for name in OFFERS if name.endswith("backward") and ("adaptive" in name or "3d" in name)
-]
+UNORDERED_ON_CUDA = {
+    name: offer
+    for name, offer in OFFERS.items()
+    if name.endswith("backward") and ("adaptive" in name or "3d" in name)
+}
