@@ -6,9 +6,9 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Tests start hundreds of processes, each of which would compile Opsmith's Python again.
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
-ON_INTEL := $(patsubst %,tests/test_%.py,cases onnx_nodes every_variant gpu_schedules gpu_scatters indexing tuples segments held held_conformance quantised patches channels_last reduce expressions fusing columns pool conv transposed)
+ON_INTEL := $(patsubst %,tests/test_%.py,cases onnx_nodes every_variant gpu_schedules gpu_scatters indexing tuples segments held held_conformance quantised patches channels_last reduce expressions fusing columns pool conv transposed resize grid_sample softmax)
 QUICK := $(patsubst %,tests/test_%.py,spec plans expr generate released emulator calls cases)
-SAMPLE := $(patsubst %,--kernel %,embedding logits_argmax col2im_3x3 max_pool_3x3 conv_depthwise_3x3 embedding_bag)
+SAMPLE := $(patsubst %,--kernel %,embedding logits_argmax col2im_3x3 max_pool_3x3 conv_depthwise_3x3 embedding_bag edge_softmax resize_bilinear warp)
 STAGES := lint build test validate validate-ptx check-install check-minimums check-pythons test-slow test-intel sanitize portability test-random
 VALIDATE := $(BIN)/opsmith validate specs/stock.toml
 RATTLER := py-rattler==0.30.0

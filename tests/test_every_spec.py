@@ -58,6 +58,22 @@ CONVOLUTIONS = [
     {"strides": [2, 2]},
     {"weights_shape": [64, 32, 3, 3], "group": 2, "dilations": [2, 2]},
 ]
+RESIZED = {"shape": IMAGE, "output_shape": [112, 40]}
+RESIZES = [
+    {},
+    {"mode": "linear", "layout": "nhwc", "coordinate_transformation_mode": "align_corners"},
+    {"mode": "cubic", "antialias": True, "exclude_outside": True},
+    {"scales": [2, 0.72], "coordinate_transformation_mode": "half_pixel_symmetric"},
+    {"mode": "linear", "coordinate_transformation_mode": "pytorch_half_pixel"},
+]
+WARPED = {"shape": IMAGE, "grid_shape": [30, 40]}
+WARPS = [
+    {},
+    {"mode": "nearest", "layout": "nhwc", "deterministic": True},
+    {"mode": "cubic", "padding_mode": "reflection"},
+    {"layout": "nhwc", "padding_mode": "border", "align_corners": True},
+    {"deterministic": True},
+]
 REDUCES = [{"reduction": name, "axes": axes} for axes in ([1], [2], [0, 2]) for name in REDUCTIONS]
 
 # Each op's baked keys, its dtypes, and the keys that take turns.
@@ -75,6 +91,10 @@ OPS = {
     "segment_reduce": (BAGS, [*NUMBERS, "bool"], SEGMENTS),
     "segment_reduce_grad": (BAGS, FLOATS, SEGMENTS),
     "segment_weights_grad": (BAGS, FLOATS, SEGMENTS),
+    **{op: (BAGS, FLOATS, [{}]) for op in ("segment_softmax", "segment_softmax_grad")},
+    "resize": (RESIZED, [*FLOATS, "uint8"], RESIZES),
+    "resize_grad": (RESIZED, FLOATS, RESIZES),
+    **dict.fromkeys(("grid_sample", "grid_sample_grad"), (WARPED, FLOATS, WARPS)),
     "im2col": (WINDOW, DTYPES, [{}, STEM]),
     "col2im": (WINDOW, NUMBERS, [{}, STEM]),
     "max_pool": (WINDOW, NUMBERS, [*POOLS, {"indices": "plane"}, {"indices": "flat"}]),
@@ -82,7 +102,15 @@ OPS = {
     "conv": (FILTERS, FLOATS, CONVOLUTIONS),
     "conv_transpose": (FILTERS, FLOATS, CONVOLUTIONS),
 }
-SIZES = ("shape", "indices_shape", "weights_shape", "kernel_shape", "strides", "output_shape")
+SIZES = (
+    "shape",
+    "indices_shape",
+    "weights_shape",
+    "kernel_shape",
+    "strides",
+    "output_shape",
+    "grid_shape",
+)
 WIDTHS = ("auto", 32, 32, 64, 64)
 
 

@@ -14,6 +14,7 @@ WINDOW = {"kernel_shape": ["kh", "kw"], "strides": ["sh", "sw"], "pads": ["ph", 
 BATCHED = {"rank": 3, "indices_shape": ["b", "n", 1], "batch_dims": 1}
 BAGS = {"rank": 2, "indexed": True, "weighted": True}
 IMAGES = {"rank": 4}
+RESIZED = {"output_shape": ["oh", "ow"]}
 BAKED = {"shape": [2, 3, 23, 19], "kernel_shape": 3, "pads": [1, 2, 0, 1]}
 DEPTHWISE = {
     "shape": [2, 3, 45, 70],
@@ -94,6 +95,17 @@ FORMS = [
             "pads": ["ph", "pw"],
         },
     ),
+    ("resize", IMAGES | RESIZED | {"mode": "linear", "layout": "nhwc"}),
+    ("resize_grad", IMAGES | RESIZED | {"mode": "cubic", "antialias": True}),
+    slow("resize", {"rank": 5, "scales": [0.6, 2, 1.5], "layout": "nhwc", "dtype": "uint8"}),
+    slow("resize_grad", IMAGES | RESIZED | {"layout": "nhwc", "dtype": "bfloat16"}),
+    ("grid_sample", IMAGES | {"layout": "nhwc"}),
+    ("grid_sample_grad", IMAGES | {"dtype": "float16", "padding_mode": "border"}),
+    ("grid_sample_grad", IMAGES | {"layout": "nhwc", "deterministic": True}),
+    slow("grid_sample_grad", {"rank": 5, "mode": "cubic", "padding_mode": "reflection"}),
+    ("segment_softmax", {"rank": 2}),
+    ("segment_softmax_grad", {"shape": ["rows", 8], "dtype": "float16"}),
+    slow("segment_softmax_grad", {"max_rank": 3}),
     # These have bodies that need a baked window, or contiguous rows.
     ("reduce", {"reduction": "sum", "rank": 2, "axes": [1]}),
     ("col2im", BAKED | {"strides": [3, 2], "dilations": [2, 4]}),

@@ -17,6 +17,9 @@ KERNELS = [
     {"op": "col2im", "rank": 3, "kernel_shape": 3, "dtype": "float16"},
     {"op": "max_pool", "shape": ["n", 2, "w"], "kernel_shape": 3, "indices": "plane"},
     {"op": "conv", "shape": ["n", 3, "w"], "weights_shape": [4, 3, 3]},
+    {"op": "resize_grad", "shape": ["n", 2, "w"], "scales": 1.7, "mode": "cubic"},
+    {"op": "grid_sample", "shape": ["n", 2, "h", "w"], "padding_mode": "reflection"},
+    {"op": "segment_softmax", "shape": ["rows", 4]},
 ]
 SPECS = [{"dtype": "float32", "index_width": 32} | keys for keys in KERNELS]
 

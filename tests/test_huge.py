@@ -41,7 +41,8 @@ def run(spec, target, inputs, out, far_end_only=False, **values):
     kernel(
         *map(wrap, inputs), out=list(map(wrap, out if isinstance(out, list) else [out])), **values
     )
-    return kernel.plan([array.shape for array in inputs], values).variant
+    strides = [[step // array.itemsize for step in array.strides] for array in inputs]
+    return kernel.plan([array.shape for array in inputs], values, strides).variant
 
 
 def last_groups_only(kernel, target, shapes, values):
@@ -167,3 +168,35 @@ def test_tuples_and_segments(target):
     sums = np.empty((1, ROW), np.uint8)
     run(bag, target, [data, np.array([0, 3]), np.array([-1, 0, -1])], sums)
     assert sums[0, [0, 1, -1]].tolist() == [18, 0, 14]
+
+
+def test_resize_and_grid_sample(target):
+    x = np.zeros((1, 1, SIZES[0] // ROW, ROW), np.float16)
+    x[0, 0, -1, -1] = 3
+    spec = {"rank": 4, "dtype": "float16", "mode": "linear"}
+    corners = {"output_shape": 9, "coordinate_transformation_mode": "align_corners"}
+    out = np.empty((1, 1, 9, 9), np.float16)
+    assert run(spec | corners | {"op": "resize"}, target, [x], out).endswith("i64")
+    assert (out.sum(), out[0, 0, -1, -1]) == (3, 3)
+
+    sample, grid = spec | {"op": "grid_sample", "align_corners": True}, np.ones((1, 9, 9, 2), "f2")
+    assert run(sample, target, [x, grid], out).endswith("i64")
+    assert (out == 3).all()
+
+
+def test_the_gradient_of_resize(target):
+    grad = np.zeros((1, SIZES[0] // ROW, ROW), np.float16)
+    grad[0, -1, -2:] = 2, 3
+    out = np.zeros((1, grad.shape[1], ROW // 512), np.float16)
+    spec = {"op": "resize_grad", "shape": out.shape, "output_shape": ROW, "dtype": "float16"}
+    assert run(spec, target, [grad], out, True).endswith("i64")
+    assert out[0, -1, -2:].tolist() == [0, 5]
+
+
+def test_segment_softmax_of_rows_that_lie_far_apart(target):
+    data = np.zeros((SIZES[0] // ROW, ROW), np.float16)[:, -2:]
+    data[-1, 0] = -np.inf
+    spec = {"op": "segment_softmax", "rank": 2, "views": {"data": [ROW, 1]}, "dtype": "float16"}
+    out, offsets = np.empty(data.shape, np.float16), np.array([len(data) - 2, len(data)])
+    assert run(spec, target, [data, offsets], out).endswith("i64")
+    assert out[-3:].tolist() == [[0, 0], [1, 0.5], [0, 0.5]]

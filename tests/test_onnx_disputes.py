@@ -223,8 +223,8 @@ def test_nothing_that_follows_from_a_disputed_extent_is_baked(imported):
         dims={"N": 1, "H": 480},
     )
     shapes = [keys["shape"] for keys in found.kernels]
-    assert shapes == [(1, 1, "d2", 10), (1, 1, "d2", 9), (1, 1, "d2", 10)]
-    assert len(checking.check(found).agreed) == 3
+    assert shapes == [(1, 1, 480, 20), (1, 1, "d2", 10), (1, 1, "d2", 9), (1, 1, "d2", 10)]
+    assert len(checking.check(found).agreed) == 4
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ with warnings.catch_warnings(action="ignore"):
         if len(case.model.graph.node) == 1
         and case.model.graph.node[0].op_type in TRANSLATORS
         and case.name != DISPUTED
+        and "tf_crop_and_resize" not in case.name  # which no kernel serves
     ]
 
 
@@ -35,8 +36,10 @@ def test_node(case, target):
     attributes = {key: x.decode() if isinstance(x, bytes) else x for key, x in attributes.items()}
     for inputs, outputs in case.data_sets:
         described = [Input(array.shape, array.dtype.name, array) for array in inputs]
+        remaining = iter(described)
+        given = [next(remaining) if name else None for name in node.input]
         spec = TRANSLATORS[node.op_type].translate(
-            Node(node.op_type, attributes, described, len(outputs))
+            Node(node.op_type, attributes, given, len(outputs))
         )
         kernel = compiled(spec, target)
         got = kernel(*inputs[: len(kernel.signature.inputs)])

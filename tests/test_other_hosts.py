@@ -22,6 +22,9 @@ SLOW = [
     "columns",
     "pool",
     "conv",
+    "resize",
+    "grid_sample",
+    "softmax",
     "held_conformance",
 ]
 CONFORMANCE = ["cases", "families", *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]

@@ -36,7 +36,7 @@ def test_the_stock_library_passes(tmp_path):
     report, text = results_of(ROOT / "specs/stock.toml", tmp_path)
     assert [x for x in report["results"] if x["status"] != "passed" or x["notes"]] == []
     assert all(x["functions_run"] == x["functions"] and x["timing"] for x in report["results"])
-    assert "33 of 33 kernels passed" in text
+    assert "38 of 38 kernels passed" in text
     assert ("software and not a GPU" in text) == report["adapter"]["is_software"]
 
 

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*beta:UserWarning")
 INDEX = torch.tensor([[[0, 2], [1, 1]], [[2, 2], [0, 1]]])
 ROWS, STARTS = torch.tensor([0, 2, 1, 2]), torch.tensor([0, 1, 1])
 PLACES = torch.tensor([[[1, 2], [0, 3]]])
+GRID = torch.linspace(-1.2, 0.9, 12).double().view(1, 2, 3, 2)
 
 
 def theirs(name):
@@ -64,8 +65,14 @@ CALLS = {
     "adaptive_avg_pool": ("adaptive_avg_pool2d", [(2, 5, 3)], lambda f, x: f(x, (3, None))),
     "adaptive_max_pool": ("adaptive_max_pool1d", [(2, 2, 7)], lambda f, x: f(x, 3)),
     "max_unpool": ("max_unpool1d", [(1, 2, 2)], lambda f, x: f(x, PLACES, 2)),
+    "interpolate": ("interpolate", [(1, 2, 3, 4)], lambda f, x: f(x, None, 1.5, "bilinear")),
+    "grid_sample": (
+        "grid_sample",
+        [(1, 2, 3, 4)],
+        lambda f, x: f(x, GRID, "bilinear", "border", True),
+    ),
 }
-QUICK = ("gather", "scatter mean", "weighted bag", "fold", "max_pool", "avg_pool")
+QUICK = ("gather", "scatter mean", "weighted bag", "fold", "max_pool", "avg_pool", "interpolate")
 EVERY = [x if x in QUICK else pytest.param(x, marks=pytest.mark.slow) for x in CALLS]
 
 
@@ -137,6 +144,7 @@ def test_opcheck():
 
     x, window, pool = floats(2, 3, 4), [2, 1, 0, 1], ([2, 1, 0, 1], "floor", False)
     ends, table = torch.tensor([0, 1, 4]), floats(3, 2)
+    resizing = False, [], "linear", False, False
     calls = {
         "take": (x, 1, INDEX, True, False),
         "take_grad": (floats(2, 2, 2), 1, INDEX, [2, 3, 4], True, False),
@@ -155,6 +163,12 @@ def test_opcheck():
         "avg_pool_grad": (x, [5], *pool, False, 0),
         "unfold": (x, window),
         "fold": (x, [4], [3, 1, 1, 1]),
+        "resize": (x, [7], *resizing),
+        "resize_grad": (x, [3], *resizing),
+        "grid_sample": (floats(1, 2, 3, 4), GRID, False, 0, 0, True),
+        "grid_sample_grad": (floats(1, 2, 2, 3), floats(1, 2, 3, 4), GRID, False, 0, 0, True),
+        "segment_softmax": (floats(4, 2), ends),
+        "segment_softmax_grad": (floats(4, 2), floats(4, 2), ends),
         # These four are in programs that were exported with earlier releases.
         "gather": (x, 1, INDEX, True),
         "scatter_add": (x, 1, INDEX, floats(2, 2, 2), True),

@@ -202,3 +202,50 @@ def test_the_number_of_threads_changes_neither_route_nor_bits():
             torch.set_num_threads(threads)
             sums.append(torch.zeros(4, 8).index_add_(0, index, updates))
     assert usage.calls == {"index_add_": 3} and all(map(sums[0].equal, sums))
+
+
+PICKS = torch.tensor([[0, -1, 2], [2, 2, -3]])
+
+
+@pytest.mark.usefixtures("at_any_size")
+@pytest.mark.parametrize(
+    "index", [(PICKS,), (slice(None), PICKS[0].int())], ids=["rows", "columns"]
+)
+def test_brackets_and_their_gradient(index):
+    x = torch.randn(4, 3, 2, dtype=torch.float64, requires_grad=True)
+    assert_same_step(lambda: x[index], [x], {"index", "_index_put_impl_"})
+
+
+@pytest.mark.usefixtures("at_any_size")
+@pytest.mark.parametrize("accumulates", [False, True])
+@pytest.mark.parametrize("shape", [(2, 3, 5), (5,), ()], ids=str)
+def test_index_put_broadcasts_its_values(shape, accumulates):
+    x, values = (torch.randn(n, dtype=torch.float64, requires_grad=True) for n in ((4, 5), shape))
+    put = partial(x.index_put, (PICKS,), values, accumulates)
+    assert_same_step(put, [x, values], {"_index_put_impl_"})
+
+
+@pytest.mark.usefixtures("at_any_size")
+def test_masks_pairs_and_bad_indices_in_brackets_are_pytorchs():
+    x = torch.zeros(4, 3)
+    with ours.enabled() as usage:
+        assert x[x[:, 0] == 0].shape == (4, 3) and x[PICKS, PICKS].shape == (2, 3)
+        with pytest.raises(IndexError, match="index 4 is out of bounds for dimension 0"):
+            x[PICKS + 2]
+        with pytest.raises(IndexError, match="index 4 is out of bounds for dimension 0"):
+            x.index_put_((torch.tensor([1, 4]),), torch.ones(3), True)
+    assert not usage.calls and x.max() <= 1
+
+
+@pytest.mark.usefixtures("at_any_size")
+def test_a_scatter_of_each_constant_writes_that_constant():
+    x, index = torch.ones(4, 32), spread(torch.tensor([3, 0, 3]))
+    values = 0, 0.0, -0.0, 2.5, True, torch.nan
+    wanted = [x.scatter(0, index, value) for value in values]
+    with ours.enabled() as usage:
+        got = [x.scatter(0, index, value) for value in values]
+        assert x.clone().scatter_(0, index, 2.5).equal(wanted[3])
+        with pytest.raises(RuntimeError, match="overflow"):
+            x.to(torch.uint8).scatter(0, index, 300)
+    assert torch.stack(got).view(torch.int32).equal(torch.stack(wanted).view(torch.int32))
+    assert usage.calls == {"scatter": len(values), "scatter_": 1}

@@ -37,6 +37,13 @@ def test_segments_are_drawn_as_they_are_named():
     assert lengths.max() > 20 * np.median(lengths)
 
 
+def test_a_smooth_grid_stays_near_its_own_place():
+    grid = second_input(
+        {"op": "grid_sample", "shape": [1, 1, 4, 4], "grid_shape": [50, 60]}, "smooth"
+    )
+    assert abs(grid[0, :, :, 0] - np.linspace(-1, 1, 60)).max() < 0.1
+
+
 def test_a_workload_that_cannot_be_is_refused():
     with pytest.raises(opsmith.SpecError, match="segment_reduce cannot work in place"):
         second_input(BAGS, "in_place")

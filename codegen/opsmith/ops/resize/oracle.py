@@ -123,7 +123,7 @@ def _filter(keys: ResizeKeys, distance: Array) -> Array:
     return np.where(distance < 1, near, np.where(distance < 2, a * far, 0))
 
 
-def _taps(keys: ResizeKeys, size: int, resized: int, given: Fraction | None) -> _Taps:
+def taps_along(keys: ResizeKeys, size: int, resized: int, given: Fraction | None) -> _Taps:
     scale = given or Fraction(resized, size)
     whole, fraction = _places(keys, size, resized, scale)
     if keys.mode == "nearest":
@@ -158,7 +158,7 @@ def reference(keys: ResizeKeys, inputs: Sequence[Array], sizes: Sizes) -> Refere
         is_open, was_finite = np.zeros(exact.shape), is_finite.all()
         given = keys.spatial_dims, extents_of(keys, sizes), keys.ratios
         for dim, (size, resized), scale in zip(*given, strict=True):
-            taps = _taps(keys, size, resized, scale)
+            taps = taps_along(keys, size, resized, scale)
             if keys.op == "resize_grad":
                 taps = replace(taps, count=size, written=taps.read, read=taps.written)
             count, sizes_of = taps.longest, np.abs(taps.weights)
