@@ -1,9 +1,10 @@
-"""Trains unchanged models with and without `opsmith.torch.enabled()`, a step of each in turn.
+"""Trains unchanged models eagerly, compiled, and under `opsmith.torch.enabled()`, in turn.
 
 Usage: python scripts/torch_training.py [REGEX [SECONDS]]
 """
 
 import copy
+import random
 import re
 import statistics
 import sys
@@ -68,6 +69,55 @@ def patch_network(batch: int, size: int, width: int) -> Case:
     return model, (torch.randn(batch, 3, size, size),)
 
 
+class UNet(nn.Module):  # type: ignore[misc]
+    """Its decoder resizes bilinearly. Separable convolutions keep it light, as on a phone."""
+
+    def __init__(self, width: int, levels: int = 3) -> None:
+        super().__init__()
+
+        def block(inputs: int) -> nn.Module:
+            mixing = nn.Conv2d(inputs, width, 1)
+            return nn.Sequential(
+                mixing, nn.Conv2d(width, width, 3, padding=1, groups=width), nn.ReLU()
+            )
+
+        self.down = nn.ModuleList(block(width if n else 3) for n in range(levels + 1))
+        self.up = nn.ModuleList(block(width * 2) for _ in range(levels))
+        self.head = nn.Linear(width, CLASSES)
+
+    def forward(self, x: Tensor) -> Any:
+        skips = [self.down[0](x)]
+        for block in self.down[1:]:
+            skips.append(block(functional.max_pool2d(skips[-1], 2)))
+        x = skips.pop()
+        for block in self.up:
+            x = functional.interpolate(x, scale_factor=2, mode="bilinear", align_corners=True)
+            x = block(torch.cat([x, skips.pop()], 1))
+        return self.head(x.mean((2, 3)))
+
+
+class Warping(nn.Module):  # type: ignore[misc]
+    """Estimates a coarse flow between two frames' features, and warps one to the other."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.features = nn.Sequential(nn.Conv2d(3, width, 3, padding=1), nn.ReLU())
+        self.flow = nn.Conv2d(width, 2, 4, stride=4)
+        self.head = nn.Linear(width, CLASSES)
+
+    def forward(self, first: Tensor, second: Tensor, places: Tensor) -> Any:
+        first, second = self.features(first), self.features(second)
+        flow = functional.interpolate(self.flow(first - second), scale_factor=4, mode="bilinear")
+        grid = places + flow.movedim(1, -1) / 16
+        warped = functional.grid_sample(second, grid, align_corners=True)
+        return self.head((warped * first).mean((2, 3)))
+
+
+def warping_network(batch: int, size: int, width: int) -> Case:
+    places = functional.affine_grid(torch.eye(2, 3)[None], [1, 1, size, size], align_corners=True)
+    return Warping(width), (*torch.randn(2, batch, 3, size, size), places)
+
+
 CASES: dict[str, Callable[[], Case]] = {
     "GCN, 20,000 nodes": lambda: graph_network(geometric.GCNConv, 20_000, 15, 64),
     "SAGE mean, 20,000 nodes": lambda: graph_network(sage("mean"), 20_000, 15, 64),
@@ -82,12 +132,17 @@ CASES: dict[str, Callable[[], Case]] = {
     "CNN, channels last": lambda: pooling_network(32, 64, 32, channels_last=True),
     "CNN, tiny": lambda: pooling_network(2, 16, 8),
     "Fold and unfold": lambda: patch_network(16, 48, 16),
+    "U-Net": lambda: (UNet(32), (torch.randn(4, 3, 128, 128),)),
+    "Warping": lambda: warping_network(4, 128, 32),
 }
 
 
 class Training:
-    def __init__(self, case: Case, uses_opsmith: bool) -> None:
+    def __init__(self, case: Case, uses_opsmith: bool = False, compiles: bool = False) -> None:
         self.model, self.inputs = copy.deepcopy(case[0]), case[1]
+        if compiles:
+            torch.compiler.reset()
+            self.model.compile()
         self.optimiser = torch.optim.SGD(self.model.parameters(), lr=0.01)
         self.context: Callable[[], Any] = opsmith.torch.enabled if uses_opsmith else nullcontext
         self.times: list[float] = []
@@ -105,27 +160,28 @@ class Training:
         self.losses.append(loss.item())
 
 
-def compare(case: Case, seconds: float) -> tuple[float, float]:
-    """The median step of PyTorch alone, and with Opsmith."""
-    both = Training(case, False), Training(case, True)
-    while len(both[0].times) < _WARM_STEPS + _LEAST_STEPS or sum(both[0].times) < seconds:
-        for training in both if len(both[0].times) % 2 else reversed(both):
+def compare(case: Case, seconds: float) -> list[float]:
+    """The median step of PyTorch alone, of `torch.compile` alone, and of PyTorch with Opsmith."""
+    ways = Training(case), Training(case, compiles=True), Training(case, uses_opsmith=True)
+    eager, _, ours = ways
+    while len(eager.times) < _WARM_STEPS + _LEAST_STEPS or sum(eager.times) < seconds:
+        for training in random.sample(ways, len(ways)):
             training.step()
-    first_losses = (training.losses[: _WARM_STEPS + _LEAST_STEPS] for training in both)
+    first_losses = (training.losses[: _WARM_STEPS + _LEAST_STEPS] for training in (eager, ours))
     torch.testing.assert_close(*first_losses, rtol=1e-4, atol=0)
-    theirs, ours = (statistics.median(training.times[_WARM_STEPS:]) for training in both)
-    return theirs, ours
+    return [statistics.median(training.times[_WARM_STEPS:]) for training in ways]
 
 
 def main(pattern: str = "", seconds: str = "2") -> None:
-    print("| model | PyTorch, ms | enabled, ms | speed-up |\n|---|--:|--:|--:|")
-    ratios = []
+    print("| model | PyTorch, ms | `torch.compile` | enabled |\n|---|--:|--:|--:|")
+    rows = []
     for name in filter(re.compile(pattern).search, CASES):
         torch.manual_seed(0)
-        theirs, ours = compare(CASES[name](), float(seconds))
-        ratios.append(theirs / ours)
-        print(f"| {name} | {theirs * 1e3:.3g} | {ours * 1e3:.3g} | {ratios[-1]:.2f} |", flush=True)
-    print(f"| geometric mean | | | {statistics.geometric_mean(ratios):.2f} |")
+        eager, *others = compare(CASES[name](), float(seconds))
+        rows.append([eager / time for time in others])
+        print(f"| {name} | {eager * 1e3:.3g} | {rows[-1][0]:.2f} | {rows[-1][1]:.2f} |", flush=True)
+    means = [statistics.geometric_mean(column) for column in zip(*rows, strict=True)]
+    print(f"| geometric mean | | {means[0]:.2f} | {means[1]:.2f} |")
 
 
 if __name__ == "__main__":

@@ -84,3 +84,11 @@ def test_a_bad_spec_is_explained(keys, message):
 def test_a_grid_that_does_not_fit_is_named(shape):
     with pytest.raises(ValueError, match="grid"):
         compiled(WARP, NATIVE)(np.zeros((1, 1, 4, 4), np.float32), np.zeros(shape, np.float32))
+
+
+def test_a_slope_just_on_a_mirrored_cell_is_that_to_the_images_next_cell(target):
+    keys = {"op": "grid_sample_grad", "padding_mode": "reflection", "align_corners": True}
+    x, grid = np.array([[[[0, 1, 11]]]], np.float32), np.zeros((1, 1, 4, 2), np.float32)
+    grid[..., 0] = -1, 0, 1, 2
+    _, slopes = compiled(WARP | keys, target)(np.ones((1, 1, 1, 4), np.float32), x, grid)
+    assert slopes[0, 0, :, 0].tolist() == [0, 10, 0, -10]

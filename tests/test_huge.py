@@ -47,9 +47,11 @@ def run(spec, target, inputs, out, far_end_only=False, **values):
 
 def last_groups_only(kernel, target, shapes, values):
     """Moves the first group up, and launches only those from there on."""
-    skipped = kernel.plan(shapes, values).launches[-1].groups - FAR_GROUPS
+    *earlier, last = kernel.plan(shapes, values).launches
+    skipped = last.groups - FAR_GROUPS
     group_id = "get_group_id(0)" if target.backend == "opencl" else "blockIdx.x"
-    source = kernel.source.replace(group_id, f"({group_id} + {skipped})")
+    *before, rest = kernel.source.split(group_id, len(earlier))  # each of those reads it once
+    source = group_id.join([*before, rest.replace(group_id, f"({group_id} + {skipped})")])
 
     def plan(call):
         kernel._plan(call)

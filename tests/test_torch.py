@@ -93,7 +93,8 @@ def test_derivatives(case):
     assert gradcheck(
         function, inputs, check_forward_ad=True, check_batched_forward_grad=True, **batched
     )
-    assert gradgradcheck(function, inputs, check_fwd_over_rev=True, **batched)
+    # The second derivatives of a grid sample are PyTorch's, which have no forward mode.
+    assert gradgradcheck(function, inputs, check_fwd_over_rev=case != "grid_sample", **batched)
 
 
 @pytest.mark.parametrize("case", EVERY)

@@ -91,6 +91,9 @@ def assert_alike(info, way, sample, dtype):
         if dtype == torch.bfloat16:
             own_is_nearer = torch.isclose(own.double(), nearer.double(), 1.6e-2, 1e-5)
             theirs = torch.where(own_is_nearer, own, theirs)
+        if own_name(info) == "grid_sample" and dtype == torch.float32:
+            # Its slopes are differences of large terms, so both sides err by the largest's digits.
+            theirs = torch.where((own - theirs).abs() <= 1.3e-6 * theirs.abs().max(), own, theirs)
         torch.testing.assert_close(
             own, theirs, equal_nan=True, msg=lambda x: f"{x}\n{way}: {sample.summary()}"
         )

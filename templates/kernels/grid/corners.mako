@@ -63,17 +63,22 @@ inline void find_taps(const T coordinate, const index_t size)
     const T place = finite_place(ALIGNS ? scaled : pinned(scaled - 0.5));
     const T whole = TAPS == 1 ? rint(place) : floor(place), fraction = place - whole;
     const auto first_tap = TAPS == 4 ? near_image(whole, size) - 1 : near_image(whole, size);
-    // Where padding starts at the first cell, PyTorch gives that cell no slope either.
-    const T pace = TAPS == 2 && !PADS_WITH_ZEROS ? (place != 0 ? (T)half_size : 0) : (T)half_size;
     #pragma unroll
     for (int tap = 0; tap < TAPS; ++tap) {
         const auto own = first_tap + tap;
         taps[axis][tap] = max(min(REFLECTS ? reflected(own, size) : own, size - 1), 0);
         const T near = tap < TAPS / 2 ? fraction : 1 - fraction;  // to the nearest cell on that side
-        const T weight = tap_weight(tap), slope = tap_slope(tap) * (tap < TAPS / 2 ? pace : -pace);
+        const T weight = tap_weight(tap), slope = tap_slope(tap) * (tap < TAPS / 2 ? half_size : -half_size);
         const auto is_inside = (like(T, int))(taps[axis][tap] == own) != 0;
         tap_weights[axis][tap] = !PADS_WITH_ZEROS || is_inside ? weight : 0;
         tap_slopes[axis][tap] = !PADS_WITH_ZEROS || is_inside ? slope : 0;
+    }
+    if (${k.has_slopes} && TAPS == 2 && !PADS_WITH_ZEROS) {
+        // Just on a cell, the slope is PyTorch's: that to the image's next cell, or 0 at an edge.
+        const auto own = taps[axis][0], turn = own == 0 || own == size - 1 ? 0 : taps[axis][1] - own;
+        tap_slopes[axis][1] *= fraction == 0 ? (T)turn : 1;
+        tap_slopes[axis][0] = -tap_slopes[axis][1];
+        taps[axis][1] = fraction == 0 && turn < 0 ? own + 1 : taps[axis][1];
     }
 }
 

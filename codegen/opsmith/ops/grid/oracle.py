@@ -89,23 +89,34 @@ def _places(keys: GridKeys, coordinates: Array, size: int) -> Array:
     return np.asarray(np.clip(np.nan_to_num(places, nan=-1e18), -1e18, 1e18))
 
 
-def _taps(keys: GridKeys, places: Array, size: int) -> Iterator[_Tap]:
+def _taps(keys: GridKeys, places: Array, size: int) -> list[_Tap]:
     whole = np.rint(places) if keys.mode == "nearest" else np.floor(places)
+    taps = []
     for step in {"nearest": [0], "linear": [0, 1], "cubic": [-1, 0, 1, 2]}[keys.mode]:
         cell, distance = whole.astype(np.int64) + step, np.abs(places - whole - step)
         is_far = step in (-1, 2)
         cubic = np.array([-0.75, 3.75, -6, 3] if is_far else [1.25, -2.25, 0, 1])
         curve = {"nearest": np.array([0, 1]), "linear": np.array([-1, 1])}.get(keys.mode, cubic)
         slope = np.polyval(np.polyder(curve), distance) * (-1 if step > 0 else 1)
-        if keys.mode == "linear" and keys.padding_mode != "zeros":
-            slope = slope * (places != 0)
         counts = (cell >= 0) & (cell < size) | (keys.padding_mode != "zeros")
         if keys.padding_mode == "reflection":
             period = 2 * (size - keys.align_corners)
             cell %= max(period, 1)
             cell = np.minimum(cell, period - cell - (not keys.align_corners))
         slope = slope * (size - keys.align_corners) / 2
-        yield _Tap(np.clip(cell, 0, size - 1), np.polyval(curve, distance), slope, counts)
+        taps.append(_Tap(np.clip(cell, 0, size - 1), np.polyval(curve, distance), slope, counts))
+    if keys.mode == "linear" and keys.padding_mode != "zeros" and keys.op.endswith("grad"):
+        return _one_sided(taps[0], taps[1], places == whole, size)
+    return taps
+
+
+def _one_sided(own: _Tap, other: _Tap, is_on_cell: Array, size: int) -> list[_Tap]:
+    """Just on a cell, the slope is that to the image's next one, or 0 at an edge."""
+    is_flat = is_on_cell & ((own.cell == 0) | (own.cell == size - 1))
+    is_mirrored = is_on_cell & ~is_flat & (other.cell < own.cell)
+    slope = other.slope * np.select([is_flat, is_mirrored], [0, -1], 1)
+    cell = np.where(is_mirrored, own.cell + 1, other.cell)
+    return [own._replace(slope=-slope), other._replace(cell=cell, slope=slope)]
 
 
 class _Call:
@@ -134,7 +145,7 @@ class _Call:
 
     def corners(self) -> Iterator[tuple[Array, Array, Sequence[_Tap]]]:
         """Each one's cell, whether it counts, and its taps."""
-        along = [[*_taps(self.keys, *pair)] for pair in zip(self.places, self.sizes, strict=True)]
+        along = [_taps(self.keys, *pair) for pair in zip(self.places, self.sizes, strict=True)]
         for taps in product(*along):
             cell = np.ravel_multi_index([tap.cell for tap in taps[::-1]], self.sizes[::-1])
             yield np.asarray(cell), np.all([tap.counts for tap in taps], 0), taps
