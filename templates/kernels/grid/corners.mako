@@ -69,7 +69,7 @@ inline void find_taps(const T coordinate, const index_t size)
         taps[axis][tap] = max(min(REFLECTS ? reflected(own, size) : own, size - 1), 0);
         const T near = tap < TAPS / 2 ? fraction : 1 - fraction;  // to the nearest cell on that side
         const T weight = tap_weight(tap), slope = tap_slope(tap) * (tap < TAPS / 2 ? half_size : -half_size);
-        const auto is_inside = (like(T, int))(taps[axis][tap] == own) != 0;
+        const auto is_inside = own >= 0 && own < size;
         tap_weights[axis][tap] = !PADS_WITH_ZEROS || is_inside ? weight : 0;
         tap_slopes[axis][tap] = !PADS_WITH_ZEROS || is_inside ? slope : 0;
     }
@@ -124,7 +124,7 @@ inline auto tap_slope(const int tap)
 ## A cell that does not count may hold anything.
 inline T weighed(auto factor, const T value)
 {
-    return PADS_WITH_ZEROS ? (factor != 0 ? factor * value : 0) : factor * value;
+    return PADS_WITH_ZEROS ? factor * (factor != 0 ? value : 0) : factor * value;
 }
 
 inline void add_channels(T *total, T *carry, const T term)

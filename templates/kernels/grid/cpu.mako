@@ -35,7 +35,7 @@ kernel across_points()
                 </%self:each_factor>
             }
         }
-        for (index_t channel = 0; channel < (HAS_SLOPES && TAPS == 1 ? 0 : CHANNELS); ++channel) {
+        for (index_t channel = 0; channel < (IS_FLAT ? 0 : CHANNELS); ++channel) {
             take_channel();
         }
         if (HAS_SLOPES) {
@@ -108,7 +108,7 @@ inline void take_point()
         totals[axis] = 0;
         carries[axis] = 0;
     </%self:each_factor>
-    for (index_t next = 0; next < (HAS_SLOPES && TAPS == 1 ? 0 : CHANNELS); next += LANES) {
+    for (index_t next = 0; next < (IS_FLAT ? 0 : CHANNELS); next += LANES) {
         // The last vector may overlap the one before it.
         const index_t channel = is_multiple(CHANNELS, LANES) ? next : min(next, CHANNELS - LANES);
         vector_t sums[FACTORS];

@@ -3,18 +3,21 @@
 #include "grid/corners.mako"
 
 #define BLOCK ${k.block}
+## The nearest cell has no slope, so there is nothing to read.
+#define IS_FLAT (${k.has_slopes} && TAPS == 1)
 
 ## Declares `cells` and `all_factors`, and fills them for the `count` points from `first`.
 <%def name="list_corners()">
+    const index_t listed = IS_FLAT ? 0 : count;
     aligned index_t cells[CORNERS][BLOCK];
     aligned wide_t all_factors[FACTORS][CORNERS][BLOCK], given[BLOCK * DIMS];
-    for (index_t n = 0; n < count * DIMS; ++n) {
+    for (index_t n = 0; n < listed * DIMS; ++n) {
         given[n] = grid[(sample * POINTS + first) * DIMS + n];
     }
-    for (index_t n = count * DIMS; n < ceil_div(count, LANES) * LANES * DIMS; ++n) {
+    for (index_t n = listed * DIMS; n < ceil_div(listed, LANES) * LANES * DIMS; ++n) {
         given[n] = 0;
     }
-    for (index_t point = 0; point < count; point += LANES) {
+    for (index_t point = 0; point < listed; point += LANES) {
         fetch_run(&grid[(sample * POINTS + first + BLOCK + point) * DIMS], LANES * DIMS);
         vector_t coordinates[DIMS];
         #pragma unroll

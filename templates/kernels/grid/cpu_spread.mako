@@ -1,4 +1,4 @@
-## The gradient by x. A task's `totals` have a strip of channels together at each cell, whatever the
+## The gradient by x. A work-item's `totals` have a strip of channels together at each cell, whatever the
 ## layout, so that one vector adds a corner's share to all of them.
 #include "cpu.mako"
 #include "grid/cpu_blocks.mako"
@@ -14,13 +14,14 @@ kernel spread()
 {
     <%cpu:each_task>
         const index_t sample = task / ${k.strips}, first_channel = task % ${k.strips} * STRIP;
-        const index_t channels = min(STRIP, CHANNELS - first_channel), own = task * CELLS;
+        const index_t channels = min(STRIP, CHANNELS - first_channel), own = group_id * CELLS;
         for (index_t n = own * STRIP; n < (own + CELLS) * STRIP; ++n) {
             totals[n] = 0;
         }
         for (index_t n = own; n < own + CELLS; ++n) {
             hits[n] = 0;
         }
+        bool has_settled = false;
         aligned wide_t shares[BLOCK][STRIP];
         for (index_t n = 0; n < BLOCK; ++n) {
             <%self:each_vector>store(&shares[n][lane], (share_t)0);</%self:each_vector>
@@ -78,6 +79,7 @@ inline void add_share(const index_t cell, const wide_t weight, const index_t poi
         ++hits[cell];
         if (!likely((hits[cell] & (PLAIN_HITS - 1)) != 0)) {
             settle_cell(&settled[cell * STRIP], &totals[cell * STRIP], hits[cell] == PLAIN_HITS);
+            has_settled = true;
         }
     }
 }
@@ -95,7 +97,7 @@ void settle_cell(wide_t *settled, wide_t *totals, const bool is_first)
 
 inline void write_cells(const index_t first, const index_t count)
 {
-    for (index_t cell = own + first; cell < own + first + count; ++cell) {
+    for (index_t cell = own + first; has_settled && cell < own + first + count; ++cell) {
         if (hits[cell] >= PLAIN_HITS) {
             for (index_t slot = cell * STRIP; slot < (cell + 1) * STRIP; ++slot) {
                 totals[slot] += settled[slot];

@@ -15,7 +15,7 @@
 #define BAND ${k.band}
 #define TILE ${k.tile}
 #define TILES ${k.tiles}
-#define VECTORS ${k.unroll}
+#define VECTORS ${k.vectors}
 #define STRIP (VECTORS * LANES)
 
 // Resizes a band of lines, in one tile of their points.
@@ -24,10 +24,11 @@ kernel lines()
     aligned wide_t ring[RING][${k.written_room}];
     <%cpu:staged_tasks>
         const index_t first_line = task / TILES * BAND, left = task % TILES * TILE;
+        const index_t end_line = min(first_line + BAND, LINES);
         const index_t points = min(TILE, ACROSS.written - left), columns = points * CHANNELS;
         index_t sheet = first_line / DOWN.written, at_y = first_line % DOWN.written;
         index_t made = first_in_ring() / LANES * LANES;
-        for (index_t out_line = first_line; out_line < min(first_line + BAND, LINES); ++out_line) {
+        for (index_t out_line = first_line; out_line < end_line; ++out_line) {
             const index_t first = first_in_ring(), taps = BLENDS_LAST ? taps_of(DOWN, at_y) : 1;
             for (; made < first + taps; made += LANES) {
                 resize_lines(made);
@@ -132,7 +133,22 @@ inline void read_columns(typename T, constexpr int count)
 
 inline void write_line(const index_t start)
 {
-    make_room(start, columns + STRIP);
+    // Vectors overrun a line, which does no harm where this task writes the next one.
+    if (!${k.streaming} && TILES == 1 && (end_line - out_line - 1) * columns >= STRIP) {
+        blend_line(&out[start]);
+    } else {
+        make_room(start, columns + STRIP);
+        blend_line(&staged[filled]);
+        filled += columns;
+        if (TILES > 1 || out_line + 1 == end_line) {
+            write_out(&out[staged_from], staged, filled);
+            filled = 0;
+        }
+    }
+}
+
+inline void blend_line(auto to)
+{
     for (index_t column = 0; column < columns; column += STRIP) {
         vector_t totals[VECTORS];
         <%common:each parts="VECTORS">totals[m] = 0;</%common:each>
@@ -143,27 +159,22 @@ inline void write_line(const index_t start)
             </%common:each>
         }
         <%common:each parts="VECTORS">
-            stage_vector(filled + column + m * LANES, totals[m], start + column + m * LANES);
+            put_vector(&to[column + m * LANES], totals[m], start + column + m * LANES);
         </%common:each>
-    }
-    filled += columns;
-    if (TILES > 1) {  // the next line's outputs do not follow these
-        write_out(&out[staged_from], staged, filled);
-        filled = 0;
     }
 }
 
 ## A vector that overruns the output must not read a post-op's operand there.
-inline void stage_vector(const index_t place, const vector_t values, const index_t output)
+inline void put_vector(auto to, const vector_t values, const index_t output)
 {
     const index_t plane = sheet / DEEP.written;
     if (!${k.p.post_ops.reads_every_output} || output + LANES <= ${k.p.out.count}) {
-        store_outputs(&staged[place], values, output, plane);
+        store_outputs(to, values, output, plane);
     } else {
         wide_t singles[LANES];
         store(singles, values);
         for (index_t n = 0; n < ${k.p.out.count} - output; ++n) {
-            store_outputs(&staged[place + n], singles[n], output + n, plane);
+            store_outputs(&to[n], singles[n], output + n, plane);
         }
     }
 }

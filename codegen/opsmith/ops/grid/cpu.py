@@ -22,6 +22,7 @@ from opsmith.plan.expr import (
     minimum,
     named,
     never,
+    power_of_two_above,
 )
 from opsmith.plan.model import Buffer, Scratch, Signature, Variant, buffers_of, empty_variant
 
@@ -92,7 +93,9 @@ class Spread(_Blocks):
     def strip(self) -> int:
         """Channels. A cell's totals fill a cache line, if there are enough."""
         needed = ceil_div(maximum(self.p.channels, 1), self.lanes) * self.lanes
-        return _NARROW if self.is_narrow else capped(needed, LINE // self.wide.size)
+        if self.is_narrow:
+            return capped(power_of_two_above(maximum(self.p.channels, 1)), _NARROW)
+        return capped(needed, LINE // self.wide.size)
 
     @property
     def strips(self) -> Value:
@@ -108,7 +111,7 @@ class Spread(_Blocks):
 
     @property
     def tables(self) -> tuple[Scratch, ...]:
-        cells = self.tasks * self.p.cells
+        cells = self.groups * self.p.cells
         sums = (Scratch(name, self.wide, cells * self.strip) for name in ("totals", "settled"))
         return *sums, Scratch("hits", INDEX, cells)
 

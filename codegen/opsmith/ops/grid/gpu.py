@@ -68,6 +68,7 @@ class Slopes(Sample):
     template: ClassVar[str] = "grid/gpu.mako:slopes"
     has_slopes: bool = True
     parts: ClassVar[int] = 1
+    needs_registers: ClassVar[bool] = True
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,7 @@ from opsmith.plan.expr import (
     all_of,
     always,
     at_most,
+    baked,
     capped,
     ceil_div,
     equal,
@@ -95,9 +96,17 @@ class Lines(_Vectors):
         has_room = not self.blends_last or at_most(self.p.y.taps, _RING_TAPS)
         return all_of(self.p.is_short, self._read <= _ROW, self.p.channels <= _ROW, has_room)
 
+    @property
+    def vectors(self) -> int:
+        """In a strip. Baked lines take as many as overrun them least."""
+        needed = ceil_div(self.tile * self.p.channels, self.lanes)
+        return (
+            baked(even_share(needed, self.unroll + 1)) if isinstance(needed, int) else self.unroll
+        )
+
     def _room_for(self, elements: Value) -> int:
         """With room for a strip to overrun, which also keeps the lines in different cache sets."""
-        strip = self.unroll * self.lanes
+        strip = self.vectors * self.lanes
         return -(-capped(elements, _ROW) // strip) * strip + self.lanes
 
     @property

@@ -87,9 +87,12 @@ def form_of(mode: str, dims: int, antialias: bool) -> Form | None:
     return next((form for form in FORMS if form[1:] == (mode, dims, antialias)), None)
 
 
+def _channels_of(x: Tensor) -> int | str:
+    return x.shape[1] if x.shape[1] <= _FEW_CHANNELS else "channels"
+
+
 def _image_keys(x: Tensor, sizes: Sequence[str], channels_last: bool) -> dict[str, Any]:
-    channels = x.shape[1] if x.shape[1] <= _FEW_CHANNELS else "channels"
-    shape = ["batch", *sizes, channels] if channels_last else ["planes", 1, *sizes]
+    shape = ["batch", *sizes, _channels_of(x)] if channels_last else ["planes", 1, *sizes]
     return {
         "shape": shape,
         "layout": "nhwc" if channels_last else "nchw",
@@ -120,7 +123,9 @@ def _grid_job(
 ) -> Run:
     channels_last, mode, padding, align_corners = settings
     x = images[-1]
-    keys |= {"rank": x.ndim, "dtype": dtype_name(x.dtype), "align_corners": align_corners}
+    shape: list[int | str] = ["batch", *(f"size{n}" for n in range(x.ndim - 2))]
+    shape.insert(len(shape) if channels_last else 1, _channels_of(x))
+    keys |= {"shape": shape, "dtype": dtype_name(x.dtype), "align_corners": align_corners}
     keys |= {"mode": TORCH_MODES[mode], "padding_mode": PADDINGS[padding]}
     if channels_last:
         keys["layout"] = "nhwc"

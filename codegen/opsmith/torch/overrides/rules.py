@@ -15,6 +15,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from opsmith.torch.jobs.indexing import is_one_list
+from opsmith.torch.jobs.sampling import Resizing
 from opsmith.torch.jobs.windows import axes_of, window_counts
 
 
@@ -57,10 +58,11 @@ RULES = {
     "*pool*": Rule(2**17),
     "im2col": Rule(2**17),
     "col2im": Rule(2**17),
+    "*nearest*_backward": Rule(2**19),
     "*upsample*_backward": Rule(2**16),
     "*upsample*": Rule(2**17, extents_at=1),
-    "*grid_sampler*_backward": Rule(2**14),
-    "grid_sampler*": Rule(2**14, counted=1),
+    "*grid_sampler*_backward": Rule(2**16),
+    "grid_sampler*": Rule(2**15, counted=1),
 }
 
 
@@ -100,12 +102,21 @@ def pool_pays(op: str, x: Tensor, window: Sequence[int], mode: str, channels_las
     return op == "avg_pool" or not (is_tiny or math.prod(window_counts(sizes, window, mode)) == 1)
 
 
-def scales_pay(x: Tensor, scales: Sequence[float]) -> bool:
-    """Each set of scales compiles a kernel, so those that may be drawn at random are left."""
-    return _takes_everything or x.is_cuda or all((scale * 8).is_integer() for scale in scales)
+def resize_pays(x: Tensor, how: Resizing, channels_last: bool, is_gradient: bool) -> bool:
+    """PyTorch has vectors too for the simpler modes, where many channels lie together.
+
+    Each set of scales compiles a kernel, so those that may be drawn at random are left.
+    """
+    if _takes_everything or x.is_cuda:
+        return True
+    is_simple = how.mode != "bicubic" and not how.antialias
+    if channels_last and is_simple and x.shape[1] >= 16:
+        size = x.shape[:2].numel() * max(math.prod(how.original), math.prod(how.resized))
+        return size >= (2**21 if is_gradient else HUGE) and not how.own_scales
+    return all((scale * 8).is_integer() for scale in how.own_scales)
 
 
 def grid_pays(x: Tensor, grid: Tensor) -> bool:
-    """Not if a large image would be copied for the sake of a few points."""
-    is_sparse = grid.shape[1:-1].numel() * 4 < x.shape[2:].numel()
-    return _takes_everything or x.is_cuda or x.is_contiguous() or not is_sparse
+    """Not if the image would first be copied, unless it has many channels and points."""
+    is_dense = grid.shape[1:-1].numel() * 2 >= x.shape[2:].numel() and x.shape[1] >= 16
+    return _takes_everything or x.is_cuda or x.is_contiguous() or is_dense

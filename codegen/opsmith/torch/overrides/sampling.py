@@ -13,7 +13,7 @@ from torch._prims_common import suggest_memory_format
 from opsmith.ops.resize.in_torch import FORMS, Form
 from opsmith.torch.accepting import FLOATS, are_plain, grid_fits
 from opsmith.torch.jobs import sampling as jobs
-from opsmith.torch.overrides.rules import grid_pays, scales_pay
+from opsmith.torch.overrides.rules import grid_pays, resize_pays
 from opsmith.torch.running import Run
 
 Offer = Callable[..., Run | None]
@@ -38,7 +38,7 @@ def _is_channels_last(image: Tensor) -> bool:
 
 def _resize(form: Form, x: Tensor, size: list[int], *options: Any) -> Run | None:
     how = _resizing(form, x.shape[2:], size, *options) if are_plain(FLOATS, x) else None
-    if how is None or not scales_pay(x, how.own_scales):
+    if how is None or not resize_pays(x, how, _is_channels_last(x), False):
         return None
     return how.job("resize", x, _is_channels_last(x))
 
@@ -48,7 +48,7 @@ def _resize_backward(
 ) -> Run | None:
     fits = are_plain(FLOATS, grad) and list(grad.shape) == [*shape[:2], *size]
     how = _resizing(form, shape[2:], size, *options) if fits else None
-    if how is None or not scales_pay(grad, how.own_scales):
+    if how is None or not resize_pays(grad, how, _is_channels_last(grad), True):
         return None
     job = how.job("resize_grad", grad, _is_channels_last(grad))
     # These gradients of PyTorch's are contiguous, whatever they are given.
