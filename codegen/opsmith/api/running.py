@@ -69,10 +69,15 @@ def run(
     )
 
 
+def _is_on_webgpu(array: Any) -> bool:
+    """Asking its class would import wgpu."""
+    return hasattr(array, "operand")
+
+
 def _place(array: Any) -> Any:
     if type(array) is np.ndarray:
         return None
-    if hasattr(array, "operand"):
+    if _is_on_webgpu(array):
         return array.device
     return getattr(array, "queue", None) or str(getattr(array, "device", None))
 
@@ -126,7 +131,7 @@ def _where(arrays: Sequence[Any]) -> dict[str, Any]:
     for array in arrays:
         if hasattr(array, "queue"):
             return {"queue": array.queue}
-        if hasattr(array, "operand"):
+        if _is_on_webgpu(array):
             return {"backend": "webgpu", "device": array.device}
         if dlpack.is_on_host(array):
             continue

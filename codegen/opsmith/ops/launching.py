@@ -195,3 +195,20 @@ class TaskKernel(Launchable):
     def streams(self, output_bytes: Value) -> Value:
         """Whether an output is too large to be worth keeping in the cache."""
         return named("streaming", output_bytes >= self.settings["stream_kib"] * 1024)
+
+
+@dataclass(frozen=True)
+class VectorKernel(TaskKernel):
+    """Whose vectors fill a register with the type that its arithmetic is done in."""
+
+    @property
+    @abstractmethod
+    def wide(self) -> DType: ...
+
+    @property
+    def lanes(self) -> int:
+        return self.settings.profile.lanes_of(self.wide)
+
+    @property
+    def vector(self) -> Type:
+        return self.vector_of(self.wide)

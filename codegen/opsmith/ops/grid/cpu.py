@@ -10,8 +10,8 @@ from opsmith.dtypes import INDEX
 from opsmith.ops.family import Scheduler, Settings
 from opsmith.ops.grid.keys import GridKeys
 from opsmith.ops.grid.problem import Grid, GridKernel
-from opsmith.ops.launching import ITEMS_PER_CORE, LINE, TaskKernel
-from opsmith.plan.code import Fold, Type
+from opsmith.ops.launching import ITEMS_PER_CORE, LINE, VectorKernel
+from opsmith.plan.code import Fold
 from opsmith.plan.expr import (
     Value,
     all_of,
@@ -31,16 +31,8 @@ _NARROW = 4  # channels
 
 
 @dataclass(frozen=True)
-class _Blocks(GridKernel, TaskKernel):
+class _Blocks(GridKernel, VectorKernel):
     knobs: ClassVar[tuple[str, ...]] = ("items_per_core",)
-
-    @property
-    def lanes(self) -> int:
-        return self.settings.profile.lanes_of(self.wide)
-
-    @property
-    def vector(self) -> Type:
-        return self.vector_of(self.wide)
 
     @property
     def block(self) -> int:

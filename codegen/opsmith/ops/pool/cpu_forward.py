@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.launching import TaskKernel
+from opsmith.ops.launching import TaskKernel, VectorKernel
 from opsmith.ops.pool.kernels import Pooling
 from opsmith.ops.windows.geometry import Axis
 from opsmith.ops.windows.ranges import Steps, points_of
-from opsmith.plan.code import TASK, Piece, Type, divide, divide_up, let
+from opsmith.plan.code import TASK, Piece, divide, divide_up, let
 from opsmith.plan.expr import (
     Value,
     always,
@@ -32,21 +32,13 @@ LONGEST_ROW = 32768
 
 
 @dataclass(frozen=True)
-class PoolTasks(Pooling, TaskKernel):
+class PoolTasks(Pooling, VectorKernel):
     knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "lookahead", "stage")
     counter: ClassVar[Value] = TASK
 
     @property
     def task_count(self) -> Value:
         return self.size
-
-    @property
-    def lanes(self) -> int:
-        return self.settings.profile.lanes_of(self.wide)
-
-    @property
-    def vector(self) -> Type:
-        return self.vector_of(self.wide)
 
     @property
     def streaming(self) -> Value:

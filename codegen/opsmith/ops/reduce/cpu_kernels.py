@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.launching import CORES, LINE, TaskKernel
+from opsmith.ops.launching import CORES, LINE, TaskKernel, VectorKernel
 from opsmith.ops.reduce.kernels import Merging, OfNothing, Reducing
-from opsmith.plan.code import Fold, Type
+from opsmith.plan.code import Fold
 from opsmith.plan.expr import (
     Value,
     all_of,
@@ -36,15 +36,7 @@ _MOST_WAYS = 8
 
 
 @dataclass(frozen=True)
-class _Tasks(Reducing, TaskKernel):
-    @property
-    def lanes(self) -> int:
-        return self.settings.profile.lanes_of(self.wide)
-
-    @property
-    def vector(self) -> Type:
-        return self.vector_of(self.wide)
-
+class _Tasks(Reducing, VectorKernel):
     @property
     def part_size(self) -> Value:
         share = round_up(ceil_div(self.p.inputs, self.parts), _PART_STEP)

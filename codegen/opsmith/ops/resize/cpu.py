@@ -8,12 +8,11 @@ from typing import ClassVar
 
 from opsmith.dtypes import DType
 from opsmith.ops.family import Scheduler, Settings
-from opsmith.ops.launching import ITEMS_PER_CORE, LOOKAHEAD, STREAM_KIB, TaskKernel
+from opsmith.ops.launching import ITEMS_PER_CORE, LOOKAHEAD, STREAM_KIB, TaskKernel, VectorKernel
 from opsmith.ops.resize.axes import Axis
 from opsmith.ops.resize.kernels import ResizeKernel, Tabulating
 from opsmith.ops.resize.keys import ResizeKeys
 from opsmith.ops.resize.problem import Resize
-from opsmith.plan.code import Type
 from opsmith.plan.expr import (
     Value,
     all_of,
@@ -52,15 +51,7 @@ class Tabulate(Tabulating, TaskKernel):
 
 
 @dataclass(frozen=True)
-class _Vectors(ResizeKernel, TaskKernel):
-    @property
-    def lanes(self) -> int:
-        return self.settings.profile.lanes_of(self.wide)
-
-    @property
-    def vector(self) -> Type:
-        return self.vector_of(self.wide)
-
+class _Vectors(ResizeKernel, VectorKernel):
     @property
     def streaming(self) -> Value:
         return self.streams(self.p.out.count * self.p.out.dtype.size)

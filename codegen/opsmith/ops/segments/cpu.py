@@ -244,10 +244,16 @@ def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> It
     yield from map(Lengths(settings, p).ahead_of, _reductions(p, settings))
 
 
-def lane_counts(kernel: Strips) -> dict[str, int]:
-    """By the variant's name, widest first."""
-    full = kernel.settings.profile.lanes_of(kernel.wide)
-    return {"vectors": full, "narrow": min(full, 4), "scalars": 1}
+def by_lanes(kernel: Strips, unit: int = 1) -> Iterator[tuple[int, Variant]]:
+    """A variant for each width of vector, widest first, with no steps yet. `unit` divides a row."""
+    p, full = kernel.p, kernel.settings.profile.lanes_of(kernel.wide)
+    for name, lanes in {"vectors": full, "narrow": min(full, 4), "scalars": 1}.items():
+        serves = unit % lanes == 0 or all_of(p.has_dense_rows, p.width >= lanes)
+        why = (
+            f"a row fills vectors of {lanes}" if lanes > 1 else "any rows: a few columns at a time"
+        )
+        pays = name != "narrow" or lanes < full
+        yield lanes, Variant(name, serves, why, dims=p.describe(), preferred=pays)
 
 
 def _reductions(p: Segments, settings: Settings) -> Iterator[Variant]:
@@ -260,20 +266,12 @@ def _reductions(p: Segments, settings: Settings) -> Iterator[Variant]:
     if p.is_sorted:
         steps.append((sort := Sort(settings, p)).launch("sort"))
         scratch += [sort.order, p.starts]
-    ways = lane_counts(Runs(settings, p))
     unit = p.quantised.format.values or 1 if p.quantised else 1  # that divides the width
-    for name, lanes in ways.items():
-        runs = Runs(settings, p, lanes)
+    for lanes, bare in by_lanes(Runs(settings, p), unit):
+        name, runs = bare.name, Runs(settings, p, lanes)
         pieces = [Pieces(settings, p, lanes).launch(f"{name}_pieces")] if runs.summaries else []
-        variant = Variant(
-            name,
-            unit % lanes == 0 or all_of(p.has_dense_rows, p.width >= lanes),
-            f"a row fills vectors of {lanes}" if lanes > 1 else "any rows: a few columns at a time",
-            (*steps, *pieces, runs.launch(name)),
-            (*scratch, *runs.summaries),
-            p.describe(),
-            preferred=name != "narrow" or lanes < ways["vectors"],
-        )
+        own = (*steps, *pieces, runs.launch(name))
+        variant = replace(bare, steps=own, scratch=(*scratch, *runs.summaries))
         if lanes == 1 and p.is_forward and not (is_baked(p.width) or p.quantised):
             own = (*steps, *pieces, replace(runs, is_one_column=True).launch("column"))
             why = "a row has one column, which a strip would repeat"

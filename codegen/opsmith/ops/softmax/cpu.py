@@ -70,19 +70,10 @@ class Rows(segments.Strips):
 def _variants(keys: SoftmaxKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
     p = Softmax.from_keys(keys)
     yield empty_variant(equal(p.out.count, 0))
-    ways = segments.lane_counts(Rows(settings, p))
-    for name, lanes in ways.items():
-        rows = Rows(settings, p, lanes)
+    for lanes, bare in segments.by_lanes(Rows(settings, p)):
+        name, rows = bare.name, Rows(settings, p, lanes)
         pieces = [Pieces(settings, p, lanes).launch(f"{name}_pieces")] if rows.summaries else []
-        variant = Variant(
-            name,
-            lanes == 1 or all_of(p.has_dense_rows, p.width >= lanes),
-            f"a row fills vectors of {lanes}" if lanes > 1 else "any rows: a few columns at a time",
-            (*pieces, rows.launch(name)),
-            rows.summaries,
-            p.describe(),
-            preferred=name != "narrow" or lanes < ways["vectors"],
-        )
+        variant = replace(bare, steps=(*pieces, rows.launch(name)), scratch=rows.summaries)
         if not is_baked(p.width):
             steps = *pieces, replace(rows, is_one_column=True).launch(f"one_{name}")
             serves = all_of(variant.serves, equal(p.width, lanes))
