@@ -14,6 +14,7 @@ from opsmith.ops.resize import oracle
 from opsmith.ops.resize.keys import ROUNDINGS, TRANSFORMATIONS
 from opsmith.ops.resize.problem import Resize
 from opsmith.plan.expr import evaluate
+from opsmith.validate import validate
 from strategies import FLOATS, POST_OPS
 
 LINE = {"op": "resize", "rank": 3, "output_shape": "to", "dtype": "float32"}
@@ -73,6 +74,12 @@ def test_coordinates_are_exact_where_their_products_pass_32_bits(target):
     x = np.arange(size, dtype=np.float32).reshape(1, 1, size)
     got = compiled(LINE | floor | {"index_width": 32}, target)(x, to=resized)
     np.testing.assert_array_equal(got[0, 0], np.arange(resized) * size // resized)
+
+
+def test_a_tile_of_points_that_nothing_reads_stays_in_bounds():
+    keys = {"op": "resize_grad", "shape": [1, 2, 1300], "output_shape": 2, "dtype": "float32"}
+    results = validate(keys | {"mode": "linear"}, "cuda-emulator", checkers=["asan"])
+    assert [result.failure for result in results] == [None]
 
 
 def test_nearest_moves_every_bit(target):

@@ -86,7 +86,7 @@ inline void find_taps(const T coordinate, const index_t size)
 T finite_place(const T place)
 {
     const wide_t far = 1e18;
-    return place > -far ? (place < far ? place : far) : -far;
+    return place != place || place < -far ? -far : place < far ? place : far;
 }
 
 // A cell that is near enough to the image to be an offset, and is padded just as `whole` is.

@@ -61,13 +61,13 @@ inline void take_channel()
     for (index_t point = 0; point < count; point += LANES) {
         if (!IS_CHANNELS_LAST) {  // each channel's lines lie far from the last one's
             prefetch(HAS_SLOPES ? &grad[start + to_next * POINTS + point] : &out[start + to_next * POINTS + point]);
-            prefetch(&image[to_next * CELLS + cells[CORNERS - 1][point]]);
+            prefetch(&image[to_next * CELLS + corner_cells[CORNERS - 1][point]]);
         }
         vector_t sums[FACTORS];
         <%self:each_factor>sums[axis] = 0;</%self:each_factor>
         #pragma unroll min(CORNERS, 4)
         for (int corner = 0; corner < CORNERS; ++corner) {
-            const vector_t values = (like(vector_t, typeof(x[0]))){image[cells[corner][point + LANE] * step]};
+            const vector_t values = (like(vector_t, typeof(x[0]))){image[corner_cells[corner][point + LANE] * step]};
             <%self:each_factor>
                 sums[axis] += weighed(load(vector_t, &all_factors[axis][corner][point]), values);
             </%self:each_factor>
@@ -115,7 +115,7 @@ inline void take_point()
         <%self:each_factor>sums[axis] = 0;</%self:each_factor>
         #pragma unroll min(CORNERS, 16)
         for (int corner = 0; corner < CORNERS; ++corner) {
-            const vector_t values = load(vector_t, &x[element_at(CELLS, sample, channel, cells[corner][point])]);
+            const vector_t values = load(vector_t, &x[element_at(CELLS, sample, channel, corner_cells[corner][point])]);
             <%self:each_factor>sums[axis] += weighed((vector_t)all_factors[axis][corner][point], values);</%self:each_factor>
         }
         if (HAS_SLOPES) {

@@ -6,10 +6,10 @@
 ## The nearest cell has no slope, so there is nothing to read.
 #define IS_FLAT (${k.has_slopes} && TAPS == 1)
 
-## Declares `cells` and `all_factors`, and fills them for the `count` points from `first`.
+## Declares `corner_cells` and `all_factors`, and fills them for the `count` points from `first`.
 <%def name="list_corners()">
     const index_t listed = IS_FLAT ? 0 : count;
-    aligned index_t cells[CORNERS][BLOCK];
+    aligned index_t corner_cells[CORNERS][BLOCK];
     aligned wide_t all_factors[FACTORS][CORNERS][BLOCK], given[BLOCK * DIMS];
     for (index_t n = 0; n < listed * DIMS; ++n) {
         given[n] = grid[(sample * POINTS + first) * DIMS + n];
@@ -25,7 +25,7 @@
             coordinates[axis] = unzip(vector_t, DIMS, &given[point * DIMS], axis);
         }
         <%corners:each_corner kind="vector_t">
-            store(&cells[corner][point], cell);
+            store(&corner_cells[corner][point], cell);
             #pragma unroll
             for (int axis = 0; axis < FACTORS; ++axis) {
                 store(&all_factors[axis][corner][point], factors[axis]);

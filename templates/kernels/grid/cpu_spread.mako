@@ -38,7 +38,7 @@ kernel spread()
                 }
                 #pragma unroll min(CORNERS, 4)
                 for (int corner = 0; corner < CORNERS; ++corner) {
-                    add_share(own + cells[corner][point], all_factors[0][corner][point], point);
+                    add_share(own + corner_cells[corner][point], all_factors[0][corner][point], point);
                 }
             }
         }

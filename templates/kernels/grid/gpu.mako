@@ -7,16 +7,16 @@
 ## Where the gradient by x is summed: in `out`, or in a table of floats.
 #define SUMS ${k.sums}
 
-## Declares `cells` and `all_factors`, for the grid's point number `place`.
+## Declares `corner_cells` and `all_factors`, for the grid's point number `place`.
 <%def name="list_corners(place)">
     wide_t coordinates[DIMS], all_factors[CORNERS][FACTORS];
-    index_t cells[CORNERS];
+    index_t corner_cells[CORNERS];
     #pragma unroll
     for (int axis = 0; axis < DIMS; ++axis) {
         coordinates[axis] = grid[(${place}) * DIMS + axis];
     }
     <%corners:each_corner kind="wide_t">
-        cells[corner] = cell;
+        corner_cells[corner] = cell;
         #pragma unroll
         for (int axis = 0; axis < FACTORS; ++axis) {
             all_factors[corner][axis] = factors[axis];
@@ -49,7 +49,7 @@ inline void blend_corners(wide_t *sums)
     }
     #pragma unroll min(CORNERS, 16)
     for (int corner = 0; corner < CORNERS; ++corner) {
-        const pack_t values = load(pack_t, &x[element_at(CELLS, sample, channel, cells[corner])]);
+        const pack_t values = load(pack_t, &x[element_at(CELLS, sample, channel, corner_cells[corner])]);
         #pragma unroll
         for (int n = 0; n < FACTORS * PACK; ++n) {
             sums[n] += weighed(all_factors[corner][n / PACK], (wide_t)values.at[n % PACK]);
@@ -119,7 +119,7 @@ kernel spread()
             #pragma unroll min(CORNERS, 16)
             for (int corner = 0; corner < CORNERS; ++corner) {
                 if (all_factors[corner][0] != 0) {
-                    atomic_add(&SUMS[element_at(CELLS, sample, channel, cells[corner])], all_factors[corner][0] * given);
+                    atomic_add(&SUMS[element_at(CELLS, sample, channel, corner_cells[corner])], all_factors[corner][0] * given);
                 }
             }
         </%self:each_pack>
@@ -144,7 +144,7 @@ kernel label()
         for (int corner = 0; corner < CORNERS; ++corner) {
             const index_t entry = corner * COUNT + i;
             const wide_t weight = all_factors[corner][0];
-            keys[entry] = weight != 0 ? sample * CELLS + cells[corner] : ${k.p.samples} * CELLS;  // which sorts last
+            keys[entry] = weight != 0 ? sample * CELLS + corner_cells[corner] : ${k.p.samples} * CELLS;  // which sorts last
             order[entry] = entry;
             owners[entry] = element_at(POINTS, sample, 0, point);
             weights[entry] = weight;

@@ -23,6 +23,12 @@ inline index_t taps_of(constexpr auto axis, const index_t point)
     return axis.is_kept || PICKS ? 1 : runs[(axis.first_entry + point) * 2 + 1] - first_of(axis, point);
 }
 
+## In a gradient, an empty run may start just past the end.
+inline index_t readable(constexpr auto axis, const index_t place)
+{
+    return ${k.p.is_gradient} && !axis.is_kept ? min(place, axis.read - 1) : place;
+}
+
 inline wide_t weight_of(constexpr auto axis, const index_t point, const index_t tap)
 {
     return axis.is_kept || !${k.p.has_weights} ? 1 : weights[axis.first_weight + point * axis.taps + tap];
@@ -63,7 +69,7 @@ inline void store_outputs(auto to, const T values, const index_t output, const i
     for (index_t turn_${name} = 0; turn_${name} < (${fixed > 0} ? ${fixed} : taps_${name}); ++turn_${name}) {
         const bool is_tap_${name} = ${fixed == 0} || (turn_${name} == 0 && !${k.p.is_gradient}) || turn_${name} < taps_${name};
         const index_t tap = is_tap_${name} ? turn_${name} : 0;
-        const index_t place_${name} = ${k.p.is_gradient and fixed > 0} ? min(first_${name} + tap, ${axis.read} - 1) : first_${name} + tap;
+        const index_t place_${name} = ${fixed > 0} ? readable(${axis}, first_${name} + tap) : first_${name} + tap;
         const wide_t weight_${name} = weight_of(${axis}, ${point}, tap);
         ${caller.body()}
     }
@@ -74,7 +80,7 @@ inline void store_outputs(auto to, const T values, const index_t output, const i
     <%self:each_tap axis="${k.p.z}" point="at_z">
         <%self:each_tap axis="${down or k.p.y}" point="at_y">
             const index_t line = line_at(plane, place_z, place_y);
-            const wide_t line_weight = weight_z * weight_y;
+            const wide_t line_weight = DEEP.is_kept ? weight_y : weight_z * weight_y;
             const bool is_line = is_tap_z && is_tap_y;
             ${caller.body()}
         </%self:each_tap>

@@ -20,11 +20,11 @@ kernel tiles()
     shared wide_t blended[${k.capacity}];
     const index_t band = divide(group_id, TILES), first_line = band * STACKS * WORK;
     const index_t left = (group_id - band * TILES) * TILE, last = min(left + TILE, ACROSS.written) - 1;
-    const index_t first_column = TILES == 1 ? 0 : first_of(ACROSS, left) * CHANNELS / PACK * PACK;
+    const index_t first_column = TILES == 1 ? 0 : readable(ACROSS, first_of(ACROSS, left)) * CHANNELS / PACK * PACK;
 
     for (index_t item = local_id; item < STACKS * WORK * PIECES; item += GROUP_SIZE) {
-        const index_t row = divide(item, PIECES);
-        blend_lines(row, item - row * PIECES);
+        const index_t row = divide(item, PIECES), piece = item - row * PIECES;
+        blend_lines(row, piece);
     }
     barrier();
 
@@ -56,7 +56,7 @@ inline void blend_lines(const index_t row, const index_t piece)
         }
     </%common:each_line>
     <%common:each parts="LOADS * PACK">
-        blended[row * PITCH + (piece + m / PACK * PIECES) * PACK + m % PACK] = totals[m];
+        blended[row * PITCH + (LOADS == 1 ? piece * PACK + m : (piece + m / PACK * PIECES) * PACK + m % PACK)] = totals[m];
     </%common:each>
 }
 

@@ -5,6 +5,9 @@
 
 #define IS_GRADIENT ${k.p.is_gradient}
 #define IS_NEAREST ${not k.p.has_weights}
+#define ROUNDS_DOWN ${k.p.keys.nearest_mode == "floor"}
+#define ROUNDS_UP ${k.p.keys.nearest_mode == "ceil"}
+#define TIES_RISE ${k.p.keys.nearest_mode == "round_prefer_ceil"}
 #define IS_CUBIC ${k.p.keys.mode == "cubic"}
 #define CUBIC_A ${k.p.keys.cubic_coeff_a}
 #define EXCLUDES_OUTSIDE ${k.p.keys.exclude_outside}
@@ -18,8 +21,7 @@ inline void fill_entry(const index_t entry)
     const wide_t squeeze = ${k.p.keys.antialias}
         ? (wide_t)${k.along("stretch_per")}(entry) / (wide_t)${k.along("stretch")}(entry) : 1;
     const index_t point = entry - ${k.along("start")}(entry);
-    index_t whole, first, last;
-    wide_t fraction;
+    index_t whole, rest, first, last;
     if (${k.sums_filters}) {
         locate(point);
         totals[entry] = filter_total();
@@ -71,16 +73,12 @@ inline void fill_readers()
     }
 }
 
-## Finds where a resized point lies, at `whole + fraction`, and its `first` and `last` taps.
+## Finds where a resized point lies, at `whole + rest / (2 * per)`, and its `first` and `last` taps.
 inline void locate(const index_t output)
 {
-    index_t rest;
     place_of(&whole, &rest, 2 * output + lead, step, per, shift);
-    fraction = (wide_t)rest / (wide_t)(2 * per);
     if (IS_NEAREST) {
-        first = whole + ${{"floor": 0, "ceil": 1}.get(k.p.keys.nearest_mode, 0)} * (rest > 0)
-            + ${k.p.keys.nearest_mode == "round_prefer_floor"} * (rest > per)
-            + ${k.p.keys.nearest_mode == "round_prefer_ceil"} * (rest >= per);
+        first = ROUNDS_DOWN ? whole : whole + (ROUNDS_UP ? rest > 0 : TIES_RISE ? rest >= per : rest > per);
         last = first;
     } else {
         first = whole - radius + 1;
@@ -95,8 +93,12 @@ inline index_t inside(const index_t tap)
 
 inline wide_t filter_total()
 {
-    return EXCLUDES_OUTSIDE ? filter_sum(max(first, 0) - whole, min(last, size - 1) - whole, fraction, squeeze)
-        : filter_sum(first - whole, last - whole, fraction, squeeze);
+    return EXCLUDES_OUTSIDE ? weight_from(max(first, 0), min(last, size - 1)) : weight_from(first, last);
+}
+
+inline wide_t weight_from(const index_t low, const index_t high)
+{
+    return filter_sum(low - whole, high - whole, (wide_t)rest / (wide_t)(2 * per), squeeze);
 }
 
 ## A point at an edge also takes the weights of the taps beyond it, unless those are excluded.
@@ -104,7 +106,7 @@ inline void put_weight(const index_t slot, const index_t tap, const wide_t total
 {
     const index_t low = tap == 0 && !EXCLUDES_OUTSIDE ? first : max(tap, first);
     const index_t high = tap == size - 1 && !EXCLUDES_OUTSIDE ? last : min(tap, last);
-    const wide_t weight = filter_sum(low - whole, high - whole, fraction, squeeze);
+    const wide_t weight = weight_from(low, high);
     weights[${k.along("first_weight")}(entry) + point * taps + slot] = !NORMALISES ? weight : total != 0 ? weight / total : 0;
 }
 

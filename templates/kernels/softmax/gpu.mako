@@ -28,12 +28,12 @@ kernel scale()
         pack_t answers = 0;
         if (owners[n] >= 0) {
             const index_t own = owners[n] * WIDTH + (i - divide(i, PACKS) * PACKS) * PACK;
-            const statistics_t firsts = load(statistics_t, IS_GRADIENT ? &dots[own] : &peaks[own]);
-            const statistics_t seconds = IS_GRADIENT ? 0 : load(statistics_t, &scales[own]);
+            const statistics_t centres = load(statistics_t, IS_GRADIENT ? &dots[own] : &peaks[own]);
+            const statistics_t factors = IS_GRADIENT ? 0 : load(statistics_t, &scales[own]);
             #pragma unroll
             for (int m = 0; m < PACK; ++m) {
-                const wide_t gap = values[n].at[m] - firsts.at[m];
-                answers.at[m] = IS_GRADIENT ? results[n].at[m] * gap : exponential(gap) * seconds.at[m];
+                const wide_t gap = values[n].at[m] - centres.at[m];
+                answers.at[m] = IS_GRADIENT ? results[n].at[m] * gap : exponential(gap) * factors.at[m];
             }
         }
         store(&out[i * PACK], answers);

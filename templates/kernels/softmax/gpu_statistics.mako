@@ -21,18 +21,18 @@ Q products(typename Q, const P a, const P b)
 
 inline void write_run(const state_t *states, const index_t run, const index_t length, const index_t column)
 {
-    like(pack_t, wide_t) firsts, seconds;
+    like(pack_t, wide_t) centres, factors;
     #pragma unroll
     for (int m = 0; m < lanes(pack_t); ++m) {
-        firsts.at[m] = IS_GRADIENT ? states[m].total : states[m].peak;
+        centres.at[m] = IS_GRADIENT ? states[m].total : states[m].peak;
         if (!IS_GRADIENT) {
-            seconds.at[m] = scale_of(states[m].peak, states[m].total);
+            factors.at[m] = scale_of(states[m].peak, states[m].total);
         }
     }
     if (IS_GRADIENT) {
-        store(&dots[run * WIDTH + column], firsts);
+        store(&dots[run * WIDTH + column], centres);
     } else {
-        store(&peaks[run * WIDTH + column], firsts);
-        store(&scales[run * WIDTH + column], seconds);
+        store(&peaks[run * WIDTH + column], centres);
+        store(&scales[run * WIDTH + column], factors);
     }
 }

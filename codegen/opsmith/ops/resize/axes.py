@@ -121,11 +121,11 @@ class Axis:
         if self.is_kept or (is_nearest and not self._is_gradient):
             return 1
         if not self._is_gradient:
-            return self._named("taps", minimum(self.size, self.radius * 2))
+            return self._named("most_taps", minimum(self.size, self.radius * 2))
         width = 1 if is_nearest and self._has_even_shares else self.radius * 2
         most = self._resized_within(width) + self._beyond
         return self._named(
-            "taps", select(equal(self.size, 1), self.resized, minimum(self.resized, most))
+            "most_taps", select(equal(self.size, 1), self.resized, minimum(self.resized, most))
         )
 
     @property

@@ -123,7 +123,7 @@ def summary(keys: ResizeKeys) -> str:
     if keys.output_shape is None:
         target = f"by {'x'.join(f'{scale:g}' for scale in keys.scales or ())}"
     else:
-        target = f"to {'x'.join(map(str, keys.given_extents))}"
+        target = f"to [{', '.join(map(str, keys.given_extents))}]"
     how = f"{keys.mode}{' antialiased' * keys.antialias}, {keys.coordinate_transformation_mode}"
     then = post_op_summary(getattr(keys, "post_ops", ()))
     return f"{keys.op} in {keys.layout} {target}, {how}{then}"

@@ -33,9 +33,8 @@ class Resize:
         for axis in _axes(keys):
             before = [other for other in axes if not other.is_kept]
             entries, weights = _table_sizes(before)
-            first_entry = named(f"first_entry_{axis.name}", entries)
             first_weight = named(f"first_weight_{axis.name}", weights)
-            axes.append(replace(axis, first_entry=first_entry, first_weight=first_weight))
+            axes.append(replace(axis, first_entry=entries, first_weight=first_weight))
         return cls(keys, *axes)
 
     @property
