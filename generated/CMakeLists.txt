@@ -47,6 +47,11 @@ if(OPSMITH_OPENCL AND TARGET OpenCL::OpenCL)
     opencl/gather_nd_b4.c
     opencl/pillar_scatter.c
     opencl/embedding_bag.c
+    opencl/edge_softmax.c
+    opencl/resize_bilinear.c
+    opencl/resize_bilinear_grad.c
+    opencl/warp.c
+    opencl/warp_grad.c
   )
   add_library(opsmith::opencl ALIAS opsmith_opencl)
   target_compile_features(opsmith_opencl PRIVATE c_std_99)
@@ -103,6 +108,11 @@ elseif(OPSMITH_CUDA)
     cuda/gather_nd_b4.c
     cuda/pillar_scatter.c
     cuda/embedding_bag.c
+    cuda/edge_softmax.c
+    cuda/resize_bilinear.c
+    cuda/resize_bilinear_grad.c
+    cuda/warp.c
+    cuda/warp_grad.c
   )
   add_library(opsmith::cuda ALIAS opsmith_cuda)
   target_compile_features(opsmith_cuda PRIVATE c_std_99)

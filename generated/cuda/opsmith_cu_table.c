@@ -36,6 +36,11 @@
 #include "gather_nd_b4.h"
 #include "pillar_scatter.h"
 #include "embedding_bag.h"
+#include "edge_softmax.h"
+#include "resize_bilinear.h"
+#include "resize_bilinear_grad.h"
+#include "warp.h"
+#include "warp_grad.h"
 
 const opsmith_cu_op *const opsmith_cu_ops[] = {
     &take_along_b2_cu,
@@ -71,6 +76,11 @@ const opsmith_cu_op *const opsmith_cu_ops[] = {
     &gather_nd_b4_cu,
     &pillar_scatter_cu,
     &embedding_bag_cu,
+    &edge_softmax_cu,
+    &resize_bilinear_cu,
+    &resize_bilinear_grad_cu,
+    &warp_cu,
+    &warp_grad_cu,
     NULL,
 };
 

@@ -36,6 +36,11 @@
 #include "gather_nd_b4.h"
 #include "pillar_scatter.h"
 #include "embedding_bag.h"
+#include "edge_softmax.h"
+#include "resize_bilinear.h"
+#include "resize_bilinear_grad.h"
+#include "warp.h"
+#include "warp_grad.h"
 
 const opsmith_cl_op *const opsmith_cl_ops[] = {
     &take_along_b2_cl,
@@ -71,6 +76,11 @@ const opsmith_cl_op *const opsmith_cl_ops[] = {
     &gather_nd_b4_cl,
     &pillar_scatter_cl,
     &embedding_bag_cl,
+    &edge_softmax_cl,
+    &resize_bilinear_cl,
+    &resize_bilinear_grad_cl,
+    &warp_cl,
+    &warp_grad_cl,
     NULL,
 };
 
