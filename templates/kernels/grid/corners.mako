@@ -59,7 +59,7 @@ inline auto factor_along(constexpr int own, const int tap)
 inline void find_taps(const T coordinate, const index_t size)
 {
     const wide_t half_size = (wide_t)(size - ALIGNS) / 2;
-    const T scaled = rounded_product(pinned(coordinate + 1), (T)half_size);
+    const T scaled = rounded_product(pinned(coordinate + 1), (T)pinned(half_size));
     const T place = finite_place(ALIGNS ? scaled : pinned(scaled - 0.5));
     const T whole = TAPS == 1 ? rint(place) : floor(place), fraction = place - whole;
     const auto first_tap = TAPS == 4 ? near_image(whole, size) - 1 : near_image(whole, size);
