@@ -43,6 +43,7 @@ STAGES = (
     Stage("bench-conv", 300, f"opsmith bench specs/workloads-conv.toml {_ON_GPU}"),
     Stage("bench-transposed", 300, f"opsmith bench specs/workloads-transposed.toml {_ON_GPU}"),
     Stage("bench-sparse", 300, f"opsmith bench specs/workloads-sparse.toml {_ON_GPU}"),
+    Stage("bench-sampling", 300, f"opsmith bench specs/workloads-sampling.toml {_BESIDE_PYTORCH}"),
     Stage("bench-awkward", 600, f"opsmith bench specs/awkward.toml {_ON_GPU} --peer PyTorch"),
 )
 

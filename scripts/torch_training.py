@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from torch_geometric import nn as geometric
 
 import opsmith.torch
+from opsmith.bench.timing import keep_freed_pages
 
 Case = tuple[Any, tuple[Tensor, ...]]  # a model, and its inputs
 CLASSES = 10
@@ -173,6 +174,7 @@ def compare(case: Case, seconds: float) -> list[float]:
 
 
 def main(pattern: str = "", seconds: str = "2") -> None:
+    keep_freed_pages()
     print("| model | PyTorch, ms | `torch.compile` | enabled |\n|---|--:|--:|--:|")
     rows = []
     for name in filter(re.compile(pattern).search, CASES):

@@ -27,7 +27,7 @@ def _kind(array: Array) -> Any:
 class OneNode:
     def __init__(self, node: Any, inputs: Sequence[Array], out: Array) -> None:
         names = [f"input{entry}" if isinstance(entry, int) else entry for entry in node.inputs]
-        self._out = out
+        self._out = np.asarray(out, order="C")  # as ONNX Runtime writes it
         self._feeds = {
             name: np.ascontiguousarray(inputs[entry])
             for name, entry in zip(names, node.inputs, strict=True)

@@ -21,7 +21,11 @@ _MAX_ROUNDS = 200
 def quieten_process() -> None:
     """Call before importing the peers. Their idle threads would spin through others' turns."""
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # Lets peers that allocate their output reuse the same pages.
+    keep_freed_pages()
+
+
+def keep_freed_pages() -> None:
+    """Lets contenders that allocate reuse the same pages. Otherwise one may pay for all of them."""
     with contextlib.suppress(OSError, AttributeError):
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)

@@ -45,9 +45,10 @@ def pytorch(keys: ResizeKeys, inputs: Sequence[Array], out: Array, sizes: Sizes)
 
         return TorchOp(gradient, lambda to, grad: gradient(grad, grad_input=theirs(to)))
     op, post_ops = getattr(torch.ops.aten, form.name), post_ops_in_torch(steps)
+    extents = keys.spatial(out.shape)
 
     def forward(x: Any, *operands: Any, **into: Any) -> Any:
-        resized = op(theirs(x), keys.spatial(out.shape), *options, **into)
+        resized = op(theirs(x), extents, *options, **into)
         shaped = [y.view(-1, *[1] * count) if y.ndim == 1 else theirs(y) for y in operands]
         return ours(post_ops(resized, shaped))
 
