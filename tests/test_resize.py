@@ -7,7 +7,7 @@ import pytest
 
 import opsmith
 import strategies
-from harness import NATIVE, assert_conforms, compiled, drawn, planned
+from harness import EMULATOR, NATIVE, assert_conforms, compiled, drawn, planned
 from opsmith.ops.examples import by_symbol
 from opsmith.ops.images import MODES
 from opsmith.ops.resize import oracle
@@ -80,6 +80,14 @@ def test_a_tile_of_points_that_nothing_reads_stays_in_bounds():
     keys = {"op": "resize_grad", "shape": [1, 2, 1300], "output_shape": 2, "dtype": "float32"}
     results = validate(keys | {"mode": "linear"}, "cuda-emulator", checkers=["asan"])
     assert [result.failure for result in results] == [None]
+
+
+def test_tensors_that_are_not_aligned_are_summed_in_the_same_order():
+    keys = LINE | {"op": "resize_grad", "rank": 4, "mode": "cubic", "layout": "nhwc"}
+    kernel = compiled(keys | {"index_width": 32}, EMULATOR)
+    shapes, values = [(1, 9, 9, 8)], {"d1": 4, "d2": 4}
+    taken = [kernel.plan(shapes, values, aligned=aligned).variant for aligned in (True, False)]
+    assert taken == ["packs_i32", "channels_i32"]
 
 
 def test_nearest_moves_every_bit(target):

@@ -144,7 +144,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "warp_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xc4e170867238abe
+#if SOURCE_DIGEST != 0xc478ddabae14018
 #error "warp_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -785,9 +785,7 @@ void AT_WIDTH(warp_grad_gpu_slopes_points)(
         const float given = grad[sampled];
         #pragma unroll
         for (int axis = 0; axis < 2; ++axis) {
-            float term = 0.0f;
-            term += sums[axis] * given;
-            add_with_carry_f32(&totals[axis], &carries[axis], term);
+            add_with_carry_f32(&totals[axis], &carries[axis], sums[axis] * given);
         }
     }
     #pragma unroll

@@ -87,9 +87,7 @@ kernel slopes()
                 const pack_t given = load(pack_t, &grad[sampled]);
                 #pragma unroll
                 for (int axis = 0; axis < DIMS; ++axis) {
-                    wide_t term = 0;
-                    <%self:each_lane>term += sums[axis * PACK + m] * given.at[m];</%self:each_lane>
-                    add_channels(&totals[axis], &carries[axis], term);
+                    <%self:each_lane>add_channels(&totals[axis], &carries[axis], sums[axis * PACK + m] * given.at[m]);</%self:each_lane>
                 }
             </%self:each_pack>
         }

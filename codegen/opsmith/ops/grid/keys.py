@@ -12,7 +12,8 @@ from opsmith.spec import fields, forms
 from opsmith.spec.fields import Flag, Sizes
 from opsmith.spec.keys import check_arithmetic
 
-PADDINGS = ("zeros", "border", "reflection")
+# Both are in the order of PyTorch's numbers.
+PADDINGS, TORCH_MODES = ("zeros", "border", "reflection"), ("linear", "nearest", "cubic")
 
 
 class GridKeys(ImageKeys):

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from opsmith.ops.grid.keys import PADDINGS, GridKeys
+from opsmith.ops.grid.keys import PADDINGS, TORCH_MODES, GridKeys
 from opsmith.ops.oracle import Array, Sizes
 from opsmith.ops.peers import OnnxNode, TorchOp
-
-TORCH_MODES = ("linear", "nearest", "cubic")  # by PyTorch's numbers; PADDINGS are in its order too
 
 
 def pytorch(keys: GridKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> TorchOp | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 from opsmith.ops.family import Scheduler, Settings
@@ -130,10 +130,7 @@ class Points(ResizeKernel, FlatKernel):
     template: ClassVar[str] = "resize/gpu.mako:points"
     taps_in_flight: ClassVar[int] = _TAPS_IN_FLIGHT
     pack: Pack
-
-    @property
-    def carries(self) -> bool:
-        return self.pack.size == 1 and not always(self.p.is_short)
+    carries: bool = False
 
     @property
     def packs(self) -> Value:
@@ -160,12 +157,17 @@ def _applications(p: Resize, settings: Settings) -> Iterator[Variant]:
     pack, fits = widest_pack(p.element, p.channels, most=MOST_LANES)
     packs, why = Points(settings, p, pack), f"a point's channels are packs of {pack.size}"
     yield Variant("packs", all_of(p.is_short, fits), why, (packs.launch("packs"),))
-    single, why = Pack(p.element, 1), "lines are blended into shared memory, and then resized"
+    single = Pack(p.element, 1)
+    if not p.picks:
+        divides = all_of(p.is_short, pack.size > 1, equal(p.channels % pack.size, 0))
+        why = "the tensors are not aligned, which must not change the order of a sum"
+        yield Variant("channels", divides, why, (Points(settings, p, single).launch("channels"),))
+    why = "lines are blended into shared memory, and then resized"
     in_packs = widest_pack(p.element, p.x.read * p.channels, most=MOST_LANES)
     for name, (pack, fits) in {"tile_packs": in_packs, "tiles": (single, True)}.items():
         tiles = Tiles(settings, p, pack)
         yield Variant(name, all_of(fits, tiles.fits), why, (tiles.launch(name),))
-    points = replace(packs, pack=single)
+    points = Points(settings, p, single, carries=not always(p.is_short))
     yield Variant("points", True, "any number of taps", (points.launch("points"),))
 
 

@@ -14,8 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from opsmith.ops.grid.keys import PADDINGS
-from opsmith.ops.grid.peers import TORCH_MODES
+from opsmith.ops.grid.keys import PADDINGS, TORCH_MODES
 from opsmith.ops.resize.in_torch import FORMS, Form, keys_of
 from opsmith.torch.jobs.windows import image, read_image
 from opsmith.torch.running import Result, Run, aten_op, dtype_name, job, read_whole
