@@ -82,6 +82,7 @@ def is_usual(case):
     """What is rarer is left for users to add to the spec."""
     given = {x.name: x.i for x in case.model.graph.node[0].attribute}
     is_rare = bool(given.get("storage_order")) or given.get("p", 2) != 2
+    is_rare |= case.model.graph.node[0].op_type in ("Resize", "Upsample", "GridSample")
     is_rare |= bool(given) and case.name.endswith("int32_indices") and "nd_" in case.name
     return not is_rare and case.data_sets[0][0][0].dtype in (np.float32, np.int32)
 

@@ -1,8 +1,10 @@
 """PyTorch's own samples and error inputs, on our functions and on its own under `enabled()`."""
 
+import json
 import random
 import warnings
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import torch
@@ -10,6 +12,8 @@ import torch.nn.functional as functional
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import opsmith.torch as ours
+from harness import compiled
+from opsmith.torch import running
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::UserWarning"),
@@ -39,9 +43,9 @@ DTYPES = [torch.float32, torch.bfloat16, torch.int64]
 
 def function_of(info, way):
     """Our function with the sample's arguments, which for these two come in another order."""
-    function = getattr(ours, own_name(info))
     if way == "enabled":
         return info.op
+    function = getattr(ours, own_name(info))
     if "embedding" in info.name:
         return lambda weight, index, **options: function(index, weight, **options)
     return function
@@ -122,6 +126,32 @@ def test_a_few_samples(info):
 @pytest.mark.parametrize("info", OFFERED)
 def test_all_samples(info, dtype):
     check_samples(info, dtype, 10**6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "info", [x for x in OFFERED if own_name(x.values[0]) in ("interpolate", "grid_sample")]
+)
+def test_sampling_on_every_target(info, target, monkeypatch):
+    def kernel_for(keys, device):
+        kernel = compiled(json.loads(keys) | {"index_width": 32}, target)
+        on_host_arrays = partial(kernel)  # which hides the way in for a device's addresses
+        on_host_arrays.plan = kernel.plan
+        return on_host_arrays
+
+    monkeypatch.setattr(running, "kernel_for", kernel_for)
+    monkeypatch.setattr(running.Jobs, "get", lambda *given: None)
+    monkeypatch.setattr(running.Jobs, "keep", lambda jobs, key, job: job)
+    for sample in info.sample_inputs("cpu", torch.float32):
+        assert_alike(info, "function", sample, torch.float32)
+
+
+@pytest.mark.parametrize(
+    "info", [x for x in op_db if x.name in ("__getitem__", "index_put")], ids=lambda x: x.name
+)
+def test_brackets_under_enabled(info):
+    for sample in info.sample_inputs("cpu", torch.float32):
+        assert_alike(info, "enabled", sample, torch.float32)
 
 
 @pytest.mark.parametrize("way", ["function", "enabled"])
