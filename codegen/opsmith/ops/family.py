@@ -110,7 +110,7 @@ class Scheduler:
 
 
 _NO_PEERS = SimpleNamespace(pytorch=lambda *call: None, onnx=lambda *call: None)
-_NO_NODES = SimpleNamespace(OPS={}, ATTRIBUTES=(), translate=None)
+_NO_NODES = SimpleNamespace(OPS={}, ATTRIBUTES=(), translate=lambda node: {})
 
 
 @dataclass(frozen=True)
