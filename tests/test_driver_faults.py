@@ -21,7 +21,7 @@ SUM = {"op": "reduce", "reduction": "sum", "rank": 2, "axes": [1], "dtype": "flo
 SUM |= {"index_width": 32, "examples": [{"d0": 40, "d1": 50}]}
 KERNELS = [SUM | {"name": name} for name in ("wild", "sound", "also_sound")]
 
-# In every process, a kernel named "wild" or with a thread_work of 2, 8 or 16 gets a stray store.
+# In every process, a kernel that is named "wild" or that holds eight values gets a stray store.
 SABOTAGE = """
 from opsmith.backends.cuda import Cuda
 
@@ -75,7 +75,8 @@ def test_tune_goes_on_with_a_new_worker(sabotaged, tmp_path):
     assert done.returncode == 0, done.stderr
     (entry,) = json.loads(out.read_text())["entries"]
     failed = {name: kind for name, kind in entry["trials"].items() if isinstance(kind, str)}
-    assert failed == {f"thread_work={work}": "launch" for work in (2, 8, 16)}
+    sabotaged_trials = *(f"thread_work={n}" for n in (2, 8, 16)), "prefer_along=1, thread_work=2"
+    assert failed == dict.fromkeys(sabotaged_trials, "launch")
     assert entry["default_seconds"] > 0
 
 
