@@ -92,3 +92,10 @@ def test_a_slope_just_on_a_mirrored_cell_is_that_to_the_images_next_cell(target)
     grid[..., 0] = -1, 0, 1, 2
     _, slopes = compiled(WARP | keys, target)(np.ones((1, 1, 1, 4), np.float32), x, grid)
     assert slopes[0, 0, :, 0].tolist() == [0, 10, 0, -10]
+
+
+def test_a_sum_over_very_many_channels_keeps_its_accuracy(target):
+    x = np.tile(np.float32([0, 1]), (1, 130_000, 1, 1))
+    kernel = compiled(WARP | {"op": "grid_sample_grad", "align_corners": True}, target)
+    _, slopes = kernel(np.full_like(x[..., :1], 0.1), x, np.zeros((1, 1, 1, 2), np.float32))
+    np.testing.assert_allclose(slopes[..., 0], 6500, rtol=1e-6)

@@ -90,6 +90,12 @@ def test_tensors_that_are_not_aligned_are_summed_in_the_same_order():
     assert taken == ["packs_i32", "channels_i32"]
 
 
+def test_one_threads_long_sum_keeps_its_accuracy(target):
+    kernel = compiled(LINE | {"op": "resize_grad", "mode": "linear"}, target)
+    total = kernel(np.full((1, 1, 500_000), 0.1, np.float32), d2=1)
+    np.testing.assert_allclose(total, 50_000, rtol=1e-6)
+
+
 def test_nearest_moves_every_bit(target):
     bits = np.array([0x8000, 0x7C01, 0x0001, 0xFE55], np.uint16)
     got = compiled(LINE | {"dtype": "float16"}, target)(bits.view("f2").reshape(1, 1, 4), to=8)

@@ -21,6 +21,8 @@ from opsmith.plan.model import Tensor
 Array: TypeAlias = np.ndarray[Any, Any]
 Flavour: TypeAlias = Literal["plain", "special", "faulty", "peaked", "wide", "clashing"]
 
+# Of a long sum that one thread makes alone. Mesa's llvmpipe would end a much longer loop early.
+LONGEST_LOOP = 8192
 _SMALL = 1.9
 _LONGEST_BLOCK = 256  # inputs that a kernel may add plainly, one after another
 

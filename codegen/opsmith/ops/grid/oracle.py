@@ -12,6 +12,7 @@ import numpy as np
 
 from opsmith.ops.grid.keys import GridKeys
 from opsmith.ops.oracle import (
+    LONGEST_LOOP,
     Array,
     Chance,
     Expected,
@@ -49,9 +50,10 @@ def terms(keys: GridKeys, sizes: Sizes) -> int:
 
 def long_sums(keys: GridKeys, inputs: int) -> Iterator[dict[str, Any]]:
     if keys.op == "grid_sample_grad":
-        for name in (keys.extents[keys.channel_dim], keys.grid_extents[-2]):
+        channels, points = keys.extents[keys.channel_dim], keys.grid_extents[-2]
+        for name, most in ((channels, LONGEST_LOOP), (points, inputs)):
             if isinstance(name, str):
-                yield {name: inputs // 32}
+                yield {name: min(inputs // 32, most)}
 
 
 def values(

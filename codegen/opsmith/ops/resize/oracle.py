@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.ops.oracle import (
+    LONGEST_LOOP,
     Array,
     Chance,
     Expected,
@@ -95,7 +96,7 @@ def long_sums(keys: ResizeKeys, inputs: int) -> Iterator[dict[str, Any]]:
     is_gradient = keys.op == "resize_grad"
     name = keys.given_extents[-1] if is_gradient else keys.spatial(keys.extents)[-1]
     if isinstance(name, str) and not keys.scales and (is_gradient or keys.antialias):
-        yield {name: inputs // 8}
+        yield {name: min(inputs // 8, LONGEST_LOOP)}
 
 
 def _places(keys: ResizeKeys, size: int, resized: int, scale: Fraction) -> tuple[Array, Array]:
