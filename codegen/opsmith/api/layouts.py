@@ -124,7 +124,7 @@ class ChannelsLast:
         return kernel(*arrays, out=out, **values, **options)
 
     def _each_image(self, turn: Callable[[Any], Any], outs: Sequence[Any]) -> list[Any]:
-        """A grid's gradient is none."""
+        """The gradient by a grid is no image, and keeps its order."""
         images = 1 if self.op.startswith("grid") else len(outs)
         return [*map(turn, outs[:images]), *outs[images:]]
 

@@ -23,6 +23,7 @@ from opsmith.plan.expr import (
     named,
     never,
     power_of_two_above,
+    round_up,
 )
 from opsmith.plan.model import Buffer, Scratch, Signature, Variant, buffers_of, empty_variant
 
@@ -84,10 +85,10 @@ class Spread(_Blocks):
     @property
     def strip(self) -> int:
         """Channels. A cell's totals fill a cache line, if there are enough."""
-        needed = ceil_div(maximum(self.p.channels, 1), self.lanes) * self.lanes
+        channels = maximum(self.p.channels, 1)
         if self.is_narrow:
-            return capped(power_of_two_above(maximum(self.p.channels, 1)), _NARROW)
-        return capped(needed, LINE // self.wide.size)
+            return capped(power_of_two_above(channels), _NARROW)
+        return capped(round_up(channels, self.lanes), LINE // self.wide.size)
 
     @property
     def strips(self) -> Value:

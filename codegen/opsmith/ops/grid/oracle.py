@@ -23,10 +23,10 @@ from opsmith.ops.oracle import (
     resolved,
     rounded,
 )
+from opsmith.ops.segments.oracle import MOST_ROUNDINGS
 from opsmith.plan.model import Tensor
 
 _WEIGHT_ROUNDINGS = 8  # of 1, by which a cubic's weight or slope may be off
-_PLAIN_ROUNDINGS = 40  # up to 64 terms are added plainly, each losing half of one
 _FAR = 2**20  # cells outside the image, beyond which a reflection may land anywhere
 
 
@@ -193,7 +193,7 @@ def _by_grid(call: _Call, grad: Array, shape: Sequence[int]) -> Expected:
         slopes, *bounds, is_open = _sampled(call, axis)
         parts = slopes * grad, *(bound * sizes for bound in bounds), is_open + np.isinf(grad)
         found[..., axis] = [part.sum(-1) for part in parts]
-    plain = min(grad.shape[-1], _PLAIN_ROUNDINGS)
+    plain = min(grad.shape[-1], MOST_ROUNDINGS)
     return call.expected(found, plain + _corner_roundings(call), lambda x: x.reshape(shape))
 
 
@@ -207,7 +207,7 @@ def _by_x(call: _Call, grad: Array) -> Expected:
         np.add.at(hits, (call.sample, cell), counts)
     sums[3, call.is_lost.any(1)] = 1
     # Atomics add one share at a time.
-    roundings = np.minimum(hits, _PLAIN_ROUNDINGS) if call.keys.deterministic else hits
+    roundings = np.minimum(hits, MOST_ROUNDINGS) if call.keys.deterministic else hits
     extents = call.sizes[::-1]
     return call.expected(
         sums.astype(float), roundings[..., None], lambda x: call.shaped(x, extents)
